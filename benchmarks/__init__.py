@@ -1,0 +1,1 @@
+"""Speed and memory targets, each measured beside its peer in one run."""

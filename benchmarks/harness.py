@@ -1,0 +1,56 @@
+"""What every benchmark shares: paired timing, and one line of output for each figure.
+
+A benchmark is a module whose `main()` calls `report`. It runs as `python -m benchmarks.NAME`.
+"""
+
+import gc
+import platform
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+MINILM = "Xenova/all-MiniLM-L6-v2"
+KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+
+
+def best_times(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
+    """Each job's best time. Jobs take turns, so that a busy spell slows them all alike."""
+    best = [float("inf")] * len(jobs)
+    for _ in range(rounds):
+        for index, job in enumerate(jobs):
+            gc.collect()
+            start = time.perf_counter()
+            result = job()
+            best[index] = min(best[index], time.perf_counter() - start)
+            del result
+    return best
+
+
+def report(
+    name: str,
+    ours: float,
+    peer: float,
+    *,
+    speedup: float | None = None,
+    at_most: float | None = None,
+    unit: str = "s",
+) -> None:
+    """Print a figure. Its target is `peer / ours >= speedup`, or `ours / peer <= at_most`."""
+    if speedup is not None:
+        ratio, met = f"{peer / ours:.2f}x faster, target {speedup:g}x", peer / ours >= speedup
+    elif at_most is not None:
+        ratio, met = f"{ours / peer:.2f}x, target at most {at_most:g}x", ours / peer <= at_most
+    else:
+        raise ValueError("a figure needs a target")
+    print(
+        f"{'met   ' if met else 'MISSED'} [{platform.machine()}] {name}: "
+        f"{ours:.4g} {unit} against {peer:.4g} {unit} ({ratio})",
+        flush=True,
+    )
+
+
+def hub_model(repository: str, filename: str = "onnx/model.onnx") -> Path:
+    """A public model from Hugging Face, downloaded once."""
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(repository, filename))

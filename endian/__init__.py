@@ -1,0 +1,57 @@
+"""Bit-exact tensors on either byte order.
+
+Stored bytes are little-endian; arrays handed to callers are in native order.
+"""
+
+from typing import TYPE_CHECKING
+
+from endian._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from endian.core.byteorder import native
+    from endian.core.codec import from_bytes, to_bytes
+    from endian.core.errors import (
+        EndianError,
+        HostError,
+        LimitError,
+        MalformedError,
+        UnsupportedError,
+    )
+    from endian.core.limits import Limits
+    from endian.core.types import ElementType
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ElementType",
+    "EndianError",
+    "HostError",
+    "LimitError",
+    "Limits",
+    "MalformedError",
+    "UnsupportedError",
+    "from_bytes",
+    "native",
+    "to_bytes",
+]
+
+# Lazy, because pytest imports this package on every run to load the plugin.
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "ElementType": ".core.types",
+        "EndianError": ".core.errors",
+        "HostError": ".core.errors",
+        "LimitError": ".core.errors",
+        "Limits": ".core.limits",
+        "MalformedError": ".core.errors",
+        "UnsupportedError": ".core.errors",
+        "from_bytes": ".core.codec",
+        "native": ".core.byteorder",
+        "to_bytes": ".core.codec",
+        "models": ".models",
+        "serialization": ".serialization",
+        "serving": ".serving",
+        "sparse": ".sparse",
+    },
+)

@@ -1,0 +1,7 @@
+"""`python -m endian`."""
+
+import sys
+
+from endian.cli import main
+
+sys.exit(main())

@@ -1,0 +1,38 @@
+"""Options that several commands share."""
+
+import argparse
+import os
+from dataclasses import fields
+
+from endian.core.errors import MalformedError
+from endian.core.limits import Limits
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+
+
+def add_limits(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("limits on the input")
+    for limit in fields(Limits):
+        group.add_argument(
+            f"--{limit.name.replace('_', '-')}",
+            type=int,
+            metavar="N",
+            help=f"{limit.metadata['help']} (default {limit.default})",
+        )
+
+
+def limits_from(args: argparse.Namespace) -> Limits:
+    """Take each limit from its option, then from its `ENDIAN_*` variable."""
+    chosen = {}
+    for limit in fields(Limits):
+        variable = f"ENDIAN_{limit.name.upper()}"
+        if (value := getattr(args, limit.name)) is not None:
+            chosen[limit.name] = value
+        elif text := os.environ.get(variable):
+            try:
+                chosen[limit.name] = int(text)
+            except ValueError:
+                raise MalformedError(f"{variable} must be a whole number, not {text!r}") from None
+    return Limits(**chosen)

@@ -1,0 +1,1 @@
+"""Whole-model work: verify, check, repair, diff, bfloat16 and a safe Session."""
