@@ -1,0 +1,80 @@
+"""The swap itself. No other module decides whether bytes need one.
+
+Every copy here goes through unsigned integers: floating-point moves may quiet a signalling NaN,
+and ml_dtypes ignores the byte order of its dtypes in several operations.
+"""
+
+import sys
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from endian.core.errors import MalformedError
+from endian.core.types import Array, ElementType
+
+ByteOrder: TypeAlias = Literal["little", "big"]
+
+HOST: ByteOrder = sys.byteorder
+
+
+def is_foreign(byteorder: str) -> bool:
+    """Whether `byteorder` is the opposite of this host's."""
+    if byteorder not in ("little", "big"):
+        raise MalformedError(f"byteorder must be 'little' or 'big', not {byteorder!r}")
+    return byteorder != HOST
+
+
+def native(array: npt.ArrayLike) -> Array:
+    """The same values in this host's byte order. A native array is returned as it is."""
+    array = np.asanyarray(array)
+    if array.dtype.isnative:
+        return array
+    if array.dtype.type is ElementType.BFLOAT16.dtype.type:
+        return array.view(np.uint16).byteswap().view(ElementType.BFLOAT16.dtype)
+    if array.dtype.itemsize == 1 and array.dtype.names is None:  # ml_dtypes lets these be marked.
+        return array.view(array.dtype.type)
+    if type(array) is not np.ndarray or array.dtype.kind not in "iufc" or array.dtype.char in "gG":
+        return array.astype(array.dtype.newbyteorder("="))  # Text, dates, records, masks.
+    element = ElementType.of(array.dtype)
+    return copied(array, element, swap=True)
+
+
+def copied(array: Array, element: ElementType, *, swap: bool) -> Array:
+    """An aligned, writable, row-major copy of `array`'s bytes as `element`s, in one pass."""
+    source = units(array, element)
+    if swap:
+        source = _as_swapped(source)
+    result = np.empty(array.shape, element.dtype)
+    np.copyto(units(result, element), source)
+    return result
+
+
+def copy_into(target: memoryview, array: Array, element: ElementType, *, swap: bool) -> None:
+    """Write `array`'s bytes to `target` in row-major order, in one pass."""
+    source = units(array, element)
+    destination = np.frombuffer(target, source.dtype).reshape(source.shape)
+    np.copyto(destination, _as_swapped(source) if swap else source)
+
+
+def units(array: Array, element: ElementType) -> Array:
+    """A view of `array`'s bytes as native unsigned integers of the swap width.
+
+    Complex arrays gain a last axis of two halves.
+    """
+    if element.kind == "complex":
+        array = array[..., np.newaxis]  # An axis of length one can be split under any strides.
+    return array.view(_UNSIGNED[element.swap_width])
+
+
+def reversed_units(data: Array, width: int) -> Array:
+    """A copy of the bytes `data`, with each run of `width` (2, 4 or 8) reversed."""
+    unsigned = _UNSIGNED[width]
+    return _as_swapped(data.view(unsigned)).astype(unsigned).view(np.uint8)
+
+
+def _as_swapped(unsigned: Array) -> Array:
+    return unsigned.view(unsigned.dtype.newbyteorder())
+
+
+_UNSIGNED: dict[int, np.dtype[Any]] = {width: np.dtype(f"u{width}") for width in (1, 2, 4, 8)}

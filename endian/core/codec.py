@@ -1,0 +1,126 @@
+"""Arrays to and from the bytes that `raw_data` holds."""
+
+import io
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from endian.core.byteorder import ByteOrder, copied, copy_into, is_foreign
+from endian.core.errors import MalformedError, UnsupportedError
+from endian.core.limits import DEFAULT_LIMITS, Limits
+from endian.core.packing import pack, unpack
+from endian.core.shapes import Shape, ShapeLike, checked_shape
+from endian.core.types import Array, DTypeLike, ElementType
+
+# Anything with the buffer protocol; `collections.abc.Buffer` needs Python 3.12.
+Buffer: TypeAlias = Any
+
+
+def to_bytes(array: npt.ArrayLike, *, byteorder: ByteOrder = "little") -> bytes:
+    """`array`'s values in row-major order, with sub-byte types packed."""
+    array = np.asarray(array)
+    element = _fixed_width(array.dtype)
+    swap = is_foreign(byteorder) == array.dtype.isnative and element.swap_width > 1
+    if element is ElementType.BOOL and _has_stray_bits(array.view(np.uint8)):
+        array = array.view(np.uint8) != 0
+    if array.size == 0 or (element.bits >= 8 and not swap and array.flags.c_contiguous):
+        return array.tobytes()
+    # BytesIO is the one way to fill a `bytes` in place: it hands over its buffer without a copy.
+    out = io.BytesIO(bytes(element.nbytes(array.size)))
+    with out.getbuffer() as target:
+        if element.bits < 8:
+            pack(array.view(np.uint8).reshape(-1), element.bits, np.frombuffer(target, np.uint8))
+        else:
+            copy_into(target, array, element, swap=swap)
+    return out.getvalue()
+
+
+def to_buffer(array: Array) -> memoryview:
+    """What `to_bytes` gives, but sharing `array`'s memory where that is already so laid out."""
+    element = _fixed_width(array.dtype)
+    in_order = is_foreign("little") != array.dtype.isnative or element.swap_width == 1
+    if in_order and element.bits >= 8 and element.kind != "bool" and array.flags.c_contiguous:
+        return array.reshape(-1).view(np.uint8).data.toreadonly()
+    return memoryview(to_bytes(array))
+
+
+def from_bytes(
+    buffer: Buffer,
+    dtype: DTypeLike,
+    shape: ShapeLike | None = None,
+    *,
+    byteorder: ByteOrder = "little",
+    copy: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Array:
+    """The native array that `buffer` holds. Without `shape` it is flat, and takes every byte.
+
+    Only `byteorder` says how the bytes are ordered: `dtype`'s own order is ignored. The result is
+    read-only on every host, and shares `buffer` where it can; `copy=True` makes it writable.
+    """
+    element = _fixed_width(dtype)
+    data = as_bytes(buffer)
+    if shape is None:
+        shape = data.size * 8 // element.bits
+        if element.nbytes(shape) != data.size:
+            raise MalformedError(
+                f"{element} needs a multiple of {element.nbytes(1)} bytes, but found {data.size:,}"
+            )
+    return decode(data, element, checked_shape(shape, element, limits), byteorder, copy)
+
+
+def decode(
+    data: Array, element: ElementType, shape: Shape, byteorder: ByteOrder, copy: bool
+) -> Array:
+    """`from_bytes`, for a type and shape that are already checked."""
+    swap = is_foreign(byteorder) and element.swap_width > 1
+    check_length(data.size, element, shape)
+    if element is ElementType.BOOL and _has_stray_bits(data):
+        index = int(np.argmax(data > 1))
+        raise MalformedError(f"element {index} is {data[index]}, but BOOL holds 0 or 1")
+    if element.bits < 8:
+        array = unpack(data, element.bits, prod(shape)).view(element.dtype).reshape(shape)
+    else:
+        array = data.view(element.dtype).reshape(shape)
+        if swap or copy:
+            array = copied(array, element, swap=swap)
+    return array if copy else frozen(array)
+
+
+def check_length(found: int, element: ElementType, shape: Shape) -> None:
+    expected = element.nbytes(prod(shape))
+    if found != expected:
+        raise MalformedError(
+            f"{element} {list(shape)} needs {expected:,} bytes, but found {found:,}"
+        )
+
+
+def as_bytes(buffer: Buffer) -> Array:
+    """`buffer` as a flat array of bytes, without a copy if it is contiguous."""
+    try:
+        return np.frombuffer(buffer, np.uint8)
+    except (BufferError, ValueError):
+        return np.frombuffer(memoryview(buffer).tobytes(), np.uint8)
+
+
+def frozen(array: Array) -> Array:
+    """Mark an array of our own making read-only."""
+    array.flags.writeable = False
+    return array
+
+
+def _fixed_width(dtype: DTypeLike) -> ElementType:
+    element = ElementType.of(dtype)
+    if element is ElementType.STRING:
+        raise UnsupportedError("STRING has no fixed width, and so no raw bytes")
+    return element
+
+
+def _has_stray_bits(data: Array) -> bool:
+    """Whether any byte is above 1. Eight at a time, for CPUs where NumPy has no vector loop."""
+    flat = data.ravel()
+    whole = flat.size // 8 * 8
+    seen = int(np.bitwise_or.reduce(flat[:whole].view(np.uint64)))
+    return bool(seen & 0xFEFEFEFEFEFEFEFE) or bool((flat[whole:] > 1).any())

@@ -1,0 +1,36 @@
+"""Shapes from untrusted input, checked before anything is allocated."""
+
+import operator
+import sys
+from collections.abc import Iterable
+from typing import SupportsIndex, TypeAlias
+
+import numpy as np
+
+from endian.core.errors import MalformedError, UnsupportedError
+from endian.core.limits import Limits
+from endian.core.types import ElementType
+
+Shape: TypeAlias = tuple[int, ...]
+ShapeLike: TypeAlias = Iterable[SupportsIndex] | SupportsIndex
+
+_NUMPY_MAX_RANK = 32 if np.__version__.startswith("1.") else 64
+
+
+def checked_shape(dims: ShapeLike, element: ElementType, limits: Limits) -> Shape:
+    """`dims` as a tuple, if an array of `element` could have that shape."""
+    try:
+        shape = tuple(map(operator.index, dims if isinstance(dims, Iterable) else [dims]))
+    except TypeError:
+        raise MalformedError(f"a shape holds whole numbers, but found {dims!r}") from None
+    limits.check("max_rank", len(shape), "the rank")
+    if len(shape) > _NUMPY_MAX_RANK:
+        raise UnsupportedError(f"the rank is {len(shape)}, but NumPy holds {_NUMPY_MAX_RANK}")
+    size = element.dtype.itemsize
+    for dim in shape:
+        if dim < 0:
+            raise MalformedError(f"the shape {list(shape)} has a negative dimension")
+        size *= dim or 1  # NumPy refuses an overflow even beside a dimension of zero.
+    if size > sys.maxsize:
+        raise MalformedError(f"the shape {list(shape)} overflows a 64-bit size")
+    return shape

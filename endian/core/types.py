@@ -1,0 +1,115 @@
+"""The one table of ONNX element types. Codecs, tests and docs all derive from it."""
+
+from enum import IntEnum
+from typing import Any, TypeAlias
+
+import ml_dtypes
+import numpy as np
+import numpy.typing as npt
+
+from endian.core.errors import UnsupportedError
+
+Array: TypeAlias = npt.NDArray[Any]
+DTypeLike: TypeAlias = "npt.DTypeLike | int"
+
+
+class ElementType(IntEnum):
+    """An ONNX element type. It equals its ONNX id, and `name` is ONNX's name for it."""
+
+    dtype: np.dtype[Any]
+    """How arrays hold it, in native order. Sub-byte types take a whole byte an element."""
+    bits: int
+    """Stored width. 0 for STRING, which has none."""
+    kind: str
+    """One of `float`, `complex`, `int`, `uint`, `bool` and `string`."""
+    field: str
+    """The TensorProto field that holds it when `raw_data` does not."""
+    per_entry: int
+    """How many elements share one entry of that field."""
+
+    # name = id, dtype, bits, kind, field[, per_entry]
+    FLOAT = 1, np.float32, 32, "float", "float_data"
+    UINT8 = 2, np.uint8, 8, "uint", "int32_data"
+    INT8 = 3, np.int8, 8, "int", "int32_data"
+    UINT16 = 4, np.uint16, 16, "uint", "int32_data"
+    INT16 = 5, np.int16, 16, "int", "int32_data"
+    INT32 = 6, np.int32, 32, "int", "int32_data"
+    INT64 = 7, np.int64, 64, "int", "int64_data"
+    STRING = 8, np.object_, 0, "string", "string_data"
+    BOOL = 9, np.bool_, 8, "bool", "int32_data"
+    FLOAT16 = 10, np.float16, 16, "float", "int32_data"
+    DOUBLE = 11, np.float64, 64, "float", "double_data"
+    UINT32 = 12, np.uint32, 32, "uint", "uint64_data"
+    UINT64 = 13, np.uint64, 64, "uint", "uint64_data"
+    COMPLEX64 = 14, np.complex64, 64, "complex", "float_data"
+    COMPLEX128 = 15, np.complex128, 128, "complex", "double_data"
+    BFLOAT16 = 16, ml_dtypes.bfloat16, 16, "float", "int32_data"
+    FLOAT8E4M3FN = 17, ml_dtypes.float8_e4m3fn, 8, "float", "int32_data"
+    FLOAT8E4M3FNUZ = 18, ml_dtypes.float8_e4m3fnuz, 8, "float", "int32_data"
+    FLOAT8E5M2 = 19, ml_dtypes.float8_e5m2, 8, "float", "int32_data"
+    FLOAT8E5M2FNUZ = 20, ml_dtypes.float8_e5m2fnuz, 8, "float", "int32_data"
+    UINT4 = 21, ml_dtypes.uint4, 4, "uint", "int32_data", 2
+    INT4 = 22, ml_dtypes.int4, 4, "int", "int32_data", 2
+    FLOAT4E2M1 = 23, ml_dtypes.float4_e2m1fn, 4, "float", "int32_data", 2
+    FLOAT8E8M0 = 24, ml_dtypes.float8_e8m0fnu, 8, "float", "int32_data"
+    UINT2 = 25, ml_dtypes.uint2, 2, "uint", "int32_data", 4
+    INT2 = 26, ml_dtypes.int2, 2, "int", "int32_data", 4
+    FLOAT6E2M3 = 27, ml_dtypes.float6_e2m3fn, 6, "float", "int32_data"
+    FLOAT6E3M2 = 28, ml_dtypes.float6_e3m2fn, 6, "float", "int32_data"
+
+    def __new__(
+        cls,
+        onnx_id: int,
+        scalar: Any = None,
+        bits: int = 0,
+        kind: str = "",
+        field: str = "",
+        per_entry: int = 1,
+    ) -> "ElementType":
+        member = int.__new__(cls, onnx_id)
+        member._value_ = onnx_id
+        member.dtype = np.dtype(scalar)
+        member.bits, member.kind, member.field, member.per_entry = bits, kind, field, per_entry
+        return member
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def swap_width(self) -> int:
+        """Bytes reversed as one unit: half of a complex number, and 1 where order has no say."""
+        return max(1, self.bits // (16 if self.kind == "complex" else 8))
+
+    def nbytes(self, count: int) -> int:
+        """Bytes that `count` elements take in `raw_data`."""
+        return (count * self.bits + 7) // 8
+
+    @classmethod
+    def of(cls, dtype: DTypeLike) -> "ElementType":
+        """The type for a dtype of either byte order, an ONNX id, or an ONNX name."""
+        if isinstance(dtype, int | np.integer):
+            if (found := _BY_ID.get(int(dtype))) is None:
+                raise UnsupportedError(f"{dtype} is not an ONNX element type (1 to {len(cls)})")
+            return found
+        if isinstance(dtype, str) and dtype in cls.__members__:
+            return cls[dtype]
+        if dtype is None:  # NumPy would take it for float64.
+            raise UnsupportedError("None is not an element type")
+        try:
+            resolved = np.dtype(dtype)
+        except (TypeError, ValueError):
+            raise UnsupportedError(f"{dtype!r} is not an element type") from None
+        if resolved.kind in "SUT":
+            return cls.STRING
+        if (found := _BY_SCALAR.get(resolved.type)) is None:
+            raise UnsupportedError(f"ONNX has no element type for the dtype {resolved}")
+        return found
+
+
+_BY_ID = {int(member): member for member in ElementType}
+# Keyed by scalar class: a swapped ml_dtypes dtype compares unreliably, and its kind is "V".
+_BY_SCALAR = {member.dtype.type: member for member in ElementType}
+# C's `long` and `long long` are distinct classes even where their widths are equal.
+_BY_SCALAR |= {
+    np.dtype(code).type: _BY_SCALAR[np.dtype(np.dtype(code).str).type] for code in "iIlLqQ"
+}
