@@ -1,1 +1,10 @@
-"""Sparse tensors."""
+"""Sparse tensors in onnxruntime's three layouts, for every element type.
+
+Zero means all bits zero (or the empty string), so -0.0 and NaN are always kept.
+"""
+
+from endian.sparse.block import BlockSparse
+from endian.sparse.coo import Coo
+from endian.sparse.csr import Csr
+
+__all__ = ["BlockSparse", "Coo", "Csr"]

@@ -1,0 +1,68 @@
+"""Elements moved as bits, so that no arithmetic ever touches a value."""
+
+from math import prod
+
+import numpy as np
+import numpy.typing as npt
+
+from endian.core.byteorder import native
+from endian.core.codec import frozen
+from endian.core.errors import HostError, UnsupportedError
+from endian.core.limits import Limits
+from endian.core.shapes import Shape
+from endian.core.types import Array, ElementType
+
+
+def typed(array: npt.ArrayLike) -> tuple[Array, ElementType]:
+    """A read-only native view of `array` (a copy only if it must be), and its element type."""
+    array = np.asarray(array)
+    element = ElementType.of(array.dtype)
+    array = native(array)
+    if element is ElementType.STRING:
+        array = array.astype(object, copy=False)
+    return frozen(array.view()), element
+
+
+def bits(array: Array) -> Array:
+    """A view that NumPy indexes by plain copies. ml_dtypes' own types take a slow path."""
+    if array.dtype.kind == "O" or array.dtype.itemsize > 8:
+        return array
+    return array.view(f"u{array.dtype.itemsize}")
+
+
+def take(values: Array, selection: Array) -> Array:
+    taken: Array = bits(values)[selection]
+    return taken if taken.dtype == values.dtype else taken.view(values.dtype)
+
+
+def nonzero(array: Array, element: ElementType) -> Array:
+    """Where `array` has any bit set."""
+    mask: Array
+    if element is ElementType.STRING:
+        mask = (array != "") & (array != b"")
+    elif element is ElementType.COMPLEX128:
+        mask = (bits(array.real) | bits(array.imag)) != 0
+    elif element.bits < 8:
+        mask = bits(array) & np.uint8((1 << element.bits) - 1) != 0
+    else:
+        mask = bits(array) != 0
+    return mask
+
+
+def zeros(shape: Shape, element: ElementType, limits: Limits) -> Array:
+    """An array of zero bits, refused before it is allocated if it is over the limit."""
+    size = prod(shape) * element.dtype.itemsize
+    limits.check("max_dense_bytes", size, f"the size in bytes of a dense {element} {list(shape)}")
+    try:
+        if element is ElementType.STRING:
+            return np.full(shape, "", object)
+        return np.zeros(size, np.uint8).view(element.dtype).reshape(shape)
+    except MemoryError:
+        raise HostError(f"there is not enough memory for {size:,} dense bytes") from None
+
+
+def for_scipy(values: Array, element: ElementType) -> Array:
+    """A copy that scipy may sort in place."""
+    if element.dtype.isbuiltin != 1 or element in (ElementType.FLOAT16, ElementType.STRING):
+        raise UnsupportedError(f"scipy.sparse cannot hold {element}: cast the values first")
+    return values.copy()
