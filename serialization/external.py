@@ -1,0 +1,121 @@
+"""Tensor data kept in files beside the model."""
+
+import os
+import posixpath
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from math import prod
+from pathlib import Path, PureWindowsPath
+from typing import TypeAlias
+
+from endian.core.codec import check_length
+from endian.core.errors import MalformedError
+from endian.core.shapes import Shape
+from endian.core.types import Array, ElementType
+from endian.serialization.mapped import Mapped
+
+StrPath: TypeAlias = str | os.PathLike[str]
+
+# Enough for a model's shards; more would hoard a model that has one file a tensor.
+_OPEN_FILES = 8
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Where a tensor's raw bytes lie."""
+
+    file: Mapped
+    start: int
+    end: int
+
+    def view(self) -> Array:
+        return self.file.view(self.start, self.end)
+
+
+class ExternalFiles:
+    """The files that one model may refer to.
+
+    `base` is the model's folder, or the model file. Only the file tells where its own symlink
+    leads, which is where the Hugging Face cache keeps the data too.
+    """
+
+    def __init__(self, base: StrPath | None) -> None:
+        self._base = None if base is None else Path(base).absolute()
+        self._open: dict[str, Mapped] = {}
+
+    def extent(self, entries: Mapping[str, str], element: ElementType, shape: Shape) -> Extent:
+        """Find the bytes that a tensor's `external_data` entries describe."""
+        if element is ElementType.STRING:
+            raise MalformedError("STRING data cannot be external")
+        location = entries.get("location", "")
+        start = _number(entries, "offset") or 0
+        length = _number(entries, "length")
+        file = self._file(location)
+        needed = element.nbytes(prod(shape)) if length is None else length
+        if start + needed > len(file):
+            raise MalformedError(
+                f"external data {location!r} is too short: {needed:,} bytes are needed "
+                f"at offset {start:,}, but the file has {len(file):,}"
+            )
+        end = len(file) if length is None else start + length
+        check_length(end - start, element, shape)
+        return Extent(file, start, end)
+
+    def path(self, location: str) -> Path:
+        """The path of `location`, which must be a regular file that belongs to the model."""
+        if not location or "\0" in location:
+            raise MalformedError(f"external data needs a file name as location, not {location!r}")
+        relative = posixpath.normpath(location)
+        as_windows = PureWindowsPath(relative)  # Its rules cover POSIX's, so hosts agree.
+        if as_windows.root or (os.name == "nt" and as_windows.drive) or ".." in as_windows.parts:
+            raise MalformedError(f"external data {location!r} is outside the model's folder")
+        if self._base is None:
+            raise MalformedError(
+                f"the data is in the external file {location!r}, and no folder to look in is "
+                "known: pass base_dir, or open the model by its path"
+            )
+        folder = self._base.parent if self._base.is_file() else self._base
+        homes = [folder.resolve()]
+        if folder != self._base:
+            homes.append(self._base.resolve().parent)
+        path = folder / relative
+        try:
+            target = Path(os.path.realpath(path, strict=True))
+        except (OSError, UnicodeError) as error:
+            cause = "is missing from" if isinstance(error, FileNotFoundError) else "is unusable in"
+            raise MalformedError(f"external data {location!r} {cause} {folder}") from error
+        if not any(target.is_relative_to(home) for home in homes):
+            raise MalformedError(
+                f"external data {location!r} is a link to {target}, outside the model's folder"
+            )
+        if not target.is_file():
+            raise MalformedError(f"external data {location!r} is not a regular file")
+        return path
+
+    def close(self) -> None:
+        self._open.clear()
+
+    def _file(self, location: str) -> Mapped:
+        if (file := self._open.get(location)) is None:
+            path = self.path(location)
+            try:
+                file = Mapped.open(path)
+            except OSError as error:
+                raise MalformedError(f"external data {location!r}: {error.strerror}") from error
+            if bytes(file.data[:40]).startswith(b"version https://git-lfs"):
+                raise MalformedError(
+                    f"external data {location!r} is a Git LFS pointer: run git lfs pull"
+                )
+            if len(self._open) >= _OPEN_FILES:
+                self._open = {}
+            self._open[location] = file
+        return file
+
+
+def _number(entries: Mapping[str, str], key: str) -> int | None:
+    if not (text := entries.get(key)):
+        return None
+    if not re.fullmatch(r"\s*\+?[0-9]{1,20}\s*", text, re.ASCII):
+        raise MalformedError(f"the external data's {key} must be a whole number >= 0, not {text!r}")
+    return int(text)

@@ -1,0 +1,63 @@
+"""Files mapped read-only, whose pages do not pile up in memory as they are visited."""
+
+import mmap
+import os
+import stat
+import weakref
+from pathlib import Path
+
+from endian.core.codec import Buffer, as_bytes, frozen
+from endian.core.types import Array
+from endian.serialization.wire import Bytes
+
+# A mapping holds a file descriptor, and a model may keep each tensor in a file of its own.
+_MOST_MAPPINGS = 200
+_SMALLEST_MAPPED = 1 << 16
+_RESIDENT_BYTES = 8 << 20
+
+_live: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+
+
+class Mapped:
+    """A file's or a buffer's bytes. Views keep them alive, so there is nothing to close."""
+
+    def __init__(self, buffer: Buffer, path: Path | None = None) -> None:
+        self.path = path
+        self._array = frozen(as_bytes(buffer))
+        self.data: Bytes = buffer if isinstance(buffer, bytes | mmap.mmap) else self._array.data
+        self._touched = 0
+
+    @classmethod
+    def open(cls, path: Path) -> "Mapped":
+        with path.open("rb") as file:
+            status = os.fstat(file.fileno())
+            worthwhile = stat.S_ISREG(status.st_mode) and status.st_size >= _SMALLEST_MAPPED
+            if not worthwhile or len(_live) >= _MOST_MAPPINGS:
+                return cls(file.read(), path)
+            try:
+                mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            except OSError:  # Some file systems cannot map.
+                return cls(file.read(), path)
+        _live.add(mapping)
+        return cls(mapping, path)
+
+    def __len__(self) -> int:
+        return self._array.size
+
+    def view(self, start: int, end: int) -> Array:
+        """The bytes from `start` to `end`, which the caller is about to read."""
+        if self._touched > _RESIDENT_BYTES:
+            self.release()
+        self._touched += end - start + mmap.PAGESIZE
+        return self._array[start:end]
+
+    def release(self) -> None:
+        """Give the visited pages back. Views stay valid: a page returns when it is read."""
+        self._touched = 0
+        # Only our own mappings: on a caller's private one, this would discard their changes.
+        if (
+            isinstance(self.data, mmap.mmap)
+            and self.data in _live
+            and hasattr(mmap, "MADV_DONTNEED")
+        ):
+            self.data.madvise(mmap.MADV_DONTNEED)

@@ -1,0 +1,83 @@
+"""`open_model`: any supported file as a read-only mapping of its tensors."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Self
+
+from endian.core.codec import Buffer
+from endian.core.errors import LimitError, located
+from endian.core.limits import DEFAULT_LIMITS, Limits
+from endian.serialization.external import ExternalFiles, StrPath
+from endian.serialization.formats import Format, describe, detect, map_source
+from endian.serialization.mapped import Mapped
+from endian.serialization.onnx_index import index_model, index_tensor
+from endian.serialization.ort.index import index_checkpoint, index_ort
+from endian.serialization.stored import StoredTensor
+
+_INDEXERS = {
+    Format.ONNX: index_model,
+    Format.TENSOR: index_tensor,
+    Format.ORT: index_ort,
+    Format.CHECKPOINT: index_checkpoint,
+}
+
+
+class StoredModel(Mapping[str, StoredTensor]):
+    """A file's tensors by key. Tensors and arrays taken from it outlive `close`."""
+
+    format: Format
+    path: Path | None
+
+    def __init__(self, file: Mapped, base_dir: StrPath | None, limits: Limits) -> None:
+        self.path = file.path
+        self._files = ExternalFiles(file.path if base_dir is None else base_dir)
+        origin = describe(file)
+        with located(origin):
+            self.format = detect(file)
+            try:
+                entries = _INDEXERS[self.format](file, self._files, limits)
+            except RecursionError:
+                raise LimitError("its subgraphs nest deeper than Python can follow") from None
+        file.release()
+        self._tensors: dict[str, StoredTensor] | None = {
+            key: StoredTensor(key, entry, origin, limits) for key, entry in entries.items()
+        }
+
+    def close(self) -> None:
+        """Let go of the file. It is unmapped once no tensor or array refers to it."""
+        self._tensors = None
+        self._files.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getitem__(self, key: str) -> StoredTensor:
+        return self._open()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._open())
+
+    def __len__(self) -> int:
+        return len(self._open())
+
+    def _open(self) -> dict[str, StoredTensor]:
+        if self._tensors is None:
+            raise ValueError("the model is closed")
+        return self._tensors
+
+
+def open_model(
+    path_or_buffer: "StrPath | Buffer",
+    *,
+    base_dir: StrPath | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> StoredModel:
+    """Index an `.onnx`, `.ort`, checkpoint or single-tensor `.pb` file, without reading weights.
+
+    External data is looked for beside the file. For a buffer, `base_dir` gives that folder, or
+    the path that the buffer was read from.
+    """
+    return StoredModel(map_source(path_or_buffer), base_dir, limits)

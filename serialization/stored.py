@@ -1,0 +1,172 @@
+"""Tensors that stay in their file until they are asked for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from endian.core.codec import as_bytes, check_length, decode, frozen
+from endian.core.errors import EndianError, MalformedError, locate, located
+from endian.core.limits import Limits
+from endian.core.shapes import Shape
+from endian.core.strings import decode_strings
+from endian.core.types import Array, ElementType
+from endian.serialization import typed, wire
+from endian.serialization.external import Extent, ExternalFiles
+from endian.serialization.mapped import Mapped
+from endian.sparse import Coo
+
+
+@dataclass(slots=True)
+class DenseData(ABC):
+    """How one dense array is stored."""
+
+    element: ElementType
+    shape: Shape
+
+    def extent(self) -> Extent | None:
+        """Where its bytes lie, if they are laid out as in `raw_data`."""
+        return None
+
+    @abstractmethod
+    def read(self, copy: bool) -> Array: ...
+
+
+@dataclass(slots=True)
+class ContiguousData(DenseData):
+    @abstractmethod
+    def extent(self) -> Extent: ...
+
+    def read(self, copy: bool) -> Array:
+        return decode(self.extent().view(), self.element, self.shape, "little", copy)
+
+
+@dataclass(slots=True)
+class RawData(ContiguousData):
+    file: Mapped
+    span: wire.Span
+
+    def extent(self) -> Extent:
+        if self.element is ElementType.STRING:
+            raise MalformedError("STRING data belongs in string_data, but found raw_data")
+        check_length(self.span[1] - self.span[0], self.element, self.shape)
+        return Extent(self.file, *self.span)
+
+
+@dataclass(slots=True)
+class ExternalData(ContiguousData):
+    files: ExternalFiles
+    entries: dict[str, str]
+
+    def extent(self) -> Extent:
+        return self.files.extent(self.entries, self.element, self.shape)
+
+
+@dataclass(slots=True)
+class TypedData(DenseData):
+    """A typed field. A span is a string, a packed run of numbers, or one unpacked number."""
+
+    file: Mapped
+    spans: list[wire.Span]
+
+    def extent(self) -> Extent | None:
+        if typed.entry_type(self.element).kind != "float" or len(self.spans) != 1:
+            return None
+        self._check_floats(self.spans[0][1] - self.spans[0][0])
+        return Extent(self.file, *self.spans[0])
+
+    def read(self, copy: bool) -> Array:
+        entry = typed.entry_type(self.element)
+        if entry is ElementType.STRING:
+            array = decode_strings(self._pieces(), self.shape)
+        elif entry.kind == "float":
+            data = self._joined()
+            self._check_floats(data.size)
+            return decode(data, self.element, self.shape, "little", copy)
+        else:
+            data = self._joined()
+            count = wire.count_varints(data)
+            array = typed.from_integers(_integers(data, entry), count, self.element, self.shape)
+        return array if copy else frozen(array)
+
+    def _check_floats(self, size: int) -> None:
+        count, rest = divmod(size, self.element.swap_width)
+        if rest:
+            raise MalformedError(f"the last entry of {self.element.field} is cut short")
+        typed.check_entry_count(count, self.element, self.shape)
+
+    def _pieces(self) -> list[bytes]:
+        data = self.file.data
+        return [bytes(data[start:end]) for start, end in self.spans]
+
+    def _joined(self) -> Array:
+        if len(self.spans) == 1:
+            return self.file.view(*self.spans[0])
+        return as_bytes(b"".join(self._pieces()))
+
+
+def _integers(data: Array, entry: ElementType) -> Iterator[Array]:
+    # Protobuf keeps the low bits of a varint, in two's complement.
+    return (chunk.astype(entry.dtype, copy=False) for chunk in wire.decode_varints(data))
+
+
+@dataclass(slots=True)
+class Entry:
+    """A tensor that a file's index found, before it has its final key."""
+
+    path: str
+    shape: Shape
+    values: DenseData
+    is_sparse: bool = False
+    indices: DenseData | None = None
+
+
+class StoredTensor:
+    """One tensor of an open model. It stays readable after the model is closed."""
+
+    __slots__ = ("_entry", "_limits", "_origin", "name", "shape", "type")
+
+    def __init__(self, name: str, entry: Entry, origin: str, limits: Limits) -> None:
+        self.name = name
+        self.type = entry.values.element
+        self.shape = entry.shape
+        self._entry, self._origin, self._limits = entry, origin, limits
+
+    def numpy(self, *, copy: bool = False) -> Array:
+        """The dense values, in native order: a read-only view of the file where that can be.
+
+        `copy=True` gives an aligned, writable array.
+        """
+        try:
+            if not self._entry.is_sparse:
+                return self._entry.values.read(copy)
+            dense = self._coo().to_dense(limits=self._limits)
+            return dense if copy else frozen(dense)
+        except EndianError as error:
+            locate(error, self._where())
+            raise
+
+    def sparse(self) -> Coo | None:
+        """The sparse form, or None for a tensor that is stored dense."""
+        with located(self._where()):
+            return self._coo() if self._entry.is_sparse else None
+
+    def __repr__(self) -> str:
+        return f"<StoredTensor {self.name!r} {self.type} {list(self.shape)}>"
+
+    def _coo(self) -> Coo:
+        with located("values"):
+            values = self._entry.values.read(False)
+        with located("indices"):
+            stored = self._entry.indices
+            indices = np.empty(0, np.int64) if stored is None else stored.read(False)
+        return Coo(values, indices, self.shape, limits=self._limits)
+
+    def _where(self) -> str:
+        return f"{self._origin}: tensor {self.name!r}"
+
+
+def storage(tensor: StoredTensor) -> Entry:
+    """How `tensor` is stored: for endian's own tools, which work on the bytes in the file."""
+    return tensor._entry

@@ -1,0 +1,110 @@
+"""TensorProto to and from arrays."""
+
+import numpy as np
+import numpy.typing as npt
+from onnx import TensorProto
+
+from endian.core.codec import as_bytes, decode, frozen, to_bytes
+from endian.core.errors import LimitError, MalformedError, UnsupportedError, located
+from endian.core.limits import DEFAULT_LIMITS, Limits
+from endian.core.shapes import checked_shape
+from endian.core.strings import decode_strings, encode_strings
+from endian.core.types import Array, ElementType
+from endian.serialization import typed, wire
+from endian.serialization.external import ExternalFiles, StrPath
+
+PROTOBUF_MAX_BYTES = 2**31 - 1
+
+
+def to_array(
+    tensor_proto: TensorProto,
+    base_dir: StrPath | None = None,
+    *,
+    copy: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+) -> Array:
+    """The tensor's values, in native order. The proto is left as it is.
+
+    `base_dir` is where external data lies: the model's folder, or the model file itself. The
+    result is read-only unless `copy` is set.
+    """
+    with located(f"tensor {tensor_proto.name!r}"):
+        return read_tensor(tensor_proto, ExternalFiles(base_dir), limits, copy=copy)
+
+
+def read_tensor(
+    tensor: TensorProto, files: ExternalFiles, limits: Limits, *, copy: bool = False
+) -> Array:
+    """`to_array`, for callers that name the tensor themselves and share open files."""
+    element = ElementType.of(tensor.data_type)
+    shape = checked_shape(tensor.dims, element, limits)
+    if tensor.HasField("segment"):
+        raise UnsupportedError("it is a segment of a larger tensor")
+    if tensor.data_location == TensorProto.EXTERNAL:
+        # Copied, since nobody expects an array from a proto to change with a file.
+        data = files.extent(external_entries(tensor), element, shape).view()
+        array = decode(data, element, shape, "little", copy=True)
+    elif element is ElementType.STRING:
+        if tensor.raw_data:
+            raise MalformedError("STRING data belongs in string_data, but found raw_data")
+        array = decode_strings(tensor.string_data, shape)
+    elif (raw := tensor.raw_data) or (
+        tensor.HasField("raw_data") and not _entries(tensor, element)
+    ):
+        return decode(as_bytes(raw), element, shape, "little", copy)
+    else:
+        with np.errstate(invalid="ignore"):  # Raised for a signalling NaN.
+            entries = np.array(_entries(tensor, element), typed.entry_type(element).dtype)
+        if entries.dtype.kind == "f":
+            typed.check_entry_count(entries.size, element, shape)
+            array = entries.view(element.dtype).reshape(shape)
+        else:
+            array = typed.from_integers([entries], entries.size, element, shape)
+    return array if copy else frozen(array)
+
+
+def from_array(array: npt.ArrayLike, name: str = "", *, raw: bool = True) -> TensorProto:
+    """A TensorProto with `array`'s values: in `raw_data`, or else in its type's own field."""
+    tensor = TensorProto()
+    with located(f"tensor {name!r}"):
+        write_tensor(tensor, np.asarray(array), raw=raw)
+    if name:
+        tensor.name = name
+    return tensor
+
+
+def write_tensor(tensor: TensorProto, array: Array, *, raw: bool = True) -> None:
+    """Replace `tensor`'s type, shape and data, and keep its name and notes."""
+    element = ElementType.of(array.dtype)
+    if (size := element.nbytes(array.size)) > PROTOBUF_MAX_BYTES:
+        raise LimitError(f"it takes {size:,} bytes, but protobuf holds 2 GiB: use external data")
+    clear_data(tensor)
+    tensor.data_type = int(element)
+    tensor.dims[:] = array.shape
+    if element is ElementType.STRING:
+        tensor.string_data.extend(encode_strings(array))
+    elif raw:
+        tensor.raw_data = to_bytes(array)
+    elif typed.entry_type(element).kind == "float":
+        # Parsed from the wire, since a trip through Python floats would alter signalling NaNs.
+        tensor.MergeFromString(wire.header(typed.FIELDS[element.field][0], size) + to_bytes(array))
+    else:
+        getattr(tensor, element.field).extend(typed.to_integers(array, element).tolist())
+
+
+def clear_data(tensor: TensorProto) -> None:
+    for field in (*typed.FIELDS, "raw_data", "external_data", "data_location"):
+        tensor.ClearField(field)  # type: ignore[arg-type]
+
+
+def external_entries(tensor: TensorProto) -> dict[str, str]:
+    return {text(entry.key): text(entry.value) for entry in tensor.external_data}
+
+
+def text(value: str | bytes) -> str:
+    """A proto2 string field, which protobuf gives as bytes where it is not UTF-8."""
+    return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
+
+
+def _entries(tensor: TensorProto, element: ElementType) -> list[float]:
+    return getattr(tensor, element.field)  # type: ignore[no-any-return]

@@ -1,0 +1,134 @@
+"""Protobuf's wire format: fields as positions in a buffer, and varints in bulk."""
+
+import mmap
+from collections.abc import Iterable, Iterator
+from typing import TypeAlias
+
+import numpy as np
+
+from endian.core.errors import MalformedError
+from endian.core.types import Array
+
+Bytes: TypeAlias = bytes | memoryview | mmap.mmap
+Span: TypeAlias = tuple[int, int]
+# A field's tag, and where its value starts and ends (after the length, if it has one).
+Field: TypeAlias = tuple[int, int, int]
+
+VARINT, FIXED64, LENGTH, _GROUP_START, _GROUP_END, FIXED32 = range(6)
+
+_LONGEST_VARINT = 10
+_CHUNK = 1 << 17
+
+
+def tag(number: int, wire_type: int) -> int:
+    return number << 3 | wire_type
+
+
+def fields(data: Bytes, position: int, end: int) -> list[Field]:
+    """The fields of the message in `data[position:end]`. Their values are not read."""
+    found = []
+    groups = 0
+    try:
+        # This loop is nearly all the cost of opening a model, hence the one-byte shortcuts.
+        while position < end:
+            key = data[position]
+            start = position + 1
+            if key > 127:
+                key, start = varint(data, position)
+            wire_type = key & 7
+            if wire_type == LENGTH:
+                size = data[start]
+                if size > 127:
+                    size, start = varint(data, start)
+                else:
+                    start += 1
+                position = start + size
+            elif wire_type == VARINT:
+                position = start + 1 if data[start] < 128 else varint(data, start)[1]
+            elif wire_type == FIXED32:
+                position = start + 4
+            elif wire_type == FIXED64:
+                position = start + 8
+            elif wire_type == _GROUP_START or (wire_type == _GROUP_END and groups):
+                groups += 1 if wire_type == _GROUP_START else -1
+                position = start
+                continue
+            else:
+                raise MalformedError(f"byte {position:,} does not start a protobuf field")
+            if groups:  # ONNX has none, so whatever a group holds is unknown.
+                continue
+            if key < 8:
+                raise MalformedError(f"the protobuf field before byte {start:,} has number 0")
+            found.append((key, start, position))
+    except IndexError:
+        raise MalformedError(f"the data is cut short at byte {len(data):,}") from None
+    if position > end or groups:
+        raise MalformedError(
+            f"a protobuf field runs to byte {position:,}, but its message ends at {end:,}: "
+            "the data is cut short or damaged"
+        )
+    return found
+
+
+def merged_fields(data: Bytes, spans: Iterable[Span]) -> list[Field]:
+    """The fields of a message that was given more than once, which protobuf reads as one."""
+    return [field for start, end in spans for field in fields(data, start, end)]
+
+
+def varint(data: Bytes, position: int) -> tuple[int, int]:
+    """The unsigned varint at `position`, and the position after it."""
+    value = 0
+    for shift in range(0, 7 * _LONGEST_VARINT, 7):
+        byte = data[position]
+        position += 1
+        value |= (byte & 127) << shift
+        if byte < 128:
+            return value & 0xFFFFFFFFFFFFFFFF, position
+    raise MalformedError(f"the varint before byte {position:,} is longer than 64 bits")
+
+
+def signed(value: int, bits: int) -> int:
+    """The low `bits` of `value` in two's complement: how protobuf reads int32 and int64."""
+    half = 1 << bits - 1
+    return (value + half) % (2 * half) - half
+
+
+def encode_varint(value: int) -> bytes:
+    out = bytearray()
+    while value > 127:
+        out.append(value & 127 | 128)
+        value >>= 7
+    out.append(value)
+    return bytes(out)
+
+
+def header(number: int, size: int) -> bytes:
+    """What precedes `size` bytes in the length-delimited field `number`."""
+    return encode_varint(tag(number, LENGTH)) + encode_varint(size)
+
+
+def count_varints(data: Array) -> int:
+    """How many varints the bytes `data` hold."""
+    if data.size and data[-1] > 127:
+        raise MalformedError("the last varint of a packed field is cut short")
+    steps = range(0, data.size, _CHUNK)
+    return sum(int(np.count_nonzero(data[at : at + _CHUNK] < 128)) for at in steps)
+
+
+def decode_varints(data: Array) -> Iterator[Array]:
+    """The varints in the bytes `data`, as successive uint64 arrays of bounded size."""
+    position = 0
+    while position < data.size:
+        chunk = data[position : position + _CHUNK]
+        ends = np.flatnonzero(chunk < 128)
+        lengths = np.diff(ends, prepend=-1)
+        if not ends.size or (longest := int(lengths.max())) > _LONGEST_VARINT:
+            raise MalformedError("a varint in a packed field is longer than 64 bits")
+        # From each varint's last byte backwards, which is from its highest bits down.
+        values = chunk[ends].astype(np.uint64)
+        for back in range(1, longest):
+            longer = np.flatnonzero(lengths > back)
+            low_bits = chunk[ends[longer] - back] & np.uint8(127)
+            values[longer] = values[longer] << np.uint64(7) | low_bits
+        yield values
+        position += int(ends[-1]) + 1
