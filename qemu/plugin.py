@@ -1,27 +1,174 @@
-"""The pytest plugin: `--endian`, and the `endian` marker."""
+"""The pytest plugin: `--endian`, the `endian` marker and the `same_bytes` fixture.
 
+Every pytest run imports this module, so the machinery in `pytest_runs` loads only on request.
+The hook wrappers are of the old style, which pytest 7.2's pluggy needs.
+"""
+
+import argparse
 import sys
+from collections.abc import Callable, Generator, Iterator
+from typing import Any, Literal
 
 import pytest
+
+__all__: list[str] = []
+
+# What `same_bytes` does in this process ("record" or "compare"), and in which folder.
+VALUES = pytest.StashKey[tuple[str, str]]()
+# The arguments that the host set aside, once it has left the session to the guest.
+_HANDED_OVER = pytest.StashKey[tuple[list[str], list[str]]]()
+_NO_TESTS_RUN = ("collectonly", "showfixtures", "show_fixtures_per_test", "markers", "cacheshow")
+
+
+class _HandOver(Exception):
+    pass
+
+
+def byte_order() -> Literal["big", "little"]:
+    """Measured, because `sys.byteorder` can be patched."""
+    return "big" if memoryview(b"\0\1").cast("H")[0] == 1 else "little"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("endian", "byte order")
-    group.addoption("--endian", choices=("native", "big", "both"))
-    group.addoption("--endian-image", metavar="NAME")
-    group.addoption("--endian-backend", metavar="NAME")
+    group.addoption(
+        "--endian",
+        choices=("native", "big", "both"),
+        help="Run the tests on this machine, on s390x (emulated if need be), or on both "
+        "with a verdict on each s390x failure",
+    )
+    group.addoption("--endian-image", metavar="NAME", help="The guest's Debian suite")
+    group.addoption(
+        "--endian-backend",
+        metavar="NAME",
+        help="How to enter the guest: auto (the default), namespace, host-binfmt, proot or direct",
+    )
+    # Marks a session that the host started. xdist passes it on; a nested pytest does not get it.
+    group.addoption("--endian-run", help=argparse.SUPPRESS)
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, Any, None]:
+    options = early_config.known_args_namespace
+    if options.endian_run:
+        from endian.qemu.pytest_runs import child
+
+        child.join(early_config, options.endian_run)
+    elif options.endian == "both":
+        from endian.qemu.pytest_runs import origin
+
+        origin.remember(early_config)
+    elif options.endian == "big" and byte_order() != "big" and not options.help:
+        # Ends the hook here: no capture starts, and no conftest file or plugin acts on the host.
+        raise _HandOver
+    yield
+
+
+# pluggy registers by name and puts later wrappers outside, so this one encloses the one above.
+@pytest.hookimpl(hookwrapper=True, tryfirst=True, specname="pytest_load_initial_conftests")
+def pytest_load_initial_conftests_outer(
+    early_config: pytest.Config, args: list[str]
+) -> Generator[None, Any, None]:
+    outcome = yield
+    if outcome.excinfo and isinstance(outcome.excinfo[1], _HandOver):
+        outcome.force_result([])
+        # Options that conftest files define would not parse here.
+        early_config.stash[_HANDED_OVER] = args, args[:]
+        args.clear()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    handed_over = config.stash.get(_HANDED_OVER, None)
+    if handed_over:
+        # The list may be the caller's of `pytest.main`.
+        handed_over[0][:] = handed_over[1]
+    elif not _runs_both(config):
+        return None
+    if hasattr(config, "workerinput"):
+        if handed_over:
+            raise pytest.UsageError("--endian=big: an xdist worker is little-endian")
+        return None
+    from endian.core.errors import EndianError
+
+    try:
+        if handed_over:
+            from endian.qemu.pytest_runs import big
+
+            return big.run(config)
+        from endian.qemu.pytest_runs import both
+
+        both.install(config)
+    except EndianError as error:
+        print(f"endian: {error}", file=sys.stderr)
+        return error.exit_code
+    except KeyboardInterrupt:
+        return pytest.ExitCode.INTERRUPTED
+    return None
+
+
+def _runs_both(config: pytest.Config) -> bool:
+    options = vars(config.option)
+    return (
+        options["endian"] == "both"
+        and byte_order() != "big"
+        and not any(map(options.get, ("endian_run", "help", "version", *_NO_TESTS_RUN)))
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", 'endian(order): run this test only on a "big" or a "little"-endian interpreter'
     )
-    if config.getoption("endian") in ("big", "both") and sys.byteorder != "big":
-        raise pytest.UsageError("--endian: this interpreter is little-endian")
+    if config.option.endian:
+        from endian.qemu.pytest_runs import explain
+
+        config.pluginmanager.register(explain.Explainer(), "endian-explainer")
+    if values := getattr(config, "workerinput", {}).get("endian_values"):
+        config.stash[VALUES] = ("record", values)
 
 
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    for item in items:
-        marker = item.get_closest_marker("endian")
-        if marker and marker.args[0] != sys.byteorder:
-            item.add_marker(pytest.mark.skip(reason=f"needs a {marker.args[0]}-endian host"))
+@pytest.hookimpl(tryfirst=True)
+def pytest_sessionstart(session: pytest.Session) -> None:
+    config = session.config
+    plugins = config.pluginmanager
+    if (
+        config.option.endian in ("big", "both")
+        and byte_order() != "big"
+        and not (plugins.has_plugin("endian-child") or VALUES in config.stash)
+        and not (config.option.endian == "both" and not _runs_both(config))
+    ):
+        raise pytest.UsageError(
+            f"--endian={config.option.endian} came too late to leave this little-endian "
+            "interpreter: give it on the command line or in addopts, and load the plugin by its "
+            "entry point or with -p, not from a conftest file"
+        )
+
+
+def pytest_report_header(config: pytest.Config) -> list[str]:
+    if not config.option.endian or config.option.endian_run:
+        return []
+    from endian.qemu.pytest_runs import header
+
+    return header.native()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    marker = item.get_closest_marker("endian")
+    if marker is None:
+        return
+    given = (*marker.args, *marker.kwargs.values())
+    if given not in (("big",), ("little",)) or marker.kwargs.keys() - {"order"}:
+        pytest.fail(f'the endian marker takes "big" or "little", not {given!r}', pytrace=False)
+    if given != (byte_order(),):
+        # A marker, so that the skip is reported at the test's line, not at this one.
+        item.add_marker(pytest.mark.skip(reason=f"runs only on a {given[0]}-endian interpreter"))
+
+
+@pytest.fixture
+def same_bytes(request: pytest.FixtureRequest) -> Iterator[Callable[[object], None]]:
+    """`same_bytes(value)`: under `--endian=both`, bytes or an array must match the native run."""
+    from endian.qemu.pytest_runs import values
+
+    yield from values.checker(request)

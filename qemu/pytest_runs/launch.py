@@ -1,0 +1,74 @@
+"""Starting this session's pytest again, in the guest or in its twin."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import pytest
+
+from endian.core.errors import needs_extra
+from endian.qemu import plugin
+from endian.qemu.pytest_runs import header
+from endian.qemu.pytest_runs.journal import Journal
+
+with needs_extra("qemu"):
+    from endian.qemu.container import Container, Launch
+    from endian.qemu.progress import note
+    from endian.qemu.project import find_root, prepare
+    from endian.qemu.settings import load_settings
+
+
+class Guest:
+    """The project's environment in a container. Making one builds whatever is missing."""
+
+    def __init__(self, config: pytest.Config, *, twin: bool = False) -> None:
+        self._config = config
+        options = config.known_args_namespace
+        settings = load_settings(
+            config.rootpath, image=options.endian_image, backend=options.endian_backend
+        )
+        with needs_extra("qemu"):
+            self._environment = prepare(
+                settings, find_root(config.rootpath) or config.rootpath, twin=twin
+            )
+            self.container = Container(self._environment.image, settings)
+        if not twin:
+            for line in self._environment.notes:
+                note(line)
+
+    def header(self) -> list[str]:
+        image = self._environment.image
+        return [
+            f"image {image.suite}, Python {image.python_version}, "
+            f"backend {self.container.backend.name}",
+            *header.libraries(self._environment.versions),
+        ]
+
+    def pytest(self, journal: Journal, extra: Sequence[str] = ()) -> Launch:
+        """The user's own command. `addopts` and `PYTEST_ADDOPTS` apply again over there."""
+        config = self._config
+        invocation = config.invocation_params
+        # Before the user's arguments, which may end in `--` and paths.
+        ours = [f"--endian-run={journal.folder}", *extra]
+        if config.pluginmanager.get_plugin("endian") is not plugin:
+            # Loaded by module name; the guest's entry point would load it a second time.
+            ours += ["-p", "no:endian"]
+        for name in invocation.plugins or ():
+            if isinstance(name, str):
+                ours += ["-p", name]
+        return self._environment.launch(
+            ["python3", *_python_options(), "-m", "pytest", *ours, *map(str, invocation.args)],
+            cwd=invocation.dir,
+        )
+
+
+def _python_options() -> list[str]:
+    """The options of this interpreter that change what tests see."""
+    options = [f"-W{option}" for option in sys.warnoptions]
+    options += ["-O"] * sys.flags.optimize + ["-b"] * sys.flags.bytes_warning
+    if sys.flags.dev_mode:
+        options.append("-Xdev")
+    # `python -m pytest` and `python -c` can import from the current folder; `pytest` cannot.
+    if "" not in sys.path and str(Path.cwd()) not in sys.path:
+        options.append("-P")
+    return options

@@ -1,0 +1,34 @@
+"""The process as it was before conftest files and tests changed it. The guest starts from that."""
+
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import pytest
+
+_ORIGIN = pytest.StashKey[tuple[dict[str, str], list[str]]]()
+
+
+def remember(config: pytest.Config) -> None:
+    config.stash[_ORIGIN] = dict(os.environ), sys.path[:]
+
+
+@contextmanager
+def restored(config: pytest.Config) -> Iterator[None]:
+    now = dict(os.environ), sys.path[:]
+    cwd = os.open(".", os.O_PATH)
+    _become(*config.stash.get(_ORIGIN, now))
+    os.chdir(config.invocation_params.dir)
+    try:
+        yield
+    finally:
+        _become(*now)
+        os.fchdir(cwd)
+        os.close(cwd)
+
+
+def _become(variables: Mapping[str, str], path: list[str]) -> None:
+    os.environ.clear()
+    os.environ.update(variables)
+    sys.path[:] = path

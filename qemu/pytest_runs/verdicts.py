@@ -1,0 +1,64 @@
+"""Why a test failed on s390x, found by running it again in the twin image.
+
+The twin has the guest's Python and packages, built for the host's CPU.
+"""
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import pytest
+
+from endian.core.errors import EndianError
+from endian.qemu.pytest_runs import origin
+from endian.qemu.pytest_runs.follow import Run
+from endian.qemu.pytest_runs.journal import Event, Journal
+from endian.qemu.pytest_runs.launch import Guest
+
+S390X_ONLY = "s390x only"
+PACKAGE_VERSIONS = "package versions"
+NATIVE_TOO = "fails natively too"
+UNKNOWN = "no verdict"
+
+MEANINGS = {
+    S390X_ONLY: "passes with the same package versions on this machine's CPU",
+    PACKAGE_VERSIONS: "also fails with the guest's package versions on this machine's CPU",
+    NATIVE_TOO: "not a matter of byte order until it passes here",
+    UNKNOWN: "the twin image did not run it",
+}
+
+
+def outcome(reports: Iterable[Event]) -> str:
+    """A test's result as one word."""
+    outcomes = {report["outcome"] for report in reports}
+    return next((word for word in ("failed", "skipped") if word in outcomes), "passed")
+
+
+def ask_twin(
+    config: pytest.Config, folder: Path, tests: Collection[str], collectors: Collection[str]
+) -> tuple[dict[str, str], str | None]:
+    """The verdicts that the twin could reach, and what went wrong with it, if anything did."""
+    outcomes: dict[str, str] = {}
+    journal = Journal.create(
+        folder / "twin",
+        {
+            "byte_order": "little",
+            "header": ["twin"],
+            "replayed": True,
+            "maxfail": 0,
+            "only": list(tests),
+            "values": str(folder / "values"),
+        },
+    )
+    run = Run(journal, lambda reports: outcomes.update({reports[0]["nodeid"]: outcome(reports)}))
+    try:
+        with origin.restored(config):
+            twin = Guest(config, twin=True)
+        run.to_the_end(config, twin)
+    except EndianError as error:
+        return {}, str(error)
+    if run.progress.collected is not None:
+        # Collectors report only when they fail or skip.
+        outcomes = dict.fromkeys(collectors, "passed") | outcomes
+    names = {"passed": S390X_ONLY, "failed": PACKAGE_VERSIONS}
+    found = {nodeid: names[word] for nodeid, word in outcomes.items() if word in names}
+    return found, run.trouble()
