@@ -93,6 +93,15 @@ class ExternalFiles:
             raise MalformedError(f"external data {location!r} is not a regular file")
         return path
 
+    def model_name(self) -> str:
+        """The model file's name, from which a checkpoint's data file takes its own."""
+        if self._base is None or self._base.is_dir():
+            raise MalformedError(
+                "its data is in a file named after the checkpoint: open it by its path, "
+                "or pass that path as base_dir"
+            )
+        return self._base.name
+
     def close(self) -> None:
         self._open.clear()
 

@@ -52,9 +52,7 @@ def _check_targets(targets: list[Path], inputs: list[Path]) -> None:
         if not target.is_file():
             raise MalformedError(f"cannot write {target}: it is not a regular file")
         if any(source.exists() and target.samefile(source) for source in inputs):
-            raise MalformedError(
-                f"{target} is an input, which is never overwritten: use a new name"
-            )
+            raise MalformedError(f"{target} is an input, and is never overwritten")
 
 
 @contextmanager

@@ -121,6 +121,13 @@ class Entry:
     is_sparse: bool = False
     indices: DenseData | None = None
 
+    def coo(self, limits: Limits) -> Coo:
+        with located("values"):
+            values = self.values.read(False)
+        with located("indices"):
+            indices = np.empty(0, np.int64) if self.indices is None else self.indices.read(False)
+        return Coo(values, indices, self.shape, limits=limits)
+
 
 class StoredTensor:
     """One tensor of an open model. It stays readable after the model is closed."""
@@ -141,7 +148,7 @@ class StoredTensor:
         try:
             if not self._entry.is_sparse:
                 return self._entry.values.read(copy)
-            dense = self._coo().to_dense(limits=self._limits)
+            dense = self._entry.coo(self._limits).to_dense(limits=self._limits)
             return dense if copy else frozen(dense)
         except EndianError as error:
             locate(error, self._where())
@@ -150,18 +157,10 @@ class StoredTensor:
     def sparse(self) -> Coo | None:
         """The sparse form, or None for a tensor that is stored dense."""
         with located(self._where()):
-            return self._coo() if self._entry.is_sparse else None
+            return self._entry.coo(self._limits) if self._entry.is_sparse else None
 
     def __repr__(self) -> str:
         return f"<StoredTensor {self.name!r} {self.type} {list(self.shape)}>"
-
-    def _coo(self) -> Coo:
-        with located("values"):
-            values = self._entry.values.read(False)
-        with located("indices"):
-            stored = self._entry.indices
-            indices = np.empty(0, np.int64) if stored is None else stored.read(False)
-        return Coo(values, indices, self.shape, limits=self._limits)
 
     def _where(self) -> str:
         return f"{self._origin}: tensor {self.name!r}"

@@ -1,0 +1,78 @@
+"""Operator schemas, and the table with which onnxruntime matches nodes to kernels."""
+
+import onnx
+from onnx import ModelProto, NodeProto
+from onnx.defs import OpSchema, SchemaError
+
+from endian.core.errors import MalformedError, UnsupportedError
+from endian.serialization.dataflow import node_label
+from endian.serialization.ort.writing import Writer
+
+
+def plain_domain(domain: str) -> str:
+    return "" if domain == "ai.onnx" else domain
+
+
+def type_name(parameter: OpSchema.FormalParameter) -> str:
+    """A formal parameter's type constraint, or its one type. onnx 1.12 spells it `typeStr`."""
+    return str(getattr(parameter, "type_str", None) or parameter.typeStr)  # type: ignore[attr-defined]
+
+
+class Operators:
+    """The schemas that one model's nodes use."""
+
+    def __init__(self, model: ModelProto) -> None:
+        self.opsets = {plain_domain(each.domain): each.version for each in model.opset_import}
+        self._used: dict[tuple[str, str], OpSchema] = {}
+
+    def schema(self, node: NodeProto) -> OpSchema:
+        key = plain_domain(node.domain), node.op_type
+        if key not in self._used:
+            self._used[key] = self._find(node, key[0])
+        return self._used[key]
+
+    def write_resolver(self, writer: Writer) -> int:
+        """Say which inputs and outputs each type constraint covers. Its vectors sort by name."""
+        by_id = {f"{s.domain}:{s.name}:{s.since_version}": s for s in self._used.values()}
+        operators = []
+        for identifier, schema in sorted(by_id.items()):
+            constraints = {each.type_param_str for each in schema.type_constraints}
+            uses: dict[str, list[int]] = {}
+            for is_output, parameters in enumerate((schema.inputs, schema.outputs)):
+                for index, parameter in enumerate(parameters):
+                    name = type_name(parameter)
+                    argument = writer.table("Argument", is_output=is_output, index=index)
+                    uses.setdefault(name if name in constraints else parameter.name, []).append(
+                        argument
+                    )
+            types = [writer.table("TypeUse", name=n, arguments=uses[n]) for n in sorted(uses)]
+            operators.append(writer.table("Operator", id=identifier, types=types))
+        return writer.table("Resolver", operators=operators)
+
+    def _find(self, node: NodeProto, domain: str) -> OpSchema:
+        shown = domain or "ai.onnx"
+        if (version := self.opsets.get(domain)) is None:
+            raise MalformedError(
+                f"{node_label(node)} is of {shown!r}, an opset that is not imported"
+            )
+        newest = onnx.defs.C.schema_version_map().get(domain, (0, version))[1]
+        if version > newest:
+            raise UnsupportedError(
+                f"the model uses opset {version} of {shown}, but onnx {onnx.__version__} has "
+                f"schemas only up to {newest}: upgrade onnx"
+            )
+        try:
+            return onnx.defs.get_schema(node.op_type, version, domain)
+        except (SchemaError, TypeError):
+            raise UnsupportedError(
+                f"{node_label(node)}: onnx {onnx.__version__} has no schema for "
+                f"{shown}.{node.op_type} at opset {version}"
+            ) from None
+
+
+def input_counts(node: NodeProto, schema: OpSchema) -> list[int]:
+    """How many of `node`'s inputs each formal input takes. The last takes all that remain."""
+    formal, given = len(schema.inputs), len(node.input)
+    if not formal:
+        return []
+    return [int(index < given) for index in range(formal - 1)] + [max(given - formal + 1, 0)]
