@@ -1,6 +1,8 @@
 """Bit-exact tensors on either byte order.
 
 Stored bytes are little-endian; arrays handed to callers are in native order.
+
+PYTEST_DONT_REWRITE: pytest would otherwise warn when this is imported before `pytest.main`.
 """
 
 from typing import TYPE_CHECKING

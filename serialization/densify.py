@@ -24,7 +24,7 @@ def densify(
         for node in all_nodes(model, limits)
         if is_constant(node)
         for attribute in node.attribute
-        if attribute.name == "sparse_value"
+        if attribute.type == AttributeProto.SPARSE_TENSOR or attribute.HasField("sparse_tensor")
     ]
     named = [(each.values.name, each) for graph in graphs for each in graph.sparse_initializer]
     for node, attribute in constants:
@@ -48,10 +48,12 @@ def densify(
         with located(f"sparse tensor {name!r}"):
             write_tensor(dense, read_sparse(sparse, files, limits).to_dense(limits=limits))
 
+    names = {name for name, _ in named}
+    for graph in all_graphs(model, limits):
+        _declare_dense(graph, names)
     for graph in graphs:
         for sparse in graph.sparse_initializer:
             fill(graph.initializer.add(name=sparse.values.name), sparse, sparse.values.name)
-        _declare_dense(graph, {sparse.values.name for sparse in graph.sparse_initializer})
         graph.ClearField("sparse_initializer")
     for node, attribute in constants:
         fill(attribute.t, attribute.sparse_tensor, "".join(node.output[:1]))

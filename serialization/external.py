@@ -3,7 +3,7 @@
 import os
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path, PureWindowsPath
@@ -19,6 +19,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 
 # Enough for a model's shards; more would hoard a model that has one file a tensor.
 _OPEN_FILES = 8
+_CHUNK = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Extent:
 
     def view(self) -> Array:
         return self.file.view(self.start, self.end)
+
+    def chunks(self) -> Iterator[memoryview]:
+        """The bytes a few megabytes at a time, so that memory does not grow with the tensor."""
+        for start in range(self.start, self.end, _CHUNK):
+            yield self.file.view(start, min(start + _CHUNK, self.end)).data
 
 
 class ExternalFiles:

@@ -6,10 +6,12 @@ from enum import Enum
 from pathlib import Path
 
 from endian.core.codec import Buffer
-from endian.core.errors import MalformedError, UnsupportedError
+from endian.core.errors import EndianError, MalformedError, UnsupportedError
+from endian.core.limits import DEFAULT_LIMITS
 from endian.serialization import wire
 from endian.serialization.mapped import Mapped
 from endian.serialization.onnx_index import MODEL_GRAPH, TENSOR_DATA_TYPE
+from endian.serialization.ort.reading import Flatbuffer
 
 
 class Format(Enum):
@@ -72,10 +74,10 @@ def detect(file: Mapped) -> Format:
         for pattern, what in _OTHERS:
             if re.match(pattern, head, re.DOTALL):
                 raise UnsupportedError(f"this is {what}") from None
-        if _is_early_ort(head):
+        if _is_early_ort(file):
             raise UnsupportedError(
-                "this flatbuffer has no ORTM identifier, as in ORT models from before "
-                "onnxruntime 1.5: convert the original .onnx again"
+                "this ORT model predates the ORTM identifier, which onnxruntime demands: "
+                "convert the original .onnx again"
             ) from None
         raise MalformedError(f"this is not a whole ONNX or ORT file: {error}") from None
 
@@ -97,8 +99,8 @@ def _is_protobuf(file: Mapped) -> bool:
     return True
 
 
-def _is_early_ort(head: bytes) -> bool:
-    """A root table just after a vtable of three slots, which is how those files start."""
-    root = int.from_bytes(head[:4], "little")
-    vtable = root - int.from_bytes(head[root : root + 4], "little")
-    return 4 <= vtable < root <= 32 and head[vtable : vtable + 2] == b"\x0a\0"
+def _is_early_ort(file: Mapped) -> bool:
+    try:
+        return Flatbuffer(file, DEFAULT_LIMITS).root("Session")["version"] in ("1", "1.4.0")
+    except EndianError:
+        return False

@@ -29,7 +29,6 @@ from endian.serialization.traversal import all_tensors, attribute_tensors, graph
 # Smaller tensors stay in the model: shape inference cannot read external ones.
 _SMALLEST_EXTERNAL = 1024
 _PAGE = 4096
-_CHUNK = 4 << 20
 
 
 def load_model(source: "StrPath | Buffer", *, limits: Limits = DEFAULT_LIMITS) -> ModelProto:
@@ -138,9 +137,7 @@ def _move_out(
     out.write(bytes(-out.tell() % (_PAGE if length >= _PAGE else 64)))
     offset = out.tell()
     if tensor.data_location == TensorProto.EXTERNAL:
-        extent = _extent(tensor, files, limits)
-        for start in range(extent.start, extent.end, _CHUNK):
-            out.write(extent.file.view(start, min(start + _CHUNK, extent.end)).data)
+        out.writelines(_extent(tensor, files, limits).chunks())
     else:
         with located(f"tensor {tensor.name!r}"):
             out.write(to_buffer(read_tensor(tensor, files, limits)))

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from endian.sparse import Coo
 class DenseData(ABC):
     """How one dense array is stored."""
 
+    form: ClassVar[str]
     element: ElementType
     shape: Shape
 
@@ -44,6 +46,7 @@ class ContiguousData(DenseData):
 
 @dataclass(slots=True)
 class RawData(ContiguousData):
+    form = "raw"
     file: Mapped
     span: wire.Span
 
@@ -56,6 +59,7 @@ class RawData(ContiguousData):
 
 @dataclass(slots=True)
 class ExternalData(ContiguousData):
+    form = "external"
     files: ExternalFiles
     entries: dict[str, str]
 
@@ -67,6 +71,7 @@ class ExternalData(ContiguousData):
 class TypedData(DenseData):
     """A typed field. A span is a string, a packed run of numbers, or one unpacked number."""
 
+    form = "typed"
     file: Mapped
     spans: list[wire.Span]
 

@@ -94,7 +94,7 @@ def write_tensor(tensor: TensorProto, array: Array, *, raw: bool = True) -> None
 
 def clear_data(tensor: TensorProto) -> None:
     for field in (*typed.FIELDS, "raw_data", "external_data", "data_location"):
-        tensor.ClearField(field)  # type: ignore[arg-type]
+        tensor.ClearField(field)
 
 
 def external_entries(tensor: TensorProto) -> dict[str, str]:

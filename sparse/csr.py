@@ -8,6 +8,7 @@ import numpy.typing as npt
 from endian.core.errors import MalformedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.shapes import ShapeLike, checked_shape
+from endian.core.types import Array
 from endian.sparse import elements
 from endian.sparse.base import SparseTensor, matrix_shape, scipy_sparse
 from endian.sparse.coo import Coo, trusted_coo
@@ -42,7 +43,7 @@ class Csr(SparseTensor):
         check_bounds(self.indices, columns, "column")
         if self.nnz or self.indptr.size:
             self._check_indptr(rows)
-        counts = np.diff(self.indptr.reshape(-1).astype(np.int64))
+        counts: Array = np.diff(self.indptr.reshape(-1).astype(np.int64))
         flat = np.repeat(np.arange(counts.size, dtype=np.int64) * columns, counts)
         np.add(flat, self.indices, out=flat, dtype=np.int64, casting="unsafe")
         ascending = check_distinct(flat, self.shape)

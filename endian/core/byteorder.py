@@ -33,7 +33,7 @@ def native(array: npt.ArrayLike) -> Array:
     if array.dtype.type is ElementType.BFLOAT16.dtype.type:
         return array.view(np.uint16).byteswap().view(ElementType.BFLOAT16.dtype)
     if array.dtype.itemsize == 1 and array.dtype.names is None:  # ml_dtypes lets these be marked.
-        return array.view(array.dtype.type)
+        return array.view(np.dtype(array.dtype.type))
     if type(array) is not np.ndarray or array.dtype.kind not in "iufc" or array.dtype.char in "gG":
         return array.astype(array.dtype.newbyteorder("="))  # Text, dates, records, masks.
     element = ElementType.of(array.dtype)

@@ -37,6 +37,9 @@ _PLAIN_ATTRIBUTES = {
     AttributeProto.STRINGS: "strings",
 }
 
+# onnxruntime may add nodes of its own domains as it loads a file, but only if they are imported.
+_RUNTIME_OPSETS = {"com.microsoft": 1, "com.microsoft.nchwc": 1}
+
 Scope = ChainMap[str, TypeProto]
 
 
@@ -62,11 +65,12 @@ def build_model(model: ModelProto, base_dir: StrPath | None, limits: Limits) -> 
     writer, operators = Writer(), Operators(model)
     plan = plan_model(model, operators)
     exporter = _Exporter(writer, operators, ExternalFiles(base_dir), limits)
+    opsets = sorted((_RUNTIME_OPSETS | operators.opsets).items())
     table = writer.table(
         "Model",
         graph=exporter.graph(plan, ChainMap()),
         ir_version=model.ir_version,
-        opsets=[writer.table("Opset", domain=d, version=v) for d, v in operators.opsets.items()],
+        opsets=[writer.table("Opset", domain=d, version=v) for d, v in opsets],
         producer_name=model.producer_name or None,
         producer_version=model.producer_version or None,
         domain=model.domain or None,

@@ -26,7 +26,10 @@ def index_checkpoint(file: Mapped, files: ExternalFiles, limits: Limits) -> dict
     index = TensorTables(file, limits, files)
     if module := root["module"]:
         for tensor in module["trainable"] + module["frozen"]:
-            index.add(tensor, tensor["name"], initializer=True)
+            entry = index.entry(tensor, tensor["name"])
+            if module["is_nominal"] and not entry.shape:  # A name and a type, with no data.
+                entry.shape = entry.values.shape = (0,)
+            index.catalogue.add(entry, initializer=True)
     path = index.catalogue.path
     for optimizer in root["optimizers"]:
         for state in optimizer["states"]:

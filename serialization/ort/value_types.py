@@ -122,8 +122,10 @@ def _constant(node: NodeProto) -> tuple[str, TensorProto | SparseTensorProto]:
     if len(node.output) != 1 or len(node.attribute) != 1:
         raise MalformedError(f"{node_label(node)} must have one output and one attribute")
     name, attribute = node.output[0], node.attribute[0]
-    if attribute.name in ("value", "sparse_value"):
-        return name, attribute.t if attribute.name == "value" else attribute.sparse_tensor
+    if attribute.HasField("sparse_tensor"):  # onnxruntime takes one under either name.
+        return name, attribute.sparse_tensor
+    if attribute.name == "value":
+        return name, attribute.t
     if attribute.name not in _CONSTANT_FIELDS:
         raise MalformedError(f"{node_label(node)} has the unknown attribute {attribute.name!r}")
     source, element = _CONSTANT_FIELDS[attribute.name]
