@@ -1,0 +1,31 @@
+"""The options that `run`, `image` and `doctor` share."""
+
+import argparse
+from pathlib import Path
+
+from endian.qemu.settings import BACKENDS, Settings, load_settings
+
+
+def add_image(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--image", metavar="NAME", help="a Debian suite (default forky)")
+    parser.add_argument("--mirror", metavar="URL", help="a Debian mirror that carries s390x")
+    parser.add_argument("--snapshot-mirror", metavar="URL", help="a second source of packages")
+    parser.add_argument("--lock", metavar="FILE", help="a lock, or none (default endian.lock)")
+    parser.add_argument(
+        "--package",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="add a Debian package; may be repeated",
+    )
+    parser.add_argument("--bare", action="store_true", help="leave out the project's environment")
+
+
+def add_backend(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--backend", choices=("auto", *BACKENDS), help="how to run the image")
+
+
+def settings_from(args: argparse.Namespace) -> Settings:
+    names = ("image", "mirror", "snapshot_mirror", "lock", "backend")
+    options = {name: getattr(args, name, None) for name in names}
+    return load_settings(Path.cwd(), debian_packages=getattr(args, "package", ()), **options)

@@ -1,0 +1,118 @@
+"""Cache entries that are whole or absent, whatever kills or races the process that makes them."""
+
+import errno
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from endian.core.errors import HostError
+from endian.qemu.settings import Settings
+
+__all__ = ["digest", "discard", "locked", "publish", "scratch", "store", "write_file", "writing"]
+
+# A release that lays the cache out differently takes the next number, and leaves this one alone.
+CACHE_VERSION = 1
+
+
+def store(settings: Settings) -> Path:
+    """Indexes, packages and images. Guests never write here."""
+    return settings.cache_dir / f"store-{CACHE_VERSION}"
+
+
+def scratch(settings: Settings) -> Path:
+    """What runs need and can remake offline. With a read-only cache it is a temporary folder."""
+    name = f"scratch-{CACHE_VERSION}"
+    inside = settings.cache_dir / name
+    if os.access(inside if inside.exists() else settings.cache_dir, os.W_OK):
+        return inside
+    import tempfile
+
+    private = Path(tempfile.gettempdir()).resolve() / f"endian-{os.getuid()}"
+    with writing(private):
+        private.mkdir(mode=0o700, exist_ok=True)
+    if (status := private.lstat()).st_uid != os.getuid() or status.st_mode & 0o022:
+        raise HostError(f"the cache is read-only, and {private} is not yours alone; set TMPDIR")
+    return private / name
+
+
+def digest(*parts: object) -> str:
+    """A name for data that JSON can hold."""
+    text = json.dumps(parts, sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def publish(folder: Path, fill: Callable[[Path], None]) -> Path:
+    """Return `folder`. If it is missing, have `fill` make its content in a staging folder."""
+    if folder.is_dir():
+        return folder
+    with locked(folder):
+        if not folder.is_dir():
+            # Under the lock, a staging folder can only be what a killed process left.
+            staging = _sibling(folder, "part")
+            shutil.rmtree(staging, ignore_errors=True)
+            staging.mkdir()
+            try:
+                fill(staging)
+                staging.rename(folder)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+    return folder
+
+
+def discard(folder: Path) -> None:
+    """Remove an entry, so that no one sees half of it."""
+    if not folder.exists():
+        return
+    with locked(folder):
+        staging = _sibling(folder, "part")
+        shutil.rmtree(staging, ignore_errors=True)
+        if folder.exists():
+            shutil.rmtree(folder.rename(staging), ignore_errors=True)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Replace `path` in one step."""
+    staging = _sibling(path, f"{os.urandom(4).hex()}.part")
+    try:
+        staging.write_bytes(content)
+        staging.replace(path)
+    finally:
+        staging.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(entry: Path, *, shared: bool = False) -> Iterator[None]:
+    """Hold `entry`'s lock. The kernel releases it if this process dies."""
+    import fcntl
+
+    with writing(entry.parent):
+        entry.parent.mkdir(parents=True, exist_ok=True)
+        with _sibling(entry, "lock").open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+            yield
+
+
+@contextmanager
+def writing(folder: Path) -> Iterator[None]:
+    """Explain a write under `folder` that the disk refuses."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            remedy = "free some space (`endian image remove --all` empties the cache)"
+        elif error.errno in (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR):
+            remedy = "make it a writable folder"
+        else:
+            raise
+        raise HostError(
+            f"cannot write to {folder}: {error.strerror}; {remedy}, "
+            "or set ENDIAN_CACHE_DIR to another folder"
+        ) from error
+
+
+def _sibling(entry: Path, suffix: str) -> Path:
+    return entry.with_name(f".{entry.name}.{suffix}")

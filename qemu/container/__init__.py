@@ -1,0 +1,6 @@
+"""Run commands in an image. This is emulation, not a security boundary."""
+
+from endian.qemu.container.container import Container
+from endian.qemu.container.launch import Launch
+
+__all__ = ["Container", "Launch"]

@@ -1,0 +1,131 @@
+"""The ways to run an image, best first, and which of them this host allows."""
+
+import os
+import subprocess
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+from endian.core.errors import HostError
+from endian.qemu.container.mounts import Mount
+from endian.qemu.container.plan import Plan, start
+from endian.qemu.images import Image
+from endian.qemu.images.image import tool_command
+
+__all__ = ["ALL", "Backend", "choose_backend", "obstacle", "proot_command"]
+
+_HANDLERS = Path("/proc/sys/fs/binfmt_misc")
+# How binfmt_misc shows the start and the end of an s390x program's ELF header.
+_S390X_HANDLER = ("magic 7f454c460202", "00020016")
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    summary: str
+    has_root: bool = True  # The image is at /, so programs that name absolute paths work.
+
+
+ALL = (
+    Backend("namespace", "user namespace with a private binfmt_misc"),
+    Backend("host-binfmt", "user namespace with the host's s390x handler"),
+    Backend("proot", "proot, with no namespaces"),
+    Backend("direct", "qemu alone, with no container", has_root=False),
+)
+
+
+def choose_backend(image: Image, wanted: str) -> Backend:
+    reasons = []
+    for backend in ALL:
+        if wanted in ("auto", backend.name):
+            if (reason := obstacle(backend.name, image)) is None:
+                return backend
+            reasons.append(f"the {backend.name} backend cannot run here: {reason}")
+    hint = "" if wanted == "auto" else "; the backend `auto` picks one that can"
+    raise HostError("\n".join(reasons) + hint)
+
+
+def obstacle(name: str, image: Image | None) -> str | None:
+    """Why this host cannot use that backend, and what to change; None if it can.
+
+    With no image, only what the kernel allows is tried.
+    """
+    emulated = image is None or image.emulated
+    if name in ("namespace", "host-binfmt"):
+        if name == "host-binfmt" and emulated and not _host_has_handler():
+            return "the host has no s390x handler with the F flag; install qemu-user-static"
+        return _namespace_obstacle(private_binfmt=name == "namespace" and emulated)
+    if image is None:
+        return None
+    if name == "proot":
+        if not (image.tools / "usr/bin/proot").exists():
+            return f"Debian {image.suite} has no proot for {image.host}"
+        loader = tool_command(image.tools, image.host, Path())[0]
+        reason = _failure(*proot_command(image), loader, "--version")
+        return reason and f"proot fails ({reason}); allow ptrace"
+    reason = _failure(str(image.emulator), "--version") if emulated else None
+    return reason and f"the emulator fails ({reason}); the cache must allow programs to run"
+
+
+def proot_command(image: Image) -> list[str]:
+    return tool_command(image.tools, image.host, image.tools / "usr/bin/proot")
+
+
+@cache
+def _namespace_obstacle(*, private_binfmt: bool) -> str | None:
+    # Any folder will do as the stage, and any program as the emulator: nothing is run.
+    plan = Plan(stage="/sys", mounts=[Mount("bind", "/proc", "/proc")])
+    try:
+        start(replace(plan, emulator="/proc/self/exe") if private_binfmt else plan).wait()
+    except HostError as error:
+        if "binfmt_misc" in str(error) or "register" in str(error):
+            return f"{error}; a private binfmt_misc needs Linux 6.7 and that module loaded"
+        return f"{error}; {_namespace_remedy()}"
+    return None
+
+
+def _namespace_remedy() -> str:
+    for name, blocking, allowing in (
+        ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),
+        ("kernel.unprivileged_userns_clone", "0", "1"),
+        ("user.max_user_namespaces", "0", "15000"),
+    ):
+        if _read(Path("/proc/sys", *name.split("."))).strip() == blocking:
+            return f"allow user namespaces with `sudo sysctl {name}={allowing}`"
+    return "allow user namespaces (Docker's default seccomp profile denies them)"
+
+
+def _host_has_handler() -> bool:
+    if _read(_HANDLERS / "status").strip() != "enabled":
+        return False
+    for path in _HANDLERS.iterdir():
+        lines = _read(path).splitlines()
+        first, last = _S390X_HANDLER
+        if (
+            "enabled" in lines
+            and any(line.startswith(first) and line.endswith(last) for line in lines)
+            # Without F, the kernel would look for the emulator inside the guest's root.
+            and any(line.startswith("flags:") and "F" in line for line in lines)
+        ):
+            return True
+    return False
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+@cache
+def _failure(*command: str) -> str | None:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("LD_")}
+    try:
+        done = subprocess.run(
+            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=20
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return getattr(error, "strerror", "it hangs")
+    lines = done.stderr.decode(errors="replace").splitlines() or [f"exit {done.returncode}"]
+    return lines[0] if done.returncode else None

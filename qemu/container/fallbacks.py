@@ -1,0 +1,48 @@
+"""Plans for hosts that deny user namespaces."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from endian.qemu.container.backends import proot_command
+from endian.qemu.container.mounts import SYSTEM, host_paths
+from endian.qemu.container.plan import Plan
+from endian.qemu.container.workcopy import interpreter
+from endian.qemu.images import Image
+
+__all__ = ["directly", "under_proot"]
+
+
+def under_proot(plan: Plan, image: Image, root: Path, wanted: Iterable[Path]) -> Plan:
+    command = [*proot_command(image), "-v", "-1", "-r", str(root), "-w", plan.cwd]
+    if image.emulated:
+        # proot splits this at spaces, so it is relative to the folder that proot starts in.
+        command += ["-q", f"./{image.emulator.name}"]
+    for path in host_paths(image.root, wanted):
+        if ":" not in str(path) and os.access(path, os.F_OK):
+            command += ["-b", str(path)]
+    command += ["-b", f"{root}:{image.root}"]
+    argv = [*command, plan.program, *plan.argv[1:]]
+    return replace(plan, program=argv[0], argv=argv, cwd=str(image.folder), traced=True)
+
+
+def directly(plan: Plan, root: Path, bytecode: Path) -> Plan:
+    """There is no container: the guest sees the host's /usr, and finds its own by PATH."""
+    # Python names bytecode by its source's whole path, which here starts with `root`.
+    alias = bytecode / root.relative_to("/")
+    if not alias.is_symlink():
+        alias.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            alias.symlink_to(os.path.relpath(bytecode, alias.parent))
+        except FileExistsError:
+            pass
+    argv = [plan.program, *plan.argv[1:]]
+    if plan.program.startswith(tuple(f"/{name}/" for name in SYSTEM)):
+        if not Path(plan.program).is_relative_to(root):
+            argv[0] = f"{root}{plan.program}"
+    elif not Path(plan.program).is_relative_to(root) and (
+        words := interpreter(Path(plan.cwd, plan.program), root)
+    ):
+        argv[:0] = [f"{root}{words[0]}", *words[1:]]
+    return replace(plan, program=argv[0], argv=argv)

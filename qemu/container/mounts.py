@@ -1,0 +1,76 @@
+"""The guest's view of the files, as a list of mounts.
+
+The image supplies /usr and /etc. Every other top-level folder is the host's own.
+"""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+__all__ = ["Mount", "host_paths", "plan_mounts"]
+
+SYSTEM = ("bin", "etc", "lib", "lib32", "lib64", "libx32", "sbin", "usr")
+# Users, name resolution and trusted certificates are the host's.
+_HOST_ETC = (
+    "/etc/group",
+    "/etc/hosts",
+    "/etc/passwd",
+    "/etc/resolv.conf",
+    "/etc/ssl/certs",
+)
+
+
+class Mount(NamedTuple):
+    kind: str  # "bind", "read-only", "link", or "folder" for an empty one.
+    source: str
+    target: str
+
+
+def host_paths(root: Path, wanted: Iterable[Path]) -> list[Path]:
+    """What the guest sees of the host, outermost first.
+
+    A wanted path never hides the image's own files: from /usr/bin, the guest sees its own.
+    """
+    top = [
+        path
+        for path in sorted(Path("/").iterdir())
+        if path.name not in SYSTEM and not path.name.startswith(".")
+    ]
+    inner: list[Path] = []
+    for path in sorted({Path(os.path.realpath(path)) for path in wanted}):
+        if len(path.parts) < 3 or path.parts[1] not in SYSTEM or not os.access(path, os.F_OK):
+            continue
+        own = root / path.relative_to("/")
+        hides = own.is_symlink() or own.is_file() or (own.is_dir() and any(own.iterdir()))
+        if not hides and not any(map(path.is_relative_to, inner)):
+            inner.append(path)
+    etc = [Path(name) for name in _HOST_ETC if os.access(name, os.R_OK)]
+    return [*top, *(path for path in etc if not any(map(path.is_relative_to, inner))), *inner]
+
+
+def plan_mounts(root: Path, wanted: Iterable[Path], protected: Path) -> list[Mount]:
+    """`protected` is the folder that holds `root`; its own path is read-only too."""
+    mounts = [_same(root / name, f"/{name}") for name in SYSTEM if (root / name).exists()]
+    opened: set[Path] = set()
+    shown = host_paths(root, wanted)
+    for path in shown:
+        if len(path.parts) > 2 and not (root / path.relative_to("/")).exists():
+            # A read-only folder cannot gain a mount point, so rebuild it entry by entry.
+            opened.add(next(p for p in path.parents if (root / p.relative_to("/")).is_dir()))
+    for folder in sorted(opened):
+        mounts.append(Mount("folder", "", str(folder)))
+        entries = sorted((root / folder.relative_to("/")).iterdir())
+        mounts += [_same(entry, str(folder / entry.name)) for entry in entries]
+    for path in shown:
+        if len(path.parts) == 2 and path.is_symlink():
+            mounts.append(Mount("link", str(path.readlink()), str(path)))
+        elif os.access(path, os.F_OK):
+            mounts.append(Mount("bind", str(path), str(path)))
+    return [*mounts, Mount("read-only", str(protected), str(protected))]
+
+
+def _same(source: Path, target: str) -> Mount:
+    if source.is_symlink():
+        return Mount("link", str(source.readlink()), target)
+    return Mount("read-only", str(source), target)

@@ -1,0 +1,60 @@
+"""A launch worked out to the last argument, and the helper process that carries it out."""
+
+import marshal
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from endian.core.errors import HostError
+from endian.qemu.container.mounts import Mount
+
+__all__ = ["Plan", "start"]
+
+_BOOT = "import sys; sys.path.append(sys.argv.pop()); from sandbox.supervisor import main; main()"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """With no `argv`, the container is set up and left at once."""
+
+    program: str = ""
+    argv: Sequence[str] = ()
+    cwd: str = "/"
+    env: Mapping[str, str] = field(default_factory=dict)
+    # An empty folder on which to build the root, in new namespaces. None for no namespaces.
+    stage: str | None = None
+    mounts: Sequence[Mount] = ()
+    emulator: str | None = None  # To register in a private binfmt_misc.
+    traced: bool = False  # `program` is proot, and the guest is its child.
+
+
+def start(plan: Plan, **options: Any) -> "subprocess.Popen[bytes]":
+    """Return once the guest's program is running. `options` are those of `Popen`."""
+    message = vars(plan) | {
+        "argv": list(plan.argv),
+        "env": dict(plan.env),
+        "mounts": [tuple(mount) for mount in plan.mounts],
+        "launcher": os.getpid(),
+    }
+    reader, writer = os.pipe()
+    with (
+        os.fdopen(os.memfd_create("endian-plan"), "w+b") as file,
+        os.fdopen(reader, "rb") as failure,
+    ):
+        try:
+            file.write(marshal.dumps(message))
+            file.seek(0)
+            flags = ["-I", "-S", *(["-B"] if sys.dont_write_bytecode else [])]
+            arguments = [str(file.fileno()), str(writer), str(Path(__file__).parent.parent)]
+            options["pass_fds"] = (*options.get("pass_fds", ()), file.fileno(), writer)
+            process = subprocess.Popen([sys.executable, *flags, "-c", _BOOT, *arguments], **options)
+        finally:
+            os.close(writer)
+        if reason := failure.read():
+            process.communicate()
+            raise HostError(os.fsdecode(reason))
+    return process

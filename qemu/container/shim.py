@@ -1,0 +1,55 @@
+"""A folder that gives the guest endian itself, and nothing else of the host's packages."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import endian
+from endian.qemu import cache
+from endian.qemu.images import Image, byte_compile
+from endian.qemu.settings import Settings
+
+__all__ = ["ensure_shim", "package_parts"]
+
+# An editable install keeps these outside the package's own folder.
+_MAPPED = ("qemu", "serialization", "sparse")
+
+
+def package_parts() -> dict[str, Path]:
+    """Each entry of the `endian` package, and where it really is."""
+    home = Path(endian.__file__).resolve().parent
+    parts = {path.name: path for path in home.iterdir() if path.name != "__pycache__"}
+    for name in _MAPPED:
+        if (spec := find_spec(f"endian.{name}")) and spec.origin:
+            parts[name] = Path(spec.origin).resolve().parent
+    return parts
+
+
+def ensure_shim(image: Image, settings: Settings, parts: dict[str, Path]) -> Path:
+    """Holds `lib`, for PYTHONPATH, and `bin`, for PATH."""
+    home = parts["__init__.py"].parent
+
+    def fill(folder: Path) -> None:
+        package = folder / "lib/endian"
+        package.parent.mkdir()
+        if all((home / name).resolve() == parts[name] for name in _MAPPED):
+            package.symlink_to(home)
+        else:
+            package.mkdir()
+            for name, path in parts.items():
+                (package / name).symlink_to(path)
+        record = folder / f"lib/endian-{endian.__version__}.dist-info"
+        record.mkdir()
+        metadata = f"Metadata-Version: 2.1\nName: endian\nVersion: {endian.__version__}\n"
+        (record / "METADATA").write_text(metadata)
+        (record / "entry_points.txt").write_text("[pytest11]\nendian = endian.qemu.plugin\n")
+        command = folder / "bin/endian"
+        command.parent.mkdir()
+        command.write_text('#!/bin/sh\nexec python3 -P -m endian "$@"\n')
+        command.chmod(0o755)
+
+    name = f"endian-{cache.digest(endian.__version__, parts)}"
+    folder = cache.scratch(settings) / image.id / name
+    if not folder.exists():
+        cache.publish(folder, fill)
+        byte_compile(image, settings, [folder / "lib"])
+    return folder

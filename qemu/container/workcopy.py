@@ -1,0 +1,103 @@
+"""A copy of an image's root, for the backends that cannot mount it read-only.
+
+A guest may write to the copy. The next run notices, and starts from a fresh one.
+"""
+
+import hashlib
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+from endian.qemu import cache
+from endian.qemu.images import Image
+from endian.qemu.images.image import tool_command
+from endian.qemu.settings import Settings
+
+__all__ = ["interpreter", "working_copy"]
+
+_PROGRAMS = ("usr/bin", "usr/sbin")
+_MOVED = "usr/libexec/endian"
+
+
+def working_copy(image: Image, settings: Settings, *, wrapped: bool) -> Path:
+    """With `wrapped`, each program is a script that starts the real one under the emulator."""
+    folder = cache.scratch(settings) / image.id / ("direct" if wrapped else "proot")
+    root, seal = folder / "root", folder / "seal"
+
+    def fill(staging: Path) -> None:
+        _copy(image.root, staging / "root")
+        if wrapped:
+            # qemu prefers the root's own path where there is one, even an empty /tmp.
+            for entry in (staging / "root").iterdir():
+                if not entry.is_symlink() and entry.name != "usr":
+                    shutil.rmtree(entry)
+            _wrap_programs(image, staging / "root", root)
+        (staging / "seal").write_text(_fingerprint(staging / "root", root))
+
+    with cache.locked(folder.with_name(f"{folder.name}-check")):
+        if not seal.exists() or seal.read_text() != _fingerprint(root, root):
+            cache.discard(folder)
+            cache.publish(folder, fill)
+    return root
+
+
+def interpreter(script: Path, root: Path) -> list[str]:
+    """The command that the `#!` line of `script` names, if the image has it."""
+    try:
+        with script.open("rb") as file:
+            line = file.readline(256)
+    except OSError:
+        return []
+    words = os.fsdecode(line[2:]).split(maxsplit=1) if line.startswith(b"#!") else []
+    if words and words[0].startswith("/") and os.path.lexists(f"{root}{words[0]}"):
+        return [word.strip() for word in words]
+    return []
+
+
+def _copy(source: Path, destination: Path) -> None:
+    # Not copytree, which hides a full disk in a list of errors.
+    destination.mkdir()
+    for entry in source.iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            _copy(entry, destination / entry.name)
+        else:
+            shutil.copy2(entry, destination / entry.name, follow_symlinks=False)
+
+
+def _wrap_programs(image: Image, staging: Path, root: Path) -> None:
+    (staging / _MOVED).mkdir(parents=True)
+    for path in [path for folder in _PROGRAMS for path in sorted((staging / folder).glob("*"))]:
+        if path.is_symlink() or not path.is_file():
+            continue
+        real = root / _MOVED / path.name
+        # "$0" keeps sys.executable on this script, so that Python's children are emulated too.
+        if words := interpreter(path, staging):
+            command = shlex.join([f"{root}{words[0]}", *words[1:], str(real)])
+        elif image.emulated:
+            emulator = shlex.join([str(image.emulator), "-L", str(root)])
+            command = f'{emulator} -0 "$0" {shlex.quote(str(real))}'
+        else:
+            loader = shlex.join(tool_command(root, image.host, real)[:-1])
+            command = f'{loader} --argv0 "$0" {shlex.quote(str(real))}'
+        path.rename(staging / _MOVED / path.name)
+        path.write_bytes(os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n'))
+        path.chmod(0o755)
+
+
+def _fingerprint(folder: Path, root: Path) -> str:
+    """Any write, chmod, rename or removal below `folder` changes this, as does moving `root`."""
+    seen: list[object] = [str(root)]
+    waiting = [str(folder)]
+    try:
+        while waiting:
+            for entry in sorted(os.scandir(waiting.pop()), key=lambda entry: entry.name):
+                status = entry.stat(follow_symlinks=False)
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(entry.path)
+                    seen.append((entry.name, status.st_mode))
+                else:
+                    seen.append((entry.name, status.st_size, status.st_ctime_ns))
+    except OSError:
+        return "unreadable"
+    return hashlib.sha256(ascii(seen).encode()).hexdigest()

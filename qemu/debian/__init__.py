@@ -1,0 +1,1 @@
+"""Debian's archive: mirrors, signatures, indexes, dependencies, packages and locks."""

@@ -1,0 +1,146 @@
+"""The packages of one suite and architecture, by name. No I/O."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from endian.core.errors import HostError
+
+__all__ = ["Index", "LockedIndex", "MirrorIndex", "Package"]
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    version: str
+    architecture: str
+    filename: str
+    sha256: str
+    size: int
+    depends: str = ""  # With Pre-Depends.
+    provides: str = ""
+
+    @property
+    def upstream_version(self) -> str:
+        """The version without Debian's epoch, revision and repacking suffix."""
+        version = re.sub(r"^\d+:|-[^-]*$", "", self.version)
+        version = version.rpartition("+really")[2].lstrip(".")
+        return re.sub(r"[+~.-](dfsg|ds|repack).*", "", version)
+
+    @property
+    def provided(self) -> dict[str, str | None]:
+        """The virtual packages that this one stands for, and their versions."""
+        found = re.findall(r"([^\s,(]+)\s*(?:\(\s*=\s*([^\s)]+)\s*\))?", self.provides)
+        return {name: version or None for name, version in found}
+
+
+class Index:
+    """`origin` names the index in messages."""
+
+    origin: str
+    architecture: str
+
+    def versions(self, name: str) -> list[Package]:
+        """Every package of that name, newest first. Usually there is one."""
+        raise NotImplementedError
+
+    def providers(self, name: str) -> list[Package]:
+        raise NotImplementedError
+
+    def names(self) -> list[str]:
+        raise NotImplementedError
+
+    def remedy(self, name: str) -> str:
+        """What to tell someone who asks for a package that is not here."""
+        raise NotImplementedError
+
+    def get(self, name: str) -> Package | None:
+        return next(iter(self.versions(name)), None)
+
+    def __contains__(self, name: str) -> bool:
+        return self.get(name) is not None
+
+
+class MirrorIndex(Index):
+    """A `Packages` file. An image needs about 100 of its 70,000 stanzas; the rest stay bytes."""
+
+    def __init__(self, origin: str, architecture: str, content: bytes) -> None:
+        self.origin, self.architecture = origin, architecture
+        self._content = b"\n" + content
+        self._starts: dict[str, list[int]] = {}
+        for match in re.finditer(rb"\nPackage: (\S+)", self._content):
+            self._starts.setdefault(match[1].decode(), []).append(match.start())
+
+    def versions(self, name: str) -> list[Package]:
+        return _newest_first([self._stanza(start) for start in self._starts.get(name, ())])
+
+    def providers(self, name: str) -> list[Package]:
+        starts = (
+            self._content.rfind(b"\nPackage: ", 0, position)
+            for position, line in self._provides_lines
+            if name in line and name in re.split(r"[\s,(]+", line)
+        )
+        return [self._stanza(start) for start in starts]
+
+    def names(self) -> list[str]:
+        return list(self._starts)
+
+    def remedy(self, name: str) -> str:
+        from difflib import get_close_matches
+
+        alike = [other for other in self._starts if abs(len(other) - len(name)) < 3]
+        if f"python3-{name}" in self._starts:
+            return f"did you mean python3-{name}?"
+        close = get_close_matches(name, alike, n=1, cutoff=0.8)
+        return f"did you mean {close[0]}?" if close else "check the name, or try another image"
+
+    @cached_property
+    def _provides_lines(self) -> list[tuple[int, str]]:
+        found = re.finditer(rb"\nProvides: (.*)", self._content)
+        return [(match.start(), match[1].decode()) for match in found]
+
+    def _stanza(self, start: int) -> Package:
+        end = self._content.find(b"\n\n", start)
+        text = self._content[start : end if end > 0 else None].decode(errors="replace")
+        fields = dict(re.findall(r"^([\w-]+): *(.*)", re.sub(r"\n[ \t]", " ", text), re.MULTILINE))
+        try:
+            return Package(
+                *(fields[key] for key in ("Package", "Version", "Architecture", "Filename")),
+                sha256=f"{int(fields['SHA256'], 16):064x}",
+                size=int(fields["Size"]),
+                depends=", ".join(fields[k] for k in ("Pre-Depends", "Depends") if fields.get(k)),
+                provides=fields.get("Provides", ""),
+            )
+        except (KeyError, ValueError) as error:
+            raise HostError(
+                f"{self.origin}: the entry of {fields['Package']} has a bad or missing {error}"
+            ) from None
+
+
+class LockedIndex(Index):
+    """The packages that a lock names."""
+
+    def __init__(self, origin: str, architecture: str, packages: Iterable[Package]) -> None:
+        self.origin, self.architecture = origin, architecture
+        self._packages = list(packages)
+
+    def versions(self, name: str) -> list[Package]:
+        return _newest_first([package for package in self._packages if package.name == name])
+
+    def providers(self, name: str) -> list[Package]:
+        return [package for package in self._packages if name in package.provided]
+
+    def names(self) -> list[str]:
+        return [package.name for package in self._packages]
+
+    def remedy(self, name: str) -> str:
+        return f"add it with `endian image lock --package {name}`, or set ENDIAN_LOCK=none"
+
+
+def _newest_first(packages: list[Package]) -> list[Package]:
+    if len(packages) < 2:
+        return packages
+    from debian.debian_support import Version
+
+    return sorted(packages, key=lambda package: Version(package.version), reverse=True)

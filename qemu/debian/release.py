@@ -1,0 +1,66 @@
+"""A suite's signed `InRelease` file: the root of trust for every other download."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+
+from endian.core.errors import HostError, MalformedError, needs_extra
+
+__all__ = ["PINNED_KEYS", "Release", "parse_release", "verified_text"]
+
+# Debian's archive signing keys; keys.asc holds their public halves, from debian-archive-keyring.
+PINNED_KEYS = {
+    "b8b80b5b623eab6ad8775c45b7c5d7d6350947f8": "Debian 12",
+    "04b54c3cdca79751b16bc6b5225629df75b188bd": "Debian 13",
+}
+
+
+@dataclass(frozen=True)
+class Release:
+    names: tuple[str, ...]
+    valid_until: datetime | None
+    by_hash: bool
+    files: dict[str, tuple[str, int]]  # Each path's SHA-256 and size.
+
+
+def verified_text(signed: bytes, keyring: Path | None) -> bytes:
+    """The text that a trusted key signed. `keyring` replaces the pinned keys."""
+    with needs_extra("qemu"):
+        import pysequoia
+
+    source = keyring or Path(__file__).with_name("keys.asc")
+    try:
+        certificates = pysequoia.Cert.split_bytes(source.read_bytes())
+    except (OSError, RuntimeError) as error:
+        reason = error.strerror if isinstance(error, OSError) else "it holds no OpenPGP keys"
+        raise MalformedError(f"cannot read the keyring {source}: {reason}") from None
+    trusted = [cert for cert in certificates if keyring or cert.fingerprint in PINNED_KEYS]
+    try:
+        result = pysequoia.verify(signed, lambda key_ids: trusted)
+        if result.valid_sigs and result.bytes:
+            return result.bytes
+    except RuntimeError:
+        pass
+    keys = f"a key in {keyring}" if keyring else "Debian's archive keys"
+    raise HostError(
+        f"refused, as it has no good signature from {keys}; try another mirror, "
+        "check this machine's clock, or name your own archive's keys in ENDIAN_KEYRING"
+    )
+
+
+def parse_release(content: bytes) -> Release:
+    text = content.decode(errors="replace").replace("\r\n", "\n")
+    fields = dict(re.findall(r"^([\w-]+): *(.*(?:\n .*)*)", text, re.MULTILINE))
+    listed = re.findall(r"([0-9a-f]{64}) +(\d+) +(\S+)", fields.get("SHA256", ""))
+    try:
+        expiry = parsedate_to_datetime(fields["Valid-Until"])
+    except (KeyError, ValueError):
+        expiry = None
+    return Release(
+        names=tuple(fields[key] for key in ("Codename", "Suite") if key in fields),
+        valid_until=expiry and expiry.replace(tzinfo=expiry.tzinfo or UTC),
+        by_hash=fields.get("Acquire-By-Hash") == "yes",
+        files={path: (sha256, int(size)) for sha256, size, path in listed},
+    )

@@ -1,0 +1,96 @@
+"""What differs between suites and between hosts, as data."""
+
+import os
+import sys
+from dataclasses import dataclass
+
+from endian.core.errors import HostError
+
+__all__ = ["CROSS_COMPILER", "GUEST", "PACKAGE_SETS", "host_architecture", "package_set"]
+
+GUEST = "s390x"
+CROSS_SUFFIX = "-s390x-linux-gnu"
+CROSS_COMPILER = f"g++{CROSS_SUFFIX}"
+
+# Every image has these. libc-bin holds the C.UTF-8 locale; netbase, the names of protocols.
+BASE_PACKAGES = (
+    "base-files",
+    "bash",
+    "coreutils",
+    "dash",
+    "grep",
+    "libc-bin",
+    "netbase",
+    "python3",
+    "sed",
+)
+
+PACKAGE_SETS = {
+    "pytest": ("python3-pytest", "python3-pytest-xdist"),
+    "library": ("python3-flatbuffers", "python3-ml-dtypes", "python3-numpy", "python3-onnx"),
+    "runtime": ("python3-onnxruntime",),
+    "serving": ("python3-aiohttp", "python3-grpcio"),
+}
+
+# Packages depend on these for their maintainer scripts, which never run here.
+SCRIPT_ONLY = frozenset(
+    {"adduser", "awk", "debconf", "debconf-2.0", "dpkg", "init-system-helpers", "ucf"}
+)
+
+
+@dataclass(frozen=True)
+class Suite:
+    emulator_package: str = "qemu-user"
+    emulator_path: str = "usr/bin/qemu-s390x"
+    lacks: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Host:
+    machine: str  # As uname gives it.
+    triplet: str
+    loader: str
+
+
+_SUITES = {
+    "bookworm": Suite(
+        "qemu-user-static",
+        "usr/bin/qemu-s390x-static",
+        ("python3-ml-dtypes", "python3-onnxruntime"),
+    ),
+    "trixie": Suite(lacks=("python3-ml-dtypes",)),
+}
+
+HOSTS = {
+    "amd64": Host("x86_64", "x86_64-linux-gnu", "ld-linux-x86-64.so.2"),
+    "arm64": Host("aarch64", "aarch64-linux-gnu", "ld-linux-aarch64.so.1"),
+    "ppc64el": Host("ppc64le", "powerpc64le-linux-gnu", "ld64.so.2"),
+    "riscv64": Host("riscv64", "riscv64-linux-gnu", "ld-linux-riscv64-lp64d.so.1"),
+    "s390x": Host("s390x", "s390x-linux-gnu", "ld64.so.1"),
+}
+
+
+def suite_named(name: str) -> Suite:
+    return _SUITES.get(name, Suite())
+
+
+def package_set(suite: str, *names: str) -> tuple[str, ...]:
+    """The packages of the named sets, less those that `suite` lacks."""
+    lacks = suite_named(suite).lacks
+    return tuple(
+        package for name in names for package in PACKAGE_SETS[name] if package not in lacks
+    )
+
+
+def host_architecture() -> str:
+    """Debian's name for this machine's CPU."""
+    if sys.platform != "linux":
+        raise HostError(
+            "s390x images need Linux; elsewhere, use Docker or Podman with an archive "
+            "that `endian image export` wrote on Linux or in a Linux container"
+        )
+    machine = os.uname().machine
+    for architecture, host in HOSTS.items():
+        if host.machine == machine:
+            return architecture
+    raise HostError(f"this host's CPU is {machine}; images run on {', '.join(HOSTS)}")

@@ -1,0 +1,51 @@
+"""The guest that endian's own commands use: the library's stack, and pytest."""
+
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from endian.qemu.container import Container, Launch
+from endian.qemu.debian.suites import package_set
+from endian.qemu.images import Image, ensure_image, ensure_twin
+from endian.qemu.settings import Settings, load_settings
+
+__all__ = ["default_image", "default_packages", "run_module"]
+
+# An optional set is wanted where the host has its modules.
+_OPTIONAL_SETS = {"runtime": ("onnxruntime",), "serving": ("aiohttp", "grpc")}
+
+
+def default_packages(settings: Settings, sets: Iterable[str] | None = None) -> tuple[str, ...]:
+    """`sets` adds "runtime" or "serving". None adds those that the host's environment has."""
+    if sets is None:
+        sets = [name for name, modules in _OPTIONAL_SETS.items() if all(map(find_spec, modules))]
+    return package_set(settings.image, "pytest", "library", *sets)
+
+
+def default_image(settings: Settings, sets: Iterable[str] | None = None) -> Image:
+    return ensure_image(settings, default_packages(settings, sets))
+
+
+def run_module(
+    module: str,
+    *arguments: str | Path,
+    settings: Settings | None = None,
+    sets: Iterable[str] | None = None,
+    twin: bool = False,
+    input: bytes | None = None,
+    binds: Sequence[Path] = (),
+) -> "subprocess.CompletedProcess[bytes]":
+    """Run `python3 -m module` on a big-endian machine, or with `twin` in its native twin."""
+    # -P, so that a file in the user's folder cannot stand in for a module.
+    command = ["-P", "-m", module, *map(str, arguments)]
+    if sys.byteorder == "big":
+        return subprocess.run([sys.executable, *command], input=input or b"", capture_output=True)
+    settings = settings or load_settings()
+    image = default_image(settings, sets)
+    if twin:
+        image = ensure_twin(settings, image)
+    # The host's PYTHONPATH may hold extensions for the host's CPU.
+    launch = Launch(["python3", *command], env={"PYTHONPATH": None}, binds=binds)
+    return Container(image, settings).capture(launch, input=input)

@@ -1,0 +1,117 @@
+"""Bytecode, written at native speed.
+
+Compiling under emulation is most of a first import. Bytecode does not depend on the CPU, so the
+same suite's Python for the host writes it.
+"""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from endian.core.errors import HostError
+from endian.qemu import cache
+from endian.qemu.images.image import Image, tool_command
+from endian.qemu.settings import Settings
+
+__all__ = ["byte_compile", "bytecode_folder", "bytecode_name", "compile_files", "worth_compiling"]
+
+# Seldom imported. What is left out is compiled on first use, and kept.
+_SELDOM_USED = frozenset(
+    {"__pycache__", "benchmarks", "examples", "idlelib", "node_modules", "test", "tests"}
+)
+
+# Reads NUL-separated pairs of paths. A file that is not valid Python is left to fail on import.
+_SCRIPT = """
+import gc, py_compile, sys
+gc.disable()
+paths = sys.stdin.buffer.read().decode("utf-8", "surrogateescape").split("\\0")
+for source, output, shown in zip(paths[::3], paths[1::3], paths[2::3]):
+    try:
+        py_compile.compile(source, output, shown, quiet=2)
+    except OSError as error:
+        if error.filename != source:
+            sys.exit(f"{error.errno}")
+"""
+
+
+def worth_compiling(path: str) -> bool:
+    return path.endswith(".py") and _SELDOM_USED.isdisjoint(path.split("/"))
+
+
+def bytecode_name(source: str, python_version: str) -> str:
+    return f"{source.removesuffix('.py')}.cpython-{python_version.replace('.', '')}.pyc"
+
+
+def compile_files(
+    tools: Path, host: str, python_version: str, jobs: Sequence[tuple[str, str, str]]
+) -> None:
+    """Each job is a source, the file to write, and the source's name in the guest."""
+    import subprocess
+
+    python = tools / f"usr/bin/python{python_version}"
+    command = [*tool_command(tools, host, python), "-S", "-P", "-B", "-Xutf8", "-Wignore", "-c"]
+    try:
+        done = subprocess.run(
+            [*command, _SCRIPT],
+            input=b"\0".join(os.fsencode(path) for job in jobs for path in job),
+            env={"PYTHONHOME": str(tools / "usr")},
+            capture_output=True,
+        )
+    except PermissionError:
+        raise HostError(
+            f"cannot run programs in {tools}; set ENDIAN_CACHE_DIR to a folder that is not noexec"
+        ) from None
+    if (message := done.stderr.decode(errors="replace").strip()).isdigit():
+        raise OSError(int(message), os.strerror(int(message)))
+    if done.returncode:
+        raise HostError(f"Debian's Python for this host failed ({done.returncode}): {message}")
+
+
+def bytecode_folder(image: Image, settings: Settings) -> Path:
+    """The guest's PYTHONPYCACHEPREFIX, which keeps bytecode out of the user's folders.
+
+    With a prefix Python ignores every __pycache__, so it starts as a copy of the image's.
+    """
+
+    def fill(folder: Path) -> None:
+        for parent, _, names in os.walk(image.root / "usr/lib"):
+            if parent.endswith("/__pycache__"):
+                copy = folder / Path(parent).parent.relative_to(image.root)
+                copy.mkdir(parents=True, exist_ok=True)
+                for name in names:
+                    shutil.copyfile(f"{parent}/{name}", f"{copy}/{name}")
+
+    return cache.publish(cache.scratch(settings) / image.id / "bytecode", fill)
+
+
+def byte_compile(image: Image, settings: Settings, folders: Iterable[Path]) -> None:
+    """Write the guest's bytecode for the Python files under `folders`, following links."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    if not (image.tools / f"usr/bin/python{image.python_version}").exists():
+        return
+    prefix = bytecode_folder(image, settings)
+    jobs = [
+        (source, f"{prefix}{bytecode_name(source, image.python_version)}", source)
+        for folder in folders
+        for source in _sources(folder.absolute())
+    ]
+    workers = min(len(os.sched_getaffinity(0)), 1 + len(jobs) // 20)
+
+    def work(first: int) -> None:
+        compile_files(image.tools, image.host, image.python_version, jobs[first::workers])
+
+    with cache.writing(prefix), ThreadPoolExecutor(workers) as pool:
+        list(pool.map(work, range(workers)))
+
+
+def _sources(folder: Path) -> Iterator[str]:
+    seen = set()
+    for parent, children, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            children.clear()
+            continue
+        seen.add(real)
+        children[:] = (c for c in children if c not in _SELDOM_USED and not c.startswith("."))
+        yield from (f"{parent}/{name}" for name in names if name.endswith(".py"))

@@ -1,0 +1,100 @@
+"""From a list of packages to an image. When it is cached, this reads two small files."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from endian.qemu import cache
+from endian.qemu.debian.suites import CROSS_SUFFIX, GUEST, host_architecture
+from endian.qemu.images.image import Image, open_image
+from endian.qemu.settings import Settings
+
+__all__ = ["Request", "ensure", "ensure_image", "ensure_twin", "request_for", "version_differences"]
+
+
+@dataclass(frozen=True)
+class Request:
+    architecture: str
+    host: str
+    packages: tuple[str, ...]
+    host_packages: tuple[str, ...] = ()
+
+    def twin(self) -> "Request":
+        """The same packages for the host's CPU, where cross tools become the native ones."""
+        names = {*self.packages, *(n.removesuffix(CROSS_SUFFIX) for n in self.host_packages)}
+        return Request(self.host, self.host, tuple(sorted(names)))
+
+
+def request_for(
+    settings: Settings,
+    packages: Iterable[str] = (),
+    host_packages: Iterable[str] = (),
+    *,
+    host: str | None = None,
+) -> Request:
+    wanted = tuple(sorted({*packages, *settings.debian_packages}))
+    return Request(GUEST, host or host_architecture(), wanted, tuple(sorted(set(host_packages))))
+
+
+def ensure_image(
+    settings: Settings,
+    packages: Iterable[str] = (),
+    host_packages: Iterable[str] = (),
+    *,
+    architecture: str = GUEST,
+) -> Image:
+    """An image with Python, a shell, the settings' packages and these.
+
+    `architecture` is s390x or the host's.
+    """
+    request = request_for(settings, packages, host_packages)
+    return ensure(settings, request if architecture == GUEST else request.twin())
+
+
+def ensure_twin(settings: Settings, image: Image) -> Image:
+    """An image of `image`'s packages for the host's CPU."""
+    request = Request(image.architecture, image.host, image.requested, image.requested_host)
+    return ensure(settings, request.twin())
+
+
+def version_differences(image: Image, twin: Image) -> dict[str, tuple[str, str]]:
+    """Packages built from different sources. A rebuild for one CPU (+b1) is no difference."""
+    return {
+        name: (version, other)
+        for name, version in image.packages.items()
+        if (other := twin.packages.get(name))
+        and re.sub(r"\+b\d+$", "", version) != re.sub(r"\+b\d+$", "", other)
+    }
+
+
+def ensure(settings: Settings, request: Request, *, resolve_again: bool = False) -> Image:
+    pointer = _pointer(settings, request)
+    image = None if resolve_again else _follow(settings, pointer)
+    if image is None:
+        from endian.qemu.images.build import build
+
+        with cache.locked(pointer):
+            image = None if resolve_again else _follow(settings, pointer)
+            if image is None:
+                image = build(settings, request)
+                cache.write_file(pointer, image.id.encode())
+    # Two requests can come to the same packages, and so share an image.
+    return replace(image, requested=request.packages, requested_host=request.host_packages)
+
+
+def _pointer(settings: Settings, request: Request) -> Path:
+    """The file that names the image last built for `request`."""
+    source: object = (settings.mirror, settings.keyring)
+    if settings.lock:
+        from endian.qemu.debian.lock import read_lock
+
+        source = read_lock(settings).decode("latin-1")
+    return cache.store(settings) / "requests" / cache.digest(settings.image, vars(request), source)
+
+
+def _follow(settings: Settings, pointer: Path) -> Image | None:
+    try:
+        return open_image(settings, pointer.read_text(errors="replace"))
+    except OSError:
+        return None

@@ -1,0 +1,113 @@
+"""A root put together from unpacked packages: first as data, then on disk by hard links."""
+
+import errno
+import os
+import posixpath
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from endian.core.errors import HostError
+from endian.qemu.debian.unpack import merged
+from endian.qemu.images.image import HOST_PROGRAMS
+from endian.qemu.images.packages import Unpacked
+
+__all__ = ["Tree", "link_or_copy"]
+
+_MOST_LINKS = 40  # The kernel's own limit on links in one path.
+
+
+@dataclass
+class Tree:
+    """Paths are relative to the root. Of two entries with one path, the first stays."""
+
+    files: dict[str, str | bytes] = field(default_factory=dict)  # A source file, or content.
+    links: dict[str, str] = field(default_factory=dict)
+    folders: set[str] = field(default_factory=set)
+    alternatives: dict[str, str] = field(default_factory=dict)
+
+    def add(self, package: Unpacked, *, for_host: bool = False) -> None:
+        contents = package.contents
+        for path in contents.files:
+            if free := self._free(path, for_host):
+                self.files[free] = f"{package.folder}/{path}"
+        for path, target in contents.links.items():
+            if free := self._free(path, for_host):
+                # A moved link keeps a sibling as its target, and anything else where it was.
+                moved = free != path and "/" in target
+                self.links[free] = posixpath.join("/usr/bin", target) if moved else target
+        self.folders.update(contents.folders)
+        self.alternatives = contents.alternatives | self.alternatives
+
+    def write(self, root: Path) -> None:
+        """Links are made last, so nothing is ever written through one."""
+        links = {
+            path: target
+            for path, target in self.alternatives.items()
+            if path not in self.files and merged(target.lstrip("/")) in self
+        } | self.links
+        placed_links = {self._place(path): target for path, target in links.items()}
+        placed_files = {self._place(path): source for path, source in self.files.items()}
+        folders = {self._resolve(path) for path in self.folders} - placed_links.keys()
+        folders |= {posixpath.dirname(path) for path in (*placed_files, *placed_links)}
+        for folder in sorted(folders - placed_files.keys()):
+            (root / folder).mkdir(parents=True, exist_ok=True)
+        for path, source in placed_files.items():
+            if isinstance(source, bytes):
+                (root / path).write_bytes(source)
+            else:
+                link_or_copy(source, f"{root}/{path}")
+        for path, target in placed_links.items():
+            if path not in placed_files:
+                (root / path).symlink_to(self._relative(path, target))
+        for name in ("bin", "sbin", "lib", "lib32", "lib64", "libx32"):
+            if (root / "usr" / name).is_dir():
+                (root / name).symlink_to(f"usr/{name}")
+
+    def __contains__(self, path: str) -> bool:
+        return path in self.files or path in self.links
+
+    def _free(self, path: str, for_host: bool) -> str | None:
+        if path in self and for_host and posixpath.dirname(path) == "usr/bin":
+            path = f"{HOST_PROGRAMS}/{posixpath.basename(path)}"
+        return None if path in self else path
+
+    def _place(self, path: str) -> str:
+        folder, name = posixpath.split(path)
+        return posixpath.join(self._resolve(folder), name)
+
+    def _resolve(self, path: str) -> str:
+        """Follow links as the guest would: `..` and `/` stop at the root."""
+        done, waiting, followed = "", path.split("/")[::-1], 0
+        while waiting:
+            part = waiting.pop()
+            if part == "..":
+                done = posixpath.dirname(done)
+            elif part not in ("", "."):
+                step = f"{done}/{part}" if done else merged(part)
+                if (target := self.links.get(step)) is None:
+                    done = step
+                    continue
+                if (followed := followed + 1) > _MOST_LINKS:
+                    raise HostError(f"the packages' links at /{path} form a loop")
+                done = "" if target.startswith("/") else done
+                waiting += target.split("/")[::-1]
+        return done
+
+    def _relative(self, path: str, target: str) -> str:
+        """A link that means the same, and stays in the root, when it is read from outside."""
+        folder = posixpath.dirname(path)
+        parent, name = posixpath.split(posixpath.join("/", folder, target).rstrip("/"))
+        if name == "..":
+            parent, name = f"{parent}/..", ""
+        inside = merged(posixpath.join(self._resolve(parent), name))
+        return posixpath.relpath(f"/{inside}", f"/{folder}")
+
+
+def link_or_copy(source: str | Path, destination: str | Path) -> None:
+    try:
+        os.link(source, destination)
+    except OSError as error:
+        if error.errno not in (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.ENOTSUP):
+            raise
+        shutil.copy2(source, destination)

@@ -1,0 +1,56 @@
+"""Progress on standard error: a live line on a terminal, plain lines anywhere else."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+from endian.core.errors import printable
+
+__all__ = ["note", "step", "warn"]
+
+# A terminal has room for one live line, so a step inside another prints plainly.
+_live_steps: list[str] = []
+
+
+def note(text: str) -> None:
+    print(f"endian: {printable(text)}", file=sys.stderr, flush=True)
+
+
+def warn(text: str) -> None:
+    note(f"warning: {text}")
+
+
+@contextmanager
+def step(text: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Announce a piece of work. Yields a function that advances it towards `total`."""
+    terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    if _live_steps or not terminal or os.environ.get("CI") or not find_spec("rich"):
+        note(text)
+        yield lambda amount: None
+        return
+    start = time.monotonic()
+    _live_steps.append(text)
+    try:
+        with _live(text, total) as advance:
+            yield advance
+    finally:
+        _live_steps.pop()
+    note(f"{text} ({time.monotonic() - start:.1f} s)")
+
+
+@contextmanager
+def _live(text: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    from rich import progress
+    from rich.console import Console
+
+    columns = [progress.SpinnerColumn(), progress.TextColumn("{task.description}", markup=False)]
+    if total:
+        columns += [progress.BarColumn(bar_width=20), progress.TaskProgressColumn()]
+    with progress.Progress(
+        *columns, console=Console(file=sys.stderr), transient=True, redirect_stdout=False
+    ) as display:
+        task = display.add_task(printable(text), total=total)
+        yield lambda amount: display.advance(task, amount)

@@ -1,0 +1,5 @@
+"""The helper process between a launcher and its guest.
+
+It runs in a fresh `python -I -S` as the top-level package `sandbox`, because namespaces need a
+process with one thread. So it imports nothing of endian, and little else.
+"""

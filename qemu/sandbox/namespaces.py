@@ -1,0 +1,118 @@
+"""Enter a user and mount namespace whose root is made from a list of mounts."""
+
+# Paths are strings here: importing pathlib would double the helper's start-up time.
+# ruff: noqa: PTH
+
+import os
+
+from . import linux
+
+# An ELF64 big-endian executable or shared object whose e_machine is 22, EM_S390.
+S390X_MAGIC = bytes.fromhex("7f454c46 020201 00 0000000000000000 0002 0016")
+_S390X_MASK = bytes.fromhex("ffffffff ffffff 00 ffffffffffffffff fffe ffff")
+
+# A remount in a user namespace must repeat these. statvfs gives them with mount's own values.
+_LOCKED_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC if hasattr(os, "ST_NODEV") else 0
+
+
+def enter(stage: str, mounts: list[tuple[str, str, str]], emulator: str | None) -> None:
+    """`stage` is any empty folder. With `emulator`, it runs every s390x program from here on."""
+    uid, gid = os.geteuid(), os.getegid()
+    # Only a namespace's root may write to its binfmt_misc.
+    if uid == 0:
+        _unshare_as_root()
+    else:
+        _unshare(f"0 {uid} 1", f"0 {gid} 1")
+    linux.mount("", "/", flags=linux.MS_REC | linux.MS_SLAVE)
+    linux.mount("tmpfs", stage, "tmpfs", options="mode=755")
+    linux.mount("", stage, flags=linux.MS_UNBINDABLE)  # Or a bind of its parent would copy it.
+    if emulator:
+        _register(f"{stage}/.binfmt_misc", emulator)
+    for kind, source, target in mounts:
+        _apply(kind, source, stage + target)
+    for target in (*(target for kind, _, target in mounts if kind == "folder"), ""):
+        _make_read_only(stage + target)
+    linux.pivot_into(stage)
+    if uid != 0:
+        # Back to the user's own id. A child namespace uses its parent's binfmt_misc.
+        _unshare(f"{uid} 0 1", f"{gid} 0 1")
+
+
+def _write(path: str, content: str | bytes) -> None:
+    descriptor = os.open(path, os.O_WRONLY)
+    try:
+        os.write(descriptor, os.fsencode(content))
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, f"write {os.path.basename(path)}") from None
+    finally:
+        os.close(descriptor)
+
+
+def _unshare(uid_map: str, gid_map: str) -> None:
+    linux.unshare(linux.CLONE_NEWUSER | linux.CLONE_NEWNS)
+    _map_self(uid_map, gid_map)
+
+
+def _map_self(uid_map: str, gid_map: str) -> None:
+    _write("/proc/self/setgroups", "deny")
+    _write("/proc/self/uid_map", uid_map)
+    _write("/proc/self/gid_map", gid_map)
+
+
+def _unshare_as_root() -> None:
+    """Keep every id, or root would lose other users' files. Only an outsider can map them."""
+    pid, gid = os.getpid(), os.getegid()
+    unshared, signal_unshared = os.pipe()
+    if (helper := os.fork()) == 0:
+        status = 1
+        try:
+            os.close(signal_unshared)
+            if os.read(unshared, 1):
+                for name in ("uid_map", "gid_map"):
+                    with open(f"/proc/self/{name}", "rb") as file:
+                        ranges = [line.split() for line in file]
+                    identity = b"".join(b"%s %s %s\n" % (r[0], r[0], r[2]) for r in ranges)
+                    _write(f"/proc/{pid}/{name}", identity)
+                status = 0
+        finally:
+            os._exit(status)
+    try:
+        linux.unshare(linux.CLONE_NEWUSER | linux.CLONE_NEWNS)
+        os.write(signal_unshared, b".")
+    finally:
+        os.close(signal_unshared)
+        os.close(unshared)
+        failed = os.waitpid(helper, 0)[1]
+    if failed:
+        _map_self("0 0 1", f"0 {gid} 1")
+
+
+def _register(folder: str, emulator: str) -> None:
+    """Mounted in a user namespace, binfmt_misc is private (Linux 6.7) or refused (before)."""
+    os.mkdir(folder)
+    linux.mount("binfmt_misc", folder, "binfmt_misc")
+    magic, mask = ("".join(f"\\x{byte:02x}" for byte in b) for b in (S390X_MAGIC, _S390X_MASK))
+    # F opens the emulator now, so it need not be in the root; P keeps argv[0].
+    _write(f"{folder}/register", f":s390x:M::{magic}:{mask}:{emulator}:FP")
+
+
+def _apply(kind: str, source: str, target: str) -> None:
+    os.makedirs(os.path.dirname(target), exist_ok=True)
+    if kind == "link":
+        os.symlink(source, target)
+        return
+    if kind == "folder" or os.path.isdir(source):
+        os.makedirs(target, exist_ok=True)
+    elif not os.path.exists(target):
+        os.close(os.open(target, os.O_CREAT | os.O_WRONLY))
+    if kind == "folder":
+        linux.mount("tmpfs", target, "tmpfs", options="mode=755")
+        return
+    linux.mount(source, target, flags=linux.MS_BIND | linux.MS_REC)
+    if kind == "read-only":
+        _make_read_only(target)
+
+
+def _make_read_only(target: str) -> None:
+    kept = os.statvfs(target).f_flag & _LOCKED_FLAGS
+    linux.mount("", target, flags=linux.MS_REMOUNT | linux.MS_BIND | linux.MS_RDONLY | kept)

@@ -1,0 +1,158 @@
+"""Start a guest, pass signals to it, and see that none of its processes outlives the run.
+
+    launcher -> front -> reaper -> witness -> guest
+
+The front is the process that the launcher knows; it ends as the guest did. The reaper has a
+process group of its own, so it survives whatever kills the others, and then ends all that is
+left. The witness shares the guest's group: a signal that it receives itself (Ctrl-C) has reached
+the guest too, and is not passed on a second time.
+"""
+
+# Paths are strings here: importing pathlib would double the helper's start-up time.
+# ruff: noqa: PTH
+
+import marshal
+import os
+import resource
+import signal
+import sys
+import time
+
+from . import linux, namespaces
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any, NoReturn
+
+PASSED_ON = (
+    signal.SIGHUP,
+    signal.SIGINT,
+    signal.SIGQUIT,
+    signal.SIGTERM,
+    signal.SIGUSR1,
+    signal.SIGUSR2,
+)
+# Between our own processes each travels as a real-time signal, to tell it from a direct one.
+_RELAYED = {number: signal.SIGRTMIN + 1 + index for index, number in enumerate(PASSED_ON)}
+_ORIGINAL = {relayed: number for number, relayed in _RELAYED.items()}
+_PARENT_DIED = signal.SIGRTMIN
+_WATCHED = {*_RELAYED, *_ORIGINAL, _PARENT_DIED, signal.SIGCHLD}
+_ECHO_SECONDS = 1.0
+
+
+def main() -> "NoReturn":
+    """The arguments are two descriptors: the plan, and a pipe for why set-up failed."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    failure = int(sys.argv[2])
+    os.set_inheritable(failure, False)
+    with open(int(sys.argv[1]), "rb") as file:
+        plan = marshal.loads(file.read())
+
+    parent = plan["launcher"]
+    for role in ("front", "reaper", "witness"):
+        me = os.getpid()
+        if role == "reaper":
+            linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+        if child := os.fork():
+            os.close(failure)
+            _supervise(role, parent, child, traced=plan["traced"])
+        parent = me
+    _become_guest(plan, failure)
+
+
+def _supervise(role: str, parent: int, child: int, *, traced: bool) -> "NoReturn":
+    if role == "reaper":
+        os.setpgid(0, 0)
+    witnessed: dict[int, float] = {}
+
+    def relay(number: int) -> None:
+        os.kill(child, _RELAYED.get(number, number))
+
+    def deliver(number: int) -> None:
+        if number in _RELAYED:
+            witnessed[number] = time.monotonic()
+        elif time.monotonic() > witnessed.get(_ORIGINAL[number], -1e9) + _ECHO_SECONDS:
+            # proot ignores signals, so they go to the program that it started.
+            os.kill(min(_children(child), default=child) if traced else child, _ORIGINAL[number])
+
+    status = _wait(parent, child, deliver if role == "witness" else relay)
+    if role == "reaper":
+        _end_descendants()
+    _exit_as(status)
+
+
+def _wait(parent: int, child: int, on_signal: "Callable[[int], None]") -> int:
+    """The child's wait status, or that of SIGKILL if the parent dies first."""
+    linux.prctl(linux.PR_SET_PDEATHSIG, _PARENT_DIED)
+    # The signal also comes when only the thread that started us ends, so ask.
+    while os.getppid() == parent:
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if pid == child:
+            return status
+        if pid == 0:
+            number = signal.sigwait(_WATCHED)
+            if number in _RELAYED or number in _ORIGINAL:
+                on_signal(number)
+    return signal.SIGKILL
+
+
+def _children(parent: int) -> list[int]:
+    found = []
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as file:
+                if int(file.read().rpartition(b")")[2].split()[1]) == parent:
+                    found.append(int(name))
+        except (OSError, IndexError):
+            continue
+    return found
+
+
+def _end_descendants() -> None:
+    """Orphans come to us, so killing our own children until none is left reaches them all."""
+    try:
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                for pid in _children(os.getpid()):
+                    os.kill(pid, signal.SIGKILL)
+                os.waitpid(-1, 0)
+    except (ChildProcessError, PermissionError):
+        return
+
+
+def _exit_as(status: int) -> "NoReturn":
+    if os.WIFSIGNALED(status):
+        number = os.WTERMSIG(status)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        if number != signal.SIGKILL:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {number})
+        os.kill(os.getpid(), number)
+    os._exit(os.WEXITSTATUS(status))
+
+
+def _become_guest(plan: "dict[str, Any]", failure: int) -> "NoReturn":
+    try:
+        if plan["stage"]:
+            namespaces.enter(plan["stage"], plan["mounts"], plan["emulator"])
+        os.chdir(plan["cwd"])
+    except OSError as error:
+        what = error.filename or "set up the container"
+        what = f"open {what}" if what.startswith("/") else what
+        os.write(failure, os.fsencode(f"cannot {what}: {error.strerror}"))
+        os._exit(1)
+    if not plan["argv"]:  # A probe.
+        os._exit(0)
+    linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these.
+        signal.signal(number, signal.SIG_DFL)
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    try:
+        os.execve(plan["program"], plan["argv"], plan["env"])
+    except OSError as error:
+        os.write(2, os.fsencode(f"endian: cannot run {plan['program']}: {error.strerror}\n"))
+        os._exit(127 if isinstance(error, FileNotFoundError) else 126)  # As a shell does.

@@ -1,0 +1,174 @@
+"""Settings: an option, then an `ENDIAN_*` variable, then `[tool.endian]` in pyproject.toml."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from endian.core.errors import HostError, MalformedError, located
+
+__all__ = ["BACKENDS", "LOCK_NAME", "Settings", "load_settings"]
+
+BACKENDS = ("namespace", "host-binfmt", "proot", "direct")
+LOCK_NAME = "endian.lock"
+NO_LOCK = "none"
+
+_TEXTS = ("image", "mirror", "snapshot-mirror", "backend", "lock", "keyring")
+_LISTS = ("debian-packages", "python-packages", "extras", "omit")
+_KEYS = (*_TEXTS, *_LISTS, "env")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    cache_dir: Path
+    project_dir: Path | None = None
+    image: str = "forky"
+    mirror: str | None = None
+    snapshot_mirror: str | None = None
+    keyring: Path | None = None
+    backend: str = "auto"
+    lock: Path | None = None
+    debian_packages: tuple[str, ...] = ()
+    python_packages: tuple[str, ...] = ()
+    extras: tuple[str, ...] | None = None
+    omit: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+def load_settings(
+    start: Path | None = None,
+    *,
+    image: str | None = None,
+    mirror: str | None = None,
+    snapshot_mirror: str | None = None,
+    backend: str | None = None,
+    lock: str | Path | None = None,
+    debian_packages: Iterable[str] = (),
+) -> Settings:
+    """The settings for the project that holds `start`. An option of None is not given."""
+    project = _find_project(start or Path.cwd())
+    options = {
+        "image": image,
+        "mirror": mirror,
+        "snapshot-mirror": snapshot_mirror,
+        "backend": backend,
+        "lock": lock,
+    }
+    values: dict[str, Any] = {}
+    if project:
+        with located(str(project / "pyproject.toml")):
+            values |= _from_table(_read_table(project / "pyproject.toml"), project)
+    for key in (*_TEXTS, *_LISTS):
+        variable = "ENDIAN_" + key.upper().replace("-", "_")
+        if text := os.environ.get(variable, "").strip():
+            with located(variable):
+                values[key] = _checked(key, _split(key, text), Path.cwd())
+    for key, option in options.items():
+        if option is not None:
+            values[key] = _checked(key, str(option), Path.cwd())
+    added = _checked("debian-packages", list(debian_packages), Path.cwd())
+    values["debian-packages"] = (*values.get("debian-packages", ()), *added)
+    if "lock" not in values and ((project or Path.cwd()) / LOCK_NAME).is_file():
+        values["lock"] = (project or Path.cwd()) / LOCK_NAME
+    named = {key.replace("-", "_"): value for key, value in values.items()}
+    return Settings(cache_dir=_cache_dir(), project_dir=project, **named)
+
+
+def _find_project(start: Path) -> Path | None:
+    start = start.resolve()
+    # os.path's test, unlike pathlib's, takes a folder that we may not enter as a "no".
+    found = (f for f in (start, *start.parents) if os.path.isfile(f / "pyproject.toml"))  # noqa: PTH113
+    return next(found, None)
+
+
+def _read_table(path: Path) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise MalformedError("TOML must be UTF-8; save the file in that encoding") from None
+    except tomllib.TOMLDecodeError as error:
+        raise MalformedError(f"not valid TOML: {error}") from None
+    tools = document.get("tool", {})
+    table = tools.get("endian", {}) if isinstance(tools, dict) else {}
+    if not isinstance(table, dict):
+        raise MalformedError("tool.endian must be a table")
+    return table
+
+
+def _from_table(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    values = {}
+    for written, value in table.items():
+        key = written.lower().replace("_", "-")
+        if key not in _KEYS:
+            raise MalformedError(f"[tool.endian] has no setting {written!r}; {_hint(key, _KEYS)}")
+        values[key] = _checked(key, value, folder)
+    return values
+
+
+def _split(key: str, text: str) -> str | list[str]:
+    if key in _TEXTS:
+        return text
+    # A comma may be part of a requirement, as in "numpy>=1,<3".
+    return text.split() if key == "python-packages" else text.replace(",", " ").split()
+
+
+def _checked(key: str, value: Any, folder: Path) -> Any:
+    """`value` as `Settings` holds it. A path is relative to `folder`."""
+    if key == "env":
+        return _checked_variables(value)
+    if key in _LISTS:
+        if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+            raise MalformedError(f"{key} must be a list of strings, not {value!r}")
+        return tuple(item.strip() for item in value)
+    if not isinstance(value, str) or not value or "\0" in value:
+        raise MalformedError(f"{key} must be a string that is not empty, not {value!r}")
+    if key in ("lock", "keyring"):
+        return None if value == NO_LOCK else folder / Path(value).expanduser()
+    if key.endswith("mirror"):
+        if not re.fullmatch(r"(https?://[^/\s]+|file://)(/.*)?", value, re.IGNORECASE):
+            raise MalformedError(f"{key} must start with http://, https:// or file:///")
+        return value.rstrip("/")
+    value = value.lower()
+    if key == "backend" and value not in (choices := ("auto", *BACKENDS)):
+        raise MalformedError(f"there is no backend {value!r}; {_hint(value, choices)}")
+    if key == "image" and not re.fullmatch(r"[a-z][a-z0-9-]*", value):
+        raise MalformedError(f"image must name a Debian suite, such as forky, not {value!r}")
+    return value
+
+
+def _checked_variables(table: Any) -> dict[str, str]:
+    if not isinstance(table, dict):
+        raise MalformedError(f"env must be a table of variables, not {table!r}")
+    for name, value in table.items():
+        if type(value) not in (str, int) or not name or "=" in name or "\0" in f"{name}{value}":
+            raise MalformedError(f'env cannot set {name!r} to {value!r}; write NAME = "text"')
+    return {name: str(value) for name, value in table.items()}
+
+
+def _hint(word: str, choices: tuple[str, ...]) -> str:
+    from difflib import get_close_matches
+
+    if close := get_close_matches(word, choices, n=1):
+        return f"did you mean {close[0]!r}?"
+    return f"choose from {', '.join(choices)}"
+
+
+def _cache_dir() -> Path:
+    chosen = os.environ.get("ENDIAN_CACHE_DIR")
+    if not chosen:
+        # The XDG rule, which is all that Linux needs; it ignores a relative path.
+        base = os.environ.get("XDG_CACHE_HOME", "")
+        chosen = f"{base if base.startswith('/') else '~/.cache'}/endian"
+    try:
+        folder = Path(chosen).expanduser().resolve()
+    except RuntimeError:
+        raise HostError("this user has no home folder; set ENDIAN_CACHE_DIR") from None
+    if os.name == "posix" and ":" in str(folder):
+        raise HostError(
+            f"the cache {folder} has a colon in its path, which search paths cannot hold; "
+            "set ENDIAN_CACHE_DIR to another folder"
+        )
+    return folder
