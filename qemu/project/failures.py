@@ -1,0 +1,29 @@
+"""Why a package cannot be had, and what the user can do about it."""
+
+from endian.core.errors import HostError
+
+
+class UnavailableError(HostError):
+    """No source has a version of `name` that meets the requirements."""
+
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(f"{problem}. {way_out(name)}")
+        self.name = name
+        self.problem = problem
+
+
+class BuildError(HostError):
+    """`name` did not build. If it is a dependency, another plan may do without the build."""
+
+    def __init__(self, name: str, problem: str, advice: str = "") -> None:
+        super().__init__(f"{name} cannot be built: {problem}{advice and '. '}{advice}")
+        self.name = name
+        self.problem = problem
+
+
+def way_out(name: str) -> str:
+    return (
+        "Try another image, put a wheel in a folder that PIP_FIND_LINKS names, or in "
+        f'[tool.endian] accept any version with python-packages = ["{name}"] or do without it '
+        f'with omit = ["{name}"]'
+    )

@@ -1,0 +1,76 @@
+"""The Python that packages are chosen for: its wheel tags and marker values."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from packaging import tags
+from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from endian.qemu.images import Image
+
+_MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "ppc64el": "ppc64le"}
+_OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
+
+
+@dataclass(frozen=True)
+class Target:
+    """A Debian suite's Python on one architecture."""
+
+    suite: str
+    architecture: str
+    python: str
+    """In full, as in 3.11.2."""
+    glibc_minor: int
+
+    @classmethod
+    def of(cls, image: Image) -> "Target":
+        python = re.findall(r"\d+", image.packages[f"python{image.python_version}"])[:3]
+        glibc = re.findall(r"\d+", image.packages["libc6"])
+        return cls(image.suite, image.architecture, ".".join(python), int(glibc[1]))
+
+    @property
+    def machine(self) -> str:
+        return _MACHINES.get(self.architecture, self.architecture)
+
+    @property
+    def python_version(self) -> str:
+        return ".".join(self.python.split(".")[:2])
+
+    @cached_property
+    def tags(self) -> dict[tags.Tag, int]:
+        """The wheel tags that it accepts, each with its rank: the lowest is best."""
+        platforms = []
+        for minor in range(self.glibc_minor, 4, -1):
+            names = [f"manylinux_2_{minor}", *filter(None, [_OLD_MANYLINUX.get(minor)])]
+            platforms += [f"{name}_{self.machine}" for name in names]
+        platforms.append(f"linux_{self.machine}")
+        version = tuple(map(int, self.python_version.split(".")))
+        abi = "cp" + self.python_version.replace(".", "")
+        ranked = [
+            *tags.cpython_tags(version, [abi], platforms),
+            *tags.compatible_tags(version, abi, platforms),
+        ]
+        return {tag: rank for rank, tag in enumerate(ranked)}
+
+    def applies(self, requirement: Requirement, extra: str = "") -> bool:
+        """Whether the requirement's marker holds there."""
+        return requirement.marker is None or requirement.marker.evaluate(
+            {
+                "extra": extra,
+                "implementation_name": "cpython",
+                "implementation_version": self.python,
+                "platform_machine": self.machine,
+                "platform_python_implementation": "CPython",
+                "python_full_version": self.python,
+                "python_version": self.python_version,
+            }
+        )
+
+    def runs(self, requires_python: str | None) -> bool:
+        """Whether it meets a package's Requires-Python."""
+        try:
+            return SpecifierSet(requires_python or "").contains(self.python, prereleases=True)
+        except InvalidSpecifier:
+            return True
