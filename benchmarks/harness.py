@@ -54,3 +54,30 @@ def hub_model(repository: str, filename: str = "onnx/model.onnx") -> Path:
     from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download(repository, filename))
+
+
+def write_weights(path: Path, count: int, size: int, *, external: bool = False) -> Path:
+    """Write a model that sums `count` FLOAT initializers of `size` bytes each."""
+    import numpy as np
+    from onnx import TensorProto, helper
+
+    block = np.random.default_rng(0).normal(0, 0.05, min(size, 1 << 20) // 4).astype("<f4")
+    data = block.tobytes() * (size // block.nbytes)
+    tensors = [TensorProto(name=f"w{at}", data_type=1, dims=[size // 4]) for at in range(count)]
+    if external:
+        with path.with_name(f"{path.name}.data").open("wb") as file:
+            for tensor in tensors:
+                entries = {"location": f"{path.name}.data", "offset": file.tell(), "length": size}
+                tensor.data_location = TensorProto.EXTERNAL
+                for key, value in entries.items():
+                    tensor.external_data.add(key=key, value=str(value))
+                file.write(data)
+    else:
+        for tensor in tensors:
+            tensor.raw_data = data
+    total = helper.make_node("Sum", [tensor.name for tensor in tensors], ["y"])
+    output = helper.make_tensor_value_info("y", TensorProto.FLOAT, [size // 4])
+    graph = helper.make_graph([total], "weights", [], [output], tensors)
+    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
+    path.write_bytes(model.SerializeToString())
+    return path

@@ -1,0 +1,79 @@
+"""`to_array` and `from_array` against onnx, and the swap against NumPy's fastest way."""
+
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from onnx import TensorProto, numpy_helper
+
+import endian
+from benchmarks.harness import best_times, report
+from endian import ElementType
+from endian.core.byteorder import HOST
+from endian.serialization import from_array, to_array
+
+SIZE = 64 * 10**6 // 48 * 48  # A whole number of elements of every type.
+
+
+def allocated(job: Callable[[], object]) -> float:
+    """Peak megabytes that Python and NumPy allocate for `job`."""
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
+
+
+def tensors(data: bytes) -> None:
+    for element in ElementType:
+        if element is ElementType.STRING:
+            continue
+        if element.name not in TensorProto.DataType.keys():  # noqa: SIM118 - not a dict
+            print(f"no peer: this onnx lacks {element}")
+            continue
+        raw = (np.frombuffer(data, np.uint8) & 1).tobytes() if element.kind == "bool" else data
+        tensor = TensorProto(data_type=int(element), dims=[SIZE * 8 // element.bits], raw_data=raw)
+        array = to_array(tensor)
+        rounds = 2 if element.bits < 8 else 5
+        for ours, peer, given in (
+            (to_array, numpy_helper.to_array, tensor),
+            (from_array, numpy_helper.from_array, array),
+        ):
+            times = best_times(partial(ours, given), partial(peer, given), rounds=rounds)
+            report(f"{ours.__name__} {element}", *times, at_most=1.1)
+        if element is ElementType.BFLOAT16:
+            # Protobuf copies `raw_data` out, and only takes it in as `bytes`. A swap on reading
+            # needs an array of its own, since `bytes` cannot change.
+            reading = SIZE * (2 if HOST == "big" else 1) / 1e6
+            for job, given, forced in (to_array, tensor, reading), (from_array, array, SIZE / 1e6):
+                name = f"{job.__name__} memory, against the copies that protobuf forces"
+                report(name, allocated(partial(job, given)), forced, at_most=1.01, unit="MB")
+
+
+def swaps(data: bytes) -> None:
+    other = "big" if HOST == "little" else "little"
+    for offset, layout in (0, "aligned"), (1, "unaligned"):
+        buffer = np.frombuffer(bytes(offset) + data, np.uint8)[offset:]
+        for width in 2, 4, 8:
+            array = buffer.view(f"u{width}")
+            swapped = array.view(array.dtype.newbyteorder())
+            ours, cast, byteswap = best_times(
+                partial(endian.from_bytes, buffer, array.dtype, byteorder=other),
+                partial(swapped.astype, array.dtype),
+                array.byteswap,
+                rounds=7,
+            )
+            winner = "astype" if cast < byteswap else "byteswap"
+            name = f"swap of {layout} {width}-byte units, against {winner}"
+            report(name, ours, min(cast, byteswap), speedup=0.9)
+
+
+def main() -> None:
+    data = np.random.default_rng(0).bytes(SIZE // 48) * 48
+    swaps(data)
+    tensors(data)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,200 @@
+import gc
+import gzip
+import os
+import pickle
+import struct
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from onnx import ModelProto, TensorProto, helper
+
+import endian
+from endian import ElementType, Limits
+from endian.serialization import open_model
+from tests.oracle import codes_of
+from tests.serialization.models import field, int16, model_of, nested_ifs, raw, sparse, varint
+
+
+def values(source, **options):
+    with open_model(source, **options) as model:
+        return {key: tensor.numpy().tolist() for key, tensor in model.items()}
+
+
+def graph_with(tensor):
+    return helper.make_graph([], "inner", [], [], [tensor])
+
+
+def test_every_place_that_a_tensor_can_sit():
+    holder = helper.make_node(
+        "Op",
+        [],
+        ["y", "second"],
+        value=int16("ignored", 3),
+        many=[int16("", 4), int16("", 5)],
+        then_branch=graph_with(int16("w", 6)),
+        bodies=[graph_with(int16("w", 7))],
+        thin=sparse(int16("", 8), [1], [2]),
+        thins=[sparse(int16("", 9), [0], [1])],
+    )
+    model = model_of(
+        [holder], dense=[int16("a::b ü\n", 1)], sparse=[sparse(int16("s", 2), [0], [1])]
+    )
+    model.training_info.add(
+        initialization=graph_with(int16("w", 10)), algorithm=graph_with(int16("w", 11))
+    )
+    body = helper.make_node("If", [], ["z"], else_branch=graph_with(int16("w", 12)))
+    default = helper.make_attribute("bias", int16("", 13)).SerializeToString()
+    function = field(1, b"F") + field(7, body.SerializeToString()) + field(11, default)
+    assert values(model.SerializeToString() + field(25, function)) == {
+        "a::b ü\n": [1],
+        "s": [2],
+        "y::value": [3],
+        "y::many[0]": [4],
+        "y::many[1]": [5],
+        "y::then_branch::w": [6],
+        "y::bodies[0]::w": [7],
+        "y::thin": [0, 8],
+        "y::thins[0]": [9],
+        "training_info[0]::initialization::w": [10],
+        "training_info[0]::algorithm::w": [11],
+        "F::z::else_branch::w": [12],
+        "F::bias": [13],
+    }
+
+
+def test_initializers_keep_their_names_and_other_keys_are_numbered():
+    nodes = [helper.make_node("Constant", [], ["y"], value=int16("", 1))]
+    dense = [int16("y::value", 2), int16("w", 3), int16("w", 4), int16("w#2", 5)]
+    found = values(model_of(nodes, dense=dense).SerializeToString())
+    assert found == {"y::value": [2], "w": [3], "w#3": [4], "w#2": [5], "y::value#2": [1]}
+
+
+def test_views_outlive_the_file_and_hold_it_no_longer(tmp_path):
+    path = tmp_path / "Mon Modèle.ONNX"
+    weights = raw("w", ElementType.INT16, [2, 50_000], "0201" * 100_000)
+    path.write_bytes(model_of(dense=[weights]).SerializeToString())
+    with open_model(str(path)) as model:
+        tensor = model["w"]
+        assert (tensor.name, tensor.type, tensor.shape) == ("w", ElementType.INT16, (2, 50_000))
+        assert tensor.sparse() is None and "x" not in model and len(model) == 1
+        view = tensor.numpy()
+        assert np.shares_memory(view, tensor.numpy()) == (sys.byteorder == "little")
+    assert not view.flags.writeable and (view == 258).all() and (tensor.numpy() == 258).all()
+    with pytest.raises(ValueError, match="closed"):
+        model["w"]
+    del tensor, view
+    gc.collect()
+    assert str(path) not in map(os.path.realpath, Path("/proc/self/fd").iterdir())
+
+
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
+def test_buffers(kind):
+    assert values(kind(int16("w").SerializeToString())) == {"w": [258]}
+
+
+def test_nan_payloads_survive_in_typed_fields():
+    single = field(1, 2) + field(2, 1) + field(4, bytes.fromhex("0100807f 4523c1ff"))
+    double = field(2, 11) + field(10, bytes.fromhex("010000000000f07f"))
+    assert codes_of(open_model(single)[""].numpy()) == [0x7F800001, 0xFFC12345]
+    assert codes_of(open_model(double)[""].numpy()) == [0x7FF0000000000001]
+
+
+def test_a_long_typed_field():
+    numbers = [0, 1, -1, 127, 128, 2**35, -(2**63), 2**63 - 1] * 20_000
+    data = b"".join(map(varint, numbers[:8])) * 20_000
+    assert values(field(1, len(numbers)) + field(2, 7) + field(7, data))[""] == numbers
+
+
+UNKNOWN = [
+    field(99, 5),
+    field(98, b"abc"),
+    b"\x8d\x06abcd",
+    b"\x9b\x06\x10\x07\x9c\x06",
+    field(9, 1),
+]
+
+
+@given(
+    st.lists(st.integers(-(2**31), 2**31 - 1), min_size=1, max_size=6),
+    st.sampled_from(["INT32", "INT64", "FLOAT"]),
+    st.data(),
+)
+def test_unusual_encodings_read_as_protobuf_reads_them(numbers, name, data):
+    number = TensorProto.DESCRIPTOR.fields_by_name[ElementType[name].field].number
+    parts = [field(8, b"old"), field(2, 3), field(1, varint(1)), field(1, len(numbers))]
+    for each in numbers:
+        encoded = struct.pack("<f", each) if name == "FLOAT" else varint(each)
+        unpacked = varint(number << 3 | (5 if name == "FLOAT" else 0)) + encoded
+        parts.append(data.draw(st.sampled_from([unpacked, field(number, encoded)])))
+        parts.append(data.draw(st.sampled_from(UNKNOWN)))
+    parts += [field(2, int(ElementType[name])), field(8, b"w"), field(14, 7)]
+    cut = data.draw(st.integers(0, len(parts)))
+    halves = field(5, b"".join(parts[:cut])) + field(5, b"".join(parts[cut:]))
+    node = field(5, halves + field(1, b"value")) + field(2, b"y")
+    encoded = field(7, field(1, node)) + field(7, field(5, int16("late").SerializeToString()))
+
+    graph = ModelProto.FromString(encoded).graph
+    tensor = graph.node[0].attribute[0].t
+    assert list(tensor.dims) == [1, len(numbers)] and graph.initializer[0].name == "late"
+    expected = [list(getattr(tensor, ElementType[name].field))]
+    assert values(encoded) == {"late": [258], "y::value": expected}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "is empty"),
+        (b"version https://git-lfs.github.com/spec/v1\r\noid sha256:00\r\n", "git lfs pull"),
+        (gzip.compress(b"model"), "gzip archive"),
+        (b"PK\x03\x04" + bytes(30), "zip archive"),
+        (b"m.onnx".ljust(257, b"\0") + b"ustar", "tar archive"),
+        (b"GGUF\x03\0\0\0", "GGUF"),
+        (b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
+        (b'\x02\0\0\0\0\0\0\0{"', "safetensors"),
+        (pickle.dumps({}), "pickle"),
+        (b"<!DOCTYPE html>", "HTML"),
+        (b"ir_version: 8\ngraph {}\n", "text"),
+        (field(1, 8), "neither a graph nor a tensor's type"),
+        (model_of(dense=[int16("w")]).SerializeToString()[:-9], "cut short"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_other_files_are_named(tmp_path, content, message):
+    (tmp_path / "m.onnx").write_bytes(content)
+    with pytest.raises(endian.EndianError, match=f"m.onnx: .*{message}"):
+        open_model(tmp_path / "m.onnx")
+
+
+def test_a_tensor_whose_name_looks_like_an_identifier():
+    assert values(field(1, 1) + field(8, b"ORTM") + field(2, 2) + field(9, b"\7")) == {"ORTM": [7]}
+
+
+def test_nesting_is_limited():
+    assert values(nested_ifs(30)) == {"y::g::" * 30 + "w": [258]}
+    with pytest.raises(endian.LimitError, match="max_depth"):
+        open_model(nested_ifs(5000))
+    assert len(values(nested_ifs(40), limits=Limits(max_depth=40))) == 1
+    with pytest.raises(endian.LimitError):
+        open_model(nested_ifs(5000), limits=Limits(max_depth=5000))
+
+
+def test_a_small_file_that_claims_a_terabyte():
+    claim = sparse(int16("s"), [0], [2**39])
+    model = open_model(
+        model_of(dense=[raw("w", 2, [2**40], "00")], sparse=[claim]).SerializeToString()
+    )
+    with pytest.raises(endian.MalformedError, match=r"'w'.*needs 1,099,511,627,776 bytes"):
+        model["w"].numpy()
+    with pytest.raises(endian.LimitError, match=r"'s'.*max_dense_bytes"):
+        model["s"].numpy()
+    assert model["s"].sparse().values.tolist() == [258]
+
+
+def test_keys_cannot_outgrow_the_file():
+    node = field(2, b"y" * 50_000) + field(5, field(10, field(2, 1)) * 10_000)
+    with pytest.raises(endian.LimitError, match="max_expansion"):
+        open_model(field(7, field(1, node)))
