@@ -5,14 +5,26 @@ import hashlib
 import json
 import os
 import shutil
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import BinaryIO
 
-from endian.core.errors import HostError
+from endian.core.errors import HostError, needs_extra
 from endian.qemu.settings import Settings
 
-__all__ = ["digest", "discard", "locked", "publish", "scratch", "store", "write_file", "writing"]
+__all__ = [
+    "digest",
+    "discard",
+    "locked",
+    "publish",
+    "replacing",
+    "scratch",
+    "store",
+    "write_file",
+    "writing",
+]
 
 # A release that lays the cache out differently takes the next number, and leaves this one alone.
 CACHE_VERSION = 1
@@ -27,7 +39,8 @@ def scratch(settings: Settings) -> Path:
     """What runs need and can remake offline. With a read-only cache it is a temporary folder."""
     name = f"scratch-{CACHE_VERSION}"
     inside = settings.cache_dir / name
-    if os.access(inside if inside.exists() else settings.cache_dir, os.W_OK):
+    nearest = next(path for path in (inside, *inside.parents) if os.access(path, os.F_OK))
+    if os.access(nearest, os.W_OK):
         return inside
     import tempfile
 
@@ -63,11 +76,11 @@ def publish(folder: Path, fill: Callable[[Path], None]) -> Path:
     return folder
 
 
-def discard(folder: Path) -> None:
-    """Remove an entry, so that no one sees half of it."""
+def discard(folder: Path, *, lock: bool = True) -> None:
+    """Remove an entry, so that no one sees half of it. `lock=False` is for who holds its lock."""
     if not folder.exists():
         return
-    with locked(folder):
+    with locked(folder) if lock else nullcontext():
         staging = _sibling(folder, "part")
         shutil.rmtree(staging, ignore_errors=True)
         if folder.exists():
@@ -75,11 +88,25 @@ def discard(folder: Path) -> None:
 
 
 def write_file(path: Path, content: bytes) -> None:
-    """Replace `path` in one step."""
-    staging = _sibling(path, f"{os.urandom(4).hex()}.part")
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A new file that takes `path`'s place in one step, if the block succeeds."""
+    target = Path(os.path.realpath(path))
+    staging = _sibling(target, f"{os.urandom(4).hex()}.part")
     try:
-        staging.write_bytes(content)
-        staging.replace(path)
+        if target.exists() and not target.is_file():
+            raise IsADirectoryError(errno.EISDIR, "not a regular file")
+        file = staging.open("xb")
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    try:
+        with file:
+            yield file
+        staging.replace(target)
     finally:
         staging.unlink(missing_ok=True)
 
@@ -87,13 +114,19 @@ def write_file(path: Path, content: bytes) -> None:
 @contextmanager
 def locked(entry: Path, *, shared: bool = False) -> Iterator[None]:
     """Hold `entry`'s lock. The kernel releases it if this process dies."""
-    import fcntl
-
     with writing(entry.parent):
         entry.parent.mkdir(parents=True, exist_ok=True)
-        with _sibling(entry, "lock").open("a+b") as file:
-            fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
-            yield
+        if sys.platform == "win32":  # For `endian image export` alone; there, no lock is shared.
+            with needs_extra("qemu"):
+                from filelock import FileLock
+            with FileLock(_sibling(entry, "lock")):
+                yield
+        else:
+            import fcntl
+
+            with _sibling(entry, "lock").open("a+b") as file:
+                fcntl.flock(file, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+                yield
 
 
 @contextmanager

@@ -1,14 +1,23 @@
-"""The options that `run`, `image` and `doctor` share."""
+"""What `run`, `image` and `doctor` share."""
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from endian.qemu import progress
 from endian.qemu.settings import BACKENDS, Settings, load_settings
+
+if TYPE_CHECKING:
+    from endian.qemu.project import Environment
+
+
+def add_source(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--image", metavar="NAME", help="a Debian suite (default forky)")
+    parser.add_argument("--mirror", metavar="URL", help="a Debian mirror that carries s390x")
 
 
 def add_image(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--image", metavar="NAME", help="a Debian suite (default forky)")
-    parser.add_argument("--mirror", metavar="URL", help="a Debian mirror that carries s390x")
+    add_source(parser)
     parser.add_argument("--snapshot-mirror", metavar="URL", help="a second source of packages")
     parser.add_argument("--lock", metavar="FILE", help="a lock, or none (default endian.lock)")
     parser.add_argument(
@@ -29,3 +38,20 @@ def settings_from(args: argparse.Namespace) -> Settings:
     names = ("image", "mirror", "snapshot_mirror", "lock", "backend")
     options = {name: getattr(args, name, None) for name in names}
     return load_settings(Path.cwd(), debian_packages=getattr(args, "package", ()), **options)
+
+
+def project_root(args: argparse.Namespace) -> Path | None:
+    if args.bare:
+        return None
+    from endian.qemu.project import find_root
+
+    return find_root(Path.cwd())
+
+
+def project_environment(settings: Settings, root: Path, *, twin: bool = False) -> "Environment":
+    from endian.qemu.project import prepare
+
+    environment = prepare(settings, root, twin=twin)
+    for line in environment.notes:
+        progress.note(line)
+    return environment

@@ -12,7 +12,10 @@ from endian.qemu.container.plan import Plan, start
 from endian.qemu.images import Image
 from endian.qemu.images.image import tool_command
 
-__all__ = ["ALL", "Backend", "choose_backend", "obstacle", "proot_command"]
+__all__ = ["ALL", "PROOT_VARIABLES", "Backend", "choose_backend", "obstacle", "proot_command"]
+
+# With its seccomp shortcut, proot's loader fails on recent kernels.
+PROOT_VARIABLES = {"PROOT_NO_SECCOMP": "1"}
 
 _HANDLERS = Path("/proc/sys/fs/binfmt_misc")
 # How binfmt_misc shows the start and the end of an s390x program's ELF header.
@@ -123,7 +126,11 @@ def _failure(*command: str) -> str | None:
     env = {name: value for name, value in os.environ.items() if not name.startswith("LD_")}
     try:
         done = subprocess.run(
-            command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=20
+            command,
+            env=env | PROOT_VARIABLES,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=20,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return getattr(error, "strerror", "it hangs")

@@ -2,16 +2,27 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from endian.qemu.container.backends import proot_command
+from endian.qemu.container.backends import PROOT_VARIABLES, proot_command
 from endian.qemu.container.mounts import SYSTEM, host_paths
 from endian.qemu.container.plan import Plan
 from endian.qemu.container.workcopy import interpreter
 from endian.qemu.images import Image
 
 __all__ = ["directly", "under_proot"]
+
+# proot waits for every process, exits as the last one did, and reports a crash as success.
+# So a shell reports the command's own status to the supervisor, and then has proot end all.
+_REPORTER = """
+endian_status=$ENDIAN_STATUS_FILE; unset ENDIAN_STATUS_FILE
+trap : HUP INT QUIT TERM USR1 USR2
+"$@"
+echo $? >"$endian_status"
+kill -QUIT $PPID
+"""
 
 
 def under_proot(plan: Plan, image: Image, root: Path, wanted: Iterable[Path]) -> Plan:
@@ -23,8 +34,9 @@ def under_proot(plan: Plan, image: Image, root: Path, wanted: Iterable[Path]) ->
         if ":" not in str(path) and os.access(path, os.F_OK):
             command += ["-b", str(path)]
     command += ["-b", f"{root}:{image.root}"]
-    argv = [*command, plan.program, *plan.argv[1:]]
-    return replace(plan, program=argv[0], argv=argv, cwd=str(image.folder), traced=True)
+    argv = [*command, "/bin/sh", "-c", _REPORTER, "endian", plan.program, *plan.argv[1:]]
+    env = {**plan.env, **PROOT_VARIABLES}
+    return Plan(program=argv[0], argv=argv, cwd=str(image.folder), env=env, traced=True)
 
 
 def directly(plan: Plan, root: Path, bytecode: Path) -> Plan:
@@ -33,10 +45,8 @@ def directly(plan: Plan, root: Path, bytecode: Path) -> Plan:
     alias = bytecode / root.relative_to("/")
     if not alias.is_symlink():
         alias.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with suppress(FileExistsError):
             alias.symlink_to(os.path.relpath(bytecode, alias.parent))
-        except FileExistsError:
-            pass
     argv = [plan.program, *plan.argv[1:]]
     if plan.program.startswith(tuple(f"/{name}/" for name in SYSTEM)):
         if not Path(plan.program).is_relative_to(root):

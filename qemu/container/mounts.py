@@ -8,9 +8,11 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-__all__ = ["Mount", "host_paths", "plan_mounts"]
+from endian.qemu.debian.suites import MERGED
 
-SYSTEM = ("bin", "etc", "lib", "lib32", "lib64", "libx32", "sbin", "usr")
+__all__ = ["SYSTEM", "Mount", "host_paths", "plan_mounts"]
+
+SYSTEM = ("usr", "etc", *MERGED)
 # Users, name resolution and trusted certificates are the host's.
 _HOST_ETC = (
     "/etc/group",

@@ -29,7 +29,7 @@ class Plan:
     stage: str | None = None
     mounts: Sequence[Mount] = ()
     emulator: str | None = None  # To register in a private binfmt_misc.
-    traced: bool = False  # `program` is proot, and the guest is its child.
+    traced: bool = False  # `program` is proot, which starts the guest through a shell.
 
 
 def start(plan: Plan, **options: Any) -> "subprocess.Popen[bytes]":

@@ -8,7 +8,7 @@ from endian.qemu import cache
 from endian.qemu.images import Image, byte_compile
 from endian.qemu.settings import Settings
 
-__all__ = ["ensure_shim", "package_parts"]
+__all__ = ["ensure_shim", "package_parts", "support_files"]
 
 # An editable install keeps these outside the package's own folder.
 _MAPPED = ("qemu", "serialization", "sparse")
@@ -24,6 +24,17 @@ def package_parts() -> dict[str, Path]:
     return parts
 
 
+def support_files() -> dict[str, str]:
+    """What an installer would add: the command, and the record by which pytest finds the plugin."""
+    record = f"lib/endian-{endian.__version__}.dist-info"
+    metadata = f"Metadata-Version: 2.1\nName: endian\nVersion: {endian.__version__}\n"
+    return {
+        "bin/endian": '#!/bin/sh\nexec python3 -P -m endian "$@"\n',
+        f"{record}/METADATA": metadata,
+        f"{record}/entry_points.txt": "[pytest11]\nendian = endian.qemu.plugin\n",
+    }
+
+
 def ensure_shim(image: Image, settings: Settings, parts: dict[str, Path]) -> Path:
     """Holds `lib`, for PYTHONPATH, and `bin`, for PATH."""
     home = parts["__init__.py"].parent
@@ -37,15 +48,10 @@ def ensure_shim(image: Image, settings: Settings, parts: dict[str, Path]) -> Pat
             package.mkdir()
             for name, path in parts.items():
                 (package / name).symlink_to(path)
-        record = folder / f"lib/endian-{endian.__version__}.dist-info"
-        record.mkdir()
-        metadata = f"Metadata-Version: 2.1\nName: endian\nVersion: {endian.__version__}\n"
-        (record / "METADATA").write_text(metadata)
-        (record / "entry_points.txt").write_text("[pytest11]\nendian = endian.qemu.plugin\n")
-        command = folder / "bin/endian"
-        command.parent.mkdir()
-        command.write_text('#!/bin/sh\nexec python3 -P -m endian "$@"\n')
-        command.chmod(0o755)
+        for name, text in support_files().items():
+            (folder / name).parent.mkdir(exist_ok=True)
+            (folder / name).write_text(text)
+        (folder / "bin/endian").chmod(0o755)
 
     name = f"endian-{cache.digest(endian.__version__, parts)}"
     folder = cache.scratch(settings) / image.id / name

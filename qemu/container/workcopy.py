@@ -37,8 +37,15 @@ def working_copy(image: Image, settings: Settings, *, wrapped: bool) -> Path:
 
     with cache.locked(folder.with_name(f"{folder.name}-check")):
         if not seal.exists() or seal.read_text() != _fingerprint(root, root):
-            cache.discard(folder)
-            cache.publish(folder, fill)
+            # Two quick renames, since another guest may be running in the old copy.
+            fresh, old = folder.with_suffix(".new"), folder.with_suffix(".old")
+            for leftover in (fresh, old):
+                cache.discard(leftover)
+            cache.publish(fresh, fill)
+            if folder.exists():
+                folder.rename(old)
+            fresh.rename(folder)
+            cache.discard(old)
     return root
 
 
@@ -93,6 +100,8 @@ def _fingerprint(folder: Path, root: Path) -> str:
         while waiting:
             for entry in sorted(os.scandir(waiting.pop()), key=lambda entry: entry.name):
                 status = entry.stat(follow_symlinks=False)
+                if not status.st_mode & 0o777:  # A running proot's stand-in for a mount point.
+                    continue
                 if entry.is_dir(follow_symlinks=False):
                     waiting.append(entry.path)
                     seen.append((entry.name, status.st_mode))

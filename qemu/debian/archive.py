@@ -1,6 +1,7 @@
 """A suite's package indexes, cached so that images and their twins see the same versions."""
 
 import lzma
+import sys
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -17,7 +18,7 @@ from endian.qemu.debian.release import Release, parse_release, verified_text
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.settings import Settings
 
-__all__ = ["package_downloader", "package_index", "refresh_indexes"]
+__all__ = ["fetch_release", "package_downloader", "package_index", "refresh_indexes"]
 
 
 def package_index(settings: Settings, architecture: str = GUEST) -> Index:
@@ -45,11 +46,12 @@ def refresh_indexes(settings: Settings, architectures: Iterable[str] = ()) -> bo
     """Fetch the mirror's current indexes, and say whether they differ from the cached ones."""
     folder, mirror = _folder(settings), choose_mirror(settings)
     # A build needs the guest's and the host's, and both must come from one release.
-    wanted = sorted({GUEST, host_architecture(), *architectures})
+    own = [host_architecture()] if sys.platform == "linux" else []
+    wanted = sorted({GUEST, *own, *architectures})
     text = f"reading the package index of Debian {settings.image} from {without_password(mirror)}"
     with cache.locked(folder), progress.step(text):
         downloader = Downloader([mirror])
-        content = _fetch_release(settings, downloader)
+        content = fetch_release(settings, downloader)
         release = parse_release(content)
         folder.mkdir(exist_ok=True)
         for leftover in folder.glob(".*.part"):
@@ -100,7 +102,8 @@ def _load(origin: str, architecture: str, path: Path) -> Index:
     return MirrorIndex(origin, architecture, path.read_bytes())
 
 
-def _fetch_release(settings: Settings, downloader: Downloader) -> bytes:
+def fetch_release(settings: Settings, downloader: Downloader) -> bytes:
+    """The text of the suite's release, once its signature holds."""
     path = f"dists/{settings.image}/InRelease"
     try:
         signed = downloader.read(path)

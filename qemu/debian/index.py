@@ -106,7 +106,10 @@ class MirrorIndex(Index):
         fields = dict(re.findall(r"^([\w-]+): *(.*)", re.sub(r"\n[ \t]", " ", text), re.MULTILINE))
         try:
             return Package(
-                *(fields[key] for key in ("Package", "Version", "Architecture", "Filename")),
+                name=fields["Package"],
+                version=fields["Version"],
+                architecture=fields["Architecture"],
+                filename=fields["Filename"],
                 sha256=f"{int(fields['SHA256'], 16):064x}",
                 size=int(fields["Size"]),
                 depends=", ".join(fields[k] for k in ("Pre-Depends", "Depends") if fields.get(k)),

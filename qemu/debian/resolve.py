@@ -7,7 +7,7 @@ Conflicts are ignored: nothing is configured, and of two files with one path the
 import operator
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
 from endian.core.errors import HostError, MalformedError, needs_extra
@@ -64,8 +64,8 @@ def parse_depends(text: str) -> list[list[Relation]]:
     return groups
 
 
-def closure(index: Index, names: Iterable[str]) -> list[Package]:
-    """The named packages and all that they need, sorted by name."""
+def closure(index: Index, names: Iterable[str], skip: Set[str] = SCRIPT_ONLY) -> list[Package]:
+    """The named packages and all that they need, less dependencies on `skip`, sorted by name."""
     chosen: dict[str, Package] = {}
     offered: dict[str, list[Package]] = {}
     plain: deque[tuple[Package | None, list[Relation]]] = deque()
@@ -86,7 +86,7 @@ def closure(index: Index, names: Iterable[str]) -> list[Package]:
         for name in (package.name, *package.provided):
             offered.setdefault(name, []).append(package)
         for needed in parse_depends(package.depends):
-            if not any(relation.name in SCRIPT_ONLY for relation in needed):
+            if not any(relation.name in skip for relation in needed):
                 settled = len(needed) == 1 and needed[0].name in index
                 (plain if settled else choices).append((package, needed))
     return [chosen[name] for name in sorted(chosen)]

@@ -12,6 +12,9 @@ GUEST = "s390x"
 CROSS_SUFFIX = "-s390x-linux-gnu"
 CROSS_COMPILER = f"g++{CROSS_SUFFIX}"
 
+# Top-level names that are links into /usr.
+MERGED = ("bin", "lib", "lib32", "lib64", "libx32", "sbin")
+
 # Every image has these. libc-bin holds the C.UTF-8 locale; netbase, the names of protocols.
 BASE_PACKAGES = (
     "base-files",

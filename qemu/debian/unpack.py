@@ -1,15 +1,17 @@
 """Unpack a .deb without running any of it.
 
-Only regular files and folders reach the disk. Symbolic links are returned as data, so no
-member can be written through one.
+Files reach the disk under numbers. Their paths, and all links and folders, are returned as data,
+so no member can choose where it is written.
 """
 
 import gzip
+import io
 import lzma
 import os
 import re
 import shutil
 import tarfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -17,6 +19,8 @@ from pathlib import Path
 from typing import IO, BinaryIO, cast
 
 from endian.core.errors import HostError, needs_extra
+from endian.qemu.debian.seek import read_sorted_member
+from endian.qemu.debian.suites import MERGED
 
 with needs_extra("qemu"):
     from debian.arfile import ArError, ArFile
@@ -27,7 +31,6 @@ __all__ = ["Contents", "extract_member", "merged", "unpack"]
 _LEFT_OUT = re.compile(
     r"usr/share/(man|info|locale|lintian|bug|doc-base)(/|$)|usr/share/doc/[^/]+/(?!copyright$)"
 )
-_MERGED = re.compile(r"(bin|sbin|lib|lib32|lib64|libx32)(/|$)")
 _ALTERNATIVE = re.compile(r"--(?:install|slave)\s+(/\S+)\s+\S+\s+(/\S+)")
 
 
@@ -35,7 +38,8 @@ _ALTERNATIVE = re.compile(r"--(?:install|slave)\s+(/\S+)\s+\S+\s+(/\S+)")
 class Contents:
     """A package's paths, relative to the root."""
 
-    files: list[str] = field(default_factory=list)
+    files: dict[str, str] = field(default_factory=dict)  # Each path, and its name on disk.
+    programs: list[str] = field(default_factory=list)  # The files that may be executed.
     folders: list[str] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
     # Links that the package's script would ask update-alternatives for.
@@ -44,7 +48,7 @@ class Contents:
 
 def merged(path: str) -> str:
     """`path` where /bin, /lib and the like are links into /usr."""
-    return f"usr/{path}" if _MERGED.match(path) else path
+    return f"usr/{path}" if path.partition("/")[0] in MERGED else path
 
 
 def unpack(deb: BinaryIO, folder: Path) -> Contents:
@@ -56,10 +60,8 @@ def unpack(deb: BinaryIO, folder: Path) -> Contents:
                 for link, target in _ALTERNATIVE.findall(re.sub(r"\\\n|[\"']", " ", script)):
                     if "$" not in link + target:
                         contents.alternatives[_inside(link.lstrip("/"))] = target
-    made: set[Path] = set()
-    written: set[str] = set()
     with _part(deb, "data.tar") as data:
-        for member in data:
+        for number, member in enumerate(data):
             path = _inside(member.name)
             if not path or _LEFT_OUT.match(path):
                 continue
@@ -69,24 +71,23 @@ def unpack(deb: BinaryIO, folder: Path) -> Contents:
                 # base-files ships the links that `merged` stands for.
                 if path != member.linkname:
                     contents.links[path] = member.linkname
-            elif path not in written and (member.isreg() or member.islnk()):
-                destination = folder / path
-                if destination.parent not in made:
-                    destination.parent.mkdir(parents=True, exist_ok=True)
-                    made.add(destination.parent)
-                if member.isreg():
-                    _write(data, member, destination)
-                elif (original := _inside(member.linkname)) in written:
-                    shutil.copy2(folder / original, destination)
-                else:
-                    continue
-                written.add(path)
-    contents.files = sorted(written)
+            elif member.isreg():
+                contents.files[path] = str(number)
+                _write(data, member, folder / str(number))
+            elif member.islnk() and (original := contents.files.get(_inside(member.linkname))):
+                contents.files[path] = original
+            if path in contents.files and member.mode & 0o111:
+                contents.programs.append(path)
     return contents
 
 
 def extract_member(deb: BinaryIO, path: str, destination: Path) -> None:
-    """Unpack one file, and stop there."""
+    """Unpack one program, and as little else as can be."""
+    packed = _members(deb).get("data.tar.xz")
+    if packed and (content := read_sorted_member(packed.read(), f"./{path}")):
+        destination.write_bytes(content)
+        destination.chmod(0o755)
+        return
     with _part(deb, "data.tar") as data:
         for member in data:
             if member.isreg() and _inside(member.name) == path:
@@ -109,27 +110,26 @@ def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes]:
 def _write(archive: tarfile.TarFile, member: tarfile.TarInfo, destination: Path) -> None:
     with destination.open("xb") as file:
         shutil.copyfileobj(_content(archive, member), file, 1 << 20)
-        os.fchmod(file.fileno(), 0o755 if member.mode & 0o111 else 0o644)
+    destination.chmod(0o755 if member.mode & 0o111 else 0o644)
     os.utime(destination, (member.mtime, member.mtime))  # Bytecode is checked against this.
+
+
+def _members(deb: BinaryIO) -> dict[str, BinaryIO]:
+    deb.seek(0)
+    try:
+        return {member.name: cast(BinaryIO, member) for member in ArFile(fileobj=deb).getmembers()}
+    except (ArError, OSError, ValueError) as error:
+        raise HostError(f"not a Debian package: {error}") from None
 
 
 @contextmanager
 def _part(deb: BinaryIO, stem: str) -> Iterator[tarfile.TarFile]:
-    deb.seek(0)
+    found = _members(deb)
+    name = next((stem + suffix for suffix in ("", ".xz", ".gz") if stem + suffix in found), None)
+    if name is None:
+        raise HostError(f"it holds {', '.join(found)}, but no {stem}, {stem}.xz or {stem}.gz")
     try:
-        members = ArFile(fileobj=deb).getmembers()
-    except (ArError, OSError, ValueError) as error:
-        raise HostError(f"not a Debian package: {error}") from None
-    found = {member.name: cast(BinaryIO, member) for member in members}
-    try:
-        stream: object
-        if packed := found.get(f"{stem}.xz"):
-            stream = lzma.LZMAFile(packed)
-        elif packed := found.get(f"{stem}.gz"):
-            stream = gzip.GzipFile(fileobj=packed, mode="rb")
-        elif not (stream := found.get(stem)):
-            raise HostError(f"it holds {', '.join(found)}, but no {stem}, {stem}.xz or {stem}.gz")
-        with tarfile.open(fileobj=cast(BinaryIO, stream), mode="r:") as archive:
+        with tarfile.open(fileobj=io.BytesIO(found[name].read())) as archive:
             yield archive
-    except (tarfile.TarError, lzma.LZMAError, gzip.BadGzipFile, EOFError) as error:
-        raise HostError(f"its {stem} is damaged: {error}") from None
+    except (tarfile.TarError, lzma.LZMAError, zlib.error, gzip.BadGzipFile, EOFError) as error:
+        raise HostError(f"its {name} is damaged: {error}") from None

@@ -14,14 +14,21 @@ from endian.qemu import cache
 from endian.qemu.images.image import Image, tool_command
 from endian.qemu.settings import Settings
 
-__all__ = ["byte_compile", "bytecode_folder", "bytecode_name", "compile_files", "worth_compiling"]
+__all__ = [
+    "byte_compile",
+    "bytecode_folder",
+    "bytecode_name",
+    "compile_files",
+    "usable_cores",
+    "worth_compiling",
+]
 
 # Seldom imported. What is left out is compiled on first use, and kept.
 _SELDOM_USED = frozenset(
-    {"__pycache__", "benchmarks", "examples", "idlelib", "node_modules", "test", "tests"}
+    {"__pycache__", "benchmarks", "examples", "f2py", "idlelib", "pydoc_data", "test", "tests"}
 )
 
-# Reads NUL-separated pairs of paths. A file that is not valid Python is left to fail on import.
+# Reads NUL-separated triples of paths. A file that is not valid Python is left to fail on import.
 _SCRIPT = """
 import gc, py_compile, sys
 gc.disable()
@@ -33,6 +40,10 @@ for source, output, shown in zip(paths[::3], paths[1::3], paths[2::3]):
         if error.filename != source:
             sys.exit(f"{error.errno}")
 """
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
 
 
 def worth_compiling(path: str) -> bool:
@@ -97,7 +108,7 @@ def byte_compile(image: Image, settings: Settings, folders: Iterable[Path]) -> N
         for folder in folders
         for source in _sources(folder.absolute())
     ]
-    workers = min(len(os.sched_getaffinity(0)), 1 + len(jobs) // 20)
+    workers = min(usable_cores(), 1 + len(jobs) // 20)
 
     def work(first: int) -> None:
         compile_files(image.tools, image.host, image.python_version, jobs[first::workers])

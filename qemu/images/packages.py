@@ -28,18 +28,18 @@ class PackageStore:
     settings: Settings
     downloader: Downloader
 
-    def entry(self, package: Package, kind: str = "files") -> Path:
+    def entry(self, package: Package, kind: str = "unpacked") -> Path:
         return cache.store(self.settings) / "packages" / f"{package.sha256[:32]}-{kind}"
 
     def unpacked(self, package: Package, advance: Callable[[int], None]) -> Unpacked:
         def fill(folder: Path) -> None:
             with self._download(package, folder, advance) as deb, located(package.filename):
-                contents = unpack(deb, folder / "files")
+                contents = unpack(deb, folder)
             (folder / "contents.json").write_text(json.dumps(asdict(contents)))
 
         folder = cache.publish(self.entry(package), fill)
         contents = Contents(**json.loads((folder / "contents.json").read_bytes()))
-        return Unpacked(folder / "files", contents)
+        return Unpacked(folder, contents)
 
     def emulator(self, package: Package, member: str, advance: Callable[[int], None]) -> Path:
         """The one file that we need of a package that holds 30 emulators."""

@@ -1,13 +1,13 @@
 """The exact packages that a request comes to."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from endian.qemu import cache
 from endian.qemu.debian.archive import package_index
 from endian.qemu.debian.index import Package
 from endian.qemu.debian.resolve import closure
-from endian.qemu.debian.suites import BASE_PACKAGES, CROSS_SUFFIX, suite_named
+from endian.qemu.debian.suites import BASE_PACKAGES, CROSS_SUFFIX, SCRIPT_ONLY, suite_named
 from endian.qemu.images.request import Request
 from endian.qemu.settings import Settings
 
@@ -15,15 +15,20 @@ __all__ = ["Recipe", "resolve"]
 
 # Raise this when the same packages would give a different root.
 _LAYOUT = 1
+# Writing bytecode needs neither TLS nor old character sets.
+_TOOLS_SKIP = SCRIPT_ONLY | {"libc-gconv-modules-extra", "libssl3", "libssl3t64"}
 
 
 @dataclass(frozen=True)
 class Recipe:
+    request: Request
     python_version: str
     guest: list[Package]
-    host: list[Package]  # In the same root as the guest's.
-    tools: list[Package]  # In a root of their own.
-    emulator: Package | None
+    host: list[Package] = field(default_factory=list)  # In the same root as the guest's.
+    tools: list[Package] = field(default_factory=list)  # In a root of their own.
+    emulator: Package | None = None
+    # Each index's packages that a lock must hold, to come to this recipe again.
+    resolved: list[tuple[str, list[Package]]] = field(default_factory=list)
 
     @property
     def unpacked(self) -> list[Package]:
@@ -42,19 +47,28 @@ class Recipe:
 def resolve(settings: Settings, request: Request) -> Recipe:
     guest_index = package_index(settings, request.architecture)
     guest = closure(guest_index, {*BASE_PACKAGES, *request.packages})
-    python = next(package for package in guest if package.name == "python3")
-    python_version = ".".join(re.findall(r"\d+", python.upstream_version)[:2])
+    python = next((package.upstream_version for package in guest if package.name == "python3"), "")
+    version = ".".join(re.findall(r"\d+", python)[:2])
+    if not request.host:
+        return Recipe(request, version, guest)
 
     index = package_index(settings, request.host)
     host = closure(index, request.host_packages)
-    # The native and the cross binutils own the same paths; the cross one runs at full speed.
-    cross = {package.name for package in host if package.name.endswith(CROSS_SUFFIX)}
-    guest = [package for package in guest if package.name not in cross]
-    host = [package for package in host if package not in guest]
     # An image works without either tool: with no bytecode, and with one backend fewer.
-    tools = closure(index, filter(index.__contains__, [f"python{python_version}-minimal", "proot"]))
-    emulator = None
+    offered = [name for name in (f"python{version}-minimal", "proot") if name in index]
+    tools = closure(index, offered, _TOOLS_SKIP)
+    emulators = []
     if request.architecture != request.host:
         name = suite_named(settings.image).emulator_package
-        emulator = index.get(name) or closure(index, [name])[0]  # It is static: no dependencies.
-    return Recipe(python_version, guest, host, tools, emulator)
+        emulators = [index.get(name) or closure(index, [name])[0]]  # Static: no dependencies.
+    # The native and the cross binutils own the same paths; the cross one runs at full speed.
+    cross = {package.name for package in host if package.name.endswith(CROSS_SUFFIX)}
+    return Recipe(
+        request,
+        version,
+        guest=[package for package in guest if package.name not in cross],
+        host=[package for package in host if package.name in cross or package not in guest],
+        tools=tools,
+        emulator=next(iter(emulators), None),
+        resolved=[(request.architecture, guest), (request.host, [*host, *tools, *emulators])],
+    )

@@ -10,13 +10,21 @@ from endian.qemu.debian.suites import CROSS_SUFFIX, GUEST, host_architecture
 from endian.qemu.images.image import Image, open_image
 from endian.qemu.settings import Settings
 
-__all__ = ["Request", "ensure", "ensure_image", "ensure_twin", "request_for", "version_differences"]
+__all__ = [
+    "Request",
+    "ensure",
+    "ensure_image",
+    "ensure_twin",
+    "forget_requests",
+    "request_for",
+    "version_differences",
+]
 
 
 @dataclass(frozen=True)
 class Request:
     architecture: str
-    host: str
+    host: str  # Empty on a system that can export an image but not run it.
     packages: tuple[str, ...]
     host_packages: tuple[str, ...] = ()
 
@@ -68,19 +76,24 @@ def version_differences(image: Image, twin: Image) -> dict[str, tuple[str, str]]
     }
 
 
-def ensure(settings: Settings, request: Request, *, resolve_again: bool = False) -> Image:
+def ensure(settings: Settings, request: Request) -> Image:
     pointer = _pointer(settings, request)
-    image = None if resolve_again else _follow(settings, pointer)
-    if image is None:
+    if (image := _follow(settings, pointer)) is None:
         from endian.qemu.images.build import build
 
         with cache.locked(pointer):
-            image = None if resolve_again else _follow(settings, pointer)
-            if image is None:
+            if (image := _follow(settings, pointer)) is None:
                 image = build(settings, request)
                 cache.write_file(pointer, image.id.encode())
     # Two requests can come to the same packages, and so share an image.
     return replace(image, requested=request.packages, requested_host=request.host_packages)
+
+
+def forget_requests(settings: Settings) -> None:
+    """Have each request for the suite resolved again. Images stay, and are reused if they fit."""
+    with cache.writing(cache.store(settings)):
+        for pointer in (cache.store(settings) / "requests").glob(f"{settings.image}-*"):
+            pointer.unlink(missing_ok=True)
 
 
 def _pointer(settings: Settings, request: Request) -> Path:
@@ -90,7 +103,8 @@ def _pointer(settings: Settings, request: Request) -> Path:
         from endian.qemu.debian.lock import read_lock
 
         source = read_lock(settings).decode("latin-1")
-    return cache.store(settings) / "requests" / cache.digest(settings.image, vars(request), source)
+    name = f"{settings.image}-{cache.digest(vars(request), source)}"
+    return cache.store(settings) / "requests" / name
 
 
 def _follow(settings: Settings, pointer: Path) -> Image | None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from endian.core.errors import HostError
+from endian.qemu.debian.suites import MERGED
 from endian.qemu.debian.unpack import merged
 from endian.qemu.images.image import HOST_PROGRAMS
 from endian.qemu.images.packages import Unpacked
@@ -22,15 +23,19 @@ class Tree:
     """Paths are relative to the root. Of two entries with one path, the first stays."""
 
     files: dict[str, str | bytes] = field(default_factory=dict)  # A source file, or content.
+    programs: set[str] = field(default_factory=set)
     links: dict[str, str] = field(default_factory=dict)
     folders: set[str] = field(default_factory=set)
     alternatives: dict[str, str] = field(default_factory=dict)
 
     def add(self, package: Unpacked, *, for_host: bool = False) -> None:
         contents = package.contents
-        for path in contents.files:
+        programs = set(contents.programs)
+        for path, name in contents.files.items():
             if free := self._free(path, for_host):
-                self.files[free] = f"{package.folder}/{path}"
+                self.files[free] = f"{package.folder}/{name}"
+                if path in programs:
+                    self.programs.add(free)
         for path, target in contents.links.items():
             if free := self._free(path, for_host):
                 # A moved link keeps a sibling as its target, and anything else where it was.
@@ -39,30 +44,37 @@ class Tree:
         self.folders.update(contents.folders)
         self.alternatives = contents.alternatives | self.alternatives
 
-    def write(self, root: Path) -> None:
-        """Links are made last, so nothing is ever written through one."""
+    def layout(self) -> "Tree":
+        """The same tree with no path that passes through a link, and every parent a folder."""
         links = {
             path: target
             for path, target in self.alternatives.items()
             if path not in self.files and merged(target.lstrip("/")) in self
         } | self.links
-        placed_links = {self._place(path): target for path, target in links.items()}
-        placed_files = {self._place(path): source for path, source in self.files.items()}
-        folders = {self._resolve(path) for path in self.folders} - placed_links.keys()
-        folders |= {posixpath.dirname(path) for path in (*placed_files, *placed_links)}
-        for folder in sorted(folders - placed_files.keys()):
-            (root / folder).mkdir(parents=True, exist_ok=True)
-        for path, source in placed_files.items():
+        files = {self._place(path): source for path, source in self.files.items()}
+        links = {self._place(path): target for path, target in links.items()}
+        links = {path: self._relative(path, to) for path, to in links.items() if path not in files}
+        folders = {self._resolve(path) for path in self.folders} - files.keys() - links.keys()
+        for path in (*folders, *files, *links):
+            while (path := posixpath.dirname(path)) and path not in folders:
+                if path in files or path in links:
+                    raise HostError(f"the packages have both a file and a folder at /{path}")
+                folders.add(path)
+        links |= {name: f"usr/{name}" for name in MERGED if f"usr/{name}" in folders}
+        return Tree(files, set(map(self._place, self.programs)), links, folders - {""})
+
+    def write(self, root: Path) -> None:
+        """Links are made last, so nothing is ever written through one."""
+        layout = self.layout()
+        for folder in ("", *sorted(layout.folders)):
+            (root / folder).mkdir()
+        for path, source in layout.files.items():
             if isinstance(source, bytes):
                 (root / path).write_bytes(source)
             else:
                 link_or_copy(source, f"{root}/{path}")
-        for path, target in placed_links.items():
-            if path not in placed_files:
-                (root / path).symlink_to(self._relative(path, target))
-        for name in ("bin", "sbin", "lib", "lib32", "lib64", "libx32"):
-            if (root / "usr" / name).is_dir():
-                (root / name).symlink_to(f"usr/{name}")
+        for path, target in layout.links.items():
+            (root / path).symlink_to(target)
 
     def __contains__(self, path: str) -> bool:
         return path in self.files or path in self.links

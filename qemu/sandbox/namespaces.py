@@ -1,7 +1,7 @@
 """Enter a user and mount namespace whose root is made from a list of mounts."""
 
 # Paths are strings here: importing pathlib would double the helper's start-up time.
-# ruff: noqa: PTH
+# ruff: noqa: PTH102, PTH103, PTH110, PTH112, PTH119, PTH120, PTH123, PTH211
 
 import os
 

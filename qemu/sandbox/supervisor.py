@@ -9,7 +9,7 @@ the guest too, and is not passed on a second time.
 """
 
 # Paths are strings here: importing pathlib would double the helper's start-up time.
-# ruff: noqa: PTH
+# ruff: noqa: PTH123, PTH208
 
 import marshal
 import os
@@ -34,7 +34,9 @@ PASSED_ON = (
     signal.SIGUSR2,
 )
 # Between our own processes each travels as a real-time signal, to tell it from a direct one.
-_RELAYED = {number: signal.SIGRTMIN + 1 + index for index, number in enumerate(PASSED_ON)}
+_RELAYED: dict[int, int] = {
+    number: signal.SIGRTMIN + 1 + index for index, number in enumerate(PASSED_ON)
+}
 _ORIGINAL = {relayed: number for number, relayed in _RELAYED.items()}
 _PARENT_DIED = signal.SIGRTMIN
 _WATCHED = {*_RELAYED, *_ORIGINAL, _PARENT_DIED, signal.SIGCHLD}
@@ -55,14 +57,19 @@ def main() -> "NoReturn":
         me = os.getpid()
         if role == "reaper":
             linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+        report = None
+        if role == "witness" and plan["traced"]:
+            report, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+            plan["env"]["ENDIAN_STATUS_FILE"] = f"/proc/{me}/fd/{writer}"
         if child := os.fork():
             os.close(failure)
-            _supervise(role, parent, child, traced=plan["traced"])
+            _supervise(role, parent, child, report)
         parent = me
     _become_guest(plan, failure)
 
 
-def _supervise(role: str, parent: int, child: int, *, traced: bool) -> "NoReturn":
+def _supervise(role: str, parent: int, child: int, report: int | None) -> "NoReturn":
+    """With `report`, the child is proot, and a shell under it writes the guest's status there."""
     if role == "reaper":
         os.setpgid(0, 0)
     witnessed: dict[int, float] = {}
@@ -74,13 +81,34 @@ def _supervise(role: str, parent: int, child: int, *, traced: bool) -> "NoReturn
         if number in _RELAYED:
             witnessed[number] = time.monotonic()
         elif time.monotonic() > witnessed.get(_ORIGINAL[number], -1e9) + _ECHO_SECONDS:
-            # proot ignores signals, so they go to the program that it started.
-            os.kill(min(_children(child), default=child) if traced else child, _ORIGINAL[number])
+            try:  # noqa: SIM105
+                os.kill(child if report is None else _traced_guest(child), _ORIGINAL[number])
+            except ProcessLookupError:
+                pass
 
     status = _wait(parent, child, deliver if role == "witness" else relay)
     if role == "reaper":
         _end_descendants()
-    _exit_as(status)
+    _exit_as(status if report is None else _reported_status(report, status))
+
+
+def _traced_guest(proot: int) -> int:
+    """proot ignores signals. The guest is its grandchild, or is about to be."""
+    for _ in range(100):
+        for shell in _children(proot):
+            if guests := _children(shell):
+                return guests[0]
+        time.sleep(0.01)
+    return proot
+
+
+def _reported_status(report: int, proot_status: int) -> int:
+    try:
+        code = int(os.read(report, 16))
+    except (BlockingIOError, ValueError):
+        return proot_status or signal.SIGKILL  # With no report, it was no success.
+    # A shell gives 128 + N for signal N; the fatal ones end at 15.
+    return code - 128 if 128 < code <= 128 + signal.SIGTERM else code << 8
 
 
 def _wait(parent: int, child: int, on_signal: "Callable[[int], None]") -> int:

@@ -1,0 +1,162 @@
+"""`endian image build|list|lock|export|remove`."""
+
+import argparse
+import re
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+from endian.cli import _images
+from endian.cli._options import add_json
+from endian.cli._report import count_text, print_json, print_line, print_table
+from endian.core.errors import EXIT_CLEAN, MalformedError
+from endian.qemu import cache
+from endian.qemu.debian.archive import refresh_indexes
+from endian.qemu.debian.lock import format_lock
+from endian.qemu.debian.suites import GUEST, HOSTS, PACKAGE_SETS, host_architecture
+from endian.qemu.guest import default_packages
+from endian.qemu.images import Image, manage
+from endian.qemu.images.export import export_image
+from endian.qemu.images.request import Request, ensure, forget_requests, request_for
+from endian.qemu.settings import LOCK_NAME, Settings
+
+# From the reference grammar of the OCI distribution specification.
+_TAG = re.compile(r"[a-z0-9]+([._/:-]+[a-z0-9]+)*:\w[\w.-]{0,127}", re.ASCII)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+
+    def action(function: object, name: str, summary: str) -> argparse.ArgumentParser:
+        subparser = actions.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(action=function)
+        return subparser
+
+    build = action(_build, "build", "build now what `endian run` and pytest would build later")
+    _images.add_image(build)
+    build.add_argument("--twin", action="store_true", help="also build for the host's CPU")
+    build.add_argument("--refresh", action="store_true", help="move to the current packages")
+    add_json(build)
+
+    add_json(action(_list, "list", "list the cached images"))
+
+    lock = action(_lock, "lock", f"write the current packages and their hashes to {LOCK_NAME}")
+    _images.add_image(lock)
+    lock.add_argument(
+        "--host",
+        action="append",
+        default=[],
+        choices=[name for name in HOSTS if name != GUEST],
+        help="also lock for hosts with this CPU; may be repeated",
+    )
+
+    export = action(_export, "export", "write an OCI archive for Docker or Podman")
+    _images.add_image(export)
+    export.add_argument("-o", "--output", type=Path, metavar="FILE", help="default endian-NAME.tar")
+    export.add_argument("--tag", help="the loaded image's name (default localhost/endian:NAME)")
+
+    remove = action(_remove, "remove", "remove cached images")
+    which = remove.add_mutually_exclusive_group(required=True)
+    which.add_argument("names", nargs="*", default=[], metavar="NAME", help="a suite, or an id")
+    which.add_argument("--all", action="store_true", help="empty the cache")
+
+
+def run(args: argparse.Namespace) -> int:
+    args.action(args, _images.settings_from(args))
+    return EXIT_CLEAN
+
+
+def _build(args: argparse.Namespace, settings: Settings) -> None:
+    host_architecture()  # On another system, fail before any download.
+    if args.refresh and settings.lock:
+        raise MalformedError(f"{settings.lock} fixes the packages; `endian image lock` moves it on")
+    if args.refresh and refresh_indexes(settings):
+        forget_requests(settings)
+    request = request_for(settings, default_packages(settings))
+    images = [ensure(settings, wanted) for wanted in (request, request.twin())[: 1 + args.twin]]
+    if root := _images.project_root(args):
+        images += [
+            _images.project_environment(settings, root, twin=twin).image
+            for twin in (False, True)[: 1 + args.twin]
+        ]
+    _show(list({image.id: image for image in images}.values()), as_json=args.json)
+
+
+def _list(args: argparse.Namespace, settings: Settings) -> None:
+    images = manage.list_images(settings)
+    if images or args.json:
+        _show(images, as_json=args.json)
+    if not args.json:
+        size = manage.disk_use(cache.store(settings), cache.scratch(settings))
+        print_line(f"{count_text(len(images), 'image')}; {settings.cache_dir} holds {_mb(size)}")
+
+
+def _lock(args: argparse.Namespace, settings: Settings) -> None:
+    path = settings.lock or (settings.project_dir or Path.cwd()) / LOCK_NAME
+    settings = replace(settings, lock=None)
+    own = [host_architecture()] if sys.platform == "linux" else []
+    hosts = sorted({*own, *args.host, *manage.locked_hosts(path)}) or ["amd64"]
+    with cache.replacing(path) as file:
+        refresh_indexes(settings, hosts)
+        # Every optional set, since the next machine's environment may have more than this one's.
+        requests = [request_for(settings, default_packages(settings, PACKAGE_SETS), host=hosts[0])]
+        requests.append(request_for(settings, *_project_needs(args, settings), host=hosts[0]))
+        lock = manage.make_lock(settings, requests, hosts)
+        file.write(format_lock(lock))
+    counts = ", ".join(f"{len(found)} for {name}" for name, found in sorted(lock.packages.items()))
+    print_line(f"{path}: packages of Debian {lock.suite}, {counts}")
+
+
+def _export(args: argparse.Namespace, settings: Settings) -> None:
+    output = args.output or Path(f"endian-{settings.image}.tar")
+    tag = args.tag or "localhost/endian"
+    tag += "" if ":" in tag.rpartition("/")[2] else f":{settings.image}"
+    if not _TAG.fullmatch(tag):
+        raise MalformedError(f"{tag!r} is not an image name; write NAME:TAG, NAME in lower case")
+    packages = {*default_packages(settings), *settings.debian_packages}
+    packages.update(_project_needs(args, settings)[0])
+    host = host_architecture() if sys.platform == "linux" else ""
+    export_image(settings, Request(GUEST, host, tuple(sorted(packages))), output, tag)
+    print_line(f"{output}: {tag} for linux/{GUEST}, {_mb(output.stat().st_size)}")
+
+
+def _remove(args: argparse.Namespace, settings: Settings) -> None:
+    if args.all:
+        manage.empty_cache(settings)
+        print_line(f"emptied {settings.cache_dir}")
+        return
+    for image in manage.remove_images(settings, args.names):
+        print_line(f"removed {image.id} ({image.suite}, {image.architecture})")
+
+
+def _project_needs(args: argparse.Namespace, settings: Settings) -> tuple[list[str], list[str]]:
+    if sys.platform != "linux" or not _images.project_root(args):
+        return [], []
+    from endian.qemu.project import debian_needs
+
+    packages, host_packages = debian_needs(settings)
+    return list(packages), list(host_packages)
+
+
+def _show(images: list[Image], *, as_json: bool) -> None:
+    if as_json:
+        keys = ("id", "suite", "architecture", "python_version", "packages", "host_packages")
+        described = [{key: getattr(i, key) for key in keys} | {"root": str(i.root)} for i in images]
+        print_json({"images": described})
+        return
+    rows = (
+        (
+            image.id,
+            image.suite,
+            image.architecture,
+            image.python_version,
+            len(image.packages) + len(image.host_packages),
+            " ".join(n.removeprefix("python3-") for n in image.requested + image.requested_host),
+        )
+        for image in images
+    )
+    print_table(("ID", "IMAGE", "CPU", "PYTHON", "PACKAGES", "ASKED FOR"), rows)
+
+
+def _mb(size: int) -> str:
+    return f"{size / 1e6:,.0f} MB"

@@ -1,0 +1,168 @@
+"""An image as an OCI archive, which Docker and Podman load.
+
+The layer is written from the tree of the root, never from a root on disk, so this works on file
+systems with no symbolic links, or that ignore letter case. The same packages give the same bytes.
+"""
+
+import gzip
+import hashlib
+import io
+import json
+import os
+import posixpath
+import tarfile
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from endian import __version__
+from endian.core.errors import HostError
+from endian.qemu import cache, progress
+from endian.qemu.container.shim import package_parts, support_files
+from endian.qemu.images.build import with_packages
+from endian.qemu.images.gather import gather
+from endian.qemu.images.recipe import resolve
+from endian.qemu.images.request import Request
+from endian.qemu.images.tree import Tree
+from endian.qemu.settings import Settings
+
+__all__ = ["export_image"]
+
+_MEDIA = "application/vnd.oci.image"
+_SITE = "usr/lib/python3/dist-packages"
+
+
+def export_image(settings: Settings, request: Request, output: Path, tag: str) -> None:
+    """`tag` is the name that the image gets when loaded, such as `endian:forky`."""
+
+    def work() -> None:
+        recipe = replace(resolve(settings, request), emulator=None)
+        with tempfile.TemporaryDirectory(dir=cache.store(settings), prefix=".export-") as folder:
+            tree = gather(settings, recipe, Path(folder))
+            _add_endian(tree)
+            with progress.step(f"writing {output}"), Path(folder, "layer").open("w+b") as layer:
+                unpacked_digest = _write_layer(tree, layer)
+                _write_archive(staged, layer, unpacked_digest, request.architecture, tag)
+
+    # Opened first: a bad path should not wait for a build, nor be blamed on the cache.
+    with cache.replacing(output) as file:
+        staged = _Output(file, output)
+        with_packages(settings, work)
+
+
+class _Output(io.RawIOBase):
+    """Tells a full disk under the archive from one under the cache."""
+
+    def __init__(self, file: IO[bytes], path: Path) -> None:
+        self._file, self._path = file, path
+
+    def write(self, content: Any) -> int:
+        try:
+            return self._file.write(content)
+        except OSError as error:
+            raise HostError(f"cannot write {self._path}: {error.strerror}") from None
+
+
+class _Hashing(io.RawIOBase):
+    def __init__(self, file: io.BufferedIOBase) -> None:
+        self._file, self.hasher = file, hashlib.sha256()
+
+    def write(self, content: Any) -> int:
+        self.hasher.update(content)
+        return self._file.write(content)
+
+
+def _add_endian(tree: Tree) -> None:
+    for name, part in package_parts().items():
+        for path in [part] if part.is_file() else part.rglob("*"):
+            if path.is_file() and "__pycache__" not in path.parts:
+                inside = Path(name, path.relative_to(part)).as_posix()
+                tree.files[f"{_SITE}/endian/{inside}"] = path.read_bytes()
+    for name, text in support_files().items():
+        place = name.replace("lib", _SITE, 1) if name.startswith("lib/") else f"usr/{name}"
+        tree.files[place] = text.encode()
+    tree.programs.add("usr/bin/endian")
+    tree.folders |= {"dev", "proc", "root", "sys"}
+
+
+def _write_layer(tree: Tree, file: IO[bytes]) -> str:
+    """Return the digest of the layer before compression."""
+    layout = tree.layout()
+    with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as packed:
+        hashing = _Hashing(packed)
+        with tarfile.open(fileobj=hashing, mode="w|") as archive:
+            for path in sorted(layout.folders):
+                mode = 0o1777 if posixpath.basename(path) == "tmp" else 0o755
+                archive.addfile(_member(path, type=tarfile.DIRTYPE, mode=mode))
+            for path, source in sorted(layout.files.items()):
+                content = source if isinstance(source, bytes) else Path(source).read_bytes()
+                # Bytecode is valid only while its source keeps its time.
+                mtime = 0
+                if isinstance(source, str) and not path.endswith(".pyc"):
+                    mtime = int(Path(source).stat().st_mtime)
+                mode = 0o755 if path in layout.programs else 0o644
+                member = _member(path, size=len(content), mode=mode, mtime=mtime)
+                archive.addfile(member, io.BytesIO(content))
+            for path, target in sorted(layout.links.items()):
+                archive.addfile(_member(path, type=tarfile.SYMTYPE, linkname=target, mode=0o777))
+    return f"sha256:{hashing.hasher.hexdigest()}"
+
+
+def _write_archive(
+    file: _Output, layer: IO[bytes], unpacked_digest: str, architecture: str, tag: str
+) -> None:
+    """The OCI image layout, and the manifest.json that Docker's classic image store needs."""
+    platform = {"architecture": architecture, "os": "linux"}
+    with tarfile.open(fileobj=file, mode="w|") as archive:
+
+        def add(name: str, content: IO[bytes]) -> int:
+            size = content.seek(0, os.SEEK_END)
+            content.seek(0)
+            archive.addfile(_member(name, size=size), content)
+            return size
+
+        def add_blob(kind: str, content: IO[bytes]) -> dict[str, Any]:
+            content.seek(0)
+            sha256 = hashlib.file_digest(content, "sha256").hexdigest()  # type: ignore[call-overload]
+            size = add(f"blobs/sha256/{sha256}", content)
+            return {"mediaType": f"{_MEDIA}.{kind}", "digest": f"sha256:{sha256}", "size": size}
+
+        for folder in ("blobs", "blobs/sha256"):
+            archive.addfile(_member(folder, type=tarfile.DIRTYPE, mode=0o755))
+        run = {
+            "Env": ["PATH=/usr/local/bin:/usr/bin:/usr/sbin", "LANG=C.UTF-8"],
+            "Cmd": ["/bin/bash"],
+            "Labels": {"org.opencontainers.image.version": __version__},
+        }
+        rootfs = {"type": "layers", "diff_ids": [unpacked_digest]}
+        config = add_blob("config.v1+json", _json({**platform, "config": run, "rootfs": rootfs}))
+        layers = [add_blob("layer.v1.tar+gzip", layer)]
+        manifest = add_blob(
+            "manifest.v1+json",
+            _json(
+                {
+                    "schemaVersion": 2,
+                    "mediaType": f"{_MEDIA}.manifest.v1+json",
+                    "config": config,
+                    "layers": layers,
+                }
+            ),
+        )
+        names = {"org.opencontainers.image.ref.name": tag, "io.containerd.image.name": tag}
+        listed = {**manifest, "platform": platform, "annotations": names}
+        add("index.json", _json({"schemaVersion": 2, "manifests": [listed]}))
+        add("oci-layout", _json({"imageLayoutVersion": "1.0.0"}))
+        paths = [f"blobs/{blob['digest'].replace(':', '/')}" for blob in (config, *layers)]
+        add("manifest.json", _json([{"Config": paths[0], "RepoTags": [tag], "Layers": paths[1:]}]))
+
+
+def _member(name: str, **attributes: object) -> tarfile.TarInfo:
+    member = tarfile.TarInfo(name)
+    for key, value in attributes.items():
+        setattr(member, key, value)
+    return member
+
+
+def _json(document: object) -> io.BytesIO:
+    return io.BytesIO(json.dumps(document).encode())

@@ -1,0 +1,140 @@
+"""From a recipe to the tree of a root: downloads, unpacking and bytecode, side by side."""
+
+import posixpath
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import Any, TypeVar
+
+from endian.qemu import cache, progress
+from endian.qemu.debian.archive import package_downloader
+from endian.qemu.debian.index import Package
+from endian.qemu.debian.suites import suite_named
+from endian.qemu.debian.unpack import Contents
+from endian.qemu.images import bytecode
+from endian.qemu.images.packages import PackageStore, Unpacked
+from endian.qemu.images.recipe import Recipe
+from endian.qemu.images.tree import Tree, link_or_copy
+from endian.qemu.settings import Settings
+
+__all__ = ["gather"]
+
+T = TypeVar("T")
+
+_DOWNLOADS = 6
+# Past this much source, a package that nobody named is mostly never imported (SymPy, Pygments).
+_LARGEST_DEPENDENCY = 3 << 20
+
+# What maintainer scripts would have written. Containers put the host's files over most of these.
+_ETC = {
+    "etc/passwd": b"root:x:0:0:root:/root:/bin/bash\n",
+    "etc/group": b"root:x:0:\n",
+    "etc/hosts": b"127.0.0.1 localhost\n::1 localhost\n",
+    "etc/resolv.conf": b"",
+    "etc/nsswitch.conf": b"passwd: files\ngroup: files\nhosts: files dns\n",
+}
+
+
+def gather(settings: Settings, recipe: Recipe, folder: Path) -> Tree:
+    """Return the guest's root. The host's tools and the emulator are put in `folder`."""
+    store = PackageStore(settings, package_downloader(settings))
+    wanted = [package for package in recipe.unpacked if not store.entry(package).exists()]
+    if recipe.emulator and not store.entry(recipe.emulator, "emulator").exists():
+        wanted.append(recipe.emulator)
+    size = sum(package.size for package in wanted)
+    text = (
+        f"building the {settings.image} image for {recipe.request.architecture}: "
+        f"{len(recipe.guest) + len(recipe.host)} packages, {size / 1e6:.0f} MB to download"
+    )
+    with (
+        progress.step(text, size) as advance,
+        ThreadPoolExecutor(_DOWNLOADS) as downloads,
+        ThreadPoolExecutor(bytecode.usable_cores()) as compilers,
+    ):
+        jobs = _Jobs()
+        try:
+            emulator = None
+            if recipe.emulator:  # First, as it takes longest.
+                member = suite_named(settings.image).emulator_path
+                emulator = jobs.start(downloads, store.emulator, recipe.emulator, member, advance)
+            order = sorted(recipe.unpacked, key=lambda p: (p not in recipe.tools, -p.size))
+            unpacked = {p: jobs.start(downloads, store.unpacked, p, advance) for p in order}
+
+            tools = Tree()
+            for package in recipe.tools:
+                tools.add(jobs.result(unpacked[package]))
+            tools.write(folder / "tools")
+            compiled = [
+                jobs.start(compilers, _compile, store, recipe, p, jobs.result(unpacked[p]), folder)
+                for p in filter({*recipe.guest, *recipe.host}.__contains__, order)
+                if f"usr/bin/python{recipe.python_version}" in tools
+            ]
+
+            root = Tree()
+            for package in (*recipe.guest, *recipe.host):
+                root.add(jobs.result(unpacked[package]), for_host=package in recipe.host)
+            for files in filter(None, map(jobs.result, compiled)):
+                root.add(files)
+            if emulator:
+                link_or_copy(jobs.result(emulator), folder / "qemu-s390x")
+        finally:
+            store.downloader.cancelled.set()
+            jobs.cancel()
+    root.files = _ETC | root.files
+    root.folders |= {"etc/ssl/certs", "tmp"}
+    root.alternatives["usr/bin/python"] = "/usr/bin/python3"
+    return root
+
+
+class _Jobs:
+    """Jobs in several pools, where the first failure ends the wait for any of them."""
+
+    def __init__(self) -> None:
+        self._running: set[Future[Any]] = set()
+
+    def start(self, pool: ThreadPoolExecutor, work: Callable[..., T], *args: object) -> Future[T]:
+        job = pool.submit(work, *args)
+        self._running.add(job)
+        return job
+
+    def result(self, job: Future[T]) -> T:
+        while job in self._running:
+            finished, self._running = wait(self._running, return_when=FIRST_COMPLETED)
+            for other in finished:
+                other.result()
+        return job.result()
+
+    def cancel(self) -> None:
+        for job in self._running:
+            job.cancel()
+
+
+def _compile(
+    store: PackageStore, recipe: Recipe, package: Package, unpacked: Unpacked, folder: Path
+) -> Unpacked | None:
+    version = recipe.python_version
+    sources = {
+        path: unpacked.folder / name
+        for path, name in unpacked.contents.files.items()
+        if path.startswith("usr/lib/python3") and bytecode.worth_compiling(path)
+    }
+    kind = f"python{version}-all"
+    named = package.name in recipe.request.packages or package.name.startswith("libpython")
+    if not named and sum(file.stat().st_size for file in sources.values()) > _LARGEST_DEPENDENCY:
+        # Only the top of the package, and private modules, which a plain import tends to load.
+        sources = {p: f for p, f in sources.items() if p.count("/") <= 5 or "/_" in p}
+        kind = f"python{version}-top"
+    if not sources:
+        return None
+
+    def fill(staging: Path) -> None:
+        jobs = [(str(file), str(staging / file.name), f"/{path}") for path, file in sources.items()]
+        bytecode.compile_files(folder / "tools", recipe.request.host, version, jobs)
+
+    entry = cache.publish(store.entry(package, kind), fill)
+    files = {}
+    for path, file in sources.items():
+        if (entry / file.name).exists():
+            parent, name = posixpath.split(path)
+            files[f"{parent}/__pycache__/{bytecode.bytecode_name(name, version)}"] = file.name
+    return Unpacked(entry, Contents(files))

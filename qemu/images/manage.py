@@ -1,0 +1,94 @@
+"""List, remove and lock images."""
+
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from endian.core.errors import MalformedError
+from endian.qemu import cache
+from endian.qemu.debian.index import Package
+from endian.qemu.debian.lock import Lock, parse_lock
+from endian.qemu.debian.suites import GUEST
+from endian.qemu.images.build import USED_PACKAGES
+from endian.qemu.images.image import Image, images_folder, open_image
+from endian.qemu.images.recipe import resolve
+from endian.qemu.images.request import Request
+from endian.qemu.settings import Settings
+
+__all__ = ["disk_use", "empty_cache", "list_images", "locked_hosts", "make_lock", "remove_images"]
+
+
+def list_images(settings: Settings) -> list[Image]:
+    images = (open_image(settings, path.name) for path in images_folder(settings).glob("[!.]*"))
+    return sorted(filter(None, images), key=lambda i: (i.suite, i.architecture, i.requested, i.id))
+
+
+def disk_use(*folders: Path) -> int:
+    """Bytes in files, where one with several hard links counts once."""
+    sizes = {}
+    for parent, _, names in (step for folder in folders for step in os.walk(folder)):
+        for name in names:
+            try:
+                status = os.lstat(f"{parent}/{name}")
+            except OSError:  # A build is under way.
+                continue
+            sizes[status.st_dev, status.st_ino] = status.st_size
+    return sum(sizes.values())
+
+
+def remove_images(settings: Settings, names: Sequence[str]) -> list[Image]:
+    """Remove the images that a suite or the start of an id names, and packages only they used."""
+    images = list_images(settings)
+    removed: dict[str, Image] = {}
+    for name in names:
+        matches = [image for image in images if image.suite == name.lower()]
+        if not matches:
+            matches = [image for image in images if name and image.id.startswith(name.lower())]
+            if len(matches) != 1:
+                fault = f"{len(matches)} ids start with" if matches else "no image is named"
+                raise MalformedError(f"{fault} {name!r}; `endian image list` shows them")
+        removed |= {image.id: image for image in matches}
+    with cache.locked(cache.store(settings)):
+        for image in removed.values():
+            cache.discard(image.folder)
+            cache.discard(cache.scratch(settings) / image.id)
+        lists = images_folder(settings).glob(f"[!.]*/{USED_PACKAGES}")
+        used = {sha256 for path in lists for sha256 in path.read_text().split()}
+        for entry in (cache.store(settings) / "packages").glob("[!.]*"):
+            if entry.name.partition("-")[0] not in used:
+                cache.discard(entry)
+        # With no build under way, these are what killed ones left.
+        for pattern in (".export-*", "images/.*.part", "packages/.*.part"):
+            for leftover in cache.store(settings).glob(pattern):
+                shutil.rmtree(leftover, ignore_errors=True)
+    return list(removed.values())
+
+
+def empty_cache(settings: Settings) -> None:
+    """Only endian's own folders go: the cache may have been pointed at one that holds more."""
+    if cache.store(settings).exists() or cache.scratch(settings).exists():
+        with cache.locked(cache.store(settings)):
+            cache.discard(cache.scratch(settings))
+            cache.discard(cache.store(settings), lock=False)
+
+
+def make_lock(settings: Settings, requests: Iterable[Request], hosts: Sequence[str]) -> Lock:
+    """The packages for each request and its twin, on each of `hosts`."""
+    packages: dict[str, set[Package]] = {}
+    for request in requests:
+        for host in hosts:
+            on_host = replace(request, host=host)
+            for variant in (on_host, on_host.twin()):
+                for architecture, found in resolve(settings, variant).resolved:
+                    packages.setdefault(architecture, set()).update(found)
+    return Lock(settings.image, {name: list(found) for name, found in packages.items()})
+
+
+def locked_hosts(path: Path) -> set[str]:
+    """The hosts that an earlier lock served, which a new one should serve too."""
+    try:
+        return set(parse_lock(path.read_bytes()).packages) - {GUEST}
+    except (OSError, MalformedError):
+        return set()
