@@ -1,1 +1,14 @@
 """Whole-model work: verify, check, repair, diff, bfloat16 and a safe Session."""
+
+from typing import TYPE_CHECKING
+
+from endian._lazy import lazy_names
+
+if TYPE_CHECKING:
+    from endian.models.bf16.lower import lower_bf16
+    from endian.models.session import Session
+
+__all__ = ["Session", "lower_bf16"]
+
+# Lazy, because importing onnx is slow, and the tools that work on a file's bytes do not need it.
+__getattr__, __dir__ = lazy_names(__name__, {"Session": ".session", "lower_bf16": ".bf16.lower"})

@@ -1,0 +1,124 @@
+"""The nodes that lowering adds: Casts, and the arithmetic that makes a Cast round only once."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
+
+from endian.core.errors import UnsupportedError
+from endian.core.limits import Limits
+from endian.core.types import ElementType
+from endian.models.bf16.value_types import BFLOAT16, ValueType
+from endian.serialization.tensor import from_array
+from endian.serialization.traversal import all_graphs, all_nodes
+
+FIRST_OPSET = 13
+"""Cast takes bfloat16 from here on."""
+
+_FLOAT, _DOUBLE = int(ElementType.FLOAT), int(ElementType.DOUBLE)
+_LONG_INTEGERS = {"tensor(int64)": np.int64, "tensor(uint64)": np.uint64}
+_FINER_THAN_FLOAT = {"tensor(double)", "tensor(int32)", "tensor(uint32)", *_LONG_INTEGERS}
+# More than twice the largest error in rounding a 64-bit integer to a double.
+_MODULUS = 4096
+
+
+class Names:
+    """New names. They are unique in the whole model, so no scope can shadow one."""
+
+    def __init__(self, model: ModelProto, limits: Limits) -> None:
+        self._taken: set[str] = set()
+        self._counts: dict[str, int] = {}
+        for graph in all_graphs(model, limits):
+            values = (*graph.input, *graph.output, *graph.value_info)
+            self._taken.update(value.name for value in values)
+            self._taken.update(tensor.name for tensor in graph.initializer)
+            self._taken.update(sparse.values.name for sparse in graph.sparse_initializer)
+        for node in all_nodes(model, limits):
+            self._taken.update(node.input, node.output)
+        for function in model.functions:
+            self._taken.update(function.input, function.output, [function.name])
+
+    def fresh(self, base: str, suffix: str) -> str:
+        name = wanted = f"{base}_{suffix}"
+        while name in self._taken:
+            self._counts[wanted] = self._counts.get(wanted, 1) + 1
+            name = f"{wanted}_{self._counts[wanted]}"
+        self._taken.add(name)
+        return name
+
+
+class Writer:
+    """Lays out one body's nodes, old and new, in the order that they are given."""
+
+    def __init__(self, proto: GraphProto | FunctionProto, names: Names, opset: int) -> None:
+        self._proto, self._names, self._opset = proto, names, opset
+        self._order: list[NodeProto] = []
+
+    def place(self, node: NodeProto) -> None:
+        """Put one of the body's own nodes next."""
+        self._order.append(node)
+
+    def add(self, op_type: str, inputs: Iterable[str], output: str) -> NodeProto:
+        node = self._proto.node.add(op_type=op_type, input=inputs, output=[output])
+        self._order.append(node)
+        return node
+
+    def cast(self, source: str, element: int, output: str) -> str:
+        self.need_bf16_cast()
+        self.add("Cast", [source], output).attribute.add(
+            name="to", type=AttributeProto.INT, i=element
+        )
+        return output
+
+    def need_bf16_cast(self) -> None:
+        if self._opset < FIRST_OPSET:
+            raise UnsupportedError(
+                f"the model is at opset {self._opset}, but Cast takes bfloat16 only from opset "
+                f"{FIRST_OPSET}: convert it first, with onnx.version_converter"
+            )
+
+    def nearest(self, source: str, source_type: ValueType) -> str:
+        """A value that a Cast to bfloat16 rounds correctly, for a `source` that it might not.
+
+        Runtimes cast by way of float32. Where that step lands exactly between two bfloat16
+        values, the second rounding goes to the even one, whichever side `source` was on. So take
+        the neighbour across that tie, if `source` lies past the middle.
+        """
+        if source_type not in _FINER_THAN_FLOAT:
+            return source
+
+        def op(op_type: str, *inputs: str, **attributes: object) -> str:
+            node = self.add(op_type, inputs, self._names.fresh(source, op_type.lower()))
+            node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
+            return node.output[0]
+
+        def constant(value: float, dtype: type = np.float64) -> str:
+            return op("Constant", value=from_array(np.array(value, dtype)))
+
+        def rounded(single: str) -> tuple[str, str]:
+            as_float = op("Cast", op("Cast", single, to=BFLOAT16), to=_FLOAT)
+            return as_float, op("Cast", as_float, to=_DOUBLE)
+
+        exact = source if source_type == "tensor(double)" else op("Cast", source, to=_DOUBLE)
+        single = op("Cast", exact, to=_FLOAT)
+        first, near = rounded(single)
+        # For rounding, infinity stands where the next power of two would.
+        near = op("Clip", near, constant(-(2.0**128)), constant(2.0**128))
+        tie = op("Cast", single, to=_DOUBLE)
+        second, far = rounded(op("Cast", op("Sub", op("Add", tie, tie), near), to=_FLOAT))
+        past = op("Sub", exact, op("Mul", op("Add", near, far), constant(0.5)))
+        if integer := _LONG_INTEGERS.get(source_type or ""):
+            # A double drops the last bits of a large integer. Its remainder still has them.
+            modulus = constant(_MODULUS)
+            low = op("Cast", op("Mod", source, constant(_MODULUS, integer)), to=_DOUBLE)
+            lost = op("Sub", low, op("Mod", exact, modulus, fmod=1))
+            turns = op("Round", op("Div", lost, modulus))
+            past = op("Add", past, op("Sub", lost, op("Mul", turns, modulus)))
+        crossed = op("Greater", op("Mul", past, op("Sub", far, near)), constant(0.0))
+        # In this order, since onnxruntime's Where keeps a -0.0 only from its last input.
+        return op("Where", crossed, second, first)
+
+    def finish(self) -> None:
+        # Sorted in place: rebuilding the list would copy every subgraph and constant.
+        position = {id(node): index for index, node in enumerate(self._order)}
+        self._proto.node.sort(key=lambda node: position[id(node)])

@@ -1,0 +1,270 @@
+"""The type of every value in a model, with each function typed for each way that it is called.
+
+onnx's own inference cannot serve: it tells nothing about a function's inside, and a wrong shape
+or an unknown operator stops it. It is asked about single nodes, where a schema leaves a choice.
+"""
+
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import onnx
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TypeProto
+
+from endian.core.limits import Limits
+from endian.models.bf16.functions import Functions, callee_id
+from endian.models.bf16.schemas import Opsets, Signature, opsets_of, parameter_at, signature
+from endian.models.bf16.value_types import (
+    BF16,
+    BFLOAT16,
+    TYPE_ATTRIBUTES,
+    ValueType,
+    element_of,
+    from_proto,
+    has_bf16,
+    names_bf16,
+    tensor_of,
+    to_proto,
+)
+from endian.serialization.dataflow import in_running_order
+from endian.serialization.ort.operators import plain_domain
+from endian.serialization.traversal import all_graphs, all_nodes, all_tensors, graphs_under
+
+Types: TypeAlias = tuple[ValueType, ...]
+Scope: TypeAlias = ChainMap[str, ValueType]
+
+CONTROL_FLOW = frozenset({"If", "Loop", "Scan", "SequenceMap"})
+
+
+@dataclass(slots=True, eq=False)
+class Step:
+    """A node, with the types that flow through it."""
+
+    node: NodeProto
+    domain: str
+    op_type: str
+    opset: int | None
+    signature: Signature | None
+    inputs: Types
+    outputs: Types = ()
+    subgraphs: Sequence[tuple[str, "Body"]] = ()
+    """Each with its attribute's name."""
+    callee: "Body | None" = None
+    touches: bool = False
+    """Whether bfloat16 enters it, leaves it or is used inside it."""
+
+    @property
+    def operator(self) -> str:
+        """The operator's name if it is a standard one, and otherwise empty."""
+        return "" if self.domain or self.callee else self.op_type
+
+
+@dataclass(slots=True, eq=False)
+class Body:
+    """A graph of the model, or a copy of a function that is bound for one kind of call."""
+
+    proto: GraphProto | FunctionProto
+    opsets: Opsets
+    steps: list[Step] = field(default_factory=list)
+    """In running order."""
+    outputs: Types = ()
+    touches: bool = False
+
+    def walk(self) -> Iterator[Step]:
+        """Its steps, and those of its subgraphs."""
+        for step in self.steps:
+            yield step
+            for _, inner in step.subgraphs:
+                yield from inner.walk()
+
+
+def mentions_bf16(model: ModelProto, limits: Limits) -> bool:
+    """A quick test that needs no schemas. It may err, but only towards yes."""
+    if any(tensor.data_type == BFLOAT16 for tensor in all_tensors(model, limits)):
+        return True
+    for graph in all_graphs(model, limits):
+        values = (*graph.input, *graph.output, *graph.value_info)
+        if any(has_bf16(from_proto(value.type)) for value in values):
+            return True
+    attributes = [each for node in all_nodes(model, limits) for each in node.attribute]
+    attributes += [each for f in model.functions for each in getattr(f, "attribute_proto", ())]
+    # Through a reference, any of a function's attributes may end up as a type.
+    any_name = any(each.ref_attr_name and each.name in TYPE_ATTRIBUTES for each in attributes)
+    return any(
+        (each.i == BFLOAT16 and (any_name or each.name in TYPE_ATTRIBUTES))
+        or (each.HasField("tp") and has_bf16(from_proto(each.tp)))
+        for each in attributes
+    )
+
+
+def one_node_model(step: Step, ir_version: int) -> ModelProto:
+    """`step` alone, with its inputs typed and its outputs not."""
+    model = ModelProto(ir_version=ir_version)
+    model.opset_import.add(domain=step.domain, version=step.opset)
+    model.graph.name = "node"
+    node = model.graph.node.add(
+        op_type=step.op_type, domain=step.domain, attribute=step.node.attribute
+    )
+    for index, value_type in enumerate(step.inputs):
+        node.input.append(f"in{index}" if value_type else "")
+        if value_type:
+            model.graph.input.add(name=f"in{index}", type=to_proto(value_type))
+    node.output.extend(name and f"out{index}" for index, name in enumerate(step.node.output))
+    for name in filter(None, node.output):
+        model.graph.output.add(name=name)
+    return model
+
+
+def node_key(step: Step) -> tuple[Any, ...]:
+    """Equal for nodes that differ in nothing but their names."""
+    attributes = tuple(each.SerializeToString() for each in step.node.attribute)
+    present = tuple(map(bool, step.node.output))
+    return callee_id(step.node), step.opset, step.inputs, present, attributes
+
+
+class Inference:
+    """Types one model. The model is not changed, but the result refers to its nodes."""
+
+    def __init__(self, model: ModelProto, limits: Limits) -> None:
+        self._model, self._limits = model, limits
+        self.functions = Functions(model, limits)
+        self._opsets = opsets_of(model.opset_import)
+        self._callees: dict[tuple[Any, ...], Body] = {}
+        self._asked: dict[tuple[Any, ...], Types] = {}
+
+    def main(self) -> Body:
+        return self.graph(self._model.graph, self._opsets)
+
+    def graph(self, graph: GraphProto, opsets: Opsets) -> Body:
+        for _ in graphs_under(graph, self._limits):  # Bounds the recursion that follows.
+            pass
+        return self._graph(graph, opsets, ChainMap(), (), 0)
+
+    def function(self, bound: FunctionProto, inputs: Types, opsets: Opsets, depth: int) -> Body:
+        """Type a function whose attributes are in place."""
+        scope: Scope = ChainMap(dict(zip(bound.input, inputs, strict=False)))
+        declared = {value.name: value.type for value in getattr(bound, "value_info", ())}
+        body = Body(bound, opsets, touches=any(map(has_bf16, inputs)))
+        self._fill(body, scope, declared, depth)
+        body.outputs = tuple(scope.get(name) for name in bound.output)
+        return body
+
+    def _graph(
+        self, graph: GraphProto, opsets: Opsets, outer: Scope, given: Types, depth: int
+    ) -> Body:
+        own = {tensor.name: tensor_of(tensor.data_type) for tensor in graph.initializer}
+        own |= {s.values.name: tensor_of(s.values.data_type) for s in graph.sparse_initializer}
+        for index, value in enumerate(graph.input):
+            passed = given[index] if index < len(given) else None
+            own[value.name] = passed or from_proto(value.type) or own.get(value.name)
+        body = Body(graph, opsets, touches=any(map(has_bf16, own.values())))
+        scope = outer.new_child(own)
+        self._fill(body, scope, {v.name: v.type for v in (*graph.value_info, *graph.output)}, depth)
+        body.outputs = tuple(scope.get(v.name) or from_proto(v.type) for v in graph.output)
+        body.touches |= any(map(has_bf16, body.outputs))
+        return body
+
+    def _fill(
+        self, body: Body, scope: Scope, declared: Mapping[str, TypeProto], depth: int
+    ) -> None:
+        self._limits.check("max_depth", depth, "the nesting of subgraphs and functions")
+        own = scope.maps[0]
+        for node in in_running_order(list(body.proto.node)):
+            domain, op_type = plain_domain(node.domain), node.op_type
+            inputs = tuple(own.get(name) or scope.get(name) for name in node.input)
+            step = Step(node, domain, op_type, body.opsets.get(domain), None, inputs)
+            found = iter(self._outputs(step, body.opsets, scope, depth))
+            outputs = []
+            for name in node.output:
+                value_type = next(found, None)
+                if value_type is None and name in declared:
+                    value_type = from_proto(declared[name])
+                if name:
+                    own[name] = value_type
+                outputs.append(value_type if name else None)
+            step.outputs = tuple(outputs)
+            step.touches = (
+                any(map(has_bf16, (*inputs, *outputs)))
+                or any(inner.touches for _, inner in step.subgraphs)
+                or (step.callee.touches if step.callee else any(map(names_bf16, node.attribute)))
+            )
+            body.touches |= step.touches
+            body.steps.append(step)
+
+    def _outputs(self, step: Step, opsets: Opsets, scope: Scope, depth: int) -> Types:
+        if self.functions.by_id and callee_id(step.node) in self.functions.by_id:
+            if (key := node_key(step)) not in self._callees:
+                bound = self.functions.bound(step.node)
+                inner = self._opsets | opsets_of(bound.opset_import)
+                self._callees[key] = self.function(bound, step.inputs, inner, depth + 1)
+            step.callee = self._callees[key]
+            return step.callee.outputs
+        step.signature = signature(step.domain, step.op_type, step.opset)
+        if step.operator == "Constant":
+            for attribute in step.node.attribute:
+                if attribute.name in ("value", "sparse_value"):
+                    dense = attribute.name == "value"
+                    tensor = attribute.t if dense else attribute.sparse_tensor.values
+                    return (tensor_of(tensor.data_type),)
+        if graphs := [each for each in step.node.attribute if each.HasField("g")]:
+            given = _subgraph_inputs(step)
+            step.subgraphs = [
+                (each.name, self._graph(each.g, opsets, scope, given, depth + 1)) for each in graphs
+            ]
+            if step.operator in CONTROL_FLOW:
+                return _control_flow_outputs(step)
+        if step.signature is None:
+            return ()
+        found = _implied(step, step.signature)
+        if None in found and step.signature.schema is not None and not graphs:
+            if (key := node_key(step)) not in self._asked:
+                self._asked[key] = _ask_onnx(step)
+            return tuple(a or b for a, b in zip(found, self._asked[key], strict=True))
+        return found
+
+
+def _subgraph_inputs(step: Step) -> Types:
+    if step.operator == "Loop":
+        return ("tensor(int64)", "tensor(bool)", *step.inputs[2:])
+    if step.operator == "Scan":  # Its first version has the sequence lengths in front.
+        return step.inputs[1:] if (step.opset or 0) < 9 else step.inputs
+    return tuple(map(element_of, step.inputs)) if step.operator == "SequenceMap" else ()
+
+
+def _control_flow_outputs(step: Step) -> Types:
+    first, last = step.subgraphs[0][1].outputs, step.subgraphs[-1][1].outputs
+    if step.operator == "If":
+        return tuple(a or b for a, b in zip(first, last, strict=False))
+    if step.operator == "SequenceMap":
+        return tuple(each and f"seq({each})" for each in first)
+    return first[1:] if step.operator == "Loop" else first
+
+
+def _implied(step: Step, found: Signature) -> Types:
+    """The output types that the schema's constraints leave no choice about."""
+    chosen: dict[str, str] = {}
+    for index, value_type in enumerate(step.inputs):
+        formal = parameter_at(found.inputs, index)
+        if value_type and formal and formal.shared and chosen.get(formal.constraint) != BF16:
+            chosen[formal.constraint] = value_type
+    outputs: list[ValueType] = []
+    for index in range(len(step.node.output)):
+        formal = parameter_at(found.outputs, index)
+        if formal is None or not formal.shared:
+            outputs.append(None)
+        elif formal.constraint in chosen:
+            outputs.append(chosen[formal.constraint])
+        else:
+            outputs.append(next(iter(formal.allowed)) if len(formal.allowed) == 1 else None)
+    return tuple(outputs)
+
+
+def _ask_onnx(step: Step) -> Types:
+    try:
+        graph = onnx.shape_inference.infer_shapes(one_node_model(step, onnx.IR_VERSION)).graph
+    except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
+        return (None,) * len(step.node.output)
+    # onnx 1.12 lists what it finds for an untyped output under value_info.
+    found = {v.name: t for v in (*graph.output, *graph.value_info) if (t := from_proto(v.type))}
+    return tuple(found.get(name) for name in graph.node[0].output)

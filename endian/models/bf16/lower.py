@@ -1,0 +1,124 @@
+"""Lowering a model, in memory or on the way to a file."""
+
+import os
+from math import prod
+from pathlib import Path
+from typing import Literal
+
+from onnx import ModelProto
+
+from endian.core.errors import MalformedError, UnsupportedError
+from endian.core.limits import DEFAULT_LIMITS, Limits
+from endian.core.types import ElementType
+from endian.models.bf16.inference import mentions_bf16
+from endian.models.bf16.rewrite import Lowering, rewrite
+from endian.models.bf16.value_types import BFLOAT16
+from endian.models.bf16.weights import Converter, DataFile
+from endian.serialization.external import ExternalFiles, StrPath
+from endian.serialization.formats import Format
+from endian.serialization.model_files import (
+    external_tensors,
+    inline_external,
+    load_model,
+    save_model,
+    source_files,
+)
+from endian.serialization.output import atomic_outputs
+from endian.serialization.tensor import PROTOBUF_MAX_BYTES
+from endian.serialization.traversal import all_tensors
+
+TARGETS = {"float32": ElementType.FLOAT, "float16": ElementType.FLOAT16}
+
+# The margin is for the graph itself.
+_MOST_INLINE = int(PROTOBUF_MAX_BYTES * 0.9)
+
+
+def lower_bf16(
+    model: ModelProto | StrPath,
+    *,
+    to: Literal["float32", "float16"] = "float32",
+    round_results: bool = True,
+    base_dir: StrPath | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+) -> ModelProto:
+    """A copy of `model` that needs no bfloat16 kernel but Cast, with the same inputs and outputs.
+
+    With float32, each result is rounded as bfloat16 would round it, unless `round_results` is off.
+    float16 is approximate, and refuses weights beyond its range. External data is found through
+    `base_dir` or the model's path, and is brought into the result.
+    """
+    lowering = lowering_to(to, round_results=round_results)
+    if isinstance(model, ModelProto):
+        result = ModelProto()
+        result.CopyFrom(model)
+    elif isinstance(model, str | os.PathLike):
+        result, base_dir = load_model(model, limits=limits), base_dir or model
+    else:
+        raise MalformedError(f"expected a ModelProto or a path, not {type(model).__name__}")
+    lower_in_place(result, base_dir, lowering, limits)
+    if base_dir is not None:
+        inline_external(result, base_dir, limits=limits)
+    return result
+
+
+def lowering_to(to: str, *, round_results: bool) -> Lowering:
+    if to not in TARGETS:
+        raise UnsupportedError(f"bfloat16 can be lowered to float32 or float16, not to {to!r}")
+    return Lowering(to=TARGETS[to], round_results=round_results)
+
+
+def lower_in_place(
+    model: ModelProto, source: StrPath | None, lowering: Lowering, limits: Limits
+) -> bool:
+    """Returns whether there was any bfloat16. Converted weights end up inside the model."""
+    converter = Converter(lowering.to, ExternalFiles(source), limits, None)
+    return mentions_bf16(model, limits) and rewrite(model, lowering, converter, limits)
+
+
+def save_lowered(
+    model: ModelProto,
+    path: StrPath,
+    lowering: Lowering,
+    *,
+    source: StrPath | None,
+    inputs: list[Path] | None = None,
+    to: Format | None = None,
+    external: bool | None = None,
+    limits: Limits,
+) -> tuple[bool, list[Path]]:
+    """`save_model`, lowering on the way. Returns whether there was any bfloat16, and the files.
+
+    External weights are converted piece by piece, so their size does not matter.
+    """
+    path = Path(path)
+    inputs = [*(inputs or ()), *([] if source is None else source_files(model, source, limits))]
+    as_ort = to is Format.ORT or (to is None and path.suffix.lower() == ".ort")
+    streams = external_tensors(model, limits) or lowered_size(model, limits) > _MOST_INLINE
+    if as_ort or not streams or not mentions_bf16(model, limits):
+        lowered = lower_in_place(model, source, lowering, limits)
+        return lowered, save_model(
+            model, path, source=source, inputs=inputs, to=to, external=external, limits=limits
+        )
+
+    paths, files = [path, path.with_name(f"{path.name}.data")], ExternalFiles(source)
+    with atomic_outputs(paths, inputs=inputs) as (main, data):
+        data_file = DataFile(data, paths[1].name)
+        # In this order, the external tensors that are bfloat16 are always those still to be moved.
+        for tensor in external_tensors(model, limits):
+            if tensor.data_type != BFLOAT16:
+                data_file.copy(tensor, files, limits)
+        lowered = rewrite(model, lowering, Converter(lowering.to, files, limits, data_file), limits)
+        for tensor in external_tensors(model, limits):
+            if tensor.data_type == BFLOAT16:
+                data_file.copy(tensor, files, limits)
+        main.write(model.SerializeToString())
+    return lowered, paths
+
+
+def lowered_size(model: ModelProto, limits: Limits) -> int:
+    """The bytes that the weights take once bfloat16 is float32."""
+    return sum(
+        ElementType.of(tensor.data_type).nbytes(prod(tensor.dims))
+        * (2 if tensor.data_type == BFLOAT16 else 1)
+        for tensor in all_tensors(model, limits)
+    )

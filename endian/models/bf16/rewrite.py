@@ -1,0 +1,226 @@
+"""Rewriting a model's graphs so that a wider type stands in for bfloat16.
+
+Every value keeps its name and changes its type, except those of the interface: they keep both,
+and the nodes inside use a twin under a new name.
+"""
+
+from dataclasses import dataclass
+
+from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, TensorProto, TypeProto
+
+from endian.core.errors import UnsupportedError
+from endian.core.limits import Limits
+from endian.core.types import ElementType
+from endian.models.bf16.casts import FIRST_OPSET, Names, Writer
+from endian.models.bf16.functions import FunctionId, Functions, function_id
+from endian.models.bf16.inference import Body, Inference, Step
+from endian.models.bf16.interface import Interface
+from endian.models.bf16.operators import Treatment, is_exact, treatment
+from endian.models.bf16.value_types import BF16, BFLOAT16, names_bf16, retype
+from endian.models.bf16.weights import Converter, attribute_weights, graph_weights
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lowering:
+    to: ElementType = ElementType.FLOAT
+    round_results: bool = True
+    keep_interface: bool = True
+    """If not, inputs and outputs are widened too, and the caller converts their values."""
+
+
+def rewrite(model: ModelProto, lowering: Lowering, converter: Converter, limits: Limits) -> bool:
+    """Lower `model` in place. Returns False if it has no bfloat16, and so is left as it was."""
+    inference = Inference(model, limits)
+    if not (main := inference.main()).touches:
+        return False
+    if model.training_info:
+        raise UnsupportedError("a model with training_info cannot be lowered")
+    _Rewriter(model, main, inference.functions, lowering, converter, limits).run()
+    converter.finish()
+    return True
+
+
+class _Rewriter:
+    def __init__(
+        self,
+        model: ModelProto,
+        main: Body,
+        functions: Functions,
+        lowering: Lowering,
+        converter: Converter,
+        limits: Limits,
+    ) -> None:
+        self._model, self._main, self._functions = model, main, functions
+        self._converter = converter
+        self._wide = int(lowering.to)
+        self._rounds = lowering.round_results and lowering.to is ElementType.FLOAT
+        self._names = Names(model, limits)
+        self._interface = Interface(main, self._names, keep=lowering.keep_interface)
+        self._copies: dict[Body, FunctionProto] = {}
+        imports = [*model.opset_import, *(o for f in model.functions for o in f.opset_import)]
+        standard = [each.version for each in imports if each.domain in ("", "ai.onnx")]
+        self._opset = standard[0] if standard else FIRST_OPSET
+
+    def run(self) -> None:
+        graph, interface = self._model.graph, self._interface
+        was_used = self._functions.reachable(graph.node) if self._model.functions else set()
+        writer = Writer(graph, self._names, self._opset)
+        for weight in graph_weights(graph):
+            if weight.name in interface.given:
+                self._converter.check(weight)
+            else:
+                self._converter.convert(weight)
+        self._declare(graph, interface.names)
+        interface.enter(writer, self._wide)
+        _sparse_to_constants(graph, writer, interface.given | {v.name for v in graph.input})
+        for step in self._main.steps:
+            self._step(step, writer)
+        interface.leave(writer)
+        writer.finish()
+        self._import_standard_opset(self._model)
+        if self._copies:
+            self._replace_functions(was_used)
+
+    def _body(self, body: Body) -> None:
+        proto = body.proto
+        writer = Writer(proto, self._names, body.opsets.get("", self._opset))
+        self._declare(proto, set())
+        if isinstance(proto, GraphProto):
+            for weight in graph_weights(proto):
+                self._converter.convert(weight)
+            _sparse_to_constants(proto, writer, {value.name for value in proto.input})
+        for step in body.steps:
+            self._step(step, writer)
+        writer.finish()
+
+    def _declare(self, proto: GraphProto | FunctionProto, kept: set[str]) -> None:
+        values = [*getattr(proto, "value_info", ())]  # Functions have had it since onnx 1.16.
+        if isinstance(proto, GraphProto):
+            values += [*proto.input, *proto.output]
+        for value in values:
+            if value.name not in kept and self._widens(value.type):
+                retype(value.type, self._wide)
+
+    def _widens(self, declared: TypeProto) -> bool:
+        is_tensor = declared.WhichOneof("value") in ("tensor_type", "sparse_tensor_type")
+        return is_tensor or not self._interface.has_containers
+
+    def _step(self, step: Step, writer: Writer) -> None:
+        match treatment(step, self._wide, containers_stay=self._interface.has_containers):
+            case Treatment.NONE:
+                writer.place(step.node)
+            case Treatment.CALL:
+                self._call(step)
+                writer.place(step.node)
+            case Treatment.CAST:
+                self._cast(step, writer)
+            case Treatment.KEEP:
+                self._keep(step, writer)
+            case Treatment.WIDEN:
+                self._widen(step, writer)
+
+    def _widen(self, step: Step, writer: Writer) -> None:
+        node = step.node
+        rounds = self._rounds and not is_exact(step)
+        for _, inner in step.subgraphs:
+            if inner.touches:
+                self._body(inner)
+        for attribute in node.attribute:
+            if names_bf16(attribute):
+                is_stash = attribute.name == "stash_type"  # It cannot be float16.
+                attribute.i = TensorProto.FLOAT if is_stash else self._wide
+                rounds |= is_stash and self._wide != TensorProto.FLOAT
+            elif attribute.HasField("tp"):
+                retype(attribute.tp, self._wide)
+        for weight in attribute_weights(node):
+            self._converter.convert(weight)
+        writer.place(node)
+        for index, value_type in enumerate(step.outputs if rounds else ()):
+            if value_type == BF16:
+                name = node.output[index]
+                node.output[index] = self._names.fresh(name, "unrounded")
+                self._from_bf16(name, writer, source=node.output[index])
+
+    def _cast(self, step: Step, writer: Writer) -> None:
+        """A Cast to bfloat16 stays one, whatever the options: rounding is what it is there for."""
+        node = step.node
+        writer.need_bf16_cast()
+        if step.op_type == "CastLike":
+            node.op_type = "Cast"
+            del node.input[1:]
+            node.attribute.add(name="to", type=AttributeProto.INT, i=BFLOAT16)
+        node.input[0] = writer.nearest(node.input[0], step.inputs[0])
+        writer.place(node)
+        self._widen_outputs(step, writer)
+
+    def _keep(self, step: Step, writer: Writer) -> None:
+        node = step.node
+        for index, value_type in enumerate(step.inputs):
+            if value_type == BF16:
+                name = node.input[index]
+                node.input[index] = writer.cast(name, BFLOAT16, self._names.fresh(name, "bf16"))
+        writer.place(node)
+        self._widen_outputs(step, writer)
+
+    def _widen_outputs(self, step: Step, writer: Writer) -> None:
+        for index, value_type in enumerate(step.outputs):
+            if value_type == BF16:
+                step.node.output[index] = self._from_bf16(step.node.output[index], writer)
+
+    def _from_bf16(self, name: str, writer: Writer, source: str | None = None) -> str:
+        """Make `name` from a bfloat16 value, which is cast from `source`. Returns that value."""
+        narrow = self._interface.claim(name) or self._names.fresh(name, "bf16")
+        if source is not None:
+            writer.cast(source, BFLOAT16, narrow)
+        if self._interface.is_needed(name):
+            writer.cast(narrow, self._wide, name)
+        return narrow
+
+    def _call(self, step: Step) -> None:
+        """Call a lowered copy: elsewhere, the same function may be given other types."""
+        body = step.callee
+        assert body is not None and isinstance(body.proto, FunctionProto)
+        if body not in self._copies:
+            with self._converter.inline():
+                self._body(body)
+            body.proto.name = self._names.fresh(body.proto.name, "lowered")
+            self._import_standard_opset(body.proto)
+            self._copies[body] = body.proto
+        step.node.op_type = body.proto.name
+        del step.node.attribute[:]  # The copy has their values.
+
+    def _import_standard_opset(self, proto: ModelProto | FunctionProto) -> None:
+        if not any(each.domain in ("", "ai.onnx") for each in proto.opset_import):
+            proto.opset_import.add(domain="", version=self._opset)
+
+    def _replace_functions(self, was_used: set[FunctionId]) -> None:
+        """Add the lowered copies, and drop the functions that they have made idle."""
+        functions = self._model.functions
+        users: list[GraphProto | FunctionProto] = [self._model.graph, *self._copies.values()]
+        users += [function for function in functions if function_id(function) not in was_used]
+        idle = was_used - self._functions.reachable(node for each in users for node in each.node)
+        for index in reversed(range(len(functions))):
+            if function_id(functions[index]) in idle:
+                del functions[index]
+        functions.extend(self._copies.values())
+
+
+def _sparse_to_constants(graph: GraphProto, writer: Writer, kept: set[str]) -> None:
+    """onnx's full check lets no node read a sparse initializer, but takes a sparse Constant."""
+    if not graph.sparse_initializer:
+        return
+    kept = kept | {v.name for v in graph.output if v.type.HasField("sparse_tensor_type")}
+    moved = set()
+    for index in reversed(range(len(graph.sparse_initializer))):
+        sparse = graph.sparse_initializer[index]
+        if sparse.values.name not in kept:
+            moved.add(sparse.values.name)
+            writer.add("Constant", [], sparse.values.name).attribute.add(
+                name="sparse_value", type=AttributeProto.SPARSE_TENSOR, sparse_tensor=sparse
+            )
+            del graph.sparse_initializer[index]
+    for value in graph.value_info:
+        if value.name in moved:
+            value.type.tensor_type.elem_type = (
+                value.type.tensor_type.elem_type or value.type.sparse_tensor_type.elem_type
+            )

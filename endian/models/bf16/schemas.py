@@ -1,0 +1,128 @@
+"""What the installed operator schemas say about types, in one form for every version of onnx."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any, NamedTuple, TypeAlias
+
+import onnx
+from onnx import OperatorSetIdProto
+from onnx.defs import SchemaError
+
+from endian.core.errors import HostError, UnsupportedError
+from endian.models.bf16.value_types import has_bf16
+from endian.models.runtime import load_runtime
+from endian.serialization.ort.operators import plain_domain, type_name
+
+Opsets: TypeAlias = dict[str, int]
+
+
+class Parameter(NamedTuple):
+    """A formal input or output."""
+
+    name: str
+    constraint: str
+    allowed: frozenset[str]
+    shared: bool
+    """Whether all values under this constraint have one type."""
+
+
+@dataclass(frozen=True, eq=False)
+class Signature:
+    inputs: tuple[Parameter, ...]
+    outputs: tuple[Parameter, ...]
+    schema: onnx.defs.OpSchema | None
+    """None for an operator that only onnxruntime defines."""
+
+
+class Operator(NamedTuple):
+    """A row of the operator table."""
+
+    name: str
+    version: int
+    parameters: list[str]
+    """The inputs and outputs that take bfloat16."""
+    since: int | None
+    """The first opset at which any does, which may be a later one."""
+
+
+def opsets_of(imports: Iterable[OperatorSetIdProto]) -> Opsets:
+    return {plain_domain(each.domain): each.version for each in imports}
+
+
+def newest_opset(domain: str = "") -> int:
+    return int(onnx.defs.C.schema_version_map().get(domain, (0, 0))[1])
+
+
+def parameter_at(parameters: Sequence[Parameter], index: int) -> Parameter | None:
+    """The last parameter may be variadic, and takes whatever is left."""
+    return parameters[min(index, len(parameters) - 1)] if parameters else None
+
+
+@lru_cache(maxsize=4096)
+def signature(domain: str, op_type: str, opset: int | None) -> Signature | None:
+    """The operator's schema at `opset`: onnx's, or else onnxruntime's if that is installed."""
+    if opset is None:
+        return None
+    try:
+        schema = onnx.defs.get_schema(op_type, opset, domain)
+    except (SchemaError, TypeError):
+        if domain and not domain.startswith("com.microsoft"):
+            return None
+        known = [s for s in _runtime_schemas().get((domain, op_type), ()) if s[0] <= opset]
+        return _signature(max(known, key=lambda s: s[0])[1], None) if known else None
+    return _signature(schema, schema)
+
+
+def operator_table(opset: int) -> list[Operator]:
+    """Every operator of the default domain at `opset`, by name."""
+    if not 1 <= opset <= newest_opset():
+        raise UnsupportedError(
+            f"onnx {onnx.__version__} has opsets 1 to {newest_opset()}, and not {opset}"
+        )
+    history: dict[str, list[onnx.defs.OpSchema]] = {}
+    for schema in onnx.defs.get_all_schemas_with_history():
+        if not schema.domain:
+            history.setdefault(schema.name, []).append(schema)
+    table = []
+    for name, schemas in sorted(history.items()):
+        taking = {schema.since_version: _taking_bf16(schema) for schema in schemas}
+        present = [schema for schema in schemas if schema.since_version <= opset]
+        current = max(present, key=lambda schema: schema.since_version, default=None)
+        if current is not None and not current.deprecated:
+            since = min((version for version, names in taking.items() if names), default=None)
+            table.append(
+                Operator(name, current.since_version, taking[current.since_version], since)
+            )
+    return table
+
+
+def _taking_bf16(schema: onnx.defs.OpSchema) -> list[str]:
+    found = _signature(schema, schema)
+    return [p.name for p in (*found.inputs, *found.outputs) if any(map(has_bf16, p.allowed))]
+
+
+def _signature(source: Any, schema: onnx.defs.OpSchema | None) -> Signature:
+    allowed = {c.type_param_str: frozenset(c.allowed_type_strs) for c in source.type_constraints}
+
+    def parameter(formal: Any) -> Parameter:
+        name = type_name(formal)
+        shared = (
+            formal.is_homogeneous if hasattr(formal, "is_homogeneous") else formal.isHomogeneous
+        )
+        return Parameter(formal.name, name, allowed.get(name, frozenset([name])), shared)
+
+    inputs, outputs = (tuple(map(parameter, side)) for side in (source.inputs, source.outputs))
+    return Signature(inputs, outputs, schema)
+
+
+@cache
+def _runtime_schemas() -> dict[tuple[str, str], list[tuple[int, Any]]]:
+    try:
+        bindings = load_runtime().capi.onnxruntime_pybind11_state
+    except HostError:
+        return {}
+    found: dict[tuple[str, str], list[tuple[int, Any]]] = {}
+    for schema in getattr(bindings, "get_all_operator_schema", list)():
+        found.setdefault((schema.domain, schema.name), []).append((schema.since_version, schema))
+    return found

@@ -1,0 +1,184 @@
+"""Reading a model's weights piece by piece, and converting those that are bfloat16."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from math import prod
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+from onnx import GraphProto, NodeProto, TensorProto
+
+from endian.core.codec import decode, to_buffer
+from endian.core.errors import UnsupportedError, located
+from endian.core.limits import Limits
+from endian.core.shapes import checked_shape
+from endian.core.types import Array, ElementType
+from endian.models.bf16.value_types import BFLOAT16
+from endian.serialization.external import Extent, ExternalFiles
+from endian.serialization.tensor import clear_data, external_entries, read_tensor, write_tensor
+
+_PIECE = 1 << 20
+_PAGE = 4096
+# Smaller tensors stay in the model: shape inference cannot read external ones.
+_SMALLEST_EXTERNAL = 1024
+_FLOAT16_MAX = 65504.0
+_MOST_NAMES = 10
+
+
+class Weight(NamedTuple):
+    name: str
+    tensor: TensorProto
+    is_sparse: bool = False
+
+
+def widened(array: Array) -> Array:
+    """Native bfloat16 as float32. Done on the bits, so that NaNs keep theirs."""
+    bits = array.view(np.uint16).astype(np.uint32)
+    bits <<= np.uint32(16)
+    return bits.view(np.float32)
+
+
+def narrowed(array: Array) -> Array:
+    """Native float32 as bfloat16, rounded. What `widened` made comes back bit for bit."""
+    bits = array.reshape(-1).view(np.uint32)
+    if (bits & np.uint32(0xFFFF)).any():
+        with np.errstate(all="ignore"):
+            return array.astype(ElementType.BFLOAT16.dtype)
+    high = (bits >> np.uint32(16)).astype(np.uint16)
+    return high.view(ElementType.BFLOAT16.dtype).reshape(array.shape)
+
+
+def graph_weights(graph: GraphProto) -> Iterator[Weight]:
+    for tensor in graph.initializer:
+        yield Weight(tensor.name, tensor)
+    for sparse in graph.sparse_initializer:
+        yield Weight(sparse.values.name, sparse.values, is_sparse=True)
+
+
+def attribute_weights(node: NodeProto) -> Iterator[Weight]:
+    """The tensors in `node`'s attributes, under the keys that `open_model` gives them."""
+    for attribute in node.attribute:
+        name = f"{''.join(node.output[:1])}::{attribute.name}"
+        if attribute.HasField("t"):
+            yield Weight(name, attribute.t)
+        if attribute.HasField("sparse_tensor"):
+            yield Weight(name, attribute.sparse_tensor.values, is_sparse=True)
+        for index, tensor in enumerate(attribute.tensors):
+            yield Weight(f"{name}[{index}]", tensor)
+        for index, sparse in enumerate(attribute.sparse_tensors):
+            yield Weight(f"{name}[{index}]", sparse.values, is_sparse=True)
+
+
+def pieces(tensor: TensorProto, files: ExternalFiles, limits: Limits) -> Iterator[Array]:
+    """A float tensor's values, flat, and a bounded number at a time."""
+    element = ElementType.of(tensor.data_type)
+    if tensor.data_location == TensorProto.EXTERNAL:
+        for data in _stretches(_extent(tensor, files, limits), element.nbytes(_PIECE)):
+            yield decode(data, element, (data.size // element.nbytes(1),), "little", False)
+    else:
+        values = read_tensor(tensor, files, limits).reshape(-1)
+        for start in range(0, values.size, _PIECE):
+            yield values[start : start + _PIECE]
+
+
+class DataFile:
+    """The external data of a model that is being written."""
+
+    def __init__(self, file: BinaryIO, location: str) -> None:
+        self._file, self._location = file, location
+
+    def store(self, tensor: TensorProto, data: Iterable[memoryview]) -> None:
+        """Append `data`, and make it `tensor`'s."""
+        self._file.write(bytes(-self._file.tell() % _PAGE))
+        offset = self._file.tell()
+        self._file.writelines(data)
+        clear_data(tensor)
+        tensor.data_location = TensorProto.EXTERNAL
+        length = self._file.tell() - offset
+        for key, value in ("location", self._location), ("offset", offset), ("length", length):
+            tensor.external_data.add(key=key, value=str(value))
+
+    def copy(self, tensor: TensorProto, files: ExternalFiles, limits: Limits) -> None:
+        """Take over a tensor that is external already."""
+        with located(f"tensor {tensor.name!r}"):
+            extent = _extent(tensor, files, limits)
+        if extent.end - extent.start < _SMALLEST_EXTERNAL:
+            clear_data(tensor)
+            tensor.raw_data = extent.view().tobytes()
+        else:
+            self.store(tensor, (data.data for data in _stretches(extent, 4 * _PIECE)))
+
+
+class Converter:
+    """Converts bfloat16 weights in place. Large ones go to `data_file`, if there is one."""
+
+    def __init__(
+        self, to: ElementType, files: ExternalFiles, limits: Limits, data_file: DataFile | None
+    ) -> None:
+        self._to, self._files, self._limits, self._data_file = to, files, limits, data_file
+        self._too_large: dict[str, float] = {}
+
+    def convert(self, weight: Weight) -> None:
+        tensor = weight.tensor
+        if tensor.data_type != BFLOAT16:
+            return
+        with located(f"tensor {weight.name!r}"):
+            shape = checked_shape(tensor.dims, self._to, self._limits)
+            is_large = self._to.nbytes(prod(shape)) >= _SMALLEST_EXTERNAL
+            # onnx's loader does not look for a sparse tensor's external data.
+            if self._data_file and is_large and not weight.is_sparse:
+                self._data_file.store(tensor, map(to_buffer, self._converted(weight)))
+                tensor.data_type = int(self._to)
+            else:
+                parts = [np.empty(0, self._to.dtype), *self._converted(weight)]
+                write_tensor(tensor, np.concatenate(parts).reshape(shape))
+
+    def check(self, weight: Weight) -> None:
+        """Look at the range of a weight that stays bfloat16, and is cast as the model runs."""
+        if weight.tensor.data_type == BFLOAT16 and self._to is ElementType.FLOAT16:
+            with located(f"tensor {weight.name!r}"):
+                for _ in self._converted(weight):
+                    pass
+
+    @contextmanager
+    def inline(self) -> Iterator[None]:
+        """Keep weights in the model. onnx's loader misses some external data in functions."""
+        data_file, self._data_file = self._data_file, None
+        try:
+            yield
+        finally:
+            self._data_file = data_file
+
+    def finish(self) -> None:
+        """Refuse the weights that did not fit, all in one message."""
+        if not self._too_large:
+            return
+        listed = [f"{name!r} (up to {top:.4g})" for name, top in self._too_large.items()]
+        if len(listed) > _MOST_NAMES:
+            listed[_MOST_NAMES:] = [f"and {len(listed) - _MOST_NAMES:,} more"]
+        raise UnsupportedError(
+            f"float16 ends at {_FLOAT16_MAX:.0f}, and these weights go beyond: "
+            f"{', '.join(listed)}. Lower to float32, or clamp them"
+        )
+
+    def _converted(self, weight: Weight) -> Iterator[Array]:
+        for piece in pieces(weight.tensor, self._files, self._limits):
+            values = widened(piece)
+            if self._to is ElementType.FLOAT16:
+                with np.errstate(all="ignore"):
+                    top = float(np.abs(values).max(where=np.isfinite(values), initial=0))
+                    values = values.astype(np.float16)
+                if top > self._too_large.get(weight.name, _FLOAT16_MAX):
+                    self._too_large[weight.name] = top
+            yield values
+
+
+def _extent(tensor: TensorProto, files: ExternalFiles, limits: Limits) -> Extent:
+    element = ElementType.of(tensor.data_type)
+    shape = checked_shape(tensor.dims, element, limits)
+    return files.extent(external_entries(tensor), element, shape)
+
+
+def _stretches(extent: Extent, size: int) -> Iterator[Array]:
+    for start in range(extent.start, extent.end, size):
+        yield extent.file.view(start, min(start + size, extent.end))

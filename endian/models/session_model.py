@@ -1,0 +1,167 @@
+"""The forms in which a model can be handed to onnxruntime, best first."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TypeAlias
+
+from google.protobuf.message import EncodeError
+from onnx import ModelProto
+
+from endian.core.errors import LimitError, MalformedError, located
+from endian.core.limits import Limits
+from endian.models.bf16.functions import Functions
+from endian.models.bf16.inference import mentions_bf16
+from endian.models.bf16.interface import widen_interface
+from endian.models.bf16.lower import lower_in_place, lowered_size, save_lowered
+from endian.models.bf16.rewrite import Lowering
+from endian.models.bf16.value_types import from_proto, has_bf16
+from endian.serialization.densify import densify
+from endian.serialization.external import StrPath
+from endian.serialization.formats import Format, detect, map_source
+from endian.serialization.model_files import (
+    external_tensors,
+    inline_external,
+    load_model,
+    save_model,
+    source_files,
+)
+from endian.serialization.traversal import sparse_tensors
+
+ModelSource: TypeAlias = StrPath | bytes | bytearray | memoryview | ModelProto
+
+# A rewritten model with more weight than this goes through files, to spare copies in memory.
+_MOST_IN_MEMORY = 256 << 20
+
+
+class Form:
+    """A model as the runtime gets it. Files made for it last as long as it does."""
+
+    def __init__(self, content: str | bytes = b"", format: Format = Format.ONNX) -> None:
+        self.content, self.format = content, format
+
+    def make_file(self) -> str:
+        folder = tempfile.mkdtemp(prefix="endian-")
+        weakref.finalize(self, _remove, folder, os.getpid())
+        self.content = str(Path(folder, "model.onnx"))
+        return self.content
+
+
+class SessionModel:
+    """The model that a Session was given. It is parsed again for each form, and never changed."""
+
+    def __init__(self, source: ModelSource, base_dir: StrPath | None, limits: Limits) -> None:
+        self._limits = limits
+        self._content = _content(source)
+        self._path = self._content if isinstance(self._content, Path) else None
+        self._own_folder = base_dir is None and self._path is not None
+        self._base = self._path if base_dir is None else Path(base_dir).absolute()
+        self._parsed: ModelProto | None = load_model(self._content, limits=limits)
+        model = self._parsed
+        with self._located():
+            self._format = detect(map_source(self._content))
+            Functions(model, limits)  # The runtime inlines them, without a limit.
+            self.has_bf16 = mentions_bf16(model, limits)
+            self._has_sparse = next(sparse_tensors(model, limits), None) is not None
+            self._has_external = bool(external_tensors(model, limits))
+        if self._base is not None:
+            source_files(model, self._base, limits)  # Refuses a path that leads elsewhere.
+        declared = {v.name: from_proto(v.type) for v in (*model.graph.output, *model.graph.input)}
+        self.bf16_types = {name: t for name, t in declared.items() if t and has_bf16(t)}
+        """The inputs and outputs that hold bfloat16. Every form has float32 in its place."""
+
+    def forms(self, *, round_results: bool, try_kernels: bool) -> Iterator[Form]:
+        """`try_kernels` offers a form that computes in real bfloat16, before the lowered one."""
+        with self._located():
+            if self.has_bf16:
+                if try_kernels and widen_interface(model := self._dense(), self._limits):
+                    yield self._form(model, None)
+                lowering = Lowering(round_results=round_results, keep_interface=False)
+                yield self._form(self._dense(), lowering)
+                return
+            if not self._has_sparse and (self._own_folder or not self._has_external):
+                self._parsed = None
+                yield self._as_given()
+                if self._format is Format.ONNX:
+                    return
+            # Only from .onnx does the runtime expand functions and add Casts for float16.
+            yield self._form(self._dense(), None)
+
+    def save(
+        self, path: StrPath, *, round_results: bool, to: Format | None, external: bool | None
+    ) -> list[Path]:
+        model = self._take()
+        inputs = [] if self._base is None else source_files(model, self._base, self._limits)
+        inputs += [self._path] if self._path else []
+        with self._located():
+            densify(model, self._base, limits=self._limits)
+        return save_lowered(
+            model,
+            path,
+            Lowering(round_results=round_results),
+            source=self._base,
+            inputs=inputs,
+            to=to,
+            external=external,
+            limits=self._limits,
+        )[1]
+
+    def _as_given(self) -> Form:
+        if not isinstance(self._content, Path):
+            return Form(self._content, self._format)
+        # The runtime tells a file's format by its suffix, but that of bytes by their content.
+        if self._format is Format.ONNX and self._content.suffix.lower() != ".ort":
+            return Form(str(self._content), self._format)
+        if self._has_external:
+            return self._form(self._dense(), None)
+        return Form(self._content.read_bytes(), self._format)
+
+    def _form(self, model: ModelProto, lowering: Lowering | None) -> Form:
+        limits, base, form = self._limits, self._base, Form()
+        if lowered_size(model, limits) <= _MOST_IN_MEMORY:
+            if lowering:
+                lower_in_place(model, base, lowering, limits)
+            inline_external(model, base, limits=limits)
+            form.content = model.SerializeToString()
+        elif lowering:
+            save_lowered(model, form.make_file(), lowering, source=base, limits=limits)
+        else:
+            save_model(model, form.make_file(), source=base, limits=limits)
+        return form
+
+    def _dense(self) -> ModelProto:
+        model = self._take()
+        if self._has_sparse:
+            densify(model, self._base, limits=self._limits)
+        return model
+
+    def _take(self) -> ModelProto:
+        model, self._parsed = self._parsed, None
+        return load_model(self._content, limits=self._limits) if model is None else model
+
+    def _located(self) -> AbstractContextManager[None]:
+        return nullcontext() if self._path is None else located(str(self._path))
+
+
+def _content(source: ModelSource) -> Path | bytes:
+    if isinstance(source, str | os.PathLike):
+        return Path(source).absolute()
+    if isinstance(source, bytes | bytearray | memoryview):
+        return bytes(source)
+    if not isinstance(source, ModelProto):
+        raise MalformedError(f"expected a path, bytes or a ModelProto, not {type(source).__name__}")
+    try:
+        return source.SerializeToString()
+    except (ValueError, EncodeError):
+        raise LimitError(
+            "protobuf holds 2 GiB: save the model with external data, and open it by its path"
+        ) from None
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # A forked child that exits must leave its parent's files alone.
+        shutil.rmtree(folder, ignore_errors=True)

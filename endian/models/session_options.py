@@ -1,0 +1,82 @@
+"""What a Session must refuse in, or take over from, onnxruntime's SessionOptions."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from endian.core.errors import UnsupportedError
+from endian.serialization.formats import Format
+
+_CAST_CHAINS = "optimization.enable_cast_chain_elimination"
+_CONTEXT_MODEL = "ep.context_enable"
+_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
+_LOAD_FORMAT = "session.load_model_format"
+_SAVE_FORMAT = "session.save_model_format"
+_SAVE_DATA = "session.optimized_model_external_initializers_file_name"
+
+_FORMATS = {"ONNX": Format.ONNX, "ORT": Format.ORT}
+
+# SessionOptions cannot be copied, so a Session alters the caller's while it loads.
+_borrowing = threading.RLock()
+
+
+class Saving(NamedTuple):
+    path: str
+    to: Format | None
+    external: bool | None
+
+
+def check_options(options: Any, *, has_bf16: bool) -> None:
+    if has_bf16 and _entry(options, _CAST_CHAINS) not in ("", "0"):
+        raise UnsupportedError(
+            f"the session option {_CAST_CHAINS} would remove the Casts that round to bfloat16, "
+            "and so change the results: leave it off"
+        )
+    if _entry(options, _CONTEXT_MODEL) not in ("", "0"):
+        raise UnsupportedError(
+            f"the session option {_CONTEXT_MODEL} has onnxruntime write a model, which damages "
+            "weights on big-endian hosts: leave it off"
+        )
+
+
+def data_folder(options: Any) -> str | None:
+    """Where the options say that the external data of a model in memory lies."""
+    return _entry(options, _DATA_FOLDER) or None
+
+
+def saving_asked(options: Any) -> Saving | None:
+    with _borrowing:
+        if options is None or not options.optimized_model_filepath:
+            return None
+        to = _FORMATS.get(_entry(options, _SAVE_FORMAT))
+        external = True if _entry(options, _SAVE_DATA) else None
+        return Saving(options.optimized_model_filepath, to, external)
+
+
+@contextmanager
+def borrowed(options: Any, loading: Format) -> Iterator[bool]:
+    """Stop the runtime from saving, or from expecting another format. Yields whether we had to."""
+    with _borrowing:
+        path = "" if options is None else options.optimized_model_filepath
+        expected = _entry(options, _LOAD_FORMAT)
+        misleads = _FORMATS.get(expected, loading) is not loading
+        if path or misleads:
+            options.optimized_model_filepath = ""
+            try:
+                if misleads:
+                    options.add_session_config_entry(_LOAD_FORMAT, loading.name)
+                yield True
+            finally:
+                options.optimized_model_filepath = path
+                if misleads:
+                    options.add_session_config_entry(_LOAD_FORMAT, expected)
+            return
+    yield False
+
+
+def _entry(options: Any, key: str) -> str:
+    try:
+        return "" if options is None else str(options.get_session_config_entry(key))
+    except RuntimeError:  # It has no other way to say that a key is not set.
+        return ""

@@ -1,0 +1,75 @@
+"""Values on their way into and out of the runtime, which holds bfloat16 as float32."""
+
+import ctypes
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from endian.core.byteorder import native
+from endian.core.errors import MalformedError, UnsupportedError
+from endian.core.types import Array, ElementType
+from endian.models.bf16.weights import narrowed, widened
+
+_BFLOAT16 = ElementType.BFLOAT16.dtype
+
+
+@dataclass(frozen=True)
+class NodeArg:
+    """Like onnxruntime's, for an input or output that the runtime knows by another type."""
+
+    name: str
+    type: str
+    shape: list[int | str | None]
+
+
+def plain_input(value: Any) -> Any:
+    """`value` with its arrays in native order: the runtime ignores a dtype's byte order."""
+    if isinstance(value, np.ndarray):
+        return value if value.dtype.isnative else native(value)
+    if isinstance(value, list | tuple) and value and isinstance(value[0], np.ndarray):
+        return [plain_input(each) for each in value]
+    return value
+
+
+def bf16_input(name: str, value: Any, declared: str) -> Any:
+    """The float32 form of a value for an input of the type `declared`."""
+    if value is None:
+        return None
+    if "seq(" in declared and isinstance(value, list | tuple):
+        return [widened(_bf16_array(name, each)) for each in value]
+    return widened(_bf16_array(name, value))
+
+
+def bf16_output(value: Any) -> Any:
+    if isinstance(value, list):
+        return [narrowed(each) for each in value]
+    return None if value is None else narrowed(value)
+
+
+def _bf16_array(name: str, value: Any) -> Array:
+    if isinstance(value, list):  # As in onnxruntime, Python's numbers take the input's type.
+        try:
+            value = np.array(value, np.float64).astype(_BFLOAT16)
+        except (TypeError, ValueError) as error:
+            raise MalformedError(f"the input {name!r} is not a list of numbers: {error}") from None
+    elif hasattr(value, "data_ptr") and hasattr(value, "data_type"):
+        value = _from_ort_value(name, value)
+    if not isinstance(value, np.ndarray | np.generic) or value.dtype.type is not _BFLOAT16.type:
+        found = getattr(value, "dtype", type(value).__name__)
+        raise MalformedError(
+            f"the input {name!r} takes bfloat16, but got {found}: "
+            "convert it with .astype(ml_dtypes.bfloat16)"
+        )
+    return native(np.asarray(value))
+
+
+def _from_ort_value(name: str, value: Any) -> Array:
+    if value.data_type() != "tensor(bfloat16)":
+        raise MalformedError(f"the input {name!r} takes bfloat16, but got {value.data_type()}")
+    if value.device_name().lower() != "cpu":
+        raise UnsupportedError(f"the bfloat16 input {name!r} must be in the CPU's memory")
+    size = prod(value.shape()) * _BFLOAT16.itemsize
+    data = ctypes.string_at(value.data_ptr(), size) if size else b""
+    return np.frombuffer(data, _BFLOAT16).reshape(value.shape())
