@@ -1,0 +1,70 @@
+"""The server's answers, whichever protocol asks."""
+
+import logging
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from endian import __version__
+from endian.core.errors import EndianError, LimitError
+from endian.core.limits import Limits
+from endian.serialization.kserve.messages import brief
+from endian.serving.server.model import Model
+
+LOG = logging.getLogger("endian.serving")
+
+
+class _NotFoundError(EndianError):
+    pass
+
+
+class Refusal(NamedTuple):
+    http_status: int
+    grpc_status: str
+    message: str
+
+
+class Service:
+    def __init__(self, models: Iterable[Model], limits: Limits) -> None:
+        self.limits = limits
+        self.models: dict[str, dict[str, Model]] = {}
+        for model in sorted(models, key=lambda model: int(model.version)):
+            self.models.setdefault(model.name, {})[model.version] = model
+
+    def model(self, name: str, version: str) -> Model:
+        """Without a `version`, the newest."""
+        if name not in self.models:
+            raise _NotFoundError(f"there is no model {brief(name)}, only {list(self.models)}")
+        versions = self.models[name]
+        if version and version not in versions:
+            raise _NotFoundError(
+                f"the model {name!r} has no version {brief(version)}, only {list(versions)}"
+            )
+        return versions[version or next(reversed(versions))]
+
+    def query(self, method: str, name: str, version: str) -> dict[str, Any]:
+        """The answer to any method but inference, named as gRPC names it."""
+        if method == "ServerLive":
+            return {"live": True}
+        if method == "ServerReady":
+            return {"ready": True}
+        if method == "ServerMetadata":
+            extensions = ["binary_tensor_data", "model_configuration"]
+            return {"name": "endian", "version": __version__, "extensions": extensions}
+        model = self.model(name, version)
+        if method == "ModelReady":
+            return {"name": name, "ready": True}
+        if method == "ModelConfig":
+            return model.config()
+        return model.metadata() | {"versions": list(self.models[name])}
+
+
+def refusal(error: Exception) -> Refusal:
+    """What to tell the client whose request raised `error`."""
+    if isinstance(error, _NotFoundError):
+        return Refusal(404, "NOT_FOUND", str(error))
+    if isinstance(error, LimitError):
+        return Refusal(413, "RESOURCE_EXHAUSTED", str(error))
+    if isinstance(error, EndianError):
+        return Refusal(400, "INVALID_ARGUMENT", str(error))
+    LOG.error("a request failed", exc_info=error)
+    return Refusal(500, "INTERNAL", f"{type(error).__name__}: {error}")
