@@ -62,7 +62,7 @@ def treatment(step: Step, wide: int, *, containers_stay: bool) -> Treatment:
         _check_containers(step, slots)
         return Treatment.WIDEN if step.subgraphs else Treatment.KEEP
     # Some of onnxruntime's own operators take nothing but 16-bit floats.
-    narrow_only = step.signature.schema is None and any(
+    narrow_only = bool(step.domain) and any(
         BF16 in slot.parameter.allowed and tensor_of(wide) not in slot.parameter.allowed
         for slot in slots
     )

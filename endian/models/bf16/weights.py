@@ -6,12 +6,12 @@ from math import prod
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
-from onnx import GraphProto, NodeProto, TensorProto
+from onnx import GraphProto, NodeProto, SparseTensorProto, TensorProto
 
 from endian.core.codec import decode, to_buffer
 from endian.core.errors import UnsupportedError, located
 from endian.core.limits import Limits
-from endian.core.shapes import checked_shape
+from endian.core.shapes import Shape, checked_shape
 from endian.core.types import Array, ElementType
 from endian.models.bf16.value_types import BFLOAT16
 from endian.serialization.external import Extent, ExternalFiles
@@ -28,7 +28,20 @@ _MOST_NAMES = 10
 class Weight(NamedTuple):
     name: str
     tensor: TensorProto
-    is_sparse: bool = False
+    """For a sparse weight, its values."""
+    dense_shape: Shape | None = None
+
+    @classmethod
+    def of_sparse(cls, name: str, sparse: SparseTensorProto) -> "Weight":
+        return cls(name, sparse.values, tuple(sparse.dims))
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.dense_shape is not None
+
+    @property
+    def shape(self) -> Shape:
+        return tuple(self.tensor.dims) if self.dense_shape is None else self.dense_shape
 
 
 def widened(array: Array) -> Array:
@@ -52,7 +65,7 @@ def graph_weights(graph: GraphProto) -> Iterator[Weight]:
     for tensor in graph.initializer:
         yield Weight(tensor.name, tensor)
     for sparse in graph.sparse_initializer:
-        yield Weight(sparse.values.name, sparse.values, is_sparse=True)
+        yield Weight.of_sparse(sparse.values.name, sparse)
 
 
 def attribute_weights(node: NodeProto) -> Iterator[Weight]:
@@ -62,11 +75,11 @@ def attribute_weights(node: NodeProto) -> Iterator[Weight]:
         if attribute.HasField("t"):
             yield Weight(name, attribute.t)
         if attribute.HasField("sparse_tensor"):
-            yield Weight(name, attribute.sparse_tensor.values, is_sparse=True)
+            yield Weight.of_sparse(name, attribute.sparse_tensor)
         for index, tensor in enumerate(attribute.tensors):
             yield Weight(f"{name}[{index}]", tensor)
         for index, sparse in enumerate(attribute.sparse_tensors):
-            yield Weight(f"{name}[{index}]", sparse.values, is_sparse=True)
+            yield Weight.of_sparse(f"{name}[{index}]", sparse)
 
 
 def pieces(tensor: TensorProto, files: ExternalFiles, limits: Limits) -> Iterator[Array]:

@@ -1,0 +1,183 @@
+"""`endian bf16`: audit bfloat16 support, lower a model, or list the operators."""
+
+import argparse
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+
+import onnx
+
+from endian.cli._options import add_json, add_limits, limits_from
+from endian.cli._report import count_text, print_json, print_line, print_table, shape_text, warn
+from endian.core.errors import EXIT_CLEAN, EXIT_FINDING, located
+from endian.models.bf16 import audit, lower
+from endian.models.bf16.findings import Audit, NodeReport, Problem
+from endian.models.bf16.schemas import Operator, newest_opset, operator_table
+from endian.serialization.model_files import load_model
+
+_VERDICTS = {True: "ok", False: "refused", None: "unknown"}
+_PLACES = {True: "nnpa", False: "cpu", None: "unknown"}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(metavar="ACTION", required=True)
+
+    def action(name: str, summary: str, *, reads_model: bool = True) -> argparse.ArgumentParser:
+        subparser = actions.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(action=name)
+        add_json(subparser)
+        if reads_model:
+            subparser.add_argument(
+                "model", type=Path, metavar="MODEL", help="an .onnx or .ort file"
+            )
+            add_limits(subparser)
+        return subparser
+
+    auditing = action("audit", "is bfloat16 allowed at each node, and if not, what would fix it?")
+    auditing.add_argument("--target", choices=audit.TARGETS, default="onnx", help="(default onnx)")
+    auditing.add_argument(
+        "--provider",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="an execution provider for the target onnxruntime; may be repeated (default: the CPU)",
+    )
+    lowering = action("lower", "rewrite a model's inside so that it runs without bfloat16 kernels")
+    lowering.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="OUT", help="an .onnx or .ort file"
+    )
+    lowering.add_argument(
+        "--to", choices=lower.TARGETS, default="float32", help="(default float32, which is exact)"
+    )
+    lowering.add_argument(
+        "--no-rounding",
+        action="store_true",
+        help="keep intermediate results in float32: faster, but not what bfloat16 would give",
+    )
+    listing = action("ops", "list which operators take bfloat16", reads_model=False)
+    listing.add_argument("--opset", type=int, metavar="N", help="(default: the newest installed)")
+
+
+def run(args: argparse.Namespace) -> int:
+    return {"audit": _audit, "lower": _lower, "ops": _ops}[args.action](args)
+
+
+def _lower(args: argparse.Namespace) -> int:
+    limits = limits_from(args)
+    model = load_model(args.model, limits=limits)
+    lowering = lower.lowering_to(args.to, round_results=not args.no_rounding)
+    with located(str(args.model)):
+        lowered, paths = lower.save_lowered(
+            model, args.output, lowering, source=args.model, limits=limits
+        )
+    if args.json:
+        print_json({"lowered": lowered, "to": args.to, "files": list(map(str, paths))})
+    else:
+        done = f"Lowered to {args.to}" if lowered else "No bfloat16, so nothing changed"
+        print_line(f"{done}: wrote {' and '.join(map(str, paths))}")
+    return EXIT_CLEAN
+
+
+def _audit(args: argparse.Namespace) -> int:
+    limits = limits_from(args)
+    model = load_model(args.model, limits=limits)
+    with located(str(args.model)):
+        result = audit.audit(
+            model, args.target, source=args.model, providers=args.provider, limits=limits
+        )
+    if args.target == "onnx" and (result.opset or 0) > newest_opset():
+        warn(
+            f"the model is at opset {result.opset}, but onnx {onnx.__version__} ends at "
+            f"{newest_opset()}: what came later is not known"
+        )
+    words = _PLACES if args.target.startswith("nnpa") else _VERDICTS
+    if args.json:
+        print_json(_as_json(result, words))
+    else:
+        _print_audit(result, words)
+    return EXIT_CLEAN if result.is_clean else EXIT_FINDING
+
+
+def _as_json(result: Audit, words: dict[bool | None, str]) -> dict[str, object]:
+    return {
+        "target": result.target,
+        "opset": result.opset,
+        "lowest_opset": result.lowest_opset,
+        "nodes": [
+            {
+                "name": node.name,
+                "op_type": node.op_type,
+                "verdict": words[node.allowed],
+                "problems": [vars(problem) for problem in node.problems],
+            }
+            for node in result.nodes
+        ],
+        "tensors": [asdict(weight) | {"type": weight.type.name} for weight in result.weights],
+    }
+
+
+def _print_audit(result: Audit, words: dict[bool | None, str]) -> None:
+    def rows(node: NodeReport) -> list[list[str]]:
+        start = [node.name, node.op_type, words[node.allowed]]
+        return [[*start, _why(p), p.fix] for p in node.problems] or [[*start, "", ""]]
+
+    if result.nodes:
+        header = ["NODE", "OPERATOR", "VERDICT", "WHY", "FIX"]
+        print_table(header, (row for node in result.nodes for row in rows(node)))
+        print()
+    if result.weights:
+        print_table(
+            ["WEIGHT", "TYPE", "SHAPE", "OVERFLOW", "FLUSH TO ZERO"],
+            ([w.name, w.type, shape_text(w.shape), w.overflow, w.flushed] for w in result.weights),
+        )
+        print()
+    counts = Counter(node.allowed for node in result.nodes)
+    tally = ", ".join(f"{counts[key]:,} {word}" for key, word in words.items() if counts[key])
+    nodes = count_text(len(result.nodes), "node")
+    if words is _PLACES:
+        weights = count_text(len(result.weights), "weight")
+        print(f"{nodes}: {tally or 'none'}. {weights} out of DLFLOAT16's range.")
+    elif result.nodes:
+        mend = f" Opset {result.lowest_opset} would do." if result.lowest_opset else ""
+        print(f"{nodes} with bfloat16: {tally}.{mend}")
+    else:
+        print("No node touches bfloat16.")
+
+
+def _why(problem: Problem) -> str:
+    path = " > ".join(problem.path)
+    return f"{path}: {problem.reason}" if len(problem.path) > 1 else problem.reason
+
+
+def _ops(args: argparse.Namespace) -> int:
+    opset = newest_opset() if args.opset is None else args.opset
+    table = operator_table(opset)
+
+    def is_added(operator: Operator) -> bool:
+        return operator.since == opset
+
+    if args.json:
+        operators = [
+            each._asdict() | {"bfloat16": bool(each.parameters), "added": is_added(each)}
+            for each in table
+        ]
+        print_json({"opset": opset, "operators": operators})
+        return EXIT_CLEAN
+    print_table(
+        ["OPERATOR", "BFLOAT16", "FROM OPSET", "INPUTS AND OUTPUTS"],
+        (
+            [
+                each.name,
+                "added" if is_added(each) else "yes" if each.parameters else "no",
+                each.since or "-",
+                ", ".join(each.parameters),
+            ]
+            for each in table
+        ),
+    )
+    taking = sum(bool(each.parameters) for each in table)
+    print(
+        f"\nAt opset {opset}, {taking} of {len(table)} operators take bfloat16; "
+        f"it added {sum(map(is_added, table))}."
+    )
+    return EXIT_CLEAN

@@ -1,0 +1,41 @@
+"""Auditing a model's bfloat16 against a target."""
+
+from collections.abc import Sequence
+
+from onnx import ModelProto
+
+from endian.core.errors import UnsupportedError
+from endian.core.limits import DEFAULT_LIMITS, Limits
+from endian.models.bf16.audit_nnpa import Placement, weights_out_of_range
+from endian.models.bf16.audit_runtime import RuntimeJudge
+from endian.models.bf16.audit_schemas import SchemaJudge
+from endian.models.bf16.findings import Audit, bf16_nodes
+from endian.models.bf16.inference import Inference
+from endian.models.bf16.schemas import opsets_of
+from endian.serialization.external import ExternalFiles, StrPath
+
+TARGETS = ("onnx", "onnxruntime", "nnpa-z16", "nnpa-z17")
+
+
+def audit(
+    model: ModelProto,
+    target: str,
+    *,
+    source: StrPath | None = None,
+    providers: Sequence[str] = (),
+    limits: Limits = DEFAULT_LIMITS,
+) -> Audit:
+    """`model` is used up. `source` is the file that its external data is relative to."""
+    if target not in TARGETS:
+        raise UnsupportedError(f"the targets are {', '.join(TARGETS)}, and not {target!r}")
+    if providers and target != "onnxruntime":
+        raise UnsupportedError("providers apply only to the target onnxruntime")
+    opset = opsets_of(model.opset_import).get("")
+    if target.startswith("nnpa-"):
+        files = ExternalFiles(source)
+        weights = weights_out_of_range(model, files, limits)
+        nodes = Placement(model, target.removeprefix("nnpa-"), files, limits).nodes()
+        return Audit(target, opset, nodes, weights)
+    inference = Inference(model, limits)
+    judge = SchemaJudge(inference) if target == "onnx" else RuntimeJudge(inference, providers)
+    return Audit(target, opset, bf16_nodes(inference.main(), judge))

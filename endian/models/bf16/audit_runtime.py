@@ -1,0 +1,74 @@
+"""The `onnxruntime` target: which nodes the installed runtime finds a kernel for.
+
+Each kind of node is loaded alone. That is the runtime's own answer, function expansion included,
+and it avoids `get_all_opkernel_def`, which crashes in Debian's s390x build.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from endian.core.errors import HostError
+from endian.models.bf16.audit_schemas import SchemaJudge
+from endian.models.bf16.findings import LOWER, Problem
+from endian.models.bf16.inference import Inference, Step, node_key, one_node_model
+from endian.models.runtime import CPU, is_runtime_error, load_runtime
+
+# Old enough for every runtime that we support, whatever the model's own version is.
+_IR_VERSION = 10
+_FATAL_ONLY = 4
+_NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\(")
+_WRONG_TYPE = re.compile(r"Type '[^']*bfloat16[^']*' of .* of operator \((\w+)\)")
+_FIX = f"{LOWER}, or use endian.models.Session"
+
+
+class RuntimeJudge:
+    def __init__(self, inference: Inference, providers: Sequence[str] = ()) -> None:
+        self._runtime = load_runtime()
+        self._providers = list(providers) or [CPU]
+        available = self._runtime.get_available_providers()
+        for provider in self._providers:
+            if provider not in available:
+                raise HostError(f"onnxruntime has no {provider} here, only {', '.join(available)}")
+        self._options = self._runtime.SessionOptions()
+        self._options.graph_optimization_level = (
+            self._runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        )
+        self._options.log_severity_level = _FATAL_ONLY
+        self._options.intra_op_num_threads = 1
+        self._schemas = SchemaJudge(inference)
+        self._judged: dict[tuple[Any, ...], tuple[Problem, ...]] = {}
+
+    def __call__(self, step: Step) -> tuple[Problem, ...]:
+        # Constants have no kernel, and those of If, Loop and Scan take whatever the schema does.
+        if step.subgraphs or step.operator == "Constant" or step.opset is None:
+            return tuple(replace(p, fix=_FIX if p.fix else "") for p in self._schemas(step))
+        for name, value_type in zip(step.node.input, step.inputs, strict=True):
+            if name and not value_type:
+                return (Problem((step.op_type,), "unknown", f"the type of {name!r} is unknown"),)
+        if (key := node_key(step)) not in self._judged:
+            self._judged[key] = self._load(step)
+        return self._judged[key]
+
+    def _load(self, step: Step) -> tuple[Problem, ...]:
+        model = one_node_model(step, _IR_VERSION).SerializeToString()
+        try:
+            self._runtime.InferenceSession(model, self._options, self._providers, enable_fallback=0)
+        except Exception as error:
+            if not is_runtime_error(error):
+                raise
+            return (self._explain(step, str(error)),)
+        return ()
+
+    def _explain(self, step: Step, message: str) -> Problem:
+        runtime = f"onnxruntime {self._runtime.__version__}"
+        missing, refused = _NO_KERNEL.search(message), _WRONG_TYPE.search(message)
+        if not (found := missing or refused):
+            detail = message.strip().partition("\n")[0].rpartition(" : ")[2]
+            return Problem((step.op_type,), "unknown", f"{runtime} did not load it: {detail}")
+        path = tuple(dict.fromkeys([step.op_type, found[1]]))
+        if missing:
+            return Problem(path, "kernel", f"{runtime} has no bfloat16 kernel for {found[1]}", _FIX)
+        reason = f"{runtime}'s schema for {found[1]} has no bfloat16 at opset {step.opset}"
+        return Problem(path, "schema", reason, _FIX)
