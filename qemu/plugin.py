@@ -146,7 +146,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
-    if not config.option.endian or config.option.endian_run:
+    if not config.option.endian or config.option.endian_run or VALUES in config.stash:
         return []
     from endian.qemu.pytest_runs import header
 

@@ -14,7 +14,7 @@ import pytest
 
 from endian.core.errors import EXIT_HOST, EndianError, printable
 from endian.qemu.plugin import VALUES
-from endian.qemu.pytest_runs import origin, reports, values, verdicts
+from endian.qemu.pytest_runs import header, origin, reports, values, verdicts
 from endian.qemu.pytest_runs.follow import Run
 from endian.qemu.pytest_runs.journal import Event, Journal
 from endian.qemu.pytest_runs.launch import Guest
@@ -50,10 +50,9 @@ class Both:
         # JUnit renders a report on arrival, so these wait for their verdicts.
         self.held: list[list[Event]] = []
 
-    @pytest.hookimpl(tryfirst=True)
     def pytest_report_header(self) -> list[str]:
         where, *rest = self.guest.header()
-        return [f"endian: s390x, big-endian, {where}", *rest]
+        return [*header.native(), f"endian: s390x, big-endian, {where}", *rest]
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
@@ -151,15 +150,16 @@ class Both:
         self._announce(f"twin image: {len(self.held)} s390x failure(s) again, on this CPU")
         tests = [test[0]["nodeid"] for test in self.held if test[0]["when"] != "collect"]
         collectors = [test[0]["nodeid"] for test in self.held if test[0]["when"] == "collect"]
-        found, trouble = verdicts.ask_twin(self.config, self.folder, tests, collectors)
-        if trouble:
-            self.results.notes.append(f"twin: {trouble}")
+        found, notes = verdicts.ask_twin(self.config, self.guest, self.folder, tests, collectors)
+        self.results.notes += [f"twin: {note}" for note in notes]
         while self.held:
             test = self.held.pop(0)
             self._show(test, found.get(test[0]["nodeid"], verdicts.UNKNOWN))
 
     def _on_test(self, test: list[Event]) -> None:
         nodeid = test[0]["nodeid"]
+        if test[0]["when"] == "collect" and nodeid in self.results.guest:
+            return  # Each xdist worker reports it.
         outcome = self.results.guest[nodeid] = verdicts.outcome(test)
         if outcome != "failed":
             self._show(test, None)
@@ -199,6 +199,9 @@ class Both:
     def _announce(self, title: str) -> None:
         terminal = self.config.pluginmanager.get_plugin("terminalreporter")
         if terminal and self.config.option.verbose >= 0:
+            terminal.ensure_newline()
+            if self.config.get_terminal_writer().width_of_current_line:
+                terminal.write_line("")
             terminal.write_sep("-", title)
             terminal.flush()
 

@@ -1,5 +1,6 @@
 """Running a child pytest whose reports the host shows, and following it as it goes."""
 
+import signal
 import subprocess
 from collections.abc import Callable
 
@@ -44,7 +45,8 @@ class Run:
             while not _ends_within(process, _POLL_SECONDS):
                 self._catch_up()
         except KeyboardInterrupt:
-            # Ctrl-C has reached the child too: let its fixtures clean up.
+            # Let its fixtures clean up. The container drops this if Ctrl-C got there directly.
+            process.send_signal(signal.SIGINT)
             _ends_within(process, _GRACE_SECONDS)
             self._catch_up()
             raise

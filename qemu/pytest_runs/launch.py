@@ -32,6 +32,7 @@ class Guest:
                 settings, find_root(config.rootpath) or config.rootpath, twin=twin
             )
             self.container = Container(self._environment.image, settings)
+        self.versions = self._environment.versions
         if not twin:
             for line in self._environment.notes:
                 note(line)
@@ -39,9 +40,9 @@ class Guest:
     def header(self) -> list[str]:
         image = self._environment.image
         return [
-            f"image {image.suite}, Python {image.python_version}, "
+            f"image {image.suite} (Python {image.python_version}), "
             f"backend {self.container.backend.name}",
-            *header.libraries(self._environment.versions),
+            *header.libraries(self.versions),
         ]
 
     def pytest(self, journal: Journal, extra: Sequence[str] = ()) -> Launch:

@@ -34,9 +34,13 @@ def outcome(reports: Iterable[Event]) -> str:
 
 
 def ask_twin(
-    config: pytest.Config, folder: Path, tests: Collection[str], collectors: Collection[str]
-) -> tuple[dict[str, str], str | None]:
-    """The verdicts that the twin could reach, and what went wrong with it, if anything did."""
+    config: pytest.Config,
+    guest: Guest,
+    folder: Path,
+    tests: Collection[str],
+    collectors: Collection[str],
+) -> tuple[dict[str, str], list[str]]:
+    """The verdicts that the twin could reach, and any reasons to doubt them."""
     outcomes: dict[str, str] = {}
     journal = Journal.create(
         folder / "twin",
@@ -55,10 +59,15 @@ def ask_twin(
             twin = Guest(config, twin=True)
         run.to_the_end(config, twin)
     except EndianError as error:
-        return {}, str(error)
+        return {}, [str(error)]
     if run.progress.collected is not None:
         # Collectors report only when they fail or skip.
         outcomes = dict.fromkeys(collectors, "passed") | outcomes
     names = {"passed": S390X_ONLY, "failed": PACKAGE_VERSIONS}
     found = {nodeid: names[word] for nodeid, word in outcomes.items() if word in names}
-    return found, run.trouble()
+    notes = [
+        f"{name} is {twin.versions.get(name, 'missing')} there, but {version} on s390x"
+        for name, version in guest.versions.items()
+        if twin.versions.get(name) != version
+    ]
+    return found, [*notes, *filter(None, [run.trouble()])]

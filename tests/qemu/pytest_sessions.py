@@ -1,0 +1,122 @@
+"""Small projects, and real pytest processes to run in them."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+from xml.etree import ElementTree
+
+PYTEST = (sys.executable, "-P", "-m", "pytest")
+# Loading this environment's other plugins would cost each emulated session seconds.
+ONLY_OURS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "-p endian"}
+AUTOLOAD = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "", "PYTEST_ADDOPTS": ""}
+
+
+class Project:
+    def __init__(self, folder, **files):
+        self.folder = folder
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "pytest.ini").write_text("[pytest]\n")
+        self.write(**files)
+
+    def write(self, **files):
+        for name, text in files.items():
+            (self.folder / f"{name}.py").write_text(textwrap.dedent(text), encoding="utf-8")
+
+    def start(self, *arguments, command=PYTEST, env=None, **options):
+        inherited = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, **options}
+        return subprocess.Popen(
+            [*command, *arguments],
+            cwd=self.folder,
+            env={**inherited, **ONLY_OURS, "COLUMNS": "200", "NO_COLOR": "1", **(env or {})},
+            text=True,
+            **options,
+        )
+
+    def run(self, *arguments, input="", **options):
+        with self.start(*arguments, stdin=subprocess.PIPE, **options) as process:
+            try:
+                out, _ = process.communicate(input, timeout=600)
+            finally:
+                process.kill()
+        print(out)
+        return subprocess.CompletedProcess(process.args, process.returncode, out)
+
+    def junit(self, name="junit.xml"):
+        """Test cases by name."""
+        cases = list(ElementTree.parse(self.folder / name).iter("testcase"))
+        by_name = {case.get("name"): case for case in cases}
+        assert len(by_name) == len(cases)
+        return by_name
+
+
+def reused_project(tmp_path_factory, **files):
+    """An emptied project at the same path each time, whose guest environment stays cached."""
+    folder = tmp_path_factory.getbasetemp() / "my projé"
+    shutil.rmtree(folder, ignore_errors=True)
+    return Project(folder, **files)
+
+
+SLEEPER = """
+    import os, subprocess, sys, time
+    from pathlib import Path
+    import pytest
+
+    @pytest.fixture
+    def resource():
+        yield
+        Path("cleaned").touch()
+
+    @pytest.mark.endian("big")
+    def test_sleeps(resource):
+        stray = subprocess.Popen([sys.executable, "-Sc", "import time; time.sleep(300)"],
+                                 start_new_session=True)
+        Path("pids.tmp").write_text(f"{os.getpid()} {stray.pid}")
+        Path("pids.tmp").rename("pids")
+        time.sleep(300)
+"""
+
+
+def interrupt(project, *arguments, number=signal.SIGINT, group=True):
+    """Signal a run of SLEEPER. Returns its exit code, its output and the processes left over."""
+    log = project.folder / "log"
+    with log.open("w") as file:
+        process = project.start(
+            *arguments,
+            stdout=file,
+            start_new_session=True,
+            # A shell starts background jobs with SIGINT ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+    try:
+        pids = project.folder / "pids"
+        wait_for(lambda: pids.exists() or process.poll() is not None, 600)
+        assert pids.exists(), log.read_text()
+        (os.killpg if group else os.kill)(process.pid, number)
+        process.wait(60)
+    finally:
+        process.kill()
+    guests = [int(pid) for pid in pids.read_text().split()]
+    wait_for(lambda: not any(map(alive, guests)), 5)
+    left = [pid for pid in guests if alive(pid)]
+    for pid in left:
+        os.kill(pid, signal.SIGKILL)
+    return process.returncode, log.read_text(), left
+
+
+def alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def wait_for(condition, seconds):
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
