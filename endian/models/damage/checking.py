@@ -1,0 +1,148 @@
+"""A verdict for each tensor of a file."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from endian.core.codec import Buffer
+from endian.core.errors import EndianError, LimitError, locate, located
+from endian.core.limits import DEFAULT_LIMITS, Limits
+from endian.core.shapes import Shape
+from endian.core.types import ElementType
+from endian.models.damage import uses
+from endian.models.damage.contents import Contents
+from endian.models.damage.hazards import Hazard, hazards
+from endian.models.damage.judging import Judgement, Verdict, judge
+from endian.models.damage.requirements import Requirement, sparse_indices
+from endian.serialization.external import StrPath
+from endian.serialization.formats import describe, map_source
+from endian.serialization.mapped import Mapped
+from endian.serialization.reader import StoredModel
+from endian.serialization.stored import DenseData, Entry, storage
+
+_WORST_FIRST: tuple[Verdict, ...] = ("damaged", "unknown", "ok")
+# Graphs repeat a few small constants thousands of times.
+_SMALL_BYTES = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    name: str
+    type: ElementType
+    shape: Shape
+    values: Judgement
+    indices: Judgement | None = None
+    """Only a sparse tensor has this."""
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.indices is None:
+            return self.values.verdict
+        return min(self.values.verdict, self.indices.verdict, key=_WORST_FIRST.index)
+
+    @property
+    def evidence(self) -> str:
+        if self.indices is None:
+            return self.values.evidence
+        parts = {"values": self.values, "indices": self.indices}
+        worst = {name: part for name, part in parts.items() if part.verdict == self.verdict}
+        return "; ".join(f"{name} {part.evidence}" for name, part in worst.items())
+
+    def as_json(self) -> dict[str, Any]:
+        described = {
+            "name": self.name,
+            "type": self.type.name,
+            "shape": list(self.shape),
+            "verdict": self.verdict,
+            "evidence": self.evidence,
+        }
+        for field, part in ("damage", self.values), ("indices_damage", self.indices):
+            if part and part.verdict == "damaged" and part.damage:
+                described[field] = part.damage.spelling
+        return described
+
+
+@dataclass(frozen=True)
+class Report:
+    findings: list[Finding]
+    hazards: list[Hazard]
+
+    @property
+    def damaged(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.verdict == "damaged"]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "tensors": [finding.as_json() for finding in self.findings],
+            "warnings": [hazard.as_json() for hazard in self.hazards],
+        }
+
+
+def check(source: "StrPath | Buffer", *, limits: Limits = DEFAULT_LIMITS) -> Report:
+    """Judge every tensor of an `.onnx`, `.ort`, checkpoint or `.pb` file, or of such a buffer."""
+    file = map_source(source)
+    with StoredModel(file, None, limits) as model:
+        return check_model(file, model, limits)
+
+
+def check_model(file: Mapped, model: StoredModel, limits: Limits) -> Report:
+    """`check`, for the `model` that was opened from `file`."""
+    judge_ = _Judge(limits)
+    findings = []
+    with located(describe(file)):
+        try:
+            needs = uses.requirements(file, model.format, model, limits)
+        except RecursionError:
+            raise LimitError("its subgraphs nest deeper than Python can follow") from None
+        for key, tensor in model.items():
+            try:
+                parts = judge_.entry(storage(tensor), needs.get(key, ()))
+            except EndianError as error:
+                locate(error, f"tensor {key!r}")
+                raise
+            findings.append(Finding(key, tensor.type, tensor.shape, *parts))
+    return Report(findings, hazards(model))
+
+
+class _Judge:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._known: dict[tuple[Any, ...], Judgement] = {}
+
+    def entry(
+        self, entry: Entry, needs: Sequence[Requirement]
+    ) -> tuple[Judgement, Judgement | None]:
+        if not entry.is_sparse:
+            return self._dense(entry.values, needs), None
+        with located("values"):
+            values = self._dense(entry.values, ())
+        indices = entry.indices
+        if indices is None or not _are_indices(indices, entry):
+            entry.coo(self._limits)  # Says what is wrong, unless there are simply no values.
+            return values, None
+        with located("indices"):
+            row = indices.shape[1] if len(indices.shape) == 2 else 1
+            verdict = judge(Contents(indices), sparse_indices(entry.shape, indices.shape), row)
+        if verdict.verdict != "damaged" and not Contents(entry.values).entries:
+            entry.coo(self._limits)  # Indices that no damage explains must be valid.
+        return values, verdict
+
+    def _dense(self, data: DenseData, needs: Sequence[Requirement]) -> Judgement:
+        if data.element is ElementType.STRING:
+            return Judgement("ok", "has no byte order")
+        contents = Contents(data)
+        needs = [need for need in needs if need.suits(data.element)]
+        if contents.size > _SMALL_BYTES or contents.entries:
+            return judge(contents, needs)
+        held = contents.read(0, contents.size).tobytes()
+        key = (data.element, data.shape, held, *(need.text for need in needs))
+        if (found := self._known.get(key)) is None:
+            found = self._known[key] = judge(contents, needs)
+        return found
+
+
+def _are_indices(indices: DenseData, entry: Entry) -> bool:
+    count = entry.values.shape
+    fitting = (count, (*count, len(entry.shape)))
+    is_integer = indices.element.dtype.kind in "iu"
+    return is_integer and len(count) == 1 and indices.shape in fitting and 0 not in indices.shape

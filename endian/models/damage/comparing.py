@@ -1,0 +1,183 @@
+"""Pairing the tensors of two files, of any formats, and naming how each pair is related."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from endian.core.codec import Buffer, to_buffer
+from endian.core.errors import EndianError, located
+from endian.core.limits import DEFAULT_LIMITS, Limits
+from endian.core.types import ElementType
+from endian.models.damage.contents import Contents
+from endian.models.damage.relations import IDENTICAL, Relation, difference, exact_relation
+from endian.serialization.external import StrPath
+from endian.serialization.mapped import Mapped
+from endian.serialization.reader import open_model
+from endian.serialization.stored import RawData, StoredTensor, storage
+
+ONLY_IN_A, ONLY_IN_B = Relation("only in A"), Relation("only in B")
+
+# onnxruntime saves a Constant node as an initializer, named after its output.
+_CONSTANT_STEPS = ("::value", "::sparse_value")
+# Bounds the work on files with many tensors that start alike.
+_MOST_CANDIDATES = 16
+# Fewer values than this can be each other's rearrangement by chance.
+_FEWEST_TO_TRUST = 8
+
+
+@dataclass(frozen=True)
+class Pair:
+    """`tensor` is A's, unless it is only in B."""
+
+    tensor: StoredTensor
+    relation: Relation
+    name_in_b: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        described = {
+            "name": self.tensor.name,
+            "type": self.tensor.type.name,
+            "shape": list(self.tensor.shape),
+            "relation": self.relation.name,
+            "detail": self.relation.detail,
+            "name_in_b": self.name_in_b,
+        }
+        return described | self.relation.facts
+
+
+def diff(
+    a: "StrPath | Buffer", b: "StrPath | Buffer", *, limits: Limits = DEFAULT_LIMITS
+) -> list[Pair]:
+    """A's tensors in their order, then those that only B has.
+
+    Tensors are paired by key, then by the name of a Constant's output, then by content.
+    """
+    with open_model(a, limits=limits) as left, open_model(b, limits=limits) as right:
+        partners = _by_name(left, right)
+        pairs = {
+            key: Pair(left[key], _relate(left[key], right[other]), other)
+            for key, other in partners.items()
+        }
+        taken = set(partners.values())
+        if strays := [tensor for key, tensor in left.items() if key not in pairs]:
+            pairs |= _by_content(strays, right, taken)
+        return [
+            *(pairs.get(key) or Pair(tensor, ONLY_IN_A) for key, tensor in left.items()),
+            *(Pair(tensor, ONLY_IN_B, key) for key, tensor in right.items() if key not in taken),
+        ]
+
+
+def _by_name(left: Mapping[str, Any], right: Mapping[str, Any]) -> dict[str, str]:
+    def output(key: str) -> str:
+        return key.rpartition("::")[0] if key.endswith(_CONSTANT_STEPS) else key
+
+    partners = {key: key for key in left if key in right}
+    free = {output(key): key for key in right if key not in left}
+    for key in left:
+        if key not in partners and output(key) in free:
+            partners[key] = free.pop(output(key))
+    return partners
+
+
+def _by_content(
+    strays: list[StoredTensor], right: Mapping[str, StoredTensor], taken: set[str]
+) -> dict[str, Pair]:
+    """Find renamed tensors. Optimizers merge equal constants, so many may lead to one."""
+    kinds = {(tensor.type, tensor.shape) for tensor in strays}
+    alike: dict[tuple[Any, ...], dict[str, StoredTensor]] = {}
+    free: dict[tuple[Any, ...], dict[str, StoredTensor]] = {}
+    for key, tensor in right.items():
+        if (tensor.type, tensor.shape) in kinds:
+            for mark in _fingerprints(tensor):
+                alike.setdefault(mark, {})[key] = tensor
+                if key not in taken:
+                    free.setdefault(mark, {})[key] = tensor
+    pairs = {}
+    for tensor in strays:
+        marks = _fingerprints(tensor)
+        for other in _candidates(marks, free, alike):
+            relation = _relate(tensor, other, measure=False)
+            is_sure = prod(tensor.shape) >= _FEWEST_TO_TRUST or relation.name.startswith("reversed")
+            if relation == IDENTICAL or (is_sure and relation.name != "different"):
+                pairs[tensor.name] = Pair(tensor, relation, other.name)
+                taken.add(other.name)
+                for mark in _fingerprints(other):
+                    free.get(mark, {}).pop(other.name, None)
+                break
+    return pairs
+
+
+def _candidates(
+    marks: list[tuple[Any, ...]], *groups: dict[tuple[Any, ...], dict[str, StoredTensor]]
+) -> Iterator[StoredTensor]:
+    for group in groups:
+        for mark in marks:
+            yield from list(islice(group.get(mark, {}).values(), _MOST_CANDIDATES))
+
+
+def _fingerprints(tensor: StoredTensor) -> list[tuple[Any, ...]]:
+    """One of the first bytes, and one that is the same however they were rearranged."""
+    kind = (tensor.type, tensor.shape)
+    if tensor.type is ElementType.STRING:
+        return [(*kind, *tensor.numpy().reshape(-1)[:4].tolist())]
+    head = _contents(tensor).read(0, 1024)
+    return [(*kind, hashlib.sha256(data.data).digest()) for data in (head, np.sort(head))]
+
+
+def _relate(a: StoredTensor, b: StoredTensor, *, measure: bool = True) -> Relation:
+    if a.shape != b.shape:
+        return Relation("different", f"the shape is {list(b.shape)} in B")
+    other_type = "" if a.type is b.type else f"the type is {b.type} in B"
+    if ElementType.STRING in (a.type, b.type):
+        if other_type:
+            return Relation("different", other_type)
+        count = int(np.count_nonzero(a.numpy() != b.numpy()))
+        detail = f"{count:,} of {prod(a.shape):,} values differ"
+        return Relation("different", detail, {"count": count}) if count else IDENTICAL
+    if not other_type and (relation := _relate_sparse(a, b)):
+        return relation
+    left, right = _contents(a), _contents(b)
+    if not other_type and (relation := exact_relation(left, right)):
+        return relation
+    if not measure:
+        return Relation("different")
+    relation = difference(left, right)
+    return replace(relation, detail="; ".join(filter(None, [other_type, relation.detail])))
+
+
+def _relate_sparse(a: StoredTensor, b: StoredTensor) -> Relation | None:
+    """Part by part: the dense form may be vast, or impossible because the indices are damaged."""
+    left, right = storage(a), storage(b)
+    if not (left.indices and right.indices) or left.values.shape != right.values.shape:
+        return None
+    if left.indices.shape != right.indices.shape:
+        return None
+    with located(f"tensor {a.name!r}"):
+        indices = Contents(left.indices), Contents(right.indices)
+        if left.indices.element is right.indices.element:
+            places = exact_relation(*indices)
+        else:  # onnxruntime saves them in the narrowest type.
+            places = None if difference(*indices).facts["count"] else IDENTICAL
+        values = exact_relation(Contents(left.values), Contents(right.values))
+    if places is None or values is None:
+        return None
+    if places == IDENTICAL:
+        return values
+    return Relation(places.name, f"in the indices; the values are {values.name}", places.facts)
+
+
+def _contents(tensor: StoredTensor) -> Contents:
+    entry = storage(tensor)
+    if not entry.is_sparse:
+        try:
+            return Contents(entry.values)
+        except EndianError:
+            tensor.numpy()  # Raises the same, with the names of the file and the tensor.
+            raise
+    dense = Mapped(to_buffer(tensor.numpy()))
+    return Contents(RawData(tensor.type, tensor.shape, dense, (0, len(dense))))

@@ -1,0 +1,118 @@
+"""A stored array's little-endian bytes: all of them in bounded pieces, or a telling sample."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from endian.core.codec import as_bytes, check_length
+from endian.core.errors import MalformedError
+from endian.core.types import Array
+from endian.models.damage.kinds import Entries, Reversed
+from endian.models.damage.widening import patterns, stored
+from endian.serialization import typed, wire
+from endian.serialization.stored import DenseData, TypedData
+
+# A multiple of `kinds.GROUP`, and of the three bytes that hold four 6-bit elements.
+_CHUNK = 3 << 19
+WINDOWS = 8
+_WINDOW = 32
+_SAMPLE = WINDOWS * _WINDOW
+# With fewer distinct values than this in the windows, the rest of the tensor is searched too.
+_ENOUGH = 48
+
+
+@dataclass(frozen=True)
+class Sample:
+    ordered: Array
+    """The bytes of a small tensor, or of evenly spread windows of a larger one."""
+    distinct: Array
+    """The bytes of different values, zero left out. A thousand copies say no more than one."""
+
+
+class Contents:
+    """Reads `data`, whose length is checked here."""
+
+    def __init__(self, data: DenseData) -> None:
+        self.element, self.shape = data.element, data.shape
+        self.count = prod(data.shape)
+        self.size = self.element.nbytes(self.count)
+        self.entries: Entries | None = None
+        """Set if the array is in a typed field, and can be read only by reversing its entries."""
+        self._extent = data.extent()
+        if self._extent is None:
+            self._decoded = stored(self._decode(data))
+            check_length(self._decoded.size, self.element, self.shape)
+
+    def read(self, start: int, end: int) -> Array:
+        if self._extent is None:
+            return self._decoded[start:end]
+        base = self._extent.start
+        return self._extent.file.view(base + start, base + min(end, self.size))
+
+    def chunks(self) -> Iterator[Array]:
+        return (self.read(start, start + _CHUNK) for start in range(0, self.size, _CHUNK))
+
+    def sample(self, row: int = 1) -> Sample:
+        """A sample whose windows hold whole rows of `row` elements."""
+        width = self.element.swap_width
+        ordered = self.read(0, self.size)  # Only the pages of the windows are touched.
+        step = row * self.element.bits // 8
+        length = max(_WINDOW * width // step, 1) * step
+        is_whole = self.size <= WINDOWS * length
+        if not is_whole:
+            last = (self.size - length) // step
+            starts = (last * index // (WINDOWS - 1) * step for index in range(WINDOWS))
+            ordered = np.concatenate([ordered[start : start + length] for start in starts])
+        found = distinct(patterns(ordered, width))
+        if not is_whole and found.size < _ENOUGH:
+            found = self._search(found)
+        return Sample(ordered, stored(found))
+
+    def _search(self, found: Array) -> Array:
+        """Add the values that windows miss in a tensor that is mostly zero, or mostly one value."""
+        for chunk in self.chunks():
+            rest = patterns(chunk, self.element.swap_width)
+            rest = rest[rest != 0]
+            for common in found[:2]:
+                rest = rest[rest != common]
+            # An odd stride does not keep hitting one column.
+            found = distinct(np.concatenate([found, rest[:: rest.size // _SAMPLE | 1]]))
+            if found.size >= _ENOUGH:
+                break
+        return found
+
+    def _decode(self, data: DenseData) -> Array:
+        try:
+            return data.read(False)
+        except MalformedError as error:
+            entry = typed.entry_type(self.element)
+            if not isinstance(data, TypedData) or entry.bits <= self.element.bits:
+                raise
+            pieces = as_bytes(b"".join(data.file.data[start:end] for start, end in data.spans))
+            reversal = Reversed(entry.swap_width)
+            chunks = (
+                patterns(reversal.undo(stored(chunk.astype(entry.dtype)), entry), reversal.width)
+                for chunk in wire.decode_varints(pieces)
+            )
+            try:
+                array = typed.from_integers(
+                    (chunk.view(entry.dtype) for chunk in chunks),
+                    wire.count_varints(pieces),
+                    self.element,
+                    self.shape,
+                )
+            except MalformedError:
+                raise error from None
+            self.entries = Entries(entry.swap_width)
+            return array
+
+
+def distinct(values: Array) -> Array:
+    """The different non-zero `values`. Several times as fast as `np.unique` on so few."""
+    ordered = np.sort(values)
+    keep = ordered != 0
+    keep[1:] &= ordered[1:] != ordered[:-1]
+    kept: Array = ordered[keep]
+    return kept

@@ -1,0 +1,145 @@
+"""How likely a set of floats is to be what someone meant to store.
+
+The measure is a cost in bits: -log2 of the probability under a model of real tensors. Their
+magnitudes cluster within a few powers of two, seldom far from 1, and their last bits are either
+noise or zero. Reversal turns that noise into the exponent, or those zeros into a denormal. It maps
+bit patterns one to one, so the difference of two costs is the odds between two readings.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from endian.core.types import Array, ElementType
+from endian.models.damage.widening import infinity, mantissa_bits, numbers, patterns
+
+# Up to this many values may be unrelated constants, each chosen by a person.
+_FEW = 8
+_SPECIAL_COST = 7.0
+# A tensor of random bits, or of magnitudes from all over the range, is rare but does occur.
+_NOISE_COST = 16.0
+_OUTLIERS = 0.05
+# Powers of two: where the middle magnitude of most tensors lies, and of nearly all.
+_USUAL = (-12.0, 8.0)
+_POSSIBLE = (-44.0, 34.0)
+_WIDEST_SPREAD = 10.0
+# A near tie in every value adds up over many values, but only to the error of the model.
+_DOUBT_PER_VALUE = 0.5
+_MOST_FOR_IMPLAUSIBLE = 10.0
+
+
+@dataclass(frozen=True)
+class Reading:
+    cost: float
+    is_plausible: bool
+    """Whether it looks like a real tensor in itself, and not merely more so than another."""
+
+
+def lead(stored: Reading, other: Reading, count: int) -> float:
+    """By how many bits `other` is the likelier reading of `count` distinct values."""
+    gain = stored.cost - other.cost
+    gain = math.copysign(max(abs(gain) - _DOUBT_PER_VALUE * (count - 1), 0), gain)
+    return gain if other.is_plausible else min(gain, _MOST_FOR_IMPLAUSIBLE)
+
+
+def is_plainly_healthy(data: Array, element: ElementType) -> bool:
+    """A quick test that ordinary weights pass, and that no damage to them does."""
+    width = element.swap_width
+    if width < 4 or data.size < 32 * width or not data[::width].any():
+        return False
+    bits = patterns(data, width)
+    exponents = bits << bits.dtype.type(1) >> bits.dtype.type(mantissa_bits(element) + 1)
+    exponents.sort()
+    skipped = exponents.size // 32
+    low, high = (int(exponents[at]) - _bias(element) for at in (skipped, -1 - skipped))
+    return high - low <= 16 and _POSSIBLE[0] <= low and high <= _POSSIBLE[1]
+
+
+def reading(data: Array, element: ElementType) -> Reading:
+    """Weigh the distinct, non-zero values in the bytes `data`."""
+    bits = patterns(data, element.swap_width).astype(np.uint64)
+    mantissa, top = mantissa_bits(element), infinity(element)
+    magnitudes = bits & np.uint64((1 << element.bits - 1) - 1)
+    is_finite = (magnitudes != 0) & (magnitudes < np.uint64(top - 1))
+    # Masks and bounds hold -0, the largest number, infinity or the usual NaN. Other NaNs are junk.
+    specials = (0, top - 1, top, top | 1 << mantissa - 1)
+    junk = sum(each not in specials for each in magnitudes[~is_finite].tolist())
+    finite = magnitudes[is_finite]
+    cost = junk * (element.bits + 4) + (bits.size - finite.size - junk) * _SPECIAL_COST
+    if not finite.size:
+        return Reading(cost, not junk)
+
+    exponents = finite >> np.uint64(mantissa)
+    digits = finite & np.uint64((1 << mantissa) - 1)
+    digits |= (exponents != 0).astype(np.uint64) << np.uint64(mantissa)
+    precision = np.log2(digits.astype(np.float64))
+    octaves = precision + np.maximum(exponents.astype(np.float64), 1) - _bias(element) - mantissa
+    middle = _median(octaves)
+    spread = _median(np.abs(octaves - middle))
+    # Bits that are zero in every value, as after widening, are paid for once.
+    unused = _trailing_zeros(int(np.bitwise_or.reduce(digits)))
+    shared = 5.0 if unused else 0.0
+
+    step = np.exp2(unused - precision) / math.log(2)  # The gap to the next value, in octaves.
+    scale = max(spread, _median(step))
+    near = step / (math.pi * scale) / (1 + ((octaves - middle) / scale) ** 2)  # Cauchy's law.
+    anywhere = 2.0 ** (unused + 1 - element.bits)
+    chances = (1 - _OUTLIERS) * np.minimum(near, 1 / finite.size) + _OUTLIERS * anywhere
+    negatives = int(np.count_nonzero(bits[is_finite] != finite))
+    signs = min(finite.size, 2) if negatives in (0, finite.size) else finite.size + 1
+    costs = [
+        _place_cost(middle, element) + 4 + shared + signs - float(np.log2(chances).sum()),
+        _NOISE_COST + shared + finite.size * (element.bits - unused),
+    ]
+    if finite.size <= _FEW:
+        values = numbers(data, element)[is_finite]
+        each = zip(values, octaves.tolist(), digits.tolist(), strict=True)
+        costs.append(sum(_constant_cost(*one, element) for one in each))
+    is_plausible = not junk and _POSSIBLE[0] <= middle <= _POSSIBLE[1] and spread <= _WIDEST_SPREAD
+    return Reading(cost + min(costs), is_plausible)
+
+
+def _constant_cost(value: np.generic, octave: float, digits: int, element: ElementType) -> float:
+    """The cost of one number: it is computed, or short in binary, or short in decimal."""
+    length = digits.bit_length() - 1
+    computed = 2.0**-length
+    used = length - _trailing_zeros(digits)
+    binary = 2.0 ** -max(used - 1, 0) / ((used + 1) * (used + 2))
+    figures = _decimal_figures(value, element)
+    decimal = min(3.3 * 0.5**figures / (9 * 10 ** (figures - 1)), 1) if figures else 0
+    if figures == 1 and f"{abs(float(value)):.0e}"[0] == "1":
+        decimal = 2
+    chance = 2.0 ** -_place_cost(octave, element) * (computed + binary + decimal) / 3
+    return 1 - math.log2(chance + (0.1 if octave == 0 else 0))
+
+
+def _decimal_figures(value: np.generic, element: ElementType) -> int:
+    """How many significant figures it takes to write `value`, or 0 if that is more than four."""
+    exact = float(value)
+    with np.errstate(all="ignore"):
+        for figures in range(1, 5):
+            if float(element.dtype.type(float(f"{exact:.{figures - 1}e}"))) == exact:
+                return figures
+    return 0
+
+
+def _place_cost(octave: float, element: ElementType) -> float:
+    """The cost of naming the power of two that a tensor's values lie around."""
+    distance = max(_USUAL[0] - octave, octave - _USUAL[1], 0)
+    cost = 4.5 + min(2 * math.log2(1 + distance / 2), 12)
+    # FLOAT16's denormals start at 0.00006, where real values still are.
+    is_denormal = octave < 1 - _bias(element) and element is not ElementType.FLOAT16
+    return cost + 6 * is_denormal
+
+
+def _bias(element: ElementType) -> int:
+    return (1 << element.bits - mantissa_bits(element) - 2) - 1
+
+
+def _median(values: Array) -> float:
+    return float(np.sort(values)[values.size // 2])  # `np.median` takes ten times as long.
+
+
+def _trailing_zeros(value: int) -> int:
+    return (value & -value).bit_length() - 1

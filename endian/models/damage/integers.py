@@ -1,0 +1,61 @@
+"""How much likelier one reading of a set of integers is than another.
+
+Most integers in a model are far smaller than their type allows, and reversal moves their few bits
+to the top. Large values alone prove nothing: hashes and seeds are large both ways, and flags,
+bounds and multiples of 256 are made by people.
+"""
+
+import numpy as np
+
+from endian.core.types import Array
+
+# What a bit of magnitude is worth as evidence. Values in one tensor are far from independent.
+_WEIGHT = 0.3
+_MOST_FOR_IMPLAUSIBLE = 10.0
+# By the width that was reversed: the bits that each value must lose on average.
+_LEAST_GAIN = {2: 3.0, 4: 9.0, 8: 18.0}
+# In 64 bits, these are 1, 2, 4 and 8 reversed far more often than they are flags.
+_NOT_FLAGS = frozenset(1 << bit for bit in range(56, 60))
+
+
+def lead(stored: Array, other: Array, width: int) -> float:
+    """By how many bits `other` is likelier than `stored`, the same distinct values reversed."""
+    values, largest = stored.tolist(), int(np.iinfo(stored.dtype).max)
+    if all(abs(value) == largest for value in values):
+        return -_MOST_FOR_IMPLAUSIBLE  # "To the end", which is far commoner than -129.
+    gains = _lengths(stored) - _lengths(other)
+    total = float(gains.sum())
+    if total <= 0:
+        return total if -total >= gains.size * _LEAST_GAIN[width] / 2 else 0
+    ordinary = np.array([not _is_flag_or_bound(value) for value in values])
+    evidence = _WEIGHT * float(gains[ordinary].sum())
+    if total < gains.size * _LEAST_GAIN[width] or _is_made_by_hand(values, width):
+        return min(evidence, _MOST_FOR_IMPLAUSIBLE)
+    return evidence
+
+
+def _lengths(values: Array) -> Array:
+    lengths: Array = np.log2(np.abs(values.astype(np.float64)) + 1)
+    return lengths
+
+
+def _is_flag_or_bound(value: int) -> bool:
+    """Whether `value` is one run of set bits, or the negative or the complement of one."""
+    if value in _NOT_FLAGS:
+        return False
+    return any(
+        (bits + (bits & -bits)) & bits == 0 and (bits & 1 or bits & bits - 1 == 0)
+        for bits in ((value,) if value >= 0 else (-value, ~value))
+    )
+
+
+def _is_made_by_hand(values: list[int], width: int) -> bool:
+    if len(values) > 2 and all(value & value - 1 == 0 for value in map(abs, values)):
+        return True
+    if width > 2:
+        return False
+    # Sizes, offsets and 8-bit samples scaled up look just like small 16-bit values reversed.
+    if all(value % 256 == 0 for value in values):
+        return True
+    # Only reversal sets the top bit as often as the others.
+    return 5 * sum(bool(value & 0x8000) for value in values) < len(values)

@@ -1,0 +1,208 @@
+"""The verdict on one array: its values are read in every way that damage could have left them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from endian.core.types import Array, ElementType
+from endian.models.damage import evidence, floats, integers, widening
+from endian.models.damage.contents import WINDOWS, Contents, Sample, distinct
+from endian.models.damage.kinds import Damage, Narrowed, Reversed, Widened, visible_in_values
+from endian.models.damage.requirements import RULE, Requirement
+from endian.models.damage.widening import numbers, patterns, unit_type
+
+Verdict: TypeAlias = Literal["ok", "damaged", "unknown"]
+
+# Odds in bits. A false alarm costs more than a doubt, so damage must be a million to one.
+_DAMAGED = 20.0
+_OK = 4.0
+# Reversal at the type's own width is by far the commonest fault.
+_RARER_KIND = 6.0
+# How far ahead the best reading must be of another that gives other values.
+_CLEAR = 4.0
+# A large tensor that holds nothing but ones is common, and one that holds any other constant not.
+_FILL, _FILL_OF_ONES = 16, 10.0
+
+# These have wider entries in their typed fields.
+_NARROW_INTEGERS = (ElementType.INT16, ElementType.UINT16, ElementType.UINT32)
+
+
+@dataclass(frozen=True, slots=True)
+class Judgement:
+    verdict: Verdict
+    evidence: str
+    damage: Damage | None = None
+    """With `unknown`, this is what it may be."""
+
+
+class _Rival(NamedTuple):
+    """A reading other than the stored one, and the odds on it."""
+
+    lead: float
+    damage: Reversed | Widened
+    values: Array
+
+
+def judge(contents: Contents, needs: Sequence[Requirement] = (), row: int = 1) -> Judgement:
+    """`row` is how many elements in a row `needs` must see together."""
+    element = contents.element
+    if contents.entries:
+        field = element.field
+        text = f"{contents.entries}: those of {field} fit {element} only when reversed"
+        return Judgement("damaged", text, contents.entries)
+    if not contents.count:
+        return Judgement("ok", "empty")
+    if element.swap_width == 1:
+        if element.bits == 8 and element.kind != "bool" and len(contents.shape) > 1:
+            return _narrowing(contents, ()) or _NO_ORDER
+        return _NO_ORDER
+    sample = contents.sample(row)
+    if sample.distinct.size <= element.swap_width and (found := _narrowing(contents, needs)):
+        return found
+    if not sample.distinct.size:
+        return Judgement("ok", "all zeros, the same when reversed")
+    unit = unit_type(element)
+    if unit.kind == "float" and floats.is_plainly_healthy(sample.distinct, unit):
+        return Judgement("ok", evidence.magnitudes(sample.distinct, unit))
+    return _weigh(contents, sample, needs)
+
+
+_NO_ORDER = Judgement("ok", "has no byte order")
+
+
+def _weigh(contents: Contents, sample: Sample, needs: Sequence[Requirement]) -> Judgement:
+    unit = unit_type(contents.element)
+    stored = numbers(sample.ordered, unit)
+    broken = [need for need in needs if not need.holds(stored)]
+    rivals = []
+    for rival in _rivals(sample.distinct, unit):
+        if rival.lead > 0 and not _applies(rival.damage, contents):
+            continue
+        values = numbers(rival.damage.undo(sample.ordered, unit), unit)
+        odds = sum(need.weight * (need.holds(values) - (need not in broken)) for need in needs)
+        odds += _FILL_OF_ONES * _is_fill_of_ones(contents, rival.values)
+        if rival.lead > 0 and _is_sorted(stored) and not _is_sorted(values):
+            odds -= rival.lead
+        if odds <= 0 or rival.lead > 0 or _applies(rival.damage, contents):
+            rivals.append(rival._replace(lead=rival.lead + odds))
+
+    own = rivals[0]
+    best = max(rivals, key=lambda rival: rival.lead)
+    others = [rival for rival in rivals if not np.array_equal(rival.values, best.values)]
+    shown = evidence.both_ways(sample, unit, best.damage if best.lead > _OK else own.damage)
+    reasons = "; ".join([shown, *(need.text for need in broken[:1])])
+    if _is_partly_reversed(sample, unit):
+        return Judgement("unknown", "some parts look reversed, and others do not")
+    if best.lead >= _DAMAGED and all(best.lead - rival.lead >= _CLEAR for rival in others):
+        damage = _refined(best.damage, contents)
+        return Judgement("damaged", f"{damage}: {reasons}", damage)
+    if best.lead > _OK:
+        return Judgement("unknown", f"may be {best.damage}: {reasons}", best.damage)
+    if any(need.weight >= RULE for need in broken):
+        return Judgement("unknown", f"wrong either way: {reasons}")
+    if np.array_equal(own.values, sample.distinct):
+        return Judgement("ok", "the same when reversed")
+    if own.lead > -_OK:
+        return Judgement("unknown", f"could be either: {reasons}")
+    return Judgement("ok", shown)
+
+
+def _rivals(data: Array, unit: ElementType) -> list[_Rival]:
+    """The other readings of the distinct values `data`. The first is the plain reversal."""
+    rivals: list[_Rival] = []
+    readings: dict[ElementType, floats.Reading] = {}
+    for damage in visible_in_values(unit):
+        # Before widening, the two readings are weighed as the narrow type that they were.
+        if isinstance(damage, Widened):
+            kind, before = damage.narrow, widening.narrowed(data, unit, damage.narrow)
+            if before is None:
+                continue
+            reversal = Reversed(kind.swap_width)
+        else:
+            kind, before, reversal = unit, data, damage
+        after = reversal.undo(before, kind)
+        if unit.kind == "float":
+            if kind not in readings:
+                readings[kind] = floats.reading(before, kind)
+            count = before.size // kind.swap_width
+            lead = floats.lead(readings[kind], floats.reading(after, kind), count)
+        else:
+            lead = integers.lead(numbers(before, kind), numbers(after, kind), reversal.width)
+        values = after if kind is unit else widening.widened(after, kind, unit)
+        rivals.append(_Rival(lead - _RARER_KIND * bool(rivals), damage, values))
+    return rivals
+
+
+def _applies(damage: Reversed | Widened, contents: Contents) -> bool:
+    """Whether the whole tensor allows what its sample does."""
+    return not isinstance(damage, Widened) or all(
+        widening.narrowed(chunk, contents.element, damage.narrow) is not None
+        for chunk in contents.chunks()
+    )
+
+
+def _is_fill_of_ones(contents: Contents, values: Array) -> bool:
+    unit = unit_type(contents.element)
+    if contents.count < _FILL or values.size > 2 * unit.swap_width:
+        return False
+    return all(value in (1, -1) for value in numbers(values, unit).tolist())
+
+
+def _is_sorted(values: Array) -> bool:
+    """Whether many values only rise or only fall, as in a table of offsets or a schedule."""
+    with np.errstate(invalid="ignore"):
+        rises, falls = (values[1:] > values[:-1]).sum(), (values[1:] < values[:-1]).sum()
+    return bool(min(rises, falls) == 0 and max(rises, falls) >= 8)
+
+
+def _is_partly_reversed(sample: Sample, unit: ElementType) -> bool:
+    """Whether the first and the last window disagree beyond doubt. Repair must not touch such."""
+    length = sample.ordered.size // WINDOWS // unit.swap_width * unit.swap_width
+    if length < 32 * unit.swap_width:
+        return False
+    leads = []
+    for window in sample.ordered[:length], sample.ordered[-length:]:
+        values = widening.stored(distinct(patterns(window, unit.swap_width)))
+        leads.append(_rivals(values, unit)[0].lead if values.size else 0)
+    return min(leads) <= -2 * _DAMAGED and max(leads) >= 2 * _DAMAGED
+
+
+def _refined(damage: Reversed | Widened, contents: Contents) -> Damage:
+    """A greater width, if that makes a smooth curve of floats and the type's own a jagged one."""
+    unit = unit_type(contents.element)
+    if contents.element.kind != "float" or damage != Reversed(unit.swap_width):
+        return damage
+    start = contents.size // 2 // 16 * 16 if contents.size > 4096 else 0
+    data = contents.read(start, start + 4096)
+
+    def roughness(width: int) -> float:
+        with np.errstate(all="ignore"):
+            values = numbers(Reversed(width).undo(data, unit), unit).astype(np.float64)
+            steps = np.abs(np.diff(values[: data.size // 8 * 8 // unit.swap_width], 2))
+        return float(np.sort(steps)[steps.size // 2]) if steps.size >= 28 else np.inf
+
+    widths = [width for width in (4, 8) if width > unit.swap_width]
+    if widths and 0 < roughness(unit.swap_width) > 8 * min(map(roughness, widths)):
+        return Reversed(min(widths, key=roughness))
+    return damage
+
+
+def _narrowing(contents: Contents, needs: Sequence[Requirement]) -> Judgement | None:
+    """Narrowing a reversed entry keeps its top bytes, which hold nothing but the sign."""
+    element = contents.element
+    least = 2 if element in _NARROW_INTEGERS or needs else 32
+    if contents.count < least or (element.bits > 16 and element not in _NARROW_INTEGERS):
+        return None
+    for chunk in contents.chunks():
+        bits = patterns(chunk, element.swap_width)
+        rest = ~bits[bits != 0] if element.kind == "int" else bits
+        if rest.any():
+            return None
+    values = numbers(contents.read(0, 4096), element)
+    seen = "only 0 and -1" if values.any() else "all zeros"
+    if len(values) == contents.count and (broken := [n for n in needs if not n.holds(values)]):
+        text = f"{Narrowed()}, and the values are lost: {seen}; {broken[0].text}"
+        return Judgement("damaged", text, Narrowed())
+    return Judgement("unknown", f"{seen}: if it was {Narrowed()}, the values are lost", Narrowed())

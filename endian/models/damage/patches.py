@@ -1,0 +1,79 @@
+"""The edits to a file that undo one array's damage, however the array is stored."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from endian.core.types import Array
+from endian.models.damage.contents import Contents
+from endian.models.damage.kinds import Damage, Entries
+from endian.models.damage.splicing import Edit
+from endian.models.damage.widening import numbers
+from endian.serialization import typed, wire
+from endian.serialization.stored import DenseData, ExternalData, TypedData
+
+_VARINTS_AT_ONCE = 1 << 16
+
+
+class Place(NamedTuple):
+    """Where an array's bytes lie. `file` is None for the model's own file."""
+
+    file: Path | None
+    start: int
+    end: int
+
+
+def place(data: DenseData) -> Place | None:
+    """None for a typed field that is not one plain run, and so cannot be shared."""
+    if (extent := data.extent()) is None:
+        return None
+    path = extent.file.path if isinstance(data, ExternalData) else None
+    return Place(path and path.resolve(), extent.start, extent.end)
+
+
+def changes_anything(data: DenseData, damage: Damage) -> bool:
+    """Also refuses a `damage` that the values rule out."""
+    changed = [
+        not np.array_equal(chunk, damage.undo(chunk, data.element))
+        for chunk in Contents(data).chunks()
+    ]
+    return isinstance(damage, Entries) or any(changed)
+
+
+def edits(data: DenseData, damage: Damage) -> list[Edit]:
+    def mended() -> Iterator[memoryview]:
+        return (damage.undo(chunk, data.element).data for chunk in Contents(data).chunks())
+
+    if where := place(data):
+        return [Edit(where.start, where.end, where.end - where.start, mended)]
+    assert isinstance(data, TypedData)
+    return list(_typed_edits(data, np.concatenate([np.asarray(piece) for piece in mended()])))
+
+
+def _typed_edits(data: TypedData, mended: Array) -> Iterator[Edit]:
+    """Each run of the field keeps its number of entries."""
+    is_float = typed.entry_type(data.element).kind == "float"
+    entries = mended if is_float else typed.to_integers(numbers(mended, data.element), data.element)
+    done = 0
+    for start, end in data.spans:
+        count = end - start if is_float else wire.count_varints(data.file.view(start, end))
+        if count:
+            run = entries[done : done + count]
+            yield Edit.of(start, end, run.tobytes() if is_float else _varints(run))
+        done += count
+
+
+def _varints(entries: Array) -> bytes:
+    shifts = np.arange(0, 64, 7, dtype=np.uint64)
+    pieces = []
+    for start in range(0, entries.size, _VARINTS_AT_ONCE):
+        # Protobuf writes a negative entry of any width as 64 bits.
+        groups = entries[start : start + _VARINTS_AT_ONCE, np.newaxis].astype(np.uint64) >> shifts
+        is_needed = groups != 0
+        encoded = (groups & np.uint64(127)).astype(np.uint8)
+        encoded[:, :-1] |= is_needed[:, 1:] * np.uint8(128)
+        is_needed[:, 0] = True
+        pieces.append(encoded[is_needed].tobytes())
+    return b"".join(pieces)

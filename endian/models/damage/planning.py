@@ -1,0 +1,144 @@
+"""What a repair will do to each tensor: what `check` found, unless the user says otherwise."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from fnmatch import fnmatchcase
+from typing import Any, Literal
+
+from endian.core.errors import EndianError, MalformedError, UnsupportedError, located
+from endian.core.types import ElementType
+from endian.models.damage import patches, widening
+from endian.models.damage.checking import Finding
+from endian.models.damage.contents import Contents
+from endian.models.damage.judging import Judgement
+from endian.models.damage.kinds import Damage, Narrowed, Reversed, Widened
+from endian.serialization.stored import DenseData, StoredTensor, storage
+
+INDICES = "::indices"
+
+Order = tuple[str, Damage | None]
+"""A tensor's key or a pattern, and its damage. None says that it is intact."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """One array that is changed, or that the user should know was not."""
+
+    name: str
+    data: DenseData
+    shape: tuple[int, ...]
+    outcome: Literal["repaired", "lost", "undecided"]
+    damage: Damage | None
+    detail: str
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "type": self.data.element.name,
+            "shape": list(self.shape),
+            "outcome": self.outcome,
+            "damage": self.damage and self.damage.spelling,
+            "detail": self.detail,
+        }
+
+
+@dataclass(frozen=True)
+class Part:
+    """A dense tensor, or the values or the indices of a sparse one."""
+
+    name: str
+    data: DenseData
+    shape: tuple[int, ...]
+    judgement: Judgement
+
+
+def parts(tensors: Mapping[str, StoredTensor], findings: Sequence[Finding]) -> Iterator[Part]:
+    for finding in findings:
+        entry = storage(tensors[finding.name])
+        yield Part(finding.name, entry.values, finding.shape, finding.values)
+        if indices := entry.indices:
+            judgement = finding.indices or Judgement("ok", "empty")
+            yield Part(finding.name + INDICES, indices, indices.shape, judgement)
+
+
+def plan(every: Sequence[Part], orders: Sequence[Order], unknown: Damage | None) -> list[Step]:
+    """A later order overrides an earlier one. `unknown` is for the rest that are undecided."""
+    told = _told(every, orders)
+    steps = []
+    for part in every:
+        verdict, damage = part.judgement.verdict, part.judgement.damage
+        with located(f"tensor {part.name!r}"):
+            if part.name in told:
+                step = _step(part, told[part.name], ", as told")
+            elif verdict == "damaged":
+                step = _step(part, damage, "")
+            elif verdict == "unknown" and unknown and _fits(unknown, part):
+                step = _step(part, unknown, ", as told")
+            elif verdict == "unknown":
+                evidence = part.judgement.evidence
+                step = Step(part.name, part.data, part.shape, "undecided", None, evidence)
+            else:
+                step = None
+        if step:
+            steps.append(step)
+    return steps
+
+
+def _told(every: Sequence[Part], orders: Sequence[Order]) -> dict[str, Damage | None]:
+    names = {part.name for part in every}
+    told: dict[str, Damage | None] = {}
+    for name, damage in orders:
+        if name in names:
+            told[name] = damage
+            continue
+        matches = [part for part in every if fnmatchcase(part.name, name)]
+        if not matches:
+            close = get_close_matches(name, names, 1)
+            hint = f": did you mean {close[0]!r}?" if close else ""
+            raise MalformedError(f"no tensor is called {name!r}{hint}")
+        fitting = [part.name for part in matches if damage is None or _fits(damage, part)]
+        if not fitting:
+            raise UnsupportedError(f"no tensor that matches {name!r} can have been {damage}")
+        told.update(dict.fromkeys(fitting, damage))
+    return told
+
+
+def _fits(damage: Damage, part: Part) -> bool:
+    """A pattern passes over what it cannot apply to, and over types that have no byte order."""
+    try:
+        damage.fitted(part.data.element)
+    except EndianError:
+        return False
+    return part.data.element.swap_width > 1
+
+
+def _step(part: Part, damage: Damage | None, source: str) -> Step | None:
+    if damage is None:
+        return None
+    element = part.data.element
+    if element.bits < 8 or element is ElementType.BOOL:
+        raise UnsupportedError(f"{element} has no byte order")
+    damage = damage.fitted(element)
+    if isinstance(damage, Narrowed):
+        detail = f"{damage}{source}: the values are gone; take them from the original model"
+        return Step(part.name, part.data, part.shape, "lost", damage, detail)
+    if damage == Reversed(1):
+        raise UnsupportedError(f"{element} has no byte order of its own: give a width")
+    if not patches.changes_anything(part.data, damage):
+        return None
+    detail = f"was {damage}{source}{_caveat(part.data, damage)}"
+    return Step(part.name, part.data, part.shape, "repaired", damage, detail)
+
+
+def _caveat(data: DenseData, damage: Damage) -> str:
+    """A processor that widens a signalling NaN sets one of its bits, and there is no telling."""
+    if not isinstance(damage, Widened) or damage.narrow.kind != "float":
+        return ""
+    if damage.narrow is ElementType.BFLOAT16:  # It is widened by a shift.
+        return ""
+    counts = [widening.quiet_nans(chunk, data.element) for chunk in Contents(data).chunks()]
+    quiet, nans = map(sum, zip(*counts, strict=True))
+    if not quiet or quiet < nans:
+        return ""
+    return f"; {quiet:,} of its values had become NaN, and may each have lost one bit"

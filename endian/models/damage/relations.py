@@ -1,0 +1,143 @@
+"""How one tensor's values relate to another's."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cache, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from endian.core.errors import MalformedError
+from endian.core.packing import unpack
+from endian.core.types import Array, ElementType
+from endian.models.damage import widening
+from endian.models.damage.contents import Contents
+from endian.models.damage.kinds import Damage, Halves, Narrowed, Neighbours, Reversed, Widened
+
+# Whether a piece of A's bytes and the same piece of B's are so related.
+_Test: TypeAlias = Callable[[Array, Array], bool]
+
+
+@dataclass(frozen=True)
+class Relation:
+    name: str
+    detail: str = ""
+    facts: dict[str, Any] = field(default_factory=dict)
+    """The detail, for programs."""
+
+
+IDENTICAL = Relation("identical")
+
+
+def exact_relation(a: Contents, b: Contents) -> Relation | None:
+    """For arrays of one type and size: what was done to one of them to give the other, if known."""
+    if b.entries != a.entries:
+        return _named(b.entries or a.entries) if _holds(np.array_equal, a, b) else None
+    if _holds(np.array_equal, a, b):
+        return IDENTICAL
+    for damage, test in _tests(a.element):
+        if _holds(test, a, b):
+            return _named(damage)
+        if isinstance(damage, Narrowed) and _holds(test, b, a):
+            return Relation(str(damage), "in A", {"damage": damage.spelling, "in": "A"})
+    return None
+
+
+def difference(a: Contents, b: Contents) -> Relation:
+    """For arrays of one size: how many values differ, and by how much at most."""
+    count, largest, unordered = 0, 0.0, 0
+    same_type = a.element is b.element
+    for left, right in zip(_values(a), _values(b), strict=True):
+        with np.errstate(all="ignore"):
+            if same_type:
+                bits = (each.view(np.uint8).reshape(each.size, -1) for each in (left, right))
+                differs = np.not_equal(*bits).any(axis=1)
+            else:
+                wide = _exact(left), _exact(right)
+                differs = (wide[0] != wide[1]) & ~(np.isnan(wide[0]) & np.isnan(wide[1]))
+            errors = _errors(left[differs], right[differs])
+        count += errors.size
+        is_finite = np.isfinite(errors)
+        unordered += errors.size - int(np.count_nonzero(is_finite))
+        largest = max(largest, float(errors[is_finite].max(initial=0)))
+    words = [f"{count:,} of {a.count:,} values differ" if count else "equal values"]
+    if count > unordered:
+        words.append(f"largest error {largest:.3g}")
+    if unordered:
+        words.append(f"{unordered:,} by NaN or infinity")
+    facts = {"count": count, "largest_error": largest, "not_finite": unordered}
+    return Relation("different", ", ".join(words), facts)
+
+
+def _named(damage: Damage | None) -> Relation:
+    return Relation(str(damage), "", {"damage": damage and damage.spelling})
+
+
+def _holds(test: _Test, a: Contents, b: Contents) -> bool:
+    # Most tests fail at once, and a whole chunk is costly.
+    if a.size > 4096 and not test(a.read(0, 64), b.read(0, 64)):
+        return False
+    return all(map(test, a.chunks(), b.chunks()))
+
+
+@cache
+def _tests(element: ElementType) -> list[tuple[Damage, _Test]]:
+    """In the order in which they name a pair that passes several."""
+    if element.bits < 8:
+        return []
+    own = element.swap_width
+    kinds: list[Damage] = [Reversed(own)] if own > 1 else []
+    kinds += [Reversed(width) for width in (2, 4, 8, 16) if width != own]
+    kinds += map(Widened, widening.sources(element))
+    tests: list[tuple[Damage, _Test]] = [(kind, partial(_undoes, kind, element)) for kind in kinds]
+    if own > 1:
+        exchange = Halves() if element.kind == "complex" else Neighbours()
+        tests.insert(1, (exchange, partial(_undoes, exchange, element)))
+        tests.insert(2, (exchange, partial(_is_exchanged, own)))
+    if element.bits < 32 or element in (ElementType.INT32, ElementType.UINT32):
+        tests.append((Narrowed(), partial(_is_narrowed, element)))
+    return tests
+
+
+def _undoes(damage: Damage, element: ElementType, a: Array, b: Array) -> bool:
+    try:
+        return np.array_equal(a, damage.undo(b, element))
+    except MalformedError:  # B's values rule this damage out.
+        return False
+
+
+def _is_exchanged(width: int, a: Array, b: Array) -> bool:
+    """Like `Neighbours`, but with an odd last element left as it was."""
+    whole = a.size - a.size % (2 * width)
+    pairs = b[:whole].reshape(-1, 2, width)[:, ::-1].reshape(-1)
+    return np.array_equal(a[:whole], pairs) and np.array_equal(a[whole:], b[whole:])
+
+
+def _is_narrowed(element: ElementType, a: Array, b: Array) -> bool:
+    """Whether `b` holds the top bytes of `a`'s values as wider integers: only their signs."""
+    width = element.swap_width
+    signs = a[width - 1 :: width] > 127 if element.kind == "int" else np.zeros(1, bool)
+    return bool((b.reshape(-1, width) == (signs * np.uint8(255))[:, np.newaxis]).all())
+
+
+def _values(contents: Contents) -> Iterator[Array]:
+    element, step = contents.element, 1 << 16
+    for start in range(0, contents.count, step):
+        data = contents.read(element.nbytes(start), element.nbytes(start + step))
+        if element.bits < 8:
+            yield unpack(data, element.bits, min(step, contents.count - start)).view(element.dtype)
+        else:
+            yield widening.numbers(data, element)
+
+
+def _exact(values: Array) -> Array:
+    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
+
+
+def _errors(left: Array, right: Array) -> Array:
+    if left.dtype == right.dtype and left.dtype.kind in "iu":
+        # A double cannot tell large integers apart, but can hold their difference.
+        gaps: Array = np.maximum(left, right) - np.minimum(left, right)
+        return gaps.view(f"u{left.itemsize}").astype(np.float64)
+    errors: Array = np.abs(_exact(left) - _exact(right))
+    return errors

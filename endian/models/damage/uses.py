@@ -1,0 +1,80 @@
+"""What a model's nodes require of each of its tensors."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from endian.core.limits import Limits
+from endian.models.damage.graphs import Graph, Node, read_graphs
+from endian.models.damage.requirements import (
+    ALONG_AN_AXIS,
+    BY_OPERATOR,
+    Requirement,
+    indices_within,
+)
+from endian.serialization.formats import Format
+from endian.serialization.keys import node_step
+from endian.serialization.mapped import Mapped
+from endian.serialization.stored import StoredTensor, storage
+
+
+class _Value(NamedTuple):
+    key: str | None = None
+    """The tensor that holds it, if it is a constant."""
+    shape: Sequence[int] = ()
+
+
+class _Scope(NamedTuple):
+    prefix: str
+    """What the keys of this graph's tensors start with."""
+    values: dict[str, _Value]
+    """Its inputs, and the outputs of its nodes so far."""
+
+
+def requirements(
+    file: Mapped, found: Format, tensors: Mapping[str, StoredTensor], limits: Limits
+) -> dict[str, list[Requirement]]:
+    """By key. Tensors that nothing is known to be required of are left out."""
+    finder = _Finder(tensors)
+    for path, graph in read_graphs(file, found, limits):
+        finder.graph(graph, "" if path is None else f"{path}::", [])
+    return {key: list(needs.values()) for key, needs in finder.found.items()}
+
+
+class _Finder:
+    def __init__(self, tensors: Mapping[str, StoredTensor]) -> None:
+        self.found: dict[str, dict[str, Requirement]] = {}
+        # Where tensors share a path, no use can be pinned on one of them.
+        paths = Counter(storage(tensor).path for tensor in tensors.values())
+        self._constants = {
+            key: _Value(key, tensor.shape) for key, tensor in tensors.items() if paths[key] == 1
+        }
+
+    def graph(self, graph: Graph, prefix: str, outer: list[_Scope]) -> None:
+        values = {name: _Value(None, dims) for name, dims in graph.inputs.items()}
+        scopes = [_Scope(prefix, values), *outer]
+        for node in graph.nodes:
+            step = prefix + node_step("".join(node.outputs[:1]), node.name, node.op_type)
+            if node.is_standard and node.op_type in BY_OPERATOR:
+                self._note(node, [self._resolve(name, scopes) for name in node.inputs])
+            for name, subgraph in node.subgraphs:
+                self.graph(subgraph, f"{step}::{name}::", scopes)
+            is_constant = node.is_standard and node.op_type == "Constant"
+            output = self._constants.get(f"{step}::value") if is_constant else None
+            values.update(dict.fromkeys(node.outputs, output or _Value()))
+
+    def _resolve(self, name: str, scopes: list[_Scope]) -> _Value:
+        for prefix, values in scopes if name else ():
+            if value := self._constants.get(prefix + name) or values.get(name):
+                return value
+        return _Value()
+
+    def _note(self, node: Node, inputs: list[_Value]) -> None:
+        for position, need in BY_OPERATOR[node.op_type].items():
+            if position >= len(inputs) or (key := inputs[position].key) is None:
+                continue
+            shape = inputs[0].shape
+            has_axis = node.op_type in ALONG_AN_AXIS and -len(shape) <= node.axis < len(shape)
+            if has_axis and shape[node.axis] > 0:
+                need = indices_within(node.op_type, shape[node.axis])
+            self.found.setdefault(key, {})[need.text] = need
