@@ -11,6 +11,7 @@ from typing import Any
 from warnings import WarningMessage
 
 import pytest
+from pytest import ExitCode
 
 from endian.core.errors import EXIT_HOST, EndianError, printable
 from endian.qemu.plugin import VALUES
@@ -91,13 +92,13 @@ class Both:
             finally:
                 for test in self.held:
                     self._show(test, verdicts.UNKNOWN)
-        except KeyboardInterrupt:
-            # An old-style wrapper must not raise.
-            self.config.hook.pytest_keyboard_interrupt(excinfo=pytest.ExceptionInfo.from_current())
-            self.exit_code = pytest.ExitCode.INTERRUPTED
         except EndianError as error:
-            self.results.notes.append(f"s390x: {error}")
-            self.exit_code = error.exit_code
+            self.exit_code = self._fail_session(str(error), error.exit_code)
+        except BaseException as error:
+            # pluggy 1.0 wants it raised; later versions warn of that.
+            if not hasattr(native, "force_exception"):
+                raise
+            native.force_exception(error)
 
     def _run_guest(self) -> None:
         for nodeid, outcome in self.results.native.items():
@@ -121,28 +122,32 @@ class Both:
 
     def _conclude(self, run: Run) -> int | None:
         """The exit code, where the reports alone do not give the right one."""
-        notes = self.results.notes
-        failed = self.held or self.session.testsfailed
+        progress = run.progress
+        failed = "failed" in self.results.guest.values()
+        missed = max(0, (progress.collected or 0) - len(self.results.guest))
+        if reason := progress.unproven(run.code):
+            return self._fail_session(reason, EXIT_HOST)
+        if progress.crashed(run.code) and progress.running:
+            self.results.notes.append(f"s390x: {run.trouble()}; {missed} more test(s) did not run")
+            return None
         if trouble := run.trouble():
-            notes.append(f"s390x: {trouble}")
-            if run.progress.unproven(run.code):
-                return EXIT_HOST
-            if run.progress.crashed(run.code):
-                if missed := (run.progress.collected or 0) - len(self.results.guest):
-                    notes.append(f"s390x: {max(missed, 0)} more test(s) did not run")
-                return pytest.ExitCode.TESTS_FAILED
+            crashed = progress.crashed(run.code)
+            return self._fail_session(trouble, ExitCode.TESTS_FAILED if crashed else run.code)
+        if run.code == ExitCode.INTERRUPTED:
+            self.results.notes.append(f"s390x: {run.last_words().strip('! ')}")
             return run.code
-        if run.code == pytest.ExitCode.INTERRUPTED:
-            notes.append(f"s390x: {run.last_words().strip('! ')}")
-            return run.code
-        if run.code == pytest.ExitCode.NO_TESTS_COLLECTED and self.native_count and not failed:
-            notes.append("s390x: no tests were collected")
-            return run.code
-        if run.code == pytest.ExitCode.TESTS_FAILED and not failed:
-            notes.append(f"s390x: pytest failed though no test did:\n{run.last_words()}")
-            return run.code
-        self.results.complete = len(self.results.guest) >= (run.progress.collected or 0)
+        if run.code == ExitCode.NO_TESTS_COLLECTED and self.native_count:
+            return self._fail_session("no tests were collected on s390x", run.code)
+        if run.code == ExitCode.TESTS_FAILED and not failed:
+            return self._fail_session(f"pytest failed on s390x:\n{run.last_words()}", run.code)
+        self.results.complete = not missed
         return None
+
+    def _fail_session(self, reason: str, code: int) -> int:
+        """Report a fault of the whole guest run as an error, so that no reporter shows green."""
+        error = {"nodeid": "session", "when": "collect", "outcome": "failed", "text": reason}
+        self._show([error], None)
+        return code
 
     def _judge(self) -> None:
         if not self.held:

@@ -11,7 +11,6 @@ from endian.qemu.pytest_runs.journal import Event, Journal, Progress, cause_of_d
 from endian.qemu.pytest_runs.launch import Guest
 
 _POLL_SECONDS = 0.05
-_GRACE_SECONDS = 10
 _ORDINARY_ENDS = (
     pytest.ExitCode.OK,
     pytest.ExitCode.TESTS_FAILED,
@@ -45,9 +44,10 @@ class Run:
             while not _ends_within(process, _POLL_SECONDS):
                 self._catch_up()
         except KeyboardInterrupt:
-            # Let its fixtures clean up. The container drops this if Ctrl-C got there directly.
+            # Its fixtures clean up, unless a second Ctrl-C comes. The container drops this
+            # signal if the terminal's has got there already.
             process.send_signal(signal.SIGINT)
-            _ends_within(process, _GRACE_SECONDS)
+            process.wait()
             self._catch_up()
             raise
         finally:

@@ -54,6 +54,11 @@ class Project:
         assert len(by_name) == len(cases)
         return by_name
 
+    def verdicts(self):
+        path = "*/property[@name='endian_verdict']"
+        found = {name: case.find(path) for name, case in self.junit().items()}
+        return {name: each.get("value") for name, each in found.items() if each is not None}
+
 
 def reused_project(tmp_path_factory, **files):
     """An emptied project at the same path each time, whose guest environment stays cached."""

@@ -59,11 +59,6 @@ def project(tmp_path_factory, monkeypatch):
     return reused_project(tmp_path_factory)
 
 
-def verdicts(project):
-    found = {name: case.find("*/property") for name, case in project.junit().items()}
-    return {name: each.get("value") for name, each in found.items() if each is not None}
-
-
 def last_failed(project):
     return set(json.loads((project.folder / ".pytest_cache/v/cache/lastfailed").read_text()))
 
@@ -87,7 +82,7 @@ def test_one_report_with_verdicts_then_last_failed(project):
         "6 failed, 11 passed, 2 skipped, 1 deselected, 1 xfailed, 1 warning, 1 error",
     ):
         assert words in result.stdout
-    assert verdicts(project) == VERDICTS
+    assert project.verdicts() == VERDICTS
     cases = project.junit()
     assert len(cases) == 20
     assert cases["test_reads [s390x]"].find("failure").get("message").startswith("s390x only: ")
@@ -112,7 +107,7 @@ def test_workers_and_a_collection_error_on_s390x(project):
         "--endian=both", "-pxdist", "-n2", "-k", "same or symmetric", "--junitxml=junit.xml"
     )
     assert result.returncode == 1
-    assert verdicts(project) == {"test_symmetric [s390x]": "s390x only"}
+    assert project.verdicts() == {"test_symmetric [s390x]": "s390x only"}
     assert "1 failed, 4 passed, 1 error" in result.stdout
     assert "ERROR test_broken.py [s390x] - s390x only: " in result.stdout
     assert "compared nothing" not in result.stdout
@@ -161,8 +156,9 @@ def test_a_guest_that_cannot_start_fails_the_run(project):
         conftest="import sys\nassert sys.byteorder == 'little', 'not for s390x'",
         test_it="def test_it(): pass",
     )
-    result = project.run("--endian=both")
+    result = project.run("--endian=both", "--junitxml=junit.xml")
     assert result.returncode == pytest.ExitCode.USAGE_ERROR
+    assert project.junit()["session [s390x]"].find("error") is not None
     assert "not for s390x" in result.stdout and "pytest could not start" in result.stdout
 
 
