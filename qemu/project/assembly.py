@@ -4,15 +4,12 @@ Unlike PYTHONPATH, it comes after the standard library, has its .pth files read,
 test that starts Python with a PYTHONPATH of its own.
 """
 
-import os
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from endian.core.errors import HostError
-from endian.qemu.cache import digest, discard, publish
+from endian.qemu.cache import digest, publish
 from endian.qemu.images import Image
 from endian.qemu.project.bytecode import share_bytecode
 from endian.qemu.project.host import installed_in
@@ -22,7 +19,7 @@ from endian.qemu.project.store import link_tree
 from endian.qemu.settings import Settings
 
 _FINDER = Path(__file__).with_name("guest_finder.py")
-_SCRIPT = """#!{python}
+_SCRIPT = """#!/usr/bin/python3
 import sys
 from {module} import {first}
 sys.exit({function}())
@@ -40,8 +37,8 @@ class Contents:
     """Further files for site-packages, by their paths."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """Further programs, as symlinks."""
-    interpreters: Mapping[str, str] = field(default_factory=dict)
-    """The console scripts that another Python runs."""
+    scripts: Mapping[str, str] = field(default_factory=dict)
+    """Further programs, with their text."""
 
 
 def assemble(contents: Contents, parent: Path, image: Image, settings: Settings) -> Path:
@@ -85,17 +82,18 @@ def _start_up(overlays: Sequence[Overlay], finder: str) -> dict[str, str]:
 
 def _write_programs(contents: Contents, site: Path, folder: Path) -> None:
     folder.mkdir()
+    scripts = {}
     for package in installed_in([site]).values():
         for entry in package.distribution.entry_points.select(group="console_scripts"):
             if re.fullmatch(r"\w[\w.+-]*", entry.name) and entry.attr:
-                script = _SCRIPT.format(
-                    python=contents.interpreters.get(entry.name, "/usr/bin/python3"),
+                scripts[entry.name] = _SCRIPT.format(
                     module=entry.module,
                     first=entry.attr.partition(".")[0],
                     function=entry.attr,
                 )
-                (folder / entry.name).write_text(script, encoding="utf-8")
-                (folder / entry.name).chmod(0o755)
+    for name, text in {**scripts, **contents.scripts}.items():
+        (folder / name).write_text(text, encoding="utf-8")
+        (folder / name).chmod(0o755)
     for alias, program in contents.aliases.items():
         (folder / alias).unlink(missing_ok=True)
         (folder / alias).symlink_to(program)
@@ -115,12 +113,3 @@ def metadata_files(project: Declared) -> dict[str, str]:
         f"{folder}/METADATA": "\n".join(fields) + "\n",
         f"{folder}/entry_points.txt": "\n".join(entries) + "\n",
     }
-
-
-def prune(current: Path, *, keep: int = 8) -> None:
-    """Delete all but the most recently used of `current`'s siblings."""
-    with suppress(OSError, HostError):
-        os.utime(current)
-        siblings = current.parent.glob("[0-9a-f]" * 16)
-        for old in sorted(siblings, key=lambda path: path.stat().st_mtime)[:-keep]:
-            discard(old)

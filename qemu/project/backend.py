@@ -14,6 +14,7 @@ from endian.qemu import cache
 from endian.qemu.container import Container, Launch
 from endian.qemu.images import ensure_image
 from endian.qemu.progress import step
+from endian.qemu.project import guest_cython
 from endian.qemu.project.assembly import Contents, assemble
 from endian.qemu.project.environment import user_base_variables
 from endian.qemu.project.failures import BuildError
@@ -90,12 +91,15 @@ class Backend:
                 "the direct backend cannot run a compiler",
                 "`endian doctor` says what the other backends need of this host",
             )
-        toolchain = Toolchain.for_project(project, target)
+        toolchain = Toolchain.for_project(project, target, tools)
         libraries = [*toolchain.libraries, *tools.debian_packages]
         image = ensure_image(settings, libraries, toolchain.tools, architecture=target.architecture)
         contents = Contents(packages, aliases=toolchain.aliases())
+        variables = toolchain.variables()
+        if image.emulated and "python3" in toolchain.tools:
+            variables |= self._native_cython(contents, image.host_program("python3"))
         base = assemble(contents, self._planner.store.folder / "tools", image, settings)
-        variables = {**toolchain.variables(), **user_base_variables(base)}
+        variables |= user_base_variables(base)
         if not (project.root / "PKG-INFO").is_file():
             # The copy has no repository to take a version from.
             variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = project.version or "0"
@@ -107,11 +111,22 @@ class Backend:
             path=[base / "bin"],
             binds=[_DRIVER.parent],
         )
-        with step(f"Building {self._name} for {target.machine}"):
+        with step(f"building {self._name} for {target.machine}"):
             done = Container(image, settings).capture(launch, input=b"", merge_stderr=True)
         if done.returncode:
             raise self._failure(done.stdout)
         return done.stdout
+
+    def _native_cython(self, contents: Contents, python: str) -> dict[str, str]:
+        contents.texts["_endian_cython.py"] = Path(guest_cython.__file__).read_text()
+        script = f"#!{python}\nimport _endian_cython\n_endian_cython.command_line()\n"
+        contents.scripts = {"cython": script}
+        in_process = not self._project.backend.startswith(("mesonpy", "scikit_build_core"))
+        return {
+            guest_cython.PYTHON: python,
+            guest_cython.MACHINE: self._planner.target.machine,
+            "ENDIAN_DELEGATE_CYTHON": "1" if in_process else "",
+        }
 
     def _failure(self, output: bytes) -> BuildError:
         log = self._work.with_name(f"{self._name}-{self._planner.target.machine}.log")

@@ -9,8 +9,8 @@ from pathlib import Path
 from endian.core.errors import HostError
 from endian.qemu.cache import digest, publish
 from endian.qemu.project import snapshot
-from endian.qemu.project.assembly import prune
 from endian.qemu.project.backend import Backend, build_needs, workspace
+from endian.qemu.project.cleanup import keep_recent
 from endian.qemu.project.failures import BuildError, UnavailableError
 from endian.qemu.project.host import Host
 from endian.qemu.project.metadata import Declared, read_project
@@ -93,7 +93,7 @@ class Builder:
         built = built or current(publish(new, fill))
         if built is None:
             raise HostError(f"{new} is damaged: delete it")
-        prune(built.log.parent)
+        keep_recent(built.log.parent, self.settings)
         return built
 
     def _dependency(self, pick: Pick, plan: Plan) -> Path:

@@ -83,6 +83,7 @@ def prepare(settings: Settings, root: Path, *, twin: bool = False) -> Environmen
     made = mirror(settings, root, home, watch, twin=twin)
     write_record(
         home / "stamp.json",
+        root=str(root),
         given=None if made.provisional else given,
         trees=watch.trees,
         files=watch.files,

@@ -7,6 +7,7 @@ machine's name sees the truth. Only the compilers, which do the real work, are t
 import functools
 import importlib
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,10 @@ def main(hook: str, backend_name: str, output: str, *backend_path: str) -> None:
     else:
         backend.build_wheel(output)
 
+
+# Also in the workers of a parallel `cythonize`, which import this script under another name.
+if os.environ.get("ENDIAN_DELEGATE_CYTHON"):
+    importlib.import_module("_endian_cython").delegate()
 
 if __name__ == "__main__":
     main(*sys.argv[1:])

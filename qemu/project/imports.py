@@ -1,5 +1,6 @@
 """The modules that a project imports, for what its metadata does not say."""
 
+import codecs
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,12 +9,13 @@ from endian.qemu.project.tree import is_test
 
 # A pattern, not a parser: it reads any Python version's syntax, doctests and code in strings.
 _IMPORT = re.compile(
-    rb"""(?:^|\xef\xbb\xbf|;|:|>>>)[ \t]*(?:
+    rb"""(?:^|;|:|>>>)[ \t]*(?:
         import[ \t]+(?P<plain>[\w. \t,]+)
         | from[ \t]+(?P<package>\w[\w.]*)[ \t]+import[ \t(]+(?P<first>\w*)
     ) | (?:importorskip|import_module|find_spec|__import__)\(\s*["'](?P<named>\w[\w.]*)""",
     re.MULTILINE | re.VERBOSE,
 )
+_OUTERMOST = re.compile(rb"^(?:import|from)[ \t]+(\w+)", re.MULTILINE)
 # Not run by the tests, unless they import it.
 _ASIDE = frozenset(
     "asv_bench bench benchmark benchmarks ci doc docs example examples noxfile scripts setup "  # noqa: SIM905
@@ -39,17 +41,28 @@ def imported_modules(root: Path, files: Sequence[str], import_roots: Sequence[st
     while due:
         for path in units.pop(due.pop()):
             for module in _imports(root / path):
+                if path.endswith(".pyx") and module.startswith("cython"):
+                    continue
                 modules.add(module)
                 due |= {module.partition(".")[0]} & units.keys()
     return {module for module in modules if module.partition(".")[0] not in own}
 
 
-def _imports(path: Path) -> Iterator[str]:
+def needed_to_collect(root: Path, files: Sequence[str]) -> set[str]:
+    """The top-level modules that test files import unconditionally."""
+    tests = (path for path in files if path.endswith(".py") and is_test(path))
+    return {name.decode() for path in tests for name in _OUTERMOST.findall(_read(root / path))}
+
+
+def _read(path: Path) -> bytes:
     try:
-        source = path.read_bytes().replace(b"\r", b"\n")
+        return path.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r", b"\n")
     except OSError:
-        return
-    for match in _IMPORT.finditer(source):
+        return b""
+
+
+def _imports(path: Path) -> Iterator[str]:
+    for match in _IMPORT.finditer(_read(path)):
         if match["plain"]:
             for part in match["plain"].decode().split(","):
                 yield from part.split()[:1]

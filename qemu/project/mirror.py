@@ -8,9 +8,10 @@ from pathlib import Path
 from endian.qemu import cache
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.images import Image, ensure_image
-from endian.qemu.project.assembly import Contents, assemble, metadata_files, prune, site_packages
+from endian.qemu.project.assembly import Contents, assemble, metadata_files, site_packages
 from endian.qemu.project.backend import build_needs
 from endian.qemu.project.builder import Builder
+from endian.qemu.project.cleanup import forget_deleted_projects, keep_recent
 from endian.qemu.project.host import Host, installed_in
 from endian.qemu.project.index import Index
 from endian.qemu.project.index_settings import read_index_settings
@@ -58,7 +59,8 @@ def mirror(settings: Settings, root: Path, home: Path, watch: Watch, *, twin: bo
     architecture = builder.target.architecture
     image = ensure_image(settings, _image_packages(plan, needs, host), architecture=architecture)
     base = assemble(contents, home, image, settings)
-    prune(base)
+    keep_recent(base, settings)
+    forget_deleted_projects(home.parent, settings)
     found = installed_in([site_packages(base, image), image.root / "usr/lib/python3/dist-packages"])
     versions = {pick.name: pick.version for pick in plan.named("debian")}
     versions |= {name: str(package.version) for name, package in found.items()}
@@ -75,9 +77,9 @@ def debian_needs(settings: Settings) -> tuple[Sequence[str], Sequence[str]]:
         links = [pick.link for pick in plan.named("source") if pick.link]
         projects = [read_project(builder.store.source(link)) for link in links]
         for project in [*projects, *_compiled(plan, needs, host)]:
-            toolchain = Toolchain.for_project(project, target)
-            wanted = build_needs(project, target, plan)
-            guest.update(builder.tools.carry_out(wanted, lambda plan: plan).debian_packages)
+            packages = builder.tools.carry_out(build_needs(project, target, plan), lambda p: p)
+            toolchain = Toolchain.for_project(project, target, packages)
+            guest.update(packages.debian_packages)
             guest.update(toolchain.libraries)
             tools.update(toolchain.tools)
     return sorted(guest), sorted(tools)

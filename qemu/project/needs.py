@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from endian.core.errors import MalformedError, located
 from endian.qemu.project.host import Host, Installed
-from endian.qemu.project.imports import imported_modules
+from endian.qemu.project.imports import imported_modules, needed_to_collect
 from endian.qemu.project.metadata import Declared, read_project
 from endian.qemu.project.plan import Pick
 from endian.qemu.project.requirements import parse, read_requirements
@@ -88,12 +88,12 @@ def find_needs(
     lists = {name: list(filter(target.applies, found)) for name, found in sorted(lists.items())}
 
     modules = imported_modules(project.root, files, project.import_roots)
-    tops = {canonicalize_name(module.partition(".")[0]) for module in modules}
+    tops = set(map(canonicalize_name, needed_to_collect(project.root, files)))
     imported = host.providers(modules)
     chosen = _chosen(lists, choices.extras)
     for name, requirements in lists.items():
         for requirement in requirements:
-            used = requirement.name in imported or bool(_import_names(requirement.name) & tops)
+            used = not _import_names(requirement.name).isdisjoint(tops)
             if name.lower() == "requirements.txt" and not project.name:
                 needs.required.append(requirement)
             elif name in chosen:

@@ -16,11 +16,16 @@ def differences(plan: Plan, host: Host, target: Target) -> list[str]:
     python = "{}.{}".format(*sys.version_info)
     if python != target.python_version:
         lines.append(f"Python is {target.python_version} on {target.machine}, {python} here")
+    added = []
     for pick in plan.named("debian", "wheel", "source"):
         here = host.packages.get(pick.name)
-        if here is None or here.version != version_of(pick.version):
+        if here is None:
+            added.append(f"{pick.name} {pick.version}")
+        elif here.version != version_of(pick.version):
             there = f"{pick.name} is {pick.version} on {target.machine} ({_FROM[pick.source]})"
-            lines.append(f"{there}, {here.version if here else 'not installed'} here")
+            lines.append(f"{there}, {here.version} here")
+    if added:
+        lines.append(f"on {target.machine} but not installed here: {', '.join(added)}")
     for name, problem in sorted(plan.left_out.items()):
         lines.append(f"{name} is left out, so its tests skip or fail: {problem}. {way_out(name)}")
     return lines

@@ -104,7 +104,7 @@ class Planner:
             if r.name not in {*self.host.packages, *needs.local, *needs.omit, *needs.fixed}
             and not r.url
         )
-        with step("Choosing Python packages"):
+        with step(f"choosing {'Python packages' if self.host.packages else 'build tools'}"):
             plan = resolve(needs, self._sources)
         plan.provisional = bool(index.failures and plan.left_out)
         return plan

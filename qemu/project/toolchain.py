@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 
 from endian.qemu.project.metadata import Declared
+from endian.qemu.project.plan import Plan
 from endian.qemu.project.target import Target
 from endian.qemu.project.tree import read_text
 
@@ -53,7 +54,8 @@ class Toolchain:
     """Packages for the target's CPU."""
 
     @classmethod
-    def for_project(cls, project: Declared, target: Target) -> "Toolchain":
+    def for_project(cls, project: Declared, target: Target, packages: Plan) -> "Toolchain":
+        """`packages` are the Python packages that the build takes."""
         asked = {requirement.name for requirement in project.build_requires}
         tools = ["g++-s390x-linux-gnu" if target.architecture == "s390x" else "g++"]
         libraries = ["libpython3-dev"]
@@ -63,6 +65,8 @@ class Toolchain:
             tools += ["ninja-build", "patchelf"]
         if len(tools) > 1:
             libraries.append("pkgconf")
+        if "cython" in packages.picks and packages.picks["cython"].source == "wheel":
+            tools.append("python3")
         return cls(target, tuple(dict.fromkeys(tools)), tuple(libraries))
 
     def aliases(self) -> dict[str, str]:
