@@ -1,0 +1,94 @@
+"""Running a model in the worker."""
+
+import ctypes
+from collections.abc import Iterator
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from endian.core.byteorder import HOST
+from endian.core.codec import from_bytes
+from endian.core.errors import EndianError
+from endian.core.limits import Limits
+from endian.core.types import Array, ElementType
+from endian.models.runtime import CPU, is_runtime_error, load_runtime
+from endian.models.verify.exchange import read_arrays, write_arrays
+from endian.serialization.formats import Format, detect, map_source
+from endian.sparse import Coo
+
+# The types that `InferenceSession.run` neither takes nor returns, by the runtime's names.
+_BEYOND_NUMPY = {f"tensor({e.name.lower()})": e for e in ElementType if e.dtype.isbuiltin != 1}
+
+
+def execute(
+    model: str, inputs: str, outputs: str, through_session: bool, limits: Limits
+) -> dict[str, Any]:
+    """Run `model` on the arrays in the file `inputs`, and write the file `outputs`."""
+    version = None
+    try:
+        runtime = load_runtime()
+        version = runtime.__version__
+        feeds = read_arrays(Path(inputs))
+        if through_session:
+            from endian.models import Session
+
+            session = Session(model, providers=[CPU], limits=limits)
+            names = [each.name for each in session.get_outputs()]
+            results = dict(zip(names, session.run(None, feeds), strict=True))
+        else:
+            results = _run_bare(runtime, model, feeds)
+        flat = (pair for name, value in results.items() for pair in _arrays(name, value, limits))
+        write_arrays(Path(outputs), dict(flat))
+    except Exception as error:
+        if not (isinstance(error, EndianError | ValueError) or is_runtime_error(error)):
+            raise
+        return {"runtime": version, "error": " ".join(str(error).split())}
+    return {"runtime": version}
+
+
+def _run_bare(runtime: Any, model: str, feeds: dict[str, Array]) -> dict[str, Any]:
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4
+    # The runtime would go by the suffix.
+    is_ort = detect(map_source(model)) is Format.ORT
+    options.add_session_config_entry("session.load_model_format", "ORT" if is_ort else "ONNX")
+    session = runtime.InferenceSession(model, options, providers=[CPU])
+    given = {name: _feed(runtime, array) for name, array in feeds.items()}
+    types = {each.name: each.type for each in session.get_outputs()}
+    plain = [name for name in types if types[name] not in _BEYOND_NUMPY]
+    results = dict(zip(plain, session.run(plain, given), strict=True)) if plain else {}
+    # Sub-byte values are left out: the runtime gives no sure way to read them.
+    special = [n for n in types if n not in results and _BEYOND_NUMPY[types[n]].bits >= 8]
+    if special:
+        wrap = runtime.OrtValue.ortvalue_from_numpy
+        wrapped = {n: wrap(v) if isinstance(v, np.ndarray) else v for n, v in given.items()}
+        for name, value in zip(special, session.run_with_ort_values(special, wrapped), strict=True):
+            element, shape = _BEYOND_NUMPY[types[name]], value.shape()
+            data = ctypes.string_at(value.data_ptr(), element.nbytes(prod(shape)))
+            results[name] = from_bytes(data, element, shape, byteorder=HOST)
+    return results
+
+
+def _feed(runtime: Any, array: Array) -> Any:
+    element = ElementType.of(array.dtype)
+    if element not in _BEYOND_NUMPY.values() or element.bits < 8:
+        return array
+    bits = array.view(f"u{array.itemsize}")
+    return runtime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, int(element))
+
+
+def _arrays(name: str, value: Any, limits: Limits) -> Iterator[tuple[str, Array]]:
+    """An output of any kind, as named arrays. An optional that is absent gives none."""
+    if isinstance(value, list):
+        for index, member in enumerate(value):
+            yield from _arrays(f"{name}[{index}]", member, limits)
+    elif isinstance(value, dict):
+        yield f"{name}[keys]", np.array(list(value))
+        yield f"{name}[values]", np.array(list(value.values()))
+    elif hasattr(value, "get_coo_data"):
+        coo = Coo(value.values(), value.get_coo_data().indices(), value.dense_shape())
+        yield name, coo.to_dense(limits=limits)
+    elif value is not None:
+        yield name, np.asarray(value)

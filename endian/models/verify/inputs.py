@@ -1,0 +1,127 @@
+"""The inputs for a run: seeded, or from the user's files."""
+
+import re
+import zipfile
+from collections.abc import Mapping
+from math import prod
+from pathlib import Path
+
+import numpy as np
+from onnx import GraphProto, ValueInfoProto
+
+from endian.core.byteorder import native
+from endian.core.errors import MalformedError, UnsupportedError, located
+from endian.core.limits import Limits
+from endian.core.shapes import checked_shape
+from endian.core.types import Array, ElementType
+from endian.serialization import open_model
+from endian.serialization.formats import Format
+
+DEFAULT_DIMENSION = 2
+
+
+def seeded_inputs(
+    graph: GraphProto, seed: int, dimensions: Mapping[str, int], limits: Limits
+) -> dict[str, Array]:
+    """A value for each input. `dimensions` sizes dynamic ones by name, and the rest by "*"."""
+    required = _required(graph)
+    named = {dim.dim_param for value in required for dim in value.type.tensor_type.shape.dim}
+    if unknown := sorted(set(dimensions) - named - {"*"}):
+        known = ", ".join(map(repr, sorted(named - {""}))) or "none"
+        raise MalformedError(f"no input has the dimension {unknown[0]!r}; they have {known}")
+    generator = np.random.default_rng(seed)
+    default = dimensions.get("*", DEFAULT_DIMENSION)
+    made = {}
+    for value in required:
+        with located(f"input {value.name!r}"):
+            element = _element(value)
+            dims = [
+                dim.dim_value
+                if dim.HasField("dim_value") and dim.dim_value >= 0
+                else dimensions.get(dim.dim_param, default)
+                for dim in value.type.tensor_type.shape.dim
+            ]
+            shape = checked_shape(dims, element, limits)
+            limits.check("max_dense_bytes", 8 * prod(shape), "the memory in bytes to draw it")
+            made[value.name] = _draw(generator, element, prod(shape)).reshape(shape)
+    return made
+
+
+def given_inputs(graph: GraphProto, path: Path, limits: Limits) -> list[dict[str, Array]]:
+    """The sets of inputs in an `.npz` file, a `test_data_set` folder, or a folder of those."""
+    with located(str(path)):
+        if not path.is_dir():
+            return [_matched(graph, _read_npz(path, limits))]
+        folders = sorted(each for each in path.glob("test_data_set*") if each.is_dir()) or [path]
+        return [_matched(graph, _read_data_set(graph, folder, limits)) for folder in folders]
+
+
+def _required(graph: GraphProto) -> list[ValueInfoProto]:
+    stored = {tensor.name for tensor in graph.initializer}
+    stored.update(sparse.values.name for sparse in graph.sparse_initializer)
+    return [value for value in graph.input if value.name not in stored]
+
+
+def _element(value: ValueInfoProto) -> ElementType:
+    if (kind := value.type.WhichOneof("value")) != "tensor_type":
+        raise UnsupportedError(f"only tensors can be fed, and this is of {kind or 'no type'}")
+    return ElementType.of(value.type.tensor_type.elem_type)
+
+
+def _draw(generator: np.random.Generator, element: ElementType, count: int) -> Array:
+    if element.kind in ("float", "complex"):
+        return generator.uniform(0.125, 1, count).astype(element.dtype)
+    if element.bits == 8 and element is not ElementType.BOOL:
+        return generator.integers(0, 256, count, np.uint8).view(element.dtype)
+    # Wider integers are mostly indices and masks, for which only 0 and 1 are sure to be valid.
+    numbers = generator.integers(0, 2, count)
+    numbers[:1] = 1
+    return numbers.astype(str if element is ElementType.STRING else element.dtype)
+
+
+def _read_npz(path: Path, limits: Limits) -> dict[str, Array]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        limits.check("max_dense_bytes", size, "the size in bytes of its arrays")
+        with np.load(path, allow_pickle=False) as arrays:
+            return {name: native(arrays[name]) for name in arrays.files}
+    except (zipfile.BadZipFile, ValueError, EOFError) as error:
+        raise MalformedError(f"this is not an .npz file of plain arrays: {error}") from None
+
+
+def _read_data_set(graph: GraphProto, folder: Path, limits: Limits) -> dict[str, Array]:
+    by_position = [value.name for value in _required(graph)]
+    declared = {value.name for value in graph.input}
+    arrays = {}
+    for path in folder.iterdir():
+        if not (match := re.fullmatch(r"input_([0-9]+)\.pb", path.name, re.IGNORECASE)):
+            continue
+        with open_model(path, limits=limits) as file:
+            if file.format is not Format.TENSOR:
+                raise MalformedError(f"{path.name} is an {file.format.value}, not a tensor")
+            ((name, tensor),) = file.items()
+            if name not in declared and int(match[1]) < len(by_position):
+                name = by_position[int(match[1])]
+            arrays[name] = tensor.numpy()
+    return arrays
+
+
+def _matched(graph: GraphProto, arrays: dict[str, Array]) -> dict[str, Array]:
+    declared = {value.name: value for value in graph.input}
+    if missing := [value.name for value in _required(graph) if value.name not in arrays]:
+        raise MalformedError(f"it has no value for the input {missing[0]!r}; it has {list(arrays)}")
+    for name, array in arrays.items():
+        if name not in declared:
+            raise MalformedError(f"the model has no input {name!r}; it has {list(declared)}")
+        with located(f"input {name!r}"):
+            element = _element(declared[name])
+            # NumPy saves ml_dtypes' types as plain bytes.
+            if (
+                array.dtype == np.dtype(f"V{element.dtype.itemsize}")
+                and element.dtype.isbuiltin != 1
+            ):
+                arrays[name] = array.view(element.dtype)
+            elif (found := ElementType.of(array.dtype)) is not element:
+                raise MalformedError(f"the model takes {element}, but this is {found}")
+    return arrays
