@@ -1,28 +1,17 @@
 """`to_array` and `from_array` against onnx, and the swap against NumPy's fastest way."""
 
-import tracemalloc
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 from onnx import TensorProto, numpy_helper
 
 import endian
-from benchmarks.harness import best_times, report
+from benchmarks.harness import allocated, best_times, report
 from endian import ElementType
 from endian.core.byteorder import HOST
 from endian.serialization import from_array, to_array
 
 SIZE = 64 * 10**6 // 48 * 48  # A whole number of elements of every type.
-
-
-def allocated(job: Callable[[], object]) -> float:
-    """Peak megabytes that Python and NumPy allocate for `job`."""
-    tracemalloc.start()
-    job()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
 
 
 def tensors(data: bytes) -> None:

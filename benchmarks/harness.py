@@ -6,6 +6,7 @@ A benchmark is a module whose `main()` calls `report`. It runs as `python -m ben
 import gc
 import platform
 import time
+import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,6 +25,15 @@ def best_times(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
             best[index] = min(best[index], time.perf_counter() - start)
             del result
     return best
+
+
+def allocated(job: Callable[[], object]) -> float:
+    """Peak megabytes that Python and NumPy allocate for `job`."""
+    tracemalloc.start()
+    job()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
 
 
 def report(

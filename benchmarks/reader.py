@@ -1,27 +1,17 @@
 """`open_model` against `onnx.load` plus `to_array`, and how it scales."""
 
-import subprocess
-import sys
+import multiprocessing
 import tempfile
+import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from benchmarks.harness import KOKORO, best_times, hub_model, report, write_weights
+from benchmarks.harness import KOKORO, allocated, hub_model, report, write_weights
 from endian.serialization import open_model
-
-# Run in a process of its own, so that the peak is that of the visit alone.
-VISIT = """
-import sys, tracemalloc
-from endian.serialization import open_model
-tracemalloc.start()
-with open_model(sys.argv[1]) as model:
-    for tensor in model.values():
-        tensor.numpy(copy=True)
-print(tracemalloc.get_traced_memory()[1])
-"""
 
 
 def peer(path: Path) -> list[np.ndarray]:
@@ -38,15 +28,38 @@ def copies(path: Path) -> list[np.ndarray]:
         return [tensor.numpy(copy=True) for tensor in model.values()]
 
 
+def visit(path: Path) -> None:
+    with open_model(path) as model:
+        for tensor in model.values():
+            tensor.numpy(copy=True)
+
+
+def seconds(job: Callable[[Path], object], path: Path) -> float:
+    start = time.perf_counter()
+    result = job(path)
+    elapsed = time.perf_counter() - start
+    del result
+    return elapsed
+
+
+def fresh_times(*runs: tuple[Callable[[Path], object], Path], rounds: int = 5) -> list[float]:
+    """Each run's best time, in a new process each: freed heap from one would speed the next."""
+    context = multiprocessing.get_context("fork")
+    with context.Pool(1, maxtasksperchild=1) as pool:
+        times = [[pool.apply(seconds, run) for run in runs] for _ in range(rounds)]
+    return [min(column) for column in zip(*times, strict=True)]
+
+
 def kokoro() -> None:
     path = hub_model(KOKORO)
-    opened, copied, loaded = best_times(*(partial(job, path) for job in (listing, copies, peer)))
+    for warm_up in listing, peer:  # Imports, and the emulator's translation of the code.
+        warm_up(Path(__file__).parent.parent / "tests" / "cases" / "mlp.onnx")
+    opened, copied, loaded = fresh_times(*((job, path) for job in (listing, copies, peer)))
     report("open and list Kokoro", opened, loaded, speedup=12)
     report("copy out every tensor of Kokoro", copied, loaded, speedup=2.5)
-    peak = int(subprocess.check_output([sys.executable, "-c", VISIT, path]))
-    allowed = max(array.nbytes for array in copies(path)) + 32e6
+    allowed = max(array.nbytes for array in copies(path)) / 1e6 + 32
     name = "memory to visit Kokoro, against its largest tensor plus 32 MB"
-    report(name, peak / 1e6, allowed / 1e6, at_most=1, unit="MB")
+    report(name, allocated(partial(visit, path)), allowed, at_most=1, unit="MB")
 
 
 def scaling(folder: Path) -> None:
@@ -55,7 +68,7 @@ def scaling(folder: Path) -> None:
         ("bytes", (8, 8 << 20), (8, 80 << 20)),
     ):
         paths = [write_weights(folder / name, *size) for name, size in (("a", large), ("b", small))]
-        times = best_times(*(partial(copies, path) for path in paths), rounds=3)
+        times = fresh_times(*((copies, path) for path in paths), rounds=3)
         report(f"open and copy ten times the {what}", *times, at_most=12)
 
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 from endian._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from endian.serialization import kserve, ort
+    import endian.serialization.kserve as kserve
+    import endian.serialization.ort as ort
     from endian.serialization.reader import open_model
     from endian.serialization.sparse_tensor import from_sparse, to_sparse
     from endian.serialization.stored import StoredTensor

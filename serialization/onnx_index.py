@@ -4,11 +4,12 @@ It follows protobuf's rules: a repeated number may come packed or not, the last 
 a message that is given twice is merged, and a field of the wrong wire type is unknown.
 """
 
+import re
 from collections.abc import Iterable
 
 from endian.core.errors import EndianError, MalformedError, UnsupportedError, locate
 from endian.core.limits import Limits
-from endian.core.shapes import checked_shape
+from endian.core.shapes import Shape, checked_shape
 from endian.core.types import ElementType
 from endian.serialization import typed
 from endian.serialization.external import ExternalFiles
@@ -46,6 +47,10 @@ _SEGMENT, _NAME, _RAW_DATA, _EXTERNAL_DATA = _messages(3, 8, 9, 13)
 TENSOR_DATA_TYPE, _DATA_LOCATION = tag(2, VARINT), tag(14, VARINT)
 _KEY, _VALUE = _messages(1, 2)
 
+# Most nodes have no attribute, and so neither of the bytes that can start an attribute's tag.
+_may_have_attribute = re.compile(b"[%c%c]" % (_NODE_ATTRIBUTE, _NODE_ATTRIBUTE | 128)).search
+_SHORT_ATTRIBUTE = 64
+
 
 def _typed_tags(field: str) -> tuple[int, int]:
     number, entry = typed.FIELDS[field]
@@ -77,6 +82,9 @@ class _Walker:
         self.file, self.data, self.files, self.limits = file, file.data, files, limits
         self.catalogue = Catalogue(len(file), limits)
         self.path = self.catalogue.path
+        # Models repeat a few attributes and shapes thousands of times.
+        self.plain_attributes: set[bytes] = set()
+        self.shapes: dict[tuple[int, ...], tuple[ElementType, Shape]] = {}
 
     def model(self) -> None:
         found = fields(self.data, 0, len(self.file))
@@ -100,7 +108,7 @@ class _Walker:
             for span in _spans(found, wanted):
                 self.initializer(kind, [span], path)
         for key, start, end in found:
-            if key == _GRAPH_NODE:
+            if key == _GRAPH_NODE and _may_have_attribute(self.data, start, end):
                 self.node(start, end, path, depth)
 
     def node(self, start: int, end: int, parent: str | None, depth: int) -> None:
@@ -109,8 +117,12 @@ class _Walker:
         for key, start, end in found:
             if key != _NODE_ATTRIBUTE:
                 continue
+            short = bytes(self.data[start:end]) if end - start < _SHORT_ATTRIBUTE else None
+            if short in self.plain_attributes:
+                continue
             attribute = fields(self.data, start, end)
             if _HOLDERS.isdisjoint([field[0] for field in attribute]):
+                self.plain_attributes.add(short or b"")
                 continue
             if path is None:
                 output = self.text(reversed(found), _NODE_OUTPUT)
@@ -167,8 +179,11 @@ class _Walker:
                     external = location == 1
             elif key == _SEGMENT:
                 raise UnsupportedError("it is a segment of a larger tensor")
-        element = ElementType.of(type_id)
-        shape = checked_shape(self.dims(found, 1), element, self.limits)
+        declared = (type_id, *self.dims(found, 1))
+        if declared not in self.shapes:
+            element = ElementType.of(type_id)
+            self.shapes[declared] = element, checked_shape(declared[1:], element, self.limits)
+        element, shape = self.shapes[declared]
         if external:
             pairs = [fields(self.data, *span) for span in _spans(found, _EXTERNAL_DATA)]
             entries = {self.text(pair, _KEY): self.text(pair, _VALUE) for pair in pairs}

@@ -29,7 +29,7 @@ def fields(data: Bytes, position: int, end: int) -> list[Field]:
     found = []
     groups = 0
     try:
-        # This loop is nearly all the cost of opening a model, hence the one-byte shortcuts.
+        # This loop is nearly all the cost of opening a model, hence the shortcuts.
         while position < end:
             key = data[position]
             start = position + 1
@@ -38,10 +38,12 @@ def fields(data: Bytes, position: int, end: int) -> list[Field]:
             wire_type = key & 7
             if wire_type == LENGTH:
                 size = data[start]
-                if size > 127:
-                    size, start = varint(data, start)
-                else:
+                if size < 128:
                     start += 1
+                elif (high := data[start + 1]) < 128:
+                    size, start = size - 128 + (high << 7), start + 2
+                else:
+                    size, start = varint(data, start)
                 position = start + size
             elif wire_type == VARINT:
                 position = start + 1 if data[start] < 128 else varint(data, start)[1]
@@ -77,6 +79,8 @@ def merged_fields(data: Bytes, spans: Iterable[Span]) -> list[Field]:
 
 def varint(data: Bytes, position: int) -> tuple[int, int]:
     """The unsigned varint at `position`, and the position after it."""
+    if (value := data[position]) < 128:
+        return value, position + 1
     value = 0
     for shift in range(0, 7 * _LONGEST_VARINT, 7):
         byte = data[position]

@@ -22,6 +22,8 @@ from endian.sparse.indices import (
     unflatten,
 )
 
+_STEP = 1 << 13
+
 
 class Coo(SparseTensor):
     """`values` is [NNZ]; `indices` is row-major positions [NNZ] or coordinates [NNZ, rank].
@@ -93,7 +95,11 @@ class Coo(SparseTensor):
 
     def to_dense(self, *, limits: Limits = DEFAULT_LIMITS) -> Array:
         dense = elements.zeros(self.shape, self.type, limits)
-        elements.bits(dense).reshape(-1)[self._flat] = elements.bits(self.values)
+        target, values = elements.bits(dense).reshape(-1), elements.bits(self.values)
+        # NumPy reads the indices twice, to check and to use them: a step stays in the CPU's cache.
+        for at in range(0, self.nnz, _STEP):
+            positions = self._flat[at : at + _STEP].astype(np.intp, copy=False)
+            target[positions] = values[at : at + _STEP]
         return dense
 
     def to_scipy(self) -> Any:
@@ -127,5 +133,5 @@ def trusted_coo(
             indices[:, axis] = column
     coo = Coo.__new__(Coo)
     coo.values, coo.indices, coo.shape, coo.type = frozen(values), frozen(indices), shape, element
-    coo._flat, coo._ascending = flat, ascending
+    coo._flat, coo._ascending = indices if linear else flat, ascending
     return coo

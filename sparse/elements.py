@@ -37,16 +37,15 @@ def take(values: Array, selection: Array) -> Array:
 
 def nonzero(array: Array, element: ElementType) -> Array:
     """Where `array` has any bit set."""
-    mask: Array
     if element is ElementType.STRING:
-        mask = (array != "") & (array != b"")
-    elif element is ElementType.COMPLEX128:
-        mask = (bits(array.real) | bits(array.imag)) != 0
+        return np.asarray((array != "") & (array != b""))
+    if element is ElementType.COMPLEX128:
+        pattern = bits(array.real) | bits(array.imag)
     elif element.bits < 8:
-        mask = bits(array) & np.uint8((1 << element.bits) - 1) != 0
+        pattern = bits(array) & np.uint8((1 << element.bits) - 1)
     else:
-        mask = bits(array) != 0
-    return mask
+        pattern = bits(array)
+    return np.asarray(pattern != 0)
 
 
 def zeros(shape: Shape, element: ElementType, limits: Limits) -> Array:

@@ -17,6 +17,8 @@ ByteOrder: TypeAlias = Literal["little", "big"]
 
 HOST: ByteOrder = sys.byteorder
 
+_SCRATCH_BYTES = 1 << 18
+
 
 def is_foreign(byteorder: str) -> bool:
     """Whether `byteorder` is the opposite of this host's."""
@@ -42,19 +44,31 @@ def native(array: npt.ArrayLike) -> Array:
 
 def copied(array: Array, element: ElementType, *, swap: bool) -> Array:
     """An aligned, writable, row-major copy of `array`'s bytes as `element`s, in one pass."""
-    source = units(array, element)
-    if swap:
-        source = _as_swapped(source)
     result = np.empty(array.shape, element.dtype)
-    np.copyto(units(result, element), source)
+    _copy(units(result, element), units(array, element), swap)
     return result
 
 
 def copy_into(target: memoryview, array: Array, element: ElementType, *, swap: bool) -> None:
     """Write `array`'s bytes to `target` in row-major order, in one pass."""
     source = units(array, element)
-    destination = np.frombuffer(target, source.dtype).reshape(source.shape)
-    np.copyto(destination, _as_swapped(source) if swap else source)
+    _copy(np.frombuffer(target, source.dtype).reshape(source.shape), source, swap)
+
+
+def _copy(target: Array, source: Array, swap: bool) -> None:
+    if not swap or source.flags.aligned or not source.flags.c_contiguous:
+        np.copyto(target, _as_swapped(source) if swap else source)
+        return
+    # A casting copy is NumPy's fastest swap, but up to three times slower on unaligned data, which
+    # is what a protobuf holds. Aligning it in a buffer that stays in the cache costs far less.
+    target, source = target.reshape(-1), source.reshape(-1)
+    step = _SCRATCH_BYTES // source.itemsize
+    scratch = np.empty(min(step, source.size), source.dtype)
+    scratch_bytes, swapped = scratch.view(np.uint8), _as_swapped(scratch)
+    for start in range(0, source.size, step):
+        part = source[start : start + step]
+        scratch_bytes[: part.nbytes] = part.view(np.uint8)
+        target[start : start + step] = swapped[: part.size]
 
 
 def units(array: Array, element: ElementType) -> Array:

@@ -1,56 +1,62 @@
-"""Sub-byte elements, packed from the lowest bit of each byte upwards on every host."""
+"""Sub-byte elements, packed from the lowest bit of each byte upwards on every host.
+
+A group is the shortest run of elements that ends on a byte boundary. Unpacked, it is two or four
+bytes, which are handled as one little-endian word so that NumPy can use its vector loops.
+"""
 
 from collections.abc import Iterator
 from math import lcm
+from typing import Any
 
 import numpy as np
 
 from endian.core.types import Array
 
-# Groups a step: small enough that the temporaries stay in the CPU's cache.
-_STEP = 1 << 16
+# Groups a step: few enough that the temporaries stay in the CPU's cache.
+_STEP = 1 << 15
 
 
 def pack(codes: Array, bits: int, out: Array) -> None:
     """Pack the low `bits` of each byte of flat `codes` into the bytes `out`. Padding is zero."""
-    per_group, group_bytes = _group(bits)
+    per_group, group_bytes, word = _group(bits)
     for start, stop in _steps(codes.size, per_group):
-        source = _rows(codes[start * per_group : stop * per_group], per_group)
-        source = source & np.uint8((1 << bits) - 1)
-        packed = np.zeros((group_bytes, stop - start), np.uint8)
-        for index in range(per_group):
-            byte, shift = divmod(index * bits, 8)
-            # NumPy multiplies bytes several times faster than it shifts them.
-            packed[byte] |= source[:, index] * np.uint8(1 << shift)
-            if shift + bits > 8:
-                packed[byte + 1] |= source[:, index] >> np.uint8(8 - shift)
+        source = _padded(codes[start * per_group : stop * per_group], per_group)
+        words = source.view(word).astype(word.type, copy=False)
+        packed = words & word.type((1 << bits) - 1)
+        for shift, mask in _fields(bits):
+            packed |= (words >> word.type(shift)) & word.type(mask)
         target = out[start * group_bytes : stop * group_bytes]
         for byte in range(group_bytes):
             column = target[byte::group_bytes]
-            column[:] = packed[byte, : column.size]
+            column[:] = (packed >> word.type(8 * byte) if byte else packed)[: column.size]
 
 
 def unpack(data: Array, bits: int, count: int) -> Array:
     """The first `count` codes in the bytes `data`, one to a byte."""
-    per_group, group_bytes = _group(bits)
-    codes = np.empty(count, np.uint8)
+    per_group, group_bytes, word = _group(bits)
+    groups = np.empty(-(-count // per_group), word)
     for start, stop in _steps(count, per_group):
-        source = _rows(data[start * group_bytes : stop * group_bytes], group_bytes)
-        target = codes[start * per_group : stop * per_group]
-        for index in range(per_group):
-            byte, shift = divmod(index * bits, 8)
-            part = source[:, byte] >> np.uint8(shift) if shift else source[:, byte]
-            if shift + bits > 8:
-                part |= source[:, byte + 1] * np.uint8(1 << (8 - shift))
-            column = target[index::per_group]
-            column[:] = part[: column.size]
-        target &= np.uint8((1 << bits) - 1)
-    return codes
+        source = _padded(data[start * group_bytes : stop * group_bytes], group_bytes)
+        packed = source[::group_bytes].astype(word.type)
+        for byte in range(1, group_bytes):
+            packed |= source[byte::group_bytes].astype(word.type) << word.type(8 * byte)
+        words = packed & word.type((1 << bits) - 1)
+        for shift, mask in _fields(bits):
+            words |= (packed & word.type(mask)) << word.type(shift)
+        groups[start:stop] = words
+    return groups.view(np.uint8)[:count]
 
 
-def _group(bits: int) -> tuple[int, int]:
-    """The elements and bytes in the shortest run that ends on a byte boundary."""
-    return lcm(bits, 8) // bits, lcm(bits, 8) // 8
+def _group(bits: int) -> tuple[int, int, np.dtype[Any]]:
+    """A group's elements, its packed bytes, and the word that it is when unpacked."""
+    per_group = lcm(bits, 8) // bits
+    return per_group, lcm(bits, 8) // 8, np.dtype(f"<u{per_group}")
+
+
+def _fields(bits: int) -> Iterator[tuple[int, int]]:
+    """For each element after a group's first: how far packing moves it, and the bits it takes."""
+    for index in range(1, lcm(bits, 8) // bits):
+        yield index * (8 - bits), ((1 << bits) - 1) << index * bits
 
 
 def _steps(count: int, per_group: int) -> Iterator[tuple[int, int]]:
@@ -59,7 +65,7 @@ def _steps(count: int, per_group: int) -> Iterator[tuple[int, int]]:
         yield start, min(start + _STEP, groups)
 
 
-def _rows(flat: Array, width: int) -> Array:
+def _padded(flat: Array, width: int) -> Array:
     if padding := -flat.size % width:
-        flat = np.concatenate([flat, np.zeros(padding, np.uint8)])
-    return flat.reshape(-1, width)
+        return np.concatenate([flat, np.zeros(padding, np.uint8)])
+    return np.ascontiguousarray(flat)

@@ -81,6 +81,9 @@ def test_a_million_elements(name):
     array, expected = np.tile(array_of(element, codes), 1000), stored(element, codes) * 1000
     assert to_bytes(array) == expected
     assert from_bytes(expected, element).tobytes() == array.tobytes()
+    for order in ORDERS:
+        unaligned = memoryview(b"." + stored(element, codes, order) * 1000)[1:]
+        assert from_bytes(unaligned, element, byteorder=order).tobytes() == array.tobytes()
 
 
 @pytest.mark.parametrize(

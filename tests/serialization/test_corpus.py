@@ -131,6 +131,8 @@ def feeds(session):
         element = ElementType[given.type.rpartition("(")[2].rstrip(")").upper()]
         shape = [dim if isinstance(dim, int) else 1 for dim in given.shape]
         numbers = np.asarray(generator.uniform(1, 4, shape))
+        if "indices" in given.name:
+            numbers[...] = 0
         array = numbers.astype(str if element is ElementType.STRING else element.dtype)
         made[given.name] = [array] if given.type.startswith("seq") else array
     return made
