@@ -134,7 +134,7 @@ class Both:
             crashed = progress.crashed(run.code)
             return self._fail_session(trouble, ExitCode.TESTS_FAILED if crashed else run.code)
         if run.code == ExitCode.INTERRUPTED:
-            self.results.notes.append(f"s390x: {run.last_words().strip('! ')}")
+            self.results.notes.append(f"s390x: {run.last_words()}")
             return run.code
         if run.code == ExitCode.NO_TESTS_COLLECTED and self.native_count:
             return self._fail_session("no tests were collected on s390x", run.code)

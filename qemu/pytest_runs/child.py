@@ -135,3 +135,8 @@ class Sender:
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
         self.send("finished")
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_unconfigure(self) -> None:
+        # A session that fails to start, on a closed pipe say, ends here without finishing.
+        self.send("finished")

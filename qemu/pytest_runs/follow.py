@@ -77,8 +77,9 @@ class Run:
         if not self.journal.log.exists():
             return ""
         lines = self.journal.log.read_text(encoding="utf-8", errors="replace").splitlines()
-        telling = [line for line in lines if line.startswith(("INTERNALERROR", "!"))]
-        return "\n".join(telling or lines[-10:])
+        errors = [line for line in lines if line.startswith("INTERNALERROR")]
+        reasons = [line.strip("! ") for line in lines if line.startswith("!")]
+        return "\n".join(errors or reasons[-1:] or lines[-10:])
 
     def _catch_up(self) -> None:
         for event in self.journal.read():

@@ -49,8 +49,10 @@ class Guest:
         """The user's own command. `addopts` and `PYTEST_ADDOPTS` apply again over there."""
         config = self._config
         invocation = config.invocation_params
-        # Before the user's arguments, which may end in `--` and paths.
-        ours = [f"--endian-run={journal.folder}", *extra]
+        arguments = list(map(str, invocation.args))
+        end = arguments.index("--") if "--" in arguments else len(arguments)
+        arguments[end:end] = extra
+        ours = [f"--endian-run={journal.folder}"]
         if config.pluginmanager.get_plugin("endian") is not plugin:
             # Loaded by module name; the guest's entry point would load it a second time.
             ours += ["-p", "no:endian"]
@@ -58,7 +60,7 @@ class Guest:
             if isinstance(name, str):
                 ours += ["-p", name]
         return self._environment.launch(
-            ["python3", *_python_options(), "-m", "pytest", *ours, *map(str, invocation.args)],
+            ["python3", *_python_options(), "-m", "pytest", *ours, *arguments],
             cwd=invocation.dir,
         )
 

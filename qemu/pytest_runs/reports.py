@@ -54,7 +54,8 @@ def encode(report: pytest.TestReport | pytest.CollectReport) -> Event:
         if crash := getattr(report.longrepr, "reprcrash", None):
             fields["crash"] = [crash.path, crash.lineno, crash.message]
     if isinstance(report, pytest.TestReport):
-        fields["location"] = report.location
+        # A subtest's head line tells it from its siblings.
+        fields["location"] = (*report.location[:2], report.head_line)
         fields["duration"] = report.duration
         fields["keywords"] = list(report.keywords)
         fields["properties"] = [(str(name), str(value)) for name, value in report.user_properties]
@@ -110,4 +111,4 @@ def _longrepr(fields: Event, verdict: str | None) -> Any:
 
 def _error_line(text: str) -> str:
     errors = [line[1:].strip() for line in text.splitlines() if line.startswith("E ")]
-    return errors[0] if errors else text.partition("\n")[0]
+    return errors[0] if errors else text.strip().rpartition("\n")[2]

@@ -1,0 +1,58 @@
+"""The GitHub Action's scripts, run by bash as a runner would run them."""
+
+import re
+import sys
+
+import pytest
+
+from tests.qemu.pytest_sessions import reused_project
+from tests.support import ROOT
+
+pytestmark = pytest.mark.endian("little")
+
+
+def run_step(project, step_id, context, **env):
+    """Returns the finished process, and the step's outputs."""
+    action = pytest.importorskip("yaml").safe_load((ROOT / "action.yml").read_text())
+    defaults = {f"inputs.{name}": each["default"] for name, each in action["inputs"].items()}
+    context = {**defaults, "inputs.python": sys.executable, **context}
+    (step,) = (each for each in action["runs"]["steps"] if each.get("id") == step_id)
+    assert "${{" not in step["run"]
+    for name, text in step["env"].items():
+        env[name] = re.sub(r"\$\{\{ ([\w.-]+).*?\}\}", lambda match: context[match[1]], text)
+    outputs = project.folder / "outputs"
+    outputs.write_text("")
+    result = project.run(
+        step["run"],
+        command=["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c"],
+        env={"GITHUB_OUTPUT": str(outputs), "RUNNER_ARCH": "X64", "RUNNER_TEMP": "/t", **env},
+    )
+    return result, dict(line.split("=", 1) for line in outputs.read_text().splitlines())
+
+
+def test_the_cache_key_follows_the_image_and_the_project(tmp_path_factory):
+    project = reused_project(tmp_path_factory)
+    first, again, edited, other_image = (
+        run_step(project, "name", {"hashFiles": "1", **change}, ENDIAN_CACHE_DIR="")[1]
+        for change in ({}, {}, {"hashFiles": "2"}, {"inputs.image": "bookworm"})
+    )
+    assert first == again and first["folder"] == "/t/endian"
+    assert edited["key"] != first["key"] and first["key"].startswith(edited["prefix"])
+    assert other_image["prefix"] != first["prefix"]
+
+
+def test_pytest_runs_on_s390x_and_arguments_stay_text(tmp_path_factory):
+    from endian.qemu.settings import load_settings
+
+    project = reused_project(
+        tmp_path_factory, test_it="def test_fails(): assert False\ndef test_other(): pass"
+    )
+    context = {
+        "steps.name.outputs.folder": str(load_settings(project.folder).cache_dir),
+        "inputs.args": """-k "not other"\n--junitxml='$(touch expanded) *.xml'""",
+        "inputs.backend": "auto",
+    }
+    result, outputs = run_step(project, "pytest", context)
+    assert (result.returncode, outputs) == (1, {"code": "1"})
+    assert "s390x, big-endian" in result.stdout
+    assert list(project.junit("$(touch expanded) *.xml")) == ["test_fails"]
