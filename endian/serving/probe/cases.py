@@ -13,7 +13,7 @@ from endian.serialization.kserve.tensors import DATATYPES
 
 INPUTS, OUTPUT = ("INPUT0", "INPUT1"), "OUTPUT"
 
-# 65,792 is 00 01 01 00, the same length in either byte order.
+# 00 01 01 00 is the same length in either byte order, and so is its double.
 EITHER_ORDER_LENGTH = 0x00010100
 
 _INTEGERS = {

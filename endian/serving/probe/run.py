@@ -126,20 +126,16 @@ def _fault(
     if datatype != "BYTES":
         return diagnose(datatype, pairs) if pairs else None
     # A reversed length breaks the framing, so the evidence is which lengths get through.
-    half, whole = b"x" * (EITHER_ORDER_LENGTH // 2), b"x" * EITHER_ORDER_LENGTH
+    whole = b"x" * EITHER_ORDER_LENGTH
 
     def passes(first: bytes, second: bytes) -> bool:
-        case = case_of(datatype, "", [first], [second])
+        case = case_of(datatype, "", [first] * 2, [second] * 2)
         return not _mismatch(case, _ask(client, datatype, case, binary))
 
-    if pairs or not passes(whole, b""):
+    if not binary or passes(b"x", b"y") or not passes(whole, whole):
         return None
-    order = "BYTES length prefixes in big-endian order"
-    return {
-        (False, False): f"reads {order} and writes them so",
-        (False, True): f"reads {order}",
-        (True, False): f"writes {order}",
-    }.get((passes(half, half), passes(whole, whole)))
+    verb = "writes" if passes(whole[1:], b"x") else "reads"
+    return f"{verb} BYTES length prefixes in big-endian order"
 
 
 def _bits(element: Array) -> bytes:
