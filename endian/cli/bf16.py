@@ -66,10 +66,9 @@ def _lower(args: argparse.Namespace) -> int:
     limits = limits_from(args)
     model = load_model(args.model, limits=limits)
     lowering = lower.lowering_to(args.to, round_results=not args.no_rounding)
-    with located(str(args.model)):
-        lowered, paths = lower.save_lowered(
-            model, args.output, lowering, source=args.model, limits=limits
-        )
+    lowered, paths = lower.save_lowered(
+        model, args.output, lowering, source=args.model, limits=limits
+    )
     if args.json:
         print_json({"lowered": lowered, "to": args.to, "files": list(map(str, paths))})
     else:

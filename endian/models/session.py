@@ -1,6 +1,7 @@
 """A drop-in for onnxruntime's InferenceSession that is right on both byte orders."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -105,21 +106,22 @@ class Session:
     ) -> None:
         """Load the model again, for other providers."""
         session_options.check_options(self._options, has_bf16=self._model.has_bf16)
-        # The CPU has bfloat16 kernels for little but moving data, and some fail only when run.
         names = {each if isinstance(each, str) else each[0] for each in providers or ()}
-        forms = self._model.forms(
-            round_results=self._round_results, try_kernels=not names <= _ON_THE_CPU
-        )
+        # The CPU has kernels for little but moving bfloat16, and its Cast from double rounds twice.
+        try_kernels = not names <= _ON_THE_CPU
         failures = []
-        for form in forms:
-            try:
-                self._session, self._form = self._open(form, providers, provider_options), form
-            except Exception as error:
-                if not is_runtime_error(error):
-                    raise
-                failures.append(error)
-            else:
-                return
+        with ExitStack() as cleanup:
+            for form in self._model.forms(
+                cleanup, round_results=self._round_results, try_kernels=try_kernels
+            ):
+                try:
+                    self._session = self._open(form, providers, provider_options)
+                except Exception as error:
+                    if not is_runtime_error(error):
+                        raise
+                    failures.append(error)
+                else:
+                    return
         raise failures[-1]
 
     def save(self, path: StrPath) -> list[Path]:
@@ -155,7 +157,8 @@ class Session:
             session = load_runtime().InferenceSession(
                 form.content, self._options, providers, provider_options, **options
             )
-        if altered:  # Falling back would load the model again, with the options as they were.
+        # Falling back to another provider loads the model again, without us.
+        if altered or form.is_temporary:
             session.disable_fallback()
         return session
 

@@ -1,23 +1,20 @@
 """The forms in which a model can be handed to onnxruntime, best first."""
 
 import os
-import shutil
-import tempfile
-import weakref
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
-from typing import TypeAlias
+from tempfile import TemporaryDirectory
+from typing import NamedTuple, TypeAlias
 
 from google.protobuf.message import EncodeError
 from onnx import ModelProto
 
-from endian.core.errors import LimitError, MalformedError, located
+from endian.core.errors import LimitError, MalformedError
 from endian.core.limits import Limits
-from endian.models.bf16.functions import Functions
-from endian.models.bf16.inference import mentions_bf16
+from endian.models.bf16.inference import Inference, mentions_bf16
 from endian.models.bf16.interface import widen_interface
-from endian.models.bf16.lower import lower_in_place, lowered_size, save_lowered
+from endian.models.bf16.lower import in_file, lower_in_place, lowered_size, save_lowered
 from endian.models.bf16.rewrite import Lowering
 from endian.models.bf16.value_types import from_proto, has_bf16
 from endian.serialization.densify import densify
@@ -38,17 +35,13 @@ ModelSource: TypeAlias = StrPath | bytes | bytearray | memoryview | ModelProto
 _MOST_IN_MEMORY = 256 << 20
 
 
-class Form:
-    """A model as the runtime gets it. Files made for it last as long as it does."""
+class Form(NamedTuple):
+    """A model as the runtime gets it."""
 
-    def __init__(self, content: str | bytes = b"", format: Format = Format.ONNX) -> None:
-        self.content, self.format = content, format
-
-    def make_file(self) -> str:
-        folder = tempfile.mkdtemp(prefix="endian-")
-        weakref.finalize(self, _remove, folder, os.getpid())
-        self.content = str(Path(folder, "model.onnx"))
-        return self.content
+    content: str | bytes
+    format: Format = Format.ONNX
+    is_temporary: bool = False
+    """Whether it is in files that go once it has loaded."""
 
 
 class SessionModel:
@@ -58,13 +51,13 @@ class SessionModel:
         self._limits = limits
         self._content = _content(source)
         self._path = self._content if isinstance(self._content, Path) else None
-        self._own_folder = base_dir is None and self._path is not None
         self._base = self._path if base_dir is None else Path(base_dir).absolute()
         self._parsed: ModelProto | None = load_model(self._content, limits=limits)
         model = self._parsed
-        with self._located():
+        with in_file(self._path):
             self._format = detect(map_source(self._content))
-            Functions(model, limits)  # The runtime inlines them, without a limit.
+            if model.functions:  # For the limits: the runtime inlines them without any.
+                Inference(model, limits).main()
             self.has_bf16 = mentions_bf16(model, limits)
             self._has_sparse = next(sparse_tensors(model, limits), None) is not None
             self._has_external = bool(external_tensors(model, limits))
@@ -74,22 +67,23 @@ class SessionModel:
         self.bf16_types = {name: t for name, t in declared.items() if t and has_bf16(t)}
         """The inputs and outputs that hold bfloat16. Every form has float32 in its place."""
 
-    def forms(self, *, round_results: bool, try_kernels: bool) -> Iterator[Form]:
+    def forms(
+        self, cleanup: ExitStack, *, round_results: bool, try_kernels: bool
+    ) -> Iterator[Form]:
         """`try_kernels` offers a form that computes in real bfloat16, before the lowered one."""
-        with self._located():
-            if self.has_bf16:
-                if try_kernels and widen_interface(model := self._dense(), self._limits):
-                    yield self._form(model, None)
-                lowering = Lowering(round_results=round_results, keep_interface=False)
-                yield self._form(self._dense(), lowering)
+        if self.has_bf16:
+            if try_kernels and widen_interface(model := self._dense(), self._limits):
+                yield self._form(model, None, cleanup)
+            lowering = Lowering(round_results=round_results, keep_interface=False)
+            yield self._form(self._dense(), lowering, cleanup)
+            return
+        if not self._has_sparse and (form := self._as_given()):
+            self._parsed = None
+            yield form
+            if self._format is Format.ONNX:
                 return
-            if not self._has_sparse and (self._own_folder or not self._has_external):
-                self._parsed = None
-                yield self._as_given()
-                if self._format is Format.ONNX:
-                    return
-            # Only from .onnx does the runtime expand functions and add Casts for float16.
-            yield self._form(self._dense(), None)
+        # Only from .onnx does the runtime expand functions and add Casts for float16.
+        yield self._form(self._dense(), None, cleanup)
 
     def save(
         self, path: StrPath, *, round_results: bool, to: Format | None, external: bool | None
@@ -97,7 +91,7 @@ class SessionModel:
         model = self._take()
         inputs = [] if self._base is None else source_files(model, self._base, self._limits)
         inputs += [self._path] if self._path else []
-        with self._located():
+        with in_file(self._path):
             densify(model, self._base, limits=self._limits)
         return save_lowered(
             model,
@@ -110,41 +104,42 @@ class SessionModel:
             limits=self._limits,
         )[1]
 
-    def _as_given(self) -> Form:
-        if not isinstance(self._content, Path):
-            return Form(self._content, self._format)
+    def _as_given(self) -> Form | None:
         # The runtime tells a file's format by its suffix, but that of bytes by their content.
-        if self._format is Format.ONNX and self._content.suffix.lower() != ".ort":
-            return Form(str(self._content), self._format)
+        path = self._path
+        if path and path == self._base and self._format is Format.ONNX and not _is_named_ort(path):
+            return Form(str(path))
         if self._has_external:
-            return self._form(self._dense(), None)
-        return Form(self._content.read_bytes(), self._format)
+            return None
+        content = self._content
+        return Form(content if isinstance(content, bytes) else content.read_bytes(), self._format)
 
-    def _form(self, model: ModelProto, lowering: Lowering | None) -> Form:
-        limits, base, form = self._limits, self._base, Form()
+    def _form(self, model: ModelProto, lowering: Lowering | None, cleanup: ExitStack) -> Form:
+        limits, base = self._limits, self._base
         if lowered_size(model, limits) <= _MOST_IN_MEMORY:
             if lowering:
                 lower_in_place(model, base, lowering, limits)
-            inline_external(model, base, limits=limits)
-            form.content = model.SerializeToString()
-        elif lowering:
-            save_lowered(model, form.make_file(), lowering, source=base, limits=limits)
+            with in_file(self._path):
+                inline_external(model, base, limits=limits)
+            return Form(model.SerializeToString())
+        folder = TemporaryDirectory(prefix="endian-", ignore_cleanup_errors=True)
+        path = Path(cleanup.enter_context(folder), "model.onnx")
+        if lowering:
+            save_lowered(model, path, lowering, source=base, limits=limits)
         else:
-            save_model(model, form.make_file(), source=base, limits=limits)
-        return form
+            save_model(model, path, source=base, limits=limits)
+        return Form(str(path), is_temporary=True)
 
     def _dense(self) -> ModelProto:
         model = self._take()
         if self._has_sparse:
-            densify(model, self._base, limits=self._limits)
+            with in_file(self._path):
+                densify(model, self._base, limits=self._limits)
         return model
 
     def _take(self) -> ModelProto:
         model, self._parsed = self._parsed, None
         return load_model(self._content, limits=self._limits) if model is None else model
-
-    def _located(self) -> AbstractContextManager[None]:
-        return nullcontext() if self._path is None else located(str(self._path))
 
 
 def _content(source: ModelSource) -> Path | bytes:
@@ -162,6 +157,5 @@ def _content(source: ModelSource) -> Path | bytes:
         ) from None
 
 
-def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:  # A forked child that exits must leave its parent's files alone.
-        shutil.rmtree(folder, ignore_errors=True)
+def _is_named_ort(path: Path) -> bool:
+    return path.suffix.lower() == ".ort"

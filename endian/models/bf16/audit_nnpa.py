@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
+import onnx.version_converter
 from onnx import FunctionProto, GraphProto, ModelProto, TensorProto, TypeProto
 
 from endian.core import dlfloat16
@@ -16,7 +17,9 @@ from endian.core.limits import Limits
 from endian.core.types import ElementType
 from endian.models.bf16 import nnpa_rules
 from endian.models.bf16.findings import NodeReport, Problem, WeightReport, inside, step_name
-from endian.models.bf16.inference import Body, Inference, Step
+from endian.models.bf16.inference import Inference
+from endian.models.bf16.schemas import opsets_of
+from endian.models.bf16.steps import Body, Step
 from endian.models.bf16.value_types import to_proto
 from endian.models.bf16.weights import Weight, attribute_weights, graph_weights, pieces
 from endian.serialization.external import ExternalFiles
@@ -27,6 +30,16 @@ from endian.serialization.traversal import all_graphs, all_nodes, dense_tensors
 _WIDER = {ElementType.FLOAT, ElementType.BFLOAT16, ElementType.DOUBLE}
 # Shapes, axes and exponents are no longer than this. Other values do not affect a verdict.
 _MOST_ELEMENTS = 64
+_MOST_FOLLOWED = 1 << 21
+_FOLLOWING_OPSET = 14
+_ONNX_ERRORS = (
+    onnx.shape_inference.InferenceError,
+    onnx.checker.ValidationError,
+    onnx.version_converter.ConvertError,
+    IndexError,
+    RuntimeError,
+    ValueError,
+)
 
 
 class _Value(NamedTuple):
@@ -67,7 +80,9 @@ class Placement:
 
     def nodes(self) -> list[NodeReport]:
         main = self._inference.main()
-        return list(self._reports(main, _with_shapes(self._model).graph, ChainMap(), ""))
+        return list(
+            self._reports(main, _with_shapes(self._model, self._limits).graph, ChainMap(), "")
+        )
 
     def _reports(
         self, body: Body, shaped: GraphProto, outer: ChainMap[str, _Value], prefix: str
@@ -89,7 +104,7 @@ class Placement:
             given = [scope.get(each, _Value()) for each in step.node.input]
             yield NodeReport(name, step.op_type, self._problems(step, given))
             for attribute, inner in step.subgraphs:
-                attributes = copies[tuple(step.node.output)].attribute
+                attributes = copies.get(tuple(step.node.output), step.node).attribute
                 graph = next(
                     (each.g for each in attributes if each.name == attribute), GraphProto()
                 )
@@ -103,7 +118,7 @@ class Placement:
         if (
             key := (step.callee, shapes, str([value.numbers for value in given]))
         ) not in self._calls:
-            shaped = _with_shapes(self._as_model(step, step.callee, shapes)).graph
+            shaped = _with_shapes(self._as_model(step, step.callee, shapes), self._limits).graph
             # The arguments are not the graph's inputs here, so that constants among them count.
             del shaped.input[:]
             arguments = ChainMap(dict(zip(step.callee.proto.input, given, strict=False)))
@@ -148,10 +163,30 @@ class Placement:
         return _Value(tuple(tensor.dims), array.astype(float if kind == "float" else int).tolist())
 
 
-def _with_shapes(model: ModelProto) -> ModelProto:
+def _with_shapes(model: ModelProto, limits: Limits) -> ModelProto:
     """A model that inference refuses keeps the shapes that it declares."""
-    with suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError):
-        return onnx.shape_inference.infer_shapes(model, data_prop=True)
+    shaped = model
+    with suppress(*_ONNX_ERRORS):
+        shaped = onnx.shape_inference.infer_shapes(model)
+        # Following computed shapes costs onnx memory for every element of every vector.
+        values = (
+            v for g in all_graphs(shaped, limits) for v in (*g.input, *g.value_info, *g.output)
+        )
+        lengths = (dims[0] for v in values if (dims := _dims(v.type)) and len(dims) == 1)
+        if sum(abs(size) for size in lengths if isinstance(size, int)) <= _MOST_FOLLOWED:
+            shaped = onnx.shape_inference.infer_shapes(_modernised(model), data_prop=True)
+    return shaped
+
+
+def _modernised(model: ModelProto) -> ModelProto:
+    """`model` at an opset whose Reshape follows a computed shape. Values keep their names."""
+    opset = opsets_of(model.opset_import).get("", _FOLLOWING_OPSET)
+    if opset < _FOLLOWING_OPSET and not model.functions and not model.graph.sparse_initializer:
+        with suppress(*_ONNX_ERRORS):
+            converted = onnx.version_converter.convert_version(model, _FOLLOWING_OPSET)
+            del converted.graph.value_info[:]  # What it inferred on the way is less exact.
+            converted.graph.value_info.extend(model.graph.value_info)
+            return converted
     return model
 
 

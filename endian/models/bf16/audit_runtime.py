@@ -12,7 +12,8 @@ from typing import Any
 from endian.core.errors import HostError
 from endian.models.bf16.audit_schemas import SchemaJudge
 from endian.models.bf16.findings import LOWER, Problem
-from endian.models.bf16.inference import Inference, Step, node_key, one_node_model
+from endian.models.bf16.inference import Inference
+from endian.models.bf16.steps import Step, node_key, one_node_model
 from endian.models.runtime import CPU, is_runtime_error, load_runtime
 
 # Old enough for every runtime that we support, whatever the model's own version is.
@@ -44,9 +45,8 @@ class RuntimeJudge:
         # Constants have no kernel, and those of If, Loop and Scan take whatever the schema does.
         if step.subgraphs or step.operator == "Constant" or step.opset is None:
             return tuple(replace(p, fix=_FIX if p.fix else "") for p in self._schemas(step))
-        for name, value_type in zip(step.node.input, step.inputs, strict=True):
-            if name and not value_type:
-                return (Problem((step.op_type,), "unknown", f"the type of {name!r} is unknown"),)
+        if not step.is_complete:
+            return (Problem((step.op_type,), "unknown", "an input is missing, or of unknown type"),)
         if (key := node_key(step)) not in self._judged:
             self._judged[key] = self._load(step)
         return self._judged[key]

@@ -9,9 +9,10 @@ from onnx import FunctionProto, TypeProto
 
 from endian.models.bf16.findings import LOWER, Problem, inside
 from endian.models.bf16.functions import bind_attributes
-from endian.models.bf16.inference import Inference, Step, node_key
+from endian.models.bf16.inference import Inference
 from endian.models.bf16.operators import bf16_slots
 from endian.models.bf16.schemas import newest_opset, opsets_of, signature
+from endian.models.bf16.steps import Step, node_key
 from endian.models.bf16.value_types import BF16, to_proto
 
 
@@ -66,7 +67,7 @@ class SchemaJudge:
 def _function_body(step: Step) -> FunctionProto | None:
     """What the schema defines the operator as, with the node's attributes in place."""
     schema: Any = step.signature and step.signature.schema
-    if schema is None or step.subgraphs:
+    if schema is None or step.subgraphs or not step.is_complete:
         return None
     serialized = b""
     # Before onnx 1.13, a schema had one body; now it may have one for each opset.
@@ -74,8 +75,6 @@ def _function_body(step: Step) -> FunctionProto | None:
     # A builder raises what it likes when a node lacks a shape or an attribute that it wants.
     with suppress(ValueError, RuntimeError, onnx.shape_inference.InferenceError):
         if schema.has_context_dependent_function:
-            if any(name and not t for name, t in zip(step.node.input, step.inputs, strict=True)):
-                return None
             types = [(to_proto(t) if t else TypeProto()).SerializeToString() for t in step.inputs]
             context = step.node.SerializeToString(), types
             if versioned:

@@ -70,6 +70,17 @@ class Writer:
         )
         return output
 
+    def shield(self) -> None:
+        """Hide the last node, a Cast, from the nodes that read its output.
+
+        onnxruntime fuses a spelt-out layer norm together with a Cast in front of it, and then
+        refuses the result, whose input is bfloat16. A Sum of one input only copies.
+        """
+        cast = self._order[-1]
+        name = cast.output[0]
+        cast.output[0] = self._names.fresh(name, "cast")
+        self.add("Sum", cast.output, name)
+
     def need_bf16_cast(self) -> None:
         if self._opset < FIRST_OPSET:
             raise UnsupportedError(

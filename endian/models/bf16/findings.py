@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from endian.core.shapes import Shape
 from endian.core.types import ElementType
-from endian.models.bf16.inference import Body, Step
+from endian.models.bf16.steps import Body, Step
 
 Cause: TypeAlias = Literal["schema", "kernel", "operator", "type", "rank", "shape", "unknown"]
 

@@ -1,7 +1,7 @@
 """Local functions: bounding what they expand to, and binding their attributes for one call."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeAlias
 
 from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto
@@ -75,11 +75,14 @@ class Functions:
         """A copy of the function that `call` names, with `call`'s attributes in place."""
         copy = FunctionProto()
         copy.CopyFrom(self.by_id[callee_id(call)])
+        self._spend(self._own_size[callee_id(call)])
         # A graph passed as an attribute grows with every use, which no count of calls shows.
-        self._copied += self._own_size[callee_id(call)]
-        self._copied += bind_attributes(copy, {each.name: each for each in call.attribute})
-        self._check(self._copied)
+        bind_attributes(copy, {each.name: each for each in call.attribute}, self._spend)
         return copy
+
+    def _spend(self, size: int) -> None:
+        self._copied += size
+        self._check(self._copied)
 
     def _scan(self, nodes: Iterable[NodeProto]) -> tuple[Counter[FunctionId], int]:
         callees = [callee_id(node) for node in nested_nodes(nodes, self._limits)]
@@ -107,11 +110,17 @@ class Functions:
         )
 
 
-def bind_attributes(function: FunctionProto, given: Mapping[str, AttributeProto]) -> int:
-    """Replace references to attributes with their values, in place. Returns the bytes added."""
+def bind_attributes(
+    function: FunctionProto,
+    given: Mapping[str, AttributeProto],
+    spend: Callable[[int], None] | None = None,
+) -> None:
+    """Replace references to attributes with their values, in place.
+
+    `spend` is told the size of each value before it is copied.
+    """
     defaults = getattr(function, "attribute_proto", [])  # Since onnx 1.14.
     values = {**{each.name: each for each in defaults}, **given}
-    added = 0
     pending = list(function.node)
     while pending:
         node = pending.pop()
@@ -122,9 +131,9 @@ def bind_attributes(function: FunctionProto, given: Mapping[str, AttributeProto]
             elif (value := values.get(attribute.ref_attr_name)) is None:
                 del node.attribute[index]
             else:
+                if spend:
+                    spend(value.ByteSize())
                 name = attribute.name
                 attribute.CopyFrom(value)
                 attribute.name = name
-                added += value.ByteSize()
     del function.attribute[:], defaults[:]
-    return added

@@ -5,16 +5,17 @@ or an unknown operator stops it. It is asked about single nodes, where a schema 
 """
 
 from collections import ChainMap
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 import onnx
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TypeProto
+from onnx import FunctionProto, GraphProto, ModelProto, TypeProto
 
+from endian.core.errors import UnsupportedError
 from endian.core.limits import Limits
 from endian.models.bf16.functions import Functions, callee_id
 from endian.models.bf16.schemas import Opsets, Signature, opsets_of, parameter_at, signature
+from endian.models.bf16.steps import Body, Step, Types, node_key, one_node_model
 from endian.models.bf16.value_types import (
     BF16,
     BFLOAT16,
@@ -25,58 +26,15 @@ from endian.models.bf16.value_types import (
     has_bf16,
     names_bf16,
     tensor_of,
-    to_proto,
 )
-from endian.serialization.dataflow import in_running_order
+from endian.serialization.dataflow import implicit_inputs, in_running_order, node_label
 from endian.serialization.ort.operators import plain_domain
 from endian.serialization.traversal import all_graphs, all_nodes, all_tensors, graphs_under
 
-Types: TypeAlias = tuple[ValueType, ...]
 Scope: TypeAlias = ChainMap[str, ValueType]
 
-CONTROL_FLOW = frozenset({"If", "Loop", "Scan", "SequenceMap"})
-
-
-@dataclass(slots=True, eq=False)
-class Step:
-    """A node, with the types that flow through it."""
-
-    node: NodeProto
-    domain: str
-    op_type: str
-    opset: int | None
-    signature: Signature | None
-    inputs: Types
-    outputs: Types = ()
-    subgraphs: Sequence[tuple[str, "Body"]] = ()
-    """Each with its attribute's name."""
-    callee: "Body | None" = None
-    touches: bool = False
-    """Whether bfloat16 enters it, leaves it or is used inside it."""
-
-    @property
-    def operator(self) -> str:
-        """The operator's name if it is a standard one, and otherwise empty."""
-        return "" if self.domain or self.callee else self.op_type
-
-
-@dataclass(slots=True, eq=False)
-class Body:
-    """A graph of the model, or a copy of a function that is bound for one kind of call."""
-
-    proto: GraphProto | FunctionProto
-    opsets: Opsets
-    steps: list[Step] = field(default_factory=list)
-    """In running order."""
-    outputs: Types = ()
-    touches: bool = False
-
-    def walk(self) -> Iterator[Step]:
-        """Its steps, and those of its subgraphs."""
-        for step in self.steps:
-            yield step
-            for _, inner in step.subgraphs:
-                yield from inner.walk()
+_NESTING = "the nesting of subgraphs and functions"
+_CONTROL_FLOW = frozenset({"If", "Loop", "Scan", "SequenceMap"})
 
 
 def mentions_bf16(model: ModelProto, limits: Limits) -> bool:
@@ -96,31 +54,6 @@ def mentions_bf16(model: ModelProto, limits: Limits) -> bool:
         or (each.HasField("tp") and has_bf16(from_proto(each.tp)))
         for each in attributes
     )
-
-
-def one_node_model(step: Step, ir_version: int) -> ModelProto:
-    """`step` alone, with its inputs typed and its outputs not."""
-    model = ModelProto(ir_version=ir_version)
-    model.opset_import.add(domain=step.domain, version=step.opset)
-    model.graph.name = "node"
-    node = model.graph.node.add(
-        op_type=step.op_type, domain=step.domain, attribute=step.node.attribute
-    )
-    for index, value_type in enumerate(step.inputs):
-        node.input.append(f"in{index}" if value_type else "")
-        if value_type:
-            model.graph.input.add(name=f"in{index}", type=to_proto(value_type))
-    node.output.extend(name and f"out{index}" for index, name in enumerate(step.node.output))
-    for name in filter(None, node.output):
-        model.graph.output.add(name=name)
-    return model
-
-
-def node_key(step: Step) -> tuple[Any, ...]:
-    """Equal for nodes that differ in nothing but their names."""
-    attributes = tuple(each.SerializeToString() for each in step.node.attribute)
-    present = tuple(map(bool, step.node.output))
-    return callee_id(step.node), step.opset, step.inputs, present, attributes
 
 
 class Inference:
@@ -168,7 +101,7 @@ class Inference:
     def _fill(
         self, body: Body, scope: Scope, declared: Mapping[str, TypeProto], depth: int
     ) -> None:
-        self._limits.check("max_depth", depth, "the nesting of subgraphs and functions")
+        self._limits.check("max_depth", depth, _NESTING)
         own = scope.maps[0]
         for node in in_running_order(list(body.proto.node)):
             domain, op_type = plain_domain(node.domain), node.op_type
@@ -191,9 +124,18 @@ class Inference:
             )
             body.touches |= step.touches
             body.steps.append(step)
+            for inner in [step.callee] if step.callee else [each for _, each in step.subgraphs]:
+                # A function that was typed before may now be called from deeper down.
+                body.height = max(body.height, inner.height + 1)
+                self._limits.check("max_depth", depth + body.height, _NESTING)
 
     def _outputs(self, step: Step, opsets: Opsets, scope: Scope, depth: int) -> Types:
         if self.functions.by_id and callee_id(step.node) in self.functions.by_id:
+            if any(has_bf16(scope.get(name)) for name in implicit_inputs(step.node)):
+                raise UnsupportedError(
+                    f"{node_label(step.node)} passes a function a graph that reads bfloat16 from "
+                    "outside: inline the function first, with onnx.inliner"
+                )
             if (key := node_key(step)) not in self._callees:
                 bound = self.functions.bound(step.node)
                 inner = self._opsets | opsets_of(bound.opset_import)
@@ -207,17 +149,19 @@ class Inference:
                     dense = attribute.name == "value"
                     tensor = attribute.t if dense else attribute.sparse_tensor.values
                     return (tensor_of(tensor.data_type),)
+        if step.operator == "Cast":
+            return tuple(tensor_of(each.i) for each in step.node.attribute if each.name == "to")
         if graphs := [each for each in step.node.attribute if each.HasField("g")]:
             given = _subgraph_inputs(step)
             step.subgraphs = [
                 (each.name, self._graph(each.g, opsets, scope, given, depth + 1)) for each in graphs
             ]
-            if step.operator in CONTROL_FLOW:
+            if step.operator in _CONTROL_FLOW:
                 return _control_flow_outputs(step)
         if step.signature is None:
             return ()
         found = _implied(step, step.signature)
-        if None in found and step.signature.schema is not None and not graphs:
+        if None in found and step.signature.schema is not None and not graphs and step.is_complete:
             if (key := node_key(step)) not in self._asked:
                 self._asked[key] = _ask_onnx(step)
             return tuple(a or b for a, b in zip(found, self._asked[key], strict=True))

@@ -4,7 +4,8 @@ from onnx import GraphProto, ModelProto, TensorProto
 
 from endian.core.limits import Limits
 from endian.models.bf16.casts import Names, Writer
-from endian.models.bf16.inference import Body, Inference
+from endian.models.bf16.inference import Inference
+from endian.models.bf16.steps import Body
 from endian.models.bf16.value_types import BF16, BFLOAT16, ValueType, from_proto, has_bf16, retype
 
 
@@ -28,7 +29,7 @@ class Interface:
         self._results = set(self._owed)
         self._read: set[str] = set()
 
-    def enter(self, writer: Writer, inner_type: int) -> None:
+    def enter(self, writer: Writer, inner_type: int, *, shield: bool = False) -> None:
         """Point the inside at the twins, and cast the inputs that it reads."""
         self._rename(self._main, self._twins)
         sparse = (each.values for each in self._graph.sparse_initializer)
@@ -38,6 +39,8 @@ class Interface:
         for name, twin in self._twins.items():
             if name in self.given and twin in self._read:
                 writer.cast(name, inner_type, twin)
+                if shield:
+                    writer.shield()
 
     def claim(self, twin: str) -> str | None:
         """The output that `twin` stands for, if any. The caller must then produce it."""

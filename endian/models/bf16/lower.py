@@ -1,13 +1,14 @@
 """Lowering a model, in memory or on the way to a file."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from math import prod
 from pathlib import Path
 from typing import Literal
 
 from onnx import ModelProto
 
-from endian.core.errors import MalformedError, UnsupportedError
+from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import ElementType
 from endian.models.bf16.inference import mentions_bf16
@@ -72,7 +73,8 @@ def lower_in_place(
 ) -> bool:
     """Returns whether there was any bfloat16. Converted weights end up inside the model."""
     converter = Converter(lowering.to, ExternalFiles(source), limits, None)
-    return mentions_bf16(model, limits) and rewrite(model, lowering, converter, limits)
+    with in_file(source):
+        return mentions_bf16(model, limits) and rewrite(model, lowering, converter, limits)
 
 
 def save_lowered(
@@ -101,7 +103,7 @@ def save_lowered(
         )
 
     paths, files = [path, path.with_name(f"{path.name}.data")], ExternalFiles(source)
-    with atomic_outputs(paths, inputs=inputs) as (main, data):
+    with atomic_outputs(paths, inputs=inputs) as (main, data), in_file(source):
         data_file = DataFile(data, paths[1].name)
         # In this order, the external tensors that are bfloat16 are always those still to be moved.
         for tensor in external_tensors(model, limits):
@@ -113,6 +115,11 @@ def save_lowered(
                 data_file.copy(tensor, files, limits)
         main.write(model.SerializeToString())
     return lowered, paths
+
+
+def in_file(source: StrPath | None) -> AbstractContextManager[None]:
+    """Start the messages of errors with `source`, if that is a file and not just a folder."""
+    return located(str(source)) if source is not None and Path(source).is_file() else nullcontext()
 
 
 def lowered_size(model: ModelProto, limits: Limits) -> int:

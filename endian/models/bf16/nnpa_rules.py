@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 from onnx import helper
 
 from endian.models.bf16.findings import LOWER, Cause, Problem
-from endian.models.bf16.inference import Step
+from endian.models.bf16.steps import Step
 from endian.models.bf16.value_types import BF16
 
 Dims: TypeAlias = tuple[int | str | None, ...] | None
@@ -83,7 +83,8 @@ def judge(
             *_shape_faults(step, rule, level, given),
             *(("operator", why, "") for why in _attribute_faults(step, rule, shapes, values)),
         ]
-    return tuple(Problem((step.op_type,), *fault) for fault in dict.fromkeys(faults))
+    certain = [fault for fault in faults if fault[0] != "unknown"]
+    return tuple(Problem((step.op_type,), *fault) for fault in dict.fromkeys(certain or faults))
 
 
 def _type_faults(step: Step) -> Iterator[Fault]:

@@ -5,8 +5,8 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from endian.core.errors import UnsupportedError
-from endian.models.bf16.inference import Step
 from endian.models.bf16.schemas import Parameter, Signature, parameter_at
+from endian.models.bf16.steps import Step
 from endian.models.bf16.value_types import BF16, has_bf16, tensor_of
 from endian.serialization.dataflow import node_label
 
@@ -74,6 +74,12 @@ def is_exact(step: Step) -> bool:
     if step.operator in _SCATTERS:
         return not any(each.s in (b"add", b"mul") for each in step.node.attribute)
     return step.operator in _EXACT
+
+
+def is_upcast(step: Step) -> bool:
+    """Whether `step` casts bfloat16 to float32, as a model of mixed precision does."""
+    is_cast = step.operator in ("Cast", "CastLike")
+    return is_cast and step.inputs[:1] == (BF16,) and step.outputs == ("tensor(float)",)
 
 
 def bf16_slots(step: Step, signature: Signature) -> Iterator[Slot]:

@@ -13,11 +13,13 @@ from endian.core.limits import Limits
 from endian.core.types import ElementType
 from endian.models.bf16.casts import FIRST_OPSET, Names, Writer
 from endian.models.bf16.functions import FunctionId, Functions, function_id
-from endian.models.bf16.inference import Body, Inference, Step
+from endian.models.bf16.inference import Inference
 from endian.models.bf16.interface import Interface
-from endian.models.bf16.operators import Treatment, is_exact, treatment
+from endian.models.bf16.operators import Treatment, is_exact, is_upcast, treatment
+from endian.models.bf16.steps import Body, Step
 from endian.models.bf16.value_types import BF16, BFLOAT16, names_bf16, retype
 from endian.models.bf16.weights import Converter, attribute_weights, graph_weights
+from endian.serialization.traversal import all_nodes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +58,9 @@ class _Rewriter:
         self._rounds = lowering.round_results and lowering.to is ElementType.FLOAT
         self._names = Names(model, limits)
         self._interface = Interface(main, self._names, keep=lowering.keep_interface)
+        self._has_norms = {"ReduceMean", "Sqrt"} <= {n.op_type for n in all_nodes(model, limits)}
+        # Where results are rounded, that alone keeps a norm from being fused.
+        self._shields = self._has_norms and not self._rounds
         self._copies: dict[Body, FunctionProto] = {}
         imports = [*model.opset_import, *(o for f in model.functions for o in f.opset_import)]
         standard = [each.version for each in imports if each.domain in ("", "ai.onnx")]
@@ -64,6 +69,9 @@ class _Rewriter:
     def run(self) -> None:
         graph, interface = self._model.graph, self._interface
         was_used = self._functions.reachable(graph.node) if self._model.functions else set()
+        for step in self._main.walk():  # To refuse a node while it still has its own names.
+            if step.signature is None or interface.has_containers:
+                treatment(step, self._wide, containers_stay=interface.has_containers)
         writer = Writer(graph, self._names, self._opset)
         for weight in graph_weights(graph):
             if weight.name in interface.given:
@@ -71,7 +79,7 @@ class _Rewriter:
             else:
                 self._converter.convert(weight)
         self._declare(graph, interface.names)
-        interface.enter(writer, self._wide)
+        interface.enter(writer, self._wide, shield=self._shields)
         _sparse_to_constants(graph, writer, interface.given | {v.name for v in graph.input})
         for step in self._main.steps:
             self._step(step, writer)
@@ -135,6 +143,8 @@ class _Rewriter:
         for weight in attribute_weights(node):
             self._converter.convert(weight)
         writer.place(node)
+        if self._has_norms and is_upcast(step):
+            writer.shield()
         for index, value_type in enumerate(step.outputs if rounds else ()):
             if value_type == BF16:
                 name = node.output[index]
@@ -174,6 +184,8 @@ class _Rewriter:
             writer.cast(source, BFLOAT16, narrow)
         if self._interface.is_needed(name):
             writer.cast(narrow, self._wide, name)
+            if self._shields:
+                writer.shield()
         return narrow
 
     def _call(self, step: Step) -> None:

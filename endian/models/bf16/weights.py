@@ -8,7 +8,7 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 from onnx import GraphProto, NodeProto, SparseTensorProto, TensorProto
 
-from endian.core.codec import decode, to_buffer
+from endian.core.codec import from_bytes, to_buffer
 from endian.core.errors import UnsupportedError, located
 from endian.core.limits import Limits
 from endian.core.shapes import Shape, checked_shape
@@ -86,8 +86,8 @@ def pieces(tensor: TensorProto, files: ExternalFiles, limits: Limits) -> Iterato
     """A float tensor's values, flat, and a bounded number at a time."""
     element = ElementType.of(tensor.data_type)
     if tensor.data_location == TensorProto.EXTERNAL:
-        for data in _stretches(_extent(tensor, files, limits), element.nbytes(_PIECE)):
-            yield decode(data, element, (data.size // element.nbytes(1),), "little", False)
+        for data in _extent(tensor, files, limits).chunks():
+            yield from_bytes(data, element)
     else:
         values = read_tensor(tensor, files, limits).reshape(-1)
         for start in range(0, values.size, _PIECE):
@@ -100,14 +100,13 @@ class DataFile:
     def __init__(self, file: BinaryIO, location: str) -> None:
         self._file, self._location = file, location
 
-    def store(self, tensor: TensorProto, data: Iterable[memoryview]) -> None:
-        """Append `data`, and make it `tensor`'s."""
-        self._file.write(bytes(-self._file.tell() % _PAGE))
+    def store(self, tensor: TensorProto, data: Iterable[memoryview], length: int) -> None:
+        """Append the `length` bytes of `data`, and make them `tensor`'s."""
+        self._file.write(bytes(-self._file.tell() % (_PAGE if length >= _PAGE else 64)))
         offset = self._file.tell()
         self._file.writelines(data)
         clear_data(tensor)
         tensor.data_location = TensorProto.EXTERNAL
-        length = self._file.tell() - offset
         for key, value in ("location", self._location), ("offset", offset), ("length", length):
             tensor.external_data.add(key=key, value=str(value))
 
@@ -115,11 +114,11 @@ class DataFile:
         """Take over a tensor that is external already."""
         with located(f"tensor {tensor.name!r}"):
             extent = _extent(tensor, files, limits)
-        if extent.end - extent.start < _SMALLEST_EXTERNAL:
+        if (length := extent.end - extent.start) < _SMALLEST_EXTERNAL:
             clear_data(tensor)
             tensor.raw_data = extent.view().tobytes()
         else:
-            self.store(tensor, (data.data for data in _stretches(extent, 4 * _PIECE)))
+            self.store(tensor, extent.chunks(), length)
 
 
 class Converter:
@@ -137,10 +136,10 @@ class Converter:
             return
         with located(f"tensor {weight.name!r}"):
             shape = checked_shape(tensor.dims, self._to, self._limits)
-            is_large = self._to.nbytes(prod(shape)) >= _SMALLEST_EXTERNAL
+            length = self._to.nbytes(prod(shape))
             # onnx's loader does not look for a sparse tensor's external data.
-            if self._data_file and is_large and not weight.is_sparse:
-                self._data_file.store(tensor, map(to_buffer, self._converted(weight)))
+            if self._data_file and length >= _SMALLEST_EXTERNAL and not weight.is_sparse:
+                self._data_file.store(tensor, map(to_buffer, self._converted(weight)), length)
                 tensor.data_type = int(self._to)
             else:
                 parts = [np.empty(0, self._to.dtype), *self._converted(weight)]
@@ -190,8 +189,3 @@ def _extent(tensor: TensorProto, files: ExternalFiles, limits: Limits) -> Extent
     element = ElementType.of(tensor.data_type)
     shape = checked_shape(tensor.dims, element, limits)
     return files.extent(external_entries(tensor), element, shape)
-
-
-def _stretches(extent: Extent, size: int) -> Iterator[Array]:
-    for start in range(extent.start, extent.end, size):
-        yield extent.file.view(start, min(start + size, extent.end))

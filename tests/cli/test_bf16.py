@@ -1,0 +1,115 @@
+import json
+
+import numpy as np
+import pytest
+
+from tests.models.bf16.build import (
+    FLOAT,
+    W,
+    X,
+    assert_same,
+    bf16,
+    dropout_gradient,
+    external,
+    model,
+    node,
+    run_bare,
+    saved,
+    tensor,
+    value,
+    where,
+)
+from tests.support import CASES
+
+
+@pytest.fixture
+def add(tmp_path):
+    source = model([node("Add", "x w", "t"), node("Sub", "t x", "y")], "x", "y", [tensor("w", W)])
+    return saved(source, tmp_path / "add é.onnx")
+
+
+@pytest.mark.parametrize("name", ["out.onnx", "out.ort"])
+@pytest.mark.parametrize(("options", "expected"), [([], X + W - X), (["--no-rounding"], W)])
+def test_lower(cli, add, tmp_path, name, options, expected):
+    done = cli("bf16", "lower", add, "-o", tmp_path / name, *options)
+    assert (done.code, done.out) == (0, f"Lowered to float32: wrote {tmp_path / name}\n")
+    assert_same(run_bare(tmp_path / name, x=X)[0], expected)
+
+
+def test_lower_leaves_a_model_without_bfloat16_as_it_is(cli, tmp_path):
+    out = tmp_path / "out.onnx"
+    done = cli("bf16", "lower", CASES / "mlp.onnx", "-o", out, "--json")
+    assert json.loads(done.out) == {"lowered": False, "to": "float32", "files": [str(out)]}
+    assert out.read_bytes() == (CASES / "mlp.onnx").read_bytes()
+
+
+def test_lower_never_overwrites_its_input(cli, add):
+    before = add.read_bytes()
+    done = cli("bf16", "lower", add, "-o", add)
+    assert (done.code, add.read_bytes()) == (2, before)
+    assert "never overwritten" in done.err
+
+
+def test_a_refusal_leaves_no_files(cli, tmp_path):
+    weight = external(tmp_path, "huge", np.full(1000, 1e9, bf16))
+    path = saved(model([node("Add", "x huge", "y")], "x", "y", [weight]), tmp_path / "m.onnx")
+    done = cli("bf16", "lower", path, "-o", tmp_path / "out.onnx", "--to", "float16")
+    assert done.code == 2
+    assert done.err.startswith(f"endian: error: {path}: float16 ends at 65504")
+    assert "'huge'" in done.err
+    assert sorted(each.name for each in tmp_path.iterdir()) == ["m.onnx", "weights.bin"]
+
+
+def test_audit(cli, tmp_path):
+    done = cli("bf16", "audit", saved(dropout_gradient(15), tmp_path / "m.onnx"))
+    assert done.code == 1
+    assert "Backward > DropoutGrad > Where: Where does not take bfloat16" in done.out
+    assert done.out.endswith("1 node with bfloat16: 1 refused. Opset 16 would do.\n")
+    assert cli("bf16", "audit", saved(where(16), tmp_path / "m.onnx")).code == 0
+    assert cli("bf16", "audit", CASES / "mlp.onnx").out == "No node touches bfloat16.\n"
+
+
+def test_audit_as_json(cli, tmp_path):
+    report = json.loads(cli("bf16", "audit", saved(where(15), tmp_path / "m.onnx"), "--json").out)
+    (entry,) = report.pop("nodes")
+    assert report == {"target": "onnx", "opset": 15, "lowest_opset": 16, "tensors": []}
+    assert (entry["name"], entry["op_type"], entry["verdict"]) == ("y", "Where", "refused")
+    assert sorted(entry["problems"][0]) == ["cause", "fix", "lowest_opset", "path", "reason"]
+
+
+def test_audit_for_nnpa(cli, tmp_path):
+    name = "w\x1b[2J"
+    source = model(
+        [node("Relu", name, "y")], [], [value("y", FLOAT)], [tensor(name, np.float32([1e12]))]
+    )
+    arguments = "bf16", "audit", saved(source, tmp_path / "m.onnx"), "--target", "nnpa-z16"
+    done = cli(*arguments)
+    assert (done.code, "\x1b" in done.out) == (1, False)
+    assert done.out.endswith("1 node: 1 nnpa. 1 weight out of DLFLOAT16's range.\n")
+    assert json.loads(cli(*arguments, "--json").out)["tensors"] == [
+        {"name": name, "type": "FLOAT", "shape": [1], "overflow": 1, "flushed": 0}
+    ]
+
+
+def test_ops_marks_what_the_opset_added(cli):
+    rows = [line.split() for line in cli("bf16", "ops", "--opset", 16).out.splitlines()]
+    marks = {row[0]: row[1] for row in rows if row}
+    assert [marks[name] for name in ("Where", "Add", "Conv")] == ["added", "yes", "no"]
+    report = json.loads(cli("bf16", "ops", "--opset", 14, "--json").out)
+    added = {each["name"] for each in report["operators"] if each["added"]}
+    assert added == {"BatchNormalization", "CumSum", "Trilu"}
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        [],
+        ["ops", "--opset", 0],
+        ["audit", "missing.onnx"],
+        ["audit", CASES / "mlp.onnx", "--provider", "A"],
+    ],
+)
+def test_bad_usage(cli, arguments):
+    done = cli("bf16", *arguments)
+    assert (done.code, done.out) == (2, "")
+    assert "error:" in done.err
