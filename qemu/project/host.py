@@ -134,7 +134,11 @@ class Installed:
         if "dir_info" in self._origin:
             folder = Path(unquote(urlsplit(str(self._origin.get("url"))).path))
             return folder.resolve() if folder.is_dir() else None
-        return None
+        return _checkout(self.site)
+
+    @property
+    def in_checkout(self) -> bool:
+        return _checkout(self.site) is not None
 
     @property
     def is_pytest_plugin(self) -> bool:
@@ -162,9 +166,9 @@ class Host:
     """The host environment."""
 
     def __init__(self, path: Sequence[str | Path] | None = None) -> None:
-        # A checkout on sys.path holds an .egg-info, left by a build, that is no installation.
         folders = [Path(entry) for entry in (sys.path if path is None else path)]
-        self.packages = installed_in(folder for folder in folders if not _is_checkout(folder))
+        # An .egg-info in a checkout may be a mere leftover of a build, so it comes last.
+        self.packages = installed_in(sorted(folders, key=lambda f: _checkout(f) is not None))
 
     def meets(self, requirement: Requirement) -> bool:
         found = self.packages.get(requirement.name)
@@ -195,8 +199,9 @@ class Host:
                     due += [(requirement.name, more) for more in ("", *requirement.extras)]
 
 
-def _is_checkout(folder: Path) -> bool:
-    root = folder.absolute().parent if folder.absolute().name == "src" else folder
-    return (root / "pyproject.toml").is_file() or (
-        (root / "setup.py").is_file() and not folder.name.endswith("-packages")
-    )
+def _checkout(folder: Path) -> Path | None:
+    """The project that a folder of `sys.path` belongs to, as after `setup.py develop`."""
+    folder = folder.resolve()
+    root = folder.parent if folder.name == "src" else folder
+    marks = () if folder.name.endswith("-packages") else ("pyproject.toml", "setup.py")
+    return root if any(os.path.isfile(root / mark) for mark in marks) else None  # noqa: PTH113

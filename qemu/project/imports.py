@@ -15,6 +15,7 @@ _IMPORT = re.compile(
     ) | (?:importorskip|import_module|find_spec|__import__)\(\s*["'](?P<named>\w[\w.]*)""",
     re.MULTILINE | re.VERBOSE,
 )
+_PLUGINS = re.compile(rb"^pytest_plugins *= *([(\[][^)\]]*|.*)", re.MULTILINE)
 _OUTERMOST = re.compile(rb"^(?:import|from)[ \t]+(\w+)", re.MULTILINE)
 # Not run by the tests, unless they import it.
 _ASIDE = frozenset(
@@ -62,7 +63,10 @@ def _read(path: Path) -> bytes:
 
 
 def _imports(path: Path) -> Iterator[str]:
-    for match in _IMPORT.finditer(_read(path)):
+    source = _read(path)
+    for listed in _PLUGINS.findall(source):
+        yield from re.findall(r"[\w.]+", listed.decode(errors="replace"))
+    for match in _IMPORT.finditer(source):
         if match["plain"]:
             for part in match["plain"].decode().split(","):
                 yield from part.split()[:1]

@@ -199,7 +199,11 @@ class _Client:
         parts = urlsplit(url)
         if parts.scheme == "file" and (folder := Path(unquote(parts.path))).is_dir():
             if not (folder / "index.html").is_file():
-                yield from (Link(path.as_uri()) for path in folder.iterdir())
+                yield from (
+                    Link(p.as_uri(), size=p.stat().st_size)
+                    for p in folder.glob("*.*")
+                    if p.is_file()
+                )
                 return
             url = (folder / "index.html").as_uri()
         body, url = self.get(url, _ACCEPT)

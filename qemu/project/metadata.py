@@ -1,7 +1,5 @@
 """What a source tree declares about itself, read without running any of its code."""
 
-import ast
-import configparser
 import email
 import re
 import tomllib
@@ -15,10 +13,18 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from endian.core.errors import MalformedError, located
+from endian.qemu.project.legacy import literal_arguments, read_setup_cfg
 from endian.qemu.project.requirements import parse
 from endian.qemu.project.tree import read_text
 
 _COMPILING_BACKENDS = ("mesonpy", "scikit_build_core", "maturin", "py_build_cmake", "sipbuild")
+_COMPILING_TABLES = (
+    "hatch.build.targets.wheel.hooks.cython",
+    "hatch.build.targets.wheel.hooks.scikit-build",
+    "poetry.build",
+    "setuptools-rust",
+    "setuptools.ext-modules",
+)
 _COMPILING_SETUP = re.compile(
     r"Extension\s*\(|ext_modules|cythonize|cffi_modules|mypycify|skbuild|rust_extensions"
 )
@@ -101,11 +107,12 @@ def _dig(table: Any, path: str, default: Any) -> Any:
 def _from_pyproject(declared: Declared, toml: dict[str, Any]) -> None:
     project, tool = toml.get("project", {}), toml.get("tool", {})
     declared.name = project.get("name") or _dig(tool, "poetry.name", None)
+    declared.name = declared.name and canonicalize_name(declared.name)
     declared.version = project.get("version") or _dig(tool, "poetry.version", None)
     declared.add(project.get("dependencies", ()))
     for extra, texts in project.get("optional-dependencies", {}).items():
         declared.add(texts, extra)
-    for name in _dig(tool, "setuptools.dynamic.dependencies.file", ()) or ():
+    for name in _strings(_dig(tool, "setuptools.dynamic.dependencies.file", ())):
         if (declared.root / name).is_file():
             lines = _strings(read_text(declared.root / name))
             declared.add(line for line in lines if not line.startswith("-"))
@@ -132,7 +139,7 @@ def _from_pyproject(declared: Declared, toml: dict[str, Any]) -> None:
     declared.backend_path = system.get("backend-path", [])
     declared.build_requires = [parse(text) for text in system.get("requires", ["setuptools"])]
     declared.compiled = declared.backend.startswith(_COMPILING_BACKENDS) or any(
-        _dig(tool, path, None) for path in ("setuptools.ext-modules", "setuptools-rust")
+        _dig(tool, path, None) for path in _COMPILING_TABLES
     )
     packages = [
         *_dig(tool, "hatch.build.targets.wheel.packages", ()),
@@ -173,11 +180,11 @@ def _from_pkg_info(declared: Declared, settled: bool) -> bool:
 
 
 def _from_setuptools(declared: Declared, settled: bool) -> None:
-    options = _setup_cfg(declared.root / "setup.cfg")
+    options = read_setup_cfg(declared.root / "setup.cfg")
     script = declared.root / "setup.py"
     if script.is_file():
         source = read_text(script)
-        options |= _literal_arguments(source)
+        options |= literal_arguments(source)
         declared.compiled |= bool(_COMPILING_SETUP.search(source))
         options.setdefault("name", re.sub(r"[^A-Za-z0-9]+", "-", f"local-{declared.root.name}-0"))
     declared.name = declared.name or options.get("name")
@@ -191,42 +198,3 @@ def _from_setuptools(declared: Declared, settled: bool) -> None:
         for key, texts in options.get("extras_require", {}).items():
             extra, _, marker = key.partition(":")
             declared.add([f"{t}; {marker}" if marker else t for t in _strings(texts)], extra)
-
-
-def _setup_cfg(path: Path) -> dict[str, Any]:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        parser.read_string(read_text(path) if path.is_file() else "", str(path))
-    except configparser.Error as error:
-        raise MalformedError(str(error)) from None
-
-    def section(name: str) -> dict[str, Any]:
-        items = parser.items(name) if parser.has_section(name) else []
-        return {key: value for key, value in items if not value.startswith(("file:", "attr:"))}
-
-    options = section("metadata") | section("options")
-    folder = re.search(r"^\s*=\s*(.+)", options.get("package_dir", ""), re.MULTILINE)
-    options["package_dir"] = {"": folder[1].strip()} if folder else {}
-    options["extras_require"] = section("options.extras_require")
-    return options
-
-
-def _literal_arguments(source: str) -> dict[str, Any]:
-    """The arguments of `setup(...)` that are literals, or names of literals."""
-    try:
-        nodes = list(ast.walk(ast.parse(source)))
-    except (SyntaxError, ValueError):
-        return {}
-    names = {ast.unparse(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
-    found = {}
-    for node in nodes:
-        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("setup"):
-            for keyword in node.keywords:
-                value = names.get(ast.unparse(keyword.value), keyword.value)
-                try:
-                    literal = ast.literal_eval(value)
-                except (ValueError, TypeError):
-                    continue
-                if keyword.arg and literal:
-                    found[keyword.arg] = literal
-    return found

@@ -145,7 +145,7 @@ def _add_local(
             return [f"the build of {project.name} made no extension module; see {built.log}"]
     elif here and here.editable:
         contents.packages.append(str(builder.store.host_copy(here)))
-    elif here:
+    elif here and not here.in_checkout:
         # The checkout comes first; the installed copy has the files that its build generated.
         installed = builder.store.host_copy(here)
         contents.overlays.append(behind_checkout(project, installed))

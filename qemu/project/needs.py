@@ -18,6 +18,12 @@ from endian.qemu.project.target import Target
 
 _TESTS = re.compile(r"(^|[-_./])(unit|py)?test(s|ing)?($|[-_./])")
 _OLDEST = re.compile(r"(^|[-_./])(min|old|low)")
+# Older releases fail on these Pythons, although their metadata admits them.
+_TOO_OLD = (
+    "pip>=23.2; python_version >= '3.12'",
+    "pytest>=7.3.2; python_version >= '3.12'",
+    "setuptools>=66.1; python_version >= '3.12'",
+)
 _TOOLS = re.compile(r"(^|[-_./])(dev|doc|lint|typ|mypy|format|style|build|release|bench|pre-|ci)")
 _REQUIREMENTS_FILE = re.compile(
     r"(tests?/)?([^/]*requirements[^/]*|requirements/[^/]*)\.txt", re.IGNORECASE
@@ -76,6 +82,7 @@ def find_needs(
     with located("the setting python-packages"):
         needs.overrides = {r.name: r for r in map(parse, choices.packages) if target.applies(r)}
     needs.required += [parse("pytest"), *needs.overrides.values()]
+    needs.constraints += map(parse, _TOO_OLD)
     if project.name:
         needs.local[project.name] = project
         needs.required.append(parse(project.name))
@@ -94,6 +101,8 @@ def find_needs(
     for name, requirements in lists.items():
         for requirement in requirements:
             used = not _import_names(requirement.name).isdisjoint(tops)
+            if requirement.name == "endian" and "endian" not in imported:
+                continue  # Listed only for its pytest option.
             if name.lower() == "requirements.txt" and not project.name:
                 needs.required.append(requirement)
             elif name in chosen:
@@ -174,6 +183,6 @@ def _add_editables(needs: Needs, host: Host) -> None:
         name = package.name
         if name in needs.local or name == "endian" or package.source is None:
             continue
-        if package.editable or package.compiled:
+        if package.editable or package.in_checkout or package.compiled:
             needs.local[name] = read_project(package.source)
             needs.local[name].name = name

@@ -50,7 +50,7 @@ class Sources:
         debian = []
         if (build := self.debian_build(name)) and wanted.contains(build.version, prereleases=True):
             debian = [Pick(name, str(build.version), "debian", debian_package=build.package)]
-        if debian_first or (here and not here.compiled):
+        if debian_first:
             yield from debian
             debian = []
 
@@ -61,14 +61,11 @@ class Sources:
         if usual in wheels:
             yield Pick(name, str(usual), "wheel", link=wheels.pop(usual))
         yield from debian
-        # A pure wheel from before a package was compiled is an antique, or a placeholder.
-        compiled = any(t.platform != "any" for r in releases if r.version == usual for t in r.tags)
         for version, link in islice(wheels.items(), _WHEELS_TRIED):
-            if not (compiled and link.filename.endswith("-any.whl") and not wanted):
-                yield Pick(name, str(version), "wheel", link=link)
+            yield Pick(name, str(version), "wheel", link=link)
         for release in islice((r for r in releases if not r.tags), _SOURCES_TRIED):
             if name not in self.unbuildable:
-                long = (release.link.size or 0) > LONG_BUILD_BYTES
+                long = self.store.size(release.link) > LONG_BUILD_BYTES
                 if long or self._can_build(name, release.link):
                     yield Pick(name, str(release.version), "source", None, release.link, long)
 
@@ -133,9 +130,14 @@ class Sources:
         return [r for r in releases if r.version in versions and r.link.requires_python in usable]
 
     def _wheels(self, releases: list[Release]) -> dict[Version, Link]:
+        """The best wheel of each version, in the order of `releases`."""
         best: dict[Version, tuple[int, Link]] = {}
+        # Where the first version has only compiled wheels, a pure one is an antique or a stand-in.
+        first = {t.platform for r in releases if r.version == releases[0].version for t in r.tags}
+        antiques = "any" if first and "any" not in first else None
         for release in releases:
-            ranks = [self.target.tags[tag] for tag in release.tags if tag in self.target.tags]
+            tags = (tag for tag in release.tags if tag.platform != antiques)
+            ranks = [self.target.tags[tag] for tag in tags if tag in self.target.tags]
             if ranks and (release.version not in best or min(ranks) < best[release.version][0]):
                 best[release.version] = min(ranks), release.link
         return {version: link for version, (_, link) in best.items()}
@@ -159,7 +161,7 @@ class Sources:
             facts.append(self.unbuildable[name])
         elif all(release.tags for release in releases):
             facts.append("there is no source release")
-        elif any((r.link.size or 0) > LONG_BUILD_BYTES for r in releases if not r.tags):
+        elif self.store.size(next(r.link for r in releases if not r.tags)) > LONG_BUILD_BYTES:
             facts.append("building it would take many minutes")
         facts += [f"{url} could not be read ({why})" for url, why in self.index.failures.items()]
         return "; ".join(facts)

@@ -13,6 +13,8 @@ from endian.qemu.cache import digest, publish
 from endian.qemu.project.host import Installed, is_machine_code
 from endian.qemu.project.index import Index, Link
 
+_SIZE = ".size"
+
 
 class Store:
     """Folders that each hold one package, laid out as in site-packages."""
@@ -48,8 +50,12 @@ class Store:
     def source(self, link: Link) -> Path:
         """The top folder of a source release. Builds work on a copy of it."""
         folder = self._fetch("sources", link, _unpack_source)
-        entries = list(folder.iterdir())
+        entries = [path for path in folder.iterdir() if path.name != _SIZE]
         return entries[0] if len(entries) == 1 and entries[0].is_dir() else folder
+
+    def size(self, link: Link) -> int:
+        """A source release's size in bytes. An index that does not say costs a download."""
+        return link.size or int((self._fetch("sources", link, _unpack_source) / _SIZE).read_text())
 
     def _fetch(self, kind: str, link: Link, unpack: Callable[[Path, Path], None]) -> Path:
         def fill(folder: Path) -> None:
@@ -83,6 +89,7 @@ def unpack_wheel(wheel: Path, folder: Path) -> None:
 
 
 def _unpack_source(archive: Path, folder: Path) -> None:
+    (folder / _SIZE).write_text(str(archive.stat().st_size))
     if zipfile.is_zipfile(archive):
         with zipfile.ZipFile(archive) as zipped:
             zipped.extractall(folder)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from endian.core.errors import MalformedError
 
-_MARKS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt", "pytest.ini", "tox.ini")
+_METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
+_HINTS = ("requirements.txt", "pytest.ini", "tox.ini")
 _GENERATED = frozenset({"__pycache__", "node_modules", "site-packages", "htmlcov"})
 _BUILD_OUTPUT = re.compile(r"(lib|temp|bdist)\.|lib$|cp3\d|CMakeCache\.txt|meson-info")
 _BOMS = (
@@ -22,7 +23,9 @@ _BOMS = (
 def find_root(start: Path) -> Path | None:
     """The nearest folder, from `start` upwards, that looks like a Python project."""
     for folder in (start, *start.parents):
-        if any((folder / mark).is_file() for mark in _MARKS):
+        # A folder of tests may have requirements of its own, and is still part of its project.
+        marks = _METADATA if folder.name in ("test", "tests") else (*_METADATA, *_HINTS)
+        if any(os.path.isfile(folder / mark) for mark in marks):  # noqa: PTH113
             return folder
     return None
 

@@ -1,0 +1,49 @@
+"""The arguments of setuptools' `setup`, from setup.cfg and from a setup.py that is not run."""
+
+import ast
+import configparser
+import re
+from pathlib import Path
+from typing import Any
+
+from endian.core.errors import MalformedError
+from endian.qemu.project.tree import read_text
+
+
+def read_setup_cfg(path: Path) -> dict[str, Any]:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
+    try:
+        parser.read_string(read_text(path) if path.is_file() else "", str(path))
+    except configparser.Error as error:
+        raise MalformedError(str(error)) from None
+
+    def section(name: str) -> dict[str, Any]:
+        items = parser.items(name) if parser.has_section(name) else []
+        return {key: value for key, value in items if not value.startswith(("file:", "attr:"))}
+
+    options = section("metadata") | section("options")
+    folder = re.search(r"^\s*=\s*(.+)", options.get("package_dir", ""), re.MULTILINE)
+    options["package_dir"] = {"": folder[1].strip()} if folder else {}
+    options["extras_require"] = section("options.extras_require")
+    return options
+
+
+def literal_arguments(source: str) -> dict[str, Any]:
+    """The arguments of `setup(...)` that are literals, or names of literals."""
+    try:
+        nodes = list(ast.walk(ast.parse(source)))
+    except (SyntaxError, ValueError):
+        return {}
+    names = {ast.unparse(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
+    found = {}
+    for node in nodes:
+        if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("setup"):
+            for keyword in node.keywords:
+                value = names.get(ast.unparse(keyword.value), keyword.value)
+                try:
+                    literal = ast.literal_eval(value)
+                except (ValueError, TypeError):
+                    continue
+                if keyword.arg and literal:
+                    found[keyword.arg] = literal
+    return found
