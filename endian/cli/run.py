@@ -27,7 +27,7 @@ def run(args: argparse.Namespace) -> int:
         _refuse_host_program(command[0])
     # The host's start-up files would put the host's programs first on PATH.
     argv = command or ["bash", "--norc"]
-    variables = {} if command else {"PS1": r"(s390x) \w\$ "}
+    variables = {} if command else {"PS1": r"(s390x) \W\$ "}
     # endian's own commands need endian's stack, whatever project the user stands in.
     if argv[0] != "endian" and (root := _images.project_root(args)):
         environment = _images.project_environment(settings, root)

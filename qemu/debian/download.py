@@ -4,6 +4,7 @@ import base64
 import hashlib
 import http.client
 import io
+import queue
 import threading
 import urllib.error
 import urllib.request
@@ -89,9 +90,7 @@ class Downloader:
         file.truncate()
         hasher = hashlib.sha256()
         limit = _LARGEST_UNSIZED if size is None else size
-        for chunk in _chunks(url):
-            if self.cancelled.is_set():
-                raise _AttemptError("cancelled")
+        for chunk in _until_cancelled(_chunks(url), self.cancelled):
             if file.tell() + len(chunk) > limit:
                 raise _AttemptError(f"refused, as it is longer than the {limit} bytes expected")
             hasher.update(chunk)
@@ -104,11 +103,42 @@ class Downloader:
             raise _AttemptError(f"refused, as its SHA-256 is {hasher.hexdigest()}, not {sha256}")
 
 
+def _until_cancelled(chunks: Iterator[bytes], cancelled: threading.Event) -> Iterator[bytes]:
+    """A blocked read cannot be interrupted, so it runs in a thread that no one has to wait for."""
+    asked: queue.SimpleQueue[bool] = queue.SimpleQueue()
+    answers: queue.SimpleQueue[bytes | Exception] = queue.SimpleQueue()
+
+    def pump() -> None:
+        try:
+            while asked.get():
+                answers.put(next(chunks, b""))
+        except Exception as error:
+            answers.put(error)
+
+    threading.Thread(target=pump, daemon=True).start()
+    try:
+        asked.put(True)
+        while not cancelled.is_set():
+            try:
+                answer = answers.get(timeout=0.1)
+            except queue.Empty:
+                continue
+            if isinstance(answer, Exception):
+                raise answer
+            if not answer:
+                return
+            asked.put(True)
+            yield answer
+        raise _AttemptError("cancelled")
+    finally:
+        asked.put(False)
+
+
 def _chunks(url: str) -> Iterator[bytes]:
-    """The body of `url`. A generator, so that the caller's disk errors are not taken for ours."""
+    """The body of `url`."""
     try:
         with urllib.request.urlopen(_request(url), timeout=STALL_SECONDS) as response:
-            while chunk := response.read1(1 << 20):
+            while chunk := response.read(1 << 18):
                 yield chunk
             if getattr(response, "length", None):
                 raise _AttemptError(f"cut off {response.length} bytes early", transient=True)

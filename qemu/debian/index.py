@@ -138,7 +138,7 @@ class LockedIndex(Index):
         return [package.name for package in self._packages]
 
     def remedy(self, name: str) -> str:
-        return f"add it with `endian image lock --package {name}`, or set ENDIAN_LOCK=none"
+        return f"run `endian image lock`, with {name} in debian-packages if need be"
 
 
 def _newest_first(packages: list[Package]) -> list[Package]:

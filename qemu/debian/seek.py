@@ -24,8 +24,8 @@ def read_sorted_member(packed: bytes, name: str) -> bytes | None:
         starts = _block_starts(packed)
 
         def first_name(block: int) -> str:
-            stream = _decompress(packed, starts[block], starts[block + 1])
-            return header.name if (header := _next_header(stream)) else ""
+            header = _next_header(_decompress(packed, starts[block], starts[-1]))
+            return header.name if header else "\U0010ffff"
 
         block = max(bisect_right(range(len(starts) - 1), name, key=first_name) - 1, 0)
         stream = _decompress(packed, starts[block], starts[-1])

@@ -15,7 +15,7 @@ CROSS_COMPILER = f"g++{CROSS_SUFFIX}"
 # Top-level names that are links into /usr.
 MERGED = ("bin", "lib", "lib32", "lib64", "libx32", "sbin")
 
-# Every image has these. libc-bin holds the C.UTF-8 locale; netbase, the names of protocols.
+# Every image has these. libc-bin holds the C.UTF-8 locale; ncurses-base, the terminals.
 BASE_PACKAGES = (
     "base-files",
     "bash",
@@ -23,6 +23,7 @@ BASE_PACKAGES = (
     "dash",
     "grep",
     "libc-bin",
+    "ncurses-base",
     "netbase",
     "python3",
     "sed",

@@ -12,6 +12,7 @@ from endian.qemu.settings import Settings
 __all__ = ["HOST_PROGRAMS", "IMAGE_VERSION", "Image", "images_folder", "open_image", "tool_command"]
 
 IMAGE_VERSION = 1
+LAYOUT = 1  # Raise this when the same packages would give a different root.
 MANIFEST = "image.json"
 # Where a host-architecture program goes when the guest has one of the same name.
 HOST_PROGRAMS = "usr/lib/endian/host/bin"

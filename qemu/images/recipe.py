@@ -8,13 +8,12 @@ from endian.qemu.debian.archive import package_index
 from endian.qemu.debian.index import Package
 from endian.qemu.debian.resolve import closure
 from endian.qemu.debian.suites import BASE_PACKAGES, CROSS_SUFFIX, SCRIPT_ONLY, suite_named
+from endian.qemu.images.image import LAYOUT
 from endian.qemu.images.request import Request
 from endian.qemu.settings import Settings
 
 __all__ = ["Recipe", "resolve"]
 
-# Raise this when the same packages would give a different root.
-_LAYOUT = 1
 # Writing bytecode needs neither TLS nor old character sets.
 _TOOLS_SKIP = SCRIPT_ONLY | {"libc-gconv-modules-extra", "libssl3", "libssl3t64"}
 
@@ -41,7 +40,7 @@ class Recipe:
     @property
     def id(self) -> str:
         groups = (self.guest, self.host, self.for_host)
-        return cache.digest(_LAYOUT, *([package.sha256 for package in group] for group in groups))
+        return cache.digest(LAYOUT, *([package.sha256 for package in group] for group in groups))
 
 
 def resolve(settings: Settings, request: Request) -> Recipe:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from endian.qemu import cache
-from endian.qemu.debian.suites import CROSS_SUFFIX, GUEST, host_architecture
-from endian.qemu.images.image import Image, open_image
+from endian.qemu.debian.suites import BASE_PACKAGES, CROSS_SUFFIX, GUEST, host_architecture
+from endian.qemu.images.image import LAYOUT, Image, open_image
 from endian.qemu.settings import Settings
 
 __all__ = [
@@ -103,7 +103,7 @@ def _pointer(settings: Settings, request: Request) -> Path:
         from endian.qemu.debian.lock import read_lock
 
         source = read_lock(settings).decode("latin-1")
-    name = f"{settings.image}-{cache.digest(vars(request), source)}"
+    name = f"{settings.image}-{cache.digest(vars(request), source, BASE_PACKAGES, LAYOUT)}"
     return cache.store(settings) / "requests" / name
 
 
