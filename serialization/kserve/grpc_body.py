@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from endian.core.byteorder import native
-from endian.core.codec import Buffer, as_bytes, frozen, to_buffer
+from endian.core.codec import Buffer, as_bytes, frozen
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.narrowing import check_range, value_range
 from endian.core.shapes import Shape
-from endian.core.strings import encode_strings
 from endian.core.types import Array
 from endian.serialization import wire
 from endian.serialization.kserve import tensors
@@ -130,9 +129,9 @@ def _shared(fields: dict[str, Any]) -> dict[str, Any]:
 def _to_contents(array: Array, datatype: str) -> dict[str, Any]:
     field, slot = _contents_field(datatype)
     if datatype == "BYTES":
-        return {field: encode_strings(array)}
+        return {field: tensors.to_items(array)}
     if slot is None or datatype == "BOOL":  # Packed, these are the same as their raw form.
-        return {field: to_buffer(array)}
+        return {field: tensors.to_raw(array, datatype)}
     return {field: encode_varints(native(array).reshape(-1))}
 
 

@@ -12,6 +12,7 @@ from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import Array
 from endian.serialization.kserve import json_data, tensors
 from endian.serialization.kserve.budget import Budget
+from endian.serialization.kserve.chunks import Chunk, join
 from endian.serialization.kserve.messages import (
     Parameter,
     Parameters,
@@ -39,12 +40,12 @@ def encode_http(
     `binary` says which tensors travel as binary data rather than JSON: all, none, or those named.
     """
     chunks, headers = encode_chunks(message, binary)
-    return b"".join(chunks), headers
+    return join(chunks), headers
 
 
 def encode_chunks(
     message: Request | Response, binary: bool | Collection[str]
-) -> tuple[list[memoryview], dict[str, str]]:
+) -> tuple[list[Chunk], dict[str, str]]:
     """`encode_http`, with the body in pieces that share the arrays' memory where they can."""
     document: dict[str, Any] = {}
     if isinstance(message, Response):
@@ -69,7 +70,7 @@ def encode_chunks(
     document[f"{role}s"] = entries
     if isinstance(message, Request) and (wanted := wanted_outputs(message)):
         document["outputs"] = [{"name": name} | _parameters_entry(each) for name, each in wanted]
-    head = memoryview(json.dumps(document, separators=(",", ":"), ensure_ascii=False).encode())
+    head = json.dumps(document, separators=(",", ":"), ensure_ascii=False).encode()
     if not chunks:
         return [head], {"Content-Type": "application/json"}
     return [head, *chunks], {

@@ -16,6 +16,7 @@ from endian.core.errors import MalformedError
 from endian.core.types import Array
 from endian.serialization import wire
 from endian.serialization.kserve.budget import OBJECT_BYTES, Budget
+from endian.serialization.kserve.chunks import Chunk, join, size
 from endian.serialization.kserve.messages import text
 
 # The last three are repeated numbers left as one run of bytes, for NumPy to convert in bulk.
@@ -23,7 +24,7 @@ Scalar: TypeAlias = Literal[
     "string", "bytes", "bool", "int", "uint", "double", "varints", "fixed32s", "fixed64s"
 ]
 Enum: TypeAlias = tuple[str, ...]
-Chunks: TypeAlias = list[bytes | memoryview]
+Chunks: TypeAlias = list[Chunk]
 
 _RUNS = {"varints": wire.VARINT, "fixed32s": wire.FIXED32, "fixed64s": wire.FIXED64}
 _WIRE_TYPES = {"string": wire.LENGTH, "bytes": wire.LENGTH, "double": wire.FIXED64, **_RUNS}
@@ -56,7 +57,7 @@ class Message:
         self._by_number = {f.number: (name, f, f.wire_type) for name, f in fields.items()}
 
     def encode(self, values: Mapping[str, Any]) -> bytes:
-        return b"".join(self._chunks(values))
+        return join(self._chunks(values))
 
     def decode(self, data: bytes | memoryview, budget: Budget) -> dict[str, Any]:
         """The known fields of `data`. `bytes` fields are views of it."""
@@ -152,8 +153,8 @@ def _next_field(data: memoryview, position: int) -> tuple[int, int, int, int]:
     key, start = wire.varint(data, position)
     number, wire_type = key >> 3, key & 7
     if wire_type == wire.LENGTH:
-        size, start = wire.varint(data, start)
-        end = start + size
+        length, start = wire.varint(data, start)
+        end = start + length
     elif wire_type == wire.VARINT:
         end = wire.varint(data, start)[1]
     elif wire_type in (wire.FIXED32, wire.FIXED64):
@@ -209,7 +210,7 @@ def _encoded(name: str, field: Field, value: Any) -> Chunks:
     kind = field.kind
     if isinstance(kind, Message):
         chunks = kind._chunks(value)
-        return [wire.header(field.number, sum(map(len, chunks))), *chunks]
+        return [wire.header(field.number, size(chunks)), *chunks]
     if kind in ("string", "bytes", *_RUNS):
         payload = text(value, name).encode() if kind == "string" else value
         return [wire.header(field.number, len(payload)), payload]

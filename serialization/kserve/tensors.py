@@ -13,6 +13,7 @@ from endian.core.shapes import Shape, checked_shape
 from endian.core.strings import encode_strings, length_prefixed, object_array
 from endian.core.types import Array, ElementType
 from endian.serialization.kserve.budget import OBJECT_BYTES, Budget
+from endian.serialization.kserve.chunks import Chunk, raw_chunk
 from endian.serialization.kserve.messages import brief, text
 
 # In the order of Triton's `DataType` enum, which starts at 1.
@@ -74,11 +75,11 @@ def check_count(found: int, datatype: str, shape: Shape, unit: str = "elements")
         )
 
 
-def to_raw(array: Array, datatype: str) -> memoryview:
+def to_raw(array: Array, datatype: str) -> Chunk:
     if datatype != "BYTES":
-        return codec.to_buffer(array)
+        return raw_chunk(array)
     try:
-        return memoryview(length_prefixed(encode_strings(array)))
+        return length_prefixed(to_items(array))
     except OverflowError:
         raise UnsupportedError("a BYTES element must be shorter than 4 GiB") from None
 
@@ -88,6 +89,12 @@ def from_raw(data: memoryview, datatype: str, shape: Shape, budget: Budget) -> A
         return from_items(_split(data, prod(shape), budget), shape)
     check_count(len(data), datatype, shape, "bytes")
     return codec.decode(codec.as_bytes(data), DATATYPES[datatype], shape, "little", copy=False)
+
+
+def to_items(array: Array) -> list[bytes]:
+    if array.dtype == object and set(map(type, items := array.reshape(-1).tolist())) == {bytes}:
+        return list(items)
+    return encode_strings(array)
 
 
 def from_items(items: list[bytes], shape: Shape) -> Array:

@@ -5,34 +5,23 @@ import ctypes
 import numpy as np
 import triton_python_backend_utils as backend
 
-DLPACK_UINT, DLPACK_BFLOAT = 1, 4
-TYPE_CODE_OFFSET = 20  # In a DLTensor: after its data pointer, its device and its rank.
-
 capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
 
 
-def retyped(capsule, code):
-    """The backend passes BF16 only through DLPack, and NumPy can hold just its bits."""
-    address = capsule_pointer(capsule, b"dltensor") + TYPE_CODE_OFFSET
-    ctypes.c_uint8.from_address(address).value = code
-    return capsule
+def bits_of(tensor):
+    """A writable view. The backend gives BF16 only as a DLTensor, which starts with its data."""
+    capsule = tensor.to_dlpack()
+    data = ctypes.c_void_p.from_address(capsule_pointer(capsule, b"dltensor")).value
+    return np.frombuffer((ctypes.c_uint16 * tensor.shape()[0]).from_address(data), np.uint16)
 
 
-class Bits:
-    def __init__(self, tensor):
-        self.tensor = tensor
-
-    def __dlpack__(self, **options):
-        return retyped(self.tensor.to_dlpack(), DLPACK_UINT)
-
-
-def add_bf16(*tensors):
-    first, second = ((np.from_dlpack(Bits(t)).astype(np.uint32) << 16) for t in tensors)
-    bits = (first.view(np.float32) + second.view(np.float32)).view(np.uint32)
-    rounded = ((bits + 0x7FFF + (bits >> 16 & 1)) >> 16).astype(np.uint16)
-    return backend.Tensor.from_dlpack("OUTPUT", retyped(rounded.__dlpack__(), DLPACK_BFLOAT))
+def add_bf16(first, second):
+    a, b = ((bits_of(each).astype(np.uint32) << 16).view(np.float32) for each in (first, second))
+    total = (a + b).view(np.uint32)
+    bits_of(first)[:] = (total + 0x7FFF + (total >> 16 & 1)) >> 16  # To the nearest, ties to even.
+    return backend.Tensor.from_dlpack("OUTPUT", first.to_dlpack())
 
 
 def add(*tensors):

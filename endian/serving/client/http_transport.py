@@ -16,6 +16,7 @@ from endian.core.errors import EndianError, MalformedError, located
 from endian.core.limits import Limits
 from endian.serialization.kserve import http_body
 from endian.serialization.kserve.budget import Budget
+from endian.serialization.kserve.chunks import PIECE, Chunk, join, pieces, size
 from endian.serialization.kserve.json_data import parse_object
 from endian.serialization.kserve.messages import Request, Response
 from endian.serving.client.transport import Address, Call, timed_out
@@ -30,7 +31,7 @@ _PATHS = {
     "ModelConfig": "/config",
     "ModelInfer": "/infer",
 }
-_PIECE = 1 << 20
+_ONE_SEND = 1 << 16
 _LONGEST_PAGE = 500
 
 
@@ -60,7 +61,7 @@ class HttpTransport:
             parameters = {"binary_data_output": True, **request.parameters}
             request = replace(request, parameters=parameters)
         chunks, headers = http_body.encode_chunks(request, binary)
-        headers["Content-Length"] = str(sum(map(len, chunks)))
+        headers["Content-Length"] = str(size(chunks))
         path = self._path("ModelInfer", request.model, request.version)
         answer = self._exchange(path, chunks, replace(call, headers=call.headers | headers))
         with located(f"the answer of {self._address.url}"):
@@ -80,7 +81,7 @@ class HttpTransport:
         return path + _PATHS[method]
 
     def _exchange(
-        self, path: str, chunks: Sequence[memoryview], call: Call
+        self, path: str, chunks: Sequence[Chunk], call: Call
     ) -> tuple[bytearray, dict[str, str]]:
         deadline, connection = _Deadline(call.timeout), self._connection()
         try:
@@ -115,7 +116,7 @@ class HttpTransport:
         body = bytearray(expected)
         if expected and (found := response.readinto(body)) < expected:
             raise HTTPException(f"the answer ends after {found:,} of {expected:,} bytes")
-        while piece := response.read(_PIECE):
+        while piece := response.read(PIECE):
             body += piece
             self._limits.check("max_request_bytes", len(body), "the answer's size so far")
         return body
@@ -183,7 +184,7 @@ class _TimedReader(io.RawIOBase):
 def _send(
     connection: HTTPConnection,
     path: str,
-    chunks: Sequence[memoryview],
+    chunks: Sequence[Chunk],
     headers: dict[str, str],
     deadline: _Deadline,
 ) -> None:
@@ -197,16 +198,15 @@ def _send(
         connection.connect()
     sock = connection.sock
     sock.settimeout(deadline.left())
-    if not chunks or sum(map(len, chunks)) < _PIECE // 16:
-        connection.request("POST" if chunks else "GET", path, b"".join(chunks) or None, headers)
+    if size(chunks) <= _ONE_SEND:
+        connection.request("POST" if chunks else "GET", path, join(chunks) or None, headers)
         return
     connection.request("POST", path, None, headers)
     # A server that refuses a body may hang up on the rest; its answer says why.
     with suppress(ConnectionError, ssl.SSLEOFError):
-        for chunk in chunks:
-            for start in range(0, len(chunk), _PIECE):
-                sock.settimeout(deadline.left())
-                sock.sendall(chunk[start : start + _PIECE])
+        for piece in pieces(chunks):
+            sock.settimeout(deadline.left())
+            sock.sendall(piece)
 
 
 def _is_open(connection: HTTPConnection) -> bool:

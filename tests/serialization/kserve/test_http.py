@@ -91,8 +91,9 @@ def test_16_bit_floats_are_refused_as_json(datatype):
         decode_one(entry(datatype, [1], data=[1.5]))
 
 
-def test_a_large_strided_tensor():
-    array = np.arange(600_000, dtype=np.int32).reshape(1000, 600).T[::2]
+@pytest.mark.parametrize(("dtype", "step"), [("<i4", 1), (">i4", 1), (">i4", 2)])
+def test_a_large_tensor(dtype, step):
+    array = np.arange(150_000, dtype=dtype).reshape(250, 600)[:, ::step]
     body, headers = encode_http(Request({"x": array}))
     assert body.endswith(b"".join(v.to_bytes(4, "little") for v in array.ravel().tolist()))
     assert np.array_equal(decode_http_request(body, headers).inputs["x"], array)
