@@ -1,7 +1,5 @@
 """Replacing a model's sparse tensors with their dense values."""
 
-from math import prod
-
 from onnx import AttributeProto, GraphProto, ModelProto, SparseTensorProto, TensorProto
 
 from endian.core.errors import UnsupportedError, located
@@ -12,6 +10,7 @@ from endian.serialization.external import ExternalFiles, StrPath
 from endian.serialization.sparse_tensor import read_sparse
 from endian.serialization.tensor import write_tensor
 from endian.serialization.traversal import all_graphs, all_nodes, is_constant
+from endian.sparse.elements import dense_size
 
 
 def densify(
@@ -39,7 +38,7 @@ def densify(
     for name, sparse in named:
         with located(f"sparse tensor {name!r}"):
             element = ElementType.of(sparse.values.data_type)
-            total += prod(checked_shape(sparse.dims, element, limits)) * element.dtype.itemsize
+            total += dense_size(checked_shape(sparse.dims, element, limits), element)
             limits.check("max_dense_bytes", total, "the size in bytes of the dense values so far")
 
     files = ExternalFiles(base_dir)

@@ -12,6 +12,9 @@ from endian.core.limits import Limits
 from endian.core.shapes import Shape
 from endian.core.types import Array, ElementType
 
+# An empty string is only a pointer in an array, but costs about this much once it is encoded.
+_STRING_BYTES = 128
+
 
 def typed(array: npt.ArrayLike) -> tuple[Array, ElementType]:
     """A read-only native view of `array` (a copy only if it must be), and its element type."""
@@ -39,6 +42,7 @@ def nonzero(array: Array, element: ElementType) -> Array:
     """Where `array` has any bit set."""
     if element is ElementType.STRING:
         return np.asarray((array != "") & (array != b""))
+    pattern: Array
     if element is ElementType.COMPLEX128:
         pattern = bits(array.real) | bits(array.imag)
     elif element.bits < 8:
@@ -48,9 +52,16 @@ def nonzero(array: Array, element: ElementType) -> Array:
     return np.asarray(pattern != 0)
 
 
+def dense_size(shape: Shape, element: ElementType) -> int:
+    """The bytes that count against `max_dense_bytes`."""
+    return prod(shape) * (
+        _STRING_BYTES if element is ElementType.STRING else element.dtype.itemsize
+    )
+
+
 def zeros(shape: Shape, element: ElementType, limits: Limits) -> Array:
     """An array of zero bits, refused before it is allocated if it is over the limit."""
-    size = prod(shape) * element.dtype.itemsize
+    size = dense_size(shape, element)
     limits.check("max_dense_bytes", size, f"the size in bytes of a dense {element} {list(shape)}")
     try:
         if element is ElementType.STRING:

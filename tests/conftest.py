@@ -1,9 +1,11 @@
+import shutil
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from endian.cli import main
+from tests.support import CASES
 
 pytest_plugins = ["pytester"]
 
@@ -28,6 +30,14 @@ def pytest_collection_modifyitems(config, items):
         slow = [item for item in items if item.get_closest_marker("slow")]
         items[:] = [item for item in items if not item.get_closest_marker("slow")]
         config.hook.pytest_deselected(items=slow)
+
+
+@pytest.fixture
+def cases(tmp_path, monkeypatch):
+    """A working folder that holds copies of the small models in tests/cases."""
+    folder = shutil.copytree(CASES, tmp_path / "mes modèles")
+    monkeypatch.chdir(folder)
+    return folder
 
 
 @pytest.fixture

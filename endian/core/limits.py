@@ -11,7 +11,7 @@ class Limits:
 
     max_rank: int = field(default=32, metadata={"help": "dimensions of a tensor"})
     max_depth: int = field(default=30, metadata={"help": "nesting of subgraphs and functions"})
-    max_dense_bytes: int = field(default=2**30, metadata={"help": "bytes made by densifying"})
+    max_dense_bytes: int = field(default=2**29, metadata={"help": "bytes made by densifying"})
     max_expansion: int = field(
         default=8, metadata={"help": "times that a file's shared parts may multiply its size"}
     )

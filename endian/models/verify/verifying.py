@@ -11,7 +11,7 @@ from endian.core.byteorder import HOST
 from endian.core.errors import EndianError, HostError, needs_extra
 from endian.core.limits import Limits
 from endian.models.damage import Finding, Report, check
-from endian.models.digests import stored_digest
+from endian.models.digests import stored_digest, value_digest
 from endian.models.verify import worker
 from endian.models.verify.running import RunOptions, RunReport, run_on_both
 from endian.models.verify.sides import Side, Sides
@@ -94,10 +94,10 @@ def _check_can_run(settings: Settings) -> None:
 
 
 def _little_digests(path: Path, limits: Limits) -> dict[str, str]:
-    if HOST == "little":
-        return worker.digests(path, limits)
     with open_model(path, limits=limits) as model:
-        return {key: stored_digest(tensor) for key, tensor in model.items()}
+        if HOST == "big":
+            return {key: stored_digest(tensor) for key, tensor in model.items()}
+        return {key: value_digest(tensor.numpy()) for key, tensor in model.items()}
 
 
 def _compared(
@@ -106,9 +106,9 @@ def _compared(
     if isinstance(here, EndianError):
         return ModelResult(path, Report([], []), [], unreadable=str(here))
     report, little = here
-    big = guest.get("digests", {})
+    big = guest["digests"]
     tensors = [TensorResult(f, little[f.name], big.get(f.name)) for f in report.findings]
-    error = guest.get("error")
+    error = guest["error"]
     if extra := sorted(big.keys() - little.keys()):
         error = f"it has a tensor {extra[0]!r} there, and not here"
     return ModelResult(path, report, tensors, guest_error=error)

@@ -26,9 +26,19 @@ def describe_machine() -> dict[str, str]:
     }
 
 
-def digests(path: str | Path, limits: Limits) -> dict[str, str]:
-    with open_model(path, limits=limits) as model:
-        return {key: value_digest(tensor.numpy()) for key, tensor in model.items()}
+def decode(path: str, limits: Limits) -> dict[str, Any]:
+    """The digests of the tensors that can be read, and the first error, if there is one."""
+    digests, errors = {}, []
+    try:
+        with open_model(path, limits=limits) as model:
+            for key, tensor in model.items():
+                try:
+                    digests[key] = value_digest(tensor.numpy())
+                except EndianError as error:
+                    errors.append(str(error))
+    except EndianError as error:
+        errors.append(str(error))
+    return {"digests": digests, "error": errors[0] if errors else None}
 
 
 def work(job: dict[str, Any]) -> dict[str, Any]:
@@ -37,13 +47,7 @@ def work(job: dict[str, Any]) -> dict[str, Any]:
         from endian.models.verify.execution import execute
 
         return execute(**job["run"], limits=limits)
-    files: list[dict[str, Any]] = []
-    for path in job["decode"]:
-        try:
-            files.append({"digests": digests(path, limits)})
-        except EndianError as error:
-            files.append({"error": str(error)})
-    return {"files": files}
+    return {"files": [decode(path, limits) for path in job["decode"]]}
 
 
 if __name__ == "__main__":

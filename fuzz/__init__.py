@@ -1,0 +1,7 @@
+"""Fuzz targets for the parsers that endian wrote itself.
+
+A target is a module with `seeds()`, which gives valid inputs, and `check(data)`, which returns if
+`data` gave a right result, and raises `EndianError` if it was refused. Anything else is a fault.
+"""
+
+TARGETS = ("onnx_wire", "ort_files", "tensors", "kserve", "lock")

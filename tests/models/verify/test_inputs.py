@@ -1,0 +1,65 @@
+import ml_dtypes
+import numpy as np
+import pytest
+
+from endian import ElementType, LimitError, Limits, MalformedError
+from endian.models.verify.inputs import given_inputs, seeded_inputs
+from endian.models.verify.tolerance import Tolerance, differences
+from tests.serialization.models import int16, model_of, value
+
+INPUTS = [value("ids", ElementType.INT64, ["batch", None]), value("x", ElementType.BFLOAT16, [2])]
+GRAPH = model_of(inputs=[*INPUTS, value("w", ElementType.INT16, [1])], dense=[int16("w")]).graph
+X = np.array([1.5, -2], ml_dtypes.bfloat16)
+
+
+def test_seeded_inputs_follow_the_seed_and_the_dimensions():
+    first, same, other = (
+        seeded_inputs(GRAPH, s, {"batch": 5, "*": 9}, Limits()) for s in (1, 1, 2)
+    )
+    assert {name: array.shape for name, array in first.items()} == {"ids": (5, 9), "x": (2,)}
+    assert first["ids"].tolist() == same["ids"].tolist() != other["ids"].tolist()
+    assert first["x"].dtype == X.dtype
+    with pytest.raises(
+        MalformedError, match="no input has the dimension 'bach'; they have 'batch'"
+    ):
+        seeded_inputs(GRAPH, 0, {"bach": 1}, Limits())
+    with pytest.raises(LimitError, match="input 'ids'"):
+        seeded_inputs(GRAPH, 0, {"*": 10**6}, Limits())
+
+
+def test_an_npz_file_of_either_byte_order(tmp_path):
+    np.savez(tmp_path / "in.npz", ids=np.array([[258]], ">i8"), x=X)
+    (inputs,) = given_inputs(GRAPH, tmp_path / "in.npz", Limits())
+    assert inputs["ids"].dtype.isnative
+    assert (inputs["ids"].tolist(), inputs["x"].tolist()) == ([[258]], [1.5, -2])
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": X}, "no value for the input 'ids'"),
+        ({"x": X, "ids": [[1]], "z": 1}, "no input 'z'"),
+        ({"x": X, "ids": [[1.0]]}, "'ids': the model takes INT64, but this is DOUBLE"),
+        ({"x": X, "ids": np.array([{}])}, "plain arrays"),
+    ],
+)
+def test_inputs_that_do_not_fit(tmp_path, arrays, message):
+    np.savez(tmp_path / "in.npz", **arrays)
+    with pytest.raises(MalformedError, match=message):
+        given_inputs(GRAPH, tmp_path / "in.npz", Limits())
+
+
+def differs(expected, found, dtype, **bounds):
+    sides = ({"y": np.array(each, dtype)} for each in (expected, found))
+    return differences(*sides, Tolerance(**bounds)).get("y")
+
+
+def test_integers_compare_exactly_and_floats_within_the_tolerance():
+    assert "1 of 1 values differ" in differs([2**60], [2**60 + 1], np.int64, rtol=1)
+    assert differs([1, np.nan, np.inf], [1.0005, np.nan, np.inf], np.float32) is None
+    assert differs([1, 1], [1.01, 3], "f4") == "2 of 2 values differ; element 1 is 3 against 1"
+    assert differs([1], [1.0005], np.float32, rtol=0, atol=0)
+    assert differs([1], [np.nan], np.float32)
+    assert differs([1], [1.0078125], ml_dtypes.bfloat16) is None
+    assert differs([1], [[1]], np.float32) == "FLOAT [1, 1] against FLOAT [1]"
+    assert differences({"y": X}, {}, Tolerance()) == {"y": "only one run gave it"}

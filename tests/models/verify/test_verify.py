@@ -1,0 +1,153 @@
+"""`endian verify`, with real s390x processes."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from onnx import TensorProto, helper
+
+import endian
+from benchmarks.harness import MINILM, hub_model
+from endian import ElementType
+from tests.serialization.models import model_of, raw, value
+from tests.support import corpus
+
+from_a_little_endian_host = pytest.mark.endian("little")
+FLOAT = TensorProto.FLOAT
+
+
+@pytest.fixture
+def verify(cli):
+    def run(*arguments):
+        if "--run" in arguments:
+            pytest.importorskip("onnxruntime")
+        result = cli("verify", "--json", *arguments)
+        return result.code, json.loads(result.out)
+
+    return run
+
+
+def saved(folder, model):
+    (folder / "m.onnx").write_bytes(model.SerializeToString())
+    return folder / "m.onnx"
+
+
+def test_the_sample_has_every_type_and_passes(verify):
+    code, report = verify()
+    assert (code, report["passed"]) == (0, True)
+    assert (report["big"]["machine"], report["big"]["byteorder"]) == ("s390x", "big")
+    assert (report["little"] is None) == (sys.byteorder == "big")
+    assert {each["type"] for each in report["tensors"]} == {each.name for each in ElementType}
+    assert sum(each["name"].endswith("_sparse") for each in report["tensors"]) == 5
+
+
+@from_a_little_endian_host
+def test_a_decoder_that_never_swaps_is_caught(tmp_path):
+    """The fault is planted in a copy of the package, which both sides then import."""
+    shutil.copytree(endian.__path__[0], tmp_path / "endian", ignore=shutil.ignore_patterns("*.pyc"))
+    target = tmp_path / "endian" / "core" / "byteorder.py"
+    target.write_text(target.read_text().replace("return byteorder != HOST", "return False"))
+    command = [sys.executable, "-m", "endian", "verify", "--quiet"]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.returncode == 1 and "FAIL: built-in sample" in result.stdout
+    rows = {line.split()[0]: line for line in result.stdout.splitlines() if line}
+    assert "DIFFERENT" in rows["bfloat16"] and "int8" not in rows
+
+
+@from_a_little_endian_host
+def test_several_files_with_damage_and_a_bad_one(cli, cases):
+    (cases / "empty").touch()
+    result = cli("verify", "-q", "mlp.onnx", "mlp.damaged.ort", "empty")
+    assert result.code == 2
+    assert "PASS: mlp.onnx: 5 tensors read the same" in result.out
+    assert "damaged: 'w1'" in result.out and "FAIL: mlp.damaged.ort: byte-order dam" in result.out
+    assert "UNREADABLE: empty: the file is empty" in result.out
+    assert result.out.endswith("1 of 3 files pass, with 10 tensors in all\n")
+
+
+@from_a_little_endian_host
+def test_the_corpus_reads_the_same(verify):
+    patterns = ("*.onnx", "*.ort", "*.pb", "*_checkpoint")
+    paths = [path for pattern in patterns for path in corpus().rglob(pattern)]
+    _, report = verify(*paths)
+    failed = [model["error"] for model in report["models"] if not model["passed"]]
+    assert len(failed) == 6 and all("predates" in each or "missing" in each for each in failed)
+    assert len(report["tensors"]) > 1500 and all(each["same"] for each in report["tensors"])
+
+
+@from_a_little_endian_host
+def test_run_passes_on_given_inputs_with_bfloat16_and_a_sequence(verify, tmp_path):
+    nodes = [
+        helper.make_node("Cast", ["x"], ["wide"], to=FLOAT),
+        helper.make_node("Cast", ["wide"], ["y"], to=TensorProto.BFLOAT16),
+        helper.make_node("SequenceConstruct", ["wide", "wide"], ["list"]),
+    ]
+    outputs = [value("y", 16, [2]), helper.make_tensor_sequence_value_info("list", FLOAT, None)]
+    path = saved(tmp_path, model_of(nodes, [value("x", 16, [2])], outputs))
+    (tmp_path / "test_data_set_0").mkdir()
+    given = raw("", ElementType.BFLOAT16, [2], "c03f 00c0").SerializeToString()
+    (tmp_path / "test_data_set_0" / "input_0.pb").write_bytes(given)
+    code, report = verify(path, "--run", "--inputs", tmp_path)
+    run = report["models"][0]["run"]
+    assert (code, run["status"], run["outputs"]) == (0, "passed", 3)
+
+
+@from_a_little_endian_host
+@pytest.mark.slow
+def test_run_names_the_sparse_fault_and_its_cures(verify, cases):
+    code, report = verify("sparse_add.onnx", "--run")
+    run = report["models"][0]["run"]
+    assert (code, run["status"], run["cause"]) == (1, "failed", "s390x only")
+    assert run["first_node"] == "the Add node 'y', which reads the sparse tensor 's'"
+    assert run["cures"] == {"Session": True, "convert --densify": True}
+
+
+@from_a_little_endian_host
+@pytest.mark.slow
+def test_run_tells_a_difference_of_versions_from_byte_order(verify, tmp_path):
+    nodes = [helper.make_node("Identity", ["x"], ["y"])]
+    model = model_of(nodes, [value("x", FLOAT, [1])], [value("y", FLOAT, [1])], opset=26)
+    code, report = verify(saved(tmp_path, model), "--run")
+    run = report["models"][0]["run"]
+    assert (code, run["status"], run["cause"]) == (1, "failed", "package versions")
+    assert run["reason"].startswith("it does not run on s390x")
+
+
+@from_a_little_endian_host
+def test_a_model_that_neither_host_loads_is_not_run(cli, tmp_path):
+    pytest.importorskip("onnxruntime")
+    model = model_of([helper.make_node("Nonesuch", [], ["y"])], [], [value("y", FLOAT)])
+    result = cli("verify", "--run", saved(tmp_path, model))
+    assert result.code == 1 and "PASS" not in result.out
+    assert "not run: neither host ran it" in result.out and "NOT RUN: " in result.out
+
+
+@from_a_little_endian_host
+@pytest.mark.slow
+def test_minilm_reads_and_runs_the_same(verify):
+    code, report = verify(hub_model(MINILM), "--run", "--dim", "1", "--dim", "sequence_length=8")
+    assert (code, report["models"][0]["run"]["status"]) == (0, "passed")
+    assert len(report["tensors"]) > 100
+
+
+@pytest.mark.endian("big")
+def test_run_needs_a_little_endian_host(cli, cases):
+    result = cli("verify", "--run", "mlp.onnx")
+    assert result.code == 3 and "little-endian host" in result.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("mlp.onnx --seed 1", "--seed needs --run"),
+        ("--run", "--run needs a MODEL"),
+        ("mlp.onnx --run --dim n=x", "not a whole number"),
+        ("mlp.onnx --run --rtol nan", "not a number of 0 or more"),
+        ("mlp.onnx --run --inputs x.npz --dim 3", "cannot go with --inputs"),
+    ],
+)
+def test_bad_usage(cli, arguments, message):
+    result = cli("verify", *arguments.split())
+    assert result.code == 2 and message in result.err
