@@ -24,6 +24,7 @@ _OUTLIERS = 0.05
 _USUAL = (-12.0, 8.0)
 _POSSIBLE = (-44.0, 34.0)
 _WIDEST_SPREAD = 10.0
+_ORDINARY_RANGE = 12.0
 # A near tie in every value adds up over many values, but only to the error of the model.
 _DOUBT_PER_VALUE = 0.5
 _MOST_FOR_IMPLAUSIBLE = 10.0
@@ -34,13 +35,26 @@ class Reading:
     cost: float
     is_plausible: bool
     """Whether it looks like a real tensor in itself, and not merely more so than another."""
+    is_compact: bool = False
+    """Whether all its magnitudes lie close together, at a usual size."""
+    is_doublings: bool = False
+
+    @property
+    def is_ordinary(self) -> bool:
+        """Whether it is so like a real tensor that no odds should count against it."""
+        return self.is_compact or self.is_doublings
 
 
 def lead(stored: Reading, other: Reading, count: int) -> float:
     """By how many bits `other` is the likelier reading of `count` distinct values."""
     gain = stored.cost - other.cost
     gain = math.copysign(max(abs(gain) - _DOUBT_PER_VALUE * (count - 1), 0), gain)
-    return gain if other.is_plausible else min(gain, _MOST_FOR_IMPLAUSIBLE)
+    if stored.is_compact and not other.is_plausible:
+        return min(gain, -_MOST_FOR_IMPLAUSIBLE)
+    if other.is_ordinary and not stored.is_plausible:
+        gain = max(gain, 0)
+    is_convincing = other.is_plausible and not stored.is_ordinary
+    return gain if is_convincing else min(gain, _MOST_FOR_IMPLAUSIBLE)
 
 
 def is_plainly_healthy(data: Array, element: ElementType) -> bool:
@@ -96,8 +110,23 @@ def reading(data: Array, element: ElementType) -> Reading:
         values = numbers(data, element)[is_finite]
         each = zip(values, octaves.tolist(), digits.tolist(), strict=True)
         costs.append(sum(_constant_cost(*one, element) for one in each))
-    is_plausible = not junk and _POSSIBLE[0] <= middle <= _POSSIBLE[1] and spread <= _WIDEST_SPREAD
-    return Reading(cost + min(costs), is_plausible)
+    if junk:
+        return Reading(cost + min(costs), False)
+    is_plausible = _POSSIBLE[0] <= middle <= _POSSIBLE[1] and spread <= _WIDEST_SPREAD
+    low, high = float(octaves.min()), float(octaves.max())
+    is_compact = _USUAL[0] <= middle <= _USUAL[1] and high - low <= _ORDINARY_RANGE
+    # Reversed, BFLOAT16s near one value share a mantissa too, but spread over the whole range.
+    may_double = element is not ElementType.BFLOAT16 or _POSSIBLE[0] <= low <= high <= _POSSIBLE[1]
+    is_doublings = may_double and _are_doublings(finite[exponents != 0], mantissa)
+    return Reading(cost + min(costs), is_plausible, is_compact, is_doublings)
+
+
+def _are_doublings(normals: Array, mantissa: int) -> bool:
+    """One number times several powers of two. Reversed, these would cluster by accident."""
+    if not normals.size:
+        return False
+    varying = int(np.bitwise_or.reduce(normals ^ normals[0]))
+    return varying != 0 and _trailing_zeros(varying) >= mantissa
 
 
 def _constant_cost(value: np.generic, octave: float, digits: int, element: ElementType) -> float:
@@ -107,7 +136,9 @@ def _constant_cost(value: np.generic, octave: float, digits: int, element: Eleme
     used = length - _trailing_zeros(digits)
     binary = 2.0 ** -max(used - 1, 0) / ((used + 1) * (used + 2))
     figures = _decimal_figures(value, element)
-    decimal = min(3.3 * 0.5**figures / (9 * 10 ** (figures - 1)), 1) if figures else 0
+    decimal = 3.3 * 0.5**figures / (9 * 10 ** (figures - 1)) if figures else 0
+    if _is_far_denormal(octave, element):  # These have few digits, and so look short by chance.
+        binary = decimal = 0
     if figures == 1 and f"{abs(float(value)):.0e}"[0] == "1":
         decimal = 2
     chance = 2.0 ** -_place_cost(octave, element) * (computed + binary + decimal) / 3
@@ -128,9 +159,12 @@ def _place_cost(octave: float, element: ElementType) -> float:
     """The cost of naming the power of two that a tensor's values lie around."""
     distance = max(_USUAL[0] - octave, octave - _USUAL[1], 0)
     cost = 4.5 + min(2 * math.log2(1 + distance / 2), 12)
-    # FLOAT16's denormals start at 0.00006, where real values still are.
-    is_denormal = octave < 1 - _bias(element) and element is not ElementType.FLOAT16
-    return cost + 6 * is_denormal
+    return cost + 6 * _is_far_denormal(octave, element)
+
+
+def _is_far_denormal(octave: float, element: ElementType) -> bool:
+    """FLOAT16's denormals start at 0.00006, where real values still are."""
+    return octave < 1 - _bias(element) and element is not ElementType.FLOAT16
 
 
 def _bias(element: ElementType) -> int:

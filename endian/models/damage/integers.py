@@ -7,7 +7,8 @@ bounds and multiples of 256 are made by people.
 
 import numpy as np
 
-from endian.core.types import Array
+from endian.core.types import Array, ElementType
+from endian.models.damage import floats, widening
 
 # What a bit of magnitude is worth as evidence. Values in one tensor are far from independent.
 _WEIGHT = 0.3
@@ -27,9 +28,9 @@ def lead(stored: Array, other: Array, width: int) -> float:
     total = float(gains.sum())
     if total <= 0:
         return total if -total >= gains.size * _LEAST_GAIN[width] / 2 else 0
-    ordinary = np.array([not _is_flag_or_bound(value) for value in values])
+    ordinary = np.array([not _is_flag_or_bound(value, 8 * stored.itemsize) for value in values])
     evidence = _WEIGHT * float(gains[ordinary].sum())
-    if total < gains.size * _LEAST_GAIN[width] or _is_made_by_hand(values, width):
+    if total < gains.size * _LEAST_GAIN[width] or _is_deliberate(stored, width):
         return min(evidence, _MOST_FOR_IMPLAUSIBLE)
     return evidence
 
@@ -39,23 +40,32 @@ def _lengths(values: Array) -> Array:
     return lengths
 
 
-def _is_flag_or_bound(value: int) -> bool:
-    """Whether `value` is one run of set bits, or the negative or the complement of one."""
+def _is_flag_or_bound(value: int, bits: int) -> bool:
+    """Whether `value` is one bit, one byte's bits, or all the bits below or above some place."""
     if value in _NOT_FLAGS:
         return False
-    return any(
-        (bits + (bits & -bits)) & bits == 0 and (bits & 1 or bits & bits - 1 == 0)
-        for bits in ((value,) if value >= 0 else (-value, ~value))
-    )
+    size = abs(value)
+    is_byte = size % 255 == 0 and _is_power(size // 255)
+    return is_byte or any(map(_is_power, (size, size + 1, (1 << bits) - size)))
 
 
-def _is_made_by_hand(values: list[int], width: int) -> bool:
-    if len(values) > 2 and all(value & value - 1 == 0 for value in map(abs, values)):
+def _is_power(value: int) -> bool:
+    return value & value - 1 == 0
+
+
+def _is_deliberate(stored: Array, width: int) -> bool:
+    """Whether there is a common reason, other than reversal, for values to look like these."""
+    values = stored.tolist()
+    if stored.itemsize > 2:
+        as_float = ElementType.FLOAT if stored.itemsize == 4 else ElementType.DOUBLE
+        if floats.reading(widening.stored(stored), as_float).is_compact:
+            return True
+    if len(values) > 2 and all(map(_is_power, map(abs, values))):
         return True
     if width > 2:
         return False
     # Sizes, offsets and 8-bit samples scaled up look just like small 16-bit values reversed.
-    if all(value % 256 == 0 for value in values):
+    if len({value % 256 for value in values}) == 1:
         return True
     # Only reversal sets the top bit as often as the others.
     return 5 * sum(bool(value & 0x8000) for value in values) < len(values)

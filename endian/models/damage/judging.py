@@ -20,8 +20,8 @@ _DAMAGED = 20.0
 _OK = 4.0
 # Reversal at the type's own width is by far the commonest fault.
 _RARER_KIND = 6.0
-# How far ahead the best reading must be of another that gives other values.
-_CLEAR = 4.0
+# A reading that gives other values may have at most this share of the best one's lead.
+_CLEAR = 0.85
 # A large tensor that holds nothing but ones is common, and one that holds any other constant not.
 _FILL, _FILL_OF_ONES = 16, 10.0
 
@@ -95,7 +95,8 @@ def _weigh(contents: Contents, sample: Sample, needs: Sequence[Requirement]) -> 
     reasons = "; ".join([shown, *(need.text for need in broken[:1])])
     if _is_partly_reversed(sample, unit):
         return Judgement("unknown", "some parts look reversed, and others do not")
-    if best.lead >= _DAMAGED and all(best.lead - rival.lead >= _CLEAR for rival in others):
+    is_clear = all(rival.lead <= _CLEAR * best.lead for rival in others)
+    if best.lead >= _DAMAGED and is_clear and (broken or _is_final(best.values, unit)):
         damage = _refined(best.damage, contents)
         return Judgement("damaged", f"{damage}: {reasons}", damage)
     if best.lead > _OK:
@@ -143,6 +144,11 @@ def _applies(damage: Reversed | Widened, contents: Contents) -> bool:
     )
 
 
+def _is_final(values: Array, unit: ElementType) -> bool:
+    """Whether the mended `values` would not be called damaged in their turn."""
+    return all(rival.lead < _DAMAGED for rival in _rivals(values, unit))
+
+
 def _is_fill_of_ones(contents: Contents, values: Array) -> bool:
     unit = unit_type(contents.element)
     if contents.count < _FILL or values.size > 2 * unit.swap_width:
@@ -177,15 +183,16 @@ def _refined(damage: Reversed | Widened, contents: Contents) -> Damage:
     start = contents.size // 2 // 16 * 16 if contents.size > 4096 else 0
     data = contents.read(start, start + 4096)
 
-    def roughness(width: int) -> float:
+    def turns(width: int) -> float:
+        """The share of steps at which the curve changes direction, or stands still."""
         with np.errstate(all="ignore"):
             values = numbers(Reversed(width).undo(data, unit), unit).astype(np.float64)
-            steps = np.abs(np.diff(values[: data.size // 8 * 8 // unit.swap_width], 2))
-        return float(np.sort(steps)[steps.size // 2]) if steps.size >= 28 else np.inf
+            steps = np.sign(np.diff(values))
+        return 1 - float(np.mean(steps[1:] * steps[:-1] > 0))
 
     widths = [width for width in (4, 8) if width > unit.swap_width]
-    if widths and 0 < roughness(unit.swap_width) > 8 * min(map(roughness, widths)):
-        return Reversed(min(widths, key=roughness))
+    if widths and contents.count >= 32 and turns(unit.swap_width) > 0.4:
+        return next((Reversed(width) for width in widths if turns(width) < 0.15), damage)
     return damage
 
 
