@@ -20,21 +20,22 @@ from endian.qemu.settings import Settings
 _REWRITE = """
 import gc, sys, types
 gc.disable()
-site, package, output = sys.argv[1:]
-sys.path.append(site)
+library, site, package, output = sys.argv[1:]
+sys.path = [library, *sys.path, site]
 from pathlib import Path
 from _pytest.assertion import rewrite
 state = types.SimpleNamespace(trace=lambda text: None)
 for source in Path(package).rglob("*.py"):
-    if b"assert" in (text := source.read_bytes()) or b"import" in text:
-        pyc = Path(output, source.relative_to(package).parent, source.stem + rewrite.PYC_TAIL)
-        pyc.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            stat, code = rewrite._rewrite_test(source, None)
-        except SyntaxError:
-            continue
-        rewrite._write_pyc(state, code, stat, pyc)
+    pyc = Path(output, source.relative_to(package).parent, source.stem + rewrite.PYC_TAIL)
+    pyc.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        stat, code = rewrite._rewrite_test(source, None)
+    except SyntaxError:
+        continue
+    rewrite._write_pyc(state, code, stat, pyc)
 """
+# A distribution with more code than this is a library, of which its plugin imports little.
+_PLUGIN_BYTES = 2_500_000
 
 
 def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: Settings) -> None:
@@ -57,15 +58,17 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
 
     def rewritten(package: Path) -> Path:
         def fill(folder: Path) -> None:
-            command = [*tool_command(image.tools, image.host, python), "-S", "-P", "-Xutf8", "-c"]
+            # The host's Python is a minimal one, so it borrows the guest's standard library.
+            library = image.root / f"usr/lib/python{image.python_version}"
+            command = [*tool_command(image.tools, image.host, python), "-SPB", "-Xutf8", "-c"]
             subprocess.run(
-                [*command, _REWRITE, site, package, folder],
-                env={"PYTHONHOME": str(image.tools / "usr"), "PYTHONPYCACHEPREFIX": str(prefix)},
+                [*command, _REWRITE, library, site, package, folder],
+                env={"PYTHONHOME": str(image.tools / "usr")},
                 capture_output=True,
                 check=False,
             )
 
-        name = f"{package.name}.{image.suite}.pytest-{pytest and pytest.version}"
+        name = f"{package.name}.{image.suite}.rewritten-{pytest and pytest.version}"
         return cache.publish(package.with_name(name), fill)
 
     prefix = bytecode_folder(image, settings)
@@ -73,11 +76,14 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
     if (mirror / ".complete").exists():
         return
     folders = list(map(Path, packages))
-    plugins = [f for f in folders if any(p.is_pytest_plugin for p in installed_in([f]).values())]
     with cache.writing(prefix), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         mirror.mkdir(parents=True, exist_ok=True)
-        for folder in pool.map(compiled, folders):
-            link_tree(folder, mirror)
-        for folder in pool.map(rewritten, plugins if pytest else ()):
-            link_tree(folder, mirror)
+        jobs = [pool.submit(rewritten, f) for f in folders if pytest and _is_plugin(f)]
+        for job in [*jobs, *[pool.submit(compiled, folder) for folder in folders]]:
+            link_tree(job.result(), mirror)
         (mirror / ".complete").touch()
+
+
+def _is_plugin(folder: Path) -> bool:
+    plugin = any(package.is_pytest_plugin for package in installed_in([folder]).values())
+    return plugin and sum(path.stat().st_size for path in folder.rglob("*.py")) < _PLUGIN_BYTES

@@ -72,6 +72,22 @@ def test_a_project_behind_a_symlink_with_an_editable_dependency(tmp_path, guest,
     ]
 
 
+def test_a_plugins_assertions_are_rewritten_before_the_guest_starts(tmp_path, guest, site):
+    info = {"entry_points.txt": "[pytest11]\nchecks = endian_checks\n"}
+    files = {"endian_checks/__init__.py": "def check(n): assert n + 1 == 5"}
+    install(site, "endian-checks", "1", files=files, info=info)
+    code = """if True:
+        import pytest
+        from _pytest.assertion import rewrite
+        del rewrite._rewrite_test
+        from _pytest.config import _prepareconfig
+        _prepareconfig(["-s", "-p", "no:endian"])
+        import endian_checks
+        print(pytest.raises(AssertionError, endian_checks.check, 1).value)
+    """
+    assert guest(write(tmp_path / "p", {"a.py": ""}), code).out == "assert (1 + 1) == 5"
+
+
 def test_it_follows_its_inputs_and_tells_of_a_difference_once(tmp_path, site, links):
     root = write(tmp_path / "p", {"requirements.txt": "endian-a==1\n", "test_a.py": ""})
     for version in ("1", "2"):
