@@ -67,13 +67,14 @@ def hub_model(repository: str, filename: str = "onnx/model.onnx") -> Path:
 
 
 def write_weights(path: Path, count: int, size: int, *, external: bool = False) -> Path:
-    """Write a model that sums `count` FLOAT initializers of `size` bytes each."""
+    """Write a model that sums `count` BFLOAT16 initializers of `size` bytes each."""
     import numpy as np
     from onnx import TensorProto, helper
 
-    block = np.random.default_rng(0).normal(0, 0.05, min(size, 1 << 20) // 4).astype("<f4")
+    floats = np.random.default_rng(0).normal(0, 0.05, min(size, 1 << 20) // 2).astype(np.float32)
+    block = (floats.view(np.uint32) >> 16).astype("<u2")
     data = block.tobytes() * (size // block.nbytes)
-    tensors = [TensorProto(name=f"w{at}", data_type=1, dims=[size // 4]) for at in range(count)]
+    tensors = [TensorProto(name=f"w{at}", data_type=16, dims=[size // 2]) for at in range(count)]
     if external:
         with path.with_name(f"{path.name}.data").open("wb") as file:
             for tensor in tensors:
@@ -86,7 +87,7 @@ def write_weights(path: Path, count: int, size: int, *, external: bool = False) 
         for tensor in tensors:
             tensor.raw_data = data
     total = helper.make_node("Sum", [tensor.name for tensor in tensors], ["y"])
-    output = helper.make_tensor_value_info("y", TensorProto.FLOAT, [size // 4])
+    output = helper.make_tensor_value_info("y", TensorProto.BFLOAT16, [size // 2])
     graph = helper.make_graph([total], "weights", [], [output], tensors)
     model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 21)])
     path.write_bytes(model.SerializeToString())

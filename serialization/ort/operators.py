@@ -70,6 +70,22 @@ class Operators:
             ) from None
 
 
+def check_node(node: NodeProto, schema: OpSchema) -> None:
+    """What type inference, which is C++, takes for granted. Extra attributes are let through."""
+    for what, names, least, most in (
+        ("inputs", node.input, schema.min_input, schema.max_input),
+        ("outputs", node.output, schema.min_output, schema.max_output),
+    ):
+        if not least <= len(names) <= most:
+            bound = f"at least {least}" if len(names) < least else f"at most {most}"
+            raise MalformedError(f"{node_label(node)} has {len(names)} {what}, but takes {bound}")
+    given = {attribute.name: attribute.type for attribute in node.attribute}
+    for name, formal in schema.attributes.items():
+        if (formal.required or name in given) and given.get(name) != int(formal.type):
+            kind = formal.type.name
+            raise MalformedError(f"{node_label(node)} needs its attribute {name!r} to be a {kind}")
+
+
 def input_counts(node: NodeProto, schema: OpSchema) -> list[int]:
     """How many of `node`'s inputs each formal input takes. The last takes all that remain."""
     formal, given = len(schema.inputs), len(node.input)

@@ -24,7 +24,7 @@ from onnx.defs import OpSchema
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.types import ElementType
 from endian.serialization.dataflow import in_running_order, node_label
-from endian.serialization.ort.operators import Operators, plain_domain, type_name
+from endian.serialization.ort.operators import Operators, check_node, plain_domain, type_name
 from endian.serialization.traversal import is_constant, subgraphs
 
 _CONSTANT_FIELDS = {
@@ -107,7 +107,7 @@ def _plan(graph: GraphProto, operators: Operators) -> Plan:
         weights[name] = weight
     nodes = in_running_order([node for node in graph.node if not is_constant(node)])
     for node in nodes:
-        operators.schema(node)
+        check_node(node, operators.schema(node))
     inner = [[_plan(each, operators) for each in subgraphs(node.attribute)] for node in nodes]
     plan = Plan(graph, weights, nodes, inner)
     for name, weight in weights.items():

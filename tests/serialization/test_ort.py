@@ -149,6 +149,8 @@ REFUSED = [
     (with_custom_operator(), "no schema for com.microsoft.FusedConv"),
     (model_of([node("Nonesuch", [], ["y"])]), "no schema for ai.onnx.Nonesuch"),
     (model_of([node("Relu", ["x"], ["y"])], opset=999), "opset 999"),
+    (model_of([node("Relu", [], ["y"])]), "has 0 inputs, but takes at least 1"),
+    (model_of([node("Cast", ["x"], ["y"])]), "needs its attribute 'to'"),
     (model_of([node("Relu", ["a"], ["b"]), node("Relu", ["b"], ["a"])]), "cycle"),
     (model_of([node("Relu", ["ghost"], ["y"])], [], [value("y", FLOAT)]), "'ghost'"),
 ]
