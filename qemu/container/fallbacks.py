@@ -30,6 +30,12 @@ def under_proot(plan: Plan, image: Image, root: Path, wanted: Iterable[Path]) ->
     if image.emulated:
         # proot splits this at spaces, so it is relative to the folder that proot starts in.
         command += ["-q", f"./{image.emulator.name}"]
+        # It runs a host-architecture program with the libraries under /host-rootfs. The cross
+        # compiler needs its own suite's. "!" binds over a link, and not over its target.
+        for name in ("usr", "lib", "lib64") if image.host_packages else ():
+            if (root / name).exists():
+                command += ["-b", f"{root / name}:/host-rootfs/{name}!"]
+        command += ["-b", f"{image.emulator}:/host-rootfs{image.emulator}!"]
     for path in host_paths(image.root, wanted):
         if ":" not in str(path) and os.access(path, os.F_OK):
             command += ["-b", str(path)]

@@ -37,7 +37,10 @@ class PackageStore:
                 contents = unpack(deb, folder)
             (folder / "contents.json").write_text(json.dumps(asdict(contents)))
 
-        folder = cache.publish(self.entry(package), fill)
+        folder = self.entry(package)
+        if folder.exists() and not _whole(folder):
+            cache.discard(folder)
+        cache.publish(folder, fill)
         contents = Contents(**json.loads((folder / "contents.json").read_bytes()))
         return Unpacked(folder, contents)
 
@@ -58,3 +61,12 @@ class PackageStore:
             file.close()
             raise
         return file
+
+
+def _whole(folder: Path) -> bool:
+    """After a power cut, or a cleaner of old files, an entry may be there without its content."""
+    try:
+        names = json.loads((folder / "contents.json").read_bytes())["files"].values()
+    except (OSError, ValueError):
+        return False
+    return {path.name for path in folder.iterdir()}.issuperset(names)

@@ -156,6 +156,15 @@ def test_a_damaged_manifest_is_rebuilt_and_a_newer_one_refused(mirror, settings)
         ensure_image(settings)
 
 
+@pytest.mark.parametrize("lost", ["contents.json", "0"])
+def test_a_cached_package_that_lost_a_file_is_fetched_again(mirror, settings, lost):
+    ensure_image(settings)
+    for path in cache.store(settings).glob(f"packages/*-unpacked/{lost}"):
+        path.unlink()
+    root = ensure_image(settings, ["python3-numpy"]).root
+    assert (root / "usr/share/sed/s390x").read_text() == "sed 1.0-1"
+
+
 def test_an_old_index_is_refreshed_when_its_files_are_gone(mirror, settings):
     ensure_image(settings)
     mirror.add("python3-numpy", version="2")

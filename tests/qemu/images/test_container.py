@@ -16,7 +16,7 @@ from endian.qemu.container import Container, Launch
 from endian.qemu.container.launch import guest_environment
 from endian.qemu.container.mounts import Mount, plan_mounts
 from endian.qemu.guest import run_module
-from endian.qemu.images import ensure_twin
+from endian.qemu.images import ensure_image, ensure_twin
 
 host_side = pytest.mark.endian("little")
 
@@ -161,6 +161,17 @@ def test_a_twin_runs_the_same_python_natively(real, backend):
     twin = Container(ensure_twin(real.usual, real.image), replace(real.settings, backend=backend))
     done = twin.capture(Launch(["python3", "-c", code]))
     assert done.stdout.decode() == f"little.{real.image.python_version}\n"
+
+
+@host_side
+@pytest.mark.slow
+@pytest.mark.parametrize("backend", ["auto", "proot"])
+def test_a_host_program_runs_with_its_suites_libraries(real, backend):
+    image = ensure_image(real.usual, host_packages=["python3"])
+    container = Container(image, replace(real.settings, backend=backend))
+    code = "import os, sys; print(sys.byteorder, os.popen('uname -m').read(), end='')"
+    done = container.capture(Launch([image.host_program("python3"), "-c", code]))
+    assert done.stdout == b"little s390x\n"
 
 
 @pytest.mark.slow
