@@ -60,14 +60,16 @@ def lead(stored: Reading, other: Reading, count: int) -> float:
 def is_plainly_healthy(data: Array, element: ElementType) -> bool:
     """A quick test that ordinary weights pass, and that no damage to them does."""
     width = element.swap_width
-    if width < 4 or data.size < 32 * width or not data[::width].any():
+    # With an empty lowest byte, they may have been widened from something reversed.
+    if data.size < (64 if width == 2 else 32) * width or not data[::width].any():
         return False
     bits = patterns(data, width)
     exponents = bits << bits.dtype.type(1) >> bits.dtype.type(mantissa_bits(element) + 1)
     exponents.sort()
-    skipped = exponents.size // 32
-    low, high = (int(exponents[at]) - _bias(element) for at in (skipped, -1 - skipped))
-    return high - low <= 16 and _POSSIBLE[0] <= low and high <= _POSSIBLE[1]
+    skipped, bias = exponents.size // 32, _bias(element)
+    low, high = int(exponents[skipped]) - bias, int(exponents[-1 - skipped]) - bias
+    widest = 9 if element is ElementType.FLOAT16 else 16  # It has only 32 exponents in all.
+    return high - low <= widest and max(_POSSIBLE[0], -bias) < low and high <= _POSSIBLE[1]
 
 
 def reading(data: Array, element: ElementType) -> Reading:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from endian.core.limits import Limits
+from endian.models.damage.requirements import BY_OPERATOR
 from endian.serialization.formats import Format
 from endian.serialization.mapped import Mapped
 from endian.serialization.ort.index import model_table
@@ -13,6 +14,7 @@ from endian.serialization.wire import (
     VARINT,
     Field,
     Span,
+    fields,
     merged_fields,
     signed,
     tag,
@@ -20,12 +22,13 @@ from endian.serialization.wire import (
 )
 
 _STANDARD_DOMAINS = ("", "ai.onnx")
+# Other nodes say nothing about constants, and are passed over unread.
+_WANTED = frozenset([*BY_OPERATOR, "Constant", "If", "Loop", "Scan", "SequenceMap"])
 
 
 @dataclass(slots=True)
 class Node:
     op_type: str
-    is_standard: bool
     name: str
     inputs: list[str]
     outputs: list[str]
@@ -42,8 +45,10 @@ class Graph:
 
 
 def read_graphs(file: Mapped, found: Format, limits: Limits) -> list[tuple[str | None, Graph]]:
-    """The main graph and the functions, each with the start of its keys. `file` is indexed already,
-    so its nesting is within the limits."""
+    """The main graph and the functions, each with the start of its keys.
+
+    `file` must have been indexed, which shows that its nesting is within the limits.
+    """
     if found is Format.ORT:
         return [(None, _ort_graph(model_table(file, limits).required("graph")))]
     return _Protobuf(file).model() if found is Format.ONNX else []
@@ -56,12 +61,12 @@ def _ort_graph(graph: Table) -> Graph:
             shape = kind["tensor"] and kind["tensor"]["shape"]
             sizes = [dimension["size"] for dimension in shape["dims"]] if shape else []
             inputs[name] = [size["value"] if size and size["which"] == 1 else 0 for size in sizes]
-    return Graph(inputs, map(_ort_node, graph["nodes"]))
+    nodes = (node for node in graph["nodes"] if node["op_type"] in _WANTED)
+    return Graph(inputs, (_ort_node(node) for node in nodes if node["domain"] in _STANDARD_DOMAINS))
 
 
 def _ort_node(table: Table) -> Node:
-    is_standard = table["domain"] in _STANDARD_DOMAINS
-    node = Node(table["op_type"], is_standard, table["name"], table["inputs"], table["outputs"])
+    node = Node(table["op_type"], table["name"], table["inputs"], table["outputs"])
     for attribute in table["attributes"]:
         name = attribute["name"]
         if name == "axis":
@@ -82,7 +87,7 @@ class _Protobuf:
         roots: list[tuple[str | None, Graph]] = [(None, self._graph(self._inner(model, 7)))]
         for function in self._each(model, 25):
             inputs: dict[str, list[int]] = {name: [] for name in self._texts(function, 4)}
-            nodes = map(self._node, self._each(function, 7))
+            nodes = self._nodes(function, 7)
             roots.append((self._text(function, 1), Graph(inputs, nodes)))
         return roots
 
@@ -91,12 +96,16 @@ class _Protobuf:
         for value in self._each(graph, 11):
             shape = self._inner(self._inner(self._inner(value, 2), 1), 2)
             inputs[self._text(value, 1)] = [self._number(dim, 1) for dim in self._each(shape, 1)]
-        return Graph(inputs, map(self._node, self._each(graph, 1)))
+        return Graph(inputs, self._nodes(graph, 1))
+
+    def _nodes(self, found: list[Field], number: int) -> Iterator[Node]:
+        for node in self._each(found, number):
+            if self._text(node, 4) in _WANTED and self._text(node, 7) in _STANDARD_DOMAINS:
+                yield self._node(node)
 
     def _node(self, found: list[Field]) -> Node:
         node = Node(
             self._text(found, 4),
-            self._text(found, 7) in _STANDARD_DOMAINS,
             self._text(found, 3),
             self._texts(found, 1),
             self._texts(found, 2),
@@ -113,15 +122,15 @@ class _Protobuf:
         return merged_fields(self._file.data, spans)
 
     def _inner(self, found: list[Field], number: int) -> list[Field]:
-        return self._fields(spans_of(found, number))
+        return self._fields(_spans(found, number))
 
     def _each(self, found: list[Field], number: int) -> Iterator[list[Field]]:
-        for span in spans_of(found, number):
+        for span in _spans(found, number):
             self._file.view(*span)  # Counts the visit, so that pages are given back.
-            yield self._fields([span])
+            yield fields(self._file.data, *span)
 
     def _texts(self, found: list[Field], number: int) -> list[str]:
-        data, spans = self._file.data, spans_of(found, number)
+        data, spans = self._file.data, _spans(found, number)
         return [str(data[start:end], "utf-8", "surrogateescape") for start, end in spans]
 
     def _text(self, found: list[Field], number: int) -> str:
@@ -132,7 +141,7 @@ class _Protobuf:
         return signed(varint(self._file.data, starts[-1])[0], 64) if starts else 0
 
 
-def spans_of(found: list[Field], number: int) -> list[Span]:
+def _spans(found: list[Field], number: int) -> list[Span]:
     """Where the length-delimited fields with this number lie."""
     wanted = tag(number, LENGTH)
     return [(start, end) for key, start, end in found if key == wanted]

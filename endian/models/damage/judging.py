@@ -2,15 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from endian.core.types import Array, ElementType
-from endian.models.damage import evidence, floats, integers, widening
+from endian.models.damage import evidence, floats, widening
 from endian.models.damage.contents import WINDOWS, Contents, Sample, distinct
-from endian.models.damage.kinds import Damage, Narrowed, Reversed, Widened, visible_in_values
+from endian.models.damage.kinds import Damage, Narrowed, Reversed, Widened
 from endian.models.damage.requirements import RULE, Requirement
+from endian.models.damage.rivals import rivals_of
 from endian.models.damage.widening import numbers, patterns, unit_type
 
 Verdict: TypeAlias = Literal["ok", "damaged", "unknown"]
@@ -18,10 +19,8 @@ Verdict: TypeAlias = Literal["ok", "damaged", "unknown"]
 # Odds in bits. A false alarm costs more than a doubt, so damage must be a million to one.
 _DAMAGED = 20.0
 _OK = 4.0
-# Reversal at the type's own width is by far the commonest fault.
-_RARER_KIND = 6.0
-# A reading that gives other values may have at most this share of the best one's lead.
-_CLEAR = 0.85
+# The share of its lead by which the best reading must beat any that gives other values.
+_MARGIN = 0.15
 # A large tensor that holds nothing but ones is common, and one that holds any other constant not.
 _FILL, _FILL_OF_ONES = 16, 10.0
 
@@ -35,14 +34,6 @@ class Judgement:
     evidence: str
     damage: Damage | None = None
     """With `unknown`, this is what it may be."""
-
-
-class _Rival(NamedTuple):
-    """A reading other than the stored one, and the odds on it."""
-
-    lead: float
-    damage: Reversed | Widened
-    values: Array
 
 
 def judge(contents: Contents, needs: Sequence[Requirement] = (), row: int = 1) -> Judgement:
@@ -77,27 +68,29 @@ def _weigh(contents: Contents, sample: Sample, needs: Sequence[Requirement]) -> 
     stored = numbers(sample.ordered, unit)
     broken = [need for need in needs if not need.holds(stored)]
     rivals = []
-    for rival in _rivals(sample.distinct, unit):
-        if rival.lead > 0 and not _applies(rival.damage, contents):
-            continue
-        values = numbers(rival.damage.undo(sample.ordered, unit), unit)
-        odds = sum(need.weight * (need.holds(values) - (need not in broken)) for need in needs)
-        odds += _FILL_OF_ONES * _is_fill_of_ones(contents, rival.values)
-        if rival.lead > 0 and _is_sorted(stored) and not _is_sorted(values):
-            odds -= rival.lead
-        if odds <= 0 or rival.lead > 0 or _applies(rival.damage, contents):
-            rivals.append(rival._replace(lead=rival.lead + odds))
+    for rival in rivals_of(sample.distinct, unit, every=bool(broken)):
+        context = _FILL_OF_ONES * _is_fill_of_ones(contents, rival.values)
+        if needs or rival.lead > 0:
+            values = numbers(rival.damage.undo(sample.ordered, unit), unit)
+            context += sum(n.weight * (n.holds(values) - (n not in broken)) for n in needs)
+            if rival.lead > 0 and _is_sorted(stored) and not _is_sorted(values):
+                context -= rival.lead
+        if rival.lead + context <= 0 or _applies(rival.damage, contents):
+            rivals.append(rival._replace(lead=rival.lead + context, context=context))
 
     own = rivals[0]
     best = max(rivals, key=lambda rival: rival.lead)
     others = [rival for rival in rivals if not np.array_equal(rival.values, best.values)]
+    margin = max(_OK, _MARGIN * (best.lead - best.context))
+    is_clear = all(rival.lead <= best.lead - margin for rival in others)
     shown = evidence.both_ways(sample, unit, best.damage if best.lead > _OK else own.damage)
     reasons = "; ".join([shown, *(need.text for need in broken[:1])])
     if _is_partly_reversed(sample, unit):
         return Judgement("unknown", "some parts look reversed, and others do not")
-    is_clear = all(rival.lead <= _CLEAR * best.lead for rival in others)
     if best.lead >= _DAMAGED and is_clear and (broken or _is_final(best.values, unit)):
-        damage = _refined(best.damage, contents)
+        # Kinds that give the same values are one and the same: take the likeliest's name.
+        same = (each for each in rivals if np.array_equal(each.values, best.values))
+        damage = _refined(next(each for each in same if each.lead > 0).damage, contents)
         return Judgement("damaged", f"{damage}: {reasons}", damage)
     if best.lead > _OK:
         return Judgement("unknown", f"may be {best.damage}: {reasons}", best.damage)
@@ -110,32 +103,6 @@ def _weigh(contents: Contents, sample: Sample, needs: Sequence[Requirement]) -> 
     return Judgement("ok", shown)
 
 
-def _rivals(data: Array, unit: ElementType) -> list[_Rival]:
-    """The other readings of the distinct values `data`. The first is the plain reversal."""
-    rivals: list[_Rival] = []
-    readings: dict[ElementType, floats.Reading] = {}
-    for damage in visible_in_values(unit):
-        # Before widening, the two readings are weighed as the narrow type that they were.
-        if isinstance(damage, Widened):
-            kind, before = damage.narrow, widening.narrowed(data, unit, damage.narrow)
-            if before is None:
-                continue
-            reversal = Reversed(kind.swap_width)
-        else:
-            kind, before, reversal = unit, data, damage
-        after = reversal.undo(before, kind)
-        if unit.kind == "float":
-            if kind not in readings:
-                readings[kind] = floats.reading(before, kind)
-            count = before.size // kind.swap_width
-            lead = floats.lead(readings[kind], floats.reading(after, kind), count)
-        else:
-            lead = integers.lead(numbers(before, kind), numbers(after, kind), reversal.width)
-        values = after if kind is unit else widening.widened(after, kind, unit)
-        rivals.append(_Rival(lead - _RARER_KIND * bool(rivals), damage, values))
-    return rivals
-
-
 def _applies(damage: Reversed | Widened, contents: Contents) -> bool:
     """Whether the whole tensor allows what its sample does."""
     return not isinstance(damage, Widened) or all(
@@ -146,7 +113,7 @@ def _applies(damage: Reversed | Widened, contents: Contents) -> bool:
 
 def _is_final(values: Array, unit: ElementType) -> bool:
     """Whether the mended `values` would not be called damaged in their turn."""
-    return all(rival.lead < _DAMAGED for rival in _rivals(values, unit))
+    return all(rival.lead < _DAMAGED for rival in rivals_of(values, unit))
 
 
 def _is_fill_of_ones(contents: Contents, values: Array) -> bool:
@@ -171,7 +138,7 @@ def _is_partly_reversed(sample: Sample, unit: ElementType) -> bool:
     leads = []
     for window in sample.ordered[:length], sample.ordered[-length:]:
         values = widening.stored(distinct(patterns(window, unit.swap_width)))
-        leads.append(_rivals(values, unit)[0].lead if values.size else 0)
+        leads.append(next(rivals_of(values, unit)).lead if values.size else 0)
     return min(leads) <= -2 * _DAMAGED and max(leads) >= 2 * _DAMAGED
 
 

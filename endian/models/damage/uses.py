@@ -28,7 +28,7 @@ class _Scope(NamedTuple):
     prefix: str
     """What the keys of this graph's tensors start with."""
     values: dict[str, _Value]
-    """Its inputs, and the outputs of its nodes so far."""
+    """Its inputs, and the outputs of its Constant nodes so far."""
 
 
 def requirements(
@@ -55,13 +55,12 @@ class _Finder:
         scopes = [_Scope(prefix, values), *outer]
         for node in graph.nodes:
             step = prefix + node_step("".join(node.outputs[:1]), node.name, node.op_type)
-            if node.is_standard and node.op_type in BY_OPERATOR:
+            if node.op_type in BY_OPERATOR:
                 self._note(node, [self._resolve(name, scopes) for name in node.inputs])
             for name, subgraph in node.subgraphs:
                 self.graph(subgraph, f"{step}::{name}::", scopes)
-            is_constant = node.is_standard and node.op_type == "Constant"
-            output = self._constants.get(f"{step}::value") if is_constant else None
-            values.update(dict.fromkeys(node.outputs, output or _Value()))
+            if node.op_type == "Constant" and (output := self._constants.get(f"{step}::value")):
+                values.update(dict.fromkeys(node.outputs, output))
 
     def _resolve(self, name: str, scopes: list[_Scope]) -> _Value:
         for prefix, values in scopes if name else ():

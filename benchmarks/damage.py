@@ -1,0 +1,171 @@
+"""`endian check`: how much damage it finds, its false alarms, and its time and memory.
+
+Pass `rates`, `cost` or `scale` to run only that part.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+from benchmarks.harness import KOKORO, MINILM, best_times, hub_model, report, write_weights
+from endian import EndianError
+from endian.models.damage import check
+from endian.serialization import from_array, open_model
+
+CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
+PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+SAFETENSORS = ["timm/resnet18.a1_in1k", "openai/whisper-tiny"]
+SIZES = {"1": 1, "2-7": 2, "8-31": 8, "32-255": 32, "256+": 256}
+COPIES = [np.float16, ml_dtypes.bfloat16]
+MEASURED = """
+import sys, time
+from endian.cli import main
+if main(sys.argv[1:]) > 1:
+    sys.exit(1)
+peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
+print(time.process_time(), peak, file=sys.stderr)
+"""
+
+
+def verdict(array: np.ndarray) -> str:
+    """Of the array alone: a graph could only help."""
+    return check(from_array(array).SerializeToString()).findings[0].verdict
+
+
+def arrays_of(paths: Iterable[Path]) -> Iterator[np.ndarray]:
+    for path in paths:
+        with open_model(path) as model:
+            yield from (tensor.numpy() for tensor in model.values())
+
+
+def safetensors_of(repository: str) -> Iterator[np.ndarray]:
+    data = hub_model(repository, "model.safetensors").read_bytes()
+    start = 8 + int.from_bytes(data[:8], "little")
+    for entry in json.loads(data[8:start]).values():
+        if entry.get("dtype") == "F32":
+            first, last = entry["data_offsets"]
+            yield np.frombuffer(data[start + first : start + last], "<f4").astype(np.float32)
+
+
+def readable_corpus() -> list[Path]:
+    """The corpus also holds licences, sequences, and files that are broken on purpose."""
+    found = []
+    for path in sorted(path for path in CORPUS.rglob("*") if path.is_file()):
+        try:
+            for _ in arrays_of([path]):
+                pass
+        except EndianError:
+            continue
+        found.append(path)
+    return found
+
+
+def with_copies(arrays: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    for array in arrays:
+        if array.size and array.dtype.itemsize > 1 and array.dtype.kind not in "Oc":
+            yield array
+        if array.size and array.dtype == np.float32:
+            with np.errstate(all="ignore"):
+                copies = [array.astype(dtype) for dtype in COPIES]
+            yield from copies
+
+
+def rates(title: str, arrays: Iterable[np.ndarray]) -> None:
+    """Judge each array as it is and reversed, and print the share found by type and size."""
+    tried, found, healthy = Counter(), Counter(), Counter()
+    for array in with_copies(arrays):
+        healthy[verdict(array)] += 1
+        bits = array.view(f"u{array.itemsize}")
+        if not np.array_equal(swapped := bits.byteswap(), bits):
+            size = [name for name, least in SIZES.items() if array.size >= least][-1]
+            kind = "integers" if array.dtype.kind in "iu" else array.dtype.name
+            tried[kind, size] += 1
+            found[kind, size] += verdict(swapped.view(array.dtype)) == "damaged"
+    print(f"\n{title}\n| Elements | {' | '.join(SIZES)} |\n|---{'|---' * len(SIZES)}|")
+    for kind in sorted({kind for kind, _ in tried}):
+        cells = [(found[kind, size], tried[kind, size]) for size in SIZES]
+        print(f"| {kind} |", *(f"{a / b:.1%} of {b:,} |" if b else "- |" for a, b in cells))
+    large = [key for key in tried if key[0] != "integers" and SIZES[key[1]] >= 32]
+    total = sum(tried[key] for key in large)
+    missed = total - sum(found[key] for key in large)
+    report(f"{title}: floats of 32 or more missed", missed, total, at_most=0.01, unit="tensors")
+    alarms, judged = healthy["damaged"], healthy.total()
+    report(f"{title}: false alarms", alarms, judged, at_most=0, unit="tensors")
+    print(f"       healthy but unknown: {healthy['unknown']:,} of {judged:,}")
+
+
+def detection() -> None:
+    models = [hub_model(MINILM), hub_model(MINILM, "onnx/model_quantized.onnx"), hub_model(KOKORO)]
+    files = [*readable_corpus(), *models]
+    verdicts = Counter(finding.verdict for path in files for finding in check(path).findings)
+    name = f"false alarms in {len(files)} whole files ({verdicts['unknown']} unknown)"
+    report(name, verdicts["damaged"], verdicts.total(), at_most=0, unit="tensors")
+    rates("corpus, MiniLM and Kokoro", arrays_of(files))
+    others = [arrays_of([hub_model(*PIPER)]), *map(safetensors_of, SAFETENSORS)]
+    rates("Piper, ResNet-18 and Whisper", (array for arrays in others for array in arrays))
+
+
+def run(*arguments: object) -> tuple[float, float]:
+    """A command's CPU seconds and peak megabytes, mapped pages included, in a fresh process."""
+    done = subprocess.run(
+        [sys.executable, "-c", MEASURED, *map(str, arguments)], capture_output=True, check=True
+    )
+    seconds, kilobytes = done.stderr.split()[-2:]
+    return float(seconds), int(kilobytes) / 1024
+
+
+def commands(path: Path) -> dict[str, tuple[float, float]]:
+    """Repair is told to reverse everything, and diff must then name that for every tensor."""
+    out = path.with_name("out.onnx")
+    return {
+        "check": run("check", path),
+        "repair": run("repair", path, "-o", out, "--tensor", "*=reversed"),
+        "check, all damaged": run("check", out),
+        "diff": run("diff", path, out),
+    }
+
+
+def cost() -> None:
+    kokoro = hub_model(KOKORO)
+    ours, peer = best_times(
+        lambda: check(kokoro),
+        lambda: [numpy_helper.to_array(each) for each in onnx.load(kokoro).graph.initializer],
+    )
+    report("check on Kokoro, against onnx.load and to_array", ours, peer, at_most=1)
+    peaks = run("check", kokoro)[1], run("check", hub_model(MINILM))[1]
+    name = "check's memory on Kokoro (326 MB), against MiniLM (90 MB)"
+    report(name, *peaks, at_most=1.2, unit="MB")
+
+
+def scale() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        large, small = (commands(write_weights(path, n, 96 << 20, external=True)) for n in (32, 3))
+        for name in large:
+            peaks = large[name][1], small[name][1]
+            report(f"{name}: memory on 3 GB, against 0.3 GB", *peaks, at_most=1.2, unit="MB")
+        many, few = (commands(write_weights(path, n, 256)) for n in (100_000, 10_000))
+        for name in many:
+            times = many[name][0], few[name][0]
+            report(f"{name}: time for 100,000 tensors, against 10,000", *times, at_most=12)
+
+
+PARTS = {"rates": detection, "cost": cost, "scale": scale}
+
+
+def main(parts: Iterable[str] = PARTS) -> None:
+    for part in parts:
+        PARTS[part]()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or PARTS)
