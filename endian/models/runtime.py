@@ -1,18 +1,30 @@
-"""Importing onnxruntime, without the noise that Debian's build makes."""
+"""Importing onnxruntime without the noise that Debian's build makes, and probing it for faults."""
 
 import os
 import re
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
+
+from onnx import NodeProto, TensorProto, helper
 
 from endian.core.errors import needs_extra
 
 CPU = "CPUExecutionProvider"
 
+# The types of several bytes whose typed field in TensorProto is wider than they are.
+_STORED_WIDER = frozenset(
+    {
+        TensorProto.FLOAT16,
+        TensorProto.BFLOAT16,
+        TensorProto.INT16,
+        TensorProto.UINT16,
+        TensorProto.UINT32,
+    }
+)
 # Debian's build shares libonnx, and registers that library's operators in it a second time.
 _SCHEMA_ERROR = re.compile(
     rb"^Schema error: Trying to register schema with name .*already registered.*\n\n?", re.MULTILINE
@@ -27,7 +39,8 @@ def load_runtime() -> Any:
 
         # The lines come once, with the first session. Provoking them here means that stderr is
         # never held back while a real model loads.
-        onnxruntime.InferenceSession(_smallest_model(), providers=[CPU])
+        constant = helper.make_node("Constant", [], ["y"], value_float=0.0)
+        onnxruntime.InferenceSession(_model([constant], TensorProto.FLOAT), providers=[CPU])
     return onnxruntime
 
 
@@ -56,15 +69,31 @@ def is_runtime_error(error: BaseException) -> bool:
     return type(error).__module__.startswith("onnxruntime") or type(error) is RuntimeError
 
 
+def optimizer_damages(types: Iterable[int]) -> bool:
+    """Whether the installed runtime's graph optimizer would corrupt constants of these types."""
+    return not _STORED_WIDER.isdisjoint(types) and _folds_wrongly()
+
+
+@cache
+def _folds_wrongly() -> bool:
+    """onnxruntime 1.23 on s390x swaps such tensors at the width of their typed field."""
+    # An even count: with an odd one, that swap runs past the end.
+    values = helper.make_tensor("values", TensorProto.FLOAT, [2], [1, 2])
+    constant = helper.make_node("Constant", [], ["wide"], value=values)
+    cast = helper.make_node("Cast", ["wide"], ["y"], to=TensorProto.INT16)
+    model = _model([constant, cast], TensorProto.INT16)
+    (result,) = load_runtime().InferenceSession(model, providers=[CPU]).run(None, {})
+    return bool(result.tolist() != [1, 2])
+
+
 def _flush() -> None:
     if sys.stderr is not None:
         sys.stderr.flush()
 
 
-def _smallest_model() -> bytes:
-    from onnx import TensorProto, helper
-
-    x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in "xy")
-    graph = helper.make_graph([helper.make_node("Identity", ["x"], ["y"])], "first", [x], [y])
+def _model(nodes: list[NodeProto], element: int) -> bytes:
+    graph = helper.make_graph(
+        nodes, "probe", [], [helper.make_tensor_value_info("y", element, None)]
+    )
     model = helper.make_model(graph, ir_version=7, opset_imports=[helper.make_opsetid("", 13)])
     return model.SerializeToString()

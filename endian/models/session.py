@@ -7,10 +7,11 @@ from typing import Any
 
 from endian.core.errors import UnsupportedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
+from endian.core.types import Array
 from endian.models import session_options
-from endian.models.runtime import CPU, is_runtime_error, load_runtime
+from endian.models.runtime import CPU, is_runtime_error, load_runtime, optimizer_damages
 from endian.models.session_model import Form, ModelSource, SessionModel
-from endian.models.session_values import NodeArg, bf16_input, bf16_output, plain_input
+from endian.models.session_values import NodeArg, bf16_input, bf16_output, detached, plain_input
 from endian.serialization.external import StrPath
 
 Providers = Sequence[str | tuple[str, dict[Any, Any]]]
@@ -70,8 +71,10 @@ class Session:
         run_options: Any = None,
     ) -> list[Any]:
         """Compute the outputs that are named, or all of them."""
-        results = self._session.run(output_names, self._feeds(input_feed), run_options)
-        return self._results(output_names, results)
+        feeds, copies = self._feeds(input_feed)
+        return self._results(
+            output_names, self._session.run(output_names, feeds, run_options), copies
+        )
 
     def run_async(
         self,
@@ -82,11 +85,12 @@ class Session:
         run_options: Any = None,
     ) -> None:
         """Start a run, and have `callback(results, user_data, error)` called when it ends."""
-        feeds = self._feeds(input_feed)
+        feeds, copies = self._feeds(input_feed)
 
         def finished(results: list[Any], data: Any, error: str) -> None:
-            feeds.clear()  # The runtime reads our copies until now, and holds no reference.
-            callback(results if error else self._results(output_names, results), data, error)
+            callback(
+                results if error else self._results(output_names, results, copies), data, error
+            )
 
         self._session.run_async(output_names, feeds, finished, user_data, run_options)
 
@@ -125,7 +129,7 @@ class Session:
         raise failures[-1]
 
     def save(self, path: StrPath) -> list[Path]:
-        """Write the model densified and lowered, so that the bare runtime can load it anywhere.
+        """Write the model densified and lowered, with its interface as it was.
 
         The suffix `.ort` chooses that format. Returns the files written.
         """
@@ -153,28 +157,37 @@ class Session:
         if self._model.has_bf16:
             disabled = options.get("disabled_optimizers") or ()
             options["disabled_optimizers"] = {*disabled, *_INEXACT_OPTIMIZERS}
-        with session_options.borrowed(self._options, form.format) as altered:
-            session = load_runtime().InferenceSession(
-                form.content, self._options, providers, provider_options, **options
+        runtime, optimize = load_runtime(), not optimizer_damages(self._model.types)
+        settings = self._options or (None if optimize else runtime.SessionOptions())
+        with session_options.borrowed(settings, form.format, optimize=optimize) as altered:
+            session = runtime.InferenceSession(
+                form.content, settings, providers, provider_options, **options
             )
         # Falling back to another provider loads the model again, without us.
         if altered or form.is_temporary:
             session.disable_fallback()
         return session
 
-    def _feeds(self, feeds: Mapping[str, Any]) -> dict[str, Any]:
+    def _feeds(self, feeds: Mapping[str, Any]) -> tuple[dict[str, Any], list[Array]]:
+        """The values for the runtime, and those of their arrays that we made."""
         bf16 = self._bf16
-        return {
-            name: bf16_input(name, value, bf16[name]) if name in bf16 else plain_input(value)
+        copies: list[Array] = []
+        converted = {
+            name: bf16_input(name, value, bf16[name], copies)
+            if name in bf16
+            else plain_input(value, copies)
             for name, value in feeds.items()
         }
+        return converted, copies
 
-    def _results(self, names: Sequence[str] | None, results: list[Any]) -> list[Any]:
-        if not self._bf16:
+    def _results(
+        self, names: Sequence[str] | None, results: list[Any], copies: list[Array]
+    ) -> list[Any]:
+        if not self._bf16 and not copies:
             return results
         names = names or [output.name for output in self._session.get_outputs()]
         return [
-            bf16_output(value) if name in self._bf16 else value
+            bf16_output(value) if name in self._bf16 else detached(value, copies)
             for name, value in zip(names, results, strict=True)
         ]
 

@@ -12,11 +12,11 @@ from onnx import ModelProto
 
 from endian.core.errors import LimitError, MalformedError
 from endian.core.limits import Limits
-from endian.models.bf16.inference import Inference, mentions_bf16
+from endian.models.bf16.inference import Inference, mentioned_types
 from endian.models.bf16.interface import widen_interface
 from endian.models.bf16.lower import in_file, lower_in_place, lowered_size, save_lowered
 from endian.models.bf16.rewrite import Lowering
-from endian.models.bf16.value_types import from_proto, has_bf16
+from endian.models.bf16.value_types import BFLOAT16, from_proto, has_bf16
 from endian.serialization.densify import densify
 from endian.serialization.external import StrPath
 from endian.serialization.formats import Format, detect, map_source
@@ -58,7 +58,8 @@ class SessionModel:
             self._format = detect(map_source(self._content))
             if model.functions:  # For the limits: the runtime inlines them without any.
                 Inference(model, limits).main()
-            self.has_bf16 = mentions_bf16(model, limits)
+            self.types = mentioned_types(model, limits)
+            self.has_bf16 = BFLOAT16 in self.types
             self._has_sparse = next(sparse_tensors(model, limits), None) is not None
             self._has_external = bool(external_tensors(model, limits))
         if self._base is not None:

@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from endian.core.errors import UnsupportedError
+from endian.models.runtime import load_runtime
 from endian.serialization.formats import Format
 
 _CAST_CHAINS = "optimization.enable_cast_chain_elimination"
@@ -55,24 +56,32 @@ def saving_asked(options: Any) -> Saving | None:
 
 
 @contextmanager
-def borrowed(options: Any, loading: Format) -> Iterator[bool]:
-    """Stop the runtime from saving, or from expecting another format. Yields whether we had to."""
-    with _borrowing:
-        path = "" if options is None else options.optimized_model_filepath
+def borrowed(options: Any, loading: Format, *, optimize: bool) -> Iterator[bool]:
+    """Stop the runtime from saving, from expecting another format, and perhaps from optimizing.
+
+    Yields whether any of that was needed.
+    """
+    with _borrowing, ExitStack() as undo:
+
+        def change(name: str, value: object) -> None:
+            undo.callback(setattr, options, name, getattr(options, name))
+            setattr(options, name, value)
+
+        saves = options is not None and bool(options.optimized_model_filepath)
+        if saves:
+            change("optimized_model_filepath", "")
+        if not optimize:
+            change(
+                "graph_optimization_level", load_runtime().GraphOptimizationLevel.ORT_DISABLE_ALL
+            )
         expected = _entry(options, _LOAD_FORMAT)
-        misleads = _FORMATS.get(expected, loading) is not loading
-        if path or misleads:
-            options.optimized_model_filepath = ""
-            try:
-                if misleads:
-                    options.add_session_config_entry(_LOAD_FORMAT, loading.name)
-                yield True
-            finally:
-                options.optimized_model_filepath = path
-                if misleads:
-                    options.add_session_config_entry(_LOAD_FORMAT, expected)
+        if misleads := _FORMATS.get(expected, loading) is not loading:
+            undo.callback(options.add_session_config_entry, _LOAD_FORMAT, expected)
+            options.add_session_config_entry(_LOAD_FORMAT, loading.name)
+        if saves or misleads or not optimize:
+            yield True
             return
-    yield False
+    yield False  # Outside the lock, so that models can load side by side.
 
 
 def _entry(options: Any, key: str) -> str:

@@ -24,22 +24,36 @@ class NodeArg:
     shape: list[int | str | None]
 
 
-def plain_input(value: Any) -> Any:
-    """`value` with its arrays in native order: the runtime ignores a dtype's byte order."""
-    if isinstance(value, np.ndarray):
-        return value if value.dtype.isnative else native(value)
+def plain_input(value: Any, copies: list[Array]) -> Any:
+    """`value` in native order, since the runtime ignores a dtype's. New arrays join `copies`."""
+    if isinstance(value, np.ndarray) and not value.dtype.isnative:
+        copies.append(native(value))
+        return copies[-1]
     if isinstance(value, list | tuple) and value and isinstance(value[0], np.ndarray):
-        return [plain_input(each) for each in value]
+        return [plain_input(each, copies) for each in value]
     return value
 
 
-def bf16_input(name: str, value: Any, declared: str) -> Any:
-    """The float32 form of a value for an input of the type `declared`."""
+def bf16_input(name: str, value: Any, declared: str, copies: list[Array]) -> Any:
+    """The float32 form of a value for an input of the type `declared`. New arrays join `copies`."""
     if value is None:
         return None
     if "seq(" in declared and isinstance(value, list | tuple):
-        return [widened(_bf16_array(name, each)) for each in value]
-    return widened(_bf16_array(name, value))
+        return [bf16_input(name, each, "", copies) for each in value]
+    copies.append(widened(_bf16_array(name, value)))
+    return copies[-1]
+
+
+def detached(value: Any, copies: list[Array]) -> Any:
+    """An output that outlives `copies`.
+
+    onnxruntime 1.23 returns an input that reaches an output as a view that does not keep it alive.
+    """
+    if isinstance(value, list):
+        return [detached(each, copies) for each in value]
+    if isinstance(value, np.ndarray) and any(np.may_share_memory(value, each) for each in copies):
+        return value.copy()
+    return value
 
 
 def bf16_output(value: Any) -> Any:

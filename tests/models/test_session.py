@@ -9,7 +9,7 @@ import pytest
 
 from endian import LimitError, Limits, MalformedError, UnsupportedError
 from endian.models import Session
-from endian.serialization import open_model, ort
+from endian.serialization import from_array, open_model, ort
 from tests.models.bf16.build import (
     BF16,
     FLOAT,
@@ -79,6 +79,46 @@ def test_inputs_of_either_byte_order(order):
     x = np.array([1.5, -2], f"{order}f4")
     y, z = session.run(None, {"x": x, "s": [np.array([1], f"{order}i8"), np.array([258], ">i8")]})
     assert (y.tolist(), z.tolist(), x.tolist()) == ([-1.5, 2], [1, 258], [1.5, -2])
+
+
+def test_a_swapped_input_that_is_also_an_output():
+    session = Session(model([], [value("x", FLOAT)], [value("x", FLOAT)]))
+    (first,) = session.run(None, {"x": WEIGHT.astype(WEIGHT.dtype.newbyteorder())})
+    session.run(None, {"x": (-WEIGHT).astype(WEIGHT.dtype.newbyteorder())})
+    assert_same(first, WEIGHT)
+
+
+@pytest.mark.parametrize("name", ["BFLOAT16", "FLOAT16", "INT16", "UINT16", "UINT32"])
+def test_constants_that_the_optimizer_would_fold_wrongly_on_s390x(name):
+    nodes = [
+        node("Cast", "c", "t", to=getattr(onnx.TensorProto, name)),
+        node("Cast", "t", "w", to=FLOAT),
+    ]
+    source = adding(tensor("c", np.float32([1, 2, 3, 4, 5])))
+    source.graph.node.insert(0, nodes[1])
+    source.graph.node.insert(0, nodes[0])
+    options = runtime().SessionOptions()
+    level = options.graph_optimization_level
+    for session in Session(source), Session(source, options):
+        assert session.run(None, ZEROS)[0].tolist() == [1, 2, 3, 4, 5]
+    assert options.graph_optimization_level == level
+
+
+def test_float16_weights_that_the_optimizer_would_fuse_wrongly_on_s390x():
+    half = onnx.TensorProto.FLOAT16
+    weights = [
+        from_array(np.float16([1, 2, 3, 5]).reshape(2, 2, 1, 1), "kernel"),
+        from_array(np.float16([1.5, 3]).reshape(2, 1, 1), "scale"),
+    ]
+    nodes = [
+        node("Conv", "x kernel", "t"),
+        node("Mul", "t scale", "y"),
+        node("Cast", "scale", "z", to=FLOAT),
+    ]
+    x, y = (value(name, half, [1, 2, 1, 1]) for name in "xy")
+    session = Session(model(nodes, [x], [y, value("z", FLOAT, [2, 1, 1])], weights))
+    y, z = session.run(None, {"x": np.float16([1, 10]).reshape(1, 2, 1, 1)})
+    assert (y.ravel().tolist(), z.ravel().tolist()) == ([31.5, 159], [1.5, 3])
 
 
 def test_every_kind_of_source(tmp_path):

@@ -79,11 +79,15 @@ def _function_body(step: Step) -> FunctionProto | None:
             context = step.node.SerializeToString(), types
             if versioned:
                 build = schema.get_context_dependent_function_with_opset_version
-                serialized = build(step.opset, *context)
+                serialized = build(
+                    _latest(schema.context_dependent_function_opset_versions, step), *context
+                )
             else:
                 serialized = schema.get_context_dependent_function(*context)
         elif schema.has_function and versioned:
-            serialized = schema.get_function_with_opset_version(step.opset)
+            serialized = schema.get_function_with_opset_version(
+                _latest(schema.function_opset_versions, step)
+            )
         elif schema.has_function:
             serialized = schema.function_body.SerializeToString()
     if not serialized:
@@ -92,6 +96,11 @@ def _function_body(step: Step) -> FunctionProto | None:
     defaults = [attribute.default_value for attribute in schema.attributes.values()]
     bind_attributes(function, {a.name: a for a in (*defaults, *step.node.attribute) if a.name})
     return function
+
+
+def _latest(opsets: list[int], step: Step) -> int:
+    """A body serves from its own opset on, but onnx 1.20 finds it only by that very number."""
+    return max((opset for opset in opsets if opset <= (step.opset or 0)), default=0)
 
 
 def _full_name(step: Step) -> str:

@@ -18,12 +18,12 @@ from endian.models.bf16.schemas import Opsets, Signature, opsets_of, parameter_a
 from endian.models.bf16.steps import Body, Step, Types, node_key, one_node_model
 from endian.models.bf16.value_types import (
     BF16,
-    BFLOAT16,
     TYPE_ATTRIBUTES,
     ValueType,
     element_of,
     from_proto,
     has_bf16,
+    held_type,
     names_bf16,
     tensor_of,
 )
@@ -37,23 +37,19 @@ _NESTING = "the nesting of subgraphs and functions"
 _CONTROL_FLOW = frozenset({"If", "Loop", "Scan", "SequenceMap"})
 
 
-def mentions_bf16(model: ModelProto, limits: Limits) -> bool:
-    """A quick test that needs no schemas. It may err, but only towards yes."""
-    if any(tensor.data_type == BFLOAT16 for tensor in all_tensors(model, limits)):
-        return True
+def mentioned_types(model: ModelProto, limits: Limits) -> set[int]:
+    """The element types that `model` uses, quickly and without schemas. There may be a few more."""
+    found = {tensor.data_type for tensor in all_tensors(model, limits)}
     for graph in all_graphs(model, limits):
         values = (*graph.input, *graph.output, *graph.value_info)
-        if any(has_bf16(from_proto(value.type)) for value in values):
-            return True
+        found.update(held_type(value.type).elem_type for value in values)
     attributes = [each for node in all_nodes(model, limits) for each in node.attribute]
     attributes += [each for f in model.functions for each in getattr(f, "attribute_proto", ())]
     # Through a reference, any of a function's attributes may end up as a type.
     any_name = any(each.ref_attr_name and each.name in TYPE_ATTRIBUTES for each in attributes)
-    return any(
-        (each.i == BFLOAT16 and (any_name or each.name in TYPE_ATTRIBUTES))
-        or (each.HasField("tp") and has_bf16(from_proto(each.tp)))
-        for each in attributes
-    )
+    found.update(each.i for each in attributes if any_name or each.name in TYPE_ATTRIBUTES)
+    found.update(held_type(each.tp).elem_type for each in attributes if each.HasField("tp"))
+    return found
 
 
 class Inference:

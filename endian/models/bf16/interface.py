@@ -7,6 +7,7 @@ from endian.models.bf16.casts import Names, Writer
 from endian.models.bf16.inference import Inference
 from endian.models.bf16.steps import Body
 from endian.models.bf16.value_types import BF16, BFLOAT16, ValueType, from_proto, has_bf16, retype
+from endian.models.bf16.weights import graph_weights
 
 
 class Interface:
@@ -22,8 +23,8 @@ class Interface:
         self.has_containers = any(has_bf16(each) and each != BF16 for each in types.values())
         """Whether a sequence or optional of bfloat16 crosses it. No operator can cast those."""
         self._twins = {n: names.fresh(n, "inner") for n, each in types.items() if each == BF16}
-        sparse = {v.name for v in self._graph.output if v.type.HasField("sparse_tensor_type")}
-        self.given = {name for name in self._twins if name in inputs or name in sparse}
+        weights = {weight.name for weight in graph_weights(self._graph)}
+        self.given = {name for name in self._twins if name in inputs or name in weights}
         """The values that exist as bfloat16 before any node runs."""
         self._owed = {twin: name for name, twin in self._twins.items() if name not in self.given}
         self._results = set(self._owed)
@@ -32,10 +33,6 @@ class Interface:
     def enter(self, writer: Writer, inner_type: int, *, shield: bool = False) -> None:
         """Point the inside at the twins, and cast the inputs that it reads."""
         self._rename(self._main, self._twins)
-        sparse = (each.values for each in self._graph.sparse_initializer)
-        for tensor in (*self._graph.initializer, *sparse):
-            if tensor.name in self._twins and tensor.name not in self.given:
-                tensor.name = self._twins[tensor.name]
         for name, twin in self._twins.items():
             if name in self.given and twin in self._read:
                 writer.cast(name, inner_type, twin)

@@ -11,7 +11,7 @@ from onnx import ModelProto
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import ElementType
-from endian.models.bf16.inference import mentions_bf16
+from endian.models.bf16.inference import mentioned_types
 from endian.models.bf16.rewrite import Lowering, rewrite
 from endian.models.bf16.value_types import BFLOAT16
 from endian.models.bf16.weights import Converter, DataFile
@@ -74,7 +74,8 @@ def lower_in_place(
     """Returns whether there was any bfloat16. Converted weights end up inside the model."""
     converter = Converter(lowering.to, ExternalFiles(source), limits, None)
     with in_file(source):
-        return mentions_bf16(model, limits) and rewrite(model, lowering, converter, limits)
+        is_mentioned = BFLOAT16 in mentioned_types(model, limits)
+        return is_mentioned and rewrite(model, lowering, converter, limits)
 
 
 def save_lowered(
@@ -96,7 +97,7 @@ def save_lowered(
     inputs = [*(inputs or ()), *([] if source is None else source_files(model, source, limits))]
     as_ort = to is Format.ORT or (to is None and path.suffix.lower() == ".ort")
     streams = external_tensors(model, limits) or lowered_size(model, limits) > _MOST_INLINE
-    if as_ort or not streams or not mentions_bf16(model, limits):
+    if as_ort or not streams or BFLOAT16 not in mentioned_types(model, limits):
         lowered = lower_in_place(model, source, lowering, limits)
         return lowered, save_model(
             model, path, source=source, inputs=inputs, to=to, external=external, limits=limits

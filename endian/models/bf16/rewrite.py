@@ -80,7 +80,7 @@ class _Rewriter:
                 self._converter.convert(weight)
         self._declare(graph, interface.names)
         interface.enter(writer, self._wide, shield=self._shields)
-        _sparse_to_constants(graph, writer, interface.given | {v.name for v in graph.input})
+        _sparse_to_constants(graph, writer, {value.name for value in graph.input})
         for step in self._main.steps:
             self._step(step, writer)
         interface.leave(writer)

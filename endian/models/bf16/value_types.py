@@ -70,13 +70,15 @@ def element_of(sequence: ValueType) -> ValueType:
     return sequence[4:-1] if sequence and sequence.startswith("seq(") else sequence
 
 
+def held_type(declared: TypeProto) -> "TypeProto.Tensor | TypeProto.SparseTensor":
+    """The type of the tensors in a value, however deep in containers they sit."""
+    while (kind := declared.WhichOneof("value")) in ("sequence_type", "optional_type", "map_type"):
+        container = getattr(declared, kind)
+        declared = container.value_type if kind == "map_type" else container.elem_type
+    return declared.sparse_tensor_type if kind == "sparse_tensor_type" else declared.tensor_type
+
+
 def retype(declared: TypeProto, element: int) -> None:
-    """Replace bfloat16 with `element`, in place, however deep it sits."""
-    kind = declared.WhichOneof("value")
-    if kind in ("tensor_type", "sparse_tensor_type"):
-        if getattr(declared, kind).elem_type == BFLOAT16:
-            getattr(declared, kind).elem_type = element
-    elif kind in ("sequence_type", "optional_type"):
-        retype(getattr(declared, kind).elem_type, element)
-    elif kind == "map_type":
-        retype(declared.map_type.value_type, element)
+    """Replace bfloat16 with `element`, in place."""
+    if (held := held_type(declared)).elem_type == BFLOAT16:
+        held.elem_type = element

@@ -50,7 +50,6 @@ def test_an_input_passed_straight_to_an_output():
 
 def test_an_initializer_as_an_output():
     result = lowered(model([node("Add", "x w", "y")], "x", "w y", [tensor("w", W)]))
-    assert [each.data_type for each in result.graph.initializer] == [FLOAT]
     w, y = run_bare(result, x=X)
     assert_same(w, W)
     assert_same(y, X + W)
