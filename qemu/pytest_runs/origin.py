@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -17,15 +18,17 @@ def remember(config: pytest.Config) -> None:
 @contextmanager
 def restored(config: pytest.Config) -> Iterator[None]:
     now = dict(os.environ), sys.path[:]
-    cwd = os.open(".", os.O_PATH)
+    try:
+        cwd = Path.cwd()
+    except FileNotFoundError:  # A test removed it.
+        cwd = config.invocation_params.dir
     _become(*config.stash.get(_ORIGIN, now))
     os.chdir(config.invocation_params.dir)
     try:
         yield
     finally:
         _become(*now)
-        os.fchdir(cwd)
-        os.close(cwd)
+        os.chdir(cwd)
 
 
 def _become(variables: Mapping[str, str], path: list[str]) -> None:

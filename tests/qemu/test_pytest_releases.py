@@ -47,6 +47,7 @@ def test_onnx_ir_int32_fault_is_s390x_only_and_a_python_change_is_not(tmp_path):
 
 
 def test_the_oldest_pytest(tmp_path):
+    """The guest's pytest is the same on bookworm, and a newer one on the default image."""
     project = Project(
         tmp_path / "project",
         test_it="""
@@ -62,3 +63,5 @@ def test_the_oldest_pytest(tmp_path):
     assert result.returncode == 1
     assert "pytest-7.2.0, pluggy-1.0.0" in result.stdout and "1 failed, 3 passed" in result.stdout
     assert project.verdicts() == {"test_reads [s390x]": "s390x only"}
+    result = project.run("--endian=both", "-k", "same", env=env)
+    assert result.returncode == 0 and "2 passed" in result.stdout
