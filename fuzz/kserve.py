@@ -64,7 +64,9 @@ def seeds() -> Iterator[bytes]:
     yield bytes([GZIP]) + gzip.compress(nested, mtime=0)
     tensor = {"name": "x", "data_type": "TYPE_BF16", "dims": [-1], "reshape": {"shape": [-1, 1]}}
     config = {"config": {"name": "m", "input": [tensor], "output": [tensor]}}
-    yield bytes([METADATA]) + schema.METHODS["ModelConfig"][1].encode(config)
+    yield bytes([METADATA]) + b"c" + schema.METHODS["ModelConfig"][1].encode(config)
+    metadata = {"versions": ["1"], "inputs": [{"name": "x", "datatype": "BF16", "shape": [-1]}]}
+    yield bytes([METADATA]) + b"m" + schema.METHODS["ModelMetadata"][1].encode(metadata)
     yield bytes([PBTXT]) + _CONFIG
 
 
@@ -73,8 +75,8 @@ def check(data: bytes) -> None:
     if kind == PBTXT:
         parse_config(data)
     elif kind == METADATA:
-        for method in "ModelConfig", "ModelMetadata", "ServerMetadata":
-            schema.METHODS[method][1].decode(data, Budget(Limits()))
+        method = "ModelConfig" if data.startswith(b"c") else "ModelMetadata"
+        schema.METHODS[method][1].decode(data[1:], Budget(Limits()))
     elif kind == GZIP:
         _check_again(kserve.decode_http_request(data, {"Content-Encoding": "gzip"}))
     elif kind in (HTTP_REQUEST, HTTP_RESPONSE):

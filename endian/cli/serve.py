@@ -10,6 +10,8 @@ from endian.cli._report import count_text, print_line, warn
 from endian.core.errors import EXIT_CLEAN
 from endian.serving import Server
 
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -46,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _serve_until_signal(server: Server) -> None:
     stopping: list[int] = []
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _SIGNALS:
         signal.signal(number, lambda number, frame: stopping.append(number))
     urls = [url for url in (server.http_url, server.grpc_url) if url]
     if not urls[0].partition("//")[2].startswith(("127.", "[::1]")):
@@ -56,3 +58,5 @@ def _serve_until_signal(server: Server) -> None:
     sys.stdout.flush()
     while not stopping:
         time.sleep(0.1)  # A signal that lands on another thread would not end an endless wait.
+    for number in _SIGNALS:
+        signal.signal(number, signal.SIG_DFL)  # A second one does not wait for a stuck model.

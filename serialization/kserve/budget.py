@@ -4,7 +4,7 @@ from endian.core.limits import DEFAULT_LIMITS, Limits
 
 # About what a JSON value, a BYTES element or a protobuf field takes in memory.
 OBJECT_BYTES = 64
-# More than an empty array takes, to bound the time too: it allows some 60,000 tensors.
+# More than an empty array takes, to bound the time too.
 _TENSOR_BYTES = 4096
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from endian.core.byteorder import native
-from endian.core.codec import frozen
+from endian.core.codec import as_bytes, frozen
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.narrowing import value_range
 from endian.core.shapes import Shape
@@ -25,16 +25,23 @@ _ACCEPTED: dict[str, tuple[set[type], str]] = {
     "float": ({int, float}, "numbers"),
     "string": ({str}, "strings"),
 }
+# An integer takes quadratic time to parse. No datatype holds one of twice this many digits.
+_DIGITS = 256
 
 
 def parse_object(data: bytes | memoryview, budget: Budget) -> dict[str, Any]:
+    # One character above U+FFFF makes Python take four bytes for every other one in its string.
+    if not (ascii_only := as_bytes(data).max(initial=0) < 128):
+        budget.spend(4 * len(data))
     try:
         source = str(data, "utf-8-sig")
+        if ascii_only and "\\u" in source:
+            budget.spend(4 * len(data))
         budget.spend(OBJECT_BYTES * sum(map(source.count, ",[{:")))
-        document = json.loads(source)
+        document = json.loads(source, parse_int=_short_int if _has_long_digits(source) else None)
     except RecursionError:
         raise MalformedError("the JSON is nested too deeply") from None
-    except ValueError as error:  # Also bad UTF-8, and integers of thousands of digits.
+    except ValueError as error:  # Also bad UTF-8.
         raise MalformedError(f"the JSON does not parse: {error}") from None
     if not isinstance(document, dict):
         raise MalformedError(f"the JSON must be an object, not {brief(document)}")
@@ -69,6 +76,17 @@ def from_list(data: object, datatype: str, shape: Shape, budget: Budget) -> Arra
         return frozen(_floats(values, datatype).reshape(shape))
     _check_range(values, element)
     return frozen(np.array(values, element.dtype).reshape(shape))
+
+
+def _has_long_digits(source: str) -> bool:
+    steps = range(0, len(source) - _DIGITS, _DIGITS)
+    return any(source[at : at + _DIGITS].isdigit() for at in steps)
+
+
+def _short_int(digits: str) -> int:
+    if len(digits) > 2 * _DIGITS:
+        raise ValueError(f"it has an integer of {len(digits):,} digits")
+    return int(digits)
 
 
 def _refuse_raw_only(datatype: str) -> None:

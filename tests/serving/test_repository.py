@@ -91,6 +91,16 @@ def test_batching_and_reshape(tmp_path):
             client.infer("m", {"x": np.zeros((3, 1, 2), np.int32)})
 
 
+def test_a_batched_model_of_unknown_rank(tmp_path):
+    files = {"a/config.pbtxt": "max_batch_size: 2", "b/config.pbtxt": f"max_batch_size: 2 {X}"}
+    tree(tmp_path, files | {f"{name}/1/model.onnx": scaler(2, shape=None) for name in "ab"})
+    with Server(tmp_path) as server, Client(server.http_url) as client:
+        for model in "ab":
+            assert client.infer(model, {"x": np.int32([[1, 129]])})["y"].tolist() == [[2, 258]]
+            with pytest.raises(ServerError, match=r"400: input 'x': the shape is \[\]"):
+                client.infer(model, {"x": np.int32(1)})
+
+
 def test_tritons_own_models(tmp_path):
     folder = corpus() / "triton-server"
     (tmp_path / "batched" / "1").mkdir(parents=True)

@@ -103,7 +103,7 @@ class Model:
         datatype, expected = tensors.datatype_of(ElementType.of(array.dtype)), self._shape(spec)
         if datatype != spec.datatype:
             raise MalformedError(f"the datatype is {datatype}, but the model takes {spec.datatype}")
-        if not spec.any_rank and not fits(array.shape, expected):
+        if not (fits(array.shape, expected) or (spec.any_rank and array.ndim)):
             raise MalformedError(
                 f"the shape is {list(array.shape)}, but the model takes {list(expected)}"
             )
@@ -113,6 +113,8 @@ class Model:
             )
         if datatype == "BYTES":  # ONNX's strings are text.
             array = decode_strings(array.reshape(-1).tolist(), array.shape)
+        elif not array.flags.aligned:  # It follows JSON of any length; kernels assume alignment.
+            array = array.copy()
         return array if spec.reshape is None else self._reshaped(array, spec.dims, spec.reshape)
 
     def _result(self, spec: TensorSpec, array: Array) -> Array:

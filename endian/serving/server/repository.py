@@ -166,4 +166,4 @@ def _own_spec(argument: Any, batched: bool) -> TensorSpec:
         if batched and dims and dims[0] != -1:
             raise MalformedError(f"max_batch_size is set, but its first dimension is {dims[0]}")
     # onnxruntime reports a scalar and an unknown rank alike, and checks for itself.
-    return TensorSpec(argument.name, datatype, dims[batched:], any_rank=not dims and not batched)
+    return TensorSpec(argument.name, datatype, dims[batched:], any_rank=not dims)

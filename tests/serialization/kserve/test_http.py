@@ -215,7 +215,7 @@ def test_a_bad_tensor_is_named(tensor, data, message):
         (b'{"inputs":[]}', "14", "but the body has 13 bytes"),
         (b'{"inputs":[]}', "-1", "must be a whole number"),
         pytest.param(b"{}", "9" * 5000, "must be a whole number", id="long length"),
-        pytest.param(b"9" * 5000, None, "does not parse", id="long integer"),
+        pytest.param(b"9" * 600, None, "an integer of 600 digits", id="long integer"),
         pytest.param(b"[" * 1_000_000, None, "nested too deeply", id="deep"),
     ],
 )
@@ -259,3 +259,9 @@ def test_limits():
         decode_http_request(b'{"inputs":[' + b"[]," * 2_200_000 + b"[]]}")
     with pytest.raises(LimitError, match="decoded size"):
         decode_one(binary_entry("BYTES", [5_000_000], 20_000_000), bytes(20_000_000))
+
+
+@pytest.mark.parametrize("emoji", ["😀".encode(), rb"\ud83d\ude00"])
+def test_text_that_python_would_hold_at_four_times_its_size(emoji):
+    with pytest.raises(LimitError, match="decoded size"):
+        decode_http_request(b'{"id":"%b%b"}' % (emoji, b" " * 2**26))
