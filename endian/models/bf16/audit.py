@@ -31,11 +31,11 @@ def audit(
     if providers and target != "onnxruntime":
         raise UnsupportedError("providers apply only to the target onnxruntime")
     opset = opsets_of(model.opset_import).get("")
+    inference = Inference(model, limits)
     if target.startswith("nnpa-"):
         files = ExternalFiles(source)
         weights = weights_out_of_range(model, files, limits)
-        nodes = Placement(model, target.removeprefix("nnpa-"), files, limits).nodes()
+        nodes = Placement(model, inference, target.removeprefix("nnpa-"), files, limits).nodes()
         return Audit(target, opset, nodes, weights)
-    inference = Inference(model, limits)
     judge = SchemaJudge(inference) if target == "onnx" else RuntimeJudge(inference, providers)
     return Audit(target, opset, bf16_nodes(inference.main(), judge))

@@ -70,9 +70,16 @@ def _range_of(weight: Weight, files: ExternalFiles, limits: Limits) -> WeightRep
 class Placement:
     """Judges every node of a model. The model loses its large weights, which shapes do not need."""
 
-    def __init__(self, model: ModelProto, level: str, files: ExternalFiles, limits: Limits) -> None:
+    def __init__(
+        self,
+        model: ModelProto,
+        inference: Inference,
+        level: str,
+        files: ExternalFiles,
+        limits: Limits,
+    ) -> None:
         self._model, self._level, self._files, self._limits = model, level, files, limits
-        self._inference = Inference(model, limits)
+        self._inference = inference
         self._calls: dict[tuple[Any, ...], tuple[Problem, ...]] = {}
         for tensor in dense_tensors(model, limits):
             if prod(tensor.dims) > _MOST_ELEMENTS:

@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 
 import numpy as np
-from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
 
 from endian.core.errors import UnsupportedError
-from endian.core.limits import Limits
 from endian.core.types import ElementType
+from endian.models.bf16.names import Names
 from endian.models.bf16.value_types import BFLOAT16, ValueType
 from endian.serialization.tensor import from_array
-from endian.serialization.traversal import all_graphs, all_nodes
 
 FIRST_OPSET = 13
 """Cast takes bfloat16 from here on."""
@@ -20,31 +19,6 @@ _LONG_INTEGERS = {"tensor(int64)": np.int64, "tensor(uint64)": np.uint64}
 _FINER_THAN_FLOAT = {"tensor(double)", "tensor(int32)", "tensor(uint32)", *_LONG_INTEGERS}
 # More than twice the largest error in rounding a 64-bit integer to a double.
 _MODULUS = 4096
-
-
-class Names:
-    """New names. They are unique in the whole model, so no scope can shadow one."""
-
-    def __init__(self, model: ModelProto, limits: Limits) -> None:
-        self._taken: set[str] = set()
-        self._counts: dict[str, int] = {}
-        for graph in all_graphs(model, limits):
-            values = (*graph.input, *graph.output, *graph.value_info)
-            self._taken.update(value.name for value in values)
-            self._taken.update(tensor.name for tensor in graph.initializer)
-            self._taken.update(sparse.values.name for sparse in graph.sparse_initializer)
-        for node in all_nodes(model, limits):
-            self._taken.update(node.input, node.output)
-        for function in model.functions:
-            self._taken.update(function.input, function.output, [function.name])
-
-    def fresh(self, base: str, suffix: str) -> str:
-        name = wanted = f"{base}_{suffix}"
-        while name in self._taken:
-            self._counts[wanted] = self._counts.get(wanted, 1) + 1
-            name = f"{wanted}_{self._counts[wanted]}"
-        self._taken.add(name)
-        return name
 
 
 class Writer:

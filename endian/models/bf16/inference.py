@@ -14,6 +14,7 @@ from onnx import FunctionProto, GraphProto, ModelProto, TypeProto
 from endian.core.errors import UnsupportedError
 from endian.core.limits import Limits
 from endian.models.bf16.functions import Functions, callee_id
+from endian.models.bf16.names import names_in
 from endian.models.bf16.schemas import Opsets, Signature, opsets_of, parameter_at, signature
 from endian.models.bf16.steps import Body, Step, Types, node_key, one_node_model
 from endian.models.bf16.value_types import (
@@ -29,7 +30,7 @@ from endian.models.bf16.value_types import (
 )
 from endian.serialization.dataflow import implicit_inputs, in_running_order, node_label
 from endian.serialization.ort.operators import plain_domain
-from endian.serialization.traversal import all_graphs, all_nodes, all_tensors, graphs_under
+from endian.serialization.traversal import all_graphs, all_nodes, all_tensors
 
 Scope: TypeAlias = ChainMap[str, ValueType]
 
@@ -57,18 +58,14 @@ class Inference:
 
     def __init__(self, model: ModelProto, limits: Limits) -> None:
         self._model, self._limits = model, limits
+        self.names = names_in(model, limits)
         self.functions = Functions(model, limits)
         self._opsets = opsets_of(model.opset_import)
         self._callees: dict[tuple[Any, ...], Body] = {}
         self._asked: dict[tuple[Any, ...], Types] = {}
 
     def main(self) -> Body:
-        return self.graph(self._model.graph, self._opsets)
-
-    def graph(self, graph: GraphProto, opsets: Opsets) -> Body:
-        for _ in graphs_under(graph, self._limits):  # Bounds the recursion that follows.
-            pass
-        return self._graph(graph, opsets, ChainMap(), (), 0)
+        return self._graph(self._model.graph, self._opsets, ChainMap(), (), 0)
 
     def function(self, bound: FunctionProto, inputs: Types, opsets: Opsets, depth: int) -> Body:
         """Type a function whose attributes are in place."""

@@ -3,8 +3,9 @@
 from onnx import GraphProto, ModelProto, TensorProto
 
 from endian.core.limits import Limits
-from endian.models.bf16.casts import Names, Writer
+from endian.models.bf16.casts import Writer
 from endian.models.bf16.inference import Inference
+from endian.models.bf16.names import Names
 from endian.models.bf16.steps import Body
 from endian.models.bf16.value_types import BF16, BFLOAT16, ValueType, from_proto, has_bf16, retype
 from endian.models.bf16.weights import graph_weights
@@ -85,7 +86,8 @@ def widen_interface(model: ModelProto, limits: Limits) -> bool:
 
     False, with the model unchanged, if Casts alone cannot do that.
     """
-    graph, main, names = model.graph, Inference(model, limits).main(), Names(model, limits)
+    inference = Inference(model, limits)
+    graph, main, names = model.graph, inference.main(), Names(inference.names)
     interface = Interface(main, names, keep=True)
     has_defaults = any(tensor.name in interface.given for tensor in graph.initializer)
     if interface.has_containers or has_defaults or "" not in main.opsets:

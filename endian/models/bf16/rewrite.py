@@ -11,15 +11,15 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, TensorPr
 from endian.core.errors import UnsupportedError
 from endian.core.limits import Limits
 from endian.core.types import ElementType
-from endian.models.bf16.casts import FIRST_OPSET, Names, Writer
-from endian.models.bf16.functions import FunctionId, Functions, function_id
+from endian.models.bf16.casts import FIRST_OPSET, Writer
+from endian.models.bf16.functions import FunctionId, function_id
 from endian.models.bf16.inference import Inference
 from endian.models.bf16.interface import Interface
+from endian.models.bf16.names import Names
 from endian.models.bf16.operators import Treatment, is_exact, is_upcast, treatment
 from endian.models.bf16.steps import Body, Step
 from endian.models.bf16.value_types import BF16, BFLOAT16, names_bf16, retype
 from endian.models.bf16.weights import Converter, attribute_weights, graph_weights
-from endian.serialization.traversal import all_nodes
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +37,7 @@ def rewrite(model: ModelProto, lowering: Lowering, converter: Converter, limits:
         return False
     if model.training_info:
         raise UnsupportedError("a model with training_info cannot be lowered")
-    _Rewriter(model, main, inference.functions, lowering, converter, limits).run()
+    _Rewriter(model, main, inference, lowering, converter).run()
     converter.finish()
     return True
 
@@ -47,18 +47,17 @@ class _Rewriter:
         self,
         model: ModelProto,
         main: Body,
-        functions: Functions,
+        inference: Inference,
         lowering: Lowering,
         converter: Converter,
-        limits: Limits,
     ) -> None:
-        self._model, self._main, self._functions = model, main, functions
+        self._model, self._main, self._functions = model, main, inference.functions
         self._converter = converter
         self._wide = int(lowering.to)
         self._rounds = lowering.round_results and lowering.to is ElementType.FLOAT
-        self._names = Names(model, limits)
+        self._names = Names(inference.names)
         self._interface = Interface(main, self._names, keep=lowering.keep_interface)
-        self._has_norms = {"ReduceMean", "Sqrt"} <= {n.op_type for n in all_nodes(model, limits)}
+        self._has_norms = {"ReduceMean", "Sqrt"} <= inference.names
         # Where results are rounded, that alone keeps a norm from being fused.
         self._shields = self._has_norms and not self._rounds
         self._copies: dict[Body, FunctionProto] = {}

@@ -6,6 +6,7 @@ from onnx import helper
 
 from endian import MalformedError, UnsupportedError
 from endian.models import lower_bf16
+from endian.serialization.model_files import load_model
 from tests.models.bf16.build import (
     BF16,
     BOOL,
@@ -142,6 +143,12 @@ def test_training_graphs_are_refused():
     source.training_info.add()
     with pytest.raises(UnsupportedError, match="training_info"):
         lower_bf16(source)
+
+
+def test_a_name_that_is_not_utf8_is_refused():
+    content = model([node("Add", "x x", "name")], "x", "name").SerializeToString()
+    with pytest.raises(MalformedError, match=r"(?i)utf-?8"):
+        lower_bf16(load_model(content.replace(b"name", b"n\xe4me")))
 
 
 def test_wrong_arguments():
