@@ -19,7 +19,7 @@ from endian.qemu.project.store import link_tree
 from endian.qemu.settings import Settings
 
 _FINDER = Path(__file__).with_name("guest_finder.py")
-_SCRIPT = """#!/usr/bin/python3
+_SCRIPT = """#!/usr/bin/env python3
 import sys
 from {module} import {first}
 sys.exit({function}())

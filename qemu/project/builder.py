@@ -23,7 +23,8 @@ from endian.qemu.project.toolchain import Toolchain, unsupported_language
 
 _ONLY_C = (
     "endian cross-compiles only C, C++ and Cython. Build an s390x wheel of it elsewhere, put that "
-    'in a folder that PIP_FIND_LINKS names, and set python-packages = ["{}"] in [tool.endian]'
+    'in a folder that PIP_FIND_LINKS names, and set python-packages = ["{0}"] in [tool.endian]; '
+    'or do without it with omit = ["{0}"]'
 )
 
 

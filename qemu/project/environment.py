@@ -1,6 +1,5 @@
 """A project's environment in the guest, and the warm path to it."""
 
-import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -42,15 +41,8 @@ class Environment:
         env: Mapping[str, str | None] | None = None,
     ) -> Launch:
         """What to give a container of `image`, to run `argv` in this environment."""
-        given = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-        # Installed packages there are mirrored like any others, and may hold machine code.
-        kept = [entry for entry in given if entry and not any(Path(entry).glob("*.dist-info"))]
-        variables = user_base_variables(self.base)
-        if kept != list(filter(None, given)):
-            variables["PYTHONPATH"] = os.pathsep.join(kept)
-        return Launch(
-            argv, cwd, {**variables, **(env or {})}, path=[self.base / "bin"], binds=self.binds
-        )
+        variables = {**user_base_variables(self.base), **(env or {})}
+        return Launch(argv, cwd, variables, path=[self.base / "bin"], binds=self.binds)
 
 
 def user_base_variables(base: Path) -> dict[str, str]:

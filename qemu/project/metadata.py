@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from endian.core.errors import MalformedError, located
+from endian.qemu.project.host import version_of
 from endian.qemu.project.legacy import literal_arguments, read_setup_cfg
 from endian.qemu.project.requirements import parse
 from endian.qemu.project.tree import read_text
@@ -78,7 +79,12 @@ def read_project(root: Path) -> Declared:
     with located(str(root)):
         settled = _from_pkg_info(declared, settled)
         _from_setuptools(declared, settled)
-    declared.name = declared.name and canonicalize_name(declared.name)
+    if declared.name and not re.fullmatch(
+        r"[a-z0-9]([\w.-]*[a-z0-9])?", declared.name, re.A | re.I
+    ):
+        raise MalformedError(f"{root}: the project's name {declared.name!r} is not a valid one")
+    declared.name = canonicalize_name(declared.name) if declared.name else None
+    declared.version = str(version_of(str(declared.version))) if declared.version else None
     roots = [*declared.import_roots, "src"]
     declared.import_roots = [name for name in dict.fromkeys(roots) if (root / name).is_dir()]
     if declared.name and "." not in declared.import_roots and not _holds_packages(declared):

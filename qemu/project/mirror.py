@@ -1,7 +1,6 @@
 """The cold path: from a project and the host's packages to an environment in the guest."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -44,17 +43,17 @@ class Mirrored:
 
 def mirror(settings: Settings, root: Path, home: Path, watch: Watch, *, twin: bool) -> Mirrored:
     """Build what is missing of the environment, keeping the project's own parts under `home`."""
-    with _survey(settings, root, watch) as (needs, builder):
-        host = builder.planner.host
-        plan, packages = builder.planner.carry_out(needs, lambda p: (p, builder.packages(p)))
-        if twin:
-            builder = _builder(settings, host_architecture(), host, builder.store)
-            plan = builder.planner.for_twin(plan)
-            packages = builder.packages(plan)
-        contents = Contents(packages)
-        notes = differences(plan, host, builder.target)
-        for pick in plan.named("local"):
-            notes += _add_local(contents, needs.local[pick.name], plan, builder, home, watch)
+    needs, builder = _survey(settings, root, watch)
+    host = builder.planner.host
+    plan, packages = builder.planner.carry_out(needs, lambda p: (p, builder.packages(p)))
+    if twin:
+        builder = _builder(settings, host_architecture(), host, builder.store)
+        plan = builder.planner.for_twin(plan)
+        packages = builder.packages(plan)
+    contents = Contents(packages)
+    notes = differences(plan, host, builder.target)
+    for pick in plan.named("local"):
+        notes += _add_local(contents, needs.local[pick.name], plan, builder, home, watch)
 
     architecture = builder.target.architecture
     image = ensure_image(settings, _image_packages(plan, needs, host), architecture=architecture)
@@ -70,23 +69,22 @@ def mirror(settings: Settings, root: Path, home: Path, watch: Watch, *, twin: bo
 def debian_needs(settings: Settings) -> tuple[Sequence[str], Sequence[str]]:
     """The guest's and the host's Debian packages that a test run of the project may ask for."""
     root = (settings.project_dir or Path.cwd()).resolve()
-    with _survey(settings, root, Watch(settings.cache_dir)) as (needs, builder):
-        host, target = builder.planner.host, builder.target
-        plan = builder.planner.carry_out(needs, lambda plan: plan)
-        guest, tools = set(_image_packages(plan, needs, host)), set[str]()
-        links = [pick.link for pick in plan.named("source") if pick.link]
-        projects = [read_project(builder.store.source(link)) for link in links]
-        for project in [*projects, *_compiled(plan, needs, host)]:
-            packages = builder.tools.carry_out(build_needs(project, target, plan), lambda p: p)
-            toolchain = Toolchain.for_project(project, target, packages)
-            guest.update(packages.debian_packages)
-            guest.update(toolchain.libraries)
-            tools.update(toolchain.tools)
+    needs, builder = _survey(settings, root, Watch(settings.cache_dir))
+    host, target = builder.planner.host, builder.target
+    plan = builder.planner.carry_out(needs, lambda plan: plan)
+    guest, tools = set(_image_packages(plan, needs, host)), set[str]()
+    links = [pick.link for pick in plan.named("source") if pick.link]
+    projects = [read_project(builder.store.source(link)) for link in links]
+    for project in [*projects, *_compiled(plan, needs, host)]:
+        packages = builder.tools.carry_out(build_needs(project, target, plan), lambda p: p)
+        toolchain = Toolchain.for_project(project, target, packages)
+        guest.update(packages.debian_packages)
+        guest.update(toolchain.libraries)
+        tools.update(toolchain.tools)
     return sorted(guest), sorted(tools)
 
 
-@contextmanager
-def _survey(settings: Settings, root: Path, watch: Watch) -> Iterator[tuple[Needs, Builder]]:
+def _survey(settings: Settings, root: Path, watch: Watch) -> tuple[Needs, Builder]:
     files = watch.tree(root)
     project, host = read_project(root), Host()
     index = Index(lambda: read_index_settings(root, needs.index_options))
@@ -94,10 +92,7 @@ def _survey(settings: Settings, root: Path, watch: Watch) -> Iterator[tuple[Need
     choices = Choices(settings.python_packages, settings.extras, settings.omit)
     needs = find_needs(project, files, host, builder.target, choices)
     watch.add([*needs.files, *index_files()])
-    try:
-        yield needs, builder
-    finally:
-        index.close()
+    return needs, builder
 
 
 def _builder(settings: Settings, architecture: str, host: Host, store: Store) -> Builder:

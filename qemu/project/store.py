@@ -10,8 +10,9 @@ from urllib.parse import unquote, urlsplit
 
 from endian.core.errors import HostError
 from endian.qemu.cache import digest, publish
+from endian.qemu.project.client import Link
 from endian.qemu.project.host import Installed, is_machine_code
-from endian.qemu.project.index import Index, Link
+from endian.qemu.project.index import Index
 
 _SIZE = ".size"
 

@@ -11,7 +11,8 @@ import pytest
 
 from endian import HostError
 from endian.qemu.project import index_settings
-from endian.qemu.project.index import Index, Link
+from endian.qemu.project.client import Link
+from endian.qemu.project.index import Index
 from endian.qemu.project.index_settings import IndexSettings, read_index_settings
 from endian.qemu.project.store import Store
 from tests.qemu.project.packages import ELF, sha256, wheel, write

@@ -88,6 +88,11 @@ def test_a_bad_pyproject_is_named(tmp_path, text, message):
         read_project(write(tmp_path, {"pyproject.toml": text}))
 
 
+def test_a_name_that_no_installer_accepts_is_refused(tmp_path):
+    with pytest.raises(MalformedError, match="'my café' is not a valid one"):
+        read_project(write(tmp_path, {"pyproject.toml": "project.name = 'my café'"}))
+
+
 @pytest.mark.parametrize(
     "files",
     [
