@@ -1,6 +1,7 @@
 """Bytecode for the store's packages, written once and at native speed."""
 
 import os
+import re
 import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -34,6 +35,8 @@ for source in Path(package).rglob("*.py"):
         continue
     rewrite._write_pyc(state, code, stat, pyc)
 """
+# Most of the code that comes with pytest, and left to be compiled on first use.
+_SELDOM_USED = re.compile(r"pygments/lexers/(?!(__init__|_mapping|diff|python)\.py)")
 # A distribution with more code than this is a library, of which its plugin imports little.
 _PLUGIN_BYTES = 2_500_000
 
@@ -50,7 +53,8 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
             names = [str(path.relative_to(package)) for path in package.rglob("*.py")]
             jobs = [
                 (f"{package}/{n}", f"{folder}/{bytecode_name(n, image.python_version)}", n)
-                for n in filter(worth_compiling, names)
+                for n in names
+                if worth_compiling(n) and not _SELDOM_USED.match(n)
             ]
             compile_files(image.tools, image.host, image.python_version, jobs)
 
