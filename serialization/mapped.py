@@ -14,6 +14,8 @@ from endian.serialization.wire import Bytes
 _MOST_MAPPINGS = 200
 _SMALLEST_MAPPED = 1 << 16
 _RESIDENT_BYTES = 8 << 20
+# Linux maps this much around any one byte that is read.
+_FAULT_AROUND = 1 << 16
 
 _live: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
@@ -46,10 +48,14 @@ class Mapped:
 
     def view(self, start: int, end: int) -> Array:
         """The bytes from `start` to `end`, which the caller is about to read."""
+        self.touch(end - start + mmap.PAGESIZE)
+        return self._array[start:end]
+
+    def touch(self, size: int = _FAULT_AROUND) -> None:
+        """Count `size` bytes as about to be read, after giving back those read long ago."""
         if self._touched > _RESIDENT_BYTES:
             self.release()
-        self._touched += end - start + mmap.PAGESIZE
-        return self._array[start:end]
+        self._touched += size
 
     def release(self) -> None:
         """Give the visited pages back. Views stay valid: a page returns when it is read."""

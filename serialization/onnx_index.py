@@ -103,7 +103,7 @@ class _Walker:
 
     def graph(self, spans: list[Span], path: str | None, depth: int) -> None:
         self.limits.check("max_depth", depth, "the nesting of subgraphs")
-        found = merged_fields(self.data, spans)
+        found = merged_fields(self.data, spans, self.file.touch)
         for kind, wanted in ((_T, _GRAPH_INITIALIZER), (_SPARSE, _GRAPH_SPARSE)):
             for span in _spans(found, wanted):
                 self.initializer(kind, [span], path)
@@ -142,11 +142,11 @@ class _Walker:
         if kind == _G:
             self.graph(spans, path, depth + 1)
         else:
-            found = merged_fields(self.data, spans)
+            found = merged_fields(self.data, spans, self.file.touch)
             self.catalogue.add(self.entry(kind, found, path), initializer=False)
 
     def initializer(self, kind: int, spans: list[Span], parent: str | None) -> None:
-        found = named = merged_fields(self.data, spans)
+        found = named = merged_fields(self.data, spans, self.file.touch)
         if kind == _SPARSE:
             named = merged_fields(self.data, _spans(found, _SPARSE_VALUES))
         entry = self.entry(kind, found, self.path(parent, self.text(named, _NAME)))

@@ -1,7 +1,7 @@
 """Protobuf's wire format: fields as positions in a buffer, and varints in bulk."""
 
 import mmap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeAlias
 
 import numpy as np
@@ -24,8 +24,13 @@ def tag(number: int, wire_type: int) -> int:
     return number << 3 | wire_type
 
 
-def fields(data: Bytes, position: int, end: int) -> list[Field]:
-    """The fields of the message in `data[position:end]`. Their values are not read."""
+def fields(
+    data: Bytes, position: int, end: int, on_jump: Callable[[], None] | None = None
+) -> list[Field]:
+    """The fields of the message in `data[position:end]`. Their values are not read.
+
+    `on_jump` is called for each field of 16 KiB or more, after which reading goes on in new pages.
+    """
     found = []
     groups = 0
     try:
@@ -44,6 +49,8 @@ def fields(data: Bytes, position: int, end: int) -> list[Field]:
                     size, start = size - 128 + (high << 7), start + 2
                 else:
                     size, start = varint(data, start)
+                    if on_jump:
+                        on_jump()
                 position = start + size
             elif wire_type == VARINT:
                 position = start + 1 if data[start] < 128 else varint(data, start)[1]
@@ -72,9 +79,11 @@ def fields(data: Bytes, position: int, end: int) -> list[Field]:
     return found
 
 
-def merged_fields(data: Bytes, spans: Iterable[Span]) -> list[Field]:
+def merged_fields(
+    data: Bytes, spans: Iterable[Span], on_jump: Callable[[], None] | None = None
+) -> list[Field]:
     """The fields of a message that was given more than once, which protobuf reads as one."""
-    return [field for start, end in spans for field in fields(data, start, end)]
+    return [field for start, end in spans for field in fields(data, start, end, on_jump)]
 
 
 def varint(data: Bytes, position: int) -> tuple[int, int]:

@@ -99,6 +99,7 @@ class TensorTables:
             return TypedData(element, shape, self._file, tensor["strings"])
         raw, offset = tensor["raw"], tensor["external_offset"]
         if raw is not None or offset < 0:
+            self._file.touch(0 if raw is None else raw[1] - raw[0])
             return RawData(element, shape, self._file, raw or (0, 0))
         if self._files is None:
             raise MalformedError("it has an external offset, which only a checkpoint may")

@@ -1,0 +1,70 @@
+"""The manual's examples run, and its tables agree with the code."""
+
+import re
+import shlex
+from dataclasses import fields
+
+import pytest
+
+from endian import ElementType, Limits
+from tests.support import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def pages_with(language):
+    found = [page for page in PAGES if blocks(page, language)]
+    return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
+
+
+def type_table():
+    rows = [
+        "| Id | Type | dtype | Bits | Bytes a swap | Typed field |",
+        "|---|---|---|---|---|---|",
+    ]
+    for each in ElementType:
+        shared = f", {each.per_entry} an entry" if each.per_entry > 1 else ""
+        swap = each.swap_width if each.swap_width > 1 else "none"
+        cells = [int(each), each, each.dtype.name, each.bits or "varies", swap]
+        rows.append(f"| {' | '.join(map(str, cells))} | `{each.field}`{shared} |")
+    return "\n".join(rows)
+
+
+def test_the_type_table_is_current():
+    assert type_table() in (ROOT / "docs" / "library.md").read_text(), type_table()
+
+
+def test_every_limit_is_documented_with_its_default():
+    text = (ROOT / "docs" / "limits.md").read_text()
+    for limit in fields(Limits):
+        assert f"| `{limit.name}` | {limit.default:,} " in text
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+@pages_with("python")
+def test_python_examples(page, cases):
+    source = "\n".join(blocks(page, "python"))
+    if re.search("Session|Server|onnxruntime", source):
+        pytest.importorskip("onnxruntime")
+    exec(compile(source, str(page), "exec"), {"__name__": "example"})
+
+
+@pytest.mark.endian("little")
+@pytest.mark.slow
+@pages_with("console")
+def test_command_examples(page, cases, cli):
+    commands = re.findall(r"^\$ endian (.*)$", "".join(blocks(page, "console")), re.MULTILINE)
+    assert commands
+    for command in commands:
+        expected = int(match[1]) if (match := re.search(r"# exit (\d)$", command)) else 0
+        result = cli(*shlex.split(command, comments=True))
+        assert result.code == expected, f"endian {command}\n{result.out}{result.err}"
