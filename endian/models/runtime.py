@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
-from onnx import NodeProto, TensorProto, helper
+from onnx import TensorProto, helper
 
 from endian.core.errors import needs_extra
 
@@ -37,10 +37,9 @@ def load_runtime() -> Any:
     with needs_extra("runtime"), hidden_schema_errors():
         import onnxruntime
 
-        # The lines come once, with the first session. Provoking them here means that stderr is
-        # never held back while a real model loads.
-        constant = helper.make_node("Constant", [], ["y"], value_float=0.0)
-        onnxruntime.InferenceSession(_model([constant], TensorProto.FLOAT), providers=[CPU])
+        # The lines come once, with the first session that has a node. Provoking them here means
+        # that stderr is never held back while a real model loads.
+        onnxruntime.InferenceSession(_constant_cast(TensorProto.FLOAT), providers=[CPU])
     return onnxruntime
 
 
@@ -77,11 +76,7 @@ def optimizer_damages(types: Iterable[int]) -> bool:
 @cache
 def _folds_wrongly() -> bool:
     """onnxruntime 1.23 on s390x swaps such tensors at the width of their typed field."""
-    # An even count: with an odd one, that swap runs past the end.
-    values = helper.make_tensor("values", TensorProto.FLOAT, [2], [1, 2])
-    constant = helper.make_node("Constant", [], ["wide"], value=values)
-    cast = helper.make_node("Cast", ["wide"], ["y"], to=TensorProto.INT16)
-    model = _model([constant, cast], TensorProto.INT16)
+    model = _constant_cast(TensorProto.INT16)
     (result,) = load_runtime().InferenceSession(model, providers=[CPU]).run(None, {})
     return bool(result.tolist() != [1, 2])
 
@@ -91,9 +86,11 @@ def _flush() -> None:
         sys.stderr.flush()
 
 
-def _model(nodes: list[NodeProto], element: int) -> bytes:
-    graph = helper.make_graph(
-        nodes, "probe", [], [helper.make_tensor_value_info("y", element, None)]
-    )
+def _constant_cast(element: int) -> bytes:
+    """A model that casts the constant [1, 2]. With an odd count, a wrong swap would overrun."""
+    values = helper.make_tensor("x", TensorProto.FLOAT, [2], [1, 2])
+    cast = helper.make_node("Cast", ["x"], ["y"], to=element)
+    output = helper.make_tensor_value_info("y", element, [2])
+    graph = helper.make_graph([cast], "probe", [], [output], [values])
     model = helper.make_model(graph, ir_version=7, opset_imports=[helper.make_opsetid("", 13)])
     return model.SerializeToString()

@@ -4,7 +4,8 @@ import sys
 
 import pytest
 
-from endian.models.runtime import hidden_schema_errors
+from endian import ElementType
+from endian.models.runtime import hidden_schema_errors, optimizer_damages
 from tests.support import ROOT
 
 HARMLESS = (
@@ -26,7 +27,8 @@ def test_only_the_harmless_lines_are_hidden(capfd):
 def test_a_new_process_prints_none_of_them():
     pytest.importorskip("onnxruntime")
     program = (
-        "from endian.models.runtime import load_runtime\n"
+        "from endian import ElementType
+from endian.models.runtime import load_runtime\n"
         "from tests.support import CASES\n"
         "load_runtime().InferenceSession(str(CASES / 'mlp.onnx'))"
     )
@@ -34,3 +36,13 @@ def test_a_new_process_prints_none_of_them():
         [sys.executable, "-c", program], capture_output=True, cwd=ROOT, check=True
     )
     assert b"Schema error" not in done.stderr
+
+
+@pytest.mark.endian("little")
+def test_a_sound_optimizer_is_left_on():
+    pytest.importorskip("onnxruntime")
+    assert not optimizer_damages(ElementType)
+
+
+def test_models_without_the_affected_types_are_optimized_on_any_host():
+    assert not optimizer_damages([ElementType.FLOAT, ElementType.INT64, ElementType.INT8])
