@@ -63,6 +63,7 @@ def guest_environment(
         "PWD": str(launch.cwd),
         "PYTHONNOUSERSITE": "1",  # ~/.local may hold the host's extensions.
         "PYTHONPYCACHEPREFIX": str(bytecode),
+        "PYTHONPATH": _without_installed_packages(os.environ.get("PYTHONPATH", "")),
         "SHELL": f"{root}/bin/bash",
         **configured,
         **launch.env,
@@ -73,3 +74,9 @@ def guest_environment(
     ):
         variables[name] = ":".join(str(part) for part in parts if part)
     return {name: value for name, value in variables.items() if value is not None}
+
+
+def _without_installed_packages(search_path: str) -> str:
+    """A folder of sources suits any CPU. One that an installer filled may hold machine code."""
+    entries = filter(None, search_path.split(":"))
+    return ":".join(entry for entry in entries if not any(Path(entry).glob("*.dist-info")))

@@ -21,8 +21,10 @@ from endian.qemu.images import ensure_image, ensure_twin
 host_side = pytest.mark.endian("little")
 
 
-def test_the_environment_leaves_the_hosts_binaries_behind(monkeypatch):
-    host = {"LD_PRELOAD": "x", "VIRTUAL_ENV": "v", "LC_ALL": "fr_FR", "PYTHONPATH": "src"}
+def test_the_environment_leaves_the_hosts_binaries_behind(monkeypatch, tmp_path):
+    (tmp_path / "numpy-2.0.dist-info").mkdir()
+    monkeypatch.setenv("PYTHONPATH", f"src:{tmp_path}")
+    host = {"LD_PRELOAD": "x", "VIRTUAL_ENV": "v", "LC_ALL": "fr_FR"}
     for name, value in {**host, "KEPT": "1", "UNSET": "1", "BOTH": "host"}.items():
         monkeypatch.setenv(name, value)
     launch = Launch(["x"], env={"UNSET": None}, python_path=[Path("/p")], path=[Path("/b")])
