@@ -21,7 +21,7 @@ from tests.serving.sums import SUMS, WAYS
 from tests.serving.support import http_call, serving
 from tests.support import ROOT
 
-CLIENTS, REQUESTS, WARM_UP = 32, 10_000, 3_000
+CLIENTS, REQUESTS, WARM_UP = 32, 10_000, 10_000
 MALFORMED_SHARE = 0.25
 
 

@@ -14,12 +14,14 @@ from endian.serving.server.service import Service, refusal
 
 # An error's text travels percent-encoded in a header, and clients take 8 KiB of those.
 _LONGEST_DETAILS = 2000
+# Further calls queue. More threads gain nothing under the GIL, and each has a malloc cache to fill.
+_THREADS = 8
 
 
 class GrpcFront:
     def __init__(self, service: Service, host: str, port: int) -> None:
         self._service = service
-        self._workers = ThreadPoolExecutor(32, thread_name_prefix="endian-grpc")
+        self._workers = ThreadPoolExecutor(_THREADS, thread_name_prefix="endian-grpc")
         handlers = {
             method: grpc.unary_unary_rpc_method_handler(partial(self._handle, method))
             for method in (*METHODS, "ModelInfer")
