@@ -19,9 +19,10 @@ def test_one():
     with open("reached", "w") as file:
         file.write(f"{sys.byteorder} {time.time()}")
 """
+# About two minutes in one process: starting emulated workers costs seconds, whatever the suite.
 BUSY = """
 import pytest
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(80))
 def test_busy(seed):
     state = seed
     for _ in range(600_000):
