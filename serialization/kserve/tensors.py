@@ -1,5 +1,6 @@
 """The protocol's datatypes, and a tensor's raw form: little-endian, row-major, unpadded."""
 
+import io
 import struct
 from math import prod
 from typing import Any
@@ -38,6 +39,7 @@ RAW_ONLY = frozenset({"FP16", "BF16"})
 
 _NAMES = {element: name for name, element in DATATYPES.items()}
 _PREFIX = struct.Struct("<I")
+_BATCH = 512
 
 
 def datatype_of(element: ElementType) -> str:
@@ -78,10 +80,14 @@ def check_count(found: int, datatype: str, shape: Shape, unit: str = "elements")
 def to_raw(array: Array, datatype: str) -> Chunk:
     if datatype != "BYTES":
         return raw_chunk(array)
+    items, out = to_items(array), io.BytesIO()
     try:
-        return length_prefixed(to_items(array))
+        # In batches, so that the prefixed copies of the elements reuse the same memory.
+        for start in range(0, len(items), _BATCH):
+            out.write(length_prefixed(items[start : start + _BATCH]))
     except OverflowError:
         raise UnsupportedError("a BYTES element must be shorter than 4 GiB") from None
+    return out.getvalue()
 
 
 def from_raw(data: memoryview, datatype: str, shape: Shape, budget: Budget) -> Array:

@@ -265,3 +265,8 @@ def test_limits():
 def test_text_that_python_would_hold_at_four_times_its_size(emoji):
     with pytest.raises(LimitError, match="decoded size"):
         decode_http_request(b'{"id":"%b%b"}' % (emoji, b" " * 2**26))
+
+
+def test_many_bytes_elements():
+    body, _ = encode_http(Request({"x": [b"x" * 258, b""] * 700}))
+    assert body.endswith(b"]}" + (b"\2\1\0\0" + b"x" * 258 + bytes(4)) * 700)
