@@ -127,7 +127,7 @@ def _step(part: Part, damage: Damage | None, source: str) -> Step | None:
         raise UnsupportedError(f"{element} has no byte order of its own: give a width")
     if not patches.changes_anything(part.data, damage):
         return None
-    detail = f"was {damage}{source}{_caveat(part.data, damage)}"
+    detail = f"{damage}{source}{_caveat(part.data, damage)}"
     return Step(part.name, part.data, part.shape, "repaired", damage, detail)
 
 

@@ -74,6 +74,14 @@ def _inputs() -> None:
     expect((-y).tolist(), VALUES)
 
 
+def _folding() -> None:
+    import numpy as np
+
+    model = tiny_models.cast_constant(raw_tensor("w", FLOAT, 2, struct.pack("<2f", 1, 2)), INT16)
+    (y,) = _session(model).run(None, {"x": np.zeros(1, np.float32)})
+    expect(y.tolist(), [1, 2])
+
+
 def _kernel_list() -> None:
     from onnxruntime.capi import _pybind_state
 
@@ -123,9 +131,15 @@ LIBRARY = Library(
             _inputs,
         ),
         Probe(
+            "onnxruntime-folding",
+            "corrupts the 16-bit and UINT32 constants that its optimizer folds",
+            "use endian.models.Session, or set graph_optimization_level to ORT_DISABLE_ALL",
+            _folding,
+        ),
+        Probe(
             "onnxruntime-kernel-list",
             "cannot list its kernels with get_all_opkernel_def",
-            "find out what runs by trying it, as `endian bf16 ops` does",
+            "find out whether an operator has a kernel by loading a model that uses it",
             _kernel_list,
         ),
     ),

@@ -30,8 +30,16 @@ def negate() -> bytes:
     return _model("Neg", ["x"], FLOAT, FLOAT, b"")
 
 
-def _model(operator: str, inputs: list[str], x: int, y: int, constants: bytes) -> bytes:
-    node = b"".join(_field(1, name.encode()) for name in inputs)
+def cast_constant(weights: bytes, to: int) -> bytes:
+    """y = Cast(w), which the optimizer folds. x is not used."""
+    attribute = _field(1, b"to") + _field(3, to) + _field(20, 2)  # Its type is INT.
+    return _model("Cast", ["w"], FLOAT, to, _field(5, weights), _field(5, attribute))
+
+
+def _model(
+    operator: str, inputs: list[str], x: int, y: int, constants: bytes, attributes: bytes = b""
+) -> bytes:
+    node = attributes + b"".join(_field(1, name.encode()) for name in inputs)
     node += _field(2, b"y") + _field(4, operator.encode())
     graph = _field(1, node) + _field(2, b"probe") + constants
     graph += _field(11, _vector(b"x", x)) + _field(12, _vector(b"y", y))

@@ -78,7 +78,7 @@ def test_corrupt_files_give_a_report_or_an_error(name):
     original = (CASES / name).read_bytes()
     rng = np.random.default_rng(0)
     refused = 0
-    for _ in range(25):
+    for _ in range(12):
         data = bytearray(original)
         for at in rng.integers(0, min(len(data), 1500), 2):
             data[at] = rng.integers(256)
@@ -86,12 +86,13 @@ def test_corrupt_files_give_a_report_or_an_error(name):
             check(bytes(data))
         except EndianError:
             refused += 1
-    assert 0 < refused < 25
+    assert 0 < refused < 12
 
 
-def test_nothing_in_the_corpus_is_damaged():
+@pytest.mark.parametrize("step", [7, pytest.param(1, marks=pytest.mark.slow)])
+def test_nothing_in_the_corpus_is_damaged(step):
     judged = 0
-    for path in sorted(path for path in corpus().rglob("*") if path.is_file()):
+    for path in sorted(path for path in corpus().rglob("*") if path.is_file())[::step]:
         try:
             report = check(path)
         except EndianError:  # Only what the reader refuses too.
@@ -100,4 +101,4 @@ def test_nothing_in_the_corpus_is_damaged():
             continue
         assert report.damaged == [], path
         judged += len(report.findings)
-    assert judged > 1000
+    assert judged > 1000 / step

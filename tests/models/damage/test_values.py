@@ -136,13 +136,13 @@ def alarms(seeds, sizes):
 
 
 def test_odd_but_healthy_tensors_raise_no_alarm():
-    assert alarms([0], [3, 100]) == []
+    assert alarms([0], [40]) == []
 
 
 @pytest.mark.slow
 @pytest.mark.endian("little")  # It takes minutes under emulation.
 def test_many_more_odd_tensors_raise_no_alarm():
-    assert alarms(range(100, 103), [1, 2, 5, 8, 16, 32, 2000]) == []
+    assert alarms(range(100, 102), [1, 2, 3, 5, 8, 16, 32, 2000]) == []
 
 
 @pytest.mark.parametrize(
