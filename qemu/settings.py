@@ -85,8 +85,11 @@ def _find_project(start: Path) -> Path | None:
 
 
 def _read_table(path: Path) -> dict[str, Any]:
+    content = path.read_bytes()
+    # Windows PowerShell's `>` writes UTF-16.
+    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(content.decode(encoding))
     except UnicodeDecodeError:
         raise MalformedError("TOML must be UTF-8; save the file in that encoding") from None
     except tomllib.TOMLDecodeError as error:

@@ -77,8 +77,10 @@ def test_a_bad_setting_names_the_file_and_the_fault(no_settings, table, message)
         load_settings()
 
 
-def test_utf16(no_settings):
-    write(no_settings, "", "utf-16")
+def test_other_encodings(no_settings):
+    write(no_settings, 'env.A = "é"', "utf-16")
+    assert load_settings().env == {"A": "é"}
+    write(no_settings, 'env.A = "é"', "latin-1")
     with pytest.raises(MalformedError, match="must be UTF-8"):
         load_settings()
 
