@@ -129,7 +129,6 @@ def commands(path: Path) -> dict[str, tuple[float, float]]:
     return {
         "check": run("check", path),
         "repair": run("repair", path, "-o", out, "--tensor", "*=reversed"),
-        "check, all damaged": run("check", out),
         "diff": run("diff", path, out),
     }
 

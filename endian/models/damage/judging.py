@@ -85,9 +85,10 @@ def _weigh(contents: Contents, sample: Sample, needs: Sequence[Requirement]) -> 
     is_clear = all(rival.lead <= best.lead - margin for rival in others)
     shown = evidence.both_ways(sample, unit, best.damage if best.lead > _OK else own.damage)
     reasons = "; ".join([shown, *(need.text for need in broken[:1])])
-    if _is_partly_reversed(sample, unit):
+    is_mended = unit.kind == "float" and floats.is_plainly_healthy(best.values, unit)
+    if not is_mended and _is_partly_reversed(sample, unit):
         return Judgement("unknown", "some parts look reversed, and others do not")
-    if best.lead >= _DAMAGED and is_clear and (broken or _is_final(best.values, unit)):
+    if best.lead >= _DAMAGED and is_clear and (is_mended or broken or _is_final(best.values, unit)):
         # Kinds that give the same values are one and the same: take the likeliest's name.
         same = (each for each in rivals if np.array_equal(each.values, best.values))
         damage = _refined(next(each for each in same if each.lead > 0).damage, contents)

@@ -80,7 +80,7 @@ def test_corrupt_files_give_a_report_or_an_error(name):
     refused = 0
     for _ in range(12):
         data = bytearray(original)
-        for at in rng.integers(0, min(len(data), 1500), 2):
+        for at in rng.integers(0, min(len(data), 1500), 1 + len(data) // 1000):
             data[at] = rng.integers(256)
         try:
             check(bytes(data))
