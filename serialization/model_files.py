@@ -2,17 +2,17 @@
 
 from math import prod
 from pathlib import Path
-from typing import BinaryIO
 
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
-from endian.core.codec import Buffer, to_buffer
+from endian.core.codec import Buffer
 from endian.core.errors import LimitError, MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.shapes import checked_shape
 from endian.core.types import ElementType
-from endian.serialization.external import Extent, ExternalFiles, StrPath
+from endian.serialization.data_file import SMALLEST_EXTERNAL, DataFile, data_path
+from endian.serialization.external import ExternalFiles, StrPath
 from endian.serialization.formats import Format, describe, detect, map_source
 from endian.serialization.onnx_index import index_model
 from endian.serialization.ort.export import build_model
@@ -22,13 +22,12 @@ from endian.serialization.tensor import (
     PROTOBUF_MAX_BYTES,
     clear_data,
     external_entries,
-    read_tensor,
+    external_extent,
 )
 from endian.serialization.traversal import all_tensors, attribute_tensors, graphs_under
 
-# Smaller tensors stay in the model: shape inference cannot read external ones.
-_SMALLEST_EXTERNAL = 1024
-_PAGE = 4096
+# The margin is for the graph itself.
+MOST_INLINE = int(PROTOBUF_MAX_BYTES * 0.9)
 
 
 def load_model(source: "StrPath | Buffer", *, limits: Limits = DEFAULT_LIMITS) -> ModelProto:
@@ -69,9 +68,7 @@ def inline_external(
     """Move all external data into `model`, in place. `source` is its file or folder."""
     files = ExternalFiles(source)
     for tensor in external_tensors(model, limits):
-        data = _extent(tensor, files, limits).view().tobytes()
-        clear_data(tensor)
-        tensor.raw_data = data
+        _inline(tensor, files, limits)
 
 
 def save_model(
@@ -102,20 +99,18 @@ def save_model(
 
     size = sum(_nbytes(tensor, limits) for tensor in all_tensors(model, limits))
     if external is None:
-        # The margin is for the graph itself.
-        external = bool(external_tensors(model, limits)) or size > PROTOBUF_MAX_BYTES * 0.9
+        external = bool(external_tensors(model, limits)) or size > MOST_INLINE
     elif not external and size > PROTOBUF_MAX_BYTES:
         raise LimitError(f"the weights take {size:,} bytes, but protobuf holds 2 GiB")
     moving = _movable(model, limits) if external else []
-    paths = [path, path.with_name(f"{path.name}.data")] if moving else [path]
+    paths = [path, data_path(path)] if moving else [path]
     with atomic_outputs(paths, inputs=inputs) as outputs:
-        files = ExternalFiles(source)
-        placed = [_move_out(tensor, outputs[1], files, limits) for tensor in moving]
-        inline_external(model, source, limits=limits)
-        for tensor, (offset, length) in zip(moving, placed, strict=True):
-            tensor.data_location = TensorProto.EXTERNAL
-            for key, value in ("location", paths[1].name), ("offset", offset), ("length", length):
-                tensor.external_data.add(key=key, value=str(value))
+        files, moved = ExternalFiles(source), set(map(id, moving))
+        for tensor in external_tensors(model, limits):
+            if id(tensor) not in moved:
+                _inline(tensor, files, limits)
+        for tensor in moving:
+            DataFile(outputs[1], paths[1].name).take(tensor, files, limits)
         outputs[0].write(model.SerializeToString())
     return paths
 
@@ -126,30 +121,14 @@ def _movable(model: ModelProto, limits: Limits) -> list[TensorProto]:
     for graph in graphs_under(model.graph, limits):
         tensors.extend(graph.initializer)
         tensors.extend(attribute_tensors(each for node in graph.node for each in node.attribute))
-    return [tensor for tensor in tensors if _nbytes(tensor, limits) >= _SMALLEST_EXTERNAL]
+    return [tensor for tensor in tensors if _nbytes(tensor, limits) >= SMALLEST_EXTERNAL]
 
 
-def _move_out(
-    tensor: TensorProto, out: BinaryIO, files: ExternalFiles, limits: Limits
-) -> tuple[int, int]:
-    """Append `tensor`'s bytes to `out`, and clear them. Returns their offset and length."""
-    length = _nbytes(tensor, limits)
-    out.write(bytes(-out.tell() % (_PAGE if length >= _PAGE else 64)))
-    offset = out.tell()
-    if tensor.data_location == TensorProto.EXTERNAL:
-        out.writelines(_extent(tensor, files, limits).chunks())
-    else:
-        with located(f"tensor {tensor.name!r}"):
-            out.write(to_buffer(read_tensor(tensor, files, limits)))
-    clear_data(tensor)
-    return offset, length
-
-
-def _extent(tensor: TensorProto, files: ExternalFiles, limits: Limits) -> Extent:
+def _inline(tensor: TensorProto, files: ExternalFiles, limits: Limits) -> None:
     with located(f"tensor {tensor.name!r}"):
-        element = ElementType.of(tensor.data_type)
-        shape = checked_shape(tensor.dims, element, limits)
-        return files.extent(external_entries(tensor), element, shape)
+        data = external_extent(tensor, files, limits).view().tobytes()
+    clear_data(tensor)
+    tensor.raw_data = data
 
 
 def _nbytes(tensor: TensorProto, limits: Limits) -> int:

@@ -11,7 +11,7 @@ from endian.core.shapes import checked_shape
 from endian.core.strings import decode_strings, encode_strings
 from endian.core.types import Array, ElementType
 from endian.serialization import typed, wire
-from endian.serialization.external import ExternalFiles, StrPath
+from endian.serialization.external import Extent, ExternalFiles, StrPath
 
 PROTOBUF_MAX_BYTES = 2**31 - 1
 
@@ -42,7 +42,7 @@ def read_tensor(
         raise UnsupportedError("it is a segment of a larger tensor")
     if tensor.data_location == TensorProto.EXTERNAL:
         # Copied, since nobody expects an array from a proto to change with a file.
-        data = files.extent(external_entries(tensor), element, shape).view()
+        data = external_extent(tensor, files, limits).view()
         array = decode(data, element, shape, "little", copy=True)
     elif element is ElementType.STRING:
         if tensor.raw_data:
@@ -99,6 +99,12 @@ def clear_data(tensor: TensorProto) -> None:
 
 def external_entries(tensor: TensorProto) -> dict[str, str]:
     return {text(entry.key): text(entry.value) for entry in tensor.external_data}
+
+
+def external_extent(tensor: TensorProto, files: ExternalFiles, limits: Limits) -> Extent:
+    element = ElementType.of(tensor.data_type)
+    shape = checked_shape(tensor.dims, element, limits)
+    return files.extent(external_entries(tensor), element, shape)
 
 
 def text(value: str | bytes) -> str:

@@ -53,7 +53,7 @@ jobs:
         with:
           python-version: "3.11"
           cache: pip
-      - run: python -m pip install --editable '.[test]' mypy ruff types-protobuf
+      - run: python -m pip install --editable '.[test,lint]'
       - run: ruff check
       - run: ruff format --check
       - run: mypy

@@ -14,10 +14,12 @@ from endian.core.types import ElementType
 from endian.models.bf16.inference import mentioned_types
 from endian.models.bf16.rewrite import Lowering, rewrite
 from endian.models.bf16.value_types import BFLOAT16
-from endian.models.bf16.weights import Converter, DataFile
+from endian.models.bf16.weights import Converter
+from endian.serialization.data_file import DataFile, data_path
 from endian.serialization.external import ExternalFiles, StrPath
 from endian.serialization.formats import Format
 from endian.serialization.model_files import (
+    MOST_INLINE,
     external_tensors,
     inline_external,
     load_model,
@@ -25,13 +27,9 @@ from endian.serialization.model_files import (
     source_files,
 )
 from endian.serialization.output import atomic_outputs
-from endian.serialization.tensor import PROTOBUF_MAX_BYTES
 from endian.serialization.traversal import all_tensors
 
 TARGETS = {"float32": ElementType.FLOAT, "float16": ElementType.FLOAT16}
-
-# The margin is for the graph itself.
-_MOST_INLINE = int(PROTOBUF_MAX_BYTES * 0.9)
 
 
 def lower_bf16(
@@ -96,24 +94,24 @@ def save_lowered(
     path = Path(path)
     inputs = [*(inputs or ()), *([] if source is None else source_files(model, source, limits))]
     as_ort = to is Format.ORT or (to is None and path.suffix.lower() == ".ort")
-    streams = external_tensors(model, limits) or lowered_size(model, limits) > _MOST_INLINE
+    streams = external_tensors(model, limits) or lowered_size(model, limits) > MOST_INLINE
     if as_ort or not streams or BFLOAT16 not in mentioned_types(model, limits):
         lowered = lower_in_place(model, source, lowering, limits)
         return lowered, save_model(
             model, path, source=source, inputs=inputs, to=to, external=external, limits=limits
         )
 
-    paths, files = [path, path.with_name(f"{path.name}.data")], ExternalFiles(source)
+    paths, files = [path, data_path(path)], ExternalFiles(source)
     with atomic_outputs(paths, inputs=inputs) as (main, data), in_file(source):
         data_file = DataFile(data, paths[1].name)
         # In this order, the external tensors that are bfloat16 are always those still to be moved.
         for tensor in external_tensors(model, limits):
             if tensor.data_type != BFLOAT16:
-                data_file.copy(tensor, files, limits)
+                data_file.take(tensor, files, limits)
         lowered = rewrite(model, lowering, Converter(lowering.to, files, limits, data_file), limits)
         for tensor in external_tensors(model, limits):
             if tensor.data_type == BFLOAT16:
-                data_file.copy(tensor, files, limits)
+                data_file.take(tensor, files, limits)
         main.write(model.SerializeToString())
     return lowered, paths
 

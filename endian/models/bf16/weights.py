@@ -1,9 +1,9 @@
 """Reading a model's weights piece by piece, and converting those that are bfloat16."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from onnx import GraphProto, NodeProto, SparseTensorProto, TensorProto
@@ -14,13 +14,11 @@ from endian.core.limits import Limits
 from endian.core.shapes import Shape, checked_shape
 from endian.core.types import Array, ElementType
 from endian.models.bf16.value_types import BFLOAT16
-from endian.serialization.external import Extent, ExternalFiles
-from endian.serialization.tensor import clear_data, external_entries, read_tensor, write_tensor
+from endian.serialization.data_file import SMALLEST_EXTERNAL, DataFile
+from endian.serialization.external import ExternalFiles
+from endian.serialization.tensor import external_extent, read_tensor, write_tensor
 
 _PIECE = 1 << 20
-_PAGE = 4096
-# Smaller tensors stay in the model: shape inference cannot read external ones.
-_SMALLEST_EXTERNAL = 1024
 _FLOAT16_MAX = 65504.0
 _MOST_NAMES = 10
 
@@ -86,39 +84,12 @@ def pieces(tensor: TensorProto, files: ExternalFiles, limits: Limits) -> Iterato
     """A float tensor's values, flat, and a bounded number at a time."""
     element = ElementType.of(tensor.data_type)
     if tensor.data_location == TensorProto.EXTERNAL:
-        for data in _extent(tensor, files, limits).chunks():
+        for data in external_extent(tensor, files, limits).chunks():
             yield from_bytes(data, element)
     else:
         values = read_tensor(tensor, files, limits).reshape(-1)
         for start in range(0, values.size, _PIECE):
             yield values[start : start + _PIECE]
-
-
-class DataFile:
-    """The external data of a model that is being written."""
-
-    def __init__(self, file: BinaryIO, location: str) -> None:
-        self._file, self._location = file, location
-
-    def store(self, tensor: TensorProto, data: Iterable[memoryview], length: int) -> None:
-        """Append the `length` bytes of `data`, and make them `tensor`'s."""
-        self._file.write(bytes(-self._file.tell() % (_PAGE if length >= _PAGE else 64)))
-        offset = self._file.tell()
-        self._file.writelines(data)
-        clear_data(tensor)
-        tensor.data_location = TensorProto.EXTERNAL
-        for key, value in ("location", self._location), ("offset", offset), ("length", length):
-            tensor.external_data.add(key=key, value=str(value))
-
-    def copy(self, tensor: TensorProto, files: ExternalFiles, limits: Limits) -> None:
-        """Take over a tensor that is external already."""
-        with located(f"tensor {tensor.name!r}"):
-            extent = _extent(tensor, files, limits)
-        if (length := extent.end - extent.start) < _SMALLEST_EXTERNAL:
-            clear_data(tensor)
-            tensor.raw_data = extent.view().tobytes()
-        else:
-            self.store(tensor, extent.chunks(), length)
 
 
 class Converter:
@@ -138,7 +109,7 @@ class Converter:
             shape = checked_shape(tensor.dims, self._to, self._limits)
             length = self._to.nbytes(prod(shape))
             # onnx's loader does not look for a sparse tensor's external data.
-            if self._data_file and length >= _SMALLEST_EXTERNAL and not weight.is_sparse:
+            if self._data_file and length >= SMALLEST_EXTERNAL and not weight.is_sparse:
                 self._data_file.store(tensor, map(to_buffer, self._converted(weight)), length)
                 tensor.data_type = int(self._to)
             else:
@@ -183,9 +154,3 @@ class Converter:
                 if top > self._too_large.get(weight.name, _FLOAT16_MAX):
                     self._too_large[weight.name] = top
             yield values
-
-
-def _extent(tensor: TensorProto, files: ExternalFiles, limits: Limits) -> Extent:
-    element = ElementType.of(tensor.data_type)
-    shape = checked_shape(tensor.dims, element, limits)
-    return files.extent(external_entries(tensor), element, shape)
