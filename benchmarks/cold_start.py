@@ -2,7 +2,7 @@
 
 The usual way is mmdebstrap, then `apt-get install` under emulation. It takes minutes, and needs
 root and mmdebstrap. It runs in a user namespace with a binfmt_misc of its own, and is handed its
-emulator for nothing.
+emulator for nothing. `--no-baseline` leaves it out.
 """
 
 import os
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib.metadata import entry_points
 from pathlib import Path
 
 from benchmarks.harness import report
@@ -74,11 +75,16 @@ def main():
         project.mkdir()
         (project / "pyproject.toml").write_text(PROJECT)
         (project / "test_sample.py").write_text(TEST)
-        env = {**os.environ, "ENDIAN_CACHE_DIR": str(folder / "cache")}
+        # The host's other pytest plugins would be mirrored too; the baseline has none of them.
+        plugins = {entry.dist.name for entry in entry_points(group="pytest11")}
+        env = os.environ | {
+            "ENDIAN_CACHE_DIR": str(folder / "cache"),
+            "ENDIAN_OMIT": " ".join(plugins - {"endian", "pytest-xdist"}),
+        }
         ours = until_passed([sys.executable, "-m", "pytest", "--endian=big"], cwd=project, env=env)
 
         if "--no-baseline" in sys.argv or os.geteuid() != 0 or not shutil.which("mmdebstrap"):
-            print(f"cold start: {ours:.1f} s, with no baseline (it needs root and mmdebstrap)")
+            print(f"cold start: {ours:.1f} s, with no baseline")
             return
         emulator = next(folder.glob("cache/store-*/images/*/qemu-s390x"))
         arguments = [settings.image, folder / "root", choose_mirror(settings), project]
