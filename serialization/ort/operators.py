@@ -81,9 +81,10 @@ def check_node(node: NodeProto, schema: OpSchema) -> None:
             raise MalformedError(f"{node_label(node)} has {len(names)} {what}, but takes {bound}")
     given = {attribute.name: attribute.type for attribute in node.attribute}
     for name, formal in schema.attributes.items():
-        if (formal.required or name in given) and given.get(name) != int(formal.type):
-            kind = formal.type.name
-            raise MalformedError(f"{node_label(node)} needs its attribute {name!r} to be a {kind}")
+        wanted = int(formal.type)  # type: ignore[call-overload]
+        if (formal.required or name in given) and given.get(name) != wanted:
+            kind = onnx.AttributeProto.AttributeType.Name(wanted)
+            raise MalformedError(f"{node_label(node)} needs its attribute {name!r}, of type {kind}")
 
 
 def input_counts(node: NodeProto, schema: OpSchema) -> list[int]:

@@ -108,7 +108,7 @@ def test_the_command_streams_external_weights(cli, tmp_path):
 
 
 def test_weights_that_would_outgrow_protobuf_become_external(cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("endian.models.bf16.lower._MOST_INLINE", 3000)
+    monkeypatch.setattr("endian.models.bf16.lower.MOST_INLINE", 3000)
     w = np.tile(W, 256)
     path = saved(adding(tensor("w", w)), tmp_path / "m.onnx")
     assert cli("bf16", "lower", path, "-o", tmp_path / "out.onnx").code == 0
