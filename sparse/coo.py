@@ -22,8 +22,6 @@ from endian.sparse.indices import (
     unflatten,
 )
 
-_STEP = 1 << 13
-
 
 class Coo(SparseTensor):
     """`values` is [NNZ]; `indices` is row-major positions [NNZ] or coordinates [NNZ, rank].
@@ -95,11 +93,7 @@ class Coo(SparseTensor):
 
     def to_dense(self, *, limits: Limits = DEFAULT_LIMITS) -> Array:
         dense = elements.zeros(self.shape, self.type, limits)
-        target, values = elements.bits(dense).reshape(-1), elements.bits(self.values)
-        # NumPy reads the indices twice, to check and to use them: a step stays in the CPU's cache.
-        for at in range(0, self.nnz, _STEP):
-            positions = self._flat[at : at + _STEP].astype(np.intp, copy=False)
-            target[positions] = values[at : at + _STEP]
+        elements.scatter(dense.reshape(-1), self._flat, self.values)
         return dense
 
     def to_scipy(self) -> Any:

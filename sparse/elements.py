@@ -1,5 +1,7 @@
 """Elements moved as bits, so that no arithmetic ever touches a value."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from math import prod
 
 import numpy as np
@@ -14,6 +16,10 @@ from endian.core.types import Array, ElementType
 
 # An empty string is only a pointer in an array, but costs about this much once it is encoded.
 _STRING_BYTES = 128
+# NumPy reads indices twice, to check and to use them: this many stay in the CPU's cache.
+_STEP = 1 << 16
+_VALUES_A_THREAD = 1 << 20
+_MOST_THREADS = 4
 
 
 def typed(array: npt.ArrayLike) -> tuple[Array, ElementType]:
@@ -36,6 +42,23 @@ def bits(array: Array) -> Array:
 def take(values: Array, selection: Array) -> Array:
     taken: Array = bits(values)[selection]
     return taken if taken.dtype == values.dtype else taken.view(values.dtype)
+
+
+def scatter(target: Array, positions: Array, values: Array) -> None:
+    """`target[positions] = values`, for flat arrays and distinct positions."""
+    target, values = bits(target), bits(values)
+
+    def fill(where: Array, what: Array) -> None:
+        for at in range(0, where.size, _STEP):
+            target[where[at : at + _STEP].astype(np.intp, copy=False)] = what[at : at + _STEP]
+
+    # Most of the time is the kernel's, clearing new pages, and that can be shared among cores.
+    threads = min(positions.size // _VALUES_A_THREAD, os.cpu_count() or 1, _MOST_THREADS)
+    if threads < 2:
+        fill(positions, values)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(fill, np.array_split(positions, threads), np.array_split(values, threads)))
 
 
 def nonzero(array: Array, element: ElementType) -> Array:

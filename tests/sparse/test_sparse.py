@@ -142,6 +142,12 @@ def test_densifying_past_the_limit_is_refused():
         small.to_dense(limits=Limits(max_dense_bytes=15))
 
 
+def test_millions_of_values():
+    dense = np.arange(3_200_001, dtype=np.uint32)
+    dense[::3] = 0
+    assert same_values(Coo.from_dense(dense).to_dense(), dense)
+
+
 def test_the_callers_arrays_are_left_alone():
     values, indices = np.array([5, 6]), np.array([3, 0])
     coo = Coo(values, indices, (2, 2))
