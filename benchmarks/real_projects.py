@@ -33,7 +33,7 @@ class Project:
 
 
 CONTOURPY = ("array", "chunk", "constructor", "convert", "dechunk", "minimal", "static", "z_interp")
-ML_DTYPES = ("finfo", "iinfo", "intn", "metadata", "result_type")
+ML_DTYPES = ("dlpack", "finfo", "iinfo", "metadata")
 PROJECTS = [
     Project("markupsafe", "3.0.4", "C, setuptools", "markupsafe._speedups"),
     Project("msgpack", "1.2.4", "Cython, setuptools", "msgpack._cmsgpack"),
