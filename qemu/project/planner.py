@@ -60,6 +60,8 @@ class Planner:
                 return realise(plan)
             except BuildError as failure:
                 self._sources.unbuildable[failure.name] = failure.problem
+            except HostError:
+                pass  # A file that the plan names has gone; a new plan finds it, or says so.
         while True:
             plan = self._resolve(needs)
             try:

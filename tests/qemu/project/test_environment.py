@@ -113,6 +113,15 @@ def test_it_follows_its_inputs_and_tells_of_a_difference_once(tmp_path, site, li
         prepare(settings, root)
 
 
+def test_a_wheel_that_has_moved_is_found_again(tmp_path, links, monkeypatch):
+    name = f"endian-moved-{os.urandom(4).hex()}"
+    root = write(tmp_path / "p", {"requirements.txt": name})
+    wheel(links, name, "1")
+    prepare(load_settings(root), root)
+    monkeypatch.setenv("PIP_FIND_LINKS", str(links.rename(tmp_path / "moved")))
+    assert prepare(load_settings(root), root).versions[name] == "1"
+
+
 def test_a_warm_run_imports_little_and_opens_no_socket(tmp_path):
     root = write(tmp_path / "p", {"test_a.py": "import numpy"})
     base = start(root).communicate()[0]
