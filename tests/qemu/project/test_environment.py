@@ -1,6 +1,7 @@
 """Whole environments, on s390x."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
