@@ -55,10 +55,10 @@ class BlockSparse(SparseTensor):
     @classmethod
     def from_dense(cls, array: npt.ArrayLike, block_shape: tuple[int, int]) -> "BlockSparse":
         """Every block with a bit set."""
-        array = np.asarray(array)
+        coo = Coo.from_dense(array, index_dtype=np.int64)
         # The blocks cannot outgrow the array that the caller already holds.
-        limits = Limits(max_dense_bytes=array.size * max(array.itemsize, 8))
-        return Coo.from_dense(array, index_dtype=np.int64).to_block(block_shape, limits=limits)
+        limits = Limits(max_dense_bytes=elements.dense_size(coo.shape, coo.type))
+        return coo.to_block(block_shape, limits=limits)
 
     @classmethod
     def from_scipy(cls, matrix: Any, block_shape: tuple[int, int] | None = None) -> "BlockSparse":
