@@ -1,4 +1,5 @@
 import shutil
+import signal
 from types import SimpleNamespace
 
 import pytest
@@ -8,6 +9,10 @@ from endian.cli import main
 from tests.support import CASES
 
 pytest_plugins = ["pytester"]
+
+# A shell's background job ignores Ctrl-C, and so would every process that the tests send it to.
+if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Seeded and without deadlines, so that an emulated run tests the same examples as a native one.
 settings.register_profile(
