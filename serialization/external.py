@@ -92,8 +92,10 @@ class ExternalFiles:
             cause = "is missing from" if isinstance(error, FileNotFoundError) else "is unusable in"
             raise MalformedError(f"external data {location!r} {cause} {folder}") from error
         if not any(target.is_relative_to(home) for home in homes):
+            hint = "" if homes[1:] else "; if the model is a link too, pass its path as base_dir"
             raise MalformedError(
                 f"external data {location!r} is a link to {target}, outside the model's folder"
+                + hint
             )
         if not target.is_file():
             raise MalformedError(f"external data {location!r} is not a regular file")

@@ -52,6 +52,10 @@ def test_links_lead_somewhere(page):
 
 @pages_with("python")
 def test_python_examples(page, cases):
+    run_python(page)
+
+
+def run_python(page):
     source = "\n".join(blocks(page, "python"))
     if re.search("Session|Server|onnxruntime", source):
         pytest.importorskip("onnxruntime")
@@ -64,6 +68,7 @@ def test_python_examples(page, cases):
 def test_command_examples(page, cases, cli):
     commands = re.findall(r"^\$ endian (.*)$", "".join(blocks(page, "console")), re.MULTILINE)
     assert commands
+    run_python(page)  # It may write the files that the commands read.
     for command in commands:
         expected = int(match[1]) if (match := re.search(r"# exit (\d)$", command)) else 0
         result = cli(*shlex.split(command, comments=True))

@@ -4,6 +4,7 @@ from typing import Any
 
 import flatbuffers
 import numpy as np
+from flatbuffers import packer
 from flatbuffers.builder import BuilderSizeError
 
 from endian.core.codec import to_bytes
@@ -22,6 +23,7 @@ class Writer:
     def __init__(self) -> None:
         self._builder = flatbuffers.Builder(1024)
         self._strings: dict[str | bytes, int] = {}
+        self._vtables: dict[tuple[int, ...], int] = {}
 
     def table(self, kind: str, /, **fields: Any) -> int:
         """Write a table, leaving out the fields that are None."""
@@ -57,14 +59,29 @@ class Writer:
             (slot, (self._vector if slot.is_vector else self._child)(slot.kind, value))
             for slot, value in given
         ]
-        builder.StartObject(max(slot.number for slot in slots.values()) + 1)
+        start, places = builder.Offset(), {}
         for slot, value in children:
             if slot.is_vector or slot.kind not in SCALARS:
                 builder.PrependUOffsetTRelative(value)
             else:  # Even a default: the builder's own test for one would drop -0.0.
                 builder.Prepend(SCALARS[slot.kind], value)
-            builder.Slot(slot.number)
-        return int(builder.EndObject())
+            places[slot.number] = builder.Offset()
+        return self._end_table(start, places)
+
+    def _end_table(self, start: int, places: dict[int, int]) -> int:
+        """The builder's `EndObject`, whose rule for sharing vtables varies with its version."""
+        builder = self._builder
+        builder.PrependInt32(0)
+        table: int = builder.Offset()
+        offsets = [table - places.get(slot, table) for slot in range(max(places, default=-1) + 1)]
+        vtable = (4 + 2 * len(offsets), table - start, *offsets)
+        if vtable not in self._vtables:
+            for number in reversed(vtable):
+                builder.PrependUint16(number)
+            self._vtables[vtable] = builder.Offset()
+        distance = self._vtables[vtable] - table
+        packer.soffset.pack_into(builder.Bytes, len(builder.Bytes) - table, distance)
+        return table
 
     def _child(self, kind: str, value: Any) -> Any:
         if kind == "data":

@@ -3,6 +3,7 @@
 Run as a module, this file is the s390x side.
 """
 
+import filecmp
 import sys
 from pathlib import Path
 
@@ -84,7 +85,7 @@ def test_minilm_as_ort(tmp_path, cli):
     minilm = hub_model(MINILM)
     assert cli("convert", minilm, tmp_path / "little.ort").code == 0
     on_s390x(tmp_path, minilm)
-    assert (tmp_path / "big.ort").read_bytes() == (tmp_path / "little.ort").read_bytes()
+    assert filecmp.cmp(tmp_path / "big.ort", tmp_path / "little.ort", shallow=False)
     expected = embedding(minilm)
     assert np.array_equal(embedding(tmp_path / "big.ort"), expected)
     original_there, ours_there = np.load(tmp_path / "outputs.npz").values()
