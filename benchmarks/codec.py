@@ -24,7 +24,7 @@ def tensors(data: bytes) -> None:
         raw = (np.frombuffer(data, np.uint8) & 1).tobytes() if element.kind == "bool" else data
         tensor = TensorProto(data_type=int(element), dims=[SIZE * 8 // element.bits], raw_data=raw)
         array = to_array(tensor)
-        rounds = 2 if element.bits < 8 else 5
+        rounds = 2 if element.bits < 8 and HOST == "big" else 7
         for ours, peer, given in (
             (to_array, numpy_helper.to_array, tensor),
             (from_array, numpy_helper.from_array, array),

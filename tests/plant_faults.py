@@ -94,7 +94,9 @@ def main():
             (project / file).write_text(source.replace(right, wrong))
             native, big = (first_failure(project, tests, order) for order in ("native", "big"))
             (project / file).write_text(source)
-            where = "both orders" if native and big else "natively" if native else "only on s390x"
+            where = (
+                "on both orders" if native and big else "natively" if native else "only on s390x"
+            )
             missed += not (native or big)
             print(
                 f"{fault}: "

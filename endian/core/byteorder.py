@@ -56,11 +56,13 @@ def copy_into(target: memoryview, array: Array, element: ElementType, *, swap: b
 
 
 def _copy(target: Array, source: Array, swap: bool) -> None:
-    if not swap or source.flags.aligned or not source.flags.c_contiguous:
+    # A casting copy is NumPy's fastest swap. On unaligned data, which is what a protobuf holds, it
+    # is up to three times slower on s390x, and for 2-byte units everywhere.
+    is_slow = not source.flags.aligned and (HOST == "big" or source.itemsize == 2)
+    if not (swap and is_slow and source.flags.c_contiguous):
         np.copyto(target, _as_swapped(source) if swap else source)
         return
-    # A casting copy is NumPy's fastest swap, but up to three times slower on unaligned data, which
-    # is what a protobuf holds. Aligning it in a buffer that stays in the cache costs far less.
+    # Aligning it in a buffer that stays in the cache costs far less.
     target, source = target.reshape(-1), source.reshape(-1)
     step = _SCRATCH_BYTES // source.itemsize
     scratch = np.empty(min(step, source.size), source.dtype)
