@@ -1,5 +1,10 @@
-"""`to_array` and `from_array` against onnx, and the swap against NumPy's fastest way."""
+"""`to_array` and `from_array` against onnx, and the swap against NumPy's fastest way.
 
+Arguments choose element types by name.
+"""
+
+import sys
+from collections.abc import Iterable
 from functools import partial
 
 import numpy as np
@@ -14,8 +19,8 @@ from endian.serialization import from_array, to_array
 SIZE = 64 * 10**6 // 48 * 48  # A whole number of elements of every type.
 
 
-def tensors(data: bytes) -> None:
-    for element in ElementType:
+def tensors(data: bytes, elements: Iterable[ElementType]) -> None:
+    for element in elements:
         if element is ElementType.STRING:
             continue
         if element.name not in TensorProto.DataType.keys():  # noqa: SIM118 - not a dict
@@ -58,11 +63,12 @@ def swaps(data: bytes) -> None:
             report(name, ours, min(cast, byteswap), speedup=0.9)
 
 
-def main() -> None:
+def main(*names: str) -> None:
     data = np.random.default_rng(0).bytes(SIZE // 48) * 48
-    swaps(data)
-    tensors(data)
+    if not names:
+        swaps(data)
+    tensors(data, [ElementType[name] for name in names] or ElementType)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -13,10 +13,9 @@ from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-import onnx
-from onnx import numpy_helper
 
-from benchmarks.harness import KOKORO, MINILM, best_times, hub_model, report, write_weights
+from benchmarks.harness import KOKORO, MINILM, fresh_times, hub_model, report, write_weights
+from benchmarks.reader import peer as load_with_onnx
 from endian import EndianError
 from endian.models.damage import check
 from endian.serialization import from_array, open_model
@@ -135,10 +134,7 @@ def commands(path: Path) -> dict[str, tuple[float, float]]:
 
 def cost() -> None:
     kokoro = hub_model(KOKORO)
-    ours, peer = best_times(
-        lambda: check(kokoro),
-        lambda: [numpy_helper.to_array(each) for each in onnx.load(kokoro).graph.initializer],
-    )
+    ours, peer = fresh_times((check, kokoro), (load_with_onnx, kokoro))
     report("check on Kokoro, against onnx.load and to_array", ours, peer, at_most=1)
     peaks = run("check", kokoro)[1], run("check", hub_model(MINILM))[1]
     name = "check's memory on Kokoro (326 MB), against MiniLM (90 MB)"

@@ -4,6 +4,7 @@ A benchmark is a module whose `main()` calls `report`. It runs as `python -m ben
 """
 
 import gc
+import multiprocessing
 import platform
 import time
 import tracemalloc
@@ -25,6 +26,22 @@ def best_times(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
             best[index] = min(best[index], time.perf_counter() - start)
             del result
     return best
+
+
+def _seconds(job: Callable[[Path], object], path: Path) -> float:
+    start = time.perf_counter()
+    result = job(path)
+    elapsed = time.perf_counter() - start
+    del result
+    return elapsed
+
+
+def fresh_times(*runs: tuple[Callable[[Path], object], Path], rounds: int = 5) -> list[float]:
+    """Each run's best time, in a new process each: freed heap from one would speed the next."""
+    context = multiprocessing.get_context("fork")
+    with context.Pool(1, maxtasksperchild=1) as pool:
+        times = [[pool.apply(_seconds, run) for run in runs] for _ in range(rounds)]
+    return [min(column) for column in zip(*times, strict=True)]
 
 
 def allocated(job: Callable[[], object]) -> float:

@@ -1,16 +1,13 @@
 """`open_model` against `onnx.load` plus `to_array`, and how it scales."""
 
-import multiprocessing
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from benchmarks.harness import KOKORO, allocated, hub_model, report, write_weights
+from benchmarks.harness import KOKORO, allocated, fresh_times, hub_model, report, write_weights
 from endian.serialization import open_model
 
 
@@ -32,22 +29,6 @@ def visit(path: Path) -> None:
     with open_model(path) as model:
         for tensor in model.values():
             tensor.numpy(copy=True)
-
-
-def seconds(job: Callable[[Path], object], path: Path) -> float:
-    start = time.perf_counter()
-    result = job(path)
-    elapsed = time.perf_counter() - start
-    del result
-    return elapsed
-
-
-def fresh_times(*runs: tuple[Callable[[Path], object], Path], rounds: int = 5) -> list[float]:
-    """Each run's best time, in a new process each: freed heap from one would speed the next."""
-    context = multiprocessing.get_context("fork")
-    with context.Pool(1, maxtasksperchild=1) as pool:
-        times = [[pool.apply(seconds, run) for run in runs] for _ in range(rounds)]
-    return [min(column) for column in zip(*times, strict=True)]
 
 
 def kokoro() -> None:

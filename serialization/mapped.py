@@ -13,7 +13,7 @@ from endian.serialization.wire import Bytes
 # A mapping holds a file descriptor, and a model may keep each tensor in a file of its own.
 _MOST_MAPPINGS = 200
 _SMALLEST_MAPPED = 1 << 16
-_RESIDENT_BYTES = 8 << 20
+_RESIDENT_BYTES = 2 << 20
 # Linux maps this much around any one byte that is read.
 _FAULT_AROUND = 1 << 16
 

@@ -12,7 +12,7 @@ from endian.serialization.formats import Format, describe, detect, map_source
 from endian.serialization.mapped import Mapped
 from endian.serialization.onnx_index import index_model, index_tensor
 from endian.serialization.ort.index import index_checkpoint, index_ort
-from endian.serialization.stored import StoredTensor
+from endian.serialization.stored import Entry, StoredTensor
 
 _INDEXERS = {
     Format.ONNX: index_model,
@@ -31,21 +31,19 @@ class StoredModel(Mapping[str, StoredTensor]):
     def __init__(self, file: Mapped, base_dir: StrPath | None, limits: Limits) -> None:
         self.path = file.path
         self._files = ExternalFiles(file.path if base_dir is None else base_dir)
-        origin = describe(file)
-        with located(origin):
+        self._origin, self._limits = describe(file), limits
+        with located(self._origin):
             self.format = detect(file)
             try:
                 entries = _INDEXERS[self.format](file, self._files, limits)
             except RecursionError:
                 raise LimitError("its subgraphs nest deeper than Python can follow") from None
         file.release()
-        self._tensors: dict[str, StoredTensor] | None = {
-            key: StoredTensor(key, entry, origin, limits) for key, entry in entries.items()
-        }
+        self._entries: dict[str, Entry] | None = entries
 
     def close(self) -> None:
         """Let go of the file. It is unmapped once no tensor or array refers to it."""
-        self._tensors = None
+        self._entries = None
         self._files.close()
 
     def __enter__(self) -> Self:
@@ -55,7 +53,7 @@ class StoredModel(Mapping[str, StoredTensor]):
         self.close()
 
     def __getitem__(self, key: str) -> StoredTensor:
-        return self._open()[key]
+        return StoredTensor(key, self._open()[key], self._origin, self._limits)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._open())
@@ -63,10 +61,10 @@ class StoredModel(Mapping[str, StoredTensor]):
     def __len__(self) -> int:
         return len(self._open())
 
-    def _open(self) -> dict[str, StoredTensor]:
-        if self._tensors is None:
+    def _open(self) -> dict[str, Entry]:
+        if self._entries is None:
             raise ValueError("the model is closed")
-        return self._tensors
+        return self._entries
 
 
 def open_model(

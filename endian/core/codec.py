@@ -119,8 +119,4 @@ def _fixed_width(dtype: DTypeLike) -> ElementType:
 
 
 def _has_stray_bits(data: Array) -> bool:
-    """Whether any byte is above 1. Eight at a time, for CPUs where NumPy has no vector loop."""
-    flat = data.ravel()
-    whole = flat.size // 8 * 8
-    seen = int(np.bitwise_or.reduce(flat[:whole].view(np.uint64)))
-    return bool(seen & 0xFEFEFEFEFEFEFEFE) or bool((flat[whole:] > 1).any())
+    return bool(data.max(initial=0) > 1)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from endian.core.byteorder import HOST
 from endian.core.types import Array
 
 # Groups a step: few enough that the temporaries stay in the CPU's cache.
@@ -21,14 +22,34 @@ def pack(codes: Array, bits: int, out: Array) -> None:
     per_group, group_bytes, word = _group(bits)
     for start, stop in _steps(codes.size, per_group):
         source = _padded(codes[start * per_group : stop * per_group], per_group)
+        target = out[start * group_bytes : stop * group_bytes]
+        if group_bytes == 1:
+            _gather(_one_byte_each(source, bits), target)
+            continue
         words = source.view(word).astype(word.type, copy=False)
         packed = words & word.type((1 << bits) - 1)
         for shift, mask in _fields(bits):
             packed |= (words >> word.type(shift)) & word.type(mask)
-        target = out[start * group_bytes : stop * group_bytes]
+        packed_bytes = packed.astype(word, copy=False).view(np.uint8)
         for byte in range(group_bytes):
             column = target[byte::group_bytes]
-            column[:] = (packed >> word.type(8 * byte) if byte else packed)[: column.size]
+            _gather(packed_bytes[byte::per_group][: column.size], column)
+
+
+def _gather(strided: Array, target: Array) -> None:
+    """A copy, by a ufunc: on s390x, NumPy's own strided copy of bytes is several times slower."""
+    np.bitwise_or(strided, strided, out=target)
+
+
+def _one_byte_each(codes: Array, bits: int) -> Array:
+    """Pack groups that fit one byte. One multiplication moves all their fields to the top byte."""
+    count = 8 // bits
+    # Each element's place in a native word, in bytes from the low end.
+    places = range(count) if HOST == "little" else range(count - 1, -1, -1)
+    factor = sum(1 << 8 * (count - 1 - place) + bits * at for at, place in enumerate(places))
+    words = (codes & np.uint8((1 << bits) - 1)).view(f"u{count}")
+    words *= words.dtype.type(factor)
+    return words.view(np.uint8)[places.index(count - 1) :: count]
 
 
 def unpack(data: Array, bits: int, count: int) -> Array:
