@@ -119,7 +119,7 @@ class _Protobuf:
         return node
 
     def _fields(self, spans: list[Span]) -> list[Field]:
-        return merged_fields(self._file.data, spans)
+        return merged_fields(self._file.data, spans, self._file.touch)
 
     def _inner(self, found: list[Field], number: int) -> list[Field]:
         return self._fields(_spans(found, number))
@@ -127,7 +127,7 @@ class _Protobuf:
     def _each(self, found: list[Field], number: int) -> Iterator[list[Field]]:
         for span in _spans(found, number):
             self._file.view(*span)  # Counts the visit, so that pages are given back.
-            yield fields(self._file.data, *span)
+            yield fields(self._file.data, *span, self._file.touch)
 
     def _texts(self, found: list[Field], number: int) -> list[str]:
         data, spans = self._file.data, _spans(found, number)
