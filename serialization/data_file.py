@@ -1,7 +1,6 @@
 """Writing a model's external data."""
 
 from collections.abc import Iterable
-from pathlib import Path
 from typing import BinaryIO
 
 from onnx import TensorProto
@@ -15,10 +14,6 @@ from endian.serialization.tensor import clear_data, external_extent, read_tensor
 # Smaller tensors stay in the model: shape inference cannot read external ones.
 SMALLEST_EXTERNAL = 1024
 _PAGE = 4096
-
-
-def data_path(model_path: Path) -> Path:
-    return model_path.with_name(f"{model_path.name}.data")
 
 
 class DataFile:

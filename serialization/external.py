@@ -22,6 +22,10 @@ _OPEN_FILES = 8
 _CHUNK = 4 << 20
 
 
+def data_path(model_path: Path) -> Path:
+    return model_path.with_name(f"{model_path.name}.data")
+
+
 @dataclass(frozen=True)
 class Extent:
     """Where a tensor's raw bytes lie."""

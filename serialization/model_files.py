@@ -11,8 +11,8 @@ from endian.core.errors import LimitError, MalformedError, UnsupportedError, loc
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.shapes import checked_shape
 from endian.core.types import ElementType
-from endian.serialization.data_file import SMALLEST_EXTERNAL, DataFile, data_path
-from endian.serialization.external import ExternalFiles, StrPath
+from endian.serialization.data_file import SMALLEST_EXTERNAL, DataFile
+from endian.serialization.external import ExternalFiles, StrPath, data_path
 from endian.serialization.formats import Format, describe, detect, map_source
 from endian.serialization.onnx_index import index_model
 from endian.serialization.ort.export import build_model

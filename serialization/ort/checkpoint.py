@@ -9,7 +9,7 @@ import numpy.typing as npt
 from endian.core.codec import to_buffer
 from endian.core.errors import MalformedError, located
 from endian.core.types import ElementType
-from endian.serialization.external import StrPath
+from endian.serialization.external import StrPath, data_path
 from endian.serialization.ort.tables import CHECKPOINT_IDENTIFIER, CHECKPOINT_VERSION
 from endian.serialization.ort.writing import ALIGNMENT, Writer
 from endian.serialization.output import atomic_outputs
@@ -29,7 +29,7 @@ def write_checkpoint(
     path, frozen = Path(path), set(frozen)
     if unknown := sorted(frozen.difference(arrays)):
         raise MalformedError(f"frozen names {unknown[0]!r}, which is not among the arrays")
-    paths = [path, path.with_name(f"{path.name}.data")] if external else [path]
+    paths = [path, data_path(path)] if external else [path]
     writer = Writer()
     tables = {}
     with atomic_outputs(paths) as outputs:

@@ -15,8 +15,8 @@ from endian.models.bf16.inference import mentioned_types
 from endian.models.bf16.rewrite import Lowering, rewrite
 from endian.models.bf16.value_types import BFLOAT16
 from endian.models.bf16.weights import Converter
-from endian.serialization.data_file import DataFile, data_path
-from endian.serialization.external import ExternalFiles, StrPath
+from endian.serialization.data_file import DataFile
+from endian.serialization.external import ExternalFiles, StrPath, data_path
 from endian.serialization.formats import Format
 from endian.serialization.model_files import (
     MOST_INLINE,

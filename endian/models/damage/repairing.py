@@ -15,7 +15,7 @@ from endian.models.damage.patches import Place
 from endian.models.damage.planning import Order, Part, Step
 from endian.models.damage.relocating import Move, relocations
 from endian.models.damage.splicing import Edit, edited, with_lengths
-from endian.serialization.external import ExternalFiles, StrPath
+from endian.serialization.external import ExternalFiles, StrPath, data_path
 from endian.serialization.formats import Format
 from endian.serialization.mapped import Mapped
 from endian.serialization.output import atomic_outputs
@@ -55,7 +55,7 @@ def repair(
         files = ExternalFiles(source)
         locations = dict.fromkeys(data.entries["location"] for data in external)
         paths = {location: files.path(location).resolve() for location in locations}
-        written = [out, out.with_name(f"{out.name}.data")] if paths else [out]
+        written = [out, data_path(out)] if paths else [out]
         with atomic_outputs(written, inputs=[source, *paths.values()]) as outputs:
             own = edits.get(None, [])
             if paths:
