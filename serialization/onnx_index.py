@@ -26,6 +26,7 @@ from endian.serialization.wire import (
     fields,
     merged_fields,
     signed,
+    spans_of,
     tag,
     varint,
 )
@@ -73,10 +74,6 @@ def index_tensor(file: Mapped, files: ExternalFiles, limits: Limits) -> dict[str
     return walker.catalogue.keyed()
 
 
-def _spans(found: Iterable[Field], wanted: int) -> list[Span]:
-    return [(start, end) for key, start, end in found if key == wanted]
-
-
 class _Walker:
     def __init__(self, file: Mapped, files: ExternalFiles, limits: Limits) -> None:
         self.file, self.data, self.files, self.limits = file, file.data, files, limits
@@ -88,24 +85,24 @@ class _Walker:
 
     def model(self) -> None:
         found = fields(self.data, 0, len(self.file))
-        self.graph(_spans(found, MODEL_GRAPH), None, 0)
-        for index, span in enumerate(_spans(found, _MODEL_TRAINING)):
+        self.graph(spans_of(found, MODEL_GRAPH), None, 0)
+        for index, span in enumerate(spans_of(found, _MODEL_TRAINING)):
             info = fields(self.data, *span)
             for step, key in _TRAINING_GRAPHS.items():
-                self.graph(_spans(info, key), f"training_info[{index}]::{step}", 0)
-        for span in _spans(found, _MODEL_FUNCTION):
+                self.graph(spans_of(info, key), f"training_info[{index}]::{step}", 0)
+        for span in spans_of(found, _MODEL_FUNCTION):
             function = fields(self.data, *span)
             name = self.text(function, _FUNCTION_NAME)
-            for attribute in _spans(function, _FUNCTION_ATTRIBUTE):
+            for attribute in spans_of(function, _FUNCTION_ATTRIBUTE):
                 self.attribute(fields(self.data, *attribute), name, 0)
-            for start, end in _spans(function, _FUNCTION_NODE):
+            for start, end in spans_of(function, _FUNCTION_NODE):
                 self.node(start, end, name, 0)
 
     def graph(self, spans: list[Span], path: str | None, depth: int) -> None:
         self.limits.check("max_depth", depth, "the nesting of subgraphs")
         found = merged_fields(self.data, spans, self.file.touch)
         for kind, wanted in ((_T, _GRAPH_INITIALIZER), (_SPARSE, _GRAPH_SPARSE)):
-            for span in _spans(found, wanted):
+            for span in spans_of(found, wanted):
                 self.initializer(kind, [span], path)
         for key, start, end in found:
             if key == _GRAPH_NODE and _may_have_attribute(self.data, start, end):
@@ -133,9 +130,9 @@ class _Walker:
     def attribute(self, found: list[Field], parent: str, depth: int) -> None:
         name = self.text(found, _ATTRIBUTE_NAME)
         for kind, many in ((_T, _TENSORS), (_SPARSE, _SPARSES), (_G, _GRAPHS)):
-            if spans := _spans(found, kind):
+            if spans := spans_of(found, kind):
                 self.member(kind, spans, self.path(parent, name), depth)
-            for index, span in enumerate(_spans(found, many)):
+            for index, span in enumerate(spans_of(found, many)):
                 self.member(kind, [span], self.path(parent, f"{name}[{index}]"), depth)
 
     def member(self, kind: int, spans: list[Span], path: str, depth: int) -> None:
@@ -148,7 +145,7 @@ class _Walker:
     def initializer(self, kind: int, spans: list[Span], parent: str | None) -> None:
         found = named = merged_fields(self.data, spans, self.file.touch)
         if kind == _SPARSE:
-            named = merged_fields(self.data, _spans(found, _SPARSE_VALUES))
+            named = merged_fields(self.data, spans_of(found, _SPARSE_VALUES))
         entry = self.entry(kind, found, self.path(parent, self.text(named, _NAME)))
         self.catalogue.add(entry, initializer=parent is None)
 
@@ -157,8 +154,8 @@ class _Walker:
             if kind == _T:
                 data = self.dense(found)
                 return Entry(path, data.shape, data)
-            values = self.dense(merged_fields(self.data, _spans(found, _SPARSE_VALUES)))
-            spans = _spans(found, _SPARSE_INDICES)
+            values = self.dense(merged_fields(self.data, spans_of(found, _SPARSE_VALUES)))
+            spans = spans_of(found, _SPARSE_INDICES)
             indices = self.dense(merged_fields(self.data, spans)) if spans else None
             shape = checked_shape(self.dims(found, 3), values.element, self.limits)
             return Entry(path, shape, values, True, indices)
@@ -185,7 +182,7 @@ class _Walker:
             self.shapes[declared] = element, checked_shape(declared[1:], element, self.limits)
         element, shape = self.shapes[declared]
         if external:
-            pairs = [fields(self.data, *span) for span in _spans(found, _EXTERNAL_DATA)]
+            pairs = [fields(self.data, *span) for span in spans_of(found, _EXTERNAL_DATA)]
             entries = {self.text(pair, _KEY): self.text(pair, _VALUE) for pair in pairs}
             return ExternalData(element, shape, self.files, entries)
         if raw is not None and raw[0] < raw[1]:

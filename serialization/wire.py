@@ -86,6 +86,11 @@ def merged_fields(
     return [field for start, end in spans for field in fields(data, start, end, on_jump)]
 
 
+def spans_of(found: Iterable[Field], wanted: int) -> list[Span]:
+    """Where the values lie of the fields with the tag `wanted`."""
+    return [(start, end) for key, start, end in found if key == wanted]
+
+
 def varint(data: Bytes, position: int) -> tuple[int, int]:
     """The unsigned varint at `position`, and the position after it."""
     if (value := data[position]) < 128:

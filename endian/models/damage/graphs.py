@@ -17,6 +17,7 @@ from endian.serialization.wire import (
     fields,
     merged_fields,
     signed,
+    spans_of,
     tag,
     varint,
 )
@@ -143,5 +144,4 @@ class _Protobuf:
 
 def _spans(found: list[Field], number: int) -> list[Span]:
     """Where the length-delimited fields with this number lie."""
-    wanted = tag(number, LENGTH)
-    return [(start, end) for key, start, end in found if key == wanted]
+    return spans_of(found, tag(number, LENGTH))
