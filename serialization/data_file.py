@@ -8,12 +8,11 @@ from onnx import TensorProto
 from endian.core.codec import to_buffer
 from endian.core.errors import located
 from endian.core.limits import Limits
-from endian.serialization.external import ExternalFiles
+from endian.serialization.external import PAGE, ExternalFiles
 from endian.serialization.tensor import clear_data, external_extent, read_tensor
 
 # Smaller tensors stay in the model: shape inference cannot read external ones.
 SMALLEST_EXTERNAL = 1024
-_PAGE = 4096
 
 
 class DataFile:
@@ -24,7 +23,7 @@ class DataFile:
 
     def store(self, tensor: TensorProto, data: Iterable[memoryview], length: int) -> None:
         """Append the `length` bytes of `data`, and make them `tensor`'s."""
-        self._file.write(bytes(-self._file.tell() % (_PAGE if length >= _PAGE else 64)))
+        self._file.write(bytes(-self._file.tell() % (PAGE if length >= PAGE else 64)))
         offset = self._file.tell()
         self._file.writelines(data)
         clear_data(tensor)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from onnx import GraphProto, NodeProto
 
 from endian.core.errors import MalformedError
-from endian.serialization.traversal import subgraphs
+from endian.serialization.traversal import initializer_names, subgraphs
 
 
 def implicit_inputs(node: NodeProto) -> list[str]:
@@ -44,11 +44,14 @@ def node_label(node: NodeProto) -> str:
     return f"the {node.op_type} node {node.name or next(iter(node.output), '')!r}"
 
 
+def defined_names(graph: GraphProto) -> set[str]:
+    """The values that `graph` makes itself. They hide any of the same name outside it."""
+    made = (name for node in graph.node for name in node.output)
+    return initializer_names(graph).union((value.name for value in graph.input), made)
+
+
 def _free_names(graph: GraphProto) -> list[str]:
-    defined = {"", *(value.name for value in graph.input)}
-    defined.update(tensor.name for tensor in graph.initializer)
-    defined.update(sparse.values.name for sparse in graph.sparse_initializer)
-    defined.update(name for node in graph.node for name in node.output)
+    defined = {"", *defined_names(graph)}
     used = [name for node in graph.node for name in (*node.input, *implicit_inputs(node))]
     used.extend(value.name for value in graph.output)
     return [name for name in used if name not in defined]

@@ -17,6 +17,10 @@ from endian.serialization.mapped import Mapped
 
 StrPath: TypeAlias = str | os.PathLike[str]
 
+# Large tensors and joined files start at a multiple of this, so that a runtime can map them.
+PAGE = 4096
+LFS_POINTER = rb"(\xef\xbb\xbf)?version https://git-lfs"
+
 # Enough for a model's shards; more would hoard a model that has one file a tensor.
 _OPEN_FILES = 8
 _CHUNK = 4 << 20
@@ -124,7 +128,7 @@ class ExternalFiles:
                 file = Mapped.open(path)
             except OSError as error:
                 raise MalformedError(f"external data {location!r}: {error.strerror}") from error
-            if bytes(file.data[:40]).startswith(b"version https://git-lfs"):
+            if re.match(LFS_POINTER, bytes(file.data[:40])):
                 raise MalformedError(
                     f"external data {location!r} is a Git LFS pointer: run git lfs pull"
                 )

@@ -9,8 +9,9 @@ from endian.core.codec import Buffer
 from endian.core.errors import EndianError, MalformedError, UnsupportedError
 from endian.core.limits import DEFAULT_LIMITS
 from endian.serialization import wire
+from endian.serialization.external import LFS_POINTER
 from endian.serialization.mapped import Mapped
-from endian.serialization.onnx_index import MODEL_GRAPH, TENSOR_DATA_TYPE
+from endian.serialization.onnx_tags import MODEL_GRAPH, TENSOR_DATA_TYPE
 from endian.serialization.ort.reading import Flatbuffer
 
 
@@ -27,7 +28,7 @@ _EXPORT = "export it to ONNX first"
 _UNPACK = "unpack it first"
 # Tried only on a file that is none of ours, so a loose pattern cannot refuse a good model.
 _OTHERS = [
-    (rb"(\xef\xbb\xbf)?version https://git-lfs", "a Git LFS pointer: run git lfs pull"),
+    (LFS_POINTER, "a Git LFS pointer: run git lfs pull"),
     (rb"PK\x03\x04", "a zip archive (a PyTorch, Keras or .npz file is one): unpack or export it"),
     (rb"\x1f\x8b", f"a gzip archive: {_UNPACK}"),
     (rb"BZh[1-9]", f"a bzip2 archive: {_UNPACK}"),

@@ -18,16 +18,12 @@ from endian.serialization.onnx_index import index_model
 from endian.serialization.ort.export import build_model
 from endian.serialization.ort.recover import read_model
 from endian.serialization.output import atomic_outputs
-from endian.serialization.tensor import (
-    PROTOBUF_MAX_BYTES,
-    clear_data,
-    external_entries,
-    external_extent,
-)
+from endian.serialization.tensor import clear_data, external_entries, external_extent
 from endian.serialization.traversal import all_tensors, attribute_tensors, graphs_under
+from endian.serialization.wire import LARGEST_MESSAGE
 
 # The margin is for the graph itself.
-MOST_INLINE = int(PROTOBUF_MAX_BYTES * 0.9)
+MOST_INLINE = int(LARGEST_MESSAGE * 0.9)
 
 
 def load_model(source: "StrPath | Buffer", *, limits: Limits = DEFAULT_LIMITS) -> ModelProto:
@@ -100,7 +96,7 @@ def save_model(
     size = sum(_nbytes(tensor, limits) for tensor in all_tensors(model, limits))
     if external is None:
         external = bool(external_tensors(model, limits)) or size > MOST_INLINE
-    elif not external and size > PROTOBUF_MAX_BYTES:
+    elif not external and size > LARGEST_MESSAGE:
         raise LimitError(f"the weights take {size:,} bytes, but protobuf holds 2 GiB")
     moving = _movable(model, limits) if external else []
     paths = [path, data_path(path)] if moving else [path]

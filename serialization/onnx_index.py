@@ -5,12 +5,12 @@ a message that is given twice is merged, and a field of the wrong wire type is u
 """
 
 import re
-from collections.abc import Iterable
 
 from endian.core.errors import EndianError, MalformedError, UnsupportedError, locate
 from endian.core.limits import Limits
 from endian.core.shapes import Shape, checked_shape
 from endian.core.types import ElementType
+from endian.serialization import onnx_tags as tags
 from endian.serialization import typed
 from endian.serialization.external import ExternalFiles
 from endian.serialization.keys import Catalogue, node_step
@@ -21,6 +21,7 @@ from endian.serialization.wire import (
     FIXED64,
     LENGTH,
     VARINT,
+    Bytes,
     Field,
     Span,
     fields,
@@ -28,28 +29,23 @@ from endian.serialization.wire import (
     signed,
     spans_of,
     tag,
+    text_of,
     varint,
 )
 
-
-def _messages(*numbers: int) -> list[int]:
-    return [tag(number, LENGTH) for number in numbers]
-
-
-MODEL_GRAPH, _MODEL_TRAINING, _MODEL_FUNCTION = _messages(7, 20, 25)
-_TRAINING_GRAPHS = {"initialization": tag(1, LENGTH), "algorithm": tag(2, LENGTH)}
-_FUNCTION_NAME, _FUNCTION_NODE, _FUNCTION_ATTRIBUTE = _messages(1, 7, 11)
-_GRAPH_NODE, _GRAPH_INITIALIZER, _GRAPH_SPARSE = _messages(1, 5, 15)
-_NODE_OUTPUT, _NODE_NAME, _NODE_OP_TYPE, _NODE_ATTRIBUTE = _messages(2, 3, 4, 5)
-_ATTRIBUTE_NAME, _T, _G, _SPARSE, _TENSORS, _GRAPHS, _SPARSES = _messages(1, 5, 6, 22, 10, 11, 23)
-_HOLDERS = frozenset([_T, _G, _SPARSE, _TENSORS, _GRAPHS, _SPARSES])
-_SPARSE_VALUES, _SPARSE_INDICES = _messages(1, 2)
-_SEGMENT, _NAME, _RAW_DATA, _EXTERNAL_DATA = _messages(3, 8, 9, 13)
-TENSOR_DATA_TYPE, _DATA_LOCATION = tag(2, VARINT), tag(14, VARINT)
-_KEY, _VALUE = _messages(1, 2)
+_TRAINING_GRAPHS = {
+    "initialization": tags.TRAINING_INITIALIZATION,
+    "algorithm": tags.TRAINING_ALGORITHM,
+}
+# A dense tensor, a sparse one and a graph, each known by the attribute's field that holds one.
+_T, _SPARSE, _G = tags.ATTRIBUTE_TENSOR, tags.ATTRIBUTE_SPARSE, tags.ATTRIBUTE_GRAPH
+_LISTS = {_T: tags.ATTRIBUTE_TENSORS, _SPARSE: tags.ATTRIBUTE_SPARSES, _G: tags.ATTRIBUTE_GRAPHS}
+_HOLDERS = frozenset([*_LISTS, *_LISTS.values()])
 
 # Most nodes have no attribute, and so neither of the bytes that can start an attribute's tag.
-_may_have_attribute = re.compile(b"[%c%c]" % (_NODE_ATTRIBUTE, _NODE_ATTRIBUTE | 128)).search
+_may_have_attribute = re.compile(
+    b"[%c%c]" % (tags.NODE_ATTRIBUTE, tags.NODE_ATTRIBUTE | 128)
+).search
 _SHORT_ATTRIBUTE = 64
 
 
@@ -74,6 +70,11 @@ def index_tensor(file: Mapped, files: ExternalFiles, limits: Limits) -> dict[str
     return walker.catalogue.keyed()
 
 
+def string_entry(data: Bytes, found: list[Field]) -> tuple[str, str]:
+    """The key and the value of one entry of `external_data`."""
+    return text_of(data, found, tags.ENTRY_KEY), text_of(data, found, tags.ENTRY_VALUE)
+
+
 class _Walker:
     def __init__(self, file: Mapped, files: ExternalFiles, limits: Limits) -> None:
         self.file, self.data, self.files, self.limits = file, file.data, files, limits
@@ -85,34 +86,34 @@ class _Walker:
 
     def model(self) -> None:
         found = fields(self.data, 0, len(self.file))
-        self.graph(spans_of(found, MODEL_GRAPH), None, 0)
-        for index, span in enumerate(spans_of(found, _MODEL_TRAINING)):
+        self.graph(spans_of(found, tags.MODEL_GRAPH), None, 0)
+        for index, span in enumerate(spans_of(found, tags.MODEL_TRAINING)):
             info = fields(self.data, *span)
             for step, key in _TRAINING_GRAPHS.items():
                 self.graph(spans_of(info, key), f"training_info[{index}]::{step}", 0)
-        for span in spans_of(found, _MODEL_FUNCTION):
+        for span in spans_of(found, tags.MODEL_FUNCTION):
             function = fields(self.data, *span)
-            name = self.text(function, _FUNCTION_NAME)
-            for attribute in spans_of(function, _FUNCTION_ATTRIBUTE):
+            name = text_of(self.data, function, tags.FUNCTION_NAME)
+            for attribute in spans_of(function, tags.FUNCTION_ATTRIBUTE):
                 self.attribute(fields(self.data, *attribute), name, 0)
-            for start, end in spans_of(function, _FUNCTION_NODE):
+            for start, end in spans_of(function, tags.FUNCTION_NODE):
                 self.node(start, end, name, 0)
 
     def graph(self, spans: list[Span], path: str | None, depth: int) -> None:
         self.limits.check("max_depth", depth, "the nesting of subgraphs")
         found = merged_fields(self.data, spans, self.file.touch)
-        for kind, wanted in ((_T, _GRAPH_INITIALIZER), (_SPARSE, _GRAPH_SPARSE)):
+        for kind, wanted in ((_T, tags.GRAPH_INITIALIZER), (_SPARSE, tags.GRAPH_SPARSE)):
             for span in spans_of(found, wanted):
                 self.initializer(kind, [span], path)
         for key, start, end in found:
-            if key == _GRAPH_NODE and _may_have_attribute(self.data, start, end):
+            if key == tags.GRAPH_NODE and _may_have_attribute(self.data, start, end):
                 self.node(start, end, path, depth)
 
     def node(self, start: int, end: int, parent: str | None, depth: int) -> None:
         found = fields(self.data, start, end)
         path = None
         for key, start, end in found:
-            if key != _NODE_ATTRIBUTE:
+            if key != tags.NODE_ATTRIBUTE:
                 continue
             short = bytes(self.data[start:end]) if end - start < _SHORT_ATTRIBUTE else None
             if short in self.plain_attributes:
@@ -122,14 +123,15 @@ class _Walker:
                 self.plain_attributes.add(short or b"")
                 continue
             if path is None:
-                output = self.text(reversed(found), _NODE_OUTPUT)
-                names = self.text(found, _NODE_NAME), self.text(found, _NODE_OP_TYPE)
-                path = self.path(parent, node_step(output, *names))
+                output = text_of(self.data, reversed(found), tags.NODE_OUTPUT)
+                name = text_of(self.data, found, tags.NODE_NAME)
+                op_type = text_of(self.data, found, tags.NODE_OP_TYPE)
+                path = self.path(parent, node_step(output, name, op_type))
             self.attribute(attribute, path, depth)
 
     def attribute(self, found: list[Field], parent: str, depth: int) -> None:
-        name = self.text(found, _ATTRIBUTE_NAME)
-        for kind, many in ((_T, _TENSORS), (_SPARSE, _SPARSES), (_G, _GRAPHS)):
+        name = text_of(self.data, found, tags.ATTRIBUTE_NAME)
+        for kind, many in _LISTS.items():
             if spans := spans_of(found, kind):
                 self.member(kind, spans, self.path(parent, name), depth)
             for index, span in enumerate(spans_of(found, many)):
@@ -145,8 +147,10 @@ class _Walker:
     def initializer(self, kind: int, spans: list[Span], parent: str | None) -> None:
         found = named = merged_fields(self.data, spans, self.file.touch)
         if kind == _SPARSE:
-            named = merged_fields(self.data, spans_of(found, _SPARSE_VALUES))
-        entry = self.entry(kind, found, self.path(parent, self.text(named, _NAME)))
+            named = merged_fields(self.data, spans_of(found, tags.SPARSE_VALUES))
+        entry = self.entry(
+            kind, found, self.path(parent, text_of(self.data, named, tags.TENSOR_NAME))
+        )
         self.catalogue.add(entry, initializer=parent is None)
 
     def entry(self, kind: int, found: list[Field], path: str) -> Entry:
@@ -154,10 +158,10 @@ class _Walker:
             if kind == _T:
                 data = self.dense(found)
                 return Entry(path, data.shape, data)
-            values = self.dense(merged_fields(self.data, spans_of(found, _SPARSE_VALUES)))
-            spans = spans_of(found, _SPARSE_INDICES)
+            values = self.dense(merged_fields(self.data, spans_of(found, tags.SPARSE_VALUES)))
+            spans = spans_of(found, tags.SPARSE_INDICES)
             indices = self.dense(merged_fields(self.data, spans)) if spans else None
-            shape = checked_shape(self.dims(found, 3), values.element, self.limits)
+            shape = checked_shape(self.dims(found, tags.SPARSE_DIMS), values.element, self.limits)
             return Entry(path, shape, values, True, indices)
         except EndianError as error:
             locate(error, f"tensor {path!r}")
@@ -166,38 +170,39 @@ class _Walker:
     def dense(self, found: list[Field]) -> DenseData:
         type_id, raw, external = 0, None, False
         for key, start, end in found:
-            if key == TENSOR_DATA_TYPE:
+            if key == tags.TENSOR_DATA_TYPE:
                 type_id = signed(varint(self.data, start)[0], 32)
-            elif key == _RAW_DATA:
+            elif key == tags.TENSOR_RAW_DATA:
                 raw = start, end
-            elif key == _DATA_LOCATION:
+            elif key == tags.TENSOR_DATA_LOCATION:
                 location = signed(varint(self.data, start)[0], 32)
                 if location in (0, 1):  # Protobuf sets an unknown enum value aside.
                     external = location == 1
-            elif key == _SEGMENT:
+            elif key == tags.TENSOR_SEGMENT:
                 raise UnsupportedError("it is a segment of a larger tensor")
-        declared = (type_id, *self.dims(found, 1))
+        declared = (type_id, *self.dims(found, tags.TENSOR_DIMS))
         if declared not in self.shapes:
             element = ElementType.of(type_id)
             self.shapes[declared] = element, checked_shape(declared[1:], element, self.limits)
         element, shape = self.shapes[declared]
         if external:
-            pairs = [fields(self.data, *span) for span in spans_of(found, _EXTERNAL_DATA)]
-            entries = {self.text(pair, _KEY): self.text(pair, _VALUE) for pair in pairs}
+            pairs = [
+                fields(self.data, *span) for span in spans_of(found, tags.TENSOR_EXTERNAL_DATA)
+            ]
+            entries = dict(string_entry(self.data, pair) for pair in pairs)
             return ExternalData(element, shape, self.files, entries)
         if raw is not None and raw[0] < raw[1]:
             return RawData(element, shape, self.file, raw)
-        tags = _TYPED_TAGS[element.field]
-        spans = [(start, end) for key, start, end in found if key in tags]
+        wanted = _TYPED_TAGS[element.field]
+        spans = [(start, end) for key, start, end in found if key in wanted]
         if raw is not None and not spans and element is not ElementType.STRING:
             return RawData(element, shape, self.file, raw)
         return TypedData(element, shape, self.file, spans)
 
-    def dims(self, found: list[Field], number: int) -> list[int]:
+    def dims(self, found: list[Field], wanted: tuple[int, int]) -> list[int]:
         dims = []
-        tags = number << 3 | VARINT, number << 3 | LENGTH
         for key, position, end in found:
-            if key not in tags:
+            if key not in wanted:
                 continue
             if position < end and self.data[end - 1] > 127:
                 raise MalformedError("the last of its dimensions is cut short")
@@ -207,11 +212,3 @@ class _Walker:
                 if len(dims) > self.limits.max_rank:
                     self.limits.check("max_rank", len(dims), "the rank, counted so far,")
         return dims
-
-    def text(self, found: Iterable[Field], wanted: int) -> str:
-        """The last such field. Bytes that are not UTF-8 are kept as surrogates."""
-        first = last = 0
-        for key, start, end in found:
-            if key == wanted:
-                first, last = start, end
-        return str(self.data[first:last], "utf-8", "surrogateescape")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Self
 
 from endian.core.codec import Buffer
-from endian.core.errors import LimitError, located
+from endian.core.errors import following_subgraphs, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.serialization.external import ExternalFiles, StrPath
 from endian.serialization.formats import Format, describe, detect, map_source
@@ -34,10 +34,8 @@ class StoredModel(Mapping[str, StoredTensor]):
         self._origin, self._limits = describe(file), limits
         with located(self._origin):
             self.format = detect(file)
-            try:
+            with following_subgraphs():
                 entries = _INDEXERS[self.format](file, self._files, limits)
-            except RecursionError:
-                raise LimitError("its subgraphs nest deeper than Python can follow") from None
         file.release()
         self._entries: dict[str, Entry] | None = entries
 

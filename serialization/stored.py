@@ -16,6 +16,7 @@ from endian.core.types import Array, ElementType
 from endian.serialization import typed, wire
 from endian.serialization.external import Extent, ExternalFiles
 from endian.serialization.mapped import Mapped
+from endian.serialization.varints import count_varints, decode_varints
 from endian.sparse import Coo
 
 
@@ -91,7 +92,7 @@ class TypedData(DenseData):
             return decode(data, self.element, self.shape, "little", copy)
         else:
             data = self._joined()
-            count = wire.count_varints(data)
+            count = count_varints(data)
             array = typed.from_integers(_integers(data, entry), count, self.element, self.shape)
         return array if copy else frozen(array)
 
@@ -113,7 +114,7 @@ class TypedData(DenseData):
 
 def _integers(data: Array, entry: ElementType) -> Iterator[Array]:
     # Protobuf keeps the low bits of a varint, in two's complement.
-    return (chunk.astype(entry.dtype, copy=False) for chunk in wire.decode_varints(data))
+    return (chunk.astype(entry.dtype, copy=False) for chunk in decode_varints(data))
 
 
 @dataclass(slots=True)

@@ -13,8 +13,6 @@ from endian.core.types import Array, ElementType
 from endian.serialization import typed, wire
 from endian.serialization.external import Extent, ExternalFiles, StrPath
 
-PROTOBUF_MAX_BYTES = 2**31 - 1
-
 
 def to_array(
     tensor_proto: TensorProto,
@@ -76,7 +74,7 @@ def from_array(array: npt.ArrayLike, name: str = "", *, raw: bool = True) -> Ten
 def write_tensor(tensor: TensorProto, array: Array, *, raw: bool = True) -> None:
     """Replace `tensor`'s type, shape and data, and keep its name and notes."""
     element = ElementType.of(array.dtype)
-    if (size := element.nbytes(array.size)) > PROTOBUF_MAX_BYTES:
+    if (size := element.nbytes(array.size)) > wire.LARGEST_MESSAGE:
         raise LimitError(f"it takes {size:,} bytes, but protobuf holds 2 GiB: use external data")
     clear_data(tensor)
     tensor.data_type = int(element)

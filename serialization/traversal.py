@@ -12,6 +12,7 @@ from onnx import (
 )
 
 from endian.core.limits import Limits
+from endian.serialization.domains import is_standard
 
 
 def subgraphs(attributes: Iterable[AttributeProto]) -> Iterator[GraphProto]:
@@ -88,8 +89,14 @@ def attribute_tensors(attributes: Iterable[AttributeProto]) -> Iterator[TensorPr
         yield from attribute.tensors
 
 
+def initializer_names(graph: GraphProto) -> set[str]:
+    """Of the dense initializers and the sparse ones."""
+    names = {tensor.name for tensor in graph.initializer}
+    return names.union(sparse.values.name for sparse in graph.sparse_initializer)
+
+
 def is_constant(node: NodeProto) -> bool:
-    return node.op_type == "Constant" and node.domain in ("", "ai.onnx")
+    return node.op_type == "Constant" and is_standard(node.domain)
 
 
 def _function_attributes(model: ModelProto) -> Iterator[AttributeProto]:

@@ -1,13 +1,10 @@
-"""Protobuf's wire format: fields as positions in a buffer, and varints in bulk."""
+"""Protobuf's wire format: fields as positions in a buffer."""
 
 import mmap
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
-import numpy as np
-
 from endian.core.errors import MalformedError
-from endian.core.types import Array
 
 Bytes: TypeAlias = bytes | memoryview | mmap.mmap
 Span: TypeAlias = tuple[int, int]
@@ -16,8 +13,8 @@ Field: TypeAlias = tuple[int, int, int]
 
 VARINT, FIXED64, LENGTH, _GROUP_START, _GROUP_END, FIXED32 = range(6)
 
-_LONGEST_VARINT = 10
-_CHUNK = 1 << 17
+LONGEST_VARINT = 10
+LARGEST_MESSAGE = 2**31 - 1
 
 
 def tag(number: int, wire_type: int) -> int:
@@ -91,12 +88,27 @@ def spans_of(found: Iterable[Field], wanted: int) -> list[Span]:
     return [(start, end) for key, start, end in found if key == wanted]
 
 
+def texts_of(data: Bytes, found: Iterable[Field], wanted: int) -> list[str]:
+    """A repeated string field. Bytes that are not UTF-8 are kept as surrogates."""
+    spans = spans_of(found, wanted)
+    return [str(data[start:end], "utf-8", "surrogateescape") for start, end in spans]
+
+
+def text_of(data: Bytes, found: Iterable[Field], wanted: int) -> str:
+    """A string field, as in `texts_of`. Of several, the last counts."""
+    first = last = 0
+    for key, start, end in found:
+        if key == wanted:
+            first, last = start, end
+    return str(data[first:last], "utf-8", "surrogateescape")
+
+
 def varint(data: Bytes, position: int) -> tuple[int, int]:
     """The unsigned varint at `position`, and the position after it."""
     if (value := data[position]) < 128:
         return value, position + 1
     value = 0
-    for shift in range(0, 7 * _LONGEST_VARINT, 7):
+    for shift in range(0, 7 * LONGEST_VARINT, 7):
         byte = data[position]
         position += 1
         value |= (byte & 127) << shift
@@ -123,30 +135,3 @@ def encode_varint(value: int) -> bytes:
 def header(number: int, size: int) -> bytes:
     """What precedes `size` bytes in the length-delimited field `number`."""
     return encode_varint(tag(number, LENGTH)) + encode_varint(size)
-
-
-def count_varints(data: Array) -> int:
-    """How many varints the bytes `data` hold."""
-    if data.size and data[-1] > 127:
-        raise MalformedError("the last varint of a packed field is cut short")
-    steps = range(0, data.size, _CHUNK)
-    return sum(int(np.count_nonzero(data[at : at + _CHUNK] < 128)) for at in steps)
-
-
-def decode_varints(data: Array) -> Iterator[Array]:
-    """The varints in the bytes `data`, as successive uint64 arrays of bounded size."""
-    position = 0
-    while position < data.size:
-        chunk = data[position : position + _CHUNK]
-        ends = np.flatnonzero(chunk < 128)
-        lengths = np.diff(ends, prepend=-1)
-        if not ends.size or (longest := int(lengths.max())) > _LONGEST_VARINT:
-            raise MalformedError("a varint in a packed field is longer than 64 bits")
-        # From each varint's last byte backwards, which is from its highest bits down.
-        values = chunk[ends].astype(np.uint64)
-        for back in range(1, longest):
-            longer = np.flatnonzero(lengths > back)
-            low_bits = chunk[ends[longer] - back] & np.uint8(127)
-            values[longer] = values[longer] << np.uint64(7) | low_bits
-        yield values
-        position += int(ends[-1]) + 1

@@ -49,6 +49,15 @@ def locate(error: EndianError, where: str) -> None:
 
 
 @contextmanager
+def following_subgraphs() -> Iterator[None]:
+    """`max_depth` can be raised beyond what Python's stack holds."""
+    try:
+        yield
+    except RecursionError:
+        raise LimitError("its subgraphs nest deeper than Python can follow") from None
+
+
+@contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Turn a failed import of an optional dependency into its install command."""
     try:

@@ -11,7 +11,6 @@ from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.narrowing import check_range, value_range
 from endian.core.shapes import Shape
 from endian.core.types import Array
-from endian.serialization import wire
 from endian.serialization.kserve import tensors
 from endian.serialization.kserve.budget import Budget
 from endian.serialization.kserve.messages import (
@@ -25,8 +24,9 @@ from endian.serialization.kserve.messages import (
     tensors_of,
     wanted_outputs,
 )
-from endian.serialization.kserve.protobuf import Message, encode_varints
+from endian.serialization.kserve.protobuf import Message
 from endian.serialization.kserve.schema import INFER_REQUEST, INFER_RESPONSE
+from endian.serialization.varints import count_varints, decode_varints, encode_varints
 
 # The field that holds each datatype, and for a varint the type that protobuf reads it as.
 _CONTENTS: dict[str, tuple[str, type | None]] = {
@@ -146,10 +146,10 @@ def _from_contents(contents: dict[str, Any], datatype: str, shape: Shape, budget
         tensors.check_count(len(found) // element.nbytes(1), datatype, shape)
         return tensors.from_raw(memoryview(found), datatype, shape, budget)
     run = as_bytes(found)
-    tensors.check_count(count := wire.count_varints(run), datatype, shape)
+    tensors.check_count(count := count_varints(run), datatype, shape)
     budget.spend(element.nbytes(count))
     array, done = np.empty(count, element.dtype), 0
-    for chunk in wire.decode_varints(run):
+    for chunk in decode_varints(run):
         values: Array = chunk.astype(slot)
         if datatype != "BOOL":
             check_range(values, *value_range(element), element, done)

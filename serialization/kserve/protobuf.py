@@ -10,10 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-import numpy as np
-
 from endian.core.errors import MalformedError
-from endian.core.types import Array
 from endian.serialization import wire
 from endian.serialization.kserve.budget import OBJECT_BYTES, Budget
 from endian.serialization.kserve.chunks import Chunk, join, size
@@ -30,7 +27,6 @@ _RUNS = {"varints": wire.VARINT, "fixed32s": wire.FIXED32, "fixed64s": wire.FIXE
 _WIRE_TYPES = {"string": wire.LENGTH, "bytes": wire.LENGTH, "double": wire.FIXED64, **_RUNS}
 _DEFAULTS = {"string": "", "bool": False, "int": 0}
 _DOUBLE = struct.Struct("<d")
-_STEP = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -128,24 +124,6 @@ class OneOf(Message):
     """A message whose fields exclude one another, and have no defaults."""
 
     oneof = True
-
-
-def encode_varints(values: Array) -> bytes:
-    """Flat, native integers as a packed field. Negative ones take ten bytes, at any width."""
-    pieces = []
-    for start in range(0, values.size, _STEP):
-        rest = values[start : start + _STEP].astype(np.uint64)
-        width = max(1, -(-int(rest.max()).bit_length() // 7))
-        groups = np.empty((rest.size, width), np.uint8)
-        used = np.ones((rest.size, width), np.bool_)
-        for index in range(width):
-            groups[:, index] = rest & np.uint64(127)
-            rest >>= np.uint64(7)
-            if index + 1 < width:
-                used[:, index + 1] = rest != 0
-        groups[:, :-1] |= used[:, 1:] * np.uint8(128)
-        pieces.append(groups[used].tobytes())
-    return b"".join(pieces)
 
 
 def _next_field(data: memoryview, position: int) -> tuple[int, int, int, int]:

@@ -4,7 +4,6 @@ from endian.serialization.kserve.protobuf import Field, Message, OneOf
 from endian.serialization.kserve.tensors import DATATYPES
 
 SERVICE = "inference.GRPCInferenceService"
-LARGEST_MESSAGE = 2**31 - 1
 
 # What a model's configuration calls each datatype.
 CONFIG_TYPES = {name: f"TYPE_{'STRING' if name == 'BYTES' else name}" for name in DATATYPES}

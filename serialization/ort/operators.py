@@ -6,23 +6,16 @@ from onnx.defs import OpSchema, SchemaError
 
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.serialization.dataflow import node_label
+from endian.serialization.domains import plain_domain
+from endian.serialization.opsets import newest_opset, opsets_of, type_name
 from endian.serialization.ort.writing import Writer
-
-
-def plain_domain(domain: str) -> str:
-    return "" if domain == "ai.onnx" else domain
-
-
-def type_name(parameter: OpSchema.FormalParameter) -> str:
-    """A formal parameter's type constraint, or its one type. onnx 1.12 spells it `typeStr`."""
-    return str(getattr(parameter, "type_str", None) or parameter.typeStr)  # type: ignore[attr-defined]
 
 
 class Operators:
     """The schemas that one model's nodes use."""
 
     def __init__(self, model: ModelProto) -> None:
-        self.opsets = {plain_domain(each.domain): each.version for each in model.opset_import}
+        self.opsets = opsets_of(model.opset_import)
         self._used: dict[tuple[str, str], OpSchema] = {}
 
     def schema(self, node: NodeProto) -> OpSchema:
@@ -55,8 +48,7 @@ class Operators:
             raise MalformedError(
                 f"{node_label(node)} is of {shown!r}, an opset that is not imported"
             )
-        newest = onnx.defs.C.schema_version_map().get(domain, (0, version))[1]
-        if version > newest:
+        if 0 < (newest := newest_opset(domain)) < version:
             raise UnsupportedError(
                 f"the model uses opset {version} of {shown}, but onnx {onnx.__version__} has "
                 f"schemas only up to {newest}: upgrade onnx"

@@ -12,7 +12,12 @@ from onnx import (
 )
 
 from endian.core.codec import Buffer
-from endian.core.errors import LimitError, MalformedError, UnsupportedError, located
+from endian.core.errors import (
+    MalformedError,
+    UnsupportedError,
+    following_subgraphs,
+    located,
+)
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.serialization.dataflow import in_running_order, node_label
 from endian.serialization.external import StrPath
@@ -46,10 +51,8 @@ def read_model(file: Mapped, limits: Limits) -> ModelProto:
     for pair in table["metadata"]:
         model.metadata_props.add(key=pair["key"], value=pair["value"])
     reader = _Reader(file, limits)
-    try:
+    with following_subgraphs():
         reader.graph(table.required("graph"), model.graph, "main", 0)
-    except RecursionError:
-        raise LimitError("its subgraphs nest deeper than Python can follow") from None
     if doc := table["graph_doc"]:
         model.graph.doc_string = doc
     # onnxruntime lists every domain that it knows, and another version may refuse some of them.

@@ -24,7 +24,9 @@ from onnx.defs import OpSchema
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.types import ElementType
 from endian.serialization.dataflow import in_running_order, node_label
-from endian.serialization.ort.operators import Operators, check_node, plain_domain, type_name
+from endian.serialization.domains import plain_domain
+from endian.serialization.opsets import parameter_at, type_name
+from endian.serialization.ort.operators import Operators, check_node
 from endian.serialization.traversal import is_constant, subgraphs
 
 _CONSTANT_FIELDS = {
@@ -92,7 +94,7 @@ def without_shapes(declared: TypeProto) -> TypeProto:
 
 
 def _constraint(parameters: Sequence[OpSchema.FormalParameter], index: int) -> str:
-    return type_name(parameters[min(index, len(parameters) - 1)]) if parameters else ""
+    return type_name(found) if (found := parameter_at(parameters, index)) else ""
 
 
 def _plan(graph: GraphProto, operators: Operators) -> Plan:

@@ -18,11 +18,11 @@ from endian.core.types import ElementType
 from endian.models.bf16 import nnpa_rules
 from endian.models.bf16.findings import NodeReport, Problem, WeightReport, inside, step_name
 from endian.models.bf16.inference import Inference
-from endian.models.bf16.schemas import opsets_of
 from endian.models.bf16.steps import Body, Step
 from endian.models.bf16.value_types import to_proto
 from endian.models.bf16.weights import Weight, attribute_weights, graph_weights, pieces
 from endian.serialization.external import ExternalFiles
+from endian.serialization.opsets import opsets_of
 from endian.serialization.tensor import clear_data, read_tensor
 from endian.serialization.traversal import all_graphs, all_nodes, dense_tensors
 

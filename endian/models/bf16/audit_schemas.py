@@ -11,9 +11,10 @@ from endian.models.bf16.findings import LOWER, Problem, inside
 from endian.models.bf16.functions import bind_attributes
 from endian.models.bf16.inference import Inference
 from endian.models.bf16.operators import bf16_slots
-from endian.models.bf16.schemas import newest_opset, opsets_of, signature
+from endian.models.bf16.schemas import signature
 from endian.models.bf16.steps import Step, node_key
 from endian.models.bf16.value_types import BF16, to_proto
+from endian.serialization.opsets import newest_opset, opsets_of
 
 
 class SchemaJudge:

@@ -15,7 +15,7 @@ from endian.core.errors import UnsupportedError
 from endian.core.limits import Limits
 from endian.models.bf16.functions import Functions, callee_id
 from endian.models.bf16.names import names_in
-from endian.models.bf16.schemas import Opsets, Signature, opsets_of, parameter_at, signature
+from endian.models.bf16.schemas import Signature, signature
 from endian.models.bf16.steps import Body, Step, Types, node_key, one_node_model
 from endian.models.bf16.value_types import (
     BF16,
@@ -29,7 +29,8 @@ from endian.models.bf16.value_types import (
     tensor_of,
 )
 from endian.serialization.dataflow import implicit_inputs, in_running_order, node_label
-from endian.serialization.ort.operators import plain_domain
+from endian.serialization.domains import plain_domain
+from endian.serialization.opsets import Opsets, opsets_of, parameter_at
 from endian.serialization.traversal import all_graphs, all_nodes, all_tensors
 
 Scope: TypeAlias = ChainMap[str, ValueType]

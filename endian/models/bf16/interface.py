@@ -8,7 +8,8 @@ from endian.models.bf16.inference import Inference
 from endian.models.bf16.names import Names
 from endian.models.bf16.steps import Body
 from endian.models.bf16.value_types import BF16, BFLOAT16, ValueType, from_proto, has_bf16, retype
-from endian.models.bf16.weights import graph_weights
+from endian.serialization.dataflow import defined_names
+from endian.serialization.traversal import initializer_names
 
 
 class Interface:
@@ -24,7 +25,7 @@ class Interface:
         self.has_containers = any(has_bf16(each) and each != BF16 for each in types.values())
         """Whether a sequence or optional of bfloat16 crosses it. No operator can cast those."""
         self._twins = {n: names.fresh(n, "inner") for n, each in types.items() if each == BF16}
-        weights = {weight.name for weight in graph_weights(self._graph)}
+        weights = initializer_names(self._graph)
         self.given = {name for name in self._twins if name in inputs or name in weights}
         """The values that exist as bfloat16 before any node runs."""
         self._owed = {twin: name for name, twin in self._twins.items() if name not in self.given}
@@ -68,11 +69,8 @@ class Interface:
     def _rename_within(self, body: Body, twins: dict[str, str]) -> None:
         graph = body.proto
         assert isinstance(graph, GraphProto)
-        own = {value.name for value in graph.input}
-        own.update(tensor.name for tensor in graph.initializer)
-        own.update(sparse.values.name for sparse in graph.sparse_initializer)
-        own.update(name for node in graph.node for name in node.output)
-        if any(name in twins for name in own):  # The subgraph's own values shadow ours.
+        own = defined_names(graph)
+        if any(name in twins for name in own):
             twins = {name: twin for name, twin in twins.items() if name not in own}
         self._rename(body, twins)
         for value in (*graph.output, *graph.value_info):

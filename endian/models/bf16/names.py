@@ -6,7 +6,7 @@ from onnx import ModelProto
 
 from endian.core.errors import MalformedError
 from endian.core.limits import Limits
-from endian.serialization.traversal import all_graphs, all_nodes
+from endian.serialization.traversal import all_graphs, all_nodes, initializer_names
 
 
 def names_in(model: ModelProto, limits: Limits) -> set[str]:
@@ -14,8 +14,7 @@ def names_in(model: ModelProto, limits: Limits) -> set[str]:
     names = {each.domain for each in model.opset_import}
     for graph in all_graphs(model, limits):
         names.update(value.name for value in (*graph.input, *graph.output, *graph.value_info))
-        names.update(tensor.name for tensor in graph.initializer)
-        names.update(sparse.values.name for sparse in graph.sparse_initializer)
+        names.update(initializer_names(graph))
     for node in all_nodes(model, limits):
         names.update(node.input, node.output, (node.name, node.op_type, node.domain))
         names.update(attribute.name for attribute in node.attribute)

@@ -20,6 +20,7 @@ from endian.models.bf16.operators import Treatment, is_exact, is_upcast, treatme
 from endian.models.bf16.steps import Body, Step
 from endian.models.bf16.value_types import BF16, BFLOAT16, names_bf16, retype
 from endian.models.bf16.weights import Converter, attribute_weights, graph_weights
+from endian.serialization.domains import is_standard
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +63,7 @@ class _Rewriter:
         self._shields = self._has_norms and not self._rounds
         self._copies: dict[Body, FunctionProto] = {}
         imports = [*model.opset_import, *(o for f in model.functions for o in f.opset_import)]
-        standard = [each.version for each in imports if each.domain in ("", "ai.onnx")]
+        standard = [each.version for each in imports if is_standard(each.domain)]
         self._opset = standard[0] if standard else FIRST_OPSET
 
     def run(self) -> None:
@@ -201,7 +202,7 @@ class _Rewriter:
         del step.node.attribute[:]  # The copy has their values.
 
     def _import_standard_opset(self, proto: ModelProto | FunctionProto) -> None:
-        if not any(each.domain in ("", "ai.onnx") for each in proto.opset_import):
+        if not any(is_standard(each.domain) for each in proto.opset_import):
             proto.opset_import.add(domain="", version=self._opset)
 
     def _replace_functions(self, was_used: set[FunctionId]) -> None:

@@ -1,20 +1,16 @@
 """What the installed operator schemas say about types, in one form for every version of onnx."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import onnx
-from onnx import OperatorSetIdProto
 from onnx.defs import SchemaError
 
 from endian.core.errors import HostError, UnsupportedError
 from endian.models.bf16.value_types import has_bf16
 from endian.models.runtime import load_runtime
-from endian.serialization.ort.operators import plain_domain, type_name
-
-Opsets: TypeAlias = dict[str, int]
+from endian.serialization.opsets import newest_opset, type_name
 
 
 class Parameter(NamedTuple):
@@ -44,19 +40,6 @@ class Operator(NamedTuple):
     """The inputs and outputs that take bfloat16."""
     since: int | None
     """The first opset at which any does, which may be a later one."""
-
-
-def opsets_of(imports: Iterable[OperatorSetIdProto]) -> Opsets:
-    return {plain_domain(each.domain): each.version for each in imports}
-
-
-def newest_opset(domain: str = "") -> int:
-    return int(onnx.defs.C.schema_version_map().get(domain, (0, 0))[1])
-
-
-def parameter_at(parameters: Sequence[Parameter], index: int) -> Parameter | None:
-    """The last parameter may be variadic, and takes whatever is left."""
-    return parameters[min(index, len(parameters) - 1)] if parameters else None
 
 
 @lru_cache(maxsize=4096)

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
 
 from endian.models.bf16.functions import callee_id
-from endian.models.bf16.schemas import Opsets, Signature
+from endian.models.bf16.schemas import Signature
 from endian.models.bf16.value_types import ValueType, to_proto
+from endian.serialization.opsets import Opsets
 
 Types: TypeAlias = tuple[ValueType, ...]
 

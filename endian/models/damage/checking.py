@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from endian.core.codec import Buffer
-from endian.core.errors import EndianError, LimitError, locate, located
+from endian.core.errors import EndianError, following_subgraphs, locate, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.shapes import Shape
 from endian.core.types import ElementType
@@ -90,10 +90,8 @@ def check_model(file: Mapped, model: StoredModel, limits: Limits) -> Report:
     judge_ = _Judge(limits)
     findings = []
     with located(describe(file)):
-        try:
+        with following_subgraphs():
             needs = uses.requirements(file, model.format, model, limits)
-        except RecursionError:
-            raise LimitError("its subgraphs nest deeper than Python can follow") from None
         for key, tensor in model.items():
             try:
                 parts = judge_.entry(storage(tensor), needs.get(key, ()))

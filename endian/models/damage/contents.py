@@ -11,8 +11,9 @@ from endian.core.errors import MalformedError
 from endian.core.types import Array
 from endian.models.damage.kinds import Entries, Reversed
 from endian.models.damage.widening import patterns, stored
-from endian.serialization import typed, wire
+from endian.serialization import typed
 from endian.serialization.stored import DenseData, TypedData
+from endian.serialization.varints import count_varints, decode_varints
 
 # A multiple of `kinds.GROUP`, and of the three bytes that hold four 6-bit elements.
 _CHUNK = 3 << 19
@@ -94,12 +95,12 @@ class Contents:
             reversal = Reversed(entry.swap_width)
             chunks = (
                 patterns(reversal.undo(stored(chunk.astype(entry.dtype)), entry), reversal.width)
-                for chunk in wire.decode_varints(pieces)
+                for chunk in decode_varints(pieces)
             )
             try:
                 array = typed.from_integers(
                     (chunk.view(entry.dtype) for chunk in chunks),
-                    wire.count_varints(pieces),
+                    count_varints(pieces),
                     self.element,
                     self.shape,
                 )

@@ -9,12 +9,11 @@ import numpy as np
 from endian.core.types import Array
 from endian.models.damage.contents import Contents
 from endian.models.damage.kinds import Damage, Entries
-from endian.models.damage.splicing import Edit
 from endian.models.damage.widening import numbers
-from endian.serialization import typed, wire
+from endian.serialization import typed
+from endian.serialization.splicing import Edit
 from endian.serialization.stored import DenseData, ExternalData, TypedData
-
-_VARINTS_AT_ONCE = 1 << 16
+from endian.serialization.varints import count_varints, encode_varints
 
 
 class Place(NamedTuple):
@@ -58,22 +57,8 @@ def _typed_edits(data: TypedData, mended: Array) -> Iterator[Edit]:
     entries = mended if is_float else typed.to_integers(numbers(mended, data.element), data.element)
     done = 0
     for start, end in data.spans:
-        count = end - start if is_float else wire.count_varints(data.file.view(start, end))
+        count = end - start if is_float else count_varints(data.file.view(start, end))
         if count:
             run = entries[done : done + count]
-            yield Edit.of(start, end, run.tobytes() if is_float else _varints(run))
+            yield Edit.of(start, end, run.tobytes() if is_float else encode_varints(run))
         done += count
-
-
-def _varints(entries: Array) -> bytes:
-    shifts = np.arange(0, 64, 7, dtype=np.uint64)
-    pieces = []
-    for start in range(0, entries.size, _VARINTS_AT_ONCE):
-        # Protobuf writes a negative entry of any width as 64 bits.
-        groups = entries[start : start + _VARINTS_AT_ONCE, np.newaxis].astype(np.uint64) >> shifts
-        is_needed = groups != 0
-        encoded = (groups & np.uint64(127)).astype(np.uint8)
-        encoded[:, :-1] |= is_needed[:, 1:] * np.uint8(128)
-        is_needed[:, 0] = True
-        pieces.append(encoded[is_needed].tobytes())
-    return b"".join(pieces)

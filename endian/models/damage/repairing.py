@@ -13,19 +13,17 @@ from endian.models.damage.checking import check_model
 from endian.models.damage.kinds import Damage
 from endian.models.damage.patches import Place
 from endian.models.damage.planning import Order, Part, Step
-from endian.models.damage.relocating import Move, relocations
-from endian.models.damage.splicing import Edit, edited, with_lengths
-from endian.serialization.external import ExternalFiles, StrPath, data_path
+from endian.serialization.external import PAGE, ExternalFiles, StrPath, data_path
 from endian.serialization.formats import Format
 from endian.serialization.mapped import Mapped
 from endian.serialization.output import atomic_outputs
 from endian.serialization.reader import StoredModel
+from endian.serialization.relocating import Move, relocations
+from endian.serialization.splicing import Edit, edited, with_lengths
 from endian.serialization.stored import ExternalData
+from endian.serialization.wire import LARGEST_MESSAGE
 
 _PROTOBUF = (Format.ONNX, Format.TENSOR)
-_PROTOBUF_MAX_BYTES = 2**31 - 1
-# Keeps every tensor's alignment when several data files become one.
-_PAGE = 4096
 
 
 @dataclass(frozen=True)
@@ -116,7 +114,7 @@ def _write_data(
     distinct = list(dict.fromkeys(paths.values()))
     moves = {}
     for path in distinct:
-        file, padding = Mapped.open(path), bytes(-out.tell() % _PAGE)
+        file, padding = Mapped.open(path), bytes(-out.tell() % PAGE)
         moves[path] = Move(out.tell() + len(padding), len(file), path == distinct[-1])
         for pieces in [padding], edited(file, edits.get(path, ())):
             for piece in pieces:
@@ -127,5 +125,5 @@ def _write_data(
 
 
 def _check_size(size: int, edits: Sequence[Edit]) -> None:
-    if size <= _PROTOBUF_MAX_BYTES < (grown := size + sum(edit.growth for edit in edits)):
+    if size <= LARGEST_MESSAGE < (grown := size + sum(edit.growth for edit in edits)):
         raise LimitError(f"the repaired model would take {grown:,} bytes, but protobuf holds 2 GiB")

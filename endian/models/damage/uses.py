@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from endian.core.limits import Limits
-from endian.models.damage.graphs import Graph, Node, read_graphs
 from endian.models.damage.requirements import (
     ALONG_AN_AXIS,
     BY_OPERATOR,
@@ -15,7 +14,11 @@ from endian.models.damage.requirements import (
 from endian.serialization.formats import Format
 from endian.serialization.keys import node_step
 from endian.serialization.mapped import Mapped
+from endian.serialization.outline import Graph, Node, read_graphs
 from endian.serialization.stored import StoredTensor, storage
+
+# Other nodes say nothing about constants.
+_TELLING = frozenset([*BY_OPERATOR, "Constant", "If", "Loop", "Scan", "SequenceMap"])
 
 
 class _Value(NamedTuple):
@@ -36,7 +39,7 @@ def requirements(
 ) -> dict[str, list[Requirement]]:
     """By key. Tensors that nothing is known to be required of are left out."""
     finder = _Finder(tensors)
-    for path, graph in read_graphs(file, found, limits):
+    for path, graph in read_graphs(file, found, _TELLING, limits):
         finder.graph(graph, "" if path is None else f"{path}::", [])
     return {key: list(needs.values()) for key, needs in finder.found.items()}
 

@@ -16,6 +16,7 @@ from endian.core.shapes import checked_shape
 from endian.core.types import Array, ElementType
 from endian.serialization import open_model
 from endian.serialization.formats import Format
+from endian.serialization.traversal import initializer_names
 
 DEFAULT_DIMENSION = 2
 
@@ -57,8 +58,7 @@ def given_inputs(graph: GraphProto, path: Path, limits: Limits) -> list[dict[str
 
 
 def _required(graph: GraphProto) -> list[ValueInfoProto]:
-    stored = {tensor.name for tensor in graph.initializer}
-    stored.update(sparse.values.name for sparse in graph.sparse_initializer)
+    stored = initializer_names(graph)
     return [value for value in graph.input if value.name not in stored]
 
 

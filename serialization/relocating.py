@@ -4,22 +4,35 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from endian.core.errors import UnsupportedError
-from endian.models.damage.splicing import Edit
+from endian.serialization import onnx_tags as tags
 from endian.serialization import wire
 from endian.serialization.formats import Format
 from endian.serialization.mapped import Mapped
+from endian.serialization.onnx_index import string_entry
+from endian.serialization.splicing import Edit
 
-# From onnx.proto: for each message, the fields that lead to tensors.
+# For each message, the fields that lead to tensors.
 _LEADS_TO = {
-    "model": {7: "graph", 20: "training", 25: "function"},
-    "training": {1: "graph", 2: "graph"},
-    "function": {7: "node", 11: "attribute"},
-    "graph": {1: "node", 5: "tensor", 15: "sparse"},
-    "node": {5: "attribute"},
-    "attribute": {5: "tensor", 10: "tensor", 6: "graph", 11: "graph", 22: "sparse", 23: "sparse"},
-    "sparse": {1: "tensor", 2: "tensor"},
+    "model": {
+        tags.MODEL_GRAPH: "graph",
+        tags.MODEL_TRAINING: "training",
+        tags.MODEL_FUNCTION: "function",
+    },
+    "training": {tags.TRAINING_INITIALIZATION: "graph", tags.TRAINING_ALGORITHM: "graph"},
+    "function": {tags.FUNCTION_NODE: "node", tags.FUNCTION_ATTRIBUTE: "attribute"},
+    "graph": {
+        tags.GRAPH_NODE: "node",
+        tags.GRAPH_INITIALIZER: "tensor",
+        tags.GRAPH_SPARSE: "sparse",
+    },
+    "node": {tags.NODE_ATTRIBUTE: "attribute"},
+    "attribute": {
+        **dict.fromkeys([tags.ATTRIBUTE_TENSOR, tags.ATTRIBUTE_TENSORS], "tensor"),
+        **dict.fromkeys([tags.ATTRIBUTE_GRAPH, tags.ATTRIBUTE_GRAPHS], "graph"),
+        **dict.fromkeys([tags.ATTRIBUTE_SPARSE, tags.ATTRIBUTE_SPARSES], "sparse"),
+    },
+    "sparse": {tags.SPARSE_VALUES: "tensor", tags.SPARSE_INDICES: "tensor"},
 }
-_EXTERNAL_DATA, _KEY, _VALUE = 13, 1, 2
 
 
 class Move(NamedTuple):
@@ -38,10 +51,10 @@ def relocations(
     for start, end in _tensors(file, root, 0, len(file)):
         spans, entries = [], {}
         for key, first, last in wire.fields(file.data, start, end):
-            if key == wire.tag(_EXTERNAL_DATA, wire.LENGTH):
+            if key == tags.TENSOR_EXTERNAL_DATA:
                 spans.append((start, last))
-                pair = _texts(file, first, last)
-                entries[pair.get(_KEY, "")] = pair.get(_VALUE, "")
+                setting, value = string_entry(file.data, wire.fields(file.data, first, last))
+                entries[setting] = value
             start = last
         if spans and "location" not in entries and len(moves) > 1:
             raise UnsupportedError("a tensor's external_data is split over several messages")
@@ -61,23 +74,19 @@ def relocations(
 
 def _tensors(file: Mapped, message: str, start: int, end: int) -> Iterator[wire.Span]:
     if message == "tensor":
-        file.view(start, end)  # Counts the visit, so that pages are given back.
+        file.touch()
         yield start, end
         return
     for key, first, last in wire.fields(file.data, start, end):
-        if key & 7 == wire.LENGTH and (inner := _LEADS_TO[message].get(key >> 3)):
+        if inner := _LEADS_TO[message].get(key):
             yield from _tensors(file, inner, first, last)
-
-
-def _texts(file: Mapped, start: int, end: int) -> dict[int, str]:
-    return {
-        key >> 3: str(file.data[first:last], "utf-8", "surrogateescape")
-        for key, first, last in wire.fields(file.data, start, end)
-        if key & 7 == wire.LENGTH
-    }
 
 
 def _pair(entry: tuple[str, str]) -> bytes:
     key, value = (text.encode("utf-8", "surrogateescape") for text in entry)
-    body = wire.header(_KEY, len(key)) + key + wire.header(_VALUE, len(value)) + value
-    return wire.header(_EXTERNAL_DATA, len(body)) + body
+    body = _field(tags.ENTRY_KEY, key) + _field(tags.ENTRY_VALUE, value)
+    return _field(tags.TENSOR_EXTERNAL_DATA, body)
+
+
+def _field(tag: int, value: bytes) -> bytes:
+    return wire.header(tag >> 3, len(value)) + value

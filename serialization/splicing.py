@@ -56,7 +56,7 @@ def with_lengths(file: Mapped, edits: Sequence[Edit]) -> list[Edit]:
 def _resize(file: Mapped, start: int, end: int, edits: list[Edit], lengths: list[Edit]) -> int:
     """Add to `lengths` for the message from `start` to `end`. Returns how much they add to it."""
     found = wire.fields(file.data, start, end)
-    file.view(start, start)  # Counts the visit, so that pages are given back.
+    file.touch()
     starts = [field[1] for field in found]
     inside: dict[wire.Field, list[Edit]] = {}
     for edit in edits:

@@ -1,0 +1,33 @@
+"""The tags of the fields in onnx.proto that endian reads or edits without parsing a model."""
+
+from endian.serialization.wire import LENGTH, VARINT, tag
+
+
+def _delimited(*numbers: int) -> list[int]:
+    return [tag(number, LENGTH) for number in numbers]
+
+
+MODEL_GRAPH, MODEL_TRAINING, MODEL_FUNCTION = _delimited(7, 20, 25)
+TRAINING_INITIALIZATION, TRAINING_ALGORITHM = _delimited(1, 2)
+FUNCTION_NAME, FUNCTION_INPUT, FUNCTION_NODE, FUNCTION_ATTRIBUTE = _delimited(1, 4, 7, 11)
+GRAPH_NODE, GRAPH_INITIALIZER, GRAPH_INPUT, GRAPH_SPARSE = _delimited(1, 5, 11, 15)
+
+NODE_INPUT, NODE_OUTPUT, NODE_NAME, NODE_OP_TYPE = _delimited(1, 2, 3, 4)
+NODE_ATTRIBUTE, NODE_DOMAIN = _delimited(5, 7)
+
+ATTRIBUTE_NAME, ATTRIBUTE_TENSOR, ATTRIBUTE_GRAPH, ATTRIBUTE_SPARSE = _delimited(1, 5, 6, 22)
+ATTRIBUTE_TENSORS, ATTRIBUTE_GRAPHS, ATTRIBUTE_SPARSES = _delimited(10, 11, 23)
+ATTRIBUTE_INT = tag(3, VARINT)
+
+# From a ValueInfoProto down to the size of one dimension.
+VALUE_NAME, VALUE_TYPE, TYPE_TENSOR, TYPE_SHAPE, SHAPE_DIMENSION = _delimited(1, 2, 1, 2, 1)
+DIMENSION_VALUE = tag(1, VARINT)
+
+TENSOR_SEGMENT, TENSOR_NAME, TENSOR_RAW_DATA, TENSOR_EXTERNAL_DATA = _delimited(3, 8, 9, 13)
+TENSOR_DATA_TYPE, TENSOR_DATA_LOCATION = tag(2, VARINT), tag(14, VARINT)
+SPARSE_VALUES, SPARSE_INDICES = _delimited(1, 2)
+ENTRY_KEY, ENTRY_VALUE = _delimited(1, 2)
+
+# A repeated number has two tags: packed, and not.
+TENSOR_DIMS = tag(1, LENGTH), tag(1, VARINT)
+SPARSE_DIMS = tag(3, LENGTH), tag(3, VARINT)

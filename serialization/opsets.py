@@ -1,0 +1,32 @@
+"""Opsets and operator schemas, asked in a way that suits every version of onnx."""
+
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias, TypeVar
+
+import onnx
+from onnx import OperatorSetIdProto
+from onnx.defs import OpSchema
+
+from endian.serialization.domains import plain_domain
+
+Opsets: TypeAlias = dict[str, int]
+_T = TypeVar("_T")
+
+
+def type_name(parameter: OpSchema.FormalParameter) -> str:
+    """A formal parameter's type constraint, or its one type. onnx 1.12 spells it `typeStr`."""
+    return str(getattr(parameter, "type_str", None) or parameter.typeStr)  # type: ignore[attr-defined]
+
+
+def opsets_of(imports: Iterable[OperatorSetIdProto]) -> Opsets:
+    return {plain_domain(each.domain): each.version for each in imports}
+
+
+def newest_opset(domain: str = "") -> int:
+    """0 for a domain that the installed onnx does not know."""
+    return int(onnx.defs.C.schema_version_map().get(domain, (0, 0))[1])
+
+
+def parameter_at(parameters: Sequence[_T], index: int) -> _T | None:
+    """The last parameter may be variadic, and takes whatever is left."""
+    return parameters[min(index, len(parameters) - 1)] if parameters else None
