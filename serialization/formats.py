@@ -55,6 +55,11 @@ def map_source(source: "str | os.PathLike[str] | Buffer") -> Mapped:
     return Mapped(source)
 
 
+def format_named(path: Path) -> Format:
+    """The format that a suffix stands for, to onnxruntime and in files that we write."""
+    return Format.ORT if path.suffix.lower() == ".ort" else Format.ONNX
+
+
 def describe(file: Mapped) -> str:
     return "<buffer>" if file.path is None else str(file.path)
 

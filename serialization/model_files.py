@@ -1,6 +1,6 @@
 """Whole models between files and ModelProto, for the tools that rewrite or run them."""
 
-from math import prod
+from collections.abc import Sequence
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -9,16 +9,14 @@ from onnx import ModelProto, TensorProto
 from endian.core.codec import Buffer
 from endian.core.errors import LimitError, MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.core.shapes import checked_shape
-from endian.core.types import ElementType
 from endian.serialization.data_file import SMALLEST_EXTERNAL, DataFile
 from endian.serialization.external import ExternalFiles, StrPath, data_path
-from endian.serialization.formats import Format, describe, detect, map_source
+from endian.serialization.formats import Format, describe, detect, format_named, map_source
 from endian.serialization.onnx_index import index_model
 from endian.serialization.ort.export import build_model
 from endian.serialization.ort.recover import read_model
 from endian.serialization.output import atomic_outputs
-from endian.serialization.tensor import clear_data, external_entries, external_extent
+from endian.serialization.tensor import clear_data, external_entries, external_extent, raw_size
 from endian.serialization.traversal import all_tensors, attribute_tensors, graphs_under
 from endian.serialization.wire import LARGEST_MESSAGE
 
@@ -47,8 +45,10 @@ def external_tensors(model: ModelProto, limits: Limits = DEFAULT_LIMITS) -> list
     return [tensor for tensor in tensors if tensor.data_location == TensorProto.EXTERNAL]
 
 
-def source_files(model: ModelProto, source: StrPath, limits: Limits = DEFAULT_LIMITS) -> list[Path]:
+def source_files(model: ModelProto, source: StrPath | None, limits: Limits) -> list[Path]:
     """`source`, and the external files that the model loaded from it refers to."""
+    if source is None:
+        return []
     files = ExternalFiles(source)
     users = {external_entries(t).get("location", ""): t for t in external_tensors(model, limits)}
     paths = [Path(source)]
@@ -72,7 +72,7 @@ def save_model(
     path: StrPath,
     *,
     source: StrPath | None = None,
-    inputs: list[Path] | None = None,
+    inputs: Sequence[Path] = (),
     to: Format | None = None,
     external: bool | None = None,
     limits: Limits = DEFAULT_LIMITS,
@@ -85,15 +85,15 @@ def save_model(
     external already or protobuf cannot hold them.
     """
     path = Path(path)
-    inputs = [*(inputs or ()), *([] if source is None else source_files(model, source, limits))]
-    if to is Format.ORT or (to is None and path.suffix.lower() == ".ort"):
+    inputs = [*inputs, *source_files(model, source, limits)]
+    if (to or format_named(path)) is Format.ORT:
         if external:
             raise UnsupportedError("an ORT model cannot have external data: only checkpoints can")
         with atomic_outputs([path], inputs=inputs) as (file,):
             file.write(build_model(model, source, limits))
         return [path]
 
-    size = sum(_nbytes(tensor, limits) for tensor in all_tensors(model, limits))
+    size = sum(raw_size(tensor, limits) for tensor in all_tensors(model, limits))
     if external is None:
         external = bool(external_tensors(model, limits)) or size > MOST_INLINE
     elif not external and size > LARGEST_MESSAGE:
@@ -117,7 +117,7 @@ def _movable(model: ModelProto, limits: Limits) -> list[TensorProto]:
     for graph in graphs_under(model.graph, limits):
         tensors.extend(graph.initializer)
         tensors.extend(attribute_tensors(each for node in graph.node for each in node.attribute))
-    return [tensor for tensor in tensors if _nbytes(tensor, limits) >= SMALLEST_EXTERNAL]
+    return [tensor for tensor in tensors if raw_size(tensor, limits) >= SMALLEST_EXTERNAL]
 
 
 def _inline(tensor: TensorProto, files: ExternalFiles, limits: Limits) -> None:
@@ -125,9 +125,3 @@ def _inline(tensor: TensorProto, files: ExternalFiles, limits: Limits) -> None:
         data = external_extent(tensor, files, limits).view().tobytes()
     clear_data(tensor)
     tensor.raw_data = data
-
-
-def _nbytes(tensor: TensorProto, limits: Limits) -> int:
-    with located(f"tensor {tensor.name!r}"):
-        element = ElementType.of(tensor.data_type)
-        return element.nbytes(prod(checked_shape(tensor.dims, element, limits)))

@@ -1,5 +1,7 @@
 """TensorProto to and from arrays."""
 
+from math import prod
+
 import numpy as np
 import numpy.typing as npt
 from onnx import TensorProto
@@ -112,3 +114,10 @@ def text(value: str | bytes) -> str:
 
 def _entries(tensor: TensorProto, element: ElementType) -> list[float]:
     return getattr(tensor, element.field)  # type: ignore[no-any-return]
+
+
+def raw_size(tensor: TensorProto, limits: Limits) -> int:
+    """The bytes that `tensor` takes as raw data."""
+    with located(f"tensor {tensor.name!r}"):
+        element = ElementType.of(tensor.data_type)
+        return element.nbytes(prod(checked_shape(tensor.dims, element, limits)))

@@ -3,10 +3,14 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, Any
 
+import numpy.typing as npt
+
 from endian.core.errors import HostError, MalformedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.core.shapes import Shape
+from endian.core.shapes import Shape, ShapeLike, checked_shape
 from endian.core.types import Array, ElementType
+from endian.sparse import elements
+from endian.sparse.indices import index_array
 
 if TYPE_CHECKING:
     from endian.sparse.block import BlockSparse
@@ -21,6 +25,13 @@ class SparseTensor(ABC):
     indices: Array
     shape: Shape
     type: ElementType
+
+    def __init__(
+        self, values: npt.ArrayLike, indices: npt.ArrayLike, shape: ShapeLike, limits: Limits
+    ) -> None:
+        self.values, self.type = elements.typed(values)
+        self.shape = checked_shape(shape, self.type, limits)
+        self.indices = index_array(indices)
 
     @property
     def nnz(self) -> int:

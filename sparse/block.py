@@ -8,11 +8,11 @@ import numpy.typing as npt
 
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.core.shapes import Shape, ShapeLike, checked_shape
+from endian.core.shapes import Shape, ShapeLike
 from endian.sparse import elements
 from endian.sparse.base import SparseTensor, matrix_shape
 from endian.sparse.coo import Coo, trusted_coo
-from endian.sparse.indices import check_bounds, check_distinct, flatten, index_array, unflatten
+from endian.sparse.indices import check_bounds, check_distinct, flatten, unflatten
 
 
 class BlockSparse(SparseTensor):
@@ -22,6 +22,8 @@ class BlockSparse(SparseTensor):
     both arrays may be of shape [0] when nothing is stored. Conversions make int32 indices.
     """
 
+    block_shape: tuple[int, int]
+
     def __init__(
         self,
         values: npt.ArrayLike,
@@ -30,9 +32,7 @@ class BlockSparse(SparseTensor):
         *,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
-        self.values, self.type = elements.typed(values)
-        self.shape = checked_shape(shape, self.type, limits)
-        self.indices = index_array(indices)
+        super().__init__(values, indices, shape, limits)
         empty = self.values.shape == self.indices.shape == (0,)
         if self.values.ndim < 3 and not empty:
             raise MalformedError(

@@ -9,7 +9,7 @@ import numpy.typing as npt
 from endian.core.codec import frozen
 from endian.core.errors import MalformedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.core.shapes import Shape, ShapeLike, checked_shape
+from endian.core.shapes import Shape, ShapeLike
 from endian.core.types import Array, DTypeLike, ElementType
 from endian.sparse import elements
 from endian.sparse.base import SparseTensor, scipy_sparse
@@ -17,7 +17,6 @@ from endian.sparse.indices import (
     check_bounds,
     check_distinct,
     flatten,
-    index_array,
     index_type,
     unflatten,
 )
@@ -37,9 +36,7 @@ class Coo(SparseTensor):
         *,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
-        self.values, self.type = elements.typed(values)
-        self.shape = checked_shape(shape, self.type, limits)
-        self.indices = index_array(indices)
+        super().__init__(values, indices, shape, limits)
         if self.values.ndim != 1:
             raise MalformedError(f"values must be [NNZ], but found {list(self.values.shape)}")
         count, rank = self.nnz, len(self.shape)

@@ -7,7 +7,7 @@ import numpy.typing as npt
 
 from endian.core.errors import MalformedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.core.shapes import ShapeLike, checked_shape
+from endian.core.shapes import ShapeLike
 from endian.core.types import Array
 from endian.sparse import elements
 from endian.sparse.base import SparseTensor, matrix_shape, scipy_sparse
@@ -22,6 +22,8 @@ class Csr(SparseTensor):
     stored. Any integer type is accepted; conversions make int64, which is what it takes.
     """
 
+    indptr: Array
+
     def __init__(
         self,
         values: npt.ArrayLike,
@@ -31,10 +33,9 @@ class Csr(SparseTensor):
         *,
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
-        self.values, self.type = elements.typed(values)
-        self.shape = checked_shape(shape, self.type, limits)
+        super().__init__(values, indices, shape, limits)
         rows, columns = matrix_shape(self.shape, "CSR")
-        self.indices, self.indptr = index_array(indices), index_array(indptr, "indptr")
+        self.indptr = index_array(indptr, "indptr")
         if self.values.ndim != 1 or self.indices.shape != self.values.shape:
             raise MalformedError(
                 f"values and indices must both be [NNZ], but found {list(self.values.shape)} "

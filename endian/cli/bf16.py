@@ -12,7 +12,7 @@ from endian.cli._report import count_text, print_json, print_line, print_table, 
 from endian.core.errors import EXIT_CLEAN, EXIT_FINDING, located
 from endian.models.bf16 import audit, lower
 from endian.models.bf16.findings import Audit, NodeReport, Problem
-from endian.models.bf16.schemas import Operator, operator_table
+from endian.models.bf16.operator_table import Operator, operator_table
 from endian.serialization.model_files import load_model
 from endian.serialization.opsets import newest_opset
 

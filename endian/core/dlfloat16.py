@@ -13,8 +13,6 @@ from endian.core.errors import MalformedError
 from endian.core.types import Array, ElementType
 
 NINF = 0x7FFF
-LARGEST = 2.0**32 * (1 + 510 / 512)
-SMALLEST = 2.0**-31 * (1 + 1 / 512)
 
 _SIGN = 0x8000
 _DROPPED_BITS = 23 - 9

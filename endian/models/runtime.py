@@ -1,5 +1,6 @@
-"""Importing onnxruntime without the noise that Debian's build makes, and probing it for faults."""
+"""The installed onnxruntime, and the ways round its quirks."""
 
+import ctypes
 import os
 import re
 import sys
@@ -7,13 +8,18 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from math import prod
 from typing import Any
 
 from onnx import TensorProto, helper
 
+from endian.core.byteorder import HOST
+from endian.core.codec import from_bytes
 from endian.core.errors import needs_extra
+from endian.core.types import Array, ElementType
 
 CPU = "CPUExecutionProvider"
+LOG_FATAL_ONLY = 4
 
 # The types of several bytes whose typed field in TensorProto is wider than they are.
 _STORED_WIDER = frozenset(
@@ -66,6 +72,14 @@ def hidden_schema_errors() -> Iterator[None]:
 def is_runtime_error(error: BaseException) -> bool:
     """Whether onnxruntime raised `error`. Its exceptions have no base class of their own."""
     return type(error).__module__.startswith("onnxruntime") or type(error) is RuntimeError
+
+
+def copied_out(value: Any, element: ElementType) -> Array:
+    """The array in an OrtValue in the CPU's memory. Its own `numpy` knows only NumPy's types."""
+    shape = value.shape()
+    size = element.nbytes(prod(shape))
+    data = ctypes.string_at(value.data_ptr(), size) if size else b""
+    return from_bytes(data, element, shape, byteorder=HOST)
 
 
 def optimizer_damages(types: Iterable[int]) -> bool:

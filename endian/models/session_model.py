@@ -12,14 +12,14 @@ from onnx import ModelProto
 
 from endian.core.errors import LimitError, MalformedError
 from endian.core.limits import Limits
-from endian.models.bf16.inference import Inference, mentioned_types
+from endian.models.bf16.inference import Inference
 from endian.models.bf16.interface import widen_interface
 from endian.models.bf16.lower import in_file, lower_in_place, lowered_size, save_lowered
 from endian.models.bf16.rewrite import Lowering
-from endian.models.bf16.value_types import BFLOAT16, from_proto, has_bf16
+from endian.models.bf16.value_types import BFLOAT16, from_proto, has_bf16, mentioned_types
 from endian.serialization.densify import densify
 from endian.serialization.external import StrPath
-from endian.serialization.formats import Format, detect, map_source
+from endian.serialization.formats import Format, detect, format_named, map_source
 from endian.serialization.model_files import (
     external_tensors,
     inline_external,
@@ -62,8 +62,7 @@ class SessionModel:
             self.has_bf16 = BFLOAT16 in self.types
             self._has_sparse = next(sparse_tensors(model, limits), None) is not None
             self._has_external = bool(external_tensors(model, limits))
-        if self._base is not None:
-            source_files(model, self._base, limits)  # Refuses a path that leads elsewhere.
+        source_files(model, self._base, limits)  # Refuses a path that leads elsewhere.
         declared = {v.name: from_proto(v.type) for v in (*model.graph.output, *model.graph.input)}
         self.bf16_types = {name: t for name, t in declared.items() if t and has_bf16(t)}
         """The inputs and outputs that hold bfloat16. Every form has float32 in its place."""
@@ -90,7 +89,7 @@ class SessionModel:
         self, path: StrPath, *, round_results: bool, to: Format | None, external: bool | None
     ) -> list[Path]:
         model = self._take()
-        inputs = [] if self._base is None else source_files(model, self._base, self._limits)
+        inputs = source_files(model, self._base, self._limits)
         inputs += [self._path] if self._path else []
         with in_file(self._path):
             densify(model, self._base, limits=self._limits)
@@ -108,7 +107,7 @@ class SessionModel:
     def _as_given(self) -> Form | None:
         # The runtime tells a file's format by its suffix, but that of bytes by their content.
         path = self._path
-        if path and path == self._base and self._format is Format.ONNX and not _is_named_ort(path):
+        if path and path == self._base and self._format is format_named(path) is Format.ONNX:
             return Form(str(path))
         if self._has_external:
             return None
@@ -156,7 +155,3 @@ def _content(source: ModelSource) -> Path | bytes:
         raise LimitError(
             "protobuf holds 2 GiB: save the model with external data, and open it by its path"
         ) from None
-
-
-def _is_named_ort(path: Path) -> bool:
-    return path.suffix.lower() == ".ort"

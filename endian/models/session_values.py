@@ -1,8 +1,6 @@
 """Values on their way into and out of the runtime, which holds bfloat16 as float32."""
 
-import ctypes
 from dataclasses import dataclass
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,7 +8,8 @@ import numpy as np
 from endian.core.byteorder import native
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.types import Array, ElementType
-from endian.models.bf16.weights import narrowed, widened
+from endian.models.bf16.bits import narrowed, widened
+from endian.models.runtime import copied_out
 
 _BFLOAT16 = ElementType.BFLOAT16.dtype
 
@@ -84,6 +83,4 @@ def _from_ort_value(name: str, value: Any) -> Array:
         raise MalformedError(f"the input {name!r} takes bfloat16, but got {value.data_type()}")
     if value.device_name().lower() != "cpu":
         raise UnsupportedError(f"the bfloat16 input {name!r} must be in the CPU's memory")
-    size = prod(value.shape()) * _BFLOAT16.itemsize
-    data = ctypes.string_at(value.data_ptr(), size) if size else b""
-    return np.frombuffer(data, _BFLOAT16).reshape(value.shape())
+    return copied_out(value, ElementType.BFLOAT16)

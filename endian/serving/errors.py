@@ -9,6 +9,9 @@ class ServerError(EndianError):
     `message` is its own text. `status` is the HTTP code, or the gRPC code's name.
     """
 
+    message: str
+    status: int | str
+
     def __init__(self, message: str, status: int | str = "") -> None:
         super().__init__(f"the server answered {status}: {message}")
         self.message, self.status = message, status

@@ -24,7 +24,6 @@ def test_the_known_answers_of_onnx_mlir():
     ]
     assert dlfloat16.encode([3.40282e38, -3.40282e38], saturate=True).tolist() == [0x7FFE, 0xFFFE]
     assert dlfloat16.decode([0x7FFE, 0x0001]).tolist() == [8573157376, 513 * 2.0**-40]
-    assert (dlfloat16.LARGEST, dlfloat16.SMALLEST) == (8573157376, 513 * 2.0**-40)
 
 
 def test_every_pattern_decodes_by_the_formula_and_encodes_back():

@@ -1,70 +1,38 @@
-"""The `nnpa-*` targets: where each node would run, and which weights DLFLOAT16 cannot hold."""
+"""The `nnpa-*` targets: where each node would run."""
 
 from collections import ChainMap
 from collections.abc import Iterator
-from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple
 
-import numpy as np
 import onnx
 import onnx.version_converter
-from onnx import FunctionProto, GraphProto, ModelProto, TensorProto, TypeProto
+from onnx import FunctionProto, GraphProto, ModelProto, TensorProto
 
-from endian.core import dlfloat16
 from endian.core.errors import located
 from endian.core.limits import Limits
 from endian.core.types import ElementType
 from endian.models.bf16 import nnpa_rules
-from endian.models.bf16.findings import NodeReport, Problem, WeightReport, inside, step_name
+from endian.models.bf16.findings import NodeReport, Problem, inside, step_name
 from endian.models.bf16.inference import Inference
+from endian.models.bf16.shapes import (
+    Dims,
+    dims_of,
+    with_shapes,
+)
 from endian.models.bf16.steps import Body, Step
 from endian.models.bf16.value_types import to_proto
-from endian.models.bf16.weights import Weight, attribute_weights, graph_weights, pieces
 from endian.serialization.external import ExternalFiles
-from endian.serialization.opsets import opsets_of
 from endian.serialization.tensor import clear_data, read_tensor
-from endian.serialization.traversal import all_graphs, all_nodes, dense_tensors
+from endian.serialization.traversal import dense_tensors
 
-# The types with values outside DLFLOAT16's range. float16 lies wholly within it.
-_WIDER = {ElementType.FLOAT, ElementType.BFLOAT16, ElementType.DOUBLE}
 # Shapes, axes and exponents are no longer than this. Other values do not affect a verdict.
 _MOST_ELEMENTS = 64
-_MOST_FOLLOWED = 1 << 21
-_FOLLOWING_OPSET = 14
-_ONNX_ERRORS = (
-    onnx.shape_inference.InferenceError,
-    onnx.checker.ValidationError,
-    onnx.version_converter.ConvertError,
-    IndexError,
-    RuntimeError,
-    ValueError,
-)
 
 
 class _Value(NamedTuple):
-    dims: nnpa_rules.Dims = None
+    dims: Dims = None
     numbers: list[float] | None = None
-
-
-def weights_out_of_range(
-    model: ModelProto, files: ExternalFiles, limits: Limits
-) -> list[WeightReport]:
-    weights = [weight for graph in all_graphs(model, limits) for weight in graph_weights(graph)]
-    weights += [weight for node in all_nodes(model, limits) for weight in attribute_weights(node)]
-    reports = (_range_of(w, files, limits) for w in weights if w.tensor.data_type in _WIDER)
-    return [report for report in reports if report.overflow or report.flushed]
-
-
-def _range_of(weight: Weight, files: ExternalFiles, limits: Limits) -> WeightReport:
-    overflow = flushed = 0
-    with located(f"tensor {weight.name!r}"), np.errstate(all="ignore"):
-        for values in pieces(weight.tensor, files, limits):
-            magnitudes = dlfloat16.encode(values) & np.uint16(dlfloat16.NINF)
-            overflow += int(np.count_nonzero(~np.isnan(values[magnitudes == dlfloat16.NINF])))
-            flushed += int(np.count_nonzero(values[magnitudes == 0].astype(np.float64)))
-    element = ElementType.of(weight.tensor.data_type)
-    return WeightReport(weight.name, element, weight.shape, overflow, flushed)
 
 
 class Placement:
@@ -88,7 +56,7 @@ class Placement:
     def nodes(self) -> list[NodeReport]:
         main = self._inference.main()
         return list(
-            self._reports(main, _with_shapes(self._model, self._limits).graph, ChainMap(), "")
+            self._reports(main, with_shapes(self._model, self._limits).graph, ChainMap(), "")
         )
 
     def _reports(
@@ -96,7 +64,7 @@ class Placement:
     ) -> Iterator[NodeReport]:
         """`shaped` is a copy of `body`'s graph, after shape inference."""
         values = (*shaped.value_info, *shaped.output, *shaped.input)
-        scope = outer.new_child({value.name: _Value(_dims(value.type)) for value in values})
+        scope = outer.new_child({value.name: _Value(dims_of(value.type)) for value in values})
         inputs = {value.name for value in shaped.input}
         scope.update(
             (t.name, self._constant(t)) for t in shaped.initializer if t.name not in inputs
@@ -122,10 +90,9 @@ class Placement:
         if step.callee is None:
             return nnpa_rules.judge(step, self._level, shapes, [value.numbers for value in given])
         assert isinstance(step.callee.proto, FunctionProto)
-        if (
-            key := (step.callee, shapes, str([value.numbers for value in given]))
-        ) not in self._calls:
-            shaped = _with_shapes(self._as_model(step, step.callee, shapes), self._limits).graph
+        key = step.callee, shapes, str([value.numbers for value in given])
+        if key not in self._calls:
+            shaped = with_shapes(self._as_model(step, step.callee, shapes), self._limits).graph
             # The arguments are not the graph's inputs here, so that constants among them count.
             del shaped.input[:]
             arguments = ChainMap(dict(zip(step.callee.proto.input, given, strict=False)))
@@ -133,7 +100,7 @@ class Placement:
             self._calls[key] = inside(step.op_type, (p for r in reports for p in r.problems))
         return self._calls[key]
 
-    def _as_model(self, call: Step, body: Body, shapes: tuple[nnpa_rules.Dims, ...]) -> ModelProto:
+    def _as_model(self, call: Step, body: Body, shapes: tuple[Dims, ...]) -> ModelProto:
         """A function's body as a model, since shape inference reports only on graphs."""
         assert isinstance(body.proto, FunctionProto)
         model = ModelProto(ir_version=self._model.ir_version)
@@ -168,37 +135,3 @@ class Placement:
                 return _Value(tuple(tensor.dims))
             array = read_tensor(tensor, self._files, self._limits).reshape(-1)
         return _Value(tuple(tensor.dims), array.astype(float if kind == "float" else int).tolist())
-
-
-def _with_shapes(model: ModelProto, limits: Limits) -> ModelProto:
-    """A model that inference refuses keeps the shapes that it declares."""
-    shaped = model
-    with suppress(*_ONNX_ERRORS):
-        shaped = onnx.shape_inference.infer_shapes(model)
-        # Following computed shapes costs onnx memory for every element of every vector.
-        values = (
-            v for g in all_graphs(shaped, limits) for v in (*g.input, *g.value_info, *g.output)
-        )
-        lengths = (dims[0] for v in values if (dims := _dims(v.type)) and len(dims) == 1)
-        if sum(abs(size) for size in lengths if isinstance(size, int)) <= _MOST_FOLLOWED:
-            shaped = onnx.shape_inference.infer_shapes(_modernised(model), data_prop=True)
-    return shaped
-
-
-def _modernised(model: ModelProto) -> ModelProto:
-    """`model` at an opset whose Reshape follows a computed shape. Values keep their names."""
-    opset = opsets_of(model.opset_import).get("", _FOLLOWING_OPSET)
-    if opset < _FOLLOWING_OPSET and not model.functions and not model.graph.sparse_initializer:
-        with suppress(*_ONNX_ERRORS):
-            converted = onnx.version_converter.convert_version(model, _FOLLOWING_OPSET)
-            del converted.graph.value_info[:]  # What it inferred on the way is less exact.
-            converted.graph.value_info.extend(model.graph.value_info)
-            return converted
-    return model
-
-
-def _dims(declared: TypeProto) -> nnpa_rules.Dims:
-    if not declared.tensor_type.HasField("shape"):
-        return None
-    dims = declared.tensor_type.shape.dim
-    return tuple(d.dim_value if d.HasField("dim_value") else d.dim_param or None for d in dims)

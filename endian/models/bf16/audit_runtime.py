@@ -14,11 +14,10 @@ from endian.models.bf16.audit_schemas import SchemaJudge
 from endian.models.bf16.findings import LOWER, Problem
 from endian.models.bf16.inference import Inference
 from endian.models.bf16.steps import Step, node_key, one_node_model
-from endian.models.runtime import CPU, is_runtime_error, load_runtime
+from endian.models.runtime import CPU, LOG_FATAL_ONLY, is_runtime_error, load_runtime
 
 # Old enough for every runtime that we support, whatever the model's own version is.
 _IR_VERSION = 10
-_FATAL_ONLY = 4
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\(")
 _WRONG_TYPE = re.compile(r"Type '[^']*bfloat16[^']*' of .* of operator \((\w+)\)")
 _FIX = f"{LOWER}, or use endian.models.Session"
@@ -36,7 +35,7 @@ class RuntimeJudge:
         self._options.graph_optimization_level = (
             self._runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
         )
-        self._options.log_severity_level = _FATAL_ONLY
+        self._options.log_severity_level = LOG_FATAL_ONLY
         self._options.intra_op_num_threads = 1
         self._schemas = SchemaJudge(inference)
         self._judged: dict[tuple[Any, ...], tuple[Problem, ...]] = {}

@@ -19,39 +19,21 @@ from endian.models.bf16.schemas import Signature, signature
 from endian.models.bf16.steps import Body, Step, Types, node_key, one_node_model
 from endian.models.bf16.value_types import (
     BF16,
-    TYPE_ATTRIBUTES,
     ValueType,
     element_of,
     from_proto,
     has_bf16,
-    held_type,
     names_bf16,
     tensor_of,
 )
 from endian.serialization.dataflow import implicit_inputs, in_running_order, node_label
 from endian.serialization.domains import plain_domain
 from endian.serialization.opsets import Opsets, opsets_of, parameter_at
-from endian.serialization.traversal import all_graphs, all_nodes, all_tensors
 
 Scope: TypeAlias = ChainMap[str, ValueType]
 
 _NESTING = "the nesting of subgraphs and functions"
 _CONTROL_FLOW = frozenset({"If", "Loop", "Scan", "SequenceMap"})
-
-
-def mentioned_types(model: ModelProto, limits: Limits) -> set[int]:
-    """The element types that `model` uses, quickly and without schemas. There may be a few more."""
-    found = {tensor.data_type for tensor in all_tensors(model, limits)}
-    for graph in all_graphs(model, limits):
-        values = (*graph.input, *graph.output, *graph.value_info)
-        found.update(held_type(value.type).elem_type for value in values)
-    attributes = [each for node in all_nodes(model, limits) for each in node.attribute]
-    attributes += [each for f in model.functions for each in getattr(f, "attribute_proto", ())]
-    # Through a reference, any of a function's attributes may end up as a type.
-    any_name = any(each.ref_attr_name and each.name in TYPE_ATTRIBUTES for each in attributes)
-    found.update(each.i for each in attributes if any_name or each.name in TYPE_ATTRIBUTES)
-    found.update(held_type(each.tp).elem_type for each in attributes if each.HasField("tp"))
-    return found
 
 
 class Inference:

@@ -1,8 +1,8 @@
 """Lowering a model, in memory or on the way to a file."""
 
 import os
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
-from math import prod
 from pathlib import Path
 from typing import Literal
 
@@ -11,13 +11,12 @@ from onnx import ModelProto
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import ElementType
-from endian.models.bf16.inference import mentioned_types
+from endian.models.bf16.converter import Converter
 from endian.models.bf16.rewrite import Lowering, rewrite
-from endian.models.bf16.value_types import BFLOAT16
-from endian.models.bf16.weights import Converter
+from endian.models.bf16.value_types import BFLOAT16, mentioned_types
 from endian.serialization.data_file import DataFile
 from endian.serialization.external import ExternalFiles, StrPath, data_path
-from endian.serialization.formats import Format
+from endian.serialization.formats import Format, format_named
 from endian.serialization.model_files import (
     MOST_INLINE,
     external_tensors,
@@ -27,6 +26,7 @@ from endian.serialization.model_files import (
     source_files,
 )
 from endian.serialization.output import atomic_outputs
+from endian.serialization.tensor import raw_size
 from endian.serialization.traversal import all_tensors
 
 TARGETS = {"float32": ElementType.FLOAT, "float16": ElementType.FLOAT16}
@@ -82,7 +82,7 @@ def save_lowered(
     lowering: Lowering,
     *,
     source: StrPath | None,
-    inputs: list[Path] | None = None,
+    inputs: Sequence[Path] = (),
     to: Format | None = None,
     external: bool | None = None,
     limits: Limits,
@@ -92,9 +92,10 @@ def save_lowered(
     External weights are converted piece by piece, so their size does not matter.
     """
     path = Path(path)
-    inputs = [*(inputs or ()), *([] if source is None else source_files(model, source, limits))]
-    as_ort = to is Format.ORT or (to is None and path.suffix.lower() == ".ort")
-    streams = external_tensors(model, limits) or lowered_size(model, limits) > MOST_INLINE
+    inputs = [*inputs, *source_files(model, source, limits)]
+    as_ort = (to or format_named(path)) is Format.ORT
+    with in_file(source):
+        streams = external_tensors(model, limits) or lowered_size(model, limits) > MOST_INLINE
     if as_ort or not streams or BFLOAT16 not in mentioned_types(model, limits):
         lowered = lower_in_place(model, source, lowering, limits)
         return lowered, save_model(
@@ -124,7 +125,6 @@ def in_file(source: StrPath | None) -> AbstractContextManager[None]:
 def lowered_size(model: ModelProto, limits: Limits) -> int:
     """The bytes that the weights take once bfloat16 is float32."""
     return sum(
-        ElementType.of(tensor.data_type).nbytes(prod(tensor.dims))
-        * (2 if tensor.data_type == BFLOAT16 else 1)
+        raw_size(tensor, limits) * (2 if tensor.data_type == BFLOAT16 else 1)
         for tensor in all_tensors(model, limits)
     )

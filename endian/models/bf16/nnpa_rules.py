@@ -6,11 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 from onnx import helper
 
 from endian.models.bf16.findings import LOWER, Cause, Problem
+from endian.models.bf16.shapes import Dims
 from endian.models.bf16.steps import Step
 from endian.models.bf16.value_types import BF16
 
-Dims: TypeAlias = tuple[int | str | None, ...] | None
-"""None where even the rank is unknown."""
 Fault: TypeAlias = tuple[Cause, str, str]
 """A cause, a reason and a fix."""
 

@@ -12,6 +12,7 @@ from endian.core.errors import UnsupportedError
 from endian.core.limits import Limits
 from endian.core.types import ElementType
 from endian.models.bf16.casts import FIRST_OPSET, Writer
+from endian.models.bf16.converter import Converter
 from endian.models.bf16.functions import FunctionId, function_id
 from endian.models.bf16.inference import Inference
 from endian.models.bf16.interface import Interface
@@ -19,7 +20,7 @@ from endian.models.bf16.names import Names
 from endian.models.bf16.operators import Treatment, is_exact, is_upcast, treatment
 from endian.models.bf16.steps import Body, Step
 from endian.models.bf16.value_types import BF16, BFLOAT16, names_bf16, retype
-from endian.models.bf16.weights import Converter, attribute_weights, graph_weights
+from endian.models.bf16.weights import attribute_weights, graph_weights
 from endian.serialization.domains import is_standard
 
 

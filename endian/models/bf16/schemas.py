@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import onnx
 from onnx.defs import SchemaError
 
-from endian.core.errors import HostError, UnsupportedError
-from endian.models.bf16.value_types import has_bf16
+from endian.core.errors import HostError
 from endian.models.runtime import load_runtime
-from endian.serialization.opsets import newest_opset, type_name
+from endian.serialization.opsets import type_name
 
 
 class Parameter(NamedTuple):
@@ -31,17 +30,6 @@ class Signature:
     """None for an operator that only onnxruntime defines."""
 
 
-class Operator(NamedTuple):
-    """A row of the operator table."""
-
-    name: str
-    version: int
-    parameters: list[str]
-    """The inputs and outputs that take bfloat16."""
-    since: int | None
-    """The first opset at which any does, which may be a later one."""
-
-
 @lru_cache(maxsize=4096)
 def signature(domain: str, op_type: str, opset: int | None) -> Signature | None:
     """The operator's schema at `opset`: onnx's, or else onnxruntime's if that is installed."""
@@ -53,39 +41,11 @@ def signature(domain: str, op_type: str, opset: int | None) -> Signature | None:
         if domain and not domain.startswith("com.microsoft"):
             return None
         known = [s for s in _runtime_schemas().get((domain, op_type), ()) if s[0] <= opset]
-        return _signature(max(known, key=lambda s: s[0])[1], None) if known else None
-    return _signature(schema, schema)
+        return signature_of(max(known, key=lambda s: s[0])[1], None) if known else None
+    return signature_of(schema, schema)
 
 
-def operator_table(opset: int) -> list[Operator]:
-    """Every operator of the default domain at `opset`, by name."""
-    if not 1 <= opset <= newest_opset():
-        raise UnsupportedError(
-            f"onnx {onnx.__version__} has opsets 1 to {newest_opset()}, and not {opset}"
-        )
-    history: dict[str, list[onnx.defs.OpSchema]] = {}
-    for schema in onnx.defs.get_all_schemas_with_history():
-        if not schema.domain:
-            history.setdefault(schema.name, []).append(schema)
-    table = []
-    for name, schemas in sorted(history.items()):
-        taking = {schema.since_version: _taking_bf16(schema) for schema in schemas}
-        present = [schema for schema in schemas if schema.since_version <= opset]
-        current = max(present, key=lambda schema: schema.since_version, default=None)
-        if current is not None and not current.deprecated:
-            since = min((version for version, names in taking.items() if names), default=None)
-            table.append(
-                Operator(name, current.since_version, taking[current.since_version], since)
-            )
-    return table
-
-
-def _taking_bf16(schema: onnx.defs.OpSchema) -> list[str]:
-    found = _signature(schema, schema)
-    return [p.name for p in (*found.inputs, *found.outputs) if any(map(has_bf16, p.allowed))]
-
-
-def _signature(source: Any, schema: onnx.defs.OpSchema | None) -> Signature:
+def signature_of(source: Any, schema: onnx.defs.OpSchema | None) -> Signature:
     allowed = {c.type_param_str: frozenset(c.allowed_type_strs) for c in source.type_constraints}
 
     def parameter(formal: Any) -> Parameter:

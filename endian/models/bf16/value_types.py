@@ -2,9 +2,11 @@
 
 from typing import TypeAlias
 
-from onnx import AttributeProto, TypeProto
+from onnx import AttributeProto, ModelProto, TypeProto
 
+from endian.core.limits import Limits
 from endian.core.types import ElementType
+from endian.serialization.traversal import all_graphs, all_nodes, all_tensors
 
 ValueType: TypeAlias = str | None
 """None where the type is unknown, or an optional value is left out."""
@@ -82,3 +84,18 @@ def retype(declared: TypeProto, element: int) -> None:
     """Replace bfloat16 with `element`, in place."""
     if (held := held_type(declared)).elem_type == BFLOAT16:
         held.elem_type = element
+
+
+def mentioned_types(model: ModelProto, limits: Limits) -> set[int]:
+    """The element types that `model` uses, quickly and without schemas. There may be a few more."""
+    found = {tensor.data_type for tensor in all_tensors(model, limits)}
+    for graph in all_graphs(model, limits):
+        values = (*graph.input, *graph.output, *graph.value_info)
+        found.update(held_type(value.type).elem_type for value in values)
+    attributes = [each for node in all_nodes(model, limits) for each in node.attribute]
+    attributes += [each for f in model.functions for each in getattr(f, "attribute_proto", ())]
+    # Through a reference, any of a function's attributes may end up as a type.
+    any_name = any(each.ref_attr_name and each.name in TYPE_ATTRIBUTES for each in attributes)
+    found.update(each.i for each in attributes if any_name or each.name in TYPE_ATTRIBUTES)
+    found.update(held_type(each.tp).elem_type for each in attributes if each.HasField("tp"))
+    return found

@@ -15,7 +15,7 @@ from endian.serialization import typed
 from endian.serialization.stored import DenseData, TypedData
 from endian.serialization.varints import count_varints, decode_varints
 
-# A multiple of `kinds.GROUP`, and of the three bytes that hold four 6-bit elements.
+# A multiple of the 16 bytes that damage spans, and of the three that hold four 6-bit elements.
 _CHUNK = 3 << 19
 WINDOWS = 8
 _WINDOW = 32

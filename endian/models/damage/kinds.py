@@ -1,4 +1,7 @@
-"""The kinds of byte-order damage, and how to undo each on a tensor's little-endian bytes."""
+"""The kinds of byte-order damage, and how to undo each on a tensor's little-endian bytes.
+
+Every kind acts within groups of 16 bytes, so a tensor can be mended piece by piece.
+"""
 
 from dataclasses import dataclass
 from functools import cache
@@ -10,8 +13,6 @@ from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.types import Array, ElementType
 from endian.models.damage import widening
 
-# Every kind acts within groups of this many bytes, so a tensor can be mended piece by piece.
-GROUP = 16
 _WIDTHS = (2, 4, 8, 16)
 
 SPELLINGS = "reversed, reversed:WIDTH, widened:TYPE, neighbours, halves, narrowed or intact"

@@ -1,19 +1,15 @@
 """Running a model in the worker."""
 
-import ctypes
 from collections.abc import Iterator
-from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from endian.core.byteorder import HOST
-from endian.core.codec import from_bytes
 from endian.core.errors import EndianError
 from endian.core.limits import Limits
 from endian.core.types import Array, ElementType
-from endian.models.runtime import CPU, is_runtime_error, load_runtime
+from endian.models.runtime import CPU, LOG_FATAL_ONLY, copied_out, is_runtime_error, load_runtime
 from endian.models.verify.exchange import read_arrays, write_arrays
 from endian.serialization.formats import Format, detect, map_source
 from endian.sparse import Coo
@@ -50,7 +46,7 @@ def execute(
 
 def _run_bare(runtime: Any, model: str, feeds: dict[str, Array]) -> dict[str, Any]:
     options = runtime.SessionOptions()
-    options.log_severity_level = 4
+    options.log_severity_level = LOG_FATAL_ONLY
     # The runtime would go by the suffix.
     is_ort = detect(map_source(model)) is Format.ORT
     options.add_session_config_entry("session.load_model_format", "ORT" if is_ort else "ONNX")
@@ -65,9 +61,7 @@ def _run_bare(runtime: Any, model: str, feeds: dict[str, Array]) -> dict[str, An
         wrap = runtime.OrtValue.ortvalue_from_numpy
         wrapped = {n: wrap(v) if isinstance(v, np.ndarray) else v for n, v in given.items()}
         for name, value in zip(special, session.run_with_ort_values(special, wrapped), strict=True):
-            element, shape = _BEYOND_NUMPY[types[name]], value.shape()
-            data = ctypes.string_at(value.data_ptr(), element.nbytes(prod(shape)))
-            results[name] = from_bytes(data, element, shape, byteorder=HOST)
+            results[name] = copied_out(value, _BEYOND_NUMPY[types[name]])
     return results
 
 

@@ -15,8 +15,6 @@ from endian.serving.client.http_transport import HttpTransport
 from endian.serving.client.transport import Call, Transport, checked_headers, parse_url
 from endian.serving.errors import ServerError
 
-__all__ = ["Client"]
-
 # How servers say "no" to a health check. Any other status, such as 401, is an error.
 _NOT_READY = {400, 404, 503, "NOT_FOUND", "UNAVAILABLE", "INVALID_ARGUMENT"}
 
@@ -28,6 +26,8 @@ class Client:
     gRPC. `ca_file` holds the certificates to trust instead of the default ones. Threads may share
     one client.
     """
+
+    url: str
 
     def __init__(
         self,

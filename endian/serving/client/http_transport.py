@@ -1,10 +1,8 @@
 """The client's HTTP side, on `http.client`, with connections kept alive between calls."""
 
-import io
 import os
 import socket
 import ssl
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -17,8 +15,10 @@ from endian.core.limits import Limits
 from endian.serialization.kserve import http_body
 from endian.serialization.kserve.budget import Budget
 from endian.serialization.kserve.chunks import PIECE, Chunk, join, pieces, size
+from endian.serialization.kserve.http_headers import decompressed
 from endian.serialization.kserve.json_data import parse_object
 from endian.serialization.kserve.messages import Request, Response
+from endian.serving.client.deadline import Deadline, TimedReader
 from endian.serving.client.transport import Address, Call, timed_out
 from endian.serving.errors import ServerError, TransportError
 
@@ -83,7 +83,7 @@ class HttpTransport:
     def _exchange(
         self, path: str, chunks: Sequence[Chunk], call: Call
     ) -> tuple[bytearray, dict[str, str]]:
-        deadline, connection = _Deadline(call.timeout), self._connection()
+        deadline, connection = Deadline(call.timeout), self._connection()
         try:
             _send(connection, path, chunks, call.headers, deadline)
             with connection.getresponse() as response:
@@ -122,7 +122,7 @@ class HttpTransport:
         return body
 
     def _document(self, body: bytearray, headers: dict[str, str]) -> dict[str, Any]:
-        plain = http_body.decompressed(body, headers, self._limits)
+        plain = decompressed(body, headers, self._limits)
         return parse_object(plain, Budget(self._limits))
 
     def _error_text(self, response: HTTPResponse, body: bytearray) -> str:
@@ -145,51 +145,15 @@ class HttpTransport:
         return TransportError(f"no answer from {self._address.url}: {cause}")
 
 
-class _Deadline:
-    """A socket's timeout is for one operation, and a trickle of bytes would renew it forever."""
-
-    def __init__(self, timeout: float | None) -> None:
-        self._end = None if timeout is None else time.monotonic() + timeout
-
-    def left(self) -> float | None:
-        if self._end is None:
-            return None
-        if (left := self._end - time.monotonic()) <= 0:
-            raise TimeoutError
-        return left
-
-
-class _TimedReader(io.RawIOBase):
-    """Stands in for the socket that `HTTPResponse` reads."""
-
-    def __init__(self, sock: socket.socket, deadline: _Deadline) -> None:
-        self._sock, self._deadline = sock, deadline
-        self._file = sock.makefile("rb", buffering=0)  # Keeps the socket open until it closes.
-
-    def makefile(self, mode: str) -> io.BufferedIOBase:
-        return io.BufferedReader(self)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int | None:
-        self._sock.settimeout(self._deadline.left())
-        return self._file.readinto(buffer)
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
-
-
 def _send(
     connection: HTTPConnection,
     path: str,
     chunks: Sequence[Chunk],
     headers: dict[str, str],
-    deadline: _Deadline,
+    deadline: Deadline,
 ) -> None:
     def timed_response(sock: socket.socket, *args: Any, **options: Any) -> HTTPResponse:
-        reader: Any = _TimedReader(sock, deadline)
+        reader: Any = TimedReader(sock, deadline)
         return HTTPResponse(reader, *args, **options)
 
     connection.response_class = timed_response  # type: ignore[assignment]

@@ -12,8 +12,6 @@ from endian.serving.server.model import Model
 from endian.serving.server.repository import find_models, load
 from endian.serving.server.service import Service
 
-__all__ = ["Server"]
-
 # Seconds that requests under way get to finish, once the server is told to stop.
 _GRACE = 5.0
 
@@ -25,6 +23,7 @@ class Server:
     authentication.
     """
 
+    models: tuple[str, ...]
     http_url: str | None = None
     grpc_url: str | None = None
 

@@ -15,6 +15,7 @@ from aiohttp import http, web
 from endian.core.errors import MalformedError
 from endian.serialization.kserve import http_body
 from endian.serialization.kserve.budget import Budget
+from endian.serialization.kserve.http_headers import decompressed, json_length
 from endian.serving.server.model import Model
 from endian.serving.server.service import LOG, Service, refusal
 
@@ -101,8 +102,8 @@ class HttpFront:
         self, model: Model, body: bytearray, headers: Mapping[str, str]
     ) -> tuple[bytes, dict[str, str]]:
         limits = self._service.limits
-        if http_body.json_length(headers) == 0:
-            plain = http_body.decompressed(body, headers, limits)
+        if json_length(headers) == 0:
+            plain = decompressed(body, headers, limits)
             request = model.bare_request(plain, Budget(limits))
         else:
             request = http_body.decode_http_request(body, headers, limits=limits)

@@ -10,14 +10,13 @@ from typing import Any
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import Limits
 from endian.core.types import Array, ElementType
-from endian.models.runtime import is_runtime_error, load_runtime
+from endian.models.runtime import LOG_FATAL_ONLY, is_runtime_error, load_runtime
 from endian.serialization.kserve.messages import text
 from endian.serialization.kserve.tensors import datatype_of
 from endian.serving.server.config import Config, TensorSpec, parse_config
 from endian.serving.server.model import Model, fits
 
 CONFIG_FILE = "config.pbtxt"
-_FATAL_ONLY = 4
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def load(source: Source, limits: Limits) -> Model:
             raise
         raise UnsupportedError(f"{source.file}: onnxruntime cannot load it: {error}") from None
     quiet = load_runtime().RunOptions()
-    quiet.log_severity_level = _FATAL_ONLY  # The client is told instead.
+    quiet.log_severity_level = LOG_FATAL_ONLY  # The client is told instead.
 
     def run(names: list[str], feeds: dict[str, Array]) -> list[Any]:
         try:
