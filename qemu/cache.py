@@ -12,19 +12,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from endian.core.errors import HostError, needs_extra
+from endian.qemu.machine import nearest_existing
 from endian.qemu.settings import Settings
-
-__all__ = [
-    "digest",
-    "discard",
-    "locked",
-    "publish",
-    "replacing",
-    "scratch",
-    "store",
-    "write_file",
-    "writing",
-]
 
 # A release that lays the cache out differently takes the next number, and leaves this one alone.
 CACHE_VERSION = 1
@@ -39,8 +28,7 @@ def scratch(settings: Settings) -> Path:
     """What runs need and can remake offline. With a read-only cache it is a temporary folder."""
     name = f"scratch-{CACHE_VERSION}"
     inside = settings.cache_dir / name
-    nearest = next(path for path in (inside, *inside.parents) if os.access(path, os.F_OK))
-    if os.access(nearest, os.W_OK):
+    if os.access(nearest_existing(inside), os.W_OK):
         return inside
     import tempfile
 

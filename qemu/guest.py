@@ -11,8 +11,6 @@ from endian.qemu.debian.suites import package_set
 from endian.qemu.images import Image, ensure_image, ensure_twin
 from endian.qemu.settings import Settings, load_settings
 
-__all__ = ["default_image", "default_packages", "run_module"]
-
 # An optional set is wanted where the host has its modules.
 _OPTIONAL_SETS = {"runtime": ("onnxruntime",), "serving": ("aiohttp", "grpc")}
 

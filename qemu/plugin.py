@@ -11,8 +11,6 @@ from typing import Any, Literal
 
 import pytest
 
-__all__: list[str] = []
-
 # What `same_bytes` does in this process ("record" or "compare"), and in which folder.
 VALUES = pytest.StashKey[tuple[str, str]]()
 # The arguments that the host set aside, once it has left the session to the guest.

@@ -9,8 +9,6 @@ from importlib.util import find_spec
 
 from endian.core.errors import printable
 
-__all__ = ["note", "step", "warn"]
-
 # A terminal has room for one live line, so a step inside another prints plainly.
 _live_steps: list[str] = []
 

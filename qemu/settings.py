@@ -2,15 +2,14 @@
 
 import os
 import re
-import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from endian.core.errors import HostError, MalformedError, located
-
-__all__ = ["BACKENDS", "LOCK_NAME", "Settings", "load_settings"]
+from endian.qemu.machine import user_folder
+from endian.qemu.text import read_toml
 
 BACKENDS = ("namespace", "host-binfmt", "proot", "direct")
 LOCK_NAME = "endian.lock"
@@ -59,8 +58,9 @@ def load_settings(
     }
     values: dict[str, Any] = {}
     if project:
+        document = read_toml(project / "pyproject.toml")
         with located(str(project / "pyproject.toml")):
-            values |= _from_table(_read_table(project / "pyproject.toml"), project)
+            values |= _from_table(_own_table(document), project)
     for key in (*_TEXTS, *_LISTS):
         variable = "ENDIAN_" + key.upper().replace("-", "_")
         if text := os.environ.get(variable, "").strip():
@@ -84,16 +84,7 @@ def _find_project(start: Path) -> Path | None:
     return next(found, None)
 
 
-def _read_table(path: Path) -> dict[str, Any]:
-    content = path.read_bytes()
-    # Windows PowerShell's `>` writes UTF-16.
-    encoding = "utf-16" if content.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    try:
-        document = tomllib.loads(content.decode(encoding))
-    except UnicodeDecodeError:
-        raise MalformedError("TOML must be UTF-8; save the file in that encoding") from None
-    except tomllib.TOMLDecodeError as error:
-        raise MalformedError(f"not valid TOML: {error}") from None
+def _own_table(document: dict[str, Any]) -> dict[str, Any]:
     tools = document.get("tool", {})
     table = tools.get("endian", {}) if isinstance(tools, dict) else {}
     if not isinstance(table, dict):
@@ -160,11 +151,7 @@ def _hint(word: str, choices: tuple[str, ...]) -> str:
 
 
 def _cache_dir() -> Path:
-    chosen = os.environ.get("ENDIAN_CACHE_DIR")
-    if not chosen:
-        # The XDG rule, which is all that Linux needs; it ignores a relative path.
-        base = os.environ.get("XDG_CACHE_HOME", "")
-        chosen = f"{base if base.startswith('/') else '~/.cache'}/endian"
+    chosen = os.environ.get("ENDIAN_CACHE_DIR") or user_folder("cache") / "endian"
     try:
         folder = Path(chosen).expanduser().resolve()
     except RuntimeError:

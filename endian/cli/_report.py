@@ -23,6 +23,12 @@ def print_line(text: str) -> None:
     print(printable(text))
 
 
+def print_fault(text: str, way_round: str) -> None:
+    """Print another library's fault, and what to do about it."""
+    print_line(text)
+    print_line(f"  way round: {way_round}")
+
+
 def print_json(report: object) -> None:
     print(json.dumps(report, indent=2, allow_nan=False))
 

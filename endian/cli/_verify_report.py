@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from endian.cli._report import count_text, print_json, print_line, print_table, shape_text
+from endian.cli._report import (
+    count_text,
+    print_fault,
+    print_json,
+    print_line,
+    print_table,
+    shape_text,
+)
 from endian.models.verify.running import RunOptions, RunReport
 from endian.models.verify.verifying import ModelResult, TensorResult, Verification
 
@@ -58,8 +65,10 @@ def as_text(result: Verification, options: RunOptions | None, *, quiet: bool) ->
             print_table(header, map(_row, shown))
             print()
         for hazard in model.report.hazards:
-            print_line(f"warning: {hazard.text} ({count_text(len(hazard.tensors), 'tensor')})")
-            print_line(f"  way round: {hazard.way_round}")
+            print_fault(
+                f"warning: {hazard.text} ({count_text(len(hazard.tensors), 'tensor')})",
+                hazard.way_round,
+            )
         for finding in model.report.damaged:
             print_line(f"damaged: {finding.name!r}: {finding.evidence}")
         if model.run and options:

@@ -1,23 +1,18 @@
 """`endian bf16`: audit bfloat16 support, lower a model, or list the operators."""
 
 import argparse
-from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 
 import onnx
 
+from endian.cli import _bf16_report
 from endian.cli._options import add_json, add_limits, limits_from
-from endian.cli._report import count_text, print_json, print_line, print_table, shape_text, warn
+from endian.cli._report import print_json, print_line, print_table, warn
 from endian.core.errors import EXIT_CLEAN, EXIT_FINDING, located
 from endian.models.bf16 import audit, lower
-from endian.models.bf16.findings import Audit, NodeReport, Problem
 from endian.models.bf16.operator_table import Operator, operator_table
 from endian.serialization.model_files import load_model
 from endian.serialization.opsets import newest_opset
-
-_VERDICTS = {True: "ok", False: "refused", None: "unknown"}
-_PLACES = {True: "nnpa", False: "cpu", None: "unknown"}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -90,63 +85,11 @@ def _audit(args: argparse.Namespace) -> int:
             f"the model is at opset {result.opset}, but onnx {onnx.__version__} ends at "
             f"{newest_opset()}: what came later is not known"
         )
-    words = _PLACES if args.target.startswith("nnpa") else _VERDICTS
     if args.json:
-        print_json(_as_json(result, words))
+        _bf16_report.as_json(result)
     else:
-        _print_audit(result, words)
+        _bf16_report.as_text(result)
     return EXIT_CLEAN if result.is_clean else EXIT_FINDING
-
-
-def _as_json(result: Audit, words: dict[bool | None, str]) -> dict[str, object]:
-    return {
-        "target": result.target,
-        "opset": result.opset,
-        "lowest_opset": result.lowest_opset,
-        "nodes": [
-            {
-                "name": node.name,
-                "op_type": node.op_type,
-                "verdict": words[node.allowed],
-                "problems": [vars(problem) for problem in node.problems],
-            }
-            for node in result.nodes
-        ],
-        "tensors": [asdict(weight) | {"type": weight.type.name} for weight in result.weights],
-    }
-
-
-def _print_audit(result: Audit, words: dict[bool | None, str]) -> None:
-    def rows(node: NodeReport) -> list[list[str]]:
-        start = [node.name, node.op_type, words[node.allowed]]
-        return [[*start, _why(p), p.fix] for p in node.problems] or [[*start, "", ""]]
-
-    if result.nodes:
-        header = ["NODE", "OPERATOR", "VERDICT", "WHY", "FIX"]
-        print_table(header, (row for node in result.nodes for row in rows(node)))
-        print()
-    if result.weights:
-        print_table(
-            ["WEIGHT", "TYPE", "SHAPE", "OVERFLOW", "FLUSH TO ZERO"],
-            ([w.name, w.type, shape_text(w.shape), w.overflow, w.flushed] for w in result.weights),
-        )
-        print()
-    counts = Counter(node.allowed for node in result.nodes)
-    tally = ", ".join(f"{counts[key]:,} {word}" for key, word in words.items() if counts[key])
-    nodes = count_text(len(result.nodes), "node")
-    if words is _PLACES:
-        weights = count_text(len(result.weights), "weight")
-        print(f"{nodes}: {tally or 'none'}. {weights} out of DLFLOAT16's range.")
-    elif result.nodes:
-        mend = f" Opset {result.lowest_opset} would do." if result.lowest_opset else ""
-        print(f"{nodes} with bfloat16: {tally}.{mend}")
-    else:
-        print("No node touches bfloat16.")
-
-
-def _why(problem: Problem) -> str:
-    path = " > ".join(problem.path)
-    return f"{path}: {problem.reason}" if len(problem.path) > 1 else problem.reason
 
 
 def _ops(args: argparse.Namespace) -> int:

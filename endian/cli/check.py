@@ -5,7 +5,14 @@ from collections import Counter
 from pathlib import Path
 
 from endian.cli._options import add_json, add_limits, limits_from
-from endian.cli._report import count_text, print_json, print_line, print_table, shape_text
+from endian.cli._report import (
+    count_text,
+    print_fault,
+    print_json,
+    print_line,
+    print_table,
+    shape_text,
+)
 from endian.core.errors import EXIT_CLEAN, EXIT_FINDING
 from endian.models.damage import Hazard, Report, check
 
@@ -35,8 +42,7 @@ def _print(report: Report, file: Path, *, quiet: bool) -> None:
             ((f.name, f.type, shape_text(f.shape), f.verdict, f.evidence) for f in shown),
         )
     for hazard in report.hazards:
-        print_line(f"warning: {hazard.text} ({_names(hazard)})")
-        print_line(f"  way round: {hazard.way_round}")
+        print_fault(f"warning: {hazard.text} ({_names(hazard)})", hazard.way_round)
     counts = Counter(finding.verdict for finding in report.findings)
     print_line(
         f"{file}: {count_text(len(report.findings), 'tensor')}: {counts['damaged']:,} damaged, "

@@ -7,7 +7,7 @@ from pathlib import Path
 from endian.cli import _images
 from endian.core.errors import MalformedError
 from endian.qemu import progress
-from endian.qemu.container import Container, Launch
+from endian.qemu.container import Container, Launch, shell_status
 from endian.qemu.container.mounts import SYSTEM
 from endian.qemu.guest import default_image
 
@@ -37,8 +37,7 @@ def run(args: argparse.Namespace) -> int:
     container = Container(image, settings)
     if settings.backend == "auto" and container.backend.name != "namespace":
         progress.note(f"using {container.backend.summary}; `endian doctor` says why")
-    code = container.run(launch)
-    return 128 - code if code < 0 else code  # A signal, as a shell reports it.
+    return shell_status(container.run(launch))
 
 
 def _refuse_host_program(command: str, depth: int = 0) -> None:

@@ -12,8 +12,6 @@ from endian.qemu.container.plan import Plan, start
 from endian.qemu.images import Image
 from endian.qemu.images.image import tool_command
 
-__all__ = ["ALL", "PROOT_VARIABLES", "Backend", "choose_backend", "obstacle", "proot_command"]
-
 # With its seccomp shortcut, proot's loader fails on recent kernels.
 PROOT_VARIABLES = {"PROOT_NO_SECCOMP": "1"}
 

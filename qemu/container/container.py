@@ -22,8 +22,6 @@ from endian.qemu.images import Image
 from endian.qemu.images.bytecode import bytecode_folder
 from endian.qemu.settings import Settings
 
-__all__ = ["Container"]
-
 
 class Container:
     """Runs commands in `image`. No process of a guest outlives its command or this process."""
@@ -124,6 +122,11 @@ class Container:
             if own.is_file() if in_image and own.parent.is_dir() else Path(path).is_file():
                 return path
         return f"/usr/bin/{command}"
+
+
+def shell_status(code: int) -> int:
+    """What `Container.run` returned, with a signal as a shell reports it."""
+    return 128 - code if code < 0 else code
 
 
 @contextmanager

@@ -12,8 +12,6 @@ from endian.qemu.container.plan import Plan
 from endian.qemu.container.workcopy import interpreter
 from endian.qemu.images import Image
 
-__all__ = ["directly", "under_proot"]
-
 # proot waits for every process, exits as the last one did, and reports a crash as success.
 # So a shell reports the command's own status to the supervisor, and then has proot end all.
 _REPORTER = """

@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-__all__ = ["Launch", "guest_environment"]
-
 # These point at the host's own binaries, libraries or locales.
 _DROPPED = frozenset(
     {

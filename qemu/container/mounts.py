@@ -10,8 +10,6 @@ from typing import NamedTuple
 
 from endian.qemu.debian.suites import MERGED
 
-__all__ = ["SYSTEM", "Mount", "host_paths", "plan_mounts"]
-
 SYSTEM = ("usr", "etc", *MERGED)
 # Users, name resolution and trusted certificates are the host's.
 _HOST_ETC = (

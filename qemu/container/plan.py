@@ -12,8 +12,6 @@ from typing import Any
 from endian.core.errors import HostError
 from endian.qemu.container.mounts import Mount
 
-__all__ = ["Plan", "start"]
-
 _BOOT = "import sys; sys.path.append(sys.argv.pop()); from sandbox.supervisor import main; main()"
 
 

@@ -5,10 +5,9 @@ from pathlib import Path
 
 import endian
 from endian.qemu import cache
-from endian.qemu.images import Image, byte_compile
+from endian.qemu.images import Image
+from endian.qemu.images.bytecode import byte_compile
 from endian.qemu.settings import Settings
-
-__all__ = ["ensure_shim", "package_parts", "support_files"]
 
 # An editable install keeps these outside the package's own folder.
 _MAPPED = ("qemu", "serialization", "sparse")

@@ -14,8 +14,6 @@ from endian.qemu.images import Image
 from endian.qemu.images.image import tool_command
 from endian.qemu.settings import Settings
 
-__all__ = ["interpreter", "working_copy"]
-
 _PROGRAMS = ("usr/bin", "usr/sbin")
 _MOVED = "usr/libexec/endian"
 

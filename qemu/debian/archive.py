@@ -13,12 +13,11 @@ from endian.qemu import cache, progress
 from endian.qemu.debian.download import Downloader, MissingError
 from endian.qemu.debian.index import Index, LockedIndex, MirrorIndex
 from endian.qemu.debian.lock import followed_lock
-from endian.qemu.debian.mirrors import choose_mirror, without_password
+from endian.qemu.debian.mirrors import choose_mirror
 from endian.qemu.debian.release import Release, parse_release, verified_text
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.settings import Settings
-
-__all__ = ["fetch_release", "package_downloader", "package_index", "refresh_indexes"]
+from endian.qemu.urls import without_password
 
 
 def package_index(settings: Settings, architecture: str = GUEST) -> Index:

@@ -1,6 +1,5 @@
 """Files from a mirror, checked against their size and SHA-256."""
 
-import base64
 import hashlib
 import http.client
 import io
@@ -15,9 +14,7 @@ from urllib.parse import quote, unquote, urlsplit
 
 from endian import __version__
 from endian.core.errors import HostError
-from endian.qemu.debian.mirrors import without_password
-
-__all__ = ["Downloader", "FetchError", "MissingError"]
+from endian.qemu.urls import add_login, without_password
 
 STALL_SECONDS = 20.0
 RETRY_PAUSES = (0.5, 2.0)
@@ -165,7 +162,5 @@ def _request(url: str) -> urllib.request.Request:
     address = parts._replace(path=quote(parts.path, safe="/%+~:")).geturl()
     request = urllib.request.Request(address, headers={"User-Agent": f"endian/{__version__}"})
     if login := urlsplit(url).netloc.rpartition("@")[0]:
-        # Unredirected, so that the password goes to this host alone.
-        token = base64.b64encode(unquote(login).encode()).decode()
-        request.add_unredirected_header("Authorization", f"Basic {token}")
+        add_login(request, unquote(login))
     return request

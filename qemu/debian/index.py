@@ -1,13 +1,13 @@
 """The packages of one suite and architecture, by name. No I/O."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from endian.core.errors import HostError
-
-__all__ = ["Index", "LockedIndex", "MirrorIndex", "Package"]
+from endian.qemu.debian.control import parse_stanza
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Package:
     def upstream_version(self) -> str:
         """The version without Debian's epoch, revision and repacking suffix."""
         version = re.sub(r"^\d+:|-[^-]*$", "", self.version)
-        version = version.rpartition("+really")[2].lstrip(".")
+        version = version.rpartition("really")[2].lstrip(".-")
         return re.sub(r"[+~.-](dfsg|ds|repack).*", "", version)
 
     @property
@@ -35,25 +35,25 @@ class Package:
         return {name: version or None for name, version in found}
 
 
-class Index:
+class Index(ABC):
     """`origin` names the index in messages."""
 
     origin: str
     architecture: str
 
+    @abstractmethod
     def versions(self, name: str) -> list[Package]:
         """Every package of that name, newest first. Usually there is one."""
-        raise NotImplementedError
 
-    def providers(self, name: str) -> list[Package]:
-        raise NotImplementedError
+    @abstractmethod
+    def providers(self, name: str) -> list[Package]: ...
 
-    def names(self) -> list[str]:
-        raise NotImplementedError
+    @abstractmethod
+    def names(self) -> list[str]: ...
 
+    @abstractmethod
     def remedy(self, name: str) -> str:
         """What to tell someone who asks for a package that is not here."""
-        raise NotImplementedError
 
     def get(self, name: str) -> Package | None:
         return next(iter(self.versions(name)), None)
@@ -103,21 +103,21 @@ class MirrorIndex(Index):
     def _stanza(self, start: int) -> Package:
         end = self._content.find(b"\n\n", start)
         text = self._content[start : end if end > 0 else None].decode(errors="replace")
-        fields = dict(re.findall(r"^([\w-]+): *(.*)", re.sub(r"\n[ \t]", " ", text), re.MULTILINE))
+        fields = parse_stanza(text)
         try:
             return Package(
-                name=fields["Package"],
-                version=fields["Version"],
-                architecture=fields["Architecture"],
-                filename=fields["Filename"],
-                sha256=f"{int(fields['SHA256'], 16):064x}",
-                size=int(fields["Size"]),
-                depends=", ".join(fields[k] for k in ("Pre-Depends", "Depends") if fields.get(k)),
-                provides=fields.get("Provides", ""),
+                name=fields["package"],
+                version=fields["version"],
+                architecture=fields["architecture"],
+                filename=fields["filename"],
+                sha256=f"{int(fields['sha256'], 16):064x}",
+                size=int(fields["size"]),
+                depends=", ".join(fields[k] for k in ("pre-depends", "depends") if fields.get(k)),
+                provides=fields.get("provides", ""),
             )
         except (KeyError, ValueError) as error:
             raise HostError(
-                f"{self.origin}: the entry of {fields['Package']} has a bad or missing {error}"
+                f"{self.origin}: the entry of {fields['package']} has a bad or missing {error}"
             ) from None
 
 

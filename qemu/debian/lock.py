@@ -10,8 +10,6 @@ from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.qemu.debian.index import Package
 from endian.qemu.settings import Settings
 
-__all__ = ["LOCK_VERSION", "Lock", "followed_lock", "format_lock", "parse_lock", "read_lock"]
-
 LOCK_VERSION = 1
 
 _NAME = r"[a-z0-9][a-z0-9+.-]*"

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from endian.core.errors import MalformedError
+from endian.qemu.debian.control import parse_stanza
 from endian.qemu.settings import Settings
-
-__all__ = ["choose_mirror", "without_password"]
+from endian.qemu.text import read_text
 
 # Debian's primary mirrors, ftp.<country>.debian.org, carry every architecture.
 PUBLIC_MIRROR = "http://ftp.us.debian.org/debian"
@@ -16,11 +17,6 @@ _SUITES = re.compile(r"bullseye|bookworm|trixie|forky|duke|sid|(old)*stable|test
 
 def choose_mirror(settings: Settings, apt: Path = Path("/etc/apt")) -> str:
     return settings.mirror or next(_debian_sources(apt), PUBLIC_MIRROR)
-
-
-def without_password(url: str) -> str:
-    """`url` as messages may show it."""
-    return re.sub(r"(?<=://)[^/]*@", "", url, count=1)
 
 
 def _debian_sources(apt: Path) -> Iterator[str]:
@@ -50,8 +46,7 @@ def _sources(apt: Path) -> Iterator[tuple[str, list[str], list[str], str]]:
                 yield uri, [suite], rest.split(), options.partition("signed-by=")[2]
         elif path.suffix == ".sources":
             for stanza in re.split(r"\n\s*\n", text):
-                pairs = re.findall(r"^([\w-]+):(.*(?:\n[ \t].*)*)", stanza, re.MULTILINE)
-                field = {name.lower(): value.split() for name, value in pairs}
+                field = {name: value.split() for name, value in parse_stanza(stanza).items()}
                 if "deb" in field.get("types", ()) and field.get("enabled") != ["no"]:
                     signer = " ".join(field.get("signed-by", ()))
                     for uri in field.get("uris", ()):
@@ -60,7 +55,7 @@ def _sources(apt: Path) -> Iterator[tuple[str, list[str], list[str], str]]:
 
 def _lines(path: Path) -> list[str]:
     try:
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    except OSError:
+        lines = read_text(path).splitlines()
+    except MalformedError:
         return []
     return [line for line in lines if not line.lstrip().startswith("#")]

@@ -7,8 +7,7 @@ from email.utils import parsedate_to_datetime
 from pathlib import Path
 
 from endian.core.errors import HostError, MalformedError, needs_extra
-
-__all__ = ["PINNED_KEYS", "Release", "parse_release", "verified_text"]
+from endian.qemu.debian.control import parse_stanza
 
 # Debian's archive signing keys; keys.asc holds their public halves, from debian-archive-keyring.
 PINNED_KEYS = {
@@ -51,16 +50,15 @@ def verified_text(signed: bytes, keyring: Path | None) -> bytes:
 
 
 def parse_release(content: bytes) -> Release:
-    text = content.decode(errors="replace").replace("\r\n", "\n")
-    fields = dict(re.findall(r"^([\w-]+): *(.*(?:\n .*)*)", text, re.MULTILINE))
-    listed = re.findall(r"([0-9a-f]{64}) +(\d+) +(\S+)", fields.get("SHA256", ""))
+    fields = parse_stanza(content.decode(errors="replace"))
+    listed = re.findall(r"([0-9a-f]{64}) +(\d+) +(\S+)", fields.get("sha256", ""))
     try:
-        expiry = parsedate_to_datetime(fields["Valid-Until"])
+        expiry = parsedate_to_datetime(fields["valid-until"])
     except (KeyError, ValueError):
         expiry = None
     return Release(
-        names=tuple(fields[key] for key in ("Codename", "Suite") if key in fields),
+        names=tuple(fields[key] for key in ("codename", "suite") if key in fields),
         valid_until=expiry and expiry.replace(tzinfo=expiry.tzinfo or UTC),
-        by_hash=fields.get("Acquire-By-Hash") == "yes",
+        by_hash=fields.get("acquire-by-hash") == "yes",
         files={path: (sha256, int(size)) for sha256, size, path in listed},
     )

@@ -17,7 +17,6 @@ from endian.qemu.debian.suites import SCRIPT_ONLY
 with needs_extra("qemu"):
     from debian.debian_support import Version
 
-__all__ = ["closure", "parse_depends"]
 
 _COMPARISONS = {
     "<<": operator.lt,

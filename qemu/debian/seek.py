@@ -11,8 +11,6 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
 
-__all__ = ["read_sorted_member"]
-
 # Sections 2.1 and 4 of the .xz file format: a header, blocks, an index and a footer.
 _HEADER = _FOOTER = 12
 _RECORD = tarfile.BLOCKSIZE

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 
 from endian.core.errors import HostError
 
-__all__ = ["CROSS_COMPILER", "GUEST", "PACKAGE_SETS", "host_architecture", "package_set"]
-
 GUEST = "s390x"
 CROSS_SUFFIX = "-s390x-linux-gnu"
 CROSS_COMPILER = f"g++{CROSS_SUFFIX}"

@@ -25,7 +25,6 @@ from endian.qemu.debian.suites import MERGED
 with needs_extra("qemu"):
     from debian.arfile import ArError, ArFile
 
-__all__ = ["Contents", "extract_member", "merged", "unpack"]
 
 # Nobody reads these in a test run. Licences stay, since an exported image is passed on.
 _LEFT_OUT = re.compile(

@@ -15,8 +15,6 @@ from endian.qemu.images.recipe import Recipe, resolve
 from endian.qemu.images.request import Request
 from endian.qemu.settings import Settings
 
-__all__ = ["USED_PACKAGES", "build", "with_packages"]
-
 T = TypeVar("T")
 
 # The cached packages that `endian image remove` must keep while an image stays.

@@ -6,22 +6,15 @@ same suite's Python for the host writes it.
 
 import os
 import shutil
+import subprocess
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.images.image import Image, tool_command
+from endian.qemu.machine import usable_cores
 from endian.qemu.settings import Settings
-
-__all__ = [
-    "byte_compile",
-    "bytecode_folder",
-    "bytecode_name",
-    "compile_files",
-    "usable_cores",
-    "worth_compiling",
-]
 
 # Seldom imported. What is left out is compiled on first use, and kept.
 _SELDOM_USED = frozenset(
@@ -42,10 +35,6 @@ for source, output, shown in zip(paths[::3], paths[1::3], paths[2::3]):
 """
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-
-
 def worth_compiling(path: str) -> bool:
     return path.endswith(".py") and _SELDOM_USED.isdisjoint(path.split("/"))
 
@@ -54,18 +43,19 @@ def bytecode_name(source: str, python_version: str) -> str:
     return f"{source.removesuffix('.py')}.cpython-{python_version.replace('.', '')}.pyc"
 
 
-def compile_files(
-    tools: Path, host: str, python_version: str, jobs: Sequence[tuple[str, str, str]]
-) -> None:
-    """Each job is a source, the file to write, and the source's name in the guest."""
-    import subprocess
+def can_compile(image: Image) -> bool:
+    return (image.tools / f"usr/bin/python{image.python_version}").exists()
 
-    python = tools / f"usr/bin/python{python_version}"
-    command = [*tool_command(tools, host, python), "-S", "-P", "-B", "-Xutf8", "-Wignore", "-c"]
+
+def run_natively(
+    tools: Path, host: str, python_version: str, script: str, *arguments: Path, input: bytes = b""
+) -> "subprocess.CompletedProcess[bytes]":
+    """Run `script` on the minimal Python in an image's `tools`."""
+    python = tool_command(tools, host, tools / f"usr/bin/python{python_version}")
     try:
-        done = subprocess.run(
-            [*command, _SCRIPT],
-            input=b"\0".join(os.fsencode(path) for job in jobs for path in job),
+        return subprocess.run(
+            [*python, "-SPB", "-Xutf8", "-Wignore", "-c", script, *arguments],
+            input=input,
             env={"PYTHONHOME": str(tools / "usr")},
             capture_output=True,
         )
@@ -73,6 +63,14 @@ def compile_files(
         raise HostError(
             f"cannot run programs in {tools}; set ENDIAN_CACHE_DIR to a folder that is not noexec"
         ) from None
+
+
+def compile_files(
+    tools: Path, host: str, python_version: str, jobs: Sequence[tuple[str, str, str]]
+) -> None:
+    """Each job is a source, the file to write, and the source's name in the guest."""
+    paths = b"\0".join(os.fsencode(path) for job in jobs for path in job)
+    done = run_natively(tools, host, python_version, _SCRIPT, input=paths)
     if (message := done.stderr.decode(errors="replace").strip()).isdigit():
         raise OSError(int(message), os.strerror(int(message)))
     if done.returncode:
@@ -100,7 +98,7 @@ def byte_compile(image: Image, settings: Settings, folders: Iterable[Path]) -> N
     """Write the guest's bytecode for the Python files under `folders`, following links."""
     from concurrent.futures import ThreadPoolExecutor
 
-    if not (image.tools / f"usr/bin/python{image.python_version}").exists():
+    if not can_compile(image):
         return
     prefix = bytecode_folder(image, settings)
     jobs = [

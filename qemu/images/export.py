@@ -27,8 +27,6 @@ from endian.qemu.images.request import Request
 from endian.qemu.images.tree import Tree
 from endian.qemu.settings import Settings
 
-__all__ = ["export_image"]
-
 _MEDIA = "application/vnd.oci.image"
 _SITE = "usr/lib/python3/dist-packages"
 

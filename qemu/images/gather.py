@@ -14,10 +14,10 @@ from endian.qemu.debian.unpack import Contents
 from endian.qemu.images import bytecode
 from endian.qemu.images.packages import PackageStore, Unpacked
 from endian.qemu.images.recipe import Recipe
-from endian.qemu.images.tree import Tree, link_or_copy
+from endian.qemu.images.tree import Tree
+from endian.qemu.links import link_or_copy
+from endian.qemu.machine import usable_cores
 from endian.qemu.settings import Settings
-
-__all__ = ["gather"]
 
 T = TypeVar("T")
 
@@ -49,7 +49,7 @@ def gather(settings: Settings, recipe: Recipe, folder: Path) -> Tree:
     with (
         progress.step(text, size) as advance,
         ThreadPoolExecutor(_DOWNLOADS) as downloads,
-        ThreadPoolExecutor(bytecode.usable_cores()) as compilers,
+        ThreadPoolExecutor(usable_cores()) as compilers,
     ):
         jobs = _Jobs()
         try:

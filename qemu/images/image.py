@@ -1,6 +1,7 @@
 """A built image: a folder with a root, the host's tools for it, and a manifest."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +9,6 @@ from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.suites import HOSTS
 from endian.qemu.settings import Settings
-
-__all__ = ["HOST_PROGRAMS", "IMAGE_VERSION", "Image", "images_folder", "open_image", "tool_command"]
 
 IMAGE_VERSION = 1
 LAYOUT = 1  # Raise this when the same packages would give a different root.
@@ -86,3 +85,13 @@ def open_image(settings: Settings, image_id: str) -> Image | None:
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
     return image if image.root.is_dir() else None
+
+
+def version_differences(image: Image, twin: Image) -> dict[str, tuple[str, str]]:
+    """Packages built from different sources. A rebuild for one CPU (+b1) is no difference."""
+    return {
+        name: (version, other)
+        for name, version in image.packages.items()
+        if (other := twin.packages.get(name))
+        and re.sub(r"\+b\d+$", "", version) != re.sub(r"\+b\d+$", "", other)
+    }

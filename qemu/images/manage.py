@@ -17,8 +17,6 @@ from endian.qemu.images.recipe import resolve
 from endian.qemu.images.request import Request
 from endian.qemu.settings import Settings
 
-__all__ = ["disk_use", "empty_cache", "list_images", "locked_hosts", "make_lock", "remove_images"]
-
 
 def list_images(settings: Settings) -> list[Image]:
     images = (open_image(settings, path.name) for path in images_folder(settings).glob("[!.]*"))

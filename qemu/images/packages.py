@@ -14,8 +14,6 @@ from endian.qemu.debian.index import Package
 from endian.qemu.debian.unpack import Contents, extract_member, unpack
 from endian.qemu.settings import Settings
 
-__all__ = ["PackageStore", "Unpacked"]
-
 
 @dataclass(frozen=True)
 class Unpacked:

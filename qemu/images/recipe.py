@@ -12,8 +12,6 @@ from endian.qemu.images.image import LAYOUT
 from endian.qemu.images.request import Request
 from endian.qemu.settings import Settings
 
-__all__ = ["Recipe", "resolve"]
-
 # Writing bytecode needs neither TLS nor old character sets.
 _TOOLS_SKIP = SCRIPT_ONLY | {"libc-gconv-modules-extra", "libssl3", "libssl3t64"}
 

@@ -1,6 +1,5 @@
 """From a list of packages to an image. When it is cached, this reads two small files."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -9,16 +8,6 @@ from endian.qemu import cache
 from endian.qemu.debian.suites import BASE_PACKAGES, CROSS_SUFFIX, GUEST, host_architecture
 from endian.qemu.images.image import LAYOUT, Image, open_image
 from endian.qemu.settings import Settings
-
-__all__ = [
-    "Request",
-    "ensure",
-    "ensure_image",
-    "ensure_twin",
-    "forget_requests",
-    "request_for",
-    "version_differences",
-]
 
 
 @dataclass(frozen=True)
@@ -64,16 +53,6 @@ def ensure_twin(settings: Settings, image: Image) -> Image:
     """An image of `image`'s packages for the host's CPU."""
     request = Request(image.architecture, image.host, image.requested, image.requested_host)
     return ensure(settings, request.twin())
-
-
-def version_differences(image: Image, twin: Image) -> dict[str, tuple[str, str]]:
-    """Packages built from different sources. A rebuild for one CPU (+b1) is no difference."""
-    return {
-        name: (version, other)
-        for name, version in image.packages.items()
-        if (other := twin.packages.get(name))
-        and re.sub(r"\+b\d+$", "", version) != re.sub(r"\+b\d+$", "", other)
-    }
 
 
 def ensure(settings: Settings, request: Request) -> Image:

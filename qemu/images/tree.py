@@ -1,9 +1,6 @@
 """A root put together from unpacked packages: first as data, then on disk by hard links."""
 
-import errno
-import os
 import posixpath
-import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,8 +9,7 @@ from endian.qemu.debian.suites import MERGED
 from endian.qemu.debian.unpack import merged
 from endian.qemu.images.image import HOST_PROGRAMS
 from endian.qemu.images.packages import Unpacked
-
-__all__ = ["Tree", "link_or_copy"]
+from endian.qemu.links import link_or_copy
 
 _MOST_LINKS = 40  # The kernel's own limit on links in one path.
 
@@ -114,12 +110,3 @@ class Tree:
             parent, name = f"{parent}/..", ""
         inside = merged(posixpath.join(self._resolve(parent), name))
         return posixpath.relpath(f"/{inside}", f"/{folder}")
-
-
-def link_or_copy(source: str | Path, destination: str | Path) -> None:
-    try:
-        os.link(source, destination)
-    except OSError as error:
-        if error.errno not in (errno.EXDEV, errno.EPERM, errno.EMLINK, errno.ENOTSUP):
-            raise
-        shutil.copy2(source, destination)

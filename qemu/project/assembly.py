@@ -11,11 +11,11 @@ from pathlib import Path
 
 from endian.qemu.cache import digest, publish
 from endian.qemu.images import Image
+from endian.qemu.links import link_tree
 from endian.qemu.project.bytecode import share_bytecode
-from endian.qemu.project.host import installed_in
+from endian.qemu.project.installed import installed_in
 from endian.qemu.project.metadata import Declared
 from endian.qemu.project.overlay import Overlay
-from endian.qemu.project.store import link_tree
 from endian.qemu.settings import Settings
 
 _FINDER = Path(__file__).with_name("guest_finder.py")

@@ -26,8 +26,8 @@ from endian.qemu.project.requirements import parse
 from endian.qemu.project.store import unpack_wheel
 from endian.qemu.project.target import Target
 from endian.qemu.project.toolchain import PROVIDED, Toolchain
-from endian.qemu.project.tree import read_text
 from endian.qemu.settings import Settings
+from endian.qemu.text import read_text
 
 _DRIVER = Path(__file__).with_name("guest_build.py")
 # What these ask for at build time is in the toolchain, and asking costs an emulated start.

@@ -18,7 +18,8 @@ from endian.qemu.project.needs import Needs
 from endian.qemu.project.overlay import Overlay, lay_over
 from endian.qemu.project.plan import Pick, Plan
 from endian.qemu.project.planner import Planner
-from endian.qemu.project.stamps import read_record, state, write_record
+from endian.qemu.project.records import read_record, write_record
+from endian.qemu.project.stamps import state
 from endian.qemu.project.toolchain import Toolchain, unsupported_language
 
 _ONLY_C = (

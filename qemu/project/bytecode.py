@@ -1,18 +1,23 @@
 """Bytecode for the store's packages, written once and at native speed."""
 
-import os
 import re
-import subprocess
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from endian.qemu import cache
-from endian.qemu.images import Image, bytecode_folder
-from endian.qemu.images.bytecode import bytecode_name, compile_files, worth_compiling
-from endian.qemu.images.image import tool_command
-from endian.qemu.project.host import installed_in
-from endian.qemu.project.store import link_tree
+from endian.qemu.images import Image
+from endian.qemu.images.bytecode import (
+    bytecode_folder,
+    bytecode_name,
+    can_compile,
+    compile_files,
+    run_natively,
+    worth_compiling,
+)
+from endian.qemu.links import link_tree
+from endian.qemu.machine import usable_cores
+from endian.qemu.project.installed import installed_in
 from endian.qemu.settings import Settings
 
 # pytest rewrites the assertions of every module of a plugin's distribution, which for Hypothesis
@@ -43,8 +48,7 @@ _PLUGIN_BYTES = 2_500_000
 
 def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: Settings) -> None:
     """Give `site`, which holds links to the files of `packages`, their bytecode in `image`."""
-    python = image.tools / f"usr/bin/python{image.python_version}"
-    if not python.exists():
+    if not can_compile(image):
         return
     pytest = installed_in([site]).get("pytest")
 
@@ -64,13 +68,8 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
         def fill(folder: Path) -> None:
             # The host's Python is a minimal one, so it borrows the guest's standard library.
             library = image.root / f"usr/lib/python{image.python_version}"
-            command = [*tool_command(image.tools, image.host, python), "-SPB", "-Xutf8", "-c"]
-            subprocess.run(
-                [*command, _REWRITE, library, site, package, folder],
-                env={"PYTHONHOME": str(image.tools / "usr")},
-                capture_output=True,
-                check=False,
-            )
+            paths = library, site, package, folder
+            run_natively(image.tools, image.host, image.python_version, _REWRITE, *paths)
 
         name = f"{package.name}.{image.suite}.rewritten-{pytest and pytest.version}"
         return cache.publish(package.with_name(name), fill)
@@ -80,7 +79,7 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
     if (mirror / ".complete").exists():
         return
     folders = list(map(Path, packages))
-    with cache.writing(prefix), ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+    with cache.writing(prefix), ThreadPoolExecutor(usable_cores()) as pool:
         mirror.mkdir(parents=True, exist_ok=True)
         jobs = [pool.submit(rewritten, f) for f in folders if pytest and _is_plugin(f)]
         for job in [*jobs, *[pool.submit(compiled, folder) for folder in folders]]:

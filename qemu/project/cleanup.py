@@ -8,7 +8,7 @@ from pathlib import Path
 
 from endian.core.errors import HostError
 from endian.qemu import cache
-from endian.qemu.project.stamps import read_record
+from endian.qemu.project.records import read_record
 from endian.qemu.settings import Settings
 
 # Enough that a run in progress does not lose its environment to later ones.

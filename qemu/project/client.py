@@ -1,42 +1,25 @@
-"""A client of Python package indexes (PEP 503 and 691) and of pip's `--find-links`."""
+"""A client of Python package indexes and of pip's `--find-links`."""
 
-import base64
 import gzip
 import http.client
-import json
 import netrc
 import os
 import ssl
 import time
 import urllib.error
 import urllib.request
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from html.parser import HTMLParser
 from pathlib import Path
-from typing import Any
-from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+from urllib.parse import unquote, urlsplit
 
 from endian.qemu.project.index_settings import IndexSettings
+from endian.qemu.project.pages import Link, parse_page
+from endian.qemu.urls import add_login, path_of
 
 _ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
 _PAUSES = (0.3, 1.0)
-
-
-@dataclass(frozen=True)
-class Link:
-    """A wheel or source release. `url` holds no password, so it can be stored and shown."""
-
-    url: str
-    sha256: str | None = None
-    requires_python: str | None = None
-    size: int | None = None
-    yanked: bool = False
-
-    @property
-    def filename(self) -> str:
-        return unquote(urlsplit(self.url).path).rpartition("/")[2]
 
 
 class Client:
@@ -89,12 +72,11 @@ class Client:
         """The body, and the address after redirects. Passing faults are tried again."""
         parts = urlsplit(url)
         if parts.scheme == "file":
-            return Path(unquote(parts.path)).read_bytes(), url
+            return path_of(url).read_bytes(), url
         headers = {"Accept": accept, "Accept-Encoding": "gzip"} if accept else {}
         request = urllib.request.Request(url, headers=headers)
         if login := self._login(parts.netloc):
-            token = base64.b64encode(login.encode()).decode()
-            request.add_unredirected_header("Authorization", f"Basic {token}")
+            add_login(request, login)
         pauses = iter(_PAUSES)
         while True:
             try:
@@ -103,6 +85,8 @@ class Client:
                     body = response.read()
                     zipped = accept and response.headers["Content-Encoding"] == "gzip"
                     return gzip.decompress(body) if zipped else body, response.url
+            except (EOFError, zlib.error) as error:
+                raise OSError(f"its answer is not valid gzip: {error}") from None
             except (OSError, http.client.HTTPException) as error:
                 final = isinstance(error, urllib.error.HTTPError) and error.code < 500
                 if final or not (pause := next(pauses, 0)):
@@ -111,8 +95,7 @@ class Client:
 
     def links(self, url: str) -> Iterator[Link]:
         """The files on a page, or in a folder."""
-        parts = urlsplit(url)
-        if parts.scheme == "file" and (folder := Path(unquote(parts.path))).is_dir():
+        if urlsplit(url).scheme == "file" and (folder := path_of(url)).is_dir():
             if not (folder / "index.html").is_file():
                 yield from (
                     Link(p.as_uri(), size=p.stat().st_size)
@@ -122,38 +105,4 @@ class Client:
                 return
             url = (folder / "index.html").as_uri()
         body, url = self.get(url, _ACCEPT)
-        page = _Anchors()
-        if body.lstrip().startswith(b"{"):
-            page.files = json.loads(body)["files"]
-        else:
-            page.feed(body.decode(errors="replace"))
-        for file in page.files:
-            address = file["url"] if "://" in file["url"] else urljoin(url, file["url"])
-            yield Link(
-                urldefrag(address).url,
-                file["hashes"].get("sha256"),
-                file.get("requires-python"),
-                file.get("size"),
-                bool(file.get("yanked")),
-            )
-
-
-class _Anchors(HTMLParser):
-    """An HTML page's links, in the shape of the JSON API."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.files: list[dict[str, Any]] = []
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        found = dict(attrs)
-        if tag == "a" and (url := found.get("href")):
-            algorithm, _, value = urldefrag(url).fragment.partition("=")
-            self.files.append(
-                {
-                    "url": url,
-                    "hashes": {algorithm: value},
-                    "requires-python": found.get("data-requires-python"),
-                    "yanked": "data-yanked" in found,
-                }
-            )
+        yield from parse_page(body, url)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from packaging.version import InvalidVersion, Version
 
 from endian.qemu.debian.index import Index
+from endian.qemu.debian.resolve import parse_depends
 
 # Debian names a package after its module. These cannot be worked out from the name on the index.
 _RENAMED = {
@@ -15,7 +16,6 @@ _RENAMED = {
     "opencv-python": "opencv",
     "opencv-python-headless": "opencv",
     "pillow": "pil",
-    "psycopg": "psycopg",
     "psycopg2-binary": "psycopg2",
     "pynacl": "nacl",
     "pyopenssl": "openssl",
@@ -68,11 +68,10 @@ class Debian:
 
 
 def _depends(field: str) -> list[str]:
-    return re.findall(r"(?:^|,)\s*([a-z0-9.+-]+)", field)
+    return [alternatives[0].name for alternatives in parse_depends(field)]
 
 
 def _version(upstream: str) -> Version:
-    upstream = upstream.rpartition("really")[2].lstrip(".-")
     try:
         return Version(upstream.replace("~", "").partition("+")[0])
     except InvalidVersion:

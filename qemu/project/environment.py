@@ -10,13 +10,9 @@ from endian.qemu import cache
 from endian.qemu.container import Launch
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.images import Image, ensure_image
-from endian.qemu.project.stamps import (
-    Watch,
-    index_variables,
-    read_record,
-    site_folders,
-    write_record,
-)
+from endian.qemu.project.index_settings import index_variables
+from endian.qemu.project.records import read_record, write_record
+from endian.qemu.project.stamps import Watch, site_folders
 from endian.qemu.settings import Settings
 
 

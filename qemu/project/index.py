@@ -14,8 +14,9 @@ from packaging.utils import parse_sdist_filename, parse_wheel_filename
 from packaging.version import Version
 
 from endian.core.errors import HostError
-from endian.qemu.project.client import Client, Link
+from endian.qemu.project.client import Client
 from endian.qemu.project.index_settings import IndexSettings
+from endian.qemu.project.pages import Link
 
 T = TypeVar("T")
 
@@ -76,7 +77,7 @@ class Index:
             try:
                 with self._connections:
                     links = list(client.links(page))
-            except (OSError, ValueError, KeyError) as error:
+            except (OSError, ValueError) as error:
                 if not isinstance(error, FileNotFoundError) and getattr(error, "code", 0) != 404:
                     self.failures[source] = str(getattr(error, "reason", error))
                 continue

@@ -5,14 +5,14 @@ import json
 import os
 import subprocess
 import sys
-import tomllib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from endian.core.errors import HostError, MalformedError
-from endian.qemu.project.tree import read_text
+from endian.qemu.machine import user_folder
+from endian.qemu.text import read_toml
 
 # Asking pip keeps its rules for files, sections and variables, and its default index.
 _ASK_PIP = """
@@ -72,22 +72,44 @@ def _spare_pip() -> str:
 
 
 def _uv_options(root: Path) -> list[str]:
-    user = Path(os.environ.get("XDG_CONFIG_HOME") or "~/.config").expanduser() / "uv" / "uv.toml"
-    options = []
-    for path in (user, root / "pyproject.toml", root / "uv.toml"):
-        with suppress(MalformedError, tomllib.TOMLDecodeError):
-            table = tomllib.loads(read_text(path))
-            if path.name == "pyproject.toml":
-                table = table.get("tool", {}).get("uv", {})
-            if "index-url" in table:
-                options += ["--index-url", table["index-url"]]
-            for index in table.get("index", ()):
-                if "url" in index and not index.get("explicit"):
-                    option = "--index-url" if index.get("default") else "--extra-index-url"
-                    options += [option, index["url"]]
+    options: list[str] = []
+    for path in (user_folder("config") / "uv/uv.toml", root / "pyproject.toml", root / "uv.toml"):
+        try:
+            table = read_toml(path)
+        except MalformedError:
+            continue
+        try:
+            options += _uv_table_options(
+                table.get("tool", {}).get("uv", {}) if path.stem == "pyproject" else table
+            )
+        except (AttributeError, TypeError):
+            raise MalformedError(
+                f"{path}: uv's index settings must be an index-url, or [[index]] tables with a url"
+            ) from None
     for variable, option in _UV_VARIABLES.items():
         value = os.environ.get(variable, "")
         for url in filter(None, value.split(",") if option == "--find-links" else value.split()):
             name, _, rest = url.partition("=")
             options += [option, rest if "://" in rest and "://" not in name else url]
     return options
+
+
+def _uv_table_options(table: dict[str, Any]) -> Iterator[str]:
+    if "index-url" in table:
+        yield from ("--index-url", table["index-url"].strip())
+    for index in table.get("index", ()):
+        if not index.get("explicit") and "url" in index:
+            yield "--index-url" if index.get("default") else "--extra-index-url"
+            yield index["url"].strip()
+
+
+def index_files() -> list[Path]:
+    """Files and folders of the user's index settings, known without the cost of asking pip."""
+    config = user_folder("config")
+    files = [config / "pip/pip.conf", Path(sys.prefix, "pip.conf"), Path("/etc/pip.conf")]
+    files += [config / "uv/uv.toml", *map(Path, filter(None, [os.environ.get("PIP_CONFIG_FILE")]))]
+    return files + [Path(name) for name in os.environ.get("PIP_FIND_LINKS", "").split()]
+
+
+def index_variables() -> list[tuple[str, str]]:
+    return sorted(item for item in os.environ.items() if item[0].startswith(("PIP_", "UV_")))

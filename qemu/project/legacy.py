@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from endian.core.errors import MalformedError
-from endian.qemu.project.tree import read_text
+from endian.qemu.text import read_text
 
 
 def read_setup_cfg(path: Path) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import email
 import re
 import tomllib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from endian.core.errors import MalformedError, located
-from endian.qemu.project.host import version_of
 from endian.qemu.project.legacy import literal_arguments, read_setup_cfg
-from endian.qemu.project.requirements import parse
-from endian.qemu.project.tree import read_text
+from endian.qemu.project.requirements import parse, version_of
+from endian.qemu.text import read_text
 
 _COMPILING_BACKENDS = ("mesonpy", "scikit_build_core", "maturin", "py_build_cmake", "sipbuild")
 _COMPILING_TABLES = (
@@ -64,19 +64,16 @@ class Declared:
 
 def read_project(root: Path) -> Declared:
     """Read pyproject.toml, setup.cfg, setup.py and PKG-INFO, whichever `root` has."""
-    declared = Declared(root)
-    path = root / "pyproject.toml"
+    declared, path = Declared(root), root / "pyproject.toml"
     try:
         toml = tomllib.loads(read_text(path)) if path.is_file() else {}
-        with located(str(path)):
-            _from_pyproject(declared, toml)
     except tomllib.TOMLDecodeError as error:
         raise MalformedError(f"{path}: {error}") from None
-    except (AttributeError, TypeError):
-        raise MalformedError(f"{path}: a table or list has the wrong type of value") from None
-    project = toml.get("project", {})
-    settled = bool(project) and "dependencies" not in project.get("dynamic", ())
-    with located(str(root)):
+    with _filling(declared, path):
+        _from_pyproject(declared, toml)
+        project = toml.get("project", {})
+        settled = bool(project) and "dependencies" not in project.get("dynamic", ())
+    with _filling(declared, root):
         settled = _from_pkg_info(declared, settled)
         _from_setuptools(declared, settled)
     if declared.name and not re.fullmatch(
@@ -90,6 +87,21 @@ def read_project(root: Path) -> Declared:
     if declared.name and "." not in declared.import_roots and not _holds_packages(declared):
         declared.import_roots.append(".")
     return declared
+
+
+@contextmanager
+def _filling(declared: Declared, source: Path) -> Iterator[None]:
+    """Blame `source` for a value of the wrong type, before later code trips over it."""
+    with located(str(source)):
+        try:
+            yield
+            texts = [declared.name or "", declared.backend, *declared.backend_path]
+            texts += declared.import_roots
+            texts += [text for table in declared.entry_points.values() for text in table.values()]
+            if not all(isinstance(text, str) for text in texts):
+                raise TypeError
+        except (AttributeError, TypeError):
+            raise MalformedError("a table or list has the wrong type of value") from None
 
 
 def _holds_packages(declared: Declared) -> bool:

@@ -11,16 +11,17 @@ from endian.qemu.project.assembly import Contents, assemble, metadata_files, sit
 from endian.qemu.project.backend import build_needs
 from endian.qemu.project.builder import Builder
 from endian.qemu.project.cleanup import forget_deleted_projects, keep_recent
-from endian.qemu.project.host import Host, installed_in
+from endian.qemu.project.host import Host
 from endian.qemu.project.index import Index
-from endian.qemu.project.index_settings import read_index_settings
+from endian.qemu.project.index_settings import index_files, read_index_settings
+from endian.qemu.project.installed import installed_in
 from endian.qemu.project.metadata import Declared, read_project
 from endian.qemu.project.needs import Choices, Needs, find_needs
 from endian.qemu.project.notes import differences
 from endian.qemu.project.overlay import Overlay, behind_checkout
 from endian.qemu.project.plan import Plan
 from endian.qemu.project.planner import Planner
-from endian.qemu.project.stamps import Watch, index_files
+from endian.qemu.project.stamps import Watch
 from endian.qemu.project.store import Store
 from endian.qemu.project.target import Target
 from endian.qemu.project.toolchain import Toolchain

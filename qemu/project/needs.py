@@ -9,8 +9,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from endian.core.errors import MalformedError, located
-from endian.qemu.project.host import Host, Installed
+from endian.qemu.project.host import Host
 from endian.qemu.project.imports import imported_modules, needed_to_collect
+from endian.qemu.project.installed import Installed
 from endian.qemu.project.metadata import Declared, read_project
 from endian.qemu.project.plan import Pick
 from endian.qemu.project.requirements import parse, read_requirements

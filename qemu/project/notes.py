@@ -3,8 +3,9 @@
 import sys
 
 from endian.qemu.project.failures import way_out
-from endian.qemu.project.host import Host, version_of
+from endian.qemu.project.host import Host
 from endian.qemu.project.plan import Plan
+from endian.qemu.project.requirements import version_of
 from endian.qemu.project.target import Target
 
 _FROM = {"debian": "from Debian", "wheel": "a wheel", "source": "built from source"}

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from endian.qemu.project.host import is_machine_code
 from endian.qemu.project.metadata import Declared
+from endian.qemu.project.tree import is_machine_code
 
 # A build leaves these beside a module; nothing looks for them when the tests run.
 _BY_PRODUCTS = (".c", ".cpp", ".h", ".html", ".pyi", ".pxd", ".pyx", ".typed")

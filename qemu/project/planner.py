@@ -11,16 +11,12 @@ from endian.qemu.progress import step
 from endian.qemu.project.debian import Debian
 from endian.qemu.project.failures import BuildError
 from endian.qemu.project.host import Host
+from endian.qemu.project.index_settings import index_files, index_variables
 from endian.qemu.project.needs import Needs
 from endian.qemu.project.plan import Pick, Plan
+from endian.qemu.project.records import read_record, write_record
 from endian.qemu.project.sources import Sources
-from endian.qemu.project.stamps import (
-    index_files,
-    index_variables,
-    read_record,
-    state,
-    write_record,
-)
+from endian.qemu.project.stamps import state
 from endian.qemu.project.store import Store
 from endian.qemu.project.target import Target
 from endian.qemu.settings import Settings

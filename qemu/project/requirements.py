@@ -1,17 +1,18 @@
-"""Requirement strings, and pip's requirements files."""
+"""Versions, requirement strings, and pip's requirements files."""
 
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import InvalidVersion, Version
 
 from endian.core.errors import MalformedError, located, printable
-from endian.qemu.project.tree import read_text
+from endian.qemu.text import read_text
+from endian.qemu.urls import path_of
 
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
 _INDEX_OPTIONS = {
@@ -93,9 +94,17 @@ def _add(text: str, root: Path, result: RequirementsFile, into: list[Requirement
         return
     where, _, extras = text.partition(";")[0].strip().removesuffix("]").partition("[")
     if where.startswith("file:"):
-        where = unquote(urlsplit(where).path)
+        where = str(path_of(where))
     elif not re.match(r"\.|[^@<>=]*/|[^@]*\.(whl|zip|tar\.gz)$", where):
         into.append(parse(text))
         return
     if (root / where).is_dir():
         result.folders.append(((root / where).resolve(), re.findall(r"[\w.-]+", extras)))
+
+
+def version_of(text: str | None) -> Version:
+    """A version; 0 where there is none, or it predates the standard."""
+    try:
+        return Version(text or "0")
+    except InvalidVersion:
+        return Version("0")

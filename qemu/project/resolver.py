@@ -9,10 +9,9 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from endian.qemu.project.failures import UnavailableError
-from endian.qemu.project.host import version_of
 from endian.qemu.project.needs import Needs
 from endian.qemu.project.plan import Pick, Plan
-from endian.qemu.project.requirements import parse
+from endian.qemu.project.requirements import parse, version_of
 from endian.qemu.project.sources import Sources
 
 _ROUNDS = 2000

@@ -6,9 +6,7 @@ import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from endian.qemu.project.host import is_machine_code
-from endian.qemu.project.stamps import SOURCE
-from endian.qemu.project.tree import is_test
+from endian.qemu.project.tree import SOURCE, is_machine_code, is_test
 
 _DATA_BYTES = 20_000_000
 _PROSE = (".md", ".rst")

@@ -8,12 +8,13 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from endian.qemu.project.client import Link
 from endian.qemu.project.debian import Debian, DebianBuild
-from endian.qemu.project.host import Host, installed_in
+from endian.qemu.project.host import Host
 from endian.qemu.project.index import Release
+from endian.qemu.project.installed import installed_in
 from endian.qemu.project.metadata import read_project
 from endian.qemu.project.needs import Needs
+from endian.qemu.project.pages import Link
 from endian.qemu.project.plan import Pick
 from endian.qemu.project.store import Store
 from endian.qemu.project.target import Target

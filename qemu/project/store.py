@@ -1,18 +1,18 @@
 """The cache of unpacked packages. Each is fetched once, and hard-linked where it is used."""
 
-import os
 import shutil
 import tarfile
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
 
 from endian.core.errors import HostError
 from endian.qemu.cache import digest, publish
-from endian.qemu.project.client import Link
-from endian.qemu.project.host import Installed, is_machine_code
 from endian.qemu.project.index import Index
+from endian.qemu.project.installed import Installed
+from endian.qemu.project.pages import Link
+from endian.qemu.project.tree import is_machine_code
+from endian.qemu.urls import path_of
 
 _SIZE = ".size"
 
@@ -73,7 +73,7 @@ class Store:
 
 
 def _modified(url: str) -> int:
-    path = Path(unquote(urlsplit(url).path))
+    path = path_of(url)
     return path.stat().st_mtime_ns if url.startswith("file:") and path.exists() else 0
 
 
@@ -104,21 +104,3 @@ def _unpack_source(archive: Path, folder: Path) -> None:
             inside = (folder / member.name).resolve().is_relative_to(folder.resolve())
             if inside and (member.isfile() or member.isdir()):
                 tar.extract(member, folder)
-
-
-def link_tree(source: Path, target: Path, *, skip: frozenset[str] = frozenset()) -> None:
-    """Merge `source` into `target` with hard links, less its top-level entries in `skip`."""
-    target.mkdir(parents=True, exist_ok=True)
-    for entry in os.scandir(source):
-        if entry.name in skip:
-            continue
-        path = target / entry.name
-        if entry.is_dir():
-            link_tree(Path(entry), path)
-            continue
-        try:
-            os.link(entry, path)
-        except FileExistsError:
-            pass
-        except OSError:  # A file system without hard links.
-            shutil.copy2(entry, path)

@@ -8,9 +8,9 @@ from packaging import tags
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from endian.qemu.debian.suites import HOSTS
 from endian.qemu.images import Image
 
-_MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "ppc64el": "ppc64le"}
 _OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
@@ -32,7 +32,7 @@ class Target:
 
     @property
     def machine(self) -> str:
-        return _MACHINES.get(self.architecture, self.architecture)
+        return HOSTS[self.architecture].machine
 
     @property
     def python_version(self) -> str:

@@ -1,13 +1,14 @@
 """The compilers and build tools for a project. They are the host CPU's, so they run natively."""
 
-import os
 import re
 from dataclasses import dataclass
 
+from endian.qemu.debian.suites import CROSS_COMPILER, GUEST
+from endian.qemu.machine import usable_cores
 from endian.qemu.project.metadata import Declared
 from endian.qemu.project.plan import Plan
 from endian.qemu.project.target import Target
-from endian.qemu.project.tree import read_text
+from endian.qemu.text import read_text
 
 # Build requirements that the toolchain meets. Their s390x wheels would run emulated.
 PROVIDED = frozenset({"cmake", "ninja", "patchelf"})
@@ -57,7 +58,7 @@ class Toolchain:
     def for_project(cls, project: Declared, target: Target, packages: Plan) -> "Toolchain":
         """`packages` are the Python packages that the build takes."""
         asked = {requirement.name for requirement in project.build_requires}
-        tools = ["g++-s390x-linux-gnu" if target.architecture == "s390x" else "g++"]
+        tools = [CROSS_COMPILER if target.architecture == GUEST else "g++"]
         libraries = ["libpython3-dev"]
         if asked & {"cmake", "scikit-build", "scikit-build-core", "py-build-cmake"}:
             tools += ["cmake", "ninja-build"]
@@ -86,5 +87,5 @@ class Toolchain:
             # Unlike CFLAGS, these are added to Python's own flags.
             "CPPFLAGS": f"{_OPTIMISE} -g0",
             "CMAKE_ARGS": " ".join(release),
-            "CMAKE_BUILD_PARALLEL_LEVEL": str(len(os.sched_getaffinity(0))),
+            "CMAKE_BUILD_PARALLEL_LEVEL": str(usable_cores()),
         }

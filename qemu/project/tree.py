@@ -1,23 +1,21 @@
-"""A project's files: which they are, and how their text is read."""
+"""A project's files: where its root is, which files it has, and what kind each is."""
 
-import codecs
 import os
 import re
 from collections import deque
 from pathlib import Path
 
-from endian.core.errors import MalformedError
-
 _METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
 _HINTS = ("requirements.txt", "pytest.ini", "tox.ini")
 _GENERATED = frozenset({"__pycache__", "node_modules", "site-packages", "htmlcov"})
 _BUILD_OUTPUT = re.compile(r"(lib|temp|bdist)\.|lib$|cp3\d|CMakeCache\.txt|meson-info")
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+_TEXT = (".py", ".pyi", ".pyc", ".txt", ".json", ".h", ".typed", ".md", ".rst")
+SOURCE = re.compile(
+    r"(\.(c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|inc|inl|ipp|tcc|s|pyx|pxd|pxi|in|tp|cmake|toml|cfg)"
+    r"|(^|/)(cmakelists\.txt|meson\.build|meson\.options|meson_options\.txt|makefile|pkg-info))$",
+    re.IGNORECASE,
 )
+"""The files that a build is taken to depend on, whether or not it was seen to read them."""
 
 
 def find_root(start: Path) -> Path | None:
@@ -74,12 +72,12 @@ def is_test(path: str) -> bool:
     )
 
 
-def read_text(path: Path) -> str:
-    """A text file as editors save it: with any BOM and any line ends."""
+def is_machine_code(path: Path) -> bool:
+    """Whether a file is an ELF program or library, whatever its name."""
+    if path.name.endswith(_TEXT):
+        return False
     try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise MalformedError(f"{path}: {error.strerror}") from error
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
-    # Names and versions are ASCII, so a comment in a legacy encoding does no harm.
-    return data.decode(encoding, "replace").replace("\r\n", "\n").replace("\r", "\n")
+        with path.open("rb") as file:
+            return file.read(4) == b"\x7fELF"
+    except OSError:
+        return False

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from endian.core.errors import HostError, printable
+from endian.core.errors import HostError
+from endian.qemu.container import shell_status
+from endian.qemu.progress import note
 from endian.qemu.pytest_runs.journal import Journal, Progress, cause_of_death
 from endian.qemu.pytest_runs.launch import Guest
 
@@ -16,14 +18,13 @@ _STOPPED_FROM_OUTSIDE = (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP, -signa
 
 def run(config: pytest.Config) -> int:
     if not all(isinstance(plugin, str) for plugin in config.invocation_params.plugins or ()):
-        _say("plugin objects given to pytest.main() stay on the host; give module names instead")
+        note("plugin objects given to pytest.main() stay on the host; give module names instead")
     guest = Guest(config)
     progress = Progress()
     with tempfile.TemporaryDirectory(prefix="endian-pytest-") as folder:
         journal = Journal.create(
             Path(folder, "s390x"), {"byte_order": "big", "header": guest.header()}
         )
-        sys.stdout.flush()
         code = guest.container.run(guest.pytest(journal))
         for event in journal.read():
             progress.follow(event)
@@ -33,13 +34,7 @@ def run(config: pytest.Config) -> int:
         return pytest.ExitCode.INTERRUPTED
     if progress.crashed(code):
         verb = "was stopped" if code in _STOPPED_FROM_OUTSIDE else "crashed"
-        running = ", ".join(map(printable, progress.running))
-        where = f"while running {running}" if running else "outside any test"
         print(file=sys.stderr)
-        _say(f"the s390x interpreter {verb} ({cause_of_death(code)}) {where}")
-        return 128 - code if code < 0 else code or pytest.ExitCode.TESTS_FAILED
+        note(f"the s390x interpreter {verb} ({cause_of_death(code)}) {progress.whereabouts}")
+        return shell_status(code) or pytest.ExitCode.TESTS_FAILED
     return code
-
-
-def _say(message: str) -> None:
-    print(f"endian: {message}", file=sys.stderr)

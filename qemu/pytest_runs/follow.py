@@ -63,9 +63,9 @@ class Run:
         if reason := self.progress.unproven(self.code):
             return reason
         if self.progress.crashed(self.code):
-            running = ", ".join(self.progress.running)
-            where = f"while running {running}" if running else "outside any test"
-            return f"the interpreter crashed ({cause_of_death(self.code)}) {where}"
+            return (
+                f"the interpreter crashed ({cause_of_death(self.code)}) {self.progress.whereabouts}"
+            )
         if not self.progress.started:
             return f"pytest could not start (exit code {self.code}); its message is above"
         if self.code not in (*_ORDINARY_ENDS, pytest.ExitCode.INTERRUPTED):

@@ -107,6 +107,10 @@ class Progress:
         """Did the interpreter end before pytest did? `os._exit(0)` in a test counts."""
         return code < 0 or (self.started and not self.finished)
 
+    @property
+    def whereabouts(self) -> str:
+        return f"while running {', '.join(self.running)}" if self.running else "outside any test"
+
     def unproven(self, code: int) -> str | None:
         """Why this run says nothing about the byte order that was asked for."""
         if self.refusal is None and not self.proven and code == 0:

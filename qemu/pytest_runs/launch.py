@@ -32,15 +32,14 @@ class Guest:
                 settings, find_root(config.rootpath) or config.rootpath, twin=twin
             )
             self.container = Container(self._environment.image, settings)
-        self.versions = self._environment.versions
+        self.image, self.versions = self._environment.image, self._environment.versions
         if not twin:
             for line in self._environment.notes:
                 note(line)
 
     def header(self) -> list[str]:
-        image = self._environment.image
         return [
-            f"image {image.suite} (Python {image.python_version}), "
+            f"image {self.image.suite} (Python {self.image.python_version}), "
             f"backend {self.container.backend.name}",
             *header.libraries(self.versions),
         ]

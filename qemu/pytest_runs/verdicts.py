@@ -3,12 +3,13 @@
 The twin has the guest's Python and packages, built for the host's CPU.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 import pytest
 
 from endian.core.errors import EndianError
+from endian.qemu.images.image import version_differences
 from endian.qemu.pytest_runs import origin
 from endian.qemu.pytest_runs.follow import Run
 from endian.qemu.pytest_runs.journal import Event, Journal
@@ -65,9 +66,13 @@ def ask_twin(
         outcomes = dict.fromkeys(collectors, "passed") | outcomes
     names = {"passed": S390X_ONLY, "failed": PACKAGE_VERSIONS}
     found = {nodeid: names[word] for nodeid, word in outcomes.items() if word in names}
-    notes = [
-        f"{name} is {twin.versions.get(name, 'missing')} there, but {version} on s390x"
-        for name, version in guest.versions.items()
-        if twin.versions.get(name) != version
-    ]
-    return found, [*notes, *filter(None, [run.trouble()])]
+    return found, [*differences(guest, twin), *filter(None, [run.trouble()])]
+
+
+def differences(guest: Guest, twin: Guest) -> Iterator[str]:
+    """Where the twin is not the guest's like, so that a verdict may blame the wrong cause."""
+    for name, version in guest.versions.items():
+        if twin.versions.get(name) != version:
+            yield f"{name} is {twin.versions.get(name, 'missing')} there, but {version} on s390x"
+    for name, (version, other) in version_differences(guest.image, twin.image).items():
+        yield f"Debian's {name} is {other} there, but {version} on s390x"

@@ -10,7 +10,8 @@ from types import SimpleNamespace
 import pytest
 
 from endian.qemu import cache
-from endian.qemu.images import ensure_image, open_image
+from endian.qemu.images import ensure_image
+from endian.qemu.images.image import open_image
 from endian.qemu.settings import Settings, load_settings
 from tests.qemu.images.jail import jailed
 from tests.qemu.images.mirror import SUITE, Mirror
@@ -90,9 +91,10 @@ def real(roomy):
 def endian_run(real, no_settings):
     """The start of an `endian run` command line that uses the `real` image."""
     script = (
-        "import os, sys; from endian.cli import main, run; from endian.qemu import images;"
+        "import os, sys; from endian.cli import main, run;"
+        "from endian.qemu.images.image import open_image;"
         f"os.environ['ENDIAN_CACHE_DIR'] = {str(real.settings.cache_dir)!r};"
-        f"run.default_image = lambda settings: images.open_image(settings, {real.image.id!r});"
+        f"run.default_image = lambda settings: open_image(settings, {real.image.id!r});"
         "sys.exit(main())"
     )
     return lambda backend="auto": [

@@ -8,6 +8,7 @@ import random
 import shutil
 import subprocess
 import tarfile
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,8 +16,9 @@ from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.seek import read_sorted_member
 from endian.qemu.debian.suites import host_architecture
-from endian.qemu.images import ensure_image, ensure_twin, version_differences
+from endian.qemu.images import ensure_image, ensure_twin
 from endian.qemu.images.request import ensure, request_for
+from endian.qemu.pytest_runs.verdicts import differences
 from tests.qemu.images.mirror import MTIME, PYTHON, tar
 
 pytestmark = pytest.mark.endian("little")
@@ -132,7 +134,8 @@ def test_a_twin_comes_from_the_same_index(mirror, settings):
     assert (twin.root / "usr/share/sed" / host_architecture()).exists()
     assert not twin.emulated
     assert not twin.emulator.exists()
-    assert version_differences(image, twin) == {"grep": ("2.0-1", "1.0-1")}
+    sides = (SimpleNamespace(image=each, versions={}) for each in (image, twin))
+    assert list(differences(*sides)) == ["Debian's grep is 1.0-1 there, but 2.0-1 on s390x"]
     assert mirror.requests.count("dists/tiny/InRelease") == 1
 
 

@@ -1,6 +1,8 @@
 """The user's index settings, and indexes on loopback."""
 
+import gzip
 import json
+import re
 import subprocess
 import sys
 import threading
@@ -9,11 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from endian import HostError
+from endian import HostError, MalformedError
 from endian.qemu.project import index_settings
-from endian.qemu.project.client import Link
 from endian.qemu.project.index import Index
 from endian.qemu.project.index_settings import IndexSettings, read_index_settings
+from endian.qemu.project.pages import Link
 from endian.qemu.project.store import Store
 from tests.qemu.project.packages import ELF, sha256, wheel, write
 
@@ -29,6 +31,8 @@ def server():
             if self.headers["Authorization"] != "Basic bWU6cEBzcw==":
                 page = 401
             self.send_response(page if isinstance(page, int) else 200)
+            if isinstance(page, bytes) and page.startswith(b"\x1f\x8b"):
+                self.send_header("Content-Encoding", "gzip")
             self.end_headers()
             self.wfile.write(b"" if isinstance(page, int) else page)
 
@@ -73,6 +77,33 @@ def test_a_bad_download_is_refused_and_not_kept(server, tmp_path, digest, messag
     with pytest.raises(HostError, match=message):
         Store(tmp_path, index_of(server.url)).wheel(link)
     assert not any(path.is_dir() for path in (tmp_path / "packages").iterdir())
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        gzip.compress(b"<html>" * 100, mtime=0)[:-12],
+        gzip.compress(b"<html>", mtime=0)[:10] + b"\xff" * 20,
+        b'{"message": "log in"}',
+        b'{"files": 3}',
+        b'{"files": [{"url": "a-1.tar.gz", "hashes": null}]}',
+    ],
+    ids=["cut gzip", "bad gzip", "other JSON", "no list", "no hashes"],
+)
+def test_an_index_that_answers_nonsense_is_named(server, page):
+    server.pages = {"/simple/a/": page}
+    index = index_of(server.url)
+    assert index.releases("a") == []
+    [reason] = index.failures.values()
+    assert re.match("its answer is not (valid gzip|a list of files)", reason)
+
+
+@pytest.mark.parametrize(
+    "text", ["[tool.uv.index]\nurl = 'x'", "tool.uv.index-url = 3", "tool.uv.index = [{url = 3}]"]
+)
+def test_uv_settings_of_the_wrong_form_are_named(tmp_path, text):
+    with pytest.raises(MalformedError, match=r"pyproject\.toml: uv's index settings"):
+        read_index_settings(write(tmp_path, {"pyproject.toml": text}))
 
 
 def test_a_refusing_index_is_named_without_its_password(server):

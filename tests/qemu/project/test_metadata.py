@@ -1,6 +1,7 @@
 """Reading projects and requirements files, as people write and save them."""
 
 import codecs
+from itertools import product
 
 import pytest
 
@@ -86,6 +87,39 @@ def test_a_bad_line_is_named(tmp_path, text, message):
 def test_a_bad_pyproject_is_named(tmp_path, text, message):
     with pytest.raises(MalformedError, match=rf"pyproject\.toml.*{message}"):
         read_project(write(tmp_path, {"pyproject.toml": text}))
+
+
+WRONG = ["3", "'a'", "[3]", "['a']", "[['a']]", "{}"]
+PYPROJECT_KEYS = """
+    project project.name project.version project.dynamic project.dependencies project.scripts
+    project.scripts.a project.entry-points project.entry-points.a project.optional-dependencies
+    project.optional-dependencies.a dependency-groups dependency-groups.a build-system
+    build-system.requires build-system.build-backend build-system.backend-path tool
+    tool.poetry.name tool.poetry.group tool.poetry.dependencies tool.scikit-build.wheel.packages
+    tool.setuptools.package-dir tool.setuptools.package-dir."" tool.setuptools.packages.find.where
+    tool.setuptools.dynamic.dependencies.file
+"""
+SETUP_KEYS = "name version package_dir install_requires extras_require setup_requires tests_require"
+
+
+@pytest.mark.parametrize(
+    ("file", "form", "keys"),
+    [("pyproject.toml", "{} = {}", PYPROJECT_KEYS), ("setup.py", "setup({}={})", SETUP_KEYS)],
+    ids=["pyproject.toml", "setup.py"],
+)
+def test_a_value_of_any_type_is_understood_or_refused(tmp_path, file, form, keys):
+    refused = 0
+    for key, value in product(keys.split(), WRONG):
+        try:
+            project = read_project(write(tmp_path, {file: form.format(key, value)}))
+        except MalformedError as error:
+            assert str(tmp_path) in str(error)
+            refused += 1
+            continue
+        words = [project.name or "", project.backend, *project.backend_path, *project.import_roots]
+        words += [text for table in project.entry_points.values() for text in table.values()]
+        assert {type(word) for word in words} == {str}, (key, value)
+    assert refused > len(keys.split())
 
 
 def test_a_name_that_no_installer_accepts_is_refused(tmp_path):

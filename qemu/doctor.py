@@ -1,0 +1,114 @@
+"""Whether this host can run s390x programs, check by check."""
+
+import os
+import platform
+import shutil
+import sys
+from importlib.util import find_spec
+from typing import NamedTuple
+
+from endian.core.errors import EndianError, HostError, needs_extra
+from endian.qemu.container import Container, Launch, backends
+from endian.qemu.debian.download import Downloader
+from endian.qemu.debian.mirrors import choose_mirror
+from endian.qemu.debian.suites import GUEST, host_architecture
+from endian.qemu.images import Image
+from endian.qemu.machine import nearest_existing
+from endian.qemu.settings import Settings
+from endian.qemu.urls import without_password
+
+_SPACE_NEEDED = 600_000_000
+
+
+class Check(NamedTuple):
+    name: str
+    status: str  # "ok", "no" (there is a way round), "untried" or "fault".
+    detail: str
+
+
+def examine(settings: Settings, *, offline: bool) -> tuple[list[Check], str | None]:
+    """The checks, and the backend that a run would use."""
+    system = f"{platform.system()} {platform.release()}, {platform.machine()}"
+    try:
+        host = host_architecture()
+        with needs_extra("qemu"):
+            from endian.qemu.debian.archive import fetch_release
+            from endian.qemu.images.manage import list_images
+
+            if not find_spec("pysequoia"):
+                raise ModuleNotFoundError(name="pysequoia")
+    except HostError as error:
+        return [Check("host", "fault", f"{system}: {error}")], None
+    checks = [Check("host", "ok", f"{system}, {sys.byteorder}-endian")]
+
+    images = list_images(settings)
+    usable = (
+        i for i in images if (i.suite, i.architecture, i.host) == (settings.image, GUEST, host)
+    )
+    image = next(usable, None)
+    checks.append(_cache(settings, len(images), warm=image is not None))
+
+    mirror = choose_mirror(settings)
+    if offline:
+        checks.append(Check("mirror", "untried", without_password(mirror)))
+    else:
+        try:
+            fetch_release(settings, Downloader([mirror]))
+            detail = f"{without_password(mirror)} has {settings.image}, with a good signature"
+            checks.append(Check("mirror", "ok", detail))
+        except EndianError as error:
+            checks.append(Check("mirror", "no" if image else "fault", str(error)))
+
+    found, backend = _backends(settings, image)
+    checks += found
+    if image and backend:
+        checks.append(_guest(settings, image))
+    return checks, backend
+
+
+def _cache(settings: Settings, images: int, *, warm: bool) -> Check:
+    folder = settings.cache_dir
+    nearest = nearest_existing(folder)
+    free = shutil.disk_usage(nearest).free
+    detail = f"{folder}, {images} image{'s' * (images != 1)}, {free / 1e9:,.1f} GB free"
+    if os.statvfs(nearest).f_flag & os.ST_NOEXEC:
+        return Check("cache", "fault", f"{folder} is mounted noexec; set ENDIAN_CACHE_DIR")
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        problem = "it is not a writable folder"
+    elif free < _SPACE_NEEDED:
+        problem = f"an image needs {_SPACE_NEEDED / 1e9:.1f} GB"
+    else:
+        return Check("cache", "ok", detail)
+    return Check("cache", "no" if warm else "fault", f"{detail}: {problem}; set ENDIAN_CACHE_DIR")
+
+
+def _backends(settings: Settings, image: Image | None) -> tuple[list[Check], str | None]:
+    checks, chosen = [], None
+    for backend in backends.ALL:
+        name = f"backend {backend.name}"
+        if reason := backends.obstacle(backend.name, image):
+            checks.append(
+                Check(name, "fault" if settings.backend == backend.name else "no", reason)
+            )
+            continue
+        if image is None and backend.name in ("proot", "direct"):
+            checks.append(Check(name, "untried", f"{backend.summary}; it comes with an image"))
+        else:
+            checks.append(Check(name, "ok", backend.summary))
+        if chosen is None and settings.backend in ("auto", backend.name):
+            chosen = backend.name
+    if chosen is None and settings.backend == "auto":
+        checks.append(Check("backend", "fault", "none can run here"))
+    return checks, chosen
+
+
+def _guest(settings: Settings, image: Image) -> Check:
+    code = "import platform, sys; print(sys.version.split()[0], platform.machine(), sys.byteorder)"
+    try:
+        done = Container(image, settings).capture(Launch(["python3", "-I", "-c", code]))
+    except HostError as error:
+        return Check("guest", "fault", str(error))
+    match done.stdout.decode(errors="replace").split():
+        case [version, machine, "big"]:
+            return Check("guest", "ok", f"Python {version}, {machine}, big-endian")
+    return Check("guest", "fault", f"Python fails: {done.stderr.decode(errors='replace').strip()}")
