@@ -17,7 +17,7 @@ NO_LOCK = "none"
 
 _TEXTS = ("image", "mirror", "snapshot-mirror", "backend", "lock", "keyring")
 _LISTS = ("debian-packages", "python-packages", "extras", "omit")
-_KEYS = (*_TEXTS, *_LISTS, "env")
+KEYS = (*_TEXTS, *_LISTS, "env")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,8 +96,8 @@ def _from_table(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     values = {}
     for written, value in table.items():
         key = written.lower().replace("_", "-")
-        if key not in _KEYS:
-            raise MalformedError(f"[tool.endian] has no setting {written!r}; {_hint(key, _KEYS)}")
+        if key not in KEYS:
+            raise MalformedError(f"[tool.endian] has no setting {written!r}; {_hint(key, KEYS)}")
         values[key] = _checked(key, value, folder)
     return values
 

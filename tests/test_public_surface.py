@@ -2,17 +2,37 @@
 
 import argparse
 import inspect
+import io
+import json
+from contextlib import redirect_stdout
 from enum import Enum
 from importlib import import_module
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
-from endian.cli import COMMANDS, build_parser
-from endian.qemu import plugin
+from endian.cli import COMMANDS, build_parser, main
+from endian.qemu import plugin, settings
+from endian.serialization.formats import Format
+from endian.serialization.kserve.schema import ALL_METHODS, SERVICE
+from endian.serialization.reader import StoredModel
+from tests.support import CASES, ROOT
 
 MODULES = ["", ".sparse", ".serialization", ".serialization.ort", ".serialization.kserve"]
 MODULES += [".models", ".serving"]
+REPORTS = {
+    "inspect": "{cases}/mlp.onnx",
+    "check": "{cases}/mlp.damaged.onnx",
+    "diff": "{cases}/mlp.onnx {cases}/mlp.damaged.onnx",
+    "repair": "{cases}/mlp.damaged.onnx -o {out}/a.onnx",
+    "bf16 audit": "{cases}/half.onnx --target nnpa-z17",
+    "bf16 lower": "{cases}/half.onnx -o {out}/b.onnx",
+    "bf16 ops": "",
+    "verify": "{cases}/sparse_add.onnx",
+    "probe": "--write-models {out}/models",
+}
 RECORD = Path(__file__).with_name("public_surface.txt")
 
 
@@ -37,7 +57,7 @@ def members(name, value):
     elif issubclass(value, Exception):
         yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-2])
     else:
-        if not issubclass(value, Enum) and value.__name__ != "StoredTensor":  # Not made by users.
+        if not issubclass(value, Enum) and not value.__name__.startswith("Stored"):  # Only given.
             yield from parameters(name, value)
         ours = [base for base in value.__mro__ if base.__module__.startswith("endian")]
         names = {each for base in ours for each in (*vars(base), *inspect.get_annotations(base))}
@@ -56,19 +76,63 @@ def options(name, parser):
                 yield from (f"{name} {flag} {each}".strip() for each in action.choices or [""])
 
 
-def surface():
+def library():
     for module in map(import_module, (f"endian{each}" for each in MODULES)):
         for name in module.__all__:
             yield from members(f"{module.__name__}.{name}", getattr(module, name))
+    yield from members("endian.serialization.open_model()", StoredModel)
+    yield from (f"endian.serialization.open_model().format.{each.name}" for each in Format)
+
+
+def commands():
     for command in COMMANDS:
         (chooser,) = build_parser(command)._subparsers._group_actions
         yield from options(f"endian {command}", chooser.choices[command])
+
+
+def reports():
+    """The keys of what --json prints. The tests of each command hold their values."""
+    with TemporaryDirectory() as folder:
+        for name, arguments in REPORTS.items():
+            words = [word.format(cases=CASES, out=folder) for word in arguments.split()]
+            with redirect_stdout(io.StringIO()) as printed:
+                main([*name.split(), *words, "--json"])
+            yield from dict.fromkeys(
+                keys(f"endian {name} --json: ", json.loads(printed.getvalue()))
+            )
+
+
+def keys(path, value):
+    for each in value if isinstance(value, list) else ():
+        yield from keys(f"{path}[]", each)
+    for key, each in value.items() if isinstance(value, dict) else ():
+        yield f"{path}.{key}"
+        yield from keys(f"{path}.{key}", each)
+
+
+def plugin_and_ci():
     parser = pytest.Parser(_ispytest=True)
     plugin.pytest_addoption(parser)
     for option in parser.getgroup("endian").options:
         if option.attrs()["help"] != argparse.SUPPRESS:
             for choice in option.attrs().get("choices") or [""]:
                 yield f"pytest {option.names()[0]} {choice}".strip()
+    yield from (f"[tool.endian] {key}" for key in settings.KEYS)
+    action = import_module("yaml").safe_load((ROOT / "action.yml").read_text())
+    yield from (f"action input {k} = {v['default']!r}" for k, v in action["inputs"].items())
+    yield from (f"action output {name}" for name in action["outputs"])
+
+
+def routes():
+    from endian.serving.server import http_front
+
+    paths = {"GET": http_front.QUERIES, "POST": http_front.INFER_PATHS}
+    yield from (f"{verb} {path.replace(':[^/]+', '')}" for verb in paths for path in paths[verb])
+    yield from (f"gRPC {SERVICE}/{method}" for method in ALL_METHODS)
+
+
+def surface():
+    return chain(library(), commands(), reports(), plugin_and_ci(), routes())
 
 
 @pytest.mark.endian("little")  # It is the same on both, and imports every extra.

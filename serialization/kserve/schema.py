@@ -119,3 +119,4 @@ METHODS = {
     ),
     "ModelConfig": (_MODEL, Message(config=Field(1, _CONFIG))),
 }
+ALL_METHODS = (*METHODS, "ModelInfer")

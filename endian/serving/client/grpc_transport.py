@@ -11,7 +11,7 @@ from endian.core.errors import EndianError, MalformedError, located
 from endian.core.limits import Limits
 from endian.serialization.kserve import Request, Response, decode_grpc_response, encode_grpc
 from endian.serialization.kserve.budget import Budget
-from endian.serialization.kserve.schema import METHODS, SERVICE
+from endian.serialization.kserve.schema import ALL_METHODS, METHODS, SERVICE
 from endian.serialization.wire import LARGEST_MESSAGE
 from endian.serving.client.transport import Address, Call, timed_out
 from endian.serving.errors import ServerError, TransportError
@@ -40,8 +40,7 @@ class GrpcTransport:
         else:
             self._channel = grpc.insecure_channel(target, options)
         self._methods = {
-            name: self._channel.unary_unary(f"/{SERVICE}/{name}")
-            for name in (*METHODS, "ModelInfer")
+            name: self._channel.unary_unary(f"/{SERVICE}/{name}") for name in ALL_METHODS
         }
 
     def query(self, method: str, model: str, version: str, call: Call) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import grpc
 from endian.core.errors import HostError
 from endian.serialization.kserve import decode_grpc_request, encode_grpc
 from endian.serialization.kserve.budget import Budget
-from endian.serialization.kserve.schema import METHODS, SERVICE
+from endian.serialization.kserve.schema import ALL_METHODS, METHODS, SERVICE
 from endian.serialization.wire import LARGEST_MESSAGE
 from endian.serving.server.service import Service, refusal
 
@@ -25,7 +25,7 @@ class GrpcFront:
         self._workers = ThreadPoolExecutor(_THREADS, thread_name_prefix="endian-grpc")
         handlers = {
             method: grpc.unary_unary_rpc_method_handler(partial(self._handle, method))
-            for method in (*METHODS, "ModelInfer")
+            for method in ALL_METHODS
         }
         largest = min(service.limits.max_request_bytes, LARGEST_MESSAGE)
         self._server = grpc.server(

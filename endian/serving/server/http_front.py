@@ -20,7 +20,7 @@ from endian.serving.server.model import Model
 from endian.serving.server.service import LOG, Service, refusal
 
 _MODEL_PATHS = ("/v2/models/{model:[^/]+}", "/v2/models/{model:[^/]+}/versions/{version:[^/]+}")
-_QUERIES = {
+QUERIES = {
     "/v2": "ServerMetadata",
     "/v2/": "ServerMetadata",
     "/v2/health/live": "ServerLive",
@@ -29,6 +29,7 @@ _QUERIES = {
     **{f"{path}/ready": "ModelReady" for path in _MODEL_PATHS},
     **{f"{path}/config": "ModelConfig" for path in _MODEL_PATHS},
 }
+INFER_PATHS = [f"{path}/infer" for path in _MODEL_PATHS]
 _BROKEN_HTTP = (http.HttpProcessingError, web.RequestPayloadError, ConnectionError)
 
 # aiohttp logs a traceback for each client that does not speak HTTP, after answering it 400.
@@ -58,10 +59,10 @@ class HttpFront:
 
     async def _start(self, listener: socket.socket) -> None:
         app = web.Application(middlewares=[_errors_as_json])
-        for path, method in _QUERIES.items():
+        for path, method in QUERIES.items():
             app.router.add_get(path, partial(self._query, method))
-        for path in _MODEL_PATHS:
-            app.router.add_post(f"{path}/infer", self._infer)
+        for path in INFER_PATHS:
+            app.router.add_post(path, self._infer)
         # Bodies are decompressed here, within the limit.
         self._runner = web.AppRunner(
             app, access_log=None, logger=_AIOHTTP_LOG, auto_decompress=False
