@@ -4,8 +4,6 @@ It follows protobuf's rules: a repeated number may come packed or not, the last 
 a message that is given twice is merged, and a field of the wrong wire type is unknown.
 """
 
-import re
-
 from endian.core.errors import EndianError, MalformedError, UnsupportedError, locate
 from endian.core.limits import Limits
 from endian.core.shapes import Shape, checked_shape
@@ -19,6 +17,7 @@ from endian.serialization.stored import DenseData, Entry, ExternalData, RawData,
 from endian.serialization.wire import (
     FIXED32,
     FIXED64,
+    JUMP,
     LENGTH,
     VARINT,
     Bytes,
@@ -42,11 +41,10 @@ _T, _SPARSE, _G = tags.ATTRIBUTE_TENSOR, tags.ATTRIBUTE_SPARSE, tags.ATTRIBUTE_G
 _LISTS = {_T: tags.ATTRIBUTE_TENSORS, _SPARSE: tags.ATTRIBUTE_SPARSES, _G: tags.ATTRIBUTE_GRAPHS}
 _HOLDERS = frozenset([*_LISTS, *_LISTS.values()])
 
-# Most nodes have no attribute, and so neither of the bytes that can start an attribute's tag.
-_may_have_attribute = re.compile(
-    b"[%c%c]" % (tags.NODE_ATTRIBUTE, tags.NODE_ATTRIBUTE | 128)
-).search
-_SHORT_ATTRIBUTE = 64
+_NAME_BYTE, _ATTRIBUTE_BYTE = bytes([tags.TENSOR_NAME]), bytes([tags.NODE_ATTRIBUTE])
+# How an attribute starts if its tag is written longer than it needs to be.
+_PADDED_ATTRIBUTE = tags.NODE_ATTRIBUTE | 128
+_SHORT_HEAD, _SHORT_NODE = 64, 4096
 
 
 def _typed_tags(field: str) -> tuple[int, int]:
@@ -66,7 +64,7 @@ def index_model(file: Mapped, files: ExternalFiles, limits: Limits) -> dict[str,
 
 def index_tensor(file: Mapped, files: ExternalFiles, limits: Limits) -> dict[str, Entry]:
     walker = _Walker(file, files, limits)
-    walker.initializer(_T, [(0, len(file))], None)
+    walker.initializer(0, len(file), None)
     return walker.catalogue.keyed()
 
 
@@ -80,9 +78,10 @@ class _Walker:
         self.file, self.data, self.files, self.limits = file, file.data, files, limits
         self.catalogue = Catalogue(len(file), limits)
         self.path = self.catalogue.path
-        # Models repeat a few attributes and shapes thousands of times.
-        self.plain_attributes: set[bytes] = set()
+        # Models repeat a few shapes and attributes thousands of times, so their bytes are known.
+        self.plain_tails = {b""}
         self.shapes: dict[tuple[int, ...], tuple[ElementType, Shape]] = {}
+        self.heads: dict[bytes, tuple[ElementType, Shape]] = {}
 
     def model(self) -> None:
         found = fields(self.data, 0, len(self.file))
@@ -96,31 +95,39 @@ class _Walker:
             name = text_of(self.data, function, tags.FUNCTION_NAME)
             for attribute in spans_of(function, tags.FUNCTION_ATTRIBUTE):
                 self.attribute(fields(self.data, *attribute), name, 0)
-            for start, end in spans_of(function, tags.FUNCTION_NODE):
-                self.node(start, end, name, 0)
+            self.nodes(function, tags.FUNCTION_NODE, name, 0)
 
     def graph(self, spans: list[Span], path: str | None, depth: int) -> None:
         self.limits.check("max_depth", depth, "the nesting of subgraphs")
         found = merged_fields(self.data, spans, self.file.touch)
-        for kind, wanted in ((_T, tags.GRAPH_INITIALIZER), (_SPARSE, tags.GRAPH_SPARSE)):
-            for span in spans_of(found, wanted):
-                self.initializer(kind, [span], path)
-        for key, start, end in found:
-            if key == tags.GRAPH_NODE and _may_have_attribute(self.data, start, end):
-                self.node(start, end, path, depth)
+        for start, end in spans_of(found, tags.GRAPH_INITIALIZER):
+            self.initializer(start, end, path)
+        for start, end in spans_of(found, tags.GRAPH_SPARSE):
+            self.sparse_initializer(start, end, path)
+        self.nodes(found, tags.GRAPH_NODE, path, depth)
 
-    def node(self, start: int, end: int, parent: str | None, depth: int) -> None:
-        found = fields(self.data, start, end)
-        path = None
+    def nodes(self, found: list[Field], wanted: int, parent: str | None, depth: int) -> None:
+        """A tail runs from the first byte that could start an attribute. Most nodes have none."""
+        data, plain_tails = self.data, self.plain_tails
         for key, start, end in found:
-            if key != tags.NODE_ATTRIBUTE:
+            if key != wanted:
                 continue
-            short = bytes(self.data[start:end]) if end - start < _SHORT_ATTRIBUTE else None
-            if short in self.plain_attributes:
-                continue
-            attribute = fields(self.data, start, end)
+            if end - start > _SHORT_NODE or _PADDED_ATTRIBUTE in (node := bytes(data[start:end])):
+                self.node(start, end, parent, depth)
+            elif (tail := node.partition(_ATTRIBUTE_BYTE)[2]) not in plain_tails:
+                plain = self.node(start, end, parent, depth)
+                # If each such byte starts a plain attribute, no reading of the tail finds a tensor.
+                if plain == node.count(_ATTRIBUTE_BYTE):
+                    plain_tails.add(tail)
+
+    def node(self, start: int, end: int, parent: str | None, depth: int) -> int:
+        """Returns how many of its attributes are plain: they hold no tensor and no graph."""
+        found = fields(self.data, start, end)
+        path, plain = None, 0
+        for span in spans_of(found, tags.NODE_ATTRIBUTE):
+            attribute = fields(self.data, *span)
             if _HOLDERS.isdisjoint([field[0] for field in attribute]):
-                self.plain_attributes.add(short or b"")
+                plain += 1
                 continue
             if path is None:
                 output = text_of(self.data, reversed(found), tags.NODE_OUTPUT)
@@ -128,6 +135,7 @@ class _Walker:
                 op_type = text_of(self.data, found, tags.NODE_OP_TYPE)
                 path = self.path(parent, node_step(output, name, op_type))
             self.attribute(attribute, path, depth)
+        return plain
 
     def attribute(self, found: list[Field], parent: str, depth: int) -> None:
         name = text_of(self.data, found, tags.ATTRIBUTE_NAME)
@@ -144,14 +152,44 @@ class _Walker:
             found = merged_fields(self.data, spans, self.file.touch)
             self.catalogue.add(self.entry(kind, found, path), initializer=False)
 
-    def initializer(self, kind: int, spans: list[Span], parent: str | None) -> None:
-        found = named = merged_fields(self.data, spans, self.file.touch)
-        if kind == _SPARSE:
-            named = merged_fields(self.data, spans_of(found, tags.SPARSE_VALUES))
-        entry = self.entry(
-            kind, found, self.path(parent, text_of(self.data, named, tags.TENSOR_NAME))
-        )
+    def initializer(self, start: int, end: int, parent: str | None) -> None:
+        """Exporters write a head of dimensions and type, then the name and raw data."""
+        head = bytes(self.data[start : min(end, start + _SHORT_HEAD)]).partition(_NAME_BYTE)[0]
+        rest = start + len(head)
+        if (declared := self.heads.get(head)) and (usual := self.name_and_raw_data(rest, end)):
+            data = RawData(*declared, self.file, usual[1])
+            entry = Entry(self.path(parent, usual[0]), data.shape, data)
+        else:
+            found = fields(self.data, start, end, self.file.touch)
+            name = text_of(self.data, found, tags.TENSOR_NAME)
+            entry = self.entry(_T, found, self.path(parent, name))
+            is_head = len(found) > 2 and found[-3][2] == rest and self.name_and_raw_data(rest, end)
+            if is_head and isinstance(entry.values, RawData):
+                self.heads[head] = entry.values.element, entry.shape
         self.catalogue.add(entry, initializer=parent is None)
+
+    def name_and_raw_data(self, start: int, end: int) -> tuple[str, Span] | None:
+        """None unless these two fields, and nothing else, lie from `start` to `end`."""
+        data = self.data
+        try:
+            size, first = varint(data, start + 1)
+            last = first + size
+            if data[start] != tags.TENSOR_NAME or data[last] != tags.TENSOR_RAW_DATA:
+                return None
+            size, raw = varint(data, last + 1)
+        except (IndexError, MalformedError):
+            return None
+        if not 0 < size == end - raw:
+            return None
+        if size >= JUMP:
+            self.file.touch()
+        return str(data[first:last], "utf-8", "surrogateescape"), (raw, end)
+
+    def sparse_initializer(self, start: int, end: int, parent: str | None) -> None:
+        found = fields(self.data, start, end, self.file.touch)
+        values = merged_fields(self.data, spans_of(found, tags.SPARSE_VALUES))
+        path = self.path(parent, text_of(self.data, values, tags.TENSOR_NAME))
+        self.catalogue.add(self.entry(_SPARSE, found, path), initializer=parent is None)
 
     def entry(self, kind: int, found: list[Field], path: str) -> Entry:
         try:

@@ -12,8 +12,15 @@ Span: TypeAlias = tuple[int, int]
 Field: TypeAlias = tuple[int, int, int]
 
 VARINT, FIXED64, LENGTH, _GROUP_START, _GROUP_END, FIXED32 = range(6)
+FIXED_SIZES = {FIXED32: 4, FIXED64: 8}
+# What each end of a group adds to the depth.
+GROUP_ENDS = {_GROUP_START: 1, _GROUP_END: -1}
+# The tags of one byte.
+_SHORT_DELIMITED, _SHORT_NUMBERS = (frozenset(range(8 + each, 128, 8)) for each in (LENGTH, VARINT))
 
 LONGEST_VARINT = 10
+# After a field this long, reading goes on in new pages.
+JUMP = 1 << 14
 LARGEST_MESSAGE = 2**31 - 1
 
 
@@ -26,49 +33,32 @@ def fields(
 ) -> list[Field]:
     """The fields of the message in `data[position:end]`. Their values are not read.
 
-    `on_jump` is called for each field of 16 KiB or more, after which reading goes on in new pages.
+    `on_jump` is called for each field of `JUMP` bytes or more.
     """
     found = []
-    groups = 0
     try:
         # This loop is nearly all the cost of opening a model, hence the shortcuts.
         while position < end:
-            key = data[position]
-            start = position + 1
-            if key > 127:
-                key, start = varint(data, position)
-            wire_type = key & 7
-            if wire_type == LENGTH:
-                size = data[start]
-                if size < 128:
-                    start += 1
-                elif (high := data[start + 1]) < 128:
-                    size, start = size - 128 + (high << 7), start + 2
-                else:
-                    size, start = varint(data, start)
-                    if on_jump:
-                        on_jump()
+            key, size = data[position], data[position + 1]
+            if key in _SHORT_DELIMITED and size < 128:
+                start = position + 2
                 position = start + size
-            elif wire_type == VARINT:
-                position = start + 1 if data[start] < 128 else varint(data, start)[1]
-            elif wire_type == FIXED32:
-                position = start + 4
-            elif wire_type == FIXED64:
-                position = start + 8
-            elif wire_type == _GROUP_START or (wire_type == _GROUP_END and groups):
-                groups += 1 if wire_type == _GROUP_START else -1
-                position = start
-                continue
+            elif key in _SHORT_DELIMITED and (high := data[position + 2]) < 128:
+                start = position + 3
+                position = start + size - 128 + (high << 7)
+            elif key in _SHORT_NUMBERS and size < 128:
+                start, position = position + 1, position + 2
             else:
-                raise MalformedError(f"byte {position:,} does not start a protobuf field")
-            if groups:  # ONNX has none, so whatever a group holds is unknown.
-                continue
-            if key < 8:
-                raise MalformedError(f"the protobuf field before byte {start:,} has number 0")
+                key, start, position = next_field(data, position)
+                if key & 7 in GROUP_ENDS:  # ONNX has none, so whatever a group holds is unknown.
+                    position = _past_group(data, key, position, end)
+                    continue
+                if on_jump and position - start >= JUMP:
+                    on_jump()
             found.append((key, start, position))
     except IndexError:
         raise MalformedError(f"the data is cut short at byte {len(data):,}") from None
-    if position > end or groups:
+    if position > end:
         raise MalformedError(
             f"a protobuf field runs to byte {position:,}, but its message ends at {end:,}: "
             "the data is cut short or damaged"
@@ -76,11 +66,38 @@ def fields(
     return found
 
 
+def next_field(data: Bytes, position: int) -> Field:
+    """The field at `position`, which may run past `data`. A group's two ends have no value."""
+    key, start = varint(data, position)
+    wire_type = key & 7
+    if key < 8 or wire_type > FIXED32:
+        raise MalformedError(f"byte {position:,} is not protobuf: no field starts with {key:#x}")
+    if wire_type == LENGTH:
+        size, start = varint(data, start)
+        return key, start, start + size
+    if wire_type == VARINT:
+        return key, start, varint(data, start)[1]
+    return key, start, start + FIXED_SIZES.get(wire_type, 0)
+
+
+def _past_group(data: Bytes, key: int, position: int, end: int) -> int:
+    depth = GROUP_ENDS[key & 7]
+    while depth > 0 and position < end:
+        key, _, position = next_field(data, position)
+        depth += GROUP_ENDS.get(key & 7, 0)
+    if depth:
+        raise MalformedError(f"the protobuf group before byte {position:,} lacks one of its ends")
+    return position
+
+
 def merged_fields(
     data: Bytes, spans: Iterable[Span], on_jump: Callable[[], None] | None = None
 ) -> list[Field]:
     """The fields of a message that was given more than once, which protobuf reads as one."""
-    return [field for start, end in spans for field in fields(data, start, end, on_jump)]
+    found = []
+    for start, end in spans:
+        found += fields(data, start, end, on_jump)
+    return found
 
 
 def spans_of(found: Iterable[Field], wanted: int) -> list[Span]:

@@ -18,6 +18,7 @@ ByteOrder: TypeAlias = Literal["little", "big"]
 HOST: ByteOrder = sys.byteorder
 
 _SCRATCH_BYTES = 1 << 18
+_SMALL_BYTES = 1 << 14
 
 
 def is_foreign(byteorder: str) -> bool:
@@ -59,7 +60,7 @@ def _copy(target: Array, source: Array, swap: bool) -> None:
     # A casting copy is NumPy's fastest swap. On unaligned data, which is what a protobuf holds, it
     # is up to three times slower on s390x, and for 2-byte units everywhere.
     is_slow = not source.flags.aligned and (HOST == "big" or source.itemsize == 2)
-    if not (swap and is_slow and source.flags.c_contiguous):
+    if not (swap and is_slow and source.flags.c_contiguous and source.nbytes > _SMALL_BYTES):
         np.copyto(target, _as_swapped(source) if swap else source)
         return
     # Aligning it in a buffer that stays in the cache costs far less.

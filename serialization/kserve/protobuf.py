@@ -128,29 +128,19 @@ class OneOf(Message):
 
 def _next_field(data: memoryview, position: int) -> tuple[int, int, int, int]:
     """A field's number and wire type, and its value's span. One at a time, to be budgeted."""
-    key, start = wire.varint(data, position)
-    number, wire_type = key >> 3, key & 7
-    if wire_type == wire.LENGTH:
-        length, start = wire.varint(data, start)
-        end = start + length
-    elif wire_type == wire.VARINT:
-        end = wire.varint(data, start)[1]
-    elif wire_type in (wire.FIXED32, wire.FIXED64):
-        end = start + (4 if wire_type == wire.FIXED32 else 8)
-    else:
-        number = end = 0
-    if number == 0:
-        raise MalformedError(f"the message is not protobuf: no field starts with {key:#x}")
+    key, start, end = wire.next_field(data, position)
+    if key & 7 in wire.GROUP_ENDS:
+        raise MalformedError(f"byte {position:,} is not protobuf 3: it starts or ends a group")
     if end > len(data):
         raise IndexError
-    return number, wire_type, start, end
+    return key >> 3, key & 7, start, end
 
 
 def _extend_run(values: dict[str, Any], name: str, payload: memoryview, wire_type: int) -> None:
     if wire_type == wire.VARINT:
         whole = not payload or payload[-1] < 128
     else:
-        whole = len(payload) % (4 if wire_type == wire.FIXED32 else 8) == 0
+        whole = len(payload) % wire.FIXED_SIZES[wire_type] == 0
     if not whole:
         raise MalformedError(f"the protobuf field {name!r} ends inside a value")
     if name not in values:

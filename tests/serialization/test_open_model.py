@@ -144,6 +144,45 @@ def test_unusual_encodings_read_as_protobuf_reads_them(numbers, name, data):
     assert values(encoded) == {"late": [258], "y::value": expected}
 
 
+TWO_INT16 = field(1, 2) + field(2, 5)
+NAME, DATA = field(8, b"w"), field(9, b"\2\1\4\3")
+
+
+@pytest.mark.parametrize(
+    ("rest", "key", "expected"),
+    [
+        (NAME + DATA, "w", [258, 772]),
+        (NAME + DATA + field(2, 4), "w", [258, 772]),
+        (NAME + DATA + field(1, 1), "w", [[258], [772]]),
+        (NAME + DATA + field(8, b"later"), "later", [258, 772]),
+        (NAME + field(9, b"") + field(5, b"\1\2"), "w", [1, 2]),
+        (NAME + field(5, b"\1\2") + field(9, b""), "w", [1, 2]),
+        (DATA, "", [258, 772]),
+    ],
+)
+def test_a_tensor_that_starts_like_an_earlier_one(rest, key, expected):
+    tensors = TWO_INT16 + field(8, b"first") + field(9, bytes(4)), TWO_INT16 + rest
+    encoded = field(7, b"".join(field(5, tensor) for tensor in tensors))
+    assert values(encoded) == {"first": [0, 0], key: expected}
+    assert open_model(encoded)[key].type == TensorProto.FromString(tensors[1]).data_type
+
+
+def test_a_node_that_ends_like_an_earlier_one():
+    """The second node's name swallows the start of what, in the first, is a plain attribute."""
+    holder = field(5, field(1, b"value") + field(5, int16("").SerializeToString()))
+    plain = field(5, field(4, holder))
+    nodes = field(2, b"x") + plain, field(2, b"y") + field(3, plain[:4]) + plain[4:]
+    encoded = field(7, b"".join(field(1, node) for node in nodes))
+    assert ModelProto.FromString(encoded).graph.node[1].attribute[0].HasField("t")
+    assert values(encoded) == {"y::value": [258]}
+
+
+def test_an_attribute_whose_tag_is_padded():
+    attribute = field(5, field(1, b"value") + field(5, int16("").SerializeToString()))
+    nodes = field(2, b"x"), field(2, b"y") + b"\xaa\0" + attribute[1:]
+    assert values(field(7, b"".join(field(1, node) for node in nodes))) == {"y::value": [258]}
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
