@@ -9,7 +9,7 @@ from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto, helper
 
 from endian import EndianError, Limits, to_bytes
-from endian.serialization import open_model, to_array, to_sparse
+from endian.serialization import from_array, open_model, to_array, to_sparse
 from endian.serialization.formats import Format
 from endian.serialization.traversal import dense_tensors, sparse_tensors
 from endian.sparse import Coo
@@ -24,6 +24,12 @@ def seeds() -> Iterator[bytes]:
     lists = {"dense": list(dense_protos())[:3], "sparse": list(sparse_protos())}
     model.graph.node.append(helper.make_node("Op", [], ["many"], **lists))
     yield model.SerializeToString()
+    # Parts that repeat, which the walker knows by their bytes.
+    twins = ModelProto()
+    for name in "ab":
+        twins.graph.initializer.append(from_array(np.int16([1, 258]), name))
+        twins.graph.node.append(helper.make_node("Op", [], [name], axis=1, mode="*\x02*\x00"))
+    yield twins.SerializeToString()
     yield from (tensor.SerializeToString() for tensor in dense_protos())
 
 

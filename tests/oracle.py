@@ -69,3 +69,16 @@ def same_values(found, expected):
     if found.dtype == object:
         return found.tolist() == expected.tolist()
     return found.dtype.isnative and found.tobytes() == expected.tobytes()
+
+
+def varint(number):
+    number %= 1 << 64
+    groups = [number >> shift & 127 for shift in range(0, max(number.bit_length(), 1), 7)]
+    return bytes([group | 128 for group in groups[:-1]] + groups[-1:])
+
+
+def field(number, content):
+    """A protobuf field: a varint for an int, and length-delimited for bytes."""
+    if isinstance(content, int):
+        return varint(number << 3) + varint(content)
+    return varint(number << 3 | 2) + varint(len(content)) + content

@@ -17,3 +17,8 @@ def corpus():
             pytest.fail(f"CI needs the corpus at {folder}")
         pytest.skip(f"no corpus at {folder}")
     return folder
+
+
+def save(path, proto):
+    path.write_bytes(proto.SerializeToString())
+    return path

@@ -14,18 +14,17 @@ from tests.models.bf16.build import (
     model,
     node,
     run_bare,
-    saved,
     tensor,
     value,
     where,
 )
-from tests.support import CASES
+from tests.support import CASES, save
 
 
 @pytest.fixture
 def add(tmp_path):
     source = model([node("Add", "x w", "t"), node("Sub", "t x", "y")], "x", "y", [tensor("w", W)])
-    return saved(source, tmp_path / "add é.onnx")
+    return save(tmp_path / "add é.onnx", source)
 
 
 @pytest.mark.parametrize("name", ["out.onnx", "out.ort"])
@@ -52,7 +51,7 @@ def test_lower_never_overwrites_its_input(cli, add):
 
 def test_a_refusal_leaves_no_files(cli, tmp_path):
     weight = external(tmp_path, "huge", np.full(1000, 1e9, bf16))
-    path = saved(model([node("Add", "x huge", "y")], "x", "y", [weight]), tmp_path / "m.onnx")
+    path = save(tmp_path / "m.onnx", model([node("Add", "x huge", "y")], "x", "y", [weight]))
     done = cli("bf16", "lower", path, "-o", tmp_path / "out.onnx", "--to", "float16")
     assert done.code == 2
     assert done.err.startswith(f"endian: error: {path}: float16 ends at 65504")
@@ -61,16 +60,16 @@ def test_a_refusal_leaves_no_files(cli, tmp_path):
 
 
 def test_audit(cli, tmp_path):
-    done = cli("bf16", "audit", saved(dropout_gradient(15), tmp_path / "m.onnx"))
+    done = cli("bf16", "audit", save(tmp_path / "m.onnx", dropout_gradient(15)))
     assert done.code == 1
     assert "Backward > DropoutGrad > Where: Where does not take bfloat16" in done.out
     assert done.out.endswith("1 node with bfloat16: 1 refused. Opset 16 would do.\n")
-    assert cli("bf16", "audit", saved(where(16), tmp_path / "m.onnx")).code == 0
+    assert cli("bf16", "audit", save(tmp_path / "m.onnx", where(16))).code == 0
     assert cli("bf16", "audit", CASES / "mlp.onnx").out == "No node touches bfloat16.\n"
 
 
 def test_audit_as_json(cli, tmp_path):
-    report = json.loads(cli("bf16", "audit", saved(where(15), tmp_path / "m.onnx"), "--json").out)
+    report = json.loads(cli("bf16", "audit", save(tmp_path / "m.onnx", where(15)), "--json").out)
     (entry,) = report.pop("nodes")
     assert report == {"target": "onnx", "opset": 15, "lowest_opset": 16, "tensors": []}
     assert (entry["name"], entry["op_type"], entry["verdict"]) == ("y", "Where", "refused")
@@ -82,7 +81,7 @@ def test_audit_for_nnpa(cli, tmp_path):
     source = model(
         [node("Relu", name, "y")], [], [value("y", FLOAT)], [tensor(name, np.float32([1e12]))]
     )
-    arguments = "bf16", "audit", saved(source, tmp_path / "m.onnx"), "--target", "nnpa-z16"
+    arguments = "bf16", "audit", save(tmp_path / "m.onnx", source), "--target", "nnpa-z16"
     done = cli(*arguments)
     assert (done.code, "\x1b" in done.out) == (1, False)
     assert done.out.endswith("1 node: 1 nnpa. 1 weight out of DLFLOAT16's range.\n")

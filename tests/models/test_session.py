@@ -24,13 +24,12 @@ from tests.models.bf16.build import (
     node,
     run_bare,
     runtime,
-    saved,
     sequence,
     sparse,
     tensor,
     value,
 )
-from tests.support import CASES
+from tests.support import CASES, save
 
 pytest.importorskip("onnxruntime")
 
@@ -125,7 +124,7 @@ def test_every_kind_of_source(tmp_path):
     source = adding(tensor("w", WEIGHT))
     flat, before = ort.from_onnx(source), source.SerializeToString()
     (tmp_path / "flat é.ONNX").write_bytes(flat)  # The content tells the format, not the suffix.
-    paths = [tmp_path / "flat é.ONNX", saved(source, tmp_path / "plain.ort")]
+    paths = [tmp_path / "flat é.ONNX", save(tmp_path / "plain.ort", source)]
     for each in source, before, bytearray(before), flat, *paths, str(paths[0]):
         assert_same(add_zeros(Session(each)), WEIGHT)
     assert source.SerializeToString() == before
@@ -154,7 +153,7 @@ def test_external_data(element, dtype, in_memory, tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
     monkeypatch.setattr("endian.models.session_model._MOST_IN_MEMORY", in_memory)
     source = adding(external(tmp_path, "w", WEIGHT.astype(dtype)), element)
-    for session in Session(saved(source, tmp_path / "m.onnx")), Session(source, base_dir=tmp_path):
+    for session in Session(save(tmp_path / "m.onnx", source)), Session(source, base_dir=tmp_path):
         assert not list(scratch.iterdir())
         assert_same(add_zeros(session, dtype), WEIGHT.astype(dtype))
     with pytest.raises(MalformedError, match="pass base_dir"):
@@ -165,7 +164,7 @@ def test_a_model_laid_out_as_in_the_hugging_face_cache(tmp_path):
     blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
     blobs.mkdir()
     snapshot.mkdir()
-    saved(adding(external(blobs, "w", WEIGHT)), blobs / "1234")
+    save(blobs / "1234", adding(external(blobs, "w", WEIGHT)))
     (snapshot / "model.onnx").symlink_to(blobs / "1234")
     (snapshot / "weights.bin").symlink_to((blobs / "weights.bin").rename(blobs / "5678"))
     assert_same(add_zeros(Session(snapshot / "model.onnx")), WEIGHT)
@@ -176,7 +175,7 @@ def test_external_data_outside_the_folder_is_refused(tmp_path):
     weight.external_data[0].value = "../weights.bin"
     (tmp_path / "inner").mkdir()
     with pytest.raises(MalformedError, match="outside the model's folder"):
-        Session(saved(adding(weight), tmp_path / "inner" / "m.onnx"))
+        Session(save(tmp_path / "inner" / "m.onnx", adding(weight)))
 
 
 @pytest.mark.parametrize("name", ["saved.onnx", "saved.ort"])

@@ -5,6 +5,7 @@ import pytest
 from onnx import SparseTensorProto, TensorProto, helper
 
 from endian import ElementType
+from tests.oracle import field
 
 
 def raw(name, element, dims, data):
@@ -49,19 +50,6 @@ def nested_ifs(depth):
     for _ in range(depth):
         graph = field(1, field(2, b"y") + field(5, field(1, b"g") + field(6, graph)))
     return field(7, graph)
-
-
-def varint(number):
-    number %= 1 << 64
-    groups = [number >> shift & 127 for shift in range(0, max(number.bit_length(), 1), 7)]
-    return bytes([group | 128 for group in groups[:-1]] + groups[-1:])
-
-
-def field(number, content):
-    """A protobuf field: a varint for an int, and length-delimited for bytes."""
-    if isinstance(content, int):
-        return varint(number << 3) + varint(content)
-    return varint(number << 3 | 2) + varint(len(content)) + content
 
 
 def runtime_session(model):

@@ -15,8 +15,8 @@ from onnx import ModelProto, TensorProto, helper
 import endian
 from endian import ElementType, Limits
 from endian.serialization import open_model
-from tests.oracle import codes_of
-from tests.serialization.models import field, int16, model_of, nested_ifs, raw, sparse, varint
+from tests.oracle import codes_of, field, varint
+from tests.serialization.models import int16, model_of, nested_ifs, raw, sparse
 
 
 def values(source, **options):

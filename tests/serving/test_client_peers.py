@@ -17,7 +17,8 @@ import pytest
 
 from endian import LimitError, MalformedError
 from endian.serving import Client, ServerError, TransportError
-from tests.serialization.kserve.samples import field, grpc_tensor
+from tests.oracle import field
+from tests.serialization.kserve.samples import grpc_tensor
 from tests.serving.support import http_answer, scripted_server
 
 INPUTS = {"x": np.int16([1, 258, -2])}

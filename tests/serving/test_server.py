@@ -16,7 +16,8 @@ from endian import HostError, Limits, MalformedError
 from endian.serving import Client, ServerError
 from endian.serving.server.config import TensorSpec
 from endian.serving.server.model import Model
-from tests.serialization.kserve.samples import field, grpc_tensor, http_message
+from tests.oracle import field
+from tests.serialization.kserve.samples import grpc_tensor, http_message
 from tests.serving.support import NumpyServer, adder, http_call, url_of
 
 ONE = np.int32([1])

@@ -115,11 +115,6 @@ def doubling_functions(depth):
     return model([call(f"F{depth - 1}", "x", "y")], "x", "y", functions=functions)
 
 
-def saved(source, path):
-    path.write_bytes(source.SerializeToString())
-    return path
-
-
 def needs_opset(opset):
     return pytest.mark.skipif(onnx.defs.onnx_opset_version() < opset, reason="onnx is too old")
 

@@ -19,11 +19,11 @@ from tests.models.bf16.build import (
     model,
     node,
     run_bare,
-    saved,
     sparse,
     tensor,
     value,
 )
+from tests.support import save
 
 PAIR = np.array([1.5, -2], bf16)
 
@@ -73,7 +73,7 @@ def test_external_weights_come_into_the_result(tmp_path):
     source = adding(external(tmp_path, "w", PAIR), external(tmp_path, "f", np.float32([1.5])))
     for result in (
         lowered(source, base_dir=tmp_path),
-        lower_bf16(saved(source, tmp_path / "m.onnx")),
+        lower_bf16(save(tmp_path / "m.onnx", source)),
     ):
         assert [t.raw_data.hex() for t in result.graph.initializer] == [
             "0000c03f000000c0",
@@ -96,7 +96,7 @@ def test_the_command_streams_external_weights(cli, tmp_path):
     source = model(
         [node("Add", "x w", "y")], [value("x"), value("default", shape=[1024])], "y", weights
     )
-    assert cli("bf16", "lower", saved(source, folder / "m.onnx"), "-o", out).code == 0
+    assert cli("bf16", "lower", save(folder / "m.onnx", source), "-o", out).code == 0
     onnx.checker.check_model(str(out))
     assert out.stat().st_size < 2000
     assert {t.name: (t.data_type, t.raw_data) for t in onnx.load(str(out)).graph.initializer} == {
@@ -110,7 +110,7 @@ def test_the_command_streams_external_weights(cli, tmp_path):
 def test_weights_that_would_outgrow_protobuf_become_external(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("endian.models.bf16.lower.MOST_INLINE", 3000)
     w = np.tile(W, 256)
-    path = saved(adding(tensor("w", w)), tmp_path / "m.onnx")
+    path = save(tmp_path / "m.onnx", adding(tensor("w", w)))
     assert cli("bf16", "lower", path, "-o", tmp_path / "out.onnx").code == 0
     assert (tmp_path / "out.onnx.data").stat().st_size == 4096
     assert_same(run_bare(tmp_path / "out.onnx", x=np.tile(X, 256))[0], np.tile(X + W, 256))

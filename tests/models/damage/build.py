@@ -61,11 +61,6 @@ def model(initializers=(), nodes=(), inputs=(), sparse=()):
     return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 13)])
 
 
-def save(path, proto):
-    path.write_bytes(proto.SerializeToString())
-    return path
-
-
 def finding(proto, name=None):
     """What `check` says of a lone tensor, or of the one called `name` in a model."""
     findings = check(proto.SerializeToString()).findings

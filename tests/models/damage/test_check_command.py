@@ -7,8 +7,8 @@ from onnx import TensorProto
 from endian import EndianError
 from endian.models.damage import check
 from endian.serialization import open_model
-from tests.models.damage.build import entries, model, raw, save, typed, weights
-from tests.support import CASES, corpus
+from tests.models.damage.build import entries, model, raw, typed, weights
+from tests.support import CASES, corpus, save
 
 
 @pytest.mark.parametrize("name", ["mlp.damaged.ort", "mlp.damaged.onnx"])

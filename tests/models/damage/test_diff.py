@@ -3,8 +3,8 @@ import pytest
 from onnx import TensorProto, helper
 
 from endian.models.damage.comparing import diff
-from tests.models.damage.build import entries, model, raw, save, sparse, swapped, typed, weights
-from tests.support import CASES
+from tests.models.damage.build import entries, model, raw, sparse, swapped, typed, weights
+from tests.support import CASES, save
 
 W = weights(65)
 INT16 = np.array([1, 258, -2], np.int16)

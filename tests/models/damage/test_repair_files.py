@@ -11,17 +11,15 @@ import pytest
 from onnx import TensorProto, helper
 
 from endian.serialization import ort
-from tests.models.damage.build import little, model, reverse, save, swapped, tensor_bytes, weights
-from tests.support import CASES
+from tests.models.damage.build import little, model, reverse, swapped, tensor_bytes, weights
+from tests.serialization import models
+from tests.support import CASES, save
 
 A, B = little(weights(64)), little(weights(64, seed=1))
 
 
 def external(name, count=64, **entries):
-    tensor = TensorProto(name=name, data_type=1, dims=[count], data_location=TensorProto.EXTERNAL)
-    for key, value in entries.items():
-        tensor.external_data.add(key=key, value=str(value))
-    return tensor
+    return models.external(name, TensorProto.FLOAT, [count], **entries)
 
 
 def contents(folder):

@@ -12,7 +12,7 @@ import endian
 from benchmarks.harness import MINILM, hub_model
 from endian import ElementType
 from tests.serialization.models import model_of, raw, value
-from tests.support import corpus
+from tests.support import corpus, save
 
 from_a_little_endian_host = pytest.mark.endian("little")
 FLOAT = TensorProto.FLOAT
@@ -30,8 +30,7 @@ def verify(cli):
 
 
 def saved(folder, model):
-    (folder / "m.onnx").write_bytes(model.SerializeToString())
-    return folder / "m.onnx"
+    return save(folder / "m.onnx", model)
 
 
 def test_the_sample_has_every_type_and_passes(verify):

@@ -5,6 +5,8 @@ import json
 import ml_dtypes
 import numpy as np
 
+from tests.oracle import field, varint
+
 # datatype: dtype, values, raw bytes, InferTensorContents
 SAMPLES = {
     "BOOL": (np.bool_, [True, False], "01 00", "0a020100"),
@@ -62,15 +64,6 @@ def assert_is_sample(array, datatype):
 def http_message(document, data=b""):
     head = json.dumps(document).encode()
     return head + data, {"Inference-Header-Content-Length": str(len(head))}
-
-
-def varint(value):
-    value %= 2**64
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + varint(value >> 7)
-
-
-def field(number, payload):
-    return varint(number << 3 | 2) + varint(len(payload)) + payload
 
 
 def grpc_tensor(datatype, shape, contents=None, name=b"x"):

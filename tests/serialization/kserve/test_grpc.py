@@ -14,15 +14,14 @@ from endian.serialization.kserve import (
 )
 from endian.serialization.kserve.budget import Budget
 from endian.serialization.kserve.schema import METHODS
+from tests.oracle import field, varint
 from tests.serialization.kserve.samples import (
     BY_VALUE,
     SAMPLES,
     assert_is_sample,
-    field,
     grpc_tensor,
     raw,
     sample,
-    varint,
 )
 
 
