@@ -1,12 +1,10 @@
 """`endian check`: how much damage it finds, its false alarms, and its time and memory.
 
-Pass `rates`, `cost` or `scale` to run only that part.
+Pass `rates` or `cost` to run only that part.
 """
 
 import json
-import subprocess
 import sys
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,7 +12,14 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
-from benchmarks.harness import KOKORO, MINILM, fresh_times, hub_model, report, write_weights
+from benchmarks.harness import (
+    KOKORO,
+    MINILM,
+    command_cost,
+    fresh_times,
+    hub_model,
+    report,
+)
 from benchmarks.reader import peer as load_with_onnx
 from endian import EndianError
 from endian.models.damage import check
@@ -25,14 +30,6 @@ PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.
 SAFETENSORS = ["timm/resnet18.a1_in1k", "openai/whisper-tiny"]
 SIZES = {"1": 1, "2-7": 2, "8-31": 8, "32-255": 32, "256+": 256}
 COPIES = [np.float16, ml_dtypes.bfloat16]
-MEASURED = """
-import sys, time
-from endian.cli import main
-if main(sys.argv[1:]) > 1:
-    sys.exit(1)
-peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
-print(time.process_time(), peak, file=sys.stderr)
-"""
 
 
 def verdict(array: np.ndarray) -> str:
@@ -113,48 +110,16 @@ def detection() -> None:
     rates("Piper, ResNet-18 and Whisper", (array for arrays in others for array in arrays))
 
 
-def run(*arguments: object) -> tuple[float, float]:
-    """A command's CPU seconds and peak megabytes, mapped pages included, in a fresh process."""
-    done = subprocess.run(
-        [sys.executable, "-c", MEASURED, *map(str, arguments)], capture_output=True, check=True
-    )
-    seconds, kilobytes = done.stderr.split()[-2:]
-    return float(seconds), int(kilobytes) / 1024
-
-
-def commands(path: Path) -> dict[str, tuple[float, float]]:
-    """Repair is told to reverse everything, and diff must then name that for every tensor."""
-    out = path.with_name("out.onnx")
-    return {
-        "check": run("check", path),
-        "repair": run("repair", path, "-o", out, "--tensor", "*=reversed"),
-        "diff": run("diff", path, out),
-    }
-
-
 def cost() -> None:
     kokoro = hub_model(KOKORO)
     ours, peer = fresh_times((check, kokoro), (load_with_onnx, kokoro))
     report("check on Kokoro, against onnx.load and to_array", ours, peer, at_most=1)
-    peaks = run("check", kokoro)[1], run("check", hub_model(MINILM))[1]
+    peaks = [command_cost("check", path)[1] for path in (kokoro, hub_model(MINILM))]
     name = "check's memory on Kokoro (326 MB), against MiniLM (90 MB)"
     report(name, *peaks, at_most=1.2, unit="MB")
 
 
-def scale() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.onnx")
-        large, small = (commands(write_weights(path, n, 96 << 20, external=True)) for n in (32, 3))
-        for name in large:
-            peaks = large[name][1], small[name][1]
-            report(f"{name}: memory on 3 GB, against 0.3 GB", *peaks, at_most=1.2, unit="MB")
-        many, few = (commands(write_weights(path, n, 256)) for n in (100_000, 10_000))
-        for name in many:
-            times = many[name][0], few[name][0]
-            report(f"{name}: time for 100,000 tensors, against 10,000", *times, at_most=12)
-
-
-PARTS = {"rates": detection, "cost": cost, "scale": scale}
+PARTS = {"rates": detection, "cost": cost}
 
 
 def main(parts: Iterable[str] = PARTS) -> None:

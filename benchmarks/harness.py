@@ -6,6 +6,8 @@ A benchmark is a module whose `main()` calls `report`. It runs as `python -m ben
 import gc
 import multiprocessing
 import platform
+import subprocess
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable
@@ -13,6 +15,17 @@ from pathlib import Path
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 KOKORO = "onnx-community/Kokoro-82M-v1.0-ONNX"
+# A child's peak memory starts from its parent's, so the parent here must be small.
+MEASURE = """
+import os, subprocess, sys
+process = subprocess.Popen(sys.argv[1:], stdout=subprocess.PIPE)
+for line in process.stdout:
+    if line.startswith(b"ready on "):
+        process.terminate()
+_, status, usage = os.wait4(process.pid, 0)
+print(usage.ru_maxrss)
+sys.exit(os.waitstatus_to_exitcode(status) not in (0, 1))
+"""
 
 
 def best_times(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
@@ -42,6 +55,16 @@ def fresh_times(*runs: tuple[Callable[[Path], object], Path], rounds: int = 5) -
     with context.Pool(1, maxtasksperchild=1) as pool:
         times = [[pool.apply(_seconds, run) for run in runs] for _ in range(rounds)]
     return [min(column) for column in zip(*times, strict=True)]
+
+
+def command_cost(*arguments: object) -> tuple[float, float]:
+    """An endian command's seconds and peak resident megabytes. A server stops once it is ready."""
+    command = [sys.executable, "-m", "endian", *map(str, arguments)]
+    start = time.perf_counter()
+    done = subprocess.run([sys.executable, "-c", MEASURE, *command], capture_output=True, text=True)
+    if done.returncode or "Traceback" in done.stderr:
+        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    return time.perf_counter() - start, int(done.stdout) / 1024
 
 
 def allocated(job: Callable[[], object]) -> float:

@@ -1,48 +1,43 @@
 """Every model command at ten times the usual size: 3 GB of external data, and 100,000 tensors."""
 
 import os
-import shlex
-import subprocess
-import sys
+import re
 import tempfile
-import time
 from pathlib import Path
 
-from benchmarks.harness import report, write_weights
+from benchmarks.harness import command_cost, report, write_weights
 
 COMMANDS = [
     "inspect {model}",
     "check {model}",
+    "check {damaged}",
     "diff {model} {model}",
+    "diff {model} {damaged}",
     "repair {model} -o {out}.onnx",
+    "repair {damaged} -o {out}.onnx",
     "convert {model} {out}.onnx",
     "convert {model} {out}.ort",
     "bf16 audit {model}",
     "bf16 lower {model} -o {out}.onnx",
     "verify {model}",
+    "serve {model} --http-port 0",
 ]
 # What grows, the usual size as tensors and bytes each, and whether the data is external.
 CASES = [("300 MB to 3 GB", 10, 30 << 20, True), ("10,000 to 100,000 tensors", 10_000, 256, False)]
 
-# A child's peak memory starts from its parent's, so the parent here must be small.
-MEASURE = """
-import os, subprocess, sys
-process = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
-_, status, usage = os.wait4(process.pid, 0)
-print(usage.ru_maxrss)
-sys.exit(os.waitstatus_to_exitcode(status))
-"""
-
 
 def measure(command: str, model: Path) -> tuple[float, float]:
-    """Seconds, and peak resident megabytes."""
     with tempfile.TemporaryDirectory() as folder:
-        words = [word.format(model=model, out=Path(folder, "out")) for word in shlex.split(command)]
-        start = time.perf_counter()
-        peak = subprocess.check_output(
-            [sys.executable, "-c", MEASURE, sys.executable, "-m", "endian", *words]
-        )
-        return time.perf_counter() - start, int(peak) / 1024
+        paths = {"model": model, "damaged": damaged(model), "out": Path(folder, "out")}
+        return command_cost(*(word.format(**paths) for word in command.split()))
+
+
+def damaged(model: Path) -> Path:
+    """A copy with every tensor reversed."""
+    path = model.with_suffix(".damaged.onnx")
+    if not path.exists():
+        command_cost("repair", model, "-o", path, "--tensor", "*=reversed")
+    return path
 
 
 def main() -> None:
@@ -57,9 +52,7 @@ def main() -> None:
             for command in COMMANDS:
                 if external and command.endswith(".ort"):
                     continue  # The format ends at 2 GiB.
-                name = " ".join(
-                    w.format(out="") for w in command.split() if w not in ("{model}", "-o")
-                )
+                name = re.sub(r" (\{model\}|-o|--.*)|\{out\}|[{}]", "", command)
                 figures = zip(measure(command, large), measure(command, small), strict=True)
                 for unit, pair in zip(("s", "MB"), figures, strict=True):
                     report(f"{name}, {what}", *pair, at_most=12, unit=unit)
