@@ -20,7 +20,8 @@ def index_array(indices: npt.ArrayLike, what: str = "indices") -> Array:
     if array.dtype.kind not in "iu":
         if array.size:
             raise MalformedError(f"{what} must be integers of 8 to 64 bits, not {array.dtype}")
-        array = np.empty(array.shape, np.int64)  # NumPy takes an empty list for floats.
+        # NumPy takes an empty list for floats. A wider type could overflow a shape like [2**62, 0].
+        array = np.empty(array.shape, np.int64 if array.itemsize >= 8 else np.int8)
     return frozen(array.view())
 
 
