@@ -2,6 +2,7 @@
 
 It follows protobuf's rules: a repeated number may come packed or not, the last of a scalar wins,
 a message that is given twice is merged, and a field of the wrong wire type is unknown.
+A node that cannot hold a tensor is passed over, and so is not checked for damage.
 """
 
 from endian.core.errors import EndianError, MalformedError, UnsupportedError, locate
@@ -44,7 +45,7 @@ _HOLDERS = frozenset([*_LISTS, *_LISTS.values()])
 _NAME_BYTE, _ATTRIBUTE_BYTE = bytes([tags.TENSOR_NAME]), bytes([tags.NODE_ATTRIBUTE])
 # How an attribute starts if its tag is written longer than it needs to be.
 _PADDED_ATTRIBUTE = tags.NODE_ATTRIBUTE | 128
-_SHORT_HEAD, _SHORT_NODE = 64, 4096
+_SHORT_HEAD, _SHORT_TAIL, _SHORT_NODE = 64, 128, 4096
 
 
 def _typed_tags(field: str) -> tuple[int, int]:
@@ -117,7 +118,7 @@ class _Walker:
             elif (tail := node.partition(_ATTRIBUTE_BYTE)[2]) not in plain_tails:
                 plain = self.node(start, end, parent, depth)
                 # If each such byte starts a plain attribute, no reading of the tail finds a tensor.
-                if plain == node.count(_ATTRIBUTE_BYTE):
+                if plain == node.count(_ATTRIBUTE_BYTE) and len(tail) <= _SHORT_TAIL:
                     plain_tails.add(tail)
 
     def node(self, start: int, end: int, parent: str | None, depth: int) -> int:
