@@ -58,7 +58,7 @@ def load_settings(
     }
     values: dict[str, Any] = {}
     if project:
-        document = read_toml(project / "pyproject.toml")
+        document = read_toml(project / "pyproject.toml", "strict")
         with located(str(project / "pyproject.toml")):
             values |= _from_table(_own_table(document), project)
     for key in (*_TEXTS, *_LISTS):

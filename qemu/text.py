@@ -20,9 +20,9 @@ def read_text(path: Path) -> str:
     return _decoded(path, "replace")
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, errors: str = "replace") -> dict[str, Any]:
     try:
-        return tomllib.loads(_decoded(path, "strict"))
+        return tomllib.loads(_decoded(path, errors))
     except UnicodeDecodeError:
         raise MalformedError(
             f"{path}: TOML must be UTF-8; save the file in that encoding"

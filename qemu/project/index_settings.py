@@ -73,11 +73,10 @@ def _spare_pip() -> str:
 
 def _uv_options(root: Path) -> list[str]:
     options: list[str] = []
-    for path in (user_folder("config") / "uv/uv.toml", root / "pyproject.toml", root / "uv.toml"):
-        try:
-            table = read_toml(path)
-        except MalformedError:
-            continue
+    paths = user_folder("config") / "uv/uv.toml", root / "pyproject.toml", root / "uv.toml"
+    for path in filter(os.path.isfile, paths):
+        # A broken file is refused: without its index, private names would go to a public one.
+        table = read_toml(path)
         try:
             options += _uv_table_options(
                 table.get("tool", {}).get("uv", {}) if path.stem == "pyproject" else table

@@ -2,7 +2,6 @@
 
 import email
 import re
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from packaging.utils import canonicalize_name
 from endian.core.errors import MalformedError, located
 from endian.qemu.project.legacy import literal_arguments, read_setup_cfg
 from endian.qemu.project.requirements import parse, version_of
-from endian.qemu.text import read_text
+from endian.qemu.text import read_text, read_toml
 
 _COMPILING_BACKENDS = ("mesonpy", "scikit_build_core", "maturin", "py_build_cmake", "sipbuild")
 _COMPILING_TABLES = (
@@ -65,10 +64,7 @@ class Declared:
 def read_project(root: Path) -> Declared:
     """Read pyproject.toml, setup.cfg, setup.py and PKG-INFO, whichever `root` has."""
     declared, path = Declared(root), root / "pyproject.toml"
-    try:
-        toml = tomllib.loads(read_text(path)) if path.is_file() else {}
-    except tomllib.TOMLDecodeError as error:
-        raise MalformedError(f"{path}: {error}") from None
+    toml = read_toml(path) if path.is_file() else {}
     with _filling(declared, path):
         _from_pyproject(declared, toml)
         project = toml.get("project", {})

@@ -32,19 +32,22 @@ def parse_page(body: bytes, url: str) -> list[Link]:
         page = _Anchors()
         page.feed(body.decode(errors="replace"))
         return [_link(file, url) for file in page.files]
-    except (AttributeError, KeyError, TypeError, ValueError):
+    # html.parser reports some markup by an AssertionError.
+    except (AssertionError, AttributeError, KeyError, RecursionError, TypeError, ValueError):
         raise MalformedError("its answer is not a list of files") from None
 
 
 def _link(file: dict[str, Any], page: str) -> Link:
     address = file["url"] if "://" in file["url"] else urljoin(page, file["url"])
-    return Link(
-        urldefrag(address).url,
-        file["hashes"].get("sha256"),
-        file.get("requires-python"),
-        file.get("size"),
-        bool(file.get("yanked")),
-    )
+    sha256, python = file["hashes"].get("sha256"), file.get("requires-python")
+    size = file.get("size")
+    if not (
+        isinstance(sha256, str | None)
+        and isinstance(python, str | None)
+        and isinstance(size, int | None)
+    ):
+        raise TypeError
+    return Link(urldefrag(address).url, sha256, python, size, bool(file.get("yanked")))
 
 
 class _Anchors(HTMLParser):

@@ -87,8 +87,10 @@ def test_a_bad_download_is_refused_and_not_kept(server, tmp_path, digest, messag
         b'{"message": "log in"}',
         b'{"files": 3}',
         b'{"files": [{"url": "a-1.tar.gz", "hashes": null}]}',
+        b'{"files": [{"url": "a-1.tar.gz", "hashes": {}, "requires-python": 3.8}]}',
+        b'{"files": ' + b"[" * 100_000,
     ],
-    ids=["cut gzip", "bad gzip", "other JSON", "no list", "no hashes"],
+    ids=["cut gzip", "bad gzip", "other JSON", "no list", "no hashes", "a number", "deep"],
 )
 def test_an_index_that_answers_nonsense_is_named(server, page):
     server.pages = {"/simple/a/": page}
@@ -106,6 +108,16 @@ def test_uv_settings_of_the_wrong_form_are_named(tmp_path, text):
         read_index_settings(write(tmp_path, {"pyproject.toml": text}))
 
 
+def test_markup_that_pythons_parser_may_assert_on(server):
+    server.pages = {"/simple/a/": b"<![foo]>"}
+    assert index_of(server.url).releases("a") == []
+
+
+def test_a_broken_uv_toml_is_not_passed_over(tmp_path):
+    with pytest.raises(MalformedError, match=r"uv\.toml: not valid TOML"):
+        read_index_settings(write(tmp_path, {"uv.toml": "index-url = http://127.0.0.1/"}))
+
+
 def test_a_refusing_index_is_named_without_its_password(server):
     index = index_of(server.url.replace("p%40ss", "wrong"))
     assert index.releases("a") == []
@@ -116,7 +128,7 @@ def test_a_refusing_index_is_named_without_its_password(server):
 def test_the_settings_are_pips_under_uvs(tmp_path, monkeypatch):
     files = {
         "pip.conf": "[global]\nindex-url = http://127.0.0.1/pip\n[install]\ntimeout = 7\n",
-        "pyproject.toml": "[[tool.uv.index]]\nurl = 'http://127.0.0.1/uv'\n",
+        "pyproject.toml": b"# caf\xe9\n[[tool.uv.index]]\nurl = 'http://127.0.0.1/uv'\n",
     }
     monkeypatch.setenv("PIP_CONFIG_FILE", str(write(tmp_path, files) / "pip.conf"))
     monkeypatch.setenv("UV_INDEX", "named=http://127.0.0.1/variable")
