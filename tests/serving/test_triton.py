@@ -9,13 +9,14 @@ import subprocess
 import sys
 import sysconfig
 import time
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from endian.serving import Client, ServerError
+from endian.serving import Client, ServerError, TransportError
 from tests.serving.peers import tritonclient_python, tritonserver_packages
 from tests.serving.sums import ALL_OK
 from tests.serving.support import running, url_of
@@ -37,6 +38,11 @@ def test_tritonclient_gets_right_answers_from_our_server_on_s390x(big_server, pr
     assert (report["input"]["data_type"], report["input"]["dims"]) == ("TYPE_BF16", any_size)
     assert report["error"] == "input 'INPUT0': the datatype is FP32, but the model takes BF16"
     assert report["in_one_process"] == "ok"
+
+
+def is_ready(url):
+    with suppress(TransportError), Client(url, timeout=5) as client:
+        return client.is_ready()
 
 
 @pytest.fixture(scope="module")
@@ -73,8 +79,11 @@ def triton(repository, tmp_path_factory):
         running(command, env=environment, stdout=log, stderr=log) as process,
     ):
         deadline = time.monotonic() + 120
-        while "Started HTTPService" not in (logged := (folder / "log").read_text()):
-            assert process.poll() is None and time.monotonic() < deadline, logged
+        # Its log says that a service has started before that service listens.
+        while not all(map(is_ready, vars(urls).values())):
+            assert process.poll() is None and time.monotonic() < deadline, (
+                folder / "log"
+            ).read_text()
             time.sleep(0.2)
         yield urls
 
