@@ -24,7 +24,7 @@ for line in process.stdout:
         process.terminate()
 _, status, usage = os.wait4(process.pid, 0)
 print(usage.ru_maxrss)
-sys.exit(os.waitstatus_to_exitcode(status) not in (0, 1))
+sys.exit(os.waitstatus_to_exitcode(status))
 """
 
 
@@ -34,16 +34,13 @@ def best_times(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
     for _ in range(rounds):
         for index, job in enumerate(jobs):
             gc.collect()
-            start = time.perf_counter()
-            result = job()
-            best[index] = min(best[index], time.perf_counter() - start)
-            del result
+            best[index] = min(best[index], _seconds(job))
     return best
 
 
-def _seconds(job: Callable[[Path], object], path: Path) -> float:
+def _seconds(job: Callable[..., object], *arguments: object) -> float:
     start = time.perf_counter()
-    result = job(path)
+    result = job(*arguments)
     elapsed = time.perf_counter() - start
     del result
     return elapsed
@@ -57,13 +54,13 @@ def fresh_times(*runs: tuple[Callable[[Path], object], Path], rounds: int = 5) -
     return [min(column) for column in zip(*times, strict=True)]
 
 
-def command_cost(*arguments: object) -> tuple[float, float]:
+def command_cost(*arguments: object, exit_code: int = 0) -> tuple[float, float]:
     """An endian command's seconds and peak resident megabytes. A server stops once it is ready."""
     command = [sys.executable, "-m", "endian", *map(str, arguments)]
     start = time.perf_counter()
     done = subprocess.run([sys.executable, "-c", MEASURE, *command], capture_output=True, text=True)
-    if done.returncode or "Traceback" in done.stderr:
-        sys.exit(f"{' '.join(command)} failed:\n{done.stderr}")
+    if done.returncode != exit_code or "Traceback" in done.stderr:
+        sys.exit(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
     return time.perf_counter() - start, int(done.stdout) / 1024
 
 

@@ -22,6 +22,9 @@ COMMANDS = [
     "verify {model}",
     "serve {model} --http-port 0",
 ]
+FINDINGS = {"check {damaged}", "diff {model} {damaged}"}
+# These read weights piece by piece, so their memory must not grow with the data.
+STREAMING = ("check", "diff", "repair")
 # What grows, the usual size as tensors and bytes each, and whether the data is external.
 CASES = [("300 MB to 3 GB", 10, 30 << 20, True), ("10,000 to 100,000 tensors", 10_000, 256, False)]
 
@@ -29,15 +32,13 @@ CASES = [("300 MB to 3 GB", 10, 30 << 20, True), ("10,000 to 100,000 tensors", 1
 def measure(command: str, model: Path) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as folder:
         paths = {"model": model, "damaged": damaged(model), "out": Path(folder, "out")}
-        return command_cost(*(word.format(**paths) for word in command.split()))
+        return command_cost(
+            *(word.format(**paths) for word in command.split()), exit_code=int(command in FINDINGS)
+        )
 
 
 def damaged(model: Path) -> Path:
-    """A copy with every tensor reversed."""
-    path = model.with_suffix(".damaged.onnx")
-    if not path.exists():
-        command_cost("repair", model, "-o", path, "--tensor", "*=reversed")
-    return path
+    return model.with_suffix(".damaged.onnx")
 
 
 def main() -> None:
@@ -47,15 +48,18 @@ def main() -> None:
                 write_weights(Path(folder, f"{n}.onnx"), n, size, external=external)
                 for n in (count, 10 * count)
             )
+            for model in small, large:
+                command_cost("repair", model, "-o", damaged(model), "--tensor", "*=reversed")
             os.sync()  # So that writing the models is not charged to the first command.
             measure("verify {model}", small)  # Builds the image, if need be.
             for command in COMMANDS:
                 if external and command.endswith(".ort"):
                     continue  # The format ends at 2 GiB.
                 name = re.sub(r" (\{model\}|-o|--.*)|\{out\}|[{}]", "", command)
-                figures = zip(measure(command, large), measure(command, small), strict=True)
-                for unit, pair in zip(("s", "MB"), figures, strict=True):
-                    report(f"{name}, {what}", *pair, at_most=12, unit=unit)
+                times, peaks = zip(measure(command, large), measure(command, small), strict=True)
+                growth = 1.2 if external and command.startswith(STREAMING) else 12
+                report(f"{name}, {what}", *times, at_most=12)
+                report(f"{name}, {what}", *peaks, at_most=growth, unit="MB")
 
 
 if __name__ == "__main__":
