@@ -56,6 +56,7 @@ def members(name, value):
         yield f"{name} = {value.value}" if isinstance(value, Enum) else name
     elif issubclass(value, Exception):
         yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-2])
+        yield from (f"{name}.{each}" for each in inspect.get_annotations(value))
     else:
         if not issubclass(value, Enum) and not value.__name__.startswith("Stored"):  # Only given.
             yield from parameters(name, value)
