@@ -12,14 +12,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
-from benchmarks.harness import (
-    KOKORO,
-    MINILM,
-    command_cost,
-    fresh_times,
-    hub_model,
-    report,
-)
+from benchmarks.harness import KOKORO, MINILM, command_cost, fresh_times, hub_model, report
 from benchmarks.reader import peer as load_with_onnx
 from endian import EndianError
 from endian.models.damage import check

@@ -42,7 +42,7 @@ def read_tensor(
         raise UnsupportedError("it is a segment of a larger tensor")
     if tensor.data_location == TensorProto.EXTERNAL:
         # Copied, since nobody expects an array from a proto to change with a file.
-        data = external_extent(tensor, files, limits).view()
+        data = files.extent(external_entries(tensor), element, shape).view()
         array = decode(data, element, shape, "little", copy=True)
     elif element is ElementType.STRING:
         if tensor.raw_data:

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 import pytest
-from onnx import SparseTensorProto, TensorProto, helper
+from onnx import SparseTensorProto, helper
 
 from endian import ElementType, EndianError, MalformedError
 from endian.serialization import from_sparse, kserve, open_model, to_array, to_sparse
@@ -63,9 +63,8 @@ def test_in_the_library(element, order):
 
 @pytest.mark.parametrize("element", ELEMENTS, ids=str)
 def test_in_every_command(element, cli, cases):
-    for name, tensor in ("m.onnx", vast(element)), ("other.onnx", vast(element)):
-        if name == "other.onnx" and element.dtype.itemsize == 1:
-            tensor.data_type = TensorProto.UINT8
+    other = ElementType.UINT8 if element.dtype.itemsize == 1 else element
+    for name, tensor in ("m.onnx", vast(element)), ("other.onnx", vast(other)):
         node = helper.make_node("Identity", ["w"], ["y"])
         outputs = [value("y", tensor.data_type)]
         save(cases / name, model_of([node], [], outputs, [tensor], [as_sparse(tensor)]))

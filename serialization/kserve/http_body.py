@@ -11,11 +11,7 @@ from endian.core.types import Array
 from endian.serialization.kserve import json_data, tensors
 from endian.serialization.kserve.budget import Budget
 from endian.serialization.kserve.chunks import Chunk, join
-from endian.serialization.kserve.http_headers import (
-    JSON_LENGTH,
-    decompressed,
-    json_length,
-)
+from endian.serialization.kserve.http_headers import JSON_LENGTH, decompressed, json_length
 from endian.serialization.kserve.messages import (
     Parameter,
     Parameters,

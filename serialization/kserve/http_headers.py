@@ -7,9 +7,7 @@ from collections.abc import Mapping
 from endian.core.codec import Buffer, as_bytes
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.limits import Limits
-from endian.serialization.kserve.messages import (
-    brief,
-)
+from endian.serialization.kserve.messages import brief
 
 JSON_LENGTH = "Inference-Header-Content-Length"
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS

@@ -12,12 +12,7 @@ from onnx import (
 )
 
 from endian.core.codec import Buffer
-from endian.core.errors import (
-    MalformedError,
-    UnsupportedError,
-    following_subgraphs,
-    located,
-)
+from endian.core.errors import MalformedError, UnsupportedError, following_subgraphs, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.serialization.dataflow import in_running_order, node_label
 from endian.serialization.external import StrPath

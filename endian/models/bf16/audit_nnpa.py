@@ -15,11 +15,7 @@ from endian.core.types import ElementType
 from endian.models.bf16 import nnpa_rules
 from endian.models.bf16.findings import NodeReport, Problem, inside, step_name
 from endian.models.bf16.inference import Inference
-from endian.models.bf16.shapes import (
-    Dims,
-    dims_of,
-    with_shapes,
-)
+from endian.models.bf16.shapes import Dims, dims_of, with_shapes
 from endian.models.bf16.steps import Body, Step
 from endian.models.bf16.value_types import to_proto
 from endian.serialization.external import ExternalFiles

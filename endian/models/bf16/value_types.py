@@ -6,7 +6,7 @@ from onnx import AttributeProto, ModelProto, TypeProto
 
 from endian.core.limits import Limits
 from endian.core.types import ElementType
-from endian.serialization.traversal import all_graphs, all_nodes, all_tensors
+from endian.serialization.traversal import all_attributes, all_graphs, all_tensors
 
 ValueType: TypeAlias = str | None
 """None where the type is unknown, or an optional value is left out."""
@@ -92,8 +92,7 @@ def mentioned_types(model: ModelProto, limits: Limits) -> set[int]:
     for graph in all_graphs(model, limits):
         values = (*graph.input, *graph.output, *graph.value_info)
         found.update(held_type(value.type).elem_type for value in values)
-    attributes = [each for node in all_nodes(model, limits) for each in node.attribute]
-    attributes += [each for f in model.functions for each in getattr(f, "attribute_proto", ())]
+    attributes = list(all_attributes(model, limits))
     # Through a reference, any of a function's attributes may end up as a type.
     any_name = any(each.ref_attr_name and each.name in TYPE_ATTRIBUTES for each in attributes)
     found.update(each.i for each in attributes if any_name or each.name in TYPE_ATTRIBUTES)
