@@ -9,7 +9,7 @@ from unittest import mock
 from benchmarks.harness import report
 from endian.qemu.container import Container
 from endian.qemu.project import prepare
-from endian.qemu.project.toolchain import Toolchain
+from endian.qemu.project.build.toolchain import Toolchain
 from endian.qemu.settings import load_settings
 
 PYPROJECT = """

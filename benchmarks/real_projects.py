@@ -16,9 +16,9 @@ from xml.etree import ElementTree
 from benchmarks.harness import best_times, report
 from endian.qemu.container import Container
 from endian.qemu.project import prepare
-from endian.qemu.project.index import Index
-from endian.qemu.project.index_settings import read_index_settings
-from endian.qemu.project.store import Store
+from endian.qemu.project.pypi.indexes import PythonIndexes
+from endian.qemu.project.pypi.settings import read_index_settings
+from endian.qemu.project.userbase.store import Store
 from endian.qemu.settings import load_settings
 
 
@@ -125,7 +125,7 @@ def main(*names: str) -> None:
         folder = Path(temporary)
         (folder / "lib").mkdir()
         (folder / "lib/witness.py").write_text(WITNESS)
-        store = Store(folder / "downloads", Index(lambda: read_index_settings(folder)))
+        store = Store(folder / "downloads", PythonIndexes(lambda: read_index_settings(folder)))
         for project in (p for p in PROJECTS if not names or p.name in names):
             root = unpack(project, store, folder)
             first, second = run(project, root), run(project, root)

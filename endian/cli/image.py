@@ -132,7 +132,7 @@ def _remove(args: argparse.Namespace, settings: Settings) -> None:
 def _project_needs(args: argparse.Namespace, settings: Settings) -> tuple[list[str], list[str]]:
     if sys.platform != "linux" or not _images.project_root(args):
         return [], []
-    from endian.qemu.project.mirror import debian_needs
+    from endian.qemu.project.provision import debian_needs
 
     packages, host_packages = debian_needs(settings)
     return list(packages), list(host_packages)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from endian.core.errors import HostError
 from endian.qemu.container.mounts import Mount
-from endian.qemu.container.plan import Plan, start
+from endian.qemu.container.plan import LaunchPlan, start
 from endian.qemu.images import Image
 from endian.qemu.images.image import tool_command
 
@@ -75,7 +75,7 @@ def proot_command(image: Image) -> list[str]:
 @cache
 def _namespace_obstacle(*, private_binfmt: bool) -> str | None:
     # Any folder will do as the stage, and any program as the emulator: nothing is run.
-    plan = Plan(stage="/sys", mounts=[Mount("bind", "/proc", "/proc")])
+    plan = LaunchPlan(stage="/sys", mounts=[Mount("bind", "/proc", "/proc")])
     try:
         start(replace(plan, emulator="/proc/self/exe") if private_binfmt else plan).wait()
     except HostError as error:

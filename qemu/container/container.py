@@ -16,7 +16,7 @@ from endian.qemu import cache
 from endian.qemu.container.backends import choose_backend
 from endian.qemu.container.launch import Launch, guest_environment
 from endian.qemu.container.mounts import SYSTEM, plan_mounts
-from endian.qemu.container.plan import Plan, start
+from endian.qemu.container.plan import LaunchPlan, start
 from endian.qemu.container.shim import ensure_shim, package_parts
 from endian.qemu.images import Image
 from endian.qemu.images.bytecode import bytecode_folder
@@ -63,7 +63,7 @@ class Container:
         """`options` are those of `Popen`, less `cwd` and `env`."""
         return start(self.plan(launch), **options)
 
-    def plan(self, launch: Launch) -> Plan:
+    def plan(self, launch: Launch) -> LaunchPlan:
         image, settings = self.image, self.settings
         cwd = (launch.cwd or Path.cwd()).resolve()
         parts = package_parts()
@@ -77,7 +77,9 @@ class Container:
             root="" if self.backend.has_root else str(self._root),
         )
         argv = [os.fspath(argument) for argument in launch.argv]
-        plan = Plan(program=self._find(argv[0], env["PATH"]), argv=argv, cwd=str(cwd), env=env)
+        plan = LaunchPlan(
+            program=self._find(argv[0], env["PATH"]), argv=argv, cwd=str(cwd), env=env
+        )
         wanted = [
             cwd,
             settings.cache_dir,

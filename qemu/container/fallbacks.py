@@ -8,7 +8,7 @@ from pathlib import Path
 
 from endian.qemu.container.backends import PROOT_VARIABLES, proot_command
 from endian.qemu.container.mounts import SYSTEM, host_paths
-from endian.qemu.container.plan import Plan
+from endian.qemu.container.plan import LaunchPlan
 from endian.qemu.container.workcopy import interpreter
 from endian.qemu.images import Image
 
@@ -23,7 +23,7 @@ kill -QUIT $PPID
 """
 
 
-def under_proot(plan: Plan, image: Image, root: Path, wanted: Iterable[Path]) -> Plan:
+def under_proot(plan: LaunchPlan, image: Image, root: Path, wanted: Iterable[Path]) -> LaunchPlan:
     command = [*proot_command(image), "-v", "-1", "-r", str(root), "-w", plan.cwd]
     if image.emulated:
         # proot splits this at spaces, so it is relative to the folder that proot starts in.
@@ -40,10 +40,10 @@ def under_proot(plan: Plan, image: Image, root: Path, wanted: Iterable[Path]) ->
     command += ["-b", f"{root}:{image.root}"]
     argv = [*command, "/bin/sh", "-c", _REPORTER, "endian", plan.program, *plan.argv[1:]]
     env = {**plan.env, **PROOT_VARIABLES}
-    return Plan(program=argv[0], argv=argv, cwd=str(image.folder), env=env, traced=True)
+    return LaunchPlan(program=argv[0], argv=argv, cwd=str(image.folder), env=env, traced=True)
 
 
-def directly(plan: Plan, root: Path, bytecode: Path) -> Plan:
+def directly(plan: LaunchPlan, root: Path, bytecode: Path) -> LaunchPlan:
     """There is no container: the guest sees the host's /usr, and finds its own by PATH."""
     # Python names bytecode by its source's whole path, which here starts with `root`.
     alias = bytecode / root.relative_to("/")

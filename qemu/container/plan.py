@@ -16,7 +16,7 @@ _BOOT = "import sys; sys.path.append(sys.argv.pop()); from sandbox.supervisor im
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan:
+class LaunchPlan:
     """With no `argv`, the container is set up and left at once."""
 
     program: str = ""
@@ -30,7 +30,7 @@ class Plan:
     traced: bool = False  # `program` is proot, which starts the guest through a shell.
 
 
-def start(plan: Plan, **options: Any) -> "subprocess.Popen[bytes]":
+def start(plan: LaunchPlan, **options: Any) -> "subprocess.Popen[bytes]":
     """Return once the guest's program is running. `options` are those of `Popen`."""
     message = vars(plan) | {
         "argv": list(plan.argv),

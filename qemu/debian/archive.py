@@ -11,16 +11,16 @@ from pathlib import Path
 from endian.core.errors import HostError, located
 from endian.qemu import cache, progress
 from endian.qemu.debian.download import Downloader, MissingError
-from endian.qemu.debian.index import Index, LockedIndex, MirrorIndex
+from endian.qemu.debian.index import DebianIndex, LockedIndex, MirrorIndex
 from endian.qemu.debian.lock import followed_lock
 from endian.qemu.debian.mirrors import choose_mirror
-from endian.qemu.debian.release import Release, parse_release, verified_text
+from endian.qemu.debian.release import SuiteRelease, parse_release, verified_text
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.settings import Settings
 from endian.qemu.urls import without_password
 
 
-def package_index(settings: Settings, architecture: str = GUEST) -> Index:
+def package_index(settings: Settings, architecture: str = GUEST) -> DebianIndex:
     """What images may hold: a lock's packages if one is followed, else the suite's."""
     if lock := followed_lock(settings):
         if architecture not in lock.packages:
@@ -97,7 +97,7 @@ def _cached(settings: Settings, architecture: str) -> Path | None:
 
 
 @lru_cache(maxsize=2)
-def _load(origin: str, architecture: str, path: Path) -> Index:
+def _load(origin: str, architecture: str, path: Path) -> DebianIndex:
     return MirrorIndex(origin, architecture, path.read_bytes())
 
 
@@ -123,7 +123,7 @@ def fetch_release(settings: Settings, downloader: Downloader) -> bytes:
     return content
 
 
-def _listed(settings: Settings, release: Release, architecture: str) -> tuple[str, str, int]:
+def _listed(settings: Settings, release: SuiteRelease, architecture: str) -> tuple[str, str, int]:
     path = f"main/binary-{architecture}/Packages.xz"
     if path not in release.files:
         raise HostError(
@@ -133,7 +133,7 @@ def _listed(settings: Settings, release: Release, architecture: str) -> tuple[st
 
 
 def _fetch_packages(
-    settings: Settings, downloader: Downloader, release: Release, architecture: str
+    settings: Settings, downloader: Downloader, release: SuiteRelease, architecture: str
 ) -> bytes:
     path, sha256, size = _listed(settings, release, architecture)
     # By hash first: the plain name may already be the next release's.

@@ -35,7 +35,7 @@ class Package:
         return {name: version or None for name, version in found}
 
 
-class Index(ABC):
+class DebianIndex(ABC):
     """`origin` names the index in messages."""
 
     origin: str
@@ -62,7 +62,7 @@ class Index(ABC):
         return self.get(name) is not None
 
 
-class MirrorIndex(Index):
+class MirrorIndex(DebianIndex):
     """A `Packages` file. An image needs about 100 of its 70,000 stanzas; the rest stay bytes."""
 
     def __init__(self, origin: str, architecture: str, content: bytes) -> None:
@@ -121,7 +121,7 @@ class MirrorIndex(Index):
             ) from None
 
 
-class LockedIndex(Index):
+class LockedIndex(DebianIndex):
     """The packages that a lock names."""
 
     def __init__(self, origin: str, architecture: str, packages: Iterable[Package]) -> None:

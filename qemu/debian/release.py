@@ -17,7 +17,7 @@ PINNED_KEYS = {
 
 
 @dataclass(frozen=True)
-class Release:
+class SuiteRelease:
     names: tuple[str, ...]
     valid_until: datetime | None
     by_hash: bool
@@ -49,14 +49,14 @@ def verified_text(signed: bytes, keyring: Path | None) -> bytes:
     )
 
 
-def parse_release(content: bytes) -> Release:
+def parse_release(content: bytes) -> SuiteRelease:
     fields = parse_stanza(content.decode(errors="replace"))
     listed = re.findall(r"([0-9a-f]{64}) +(\d+) +(\S+)", fields.get("sha256", ""))
     try:
         expiry = parsedate_to_datetime(fields["valid-until"])
     except (KeyError, ValueError):
         expiry = None
-    return Release(
+    return SuiteRelease(
         names=tuple(fields[key] for key in ("codename", "suite") if key in fields),
         valid_until=expiry and expiry.replace(tzinfo=expiry.tzinfo or UTC),
         by_hash=fields.get("acquire-by-hash") == "yes",

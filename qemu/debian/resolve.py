@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Set
 from typing import NamedTuple
 
 from endian.core.errors import HostError, MalformedError, needs_extra
-from endian.qemu.debian.index import Index, Package
+from endian.qemu.debian.index import DebianIndex, Package
 from endian.qemu.debian.suites import SCRIPT_ONLY
 
 with needs_extra("qemu"):
@@ -63,7 +63,9 @@ def parse_depends(text: str) -> list[list[Relation]]:
     return groups
 
 
-def closure(index: Index, names: Iterable[str], skip: Set[str] = SCRIPT_ONLY) -> list[Package]:
+def closure(
+    index: DebianIndex, names: Iterable[str], skip: Set[str] = SCRIPT_ONLY
+) -> list[Package]:
     """The named packages and all that they need, less dependencies on `skip`, sorted by name."""
     chosen: dict[str, Package] = {}
     offered: dict[str, list[Package]] = {}
@@ -91,13 +93,13 @@ def closure(index: Index, names: Iterable[str], skip: Set[str] = SCRIPT_ONLY) ->
     return [chosen[name] for name in sorted(chosen)]
 
 
-def _candidates(index: Index, group: list[Relation]) -> Iterator[Package]:
+def _candidates(index: DebianIndex, group: list[Relation]) -> Iterator[Package]:
     for relation in group:
         yield from filter(relation.met_by, index.versions(relation.name))
         yield from filter(relation.met_by, index.providers(relation.name))
 
 
-def _unmet(index: Index, needer: Package | None, group: list[Relation]) -> HostError:
+def _unmet(index: DebianIndex, needer: Package | None, group: list[Relation]) -> HostError:
     wanted = " or ".join(map(str, group))
     why = f", which {needer.name} needs" if needer else ""
     return HostError(

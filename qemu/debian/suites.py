@@ -48,7 +48,7 @@ class Suite:
 
 
 @dataclass(frozen=True)
-class Host:
+class HostCpu:
     machine: str  # As uname gives it.
     triplet: str
     loader: str
@@ -64,11 +64,11 @@ _SUITES = {
 }
 
 HOSTS = {
-    "amd64": Host("x86_64", "x86_64-linux-gnu", "ld-linux-x86-64.so.2"),
-    "arm64": Host("aarch64", "aarch64-linux-gnu", "ld-linux-aarch64.so.1"),
-    "ppc64el": Host("ppc64le", "powerpc64le-linux-gnu", "ld64.so.2"),
-    "riscv64": Host("riscv64", "riscv64-linux-gnu", "ld-linux-riscv64-lp64d.so.1"),
-    "s390x": Host("s390x", "s390x-linux-gnu", "ld64.so.1"),
+    "amd64": HostCpu("x86_64", "x86_64-linux-gnu", "ld-linux-x86-64.so.2"),
+    "arm64": HostCpu("aarch64", "aarch64-linux-gnu", "ld-linux-aarch64.so.1"),
+    "ppc64el": HostCpu("ppc64le", "powerpc64le-linux-gnu", "ld64.so.2"),
+    "riscv64": HostCpu("riscv64", "riscv64-linux-gnu", "ld-linux-riscv64-lp64d.so.1"),
+    "s390x": HostCpu("s390x", "s390x-linux-gnu", "ld64.so.1"),
 }
 
 

@@ -34,7 +34,7 @@ _ALTERNATIVE = re.compile(r"--(?:install|slave)\s+(/\S+)\s+\S+\s+(/\S+)")
 
 
 @dataclass
-class Contents:
+class PackageFiles:
     """A package's paths, relative to the root."""
 
     files: dict[str, str] = field(default_factory=dict)  # Each path, and its name on disk.
@@ -50,8 +50,8 @@ def merged(path: str) -> str:
     return f"usr/{path}" if path.partition("/")[0] in MERGED else path
 
 
-def unpack(deb: BinaryIO, folder: Path) -> Contents:
-    contents = Contents()
+def unpack(deb: BinaryIO, folder: Path) -> PackageFiles:
+    contents = PackageFiles()
     with _part(deb, "control.tar") as control:
         for member in control:
             if member.name.removeprefix("./") == "postinst" and member.isreg():

@@ -10,7 +10,7 @@ from endian.qemu import cache, progress
 from endian.qemu.debian.archive import package_downloader
 from endian.qemu.debian.index import Package
 from endian.qemu.debian.suites import suite_named
-from endian.qemu.debian.unpack import Contents
+from endian.qemu.debian.unpack import PackageFiles
 from endian.qemu.images import bytecode
 from endian.qemu.images.packages import PackageStore, Unpacked
 from endian.qemu.images.recipe import Recipe
@@ -137,4 +137,4 @@ def _compile(
         if (entry / file.name).exists():
             parent, name = posixpath.split(path)
             files[f"{parent}/__pycache__/{bytecode.bytecode_name(name, version)}"] = file.name
-    return Unpacked(entry, Contents(files))
+    return Unpacked(entry, PackageFiles(files))

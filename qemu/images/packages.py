@@ -11,14 +11,14 @@ from endian.core.errors import located
 from endian.qemu import cache
 from endian.qemu.debian.download import Downloader
 from endian.qemu.debian.index import Package
-from endian.qemu.debian.unpack import Contents, extract_member, unpack
+from endian.qemu.debian.unpack import PackageFiles, extract_member, unpack
 from endian.qemu.settings import Settings
 
 
 @dataclass(frozen=True)
 class Unpacked:
     folder: Path
-    contents: Contents
+    contents: PackageFiles
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class PackageStore:
         if folder.exists() and not _whole(folder):
             cache.discard(folder)
         cache.publish(folder, fill)
-        contents = Contents(**json.loads((folder / "contents.json").read_bytes()))
+        contents = PackageFiles(**json.loads((folder / "contents.json").read_bytes()))
         return Unpacked(folder, contents)
 
     def emulator(self, package: Package, member: str, advance: Callable[[int], None]) -> Path:

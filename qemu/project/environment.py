@@ -10,9 +10,10 @@ from endian.qemu import cache
 from endian.qemu.container import Launch
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.images import Image, ensure_image
-from endian.qemu.project.index_settings import index_variables
+from endian.qemu.project.pypi.settings import index_variables
 from endian.qemu.project.records import read_record, write_record
-from endian.qemu.project.stamps import Watch, site_folders
+from endian.qemu.project.survey.changes import Watch, site_folders
+from endian.qemu.project.userbase import user_base_variables
 from endian.qemu.settings import Settings
 
 
@@ -41,10 +42,6 @@ class Environment:
         return Launch(argv, cwd, variables, path=[self.base / "bin"], binds=self.binds)
 
 
-def user_base_variables(base: Path) -> dict[str, str]:
-    return {"PYTHONUSERBASE": str(base), "PYTHONNOUSERSITE": ""}
-
-
 def prepare(settings: Settings, root: Path, *, twin: bool = False) -> Environment:
     """The environment of the project in `root`; whatever is missing or outdated is built.
 
@@ -65,10 +62,10 @@ def prepare(settings: Settings, root: Path, *, twin: bool = False) -> Environmen
             base, binds = Path(stamp["base"]), list(map(Path, stamp["trees"]))
             return Environment(image=image, base=base, versions=stamp["versions"], binds=binds)
 
-    from endian.qemu.project.mirror import mirror
+    from endian.qemu.project.provision import provision
 
     watch.add(site_folders())
-    made = mirror(settings, root, home, watch, twin=twin)
+    made = provision(settings, root, home, watch, twin=twin)
     write_record(
         home / "stamp.json",
         root=str(root),

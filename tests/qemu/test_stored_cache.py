@@ -4,8 +4,8 @@ from endian.qemu.debian.download import Downloader
 from endian.qemu.debian.index import Package
 from endian.qemu.images.packages import PackageStore
 from endian.qemu.images.request import Request, ensure
-from endian.qemu.project.plan import Plan
 from endian.qemu.project.records import read_record
+from endian.qemu.project.resolve.plan import PackagePlan
 from endian.qemu.settings import Settings
 from tests.qemu.project.packages import write
 
@@ -52,5 +52,5 @@ def test_an_unpacked_package_is_not_fetched_again(tmp_path):
 
 def test_a_plan_is_read(tmp_path):
     record = read_record(write(tmp_path, {"plan.json": PLAN}) / "plan.json")
-    [pick] = Plan.from_json(record["plan"]).named("wheel")
+    [pick] = PackagePlan.from_json(record["plan"]).named("wheel")
     assert (pick.version, pick.link.filename) == ("1", "a-1-py3-none-any.whl")

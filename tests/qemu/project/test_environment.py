@@ -11,8 +11,8 @@ import pytest
 
 from endian import HostError
 from endian.qemu.project import prepare
-from endian.qemu.project.mirror import debian_needs
-from endian.qemu.project.tree import is_machine_code
+from endian.qemu.project.provision import debian_needs
+from endian.qemu.project.survey.tree import is_machine_code
 from endian.qemu.settings import load_settings
 from tests.qemu.project.packages import ELF, X86, install, wheel, write
 

@@ -1,0 +1,1 @@
+"""Toolchains and build backends."""

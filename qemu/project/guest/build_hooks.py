@@ -1,0 +1,33 @@
+"""Calls a PEP 517 build backend. This file runs as a script in the guest, in the source's copy.
+
+The backend runs on the guest's Python, so that a setup.py which looks at `sys.byteorder` or the
+machine's name sees the truth. Only the compilers, which do the real work, are the host's.
+"""
+
+import functools
+import importlib
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+
+def main(hook: str, backend_name: str, output: str, *backend_path: str) -> None:
+    sys.path[:0] = [str(Path(folder).absolute()) for folder in backend_path]
+    module, _, attribute = backend_name.partition(":")
+    names = filter(None, attribute.split("."))
+    backend: Any = functools.reduce(getattr, names, importlib.import_module(module))
+    if hook == "requires":
+        asked: list[str] = getattr(backend, "get_requires_for_build_wheel", list)()
+        Path(output, "requires.json").write_text(json.dumps(asked))
+    else:
+        backend.build_wheel(output)
+
+
+# Also in the workers of a parallel `cythonize`, which import this script under another name.
+if __name__ in ("__main__", "__mp_main__") and os.environ.get("ENDIAN_DELEGATE_CYTHON"):
+    importlib.import_module("_endian_cython").delegate()
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,1 @@
+"""The user's index settings, and the releases that those indexes offer."""

@@ -1,0 +1,1 @@
+"""From needs and releases to a plan."""

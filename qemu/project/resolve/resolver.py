@@ -1,0 +1,198 @@
+"""Choosing a version and a source for every package, with resolvelib."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import resolvelib
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+
+from endian.qemu.project.failures import UnavailableError
+from endian.qemu.project.resolve.plan import PackagePlan, Pick
+from endian.qemu.project.resolve.sources import Sources
+from endian.qemu.project.survey.needs import Needs
+from endian.qemu.project.survey.requirements import parse, version_of
+
+_ROUNDS = 2000
+
+
+@dataclass(frozen=True)
+class _Want:
+    """A requirement of a package, or of one of its extras."""
+
+    name: str
+    extra: str
+    specifier: SpecifierSet
+    by_url: bool = False
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    pick: Pick
+    extra: str
+
+
+def resolve(needs: Needs, sources: Sources) -> PackagePlan:
+    """The quickest plan that meets the required needs, and as many others as can be met."""
+    provider = _Provider(needs, sources)
+    plan = _plan(provider, needs)
+    # A compiled package that Debian's picks bring along costs nothing more, and is the one that
+    # they were built against. If Debian ships only its pure fallback, a wheel is far quicker.
+    present = sources.debian.closure(plan.debian_packages)
+    roots = [parse(pick.name) for pick in plan.named("debian")]
+    along = {package.name for package in sources.host.closure(roots) if package.compiled}
+    upgrades = []
+    for name in sorted(along | {pick.name for pick in plan.named("wheel", "source")}):
+        build = sources.debian_build(name)
+        if build and build.package in present:
+            if build.compiled:
+                provider.debian_first.add(name)
+            elif name not in plan.picks:
+                upgrades.append(parse(name))
+    if not upgrades and not provider.debian_first:
+        return plan
+    return _plan(provider, needs, upgrades)
+
+
+def _plan(provider: "_Provider", needs: Needs, upgrades: Sequence[Requirement] = ()) -> PackagePlan:
+    plan = PackagePlan()
+    everything = [*needs.required, *needs.optional, *needs.inferred, *upgrades]
+    try:
+        plan.picks = provider.solve(everything, long_builds=False)
+        return plan
+    except UnavailableError:
+        pass
+    met = list(needs.required)
+    plan.picks = provider.solve(met, long_builds=True)
+    for position, requirement in enumerate([*needs.optional, *needs.inferred, *upgrades]):
+        try:
+            asked = position < len(needs.optional)
+            plan.picks = provider.solve([*met, requirement], long_builds=asked)
+            met.append(requirement)
+        except UnavailableError as error:
+            plan.left_out.setdefault(requirement.name, error.problem)
+    plan.left_out = {name: why for name, why in plan.left_out.items() if name not in plan.picks}
+    return plan
+
+
+class _Provider(resolvelib.AbstractProvider):  # type: ignore[type-arg]
+    def __init__(self, needs: Needs, sources: Sources) -> None:
+        self.needs = needs
+        self.sources = sources
+        self.debian_first: set[str] = set()
+        self._long_builds: set[str] | None = set()
+        """The packages that may take a long build; None for all."""
+
+    def solve(self, requirements: Iterable[Requirement], *, long_builds: bool) -> dict[str, Pick]:
+        """Picks for `requirements`. A long build is the last resort."""
+        wants = list(self._wants(requirements))
+        allowed = self._long_builds
+        try:
+            return self._solve(wants)
+        except UnavailableError:
+            if not long_builds:
+                raise
+        try:
+            self._long_builds = None
+            picks = self._solve(wants)
+            allowed = {name for name, pick in picks.items() if pick.long_build}
+            return picks
+        finally:
+            self._long_builds = allowed
+
+    def _solve(self, wants: list[_Want]) -> dict[str, Pick]:
+        try:
+            result = resolvelib.Resolver(self, resolvelib.BaseReporter()).resolve(wants, _ROUNDS)
+        except resolvelib.ResolutionImpossible as error:
+            raise self._explain(error.causes) from None
+        except resolvelib.ResolutionTooDeep:
+            raise UnavailableError(wants[-1].name, "no versions were found that fit") from None
+        return {found.pick.name: found.pick for found in result.mapping.values()}
+
+    def _explain(self, causes: Iterable[Any]) -> UnavailableError:
+        causes = list(causes)
+        name = causes[0].requirement.name
+        causes = [cause for cause in causes if cause.requirement.name == name]
+        wants = [cause.requirement for cause in causes]
+        wanted = self._specifier(name, wants)
+        parents = {f"{c.parent.pick.name} {c.parent.pick.version}": 0 for c in causes if c.parent}
+        by = f", which {' and '.join(list(parents)[:3])} needs," if parents else ""
+        facts = self.sources.explain(name, wanted, use_index=self._uses_index(name, wants))
+        machine = self.sources.target.machine
+        return UnavailableError(name, f"{name}{wanted}{by} cannot be had for {machine}: {facts}")
+
+    def _wants(self, requirements: Iterable[Requirement]) -> Iterator[_Want]:
+        for requirement in requirements:
+            if requirement.name not in self.needs.omit:
+                specifier = self.needs.overrides.get(requirement.name, requirement).specifier
+                for extra in ("", *sorted(requirement.extras)):
+                    yield _Want(requirement.name, extra, specifier, bool(requirement.url))
+
+    def _specifier(self, name: str, wants: Iterable[_Want]) -> SpecifierSet:
+        specifier = SpecifierSet()
+        for want in wants:
+            specifier &= want.specifier
+        for constraint in self.needs.constraints if name not in self.needs.overrides else ():
+            if constraint.name == name and self.sources.target.applies(constraint):
+                specifier &= constraint.specifier
+        return specifier
+
+    def _uses_index(self, name: str, wants: Iterable[_Want]) -> bool:
+        """A package from a URL may share its name with a stranger's on the index."""
+        here = self.sources.host.packages.get(name)
+        private = any(want.by_url for want in wants) or bool(here and here.from_repository)
+        return not private or name in self.needs.overrides
+
+    def identify(self, requirement_or_candidate: _Want | _Candidate) -> tuple[str, str]:
+        item = requirement_or_candidate
+        return item.name if isinstance(item, _Want) else item.pick.name, item.extra
+
+    def get_preference(self, identifier: tuple[str, str], *_: Any, **__: Any) -> Any:
+        # Pure packages are settled first, so that they keep the host's versions.
+        here = self.sources.host.packages.get(identifier[0])
+        return identifier[0] not in self.needs.local, not here or here.compiled, identifier
+
+    def find_matches(
+        self,
+        identifier: tuple[str, str],
+        requirements: Mapping[Any, Iterator[_Want]],
+        incompatibilities: Mapping[Any, Iterator[_Candidate]],
+    ) -> Callable[[], Iterator[_Candidate]]:
+        name, extra = identifier
+        wants = [*requirements[identifier], *requirements.get((name, ""), ())]
+        refused = set(incompatibilities[identifier])
+
+        def matches() -> Iterator[_Candidate]:
+            for pick in self._picks(name, wants):
+                too_long = self._long_builds is not None and name not in self._long_builds
+                if _Candidate(pick, extra) not in refused and not (pick.long_build and too_long):
+                    yield _Candidate(pick, extra)
+
+        return matches
+
+    def _picks(self, name: str, wants: list[_Want]) -> Iterable[Pick]:
+        if name in self.needs.local:
+            return [Pick(name, self.needs.local[name].version or "0", "local")]
+        if name in self.needs.fixed:
+            return [self.needs.fixed[name]]
+        return self.sources.picks(
+            name,
+            self._specifier(name, wants),
+            debian_first=name in self.debian_first,
+            use_index=self._uses_index(name, wants),
+        )
+
+    def is_satisfied_by(self, requirement: _Want, candidate: _Candidate) -> bool:
+        pick = candidate.pick
+        if pick.source == "local" or pick.name in self.needs.fixed:
+            return True
+        return requirement.specifier.contains(version_of(pick.version), prereleases=True)
+
+    def get_dependencies(self, candidate: _Candidate) -> list[_Want]:
+        pick, extra = candidate.pick, candidate.extra
+        requires = self.sources.requires(pick, self.needs)
+        wants = list(self._wants(r for r in requires if self.sources.target.applies(r, extra)))
+        if extra:
+            wants.append(_Want(pick.name, "", SpecifierSet(f"=={version_of(pick.version)}")))
+        return wants

@@ -1,0 +1,46 @@
+"""The packages installed for the Python that runs endian."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from endian.qemu.project.survey.installed import Installed, checkout_of, installed_in
+
+
+class HostPackages:
+    """The host environment."""
+
+    def __init__(self, path: Sequence[str | Path] | None = None) -> None:
+        folders = [Path(entry) for entry in (sys.path if path is None else path)]
+        # An .egg-info in a checkout may be a mere leftover of a build, so it comes last.
+        self.packages = installed_in(sorted(folders, key=lambda f: checkout_of(f) is not None))
+
+    def meets(self, requirement: Requirement) -> bool:
+        found = self.packages.get(requirement.name)
+        return found is not None and requirement.specifier.contains(found.version, prereleases=True)
+
+    def providers(self, modules: Iterable[str]) -> set[str]:
+        """The names of the distributions that hold these dotted modules."""
+        wanted = set()
+        for module in modules:
+            parts = module.split(".")
+            if parts[0] not in sys.stdlib_module_names:
+                wanted |= {parts[0], ".".join(parts[:2])}
+        return {name for name, package in self.packages.items() if package.modules & wanted}
+
+    def closure(self, requirements: Iterable[Requirement]) -> Iterator[Installed]:
+        """The installed packages that `requirements` lead to on the host."""
+        due = [(r.name, extra) for r in requirements for extra in ("", *r.extras)]
+        seen = set()
+        while due:
+            name, extra = step = due.pop()
+            if step in seen or name not in self.packages:
+                continue
+            seen.add(step)
+            if not extra:
+                yield self.packages[name]
+            for requirement in self.packages[name].requires:
+                if not requirement.marker or requirement.marker.evaluate({"extra": extra}):
+                    due += [(requirement.name, more) for more in ("", *requirement.extras)]

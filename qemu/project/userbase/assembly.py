@@ -1,0 +1,115 @@
+"""Putting packages together as a user base: the folder that PYTHONUSERBASE names.
+
+Unlike PYTHONPATH, it comes after the standard library, has its .pth files read, and survives a
+test that starts Python with a PYTHONPATH of its own.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from endian.qemu.cache import digest, publish
+from endian.qemu.images import Image
+from endian.qemu.links import link_tree
+from endian.qemu.project.survey.installed import installed_in
+from endian.qemu.project.survey.metadata import Declared
+from endian.qemu.project.userbase.bytecode import share_bytecode
+from endian.qemu.project.userbase.overlay import Overlay
+from endian.qemu.settings import Settings
+
+_FINDER = Path(__file__).parent.parent / "guest/finder.py"
+_SCRIPT = """#!/usr/bin/env python3
+import sys
+from {module} import {first}
+sys.exit({function}())
+"""
+
+
+@dataclass
+class UserBaseParts:
+    """All that goes into a user base."""
+
+    packages: list[str] = field(default_factory=list)
+    """Folders of the store."""
+    overlays: list[Overlay] = field(default_factory=list)
+    texts: dict[str, str] = field(default_factory=dict)
+    """Further files for site-packages, by their paths."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Further programs, as symlinks."""
+    scripts: Mapping[str, str] = field(default_factory=dict)
+    """Further programs, with their text."""
+
+
+def assemble(contents: UserBaseParts, parent: Path, image: Image, settings: Settings) -> Path:
+    """The user base with `contents`, made under `parent` unless it is there."""
+    finder = _FINDER.read_text()
+    base = parent / digest(asdict(contents), image.python_version, finder)
+
+    def fill(folder: Path) -> None:
+        site = site_packages(folder, image)
+        site.mkdir(parents=True)
+        for package in contents.packages:
+            link_tree(Path(package), site)
+        for overlay in contents.overlays:
+            if overlay.installed:
+                link_tree(Path(overlay.installed), site, skip=frozenset(overlay.live))
+        for name, text in {**contents.texts, **_start_up(contents.overlays, finder)}.items():
+            (site / name).parent.mkdir(exist_ok=True)
+            (site / name).unlink(missing_ok=True)  # Not to write through a link into the store.
+            (site / name).write_text(text, encoding="utf-8", errors="surrogateescape")
+        _write_programs(contents, site, folder / "bin")
+
+    publish(base, fill)
+    share_bytecode(contents.packages, site_packages(base, image), image, settings)
+    return base
+
+
+def site_packages(base: Path, image: Image) -> Path:
+    return base / "lib" / f"python{image.python_version}" / "site-packages"
+
+
+def _start_up(overlays: Sequence[Overlay], finder: str) -> dict[str, str]:
+    lines = [path for overlay in overlays for path in overlay.paths]
+    modules = {name: path for overlay in overlays for name, path in overlay.modules.items()}
+    also = {name: path for overlay in overlays for name, path in overlay.also.items()}
+    texts = {}
+    if modules:
+        texts["_endian_finder.py"] = f"{finder}\n\ninstall({modules!a}, {also!a})\n"
+        lines.append("import _endian_finder")
+    return texts | ({"_endian_project.pth": "\n".join(lines) + "\n"} if lines else {})
+
+
+def _write_programs(contents: UserBaseParts, site: Path, folder: Path) -> None:
+    folder.mkdir()
+    scripts = {}
+    for package in installed_in([site]).values():
+        for entry in package.distribution.entry_points.select(group="console_scripts"):
+            if re.fullmatch(r"\w[\w.+-]*", entry.name) and entry.attr:
+                scripts[entry.name] = _SCRIPT.format(
+                    module=entry.module,
+                    first=entry.attr.partition(".")[0],
+                    function=entry.attr,
+                )
+    for name, text in {**scripts, **contents.scripts}.items():
+        (folder / name).write_text(text, encoding="utf-8")
+        (folder / name).chmod(0o755)
+    for alias, program in contents.aliases.items():
+        (folder / alias).unlink(missing_ok=True)
+        (folder / alias).symlink_to(program)
+
+
+def metadata_files(project: Declared) -> dict[str, str]:
+    """A .dist-info for a project that is not installed, so that its entry points are found."""
+    version = project.version or "0"
+    folder = f"{(project.name or '').replace('-', '_')}-{version}.dist-info"
+    fields = ["Metadata-Version: 2.1", f"Name: {project.name}", f"Version: {version}"]
+    fields += [f"Provides-Extra: {extra}" for extra in sorted(project.extras)]
+    fields += [f"Requires-Dist: {requirement}" for requirement in project.requires]
+    entries = []
+    for group, table in project.entry_points.items():
+        entries += [f"[{group}]", *(f"{name} = {value}" for name, value in table.items())]
+    return {
+        f"{folder}/METADATA": "\n".join(fields) + "\n",
+        f"{folder}/entry_points.txt": "\n".join(entries) + "\n",
+    }

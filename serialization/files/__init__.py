@@ -1,0 +1,1 @@
+"""Mapping files, splicing them, and writing them whole or not at all."""

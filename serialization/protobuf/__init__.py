@@ -1,0 +1,1 @@
+"""The protobuf wire format, with no knowledge of ONNX."""

@@ -1,0 +1,162 @@
+"""Choosing a source for each package."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from endian import HostError
+from endian.qemu.project.pypi.indexes import PythonIndexes
+from endian.qemu.project.pypi.settings import IndexSettings
+from endian.qemu.project.resolve import sources as sources_module
+from endian.qemu.project.resolve.debian import Debian
+from endian.qemu.project.resolve.notes import differences
+from endian.qemu.project.resolve.resolver import resolve
+from endian.qemu.project.resolve.sources import Sources
+from endian.qemu.project.survey.host_packages import HostPackages
+from endian.qemu.project.survey.needs import Needs
+from endian.qemu.project.survey.requirements import parse
+from endian.qemu.project.userbase.store import Store
+from tests.qemu.project.packages import S390X, TARGET, X86, install, sdist, wheel
+
+RUST = {"pyproject.toml": "[build-system]\nrequires = ['maturin']\nbuild-backend = 'maturin'"}
+
+
+class World:
+    """A host, a Debian suite and an index, all empty at first."""
+
+    def __init__(self, folder):
+        self.site, self.links, self.cache = folder / "site", folder / "links", folder / "cache"
+        self.suite = {}
+        self.asked = False
+
+    def debian(self, name, version, depends="libc6"):
+        self.suite[f"python3-{name}"] = SimpleNamespace(upstream_version=version, depends=depends)
+
+    def settings(self):
+        self.asked = True
+        return IndexSettings(find_links=[str(self.links)])
+
+    def resolve(self, *required, optional=(), inferred=(), **more):
+        lists = [list(map(parse, texts)) for texts in (required, optional, inferred)]
+        store = Store(self.cache, PythonIndexes(self.settings))
+        sources = Sources(TARGET, HostPackages([self.site]), Debian(self.suite), store)
+        self.plan = resolve(Needs(*lists, **more), sources)
+        return {name: f"{pick.version} {pick.source}" for name, pick in self.plan.picks.items()}
+
+
+@pytest.fixture
+def world(tmp_path):
+    return World(tmp_path)
+
+
+def test_pure_packages_come_from_the_host_without_the_network(world):
+    requires = ["b[x]", "c; python_version < '3.12'", "d; platform_machine == 's390x'"]
+    install(world.site, "a", "1.0", requires)
+    install(world.site, "b", "2.0", ["e; extra == 'x'", "c; extra == 'y'"])
+    for name in "cde":
+        install(world.site, name, "3.0")
+    world.debian("a", "5.0")
+    assert world.resolve("a") == {
+        "a": "1.0 host",
+        "b": "2.0 host",
+        "d": "3.0 host",
+        "e": "3.0 host",
+    }
+    assert not world.asked
+
+
+@pytest.mark.parametrize(
+    ("wanted", "expected"),
+    [
+        ("", "2.0 wheel"),
+        ("!=2.0", "1.0 debian"),
+        (">2", "3.0 wheel"),
+        (">3", "4.0 source"),
+    ],
+)
+def test_a_compiled_package_comes_the_quickest_way(world, wanted, expected):
+    install(world.site, "c", "2.0", tag=X86)
+    world.debian("c", "1.0")
+    for version in ("2.0", "3.0"):
+        wheel(world.links, "c", version, tag=S390X)
+    wheel(world.links, "c", "4.0", tag=X86)
+    wheel(world.links, "c", "4.1", tag="cp311-cp311-manylinux2014_s390x")
+    wheel(world.links, "c", "4.2", tag="cp311-abi3-manylinux_2_99_s390x")
+    sdist(world.links, "c", "4.0")
+    assert world.resolve(f"c{wanted}") == {"c": expected}
+
+
+def test_a_pure_package_keeps_its_version_if_what_it_needs_can_be_built(world):
+    install(world.site, "pure", "2.0", ["c>=2"])
+    install(world.site, "c", "2.0", tag=X86)
+    world.debian("c", "1.0")
+    wheel(world.links, "pure", "1.0", ["c"])
+    sdist(world.links, "c", "2.0")
+    assert world.resolve("pure") == {"pure": "2.0 host", "c": "2.0 source"}
+
+
+def test_else_it_goes_back_to_a_version_that_debians_will_do_for(world):
+    install(world.site, "pure", "2.0", ["c>=2"])
+    install(world.site, "c", "2.0", tag=X86)
+    world.debian("c", "1.0")
+    wheel(world.links, "pure", "1.5", ["c>=1.5"])
+    wheel(world.links, "pure", "1.0", ["c"])
+    sdist(world.links, "c", "2.0", files=RUST)
+    assert world.resolve("pure") == {"pure": "1.0 wheel", "c": "1.0 debian"}
+    assert differences(world.plan, HostPackages([world.site]), TARGET)[-2:] == [
+        "c is 1.0 on s390x (from Debian), 2.0 here",
+        "pure is 1.0 on s390x (a wheel), 2.0 here",
+    ]
+    with pytest.raises(HostError, match=r"c>=2, which pure 2.0 needs,.*has 1.0.*Rust.*omit"):
+        world.resolve("pure>=2")
+    assert world.resolve("pure>=2", overrides={"c": parse("c")})["c"] == "1.0 debian"
+    assert world.resolve("pure>=2", omit={"c"}) == {"pure": "2.0 host"}
+
+
+def test_a_long_build_is_the_last_resort(world, monkeypatch):
+    monkeypatch.setattr(sources_module, "LONG_BUILD_BYTES", 10)
+    world.debian("numpy", "1.24")
+    sdist(world.links, "numpy", "2.0")
+    wheel(world.links, "lib", "2.0", ["numpy>=2"])
+    wheel(world.links, "lib", "1.0", ["numpy"])
+    assert world.resolve("lib") == {"lib": "1.0 wheel", "numpy": "1.24 debian"}
+    assert world.resolve("lib>=2") == {"lib": "2.0 wheel", "numpy": "2.0 source"}
+    assert world.resolve(inferred=["lib>=2"]) == {}
+    assert "many minutes" in world.plan.left_out["lib"]
+
+
+def test_an_optional_package_that_cannot_be_had_is_named_and_left_out(world):
+    install(world.site, "runtime", "1.0", tag=X86)
+    install(world.site, "user", "1.0", ["runtime"])
+    install(world.site, "fine", "1.0")
+    wheel(world.links, "runtime", "1.0", tag=X86)
+    wheel(world.links, "runtime", "0.0.1")
+    assert world.resolve(optional=["runtime", "user", "fine"]) == {"fine": "1.0 host"}
+    assert sorted(world.plan.left_out) == ["runtime", "user"]
+    assert "no s390x wheel for Python 3.14.0" in world.plan.left_out["runtime"]
+
+
+@pytest.mark.parametrize(("depends", "expected"), [("libc6", "1.0 debian"), ("", "2.0 wheel")])
+def test_what_debian_brings_along_is_used_unless_it_is_a_pure_fallback(world, depends, expected):
+    install(world.site, "onnx", "2.0", ["protobuf"], tag=X86)
+    install(world.site, "protobuf", "2.0", tag=X86)
+    wheel(world.links, "protobuf", "2.0", tag=S390X)
+    world.debian("onnx", "1.0", "libc6 (>= 2), python3-protobuf")
+    world.debian("protobuf", "1.0", depends)
+    assert world.resolve("onnx", "protobuf")["protobuf"] == expected
+    assert world.resolve("onnx").get("protobuf") == (None if depends else expected)
+
+
+def test_a_package_from_a_url_is_never_taken_from_the_index(world):
+    wheel(world.links, "private", "1.0")
+    with pytest.raises(HostError, match="comes from a URL"):
+        world.resolve("private @ git+https://example.org/private.git")
+    assert not world.asked
+
+
+def test_constraints_and_requires_python_hold(world):
+    install(world.site, "a", "3.0", python="<3.12")
+    for version in ("1.0", "2.0", "2.5rc1"):
+        wheel(world.links, "a", version)
+    assert world.resolve("a") == {"a": "2.0 wheel"}
+    assert world.resolve("a", constraints=[parse("a<2"), parse("b<2")]) == {"a": "1.0 wheel"}

@@ -1,0 +1,141 @@
+"""What a project is found to need."""
+
+import json
+
+import pytest
+
+from endian import MalformedError
+from endian.qemu.project.survey.host_packages import HostPackages
+from endian.qemu.project.survey.metadata import read_project
+from endian.qemu.project.survey.needs import Choices, find_needs
+from endian.qemu.project.survey.tree import walk
+from tests.qemu.project.packages import ELF, TARGET, X86, install, write
+
+PLUGIN = {"entry_points.txt": "[pytest11]\nname = module\n"}
+PYPROJECT = """
+    [project]
+    name = "app"
+    dependencies = ["base"]
+    [project.optional-dependencies]
+    fast = ["speed>=2", "windows; os_name == 'nt'", "x86; platform_machine == 'x86_64'"]
+    plots = ["charts", "absent"]
+    test = ["app[fast]", "mock"]
+    docs = ["sphinx"]
+    [dependency-groups]
+    shared = ["freezer"]
+    tests = [{include-group = "shared"}]
+    test-min = ["charts==0.1"]
+    dev = ["linter", "absl-py", "pytest-timeout"]
+"""
+
+
+@pytest.fixture
+def site(tmp_path):
+    return tmp_path / "site-packages"
+
+
+@pytest.fixture
+def needs(tmp_path, site):
+    def find(files, **choices):
+        root = write(tmp_path / "project", files)
+        return find_needs(
+            read_project(root), walk(root), HostPackages([site]), TARGET, Choices(**choices)
+        )
+
+    return find
+
+
+def names(requirements):
+    return {str(requirement) for requirement in requirements}
+
+
+def test_extras_groups_and_files_for_tests_are_taken_and_others_as_installed(needs, site):
+    for name in ("charts", "sphinx", "linter"):
+        install(site, name, "1.0")
+    files = {
+        "pyproject.toml": PYPROJECT,
+        "requirements-test.txt": "listed<3\nendian[qemu]",
+        "docs/requirements.txt": "theme",
+        "tests/test_a.py": "from absl import testing",
+    }
+    found = needs(files)
+    assert names(found.required) == {"pytest", "app"}
+    assert names(found.optional) == {"speed>=2", "mock", "freezer", "listed<3", "charts"}
+    assert names(found.inferred) == {"absl-py", "pytest-timeout"}
+
+
+def test_a_pytest_that_predates_the_guests_python_is_ruled_out(needs):
+    [bound] = (r for r in needs({}).constraints if r.name == "pytest" and TARGET.applies(r))
+    assert list(bound.specifier.filter(["7.2.1", "7.4.4"])) == ["7.4.4"]
+
+
+def test_the_setting_chooses_the_extras(needs):
+    assert names(needs({"pyproject.toml": PYPROJECT}, extras=["Docs"]).optional) == {"sphinx"}
+    with pytest.raises(MalformedError, match=r"extras names tset, but .* test, "):
+        needs({"pyproject.toml": PYPROJECT}, extras=["tset"])
+
+
+def test_without_metadata_the_imports_and_the_hosts_plugins_count(needs, site):
+    for name in (
+        "numpy",
+        "second",
+        "lazy",
+        "optional",
+        "unused",
+        "benchmarked",
+        "helper",
+        "json",
+        "fix",
+    ):
+        install(site, name, "1.0")
+    install(site, "PyYAML", "1.0", files={"yaml/__init__.py": ""})
+    install(site, "protobuf", "1.0", files={"google/protobuf/__init__.py": ""})
+    install(site, "google-auth", "1.0", files={"google/auth/__init__.py": ""})
+    install(site, "plugin", "1.0", info=PLUGIN)
+    install(site, "endian", "1.0", ["onnx"], info=PLUGIN)
+    source = (
+        "import numpy as np, second\r\nimport helper, json, missing\r\nfrom google import protobuf"
+    )
+    files = {
+        "test_a.py": source.encode("utf-8-sig"),
+        "helper.py": "def f():\n    import lazy.sub\n    from yaml import load\n",
+        "conftest.py": "x = pytest.importorskip('optional')\nfrom . import unused",
+        "tests/conftest.py": "pytest_plugins = ['fix.tures']",
+        "benchmarks/run.py": "import benchmarked",
+    }
+    expected = {"numpy", "second", "lazy", "optional", "pyyaml", "protobuf", "plugin", "fix"}
+    assert names(needs(files).inferred) == expected
+
+
+def test_editable_installs_lead_to_their_source(needs, site, tmp_path):
+    other = write(tmp_path / "other é", {"pyproject.toml": "[project]\nname = 'base'"})
+    origin = json.dumps({"url": other.as_uri(), "dir_info": {"editable": True}})
+    install(site, "base", "1.0", info={"direct_url.json": origin})
+    assert needs({"pyproject.toml": PYPROJECT}).local["base"].root == other
+
+
+def test_so_does_a_checkout_on_the_path(tmp_path):
+    root = write(tmp_path, {"setup.py": "", "src/old.egg-info/PKG-INFO": "Version: 1"})
+    assert HostPackages([root / "src"]).packages["old"].source == root
+
+
+@pytest.mark.parametrize(
+    ("options", "compiled"),
+    [
+        ({}, False),
+        ({"tag": X86}, True),
+        ({"files": {"p/helper": ELF}}, False),
+        ({"files": {"p/m.cpython-311-x86_64-linux-gnu.so": ELF}}, True),
+        ({"files": {"p/tool": ELF}, "info": {"WHEEL": "Tag: py3-none-linux_x86_64"}}, True),
+        ({"info": {"WHEEL": "Tag: cp311-cp311-linux_x86_64"}}, False),
+    ],
+)
+def test_a_package_is_compiled_if_it_needs_machine_code(site, options, compiled):
+    install(site, "p", "1.0", **options)
+    assert HostPackages([site]).packages["p"].compiled is compiled
+
+
+def test_a_distributions_package_needs_no_record(site):
+    files = {"Old-1.0.egg-info/PKG-INFO": "Name: Old\nVersion: 1.0\n", "old/_c.so": ELF}
+    old = HostPackages([write(site, files)]).packages["old"]
+    assert (str(old.version), old.compiled) == ("1.0", True)
