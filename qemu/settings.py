@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from endian.core.errors import HostError, MalformedError, located
+from endian.qemu.checkout import files_above, find_root
 from endian.qemu.machine import user_folder
 from endian.qemu.text import read_toml
 
@@ -48,7 +49,10 @@ def load_settings(
     debian_packages: Iterable[str] = (),
 ) -> Settings:
     """The settings for the project that holds `start`. An option of None is not given."""
-    project = _find_project(start or Path.cwd())
+    start = (start or Path.cwd()).resolve()
+    root = find_root(start)
+    # As for pytest and uv, a folder with no pyproject.toml takes the settings of the one above.
+    project = next((path.parent for path in files_above(start, "pyproject.toml")), None)
     options = {
         "image": image,
         "mirror": mirror,
@@ -71,17 +75,10 @@ def load_settings(
             values[key] = _checked(key, str(option), Path.cwd())
     added = _checked("debian-packages", list(debian_packages), Path.cwd())
     values["debian-packages"] = (*values.get("debian-packages", ()), *added)
-    if "lock" not in values and ((project or Path.cwd()) / LOCK_NAME).is_file():
-        values["lock"] = (project or Path.cwd()) / LOCK_NAME
+    locks = (folder / LOCK_NAME for folder in (root, project or Path.cwd()) if folder)
+    values.setdefault("lock", next(filter(os.path.isfile, locks), None))
     named = {key.replace("-", "_"): value for key, value in values.items()}
-    return Settings(cache_dir=_cache_dir(), project_dir=project, **named)
-
-
-def _find_project(start: Path) -> Path | None:
-    start = start.resolve()
-    # os.path's test, unlike pathlib's, takes a folder that we may not enter as a "no".
-    found = (f for f in (start, *start.parents) if os.path.isfile(f / "pyproject.toml"))  # noqa: PTH113
-    return next(found, None)
+    return Settings(cache_dir=_cache_dir(), project_dir=root, **named)
 
 
 def _own_table(document: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """A project's environment, mirrored into the guest."""
 
-from endian.qemu.project.environment import Environment, prepare
-from endian.qemu.project.survey.tree import find_root
+from endian.qemu.project.environment import Environment, cached_environment, prepare
 
-__all__ = ["Environment", "find_root", "prepare"]
+__all__ = ["Environment", "cached_environment", "prepare"]

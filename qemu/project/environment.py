@@ -1,6 +1,5 @@
 """A project's environment in the guest, and the warm path to it."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,9 +9,10 @@ from endian.qemu import cache
 from endian.qemu.container import Launch
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.images import Image, ensure_image
+from endian.qemu.interpreter import Interpreter
 from endian.qemu.project.pypi.settings import index_variables
 from endian.qemu.project.records import read_record, write_record
-from endian.qemu.project.survey.changes import Watch, site_folders
+from endian.qemu.project.survey.changes import Watch
 from endian.qemu.project.userbase import user_base_variables
 from endian.qemu.settings import Settings
 
@@ -42,34 +42,45 @@ class Environment:
         return Launch(argv, cwd, variables, path=[self.base / "bin"], binds=self.binds)
 
 
-def prepare(settings: Settings, root: Path, *, twin: bool = False) -> Environment:
+def cached_environment(
+    settings: Settings, root: Path, *, twin: bool = False, host: Interpreter | None = None
+) -> Environment | None:
+    """What `prepare` last gave, if nothing has changed since. This imports and fetches little."""
+    root, host = root.resolve(), host or Interpreter.current()
+    stamp = read_record(_home(settings, root, host, twin) / "stamp.json") or {}
+    if stamp.get("given") != _given(settings, host) or not Path(stamp["base"]).is_dir():
+        return None
+    if not Watch(settings.cache_dir).unchanged(stamp["trees"], stamp["files"]):
+        return None
+    image = ensure_image(settings, stamp["packages"], architecture=_architecture(twin))
+    if image.id != stamp["image"]:
+        return None
+    base, binds = Path(stamp["base"]), list(map(Path, stamp["trees"]))
+    return Environment(image=image, base=base, versions=stamp["versions"], binds=binds)
+
+
+def prepare(
+    settings: Settings, root: Path, *, twin: bool = False, host: Interpreter | None = None
+) -> Environment:
     """The environment of the project in `root`; whatever is missing or outdated is built.
 
-    The `twin` has the same package versions for the host's CPU.
+    The `twin` has the same package versions for the host's CPU. `host` is the interpreter whose
+    packages the guest should have; by default, this one.
     """
-    root = root.resolve()
-    architecture = host_architecture() if twin else GUEST
-    home = cache.store(settings) / "python" / "projects"
-    home /= cache.digest(root, sys.prefix, settings.image, architecture)
-    given = cache.digest(vars(settings), site_folders(), index_variables(), __version__)
-    watch = Watch(settings.cache_dir)
-
-    stamp = read_record(home / "stamp.json") or {}
-    fresh = stamp.get("given") == given and watch.unchanged(stamp["trees"], stamp["files"])
-    if fresh and Path(stamp["base"]).is_dir():
-        image = ensure_image(settings, stamp["packages"], architecture=architecture)
-        if image.id == stamp["image"]:
-            base, binds = Path(stamp["base"]), list(map(Path, stamp["trees"]))
-            return Environment(image=image, base=base, versions=stamp["versions"], binds=binds)
-
+    root, host = root.resolve(), host or Interpreter.current()
+    if environment := cached_environment(settings, root, twin=twin, host=host):
+        return environment
     from endian.qemu.project.provision import provision
 
-    watch.add(site_folders())
-    made = provision(settings, root, home, watch, twin=twin)
+    home = _home(settings, root, host, twin)
+    told = (read_record(home / "stamp.json") or {}).get("notes", ())
+    watch = Watch(settings.cache_dir)
+    watch.add(host.site_folders)
+    made = provision(settings, root, host, home, watch, twin=twin)
     write_record(
         home / "stamp.json",
         root=str(root),
-        given=None if made.provisional else given,
+        given=None if made.provisional else _given(settings, host),
         trees=watch.trees,
         files=watch.files,
         packages=made.image.requested,
@@ -82,6 +93,19 @@ def prepare(settings: Settings, root: Path, *, twin: bool = False) -> Environmen
         image=made.image,
         base=made.base,
         versions=made.versions,
-        notes=[line for line in made.notes if line not in stamp.get("notes", ())],
+        notes=[line for line in made.notes if line not in told],
         binds=list(map(Path, watch.trees)),
     )
+
+
+def _architecture(twin: bool) -> str:
+    return host_architecture() if twin else GUEST
+
+
+def _home(settings: Settings, root: Path, host: Interpreter, twin: bool) -> Path:
+    name = cache.digest(root, host.prefix, settings.image, _architecture(twin))
+    return cache.store(settings) / "python" / "projects" / name
+
+
+def _given(settings: Settings, host: Interpreter) -> str:
+    return cache.digest(vars(settings), host.site_folders, index_variables(), __version__)

@@ -7,6 +7,7 @@ from pathlib import Path
 from endian.qemu import cache
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.images import Image, ensure_image
+from endian.qemu.interpreter import Interpreter
 from endian.qemu.project.build.backend import build_needs
 from endian.qemu.project.build.builder import Builder
 from endian.qemu.project.build.toolchain import Toolchain
@@ -48,10 +49,16 @@ class Provisioned:
 
 
 def provision(
-    settings: Settings, root: Path, home: Path, watch: Watch, *, twin: bool
+    settings: Settings,
+    root: Path,
+    interpreter: Interpreter,
+    home: Path,
+    watch: Watch,
+    *,
+    twin: bool,
 ) -> Provisioned:
     """Build what is missing of the environment, keeping the project's own parts under `home`."""
-    needs, builder = _survey(settings, root, watch)
+    needs, builder = _survey(settings, root, interpreter, watch)
     host = builder.planner.host
     plan, packages = builder.planner.carry_out(needs, lambda p: (p, builder.packages(p)))
     if twin:
@@ -77,7 +84,7 @@ def provision(
 def debian_needs(settings: Settings) -> tuple[Sequence[str], Sequence[str]]:
     """The guest's and the host's Debian packages that a test run of the project may ask for."""
     root = (settings.project_dir or Path.cwd()).resolve()
-    needs, builder = _survey(settings, root, Watch(settings.cache_dir))
+    needs, builder = _survey(settings, root, Interpreter.current(), Watch(settings.cache_dir))
     host, target = builder.planner.host, builder.target
     plan = builder.planner.carry_out(needs, lambda plan: plan)
     guest, tools = set(_image_packages(plan, needs, host)), set[str]()
@@ -92,9 +99,11 @@ def debian_needs(settings: Settings) -> tuple[Sequence[str], Sequence[str]]:
     return sorted(guest), sorted(tools)
 
 
-def _survey(settings: Settings, root: Path, watch: Watch) -> tuple[Needs, Builder]:
+def _survey(
+    settings: Settings, root: Path, interpreter: Interpreter, watch: Watch
+) -> tuple[Needs, Builder]:
     files = watch.tree(root)
-    project, host = read_project(root), HostPackages()
+    project, host = read_project(root), HostPackages(interpreter.path)
     index = PythonIndexes(lambda: read_index_settings(root, needs.index_options))
     builder = _builder(settings, GUEST, host, Store(cache.store(settings) / "python", index))
     choices = Choices(settings.python_packages, settings.extras, settings.omit)

@@ -12,9 +12,10 @@ from endian.qemu.pytest_runs import header
 from endian.qemu.pytest_runs.journal import Journal
 
 with needs_extra("qemu"):
+    from endian.qemu.checkout import find_root
     from endian.qemu.container import Container, Launch
     from endian.qemu.progress import note
-    from endian.qemu.project import find_root, prepare
+    from endian.qemu.project import prepare
     from endian.qemu.settings import load_settings
 
 

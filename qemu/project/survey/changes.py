@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -52,9 +51,3 @@ def state(path: str | Path) -> list[int]:
     except OSError:
         return []
     return [found.st_size, found.st_mtime_ns, found.st_ctime_ns]
-
-
-def site_folders() -> list[str]:
-    """The folders of the host's packages. Each changes when one is installed or removed."""
-    given = os.environ.get("PYTHONPATH", "").split(os.pathsep)
-    return [path for path in sys.path if path and (path.endswith("-packages") or path in given)]

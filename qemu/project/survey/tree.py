@@ -1,12 +1,10 @@
-"""A project's files: where its root is, which files it has, and what kind each is."""
+"""A project's files: which files it has, and what kind each is."""
 
 import os
 import re
 from collections import deque
 from pathlib import Path
 
-_METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
-_HINTS = ("requirements.txt", "pytest.ini", "tox.ini")
 _GENERATED = frozenset({"__pycache__", "node_modules", "site-packages", "htmlcov"})
 _BUILD_OUTPUT = re.compile(r"(lib|temp|bdist)\.|lib$|cp3\d|CMakeCache\.txt|meson-info")
 _TEXT = (".py", ".pyi", ".pyc", ".txt", ".json", ".h", ".typed", ".md", ".rst")
@@ -16,16 +14,6 @@ SOURCE = re.compile(
     re.IGNORECASE,
 )
 """The files that a build is taken to depend on, whether or not it was seen to read them."""
-
-
-def find_root(start: Path) -> Path | None:
-    """The nearest folder, from `start` upwards, that looks like a Python project."""
-    for folder in (start, *start.parents):
-        # A folder of tests may have requirements of its own, and is still part of its project.
-        marks = _METADATA if folder.name in ("test", "tests") else (*_METADATA, *_HINTS)
-        if any(os.path.isfile(folder / mark) for mark in marks):  # noqa: PTH113
-            return folder
-    return None
 
 
 def walk(root: Path, *, skip: Path | None = None, most: int | None = None) -> list[str]:

@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 from endian import MalformedError
-from endian.qemu.project import find_root
+from endian.qemu.checkout import find_root
 from endian.qemu.project.build.toolchain import unsupported_language
 from endian.qemu.project.survey.metadata import read_project
 from endian.qemu.project.survey.requirements import read_requirements
