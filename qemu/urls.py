@@ -9,7 +9,7 @@ from urllib.request import Request
 
 def without_password(url: str) -> str:
     """`url` as messages may show it."""
-    return re.sub(r"(?<=://)[^/]*@", "", url, count=1)
+    return re.sub(r"(?<=://)[^/]*@", "", url)
 
 
 def add_login(request: Request, login: str) -> None:
