@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from endian.core.errors import HostError, needs_extra
+from endian.core.staging import StagedFile
 from endian.qemu.machine import nearest_existing
 from endian.qemu.settings import Settings
 
@@ -84,19 +85,15 @@ def write_file(path: Path, content: bytes) -> None:
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A new file that takes `path`'s place in one step, if the block succeeds."""
     target = Path(os.path.realpath(path))
-    staging = _sibling(target, f"{os.urandom(4).hex()}.part")
     try:
         if target.exists() and not target.is_file():
             raise IsADirectoryError(errno.EISDIR, "not a regular file")
-        file = staging.open("xb")
+        staged = StagedFile(target)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
-    try:
-        with file:
-            yield file
-        staging.replace(target)
-    finally:
-        staging.unlink(missing_ok=True)
+    with staged:
+        yield staged.file
+        staged.publish()
 
 
 @contextmanager

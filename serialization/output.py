@@ -1,13 +1,13 @@
 """Output files that appear whole or not at all, and never replace an input."""
 
 import os
-import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from endian.core.errors import HostError, MalformedError
+from endian.core.staging import StagedFile
 from endian.serialization.external import StrPath
 
 
@@ -24,23 +24,21 @@ def atomic_outputs(
     with ExitStack() as stack:
         staged = [stack.enter_context(_staged(target)) for target in targets]
         try:
-            yield [file for file, _ in staged]
-            for file, _ in staged:
-                file.flush()
-                os.fsync(file.fileno())
+            yield [each.file for each in staged]
+            for each in staged:
+                each.file.flush()
+                os.fsync(each.file.fileno())
         except OSError as error:
             if error.filename is not None:  # A fault in reading an input, not in writing.
                 raise
             raise HostError(f"cannot write {targets[0]}: {error.strerror}") from error
-        for file, temporary in staged:
-            if not temporary.exists():
-                _link(file, temporary)
-            file.close()
+        for each in staged:
+            each.finish()
         if len(targets) > 1:
             # An old main file beside new data would load, and give wrong values.
             targets[0].unlink(missing_ok=True)
-        for (_, temporary), target in reversed(list(zip(staged, targets, strict=True))):
-            temporary.replace(target)
+        for each in reversed(staged):
+            each.publish()
 
 
 def _check_targets(targets: list[Path], inputs: list[Path]) -> None:
@@ -55,32 +53,8 @@ def _check_targets(targets: list[Path], inputs: list[Path]) -> None:
             raise MalformedError(f"{target} is an input, and is never overwritten")
 
 
-@contextmanager
-def _staged(target: Path) -> Iterator[tuple[BinaryIO, Path]]:
-    temporary = target.with_name(f".endian-{secrets.token_hex(8)}.tmp")
-    file: BinaryIO
+def _staged(target: Path) -> StagedFile:
     try:
-        # A file with no name leaves nothing behind, even when the process is killed.
-        if not Path("/proc/self/fd").is_dir():
-            raise NotImplementedError
-        file = os.fdopen(os.open(target.parent, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
-    except (AttributeError, NotImplementedError, OSError):
-        try:
-            file = temporary.open("x+b")
-        except OSError as error:
-            raise HostError(f"cannot write {target}: {error.strerror}") from error
-    try:
-        yield file, temporary
-    finally:
-        with suppress(OSError):  # Closing flushes, and so fails again on a full disk.
-            file.close()
-        temporary.unlink(missing_ok=True)
-
-
-def _link(file: BinaryIO, name: Path) -> None:
-    # Python asks the kernel to follow the link in /proc only when it is given a folder.
-    folder = os.open("/proc/self/fd", os.O_RDONLY)
-    try:
-        os.link(str(file.fileno()), name, src_dir_fd=folder, follow_symlinks=True)
-    finally:
-        os.close(folder)
+        return StagedFile(target)
+    except OSError as error:
+        raise HostError(f"cannot write {target}: {error.strerror}") from error

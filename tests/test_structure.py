@@ -29,7 +29,7 @@ def imports(path):
 @pytest.mark.parametrize("layer", FOLDERS)
 def test_imports_run_one_way(layer):
     if layer == "qemu":
-        allowed = ["qemu", "core.errors"]
+        allowed = ["qemu", "core.errors", "core.limits", "core.staging"]
     else:
         allowed = CHAIN[: CHAIN.index(layer) + 1] + ["qemu"] * (layer in ("models", "cli"))
     prefixes = tuple(f"endian.{each}." for each in [*allowed, "_lazy", "__version__"])
