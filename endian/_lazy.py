@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
 
@@ -27,3 +29,17 @@ def lazy_names(
         return sorted({*vars(sys.modules[package]), *homes})
 
     return getattr_, dir_
+
+
+def former_modules(package: str, *names: str) -> None:
+    """Keep pickles loading that name these modules, which once defined `package`'s public names."""
+
+    def getattr_(name: str) -> Any:
+        if name not in sys.modules[package].__all__:
+            raise AttributeError(f"{name!r} is not a public name of {package}")
+        return getattr(sys.modules[package], name)
+
+    for name in names:
+        module = ModuleType(f"{package}.{name}")
+        vars(module).update(__getattr__=getattr_, __spec__=ModuleSpec(module.__name__, None))
+        sys.modules[module.__name__] = module

@@ -11,7 +11,7 @@ from onnx import ModelProto, TensorProto, helper
 from endian import EndianError, Limits, to_bytes
 from endian.serialization import from_array, open_model, to_array, to_sparse
 from endian.serialization.formats import Format
-from endian.serialization.traversal import dense_tensors, sparse_tensors
+from endian.serialization.onnx.traversal import dense_tensors, sparse_tensors
 from endian.sparse import Coo
 from fuzz.samples import dense_protos, nested_model, sparse_protos
 

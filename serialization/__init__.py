@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from endian._lazy import lazy_names
+from endian._lazy import former_modules, lazy_names
 
 if TYPE_CHECKING:
     import endian.serialization.kserve as kserve
     import endian.serialization.ort as ort
+    from endian.serialization.onnx.sparse_tensor import from_sparse, to_sparse
+    from endian.serialization.onnx.tensor import from_array, to_array
     from endian.serialization.reader import open_model
-    from endian.serialization.sparse_tensor import from_sparse, to_sparse
     from endian.serialization.stored import StoredTensor
-    from endian.serialization.tensor import from_array, to_array
 
 __all__ = [
     "StoredTensor",
@@ -28,12 +28,13 @@ __getattr__, __dir__ = lazy_names(
     __name__,
     {
         "StoredTensor": ".stored",
-        "from_array": ".tensor",
-        "from_sparse": ".sparse_tensor",
+        "from_array": ".onnx.tensor",
+        "from_sparse": ".onnx.sparse_tensor",
         "kserve": ".kserve",
         "open_model": ".reader",
         "ort": ".ort",
-        "to_array": ".tensor",
-        "to_sparse": ".sparse_tensor",
+        "to_array": ".onnx.tensor",
+        "to_sparse": ".onnx.sparse_tensor",
     },
 )
+former_modules(__name__, "sparse_tensor", "tensor")

@@ -8,11 +8,11 @@ from pathlib import Path
 from endian.core.codec import Buffer
 from endian.core.errors import EndianError, MalformedError, UnsupportedError
 from endian.core.limits import DEFAULT_LIMITS
-from endian.serialization import wire
-from endian.serialization.external import LFS_POINTER
-from endian.serialization.mapped import Mapped
-from endian.serialization.onnx_tags import MODEL_GRAPH, TENSOR_DATA_TYPE
+from endian.serialization.files.external import LFS_POINTER
+from endian.serialization.files.mapped import Mapped
+from endian.serialization.onnx.tags import MODEL_GRAPH, TENSOR_DATA_TYPE
 from endian.serialization.ort.reading import Flatbuffer
+from endian.serialization.protobuf import wire
 
 
 class Format(Enum):

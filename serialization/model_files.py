@@ -9,16 +9,16 @@ from onnx import ModelProto, TensorProto
 from endian.core.codec import Buffer
 from endian.core.errors import LimitError, MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.serialization.data_file import SMALLEST_EXTERNAL, DataFile
-from endian.serialization.external import ExternalFiles, StrPath, data_path
+from endian.serialization.files.external import ExternalFiles, StrPath, data_path
+from endian.serialization.files.output import atomic_outputs
 from endian.serialization.formats import Format, describe, detect, format_named, map_source
-from endian.serialization.onnx_index import index_model
+from endian.serialization.onnx.data_file import SMALLEST_EXTERNAL, DataFile
+from endian.serialization.onnx.index import index_model
+from endian.serialization.onnx.tensor import clear_data, external_entries, external_extent, raw_size
+from endian.serialization.onnx.traversal import all_tensors, attribute_tensors, graphs_under
 from endian.serialization.ort.export import build_model
 from endian.serialization.ort.recover import read_model
-from endian.serialization.output import atomic_outputs
-from endian.serialization.tensor import clear_data, external_entries, external_extent, raw_size
-from endian.serialization.traversal import all_tensors, attribute_tensors, graphs_under
-from endian.serialization.wire import LARGEST_MESSAGE
+from endian.serialization.protobuf.wire import LARGEST_MESSAGE
 
 # The margin is for the graph itself.
 MOST_INLINE = int(LARGEST_MESSAGE * 0.9)

@@ -1,17 +1,19 @@
-"""`open_model`: any supported file as a read-only mapping of its tensors."""
+"""`open_model`: any supported file as a read-only mapping of its tensors, and its graphs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 from typing import Self
 
 from endian.core.codec import Buffer
 from endian.core.errors import following_subgraphs, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.serialization.external import ExternalFiles, StrPath
+from endian.serialization.files.external import ExternalFiles, StrPath
+from endian.serialization.files.mapped import Mapped
 from endian.serialization.formats import Format, describe, detect, map_source
-from endian.serialization.mapped import Mapped
-from endian.serialization.onnx_index import index_model, index_tensor
+from endian.serialization.onnx.index import index_model, index_tensor
+from endian.serialization.onnx.outline import Graph, outline_model
 from endian.serialization.ort.index import index_checkpoint, index_ort
+from endian.serialization.ort.outline import outline_ort
 from endian.serialization.stored import Entry, StoredTensor
 
 _INDEXERS = {
@@ -77,3 +79,16 @@ def open_model(
     the path that the buffer was read from.
     """
     return StoredModel(map_source(path_or_buffer), base_dir, limits)
+
+
+def read_graphs(
+    file: Mapped, found: Format, operators: Set[str], limits: Limits
+) -> list[tuple[str | None, Graph]]:
+    """The main graph and the functions, each with the start of its keys.
+
+    Nodes other than these standard `operators` are passed over. `file` must have been indexed,
+    which shows that its nesting is within the limits.
+    """
+    if found is Format.ORT:
+        return outline_ort(file, operators, limits)
+    return outline_model(file, operators) if found is Format.ONNX else []

@@ -1,22 +1,19 @@
 """Tensors that stay in their file until they are asked for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 
-from endian.core.codec import as_bytes, check_length, decode, frozen
+from endian.core.codec import check_length, decode, frozen
 from endian.core.errors import EndianError, MalformedError, locate, located
 from endian.core.limits import Limits
 from endian.core.shapes import Shape
-from endian.core.strings import decode_strings
 from endian.core.types import Array, ElementType
-from endian.serialization import typed, wire
-from endian.serialization.external import Extent, ExternalFiles
-from endian.serialization.mapped import Mapped
-from endian.serialization.varints import count_varints, decode_varints
+from endian.serialization.files.external import Extent, ExternalFiles
+from endian.serialization.files.mapped import Mapped
+from endian.serialization.protobuf import wire
 from endian.sparse import Coo
 
 
@@ -66,55 +63,6 @@ class ExternalData(ContiguousData):
 
     def extent(self) -> Extent:
         return self.files.extent(self.entries, self.element, self.shape)
-
-
-@dataclass(slots=True)
-class TypedData(DenseData):
-    """A typed field. A span is a string, a packed run of numbers, or one unpacked number."""
-
-    form = "typed"
-    file: Mapped
-    spans: list[wire.Span]
-
-    def extent(self) -> Extent | None:
-        if typed.entry_type(self.element).kind != "float" or len(self.spans) != 1:
-            return None
-        self._check_floats(self.spans[0][1] - self.spans[0][0])
-        return Extent(self.file, *self.spans[0])
-
-    def read(self, copy: bool) -> Array:
-        entry = typed.entry_type(self.element)
-        if entry is ElementType.STRING:
-            array = decode_strings(self._pieces(), self.shape)
-        elif entry.kind == "float":
-            data = self._joined()
-            self._check_floats(data.size)
-            return decode(data, self.element, self.shape, "little", copy)
-        else:
-            data = self._joined()
-            count = count_varints(data)
-            array = typed.from_integers(_integers(data, entry), count, self.element, self.shape)
-        return array if copy else frozen(array)
-
-    def _check_floats(self, size: int) -> None:
-        count, rest = divmod(size, self.element.swap_width)
-        if rest:
-            raise MalformedError(f"the last entry of {self.element.field} is cut short")
-        typed.check_entry_count(count, self.element, self.shape)
-
-    def _pieces(self) -> list[bytes]:
-        data = self.file.data
-        return [bytes(data[start:end]) for start, end in self.spans]
-
-    def _joined(self) -> Array:
-        if len(self.spans) == 1:
-            return self.file.view(*self.spans[0])
-        return as_bytes(b"".join(self._pieces()))
-
-
-def _integers(data: Array, entry: ElementType) -> Iterator[Array]:
-    # Protobuf keeps the low bits of a varint, in two's complement.
-    return (chunk.astype(entry.dtype, copy=False) for chunk in decode_varints(data))
 
 
 @dataclass(slots=True)

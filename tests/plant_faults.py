@@ -17,18 +17,18 @@ from tests.support import ROOT
 FAULTS = [
     (
         "swap, then narrow",
-        "serialization/typed.py",
+        "serialization/onnx/typed.py",
         "narrowed[done : done + chunk.size] = chunk",
         "narrowed[done : done + chunk.size] = "
         "chunk.astype(chunk.dtype.newbyteorder('<')).view(chunk.dtype)",
-        "tests/serialization/test_tensor.py",
+        "tests/serialization/onnx/test_tensor.py",
     ),
     (
         "no swap",
-        "serialization/tensor.py",
+        "serialization/onnx/tensor.py",
         "tensor.raw_data = to_bytes(array)",
         "tensor.raw_data = to_bytes(array, byteorder=__import__('sys').byteorder)",
-        "tests/serialization/test_tensor.py",
+        "tests/serialization/onnx/test_tensor.py",
     ),
     (
         "a double swap",
@@ -36,7 +36,7 @@ FAULTS = [
         "return decode(self.extent().view(), self",
         "return decode(as_bytes(__import__('endian').to_bytes(decode(self.extent().view(), "
         "self.element, self.shape, __import__('sys').byteorder, False))), self",
-        "tests/serialization/test_tensor.py",
+        "tests/serialization/onnx/test_tensor.py",
     ),
     (
         "complex as one unit",
@@ -55,11 +55,11 @@ FAULTS = [
     ),
     (
         "host-order sparse indices",
-        "serialization/sparse_tensor.py",
+        "serialization/onnx/sparse_tensor.py",
         "write_tensor(proto.indices, ordered.indices, raw=raw)",
         "write_tensor(proto.indices, "
         "ordered.indices.view(ordered.indices.dtype.newbyteorder('<' if raw else '=')), raw=raw)",
-        "tests/serialization/test_sparse_tensor.py",
+        "tests/serialization/onnx/test_sparse_tensor.py",
     ),
     (
         "a host-order length prefix",

@@ -12,7 +12,7 @@ from endian.core.errors import EXIT_CLEAN, EXIT_FINDING, located
 from endian.models.bf16 import audit, lower
 from endian.models.bf16.operator_table import Operator, operator_table
 from endian.serialization.model_files import load_model
-from endian.serialization.opsets import newest_opset
+from endian.serialization.onnx.opsets import newest_opset
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

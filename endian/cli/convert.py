@@ -6,9 +6,9 @@ from pathlib import Path
 from endian.cli._options import add_limits, limits_from
 from endian.cli._report import count_text, print_line
 from endian.core.errors import EXIT_CLEAN, MalformedError, located
-from endian.serialization.densify import densify
 from endian.serialization.formats import Format
 from endian.serialization.model_files import load_model, save_model, source_files
+from endian.serialization.onnx.densify import densify
 
 _FORMATS = {"onnx": Format.ONNX, "ort": Format.ORT}
 

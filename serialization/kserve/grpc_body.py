@@ -26,7 +26,7 @@ from endian.serialization.kserve.messages import (
 )
 from endian.serialization.kserve.protobuf import Message
 from endian.serialization.kserve.schema import INFER_REQUEST, INFER_RESPONSE
-from endian.serialization.varints import count_varints, decode_varints, encode_varints
+from endian.serialization.protobuf.varints import count_varints, decode_varints, encode_varints
 
 # The field that holds each datatype, and for a varint the type that protobuf reads it as.
 _CONTENTS: dict[str, tuple[str, type | None]] = {

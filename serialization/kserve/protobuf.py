@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 from endian.core.errors import MalformedError
-from endian.serialization import wire
 from endian.serialization.kserve.budget import OBJECT_BYTES, Budget
 from endian.serialization.kserve.chunks import Chunk, join, size
 from endian.serialization.kserve.messages import text
+from endian.serialization.protobuf import wire
 
 # The last three are repeated numbers left as one run of bytes, for NumPy to convert in bulk.
 Scalar: TypeAlias = Literal[

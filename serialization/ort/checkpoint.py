@@ -9,10 +9,10 @@ import numpy.typing as npt
 from endian.core.codec import to_buffer
 from endian.core.errors import MalformedError, located
 from endian.core.types import ElementType
-from endian.serialization.external import StrPath, data_path
+from endian.serialization.files.external import StrPath, data_path
+from endian.serialization.files.output import atomic_outputs
 from endian.serialization.ort.tables import CHECKPOINT_IDENTIFIER, CHECKPOINT_VERSION
 from endian.serialization.ort.writing import ALIGNMENT, Writer
-from endian.serialization.output import atomic_outputs
 
 
 def write_checkpoint(

@@ -17,15 +17,15 @@ from onnx import (
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import ElementType
-from endian.serialization.dataflow import implicit_inputs, node_label
-from endian.serialization.external import ExternalFiles, StrPath
+from endian.serialization.files.external import ExternalFiles, StrPath
+from endian.serialization.onnx.dataflow import implicit_inputs, node_label
+from endian.serialization.onnx.sparse_tensor import read_sparse
+from endian.serialization.onnx.tensor import read_tensor
+from endian.serialization.onnx.traversal import graphs_under
 from endian.serialization.ort.operators import Operators, input_counts
 from endian.serialization.ort.tables import MODEL_IDENTIFIER, MODEL_VERSION, check_storable
 from endian.serialization.ort.value_types import Plan, output_type, plan_model
 from endian.serialization.ort.writing import Writer
-from endian.serialization.sparse_tensor import read_sparse
-from endian.serialization.tensor import read_tensor
-from endian.serialization.traversal import graphs_under
 
 # Attribute types whose value carries over as it is, and the field that holds it in both formats.
 _PLAIN_ATTRIBUTES = {

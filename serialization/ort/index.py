@@ -6,12 +6,13 @@ from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import Limits
 from endian.core.shapes import checked_shape
 from endian.core.types import ElementType
-from endian.serialization.external import ExternalFiles
+from endian.serialization.files.external import ExternalFiles
+from endian.serialization.files.mapped import Mapped
 from endian.serialization.keys import Catalogue, node_step
-from endian.serialization.mapped import Mapped
+from endian.serialization.onnx.typed_data import TypedData
 from endian.serialization.ort.reading import Flatbuffer, Table
 from endian.serialization.ort.tables import CHECKPOINT_VERSION, MODEL_VERSION
-from endian.serialization.stored import DenseData, Entry, ExternalData, RawData, TypedData
+from endian.serialization.stored import DenseData, Entry, ExternalData, RawData
 
 
 def index_ort(file: Mapped, files: ExternalFiles, limits: Limits) -> dict[str, Entry]:

@@ -5,9 +5,9 @@ from onnx import ModelProto, NodeProto
 from onnx.defs import OpSchema, SchemaError
 
 from endian.core.errors import MalformedError, UnsupportedError
-from endian.serialization.dataflow import node_label
-from endian.serialization.domains import plain_domain
-from endian.serialization.opsets import newest_opset, opsets_of, type_name
+from endian.serialization.onnx.dataflow import node_label
+from endian.serialization.onnx.domains import plain_domain
+from endian.serialization.onnx.opsets import newest_opset, opsets_of, type_name
 from endian.serialization.ort.writing import Writer
 
 

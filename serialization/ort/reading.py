@@ -7,9 +7,9 @@ from flatbuffers import packer
 from endian.core.codec import decode
 from endian.core.errors import LimitError, MalformedError
 from endian.core.limits import Limits
-from endian.serialization.mapped import Mapped
+from endian.serialization.files.mapped import Mapped
 from endian.serialization.ort.tables import SCALARS, TABLES, VECTOR_TYPES
-from endian.serialization.wire import Span
+from endian.serialization.protobuf.wire import Span
 
 # What visiting a table costs, in bytes of the budget: about the size of a small one.
 _TABLE_COST = 16

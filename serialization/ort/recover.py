@@ -14,15 +14,15 @@ from onnx import (
 from endian.core.codec import Buffer
 from endian.core.errors import MalformedError, UnsupportedError, following_subgraphs, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.serialization.dataflow import in_running_order, node_label
-from endian.serialization.external import StrPath
+from endian.serialization.files.external import StrPath
+from endian.serialization.files.mapped import Mapped
 from endian.serialization.formats import Format, describe, detect, map_source
-from endian.serialization.mapped import Mapped
+from endian.serialization.onnx.dataflow import in_running_order, node_label
+from endian.serialization.onnx.sparse_tensor import from_sparse
+from endian.serialization.onnx.tensor import write_tensor
 from endian.serialization.ort.index import TensorTables, model_table
 from endian.serialization.ort.reading import Table
-from endian.serialization.sparse_tensor import from_sparse
-from endian.serialization.tensor import write_tensor
-from endian.serialization.wire import Span
+from endian.serialization.protobuf.wire import Span
 
 # From this IR version on, an initializer need not also be a graph input.
 _IR_WITH_CONSTANTS = 4

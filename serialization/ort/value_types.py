@@ -23,11 +23,11 @@ from onnx.defs import OpSchema
 
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.types import ElementType
-from endian.serialization.dataflow import in_running_order, node_label
-from endian.serialization.domains import plain_domain
-from endian.serialization.opsets import parameter_at, type_name
+from endian.serialization.onnx.dataflow import in_running_order, node_label
+from endian.serialization.onnx.domains import plain_domain
+from endian.serialization.onnx.opsets import parameter_at, type_name
+from endian.serialization.onnx.traversal import is_constant, subgraphs
 from endian.serialization.ort.operators import Operators, check_node
-from endian.serialization.traversal import is_constant, subgraphs
 
 _CONSTANT_FIELDS = {
     "value_float": ("f", ElementType.FLOAT),

@@ -1,1 +1,1 @@
-"""The protobuf wire format, with no knowledge of ONNX."""
+"""The protobuf wire format, with no knowledge of any schema."""

@@ -12,8 +12,8 @@ from endian.models.bf16.audit_schemas import SchemaJudge
 from endian.models.bf16.findings import Audit, bf16_nodes
 from endian.models.bf16.inference import Inference
 from endian.models.bf16.nnpa_range import weights_out_of_range
-from endian.serialization.external import ExternalFiles, StrPath
-from endian.serialization.opsets import opsets_of
+from endian.serialization.files.external import ExternalFiles, StrPath
+from endian.serialization.onnx.opsets import opsets_of
 
 TARGETS = ("onnx", "onnxruntime", "nnpa-z16", "nnpa-z17")
 

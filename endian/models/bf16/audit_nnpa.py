@@ -18,9 +18,9 @@ from endian.models.bf16.inference import Inference
 from endian.models.bf16.shapes import Dims, dims_of, with_shapes
 from endian.models.bf16.steps import Body, Step
 from endian.models.bf16.value_types import to_proto
-from endian.serialization.external import ExternalFiles
-from endian.serialization.tensor import clear_data, read_tensor
-from endian.serialization.traversal import dense_tensors
+from endian.serialization.files.external import ExternalFiles
+from endian.serialization.onnx.tensor import clear_data, read_tensor
+from endian.serialization.onnx.traversal import dense_tensors
 
 # Shapes, axes and exponents are no longer than this. Other values do not affect a verdict.
 _MOST_ELEMENTS = 64

@@ -14,7 +14,7 @@ from endian.models.bf16.operators import bf16_slots
 from endian.models.bf16.schemas import signature
 from endian.models.bf16.steps import Step, node_key
 from endian.models.bf16.value_types import BF16, to_proto
-from endian.serialization.opsets import newest_opset, opsets_of
+from endian.serialization.onnx.opsets import newest_opset, opsets_of
 
 
 class SchemaJudge:

@@ -9,7 +9,7 @@ from endian.core.errors import UnsupportedError
 from endian.core.types import ElementType
 from endian.models.bf16.names import Names
 from endian.models.bf16.value_types import BFLOAT16, ValueType
-from endian.serialization.tensor import from_array
+from endian.serialization.onnx.tensor import from_array
 
 FIRST_OPSET = 13
 """Cast takes bfloat16 from here on."""

@@ -14,9 +14,9 @@ from endian.core.types import Array, ElementType
 from endian.models.bf16.bits import widened
 from endian.models.bf16.value_types import BFLOAT16
 from endian.models.bf16.weights import Weight, pieces
-from endian.serialization.data_file import SMALLEST_EXTERNAL, DataFile
-from endian.serialization.external import ExternalFiles
-from endian.serialization.tensor import write_tensor
+from endian.serialization.files.external import ExternalFiles
+from endian.serialization.onnx.data_file import SMALLEST_EXTERNAL, DataFile
+from endian.serialization.onnx.tensor import write_tensor
 
 _FLOAT16_MAX = 65504.0
 _MOST_NAMES = 10

@@ -8,8 +8,8 @@ from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto
 
 from endian.core.errors import MalformedError
 from endian.core.limits import Limits
-from endian.serialization.domains import plain_domain
-from endian.serialization.traversal import graphs_under, subgraphs
+from endian.serialization.onnx.domains import plain_domain
+from endian.serialization.onnx.traversal import graphs_under, subgraphs
 
 FunctionId: TypeAlias = tuple[str, str, str]
 

@@ -26,9 +26,9 @@ from endian.models.bf16.value_types import (
     names_bf16,
     tensor_of,
 )
-from endian.serialization.dataflow import implicit_inputs, in_running_order, node_label
-from endian.serialization.domains import plain_domain
-from endian.serialization.opsets import Opsets, opsets_of, parameter_at
+from endian.serialization.onnx.dataflow import implicit_inputs, in_running_order, node_label
+from endian.serialization.onnx.domains import plain_domain
+from endian.serialization.onnx.opsets import Opsets, opsets_of, parameter_at
 
 Scope: TypeAlias = ChainMap[str, ValueType]
 

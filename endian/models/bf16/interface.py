@@ -8,8 +8,8 @@ from endian.models.bf16.inference import Inference
 from endian.models.bf16.names import Names
 from endian.models.bf16.steps import Body
 from endian.models.bf16.value_types import BF16, BFLOAT16, ValueType, from_proto, has_bf16, retype
-from endian.serialization.dataflow import defined_names
-from endian.serialization.traversal import initializer_names
+from endian.serialization.onnx.dataflow import defined_names
+from endian.serialization.onnx.traversal import initializer_names
 
 
 class Interface:

@@ -14,8 +14,8 @@ from endian.core.types import ElementType
 from endian.models.bf16.converter import Converter
 from endian.models.bf16.rewrite import Lowering, rewrite
 from endian.models.bf16.value_types import BFLOAT16, mentioned_types
-from endian.serialization.data_file import DataFile
-from endian.serialization.external import ExternalFiles, StrPath, data_path
+from endian.serialization.files.external import ExternalFiles, StrPath, data_path
+from endian.serialization.files.output import atomic_outputs
 from endian.serialization.formats import Format, format_named
 from endian.serialization.model_files import (
     MOST_INLINE,
@@ -25,9 +25,9 @@ from endian.serialization.model_files import (
     save_model,
     source_files,
 )
-from endian.serialization.output import atomic_outputs
-from endian.serialization.tensor import raw_size
-from endian.serialization.traversal import all_tensors
+from endian.serialization.onnx.data_file import DataFile
+from endian.serialization.onnx.tensor import raw_size
+from endian.serialization.onnx.traversal import all_tensors
 
 TARGETS = {"float32": ElementType.FLOAT, "float16": ElementType.FLOAT16}
 

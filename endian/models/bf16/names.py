@@ -6,7 +6,7 @@ from onnx import ModelProto
 
 from endian.core.errors import MalformedError
 from endian.core.limits import Limits
-from endian.serialization.traversal import all_graphs, all_nodes, initializer_names
+from endian.serialization.onnx.traversal import all_graphs, all_nodes, initializer_names
 
 
 def names_in(model: ModelProto, limits: Limits) -> set[str]:

@@ -9,8 +9,8 @@ from endian.core.limits import Limits
 from endian.core.types import ElementType
 from endian.models.bf16.findings import WeightReport
 from endian.models.bf16.weights import Weight, attribute_weights, graph_weights, pieces
-from endian.serialization.external import ExternalFiles
-from endian.serialization.traversal import all_graphs, all_nodes
+from endian.serialization.files.external import ExternalFiles
+from endian.serialization.onnx.traversal import all_graphs, all_nodes
 
 # The types with values outside DLFLOAT16's range. float16 lies wholly within it.
 _WIDER = {ElementType.FLOAT, ElementType.BFLOAT16, ElementType.DOUBLE}

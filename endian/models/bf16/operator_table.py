@@ -7,7 +7,7 @@ import onnx
 from endian.core.errors import UnsupportedError
 from endian.models.bf16.schemas import signature_of
 from endian.models.bf16.value_types import has_bf16
-from endian.serialization.opsets import newest_opset
+from endian.serialization.onnx.opsets import newest_opset
 
 
 class Operator(NamedTuple):

@@ -8,8 +8,8 @@ from endian.core.errors import UnsupportedError
 from endian.models.bf16.schemas import Parameter, Signature
 from endian.models.bf16.steps import Step
 from endian.models.bf16.value_types import BF16, has_bf16, tensor_of
-from endian.serialization.dataflow import node_label
-from endian.serialization.opsets import parameter_at
+from endian.serialization.onnx.dataflow import node_label
+from endian.serialization.onnx.opsets import parameter_at
 
 
 class Treatment(Enum):

@@ -21,7 +21,7 @@ from endian.models.bf16.operators import Treatment, is_exact, is_upcast, treatme
 from endian.models.bf16.steps import Body, Step
 from endian.models.bf16.value_types import BF16, BFLOAT16, names_bf16, retype
 from endian.models.bf16.weights import attribute_weights, graph_weights
-from endian.serialization.domains import is_standard
+from endian.serialization.onnx.domains import is_standard
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,7 @@ from onnx.defs import SchemaError
 
 from endian.core.errors import HostError
 from endian.models.runtime import load_runtime
-from endian.serialization.opsets import type_name
+from endian.serialization.onnx.opsets import type_name
 
 
 class Parameter(NamedTuple):

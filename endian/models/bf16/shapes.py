@@ -8,8 +8,8 @@ import onnx.version_converter
 from onnx import ModelProto, TypeProto
 
 from endian.core.limits import Limits
-from endian.serialization.opsets import opsets_of
-from endian.serialization.traversal import all_graphs
+from endian.serialization.onnx.opsets import opsets_of
+from endian.serialization.onnx.traversal import all_graphs
 
 _MOST_FOLLOWED = 1 << 21
 _FOLLOWING_OPSET = 14

@@ -9,7 +9,7 @@ from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
 from endian.models.bf16.functions import callee_id
 from endian.models.bf16.schemas import Signature
 from endian.models.bf16.value_types import ValueType, to_proto
-from endian.serialization.opsets import Opsets
+from endian.serialization.onnx.opsets import Opsets
 
 Types: TypeAlias = tuple[ValueType, ...]
 

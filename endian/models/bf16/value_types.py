@@ -6,7 +6,7 @@ from onnx import AttributeProto, ModelProto, TypeProto
 
 from endian.core.limits import Limits
 from endian.core.types import ElementType
-from endian.serialization.traversal import all_attributes, all_graphs, all_tensors
+from endian.serialization.onnx.traversal import all_attributes, all_graphs, all_tensors
 
 ValueType: TypeAlias = str | None
 """None where the type is unknown, or an optional value is left out."""

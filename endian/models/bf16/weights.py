@@ -9,8 +9,8 @@ from endian.core.codec import from_bytes
 from endian.core.limits import Limits
 from endian.core.shapes import Shape
 from endian.core.types import Array, ElementType
-from endian.serialization.external import ExternalFiles
-from endian.serialization.tensor import external_extent, read_tensor
+from endian.serialization.files.external import ExternalFiles
+from endian.serialization.onnx.tensor import external_extent, read_tensor
 
 _PIECE = 1 << 20
 

@@ -14,9 +14,9 @@ from endian.models.damage.contents import Contents
 from endian.models.damage.hazards import Hazard, hazards
 from endian.models.damage.judging import Judgement, Verdict, judge
 from endian.models.damage.requirements import Requirement, sparse_indices
-from endian.serialization.external import StrPath
+from endian.serialization.files.external import StrPath
+from endian.serialization.files.mapped import Mapped
 from endian.serialization.formats import describe, map_source
-from endian.serialization.mapped import Mapped
 from endian.serialization.reader import StoredModel
 from endian.serialization.stored import DenseData, Entry, storage
 

@@ -15,8 +15,8 @@ from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import ElementType
 from endian.models.damage.contents import Contents
 from endian.models.damage.relations import IDENTICAL, Relation, difference, exact_relation
-from endian.serialization.external import StrPath
-from endian.serialization.mapped import Mapped
+from endian.serialization.files.external import StrPath
+from endian.serialization.files.mapped import Mapped
 from endian.serialization.reader import open_model
 from endian.serialization.stored import RawData, StoredTensor, storage
 

@@ -11,9 +11,10 @@ from endian.core.errors import MalformedError
 from endian.core.types import Array
 from endian.models.damage.kinds import Entries, Reversed
 from endian.models.damage.widening import patterns, stored
-from endian.serialization import typed
-from endian.serialization.stored import DenseData, TypedData
-from endian.serialization.varints import count_varints, decode_varints
+from endian.serialization.onnx import typed
+from endian.serialization.onnx.typed_data import TypedData
+from endian.serialization.protobuf.varints import count_varints, decode_varints
+from endian.serialization.stored import DenseData
 
 # A multiple of the 16 bytes that damage spans, and of the three that hold four 6-bit elements.
 _CHUNK = 3 << 19

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from endian.core.types import ElementType
-from endian.serialization.stored import Entry, StoredTensor, TypedData, storage
+from endian.serialization.onnx.typed_data import TypedData
+from endian.serialization.stored import Entry, StoredTensor, storage
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,11 @@ from endian.core.types import Array
 from endian.models.damage.contents import Contents
 from endian.models.damage.kinds import Damage, Entries
 from endian.models.damage.widening import numbers
-from endian.serialization import typed
-from endian.serialization.splicing import Edit
-from endian.serialization.stored import DenseData, ExternalData, TypedData
-from endian.serialization.varints import count_varints, encode_varints
+from endian.serialization.files.splicing import Edit
+from endian.serialization.onnx import typed
+from endian.serialization.onnx.typed_data import TypedData
+from endian.serialization.protobuf.varints import count_varints, encode_varints
+from endian.serialization.stored import DenseData, ExternalData
 
 
 class Place(NamedTuple):

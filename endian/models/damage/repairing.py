@@ -13,15 +13,16 @@ from endian.models.damage.checking import check_model
 from endian.models.damage.kinds import Damage
 from endian.models.damage.patches import Place
 from endian.models.damage.planning import Order, Part, Step
-from endian.serialization.external import PAGE, ExternalFiles, StrPath, data_path
+from endian.serialization.files.external import PAGE, ExternalFiles, StrPath, data_path
+from endian.serialization.files.mapped import Mapped
+from endian.serialization.files.output import atomic_outputs
+from endian.serialization.files.splicing import Edit, edited
 from endian.serialization.formats import Format
-from endian.serialization.mapped import Mapped
-from endian.serialization.output import atomic_outputs
+from endian.serialization.onnx.relocating import Move, relocations
+from endian.serialization.protobuf.lengths import with_lengths
+from endian.serialization.protobuf.wire import LARGEST_MESSAGE
 from endian.serialization.reader import StoredModel
-from endian.serialization.relocating import Move, relocations
-from endian.serialization.splicing import Edit, edited, with_lengths
 from endian.serialization.stored import ExternalData
-from endian.serialization.wire import LARGEST_MESSAGE
 
 _PROTOBUF = (Format.ONNX, Format.TENSOR)
 

@@ -11,10 +11,11 @@ from endian.models.damage.requirements import (
     Requirement,
     indices_within,
 )
+from endian.serialization.files.mapped import Mapped
 from endian.serialization.formats import Format
 from endian.serialization.keys import node_step
-from endian.serialization.mapped import Mapped
-from endian.serialization.outline import Graph, Node, read_graphs
+from endian.serialization.onnx.outline import Graph, Node
+from endian.serialization.reader import read_graphs
 from endian.serialization.stored import StoredTensor, storage
 
 # Other nodes say nothing about constants.

@@ -8,7 +8,7 @@ from onnx import ModelProto
 from endian.core.types import Array
 from endian.serialization import open_model
 from endian.serialization.model_files import save_model
-from endian.serialization.tensor import write_tensor
+from endian.serialization.onnx.tensor import write_tensor
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -16,7 +16,7 @@ from endian.core.shapes import checked_shape
 from endian.core.types import Array, ElementType
 from endian.serialization import open_model
 from endian.serialization.formats import Format
-from endian.serialization.traversal import initializer_names
+from endian.serialization.onnx.traversal import initializer_names
 
 DEFAULT_DIMENSION = 2
 

@@ -13,10 +13,10 @@ from endian.models.verify.exchange import read_arrays, write_arrays
 from endian.models.verify.inputs import given_inputs, seeded_inputs
 from endian.models.verify.sides import Side, Sides, WorkerError
 from endian.models.verify.tolerance import Tolerance, differences
-from endian.serialization.dataflow import implicit_inputs, in_running_order, node_label
-from endian.serialization.densify import densify
 from endian.serialization.model_files import load_model, save_model
-from endian.serialization.traversal import is_constant, sparse_tensors
+from endian.serialization.onnx.dataflow import implicit_inputs, in_running_order, node_label
+from endian.serialization.onnx.densify import densify
+from endian.serialization.onnx.traversal import is_constant, sparse_tensors
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from endian.core.limits import Limits
 from endian.serialization.kserve import Request, Response, decode_grpc_response, encode_grpc
 from endian.serialization.kserve.budget import Budget
 from endian.serialization.kserve.schema import ALL_METHODS, METHODS, SERVICE
-from endian.serialization.wire import LARGEST_MESSAGE
+from endian.serialization.protobuf.wire import LARGEST_MESSAGE
 from endian.serving.client.transport import Address, Call, timed_out
 from endian.serving.errors import ServerError, TransportError
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from onnx import ModelProto, TensorProto, helper
 
 from endian.core.errors import MalformedError
+from endian.serialization.files.output import atomic_outputs
 from endian.serialization.kserve.schema import CONFIG_TYPES
 from endian.serialization.kserve.tensors import DATATYPES
-from endian.serialization.output import atomic_outputs
 from endian.serving.probe.cases import INPUTS, OUTPUT, model_name
 
 _OPERATORS = {"BOOL": "Xor", "BYTES": "StringConcat"}

@@ -10,7 +10,7 @@ from endian.core.errors import HostError
 from endian.serialization.kserve import decode_grpc_request, encode_grpc
 from endian.serialization.kserve.budget import Budget
 from endian.serialization.kserve.schema import ALL_METHODS, METHODS, SERVICE
-from endian.serialization.wire import LARGEST_MESSAGE
+from endian.serialization.protobuf.wire import LARGEST_MESSAGE
 from endian.serving.server.service import Service, refusal
 
 # An error's text travels percent-encoded in a header, and clients take 8 KiB of those.

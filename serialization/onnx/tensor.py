@@ -12,8 +12,9 @@ from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.shapes import checked_shape
 from endian.core.strings import decode_strings, encode_strings
 from endian.core.types import Array, ElementType
-from endian.serialization import typed, wire
-from endian.serialization.external import Extent, ExternalFiles, StrPath
+from endian.serialization.files.external import Extent, ExternalFiles, StrPath
+from endian.serialization.onnx import typed
+from endian.serialization.protobuf import wire
 
 
 def to_array(

@@ -6,7 +6,7 @@ import numpy as np
 
 from endian.core.errors import MalformedError
 from endian.core.types import Array
-from endian.serialization.wire import LONGEST_VARINT
+from endian.serialization.protobuf.wire import LONGEST_VARINT
 
 _CHUNK = 1 << 17
 

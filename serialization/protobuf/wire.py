@@ -1,12 +1,11 @@
 """Protobuf's wire format: fields as positions in a buffer."""
 
-import mmap
 from collections.abc import Callable, Iterable
 from typing import TypeAlias
 
 from endian.core.errors import MalformedError
+from endian.serialization.files.mapped import Bytes
 
-Bytes: TypeAlias = bytes | memoryview | mmap.mmap
 Span: TypeAlias = tuple[int, int]
 # A field's tag, and where its value starts and ends (after the length, if it has one).
 Field: TypeAlias = tuple[int, int, int]
@@ -50,7 +49,7 @@ def fields(
                 start, position = position + 1, position + 2
             else:
                 key, start, position = next_field(data, position)
-                if key & 7 in GROUP_ENDS:  # ONNX has none, so whatever a group holds is unknown.
+                if key & 7 in GROUP_ENDS:  # Obsolete, so whatever a group holds is unknown.
                     position = _past_group(data, key, position, end)
                     continue
                 if on_jump and position - start >= JUMP:

@@ -3,14 +3,10 @@
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 
-from endian.core.limits import Limits
-from endian.serialization import onnx_tags as tags
-from endian.serialization.domains import is_standard
-from endian.serialization.formats import Format
-from endian.serialization.mapped import Mapped
-from endian.serialization.ort.index import model_table
-from endian.serialization.ort.reading import Table
-from endian.serialization.wire import (
+from endian.serialization.files.mapped import Mapped
+from endian.serialization.onnx import tags
+from endian.serialization.onnx.domains import is_standard
+from endian.serialization.protobuf.wire import (
     Field,
     fields,
     merged_fields,
@@ -40,43 +36,11 @@ class Graph:
     nodes: Iterator[Node]
 
 
-def read_graphs(
-    file: Mapped, found: Format, operators: Set[str], limits: Limits
-) -> list[tuple[str | None, Graph]]:
-    """The main graph and the functions, each with the start of its keys.
-
-    Nodes other than these standard `operators` are passed over. `file` must have been indexed,
-    which shows that its nesting is within the limits.
-    """
-    if found is Format.ORT:
-        return [(None, _ort_graph(model_table(file, limits).required("graph"), operators))]
-    return _Protobuf(file, operators).model() if found is Format.ONNX else []
+def outline_model(file: Mapped, operators: Set[str]) -> list[tuple[str | None, Graph]]:
+    return _Outliner(file, operators).model()
 
 
-def _ort_graph(graph: Table, operators: Set[str]) -> Graph:
-    inputs: dict[str, list[int]] = {name: [] for name in graph["inputs"]}
-    for value in graph["values"]:
-        if (name := value["name"]) in inputs and (kind := value["type"]) and kind["which"] == 1:
-            shape = kind["tensor"] and kind["tensor"]["shape"]
-            sizes = [dimension["size"] for dimension in shape["dims"]] if shape else []
-            inputs[name] = [size["value"] if size and size["which"] == 1 else 0 for size in sizes]
-    nodes = (node for node in graph["nodes"] if node["op_type"] in operators)
-    standard = (node for node in nodes if is_standard(node["domain"]))
-    return Graph(inputs, (_ort_node(node, operators) for node in standard))
-
-
-def _ort_node(table: Table, operators: Set[str]) -> Node:
-    node = Node(table["op_type"], table["name"], table["inputs"], table["outputs"])
-    for attribute in table["attributes"]:
-        name = attribute["name"]
-        if name == "axis":
-            node.axis = attribute["i"]
-        elif graph := attribute["g"]:
-            node.subgraphs.append((name, _ort_graph(graph, operators)))
-    return node
-
-
-class _Protobuf:
+class _Outliner:
     def __init__(self, file: Mapped, operators: Set[str]) -> None:
         self._file, self._data, self._operators = file, file.data, operators
 

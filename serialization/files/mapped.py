@@ -5,10 +5,12 @@ import os
 import stat
 import weakref
 from pathlib import Path
+from typing import TypeAlias
 
 from endian.core.codec import Buffer, as_bytes, frozen
 from endian.core.types import Array
-from endian.serialization.wire import Bytes
+
+Bytes: TypeAlias = bytes | memoryview | mmap.mmap
 
 # A mapping holds a file descriptor, and a model may keep each tensor in a file of its own.
 _MOST_MAPPINGS = 200

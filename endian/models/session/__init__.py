@@ -8,11 +8,11 @@ from typing import Any
 from endian.core.errors import UnsupportedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import Array
-from endian.models import session_options
 from endian.models.runtime import CPU, is_runtime_error, load_runtime, optimizer_damages
-from endian.models.session_model import Form, ModelSource, SessionModel
-from endian.models.session_values import NodeArg, bf16_input, bf16_output, detached, plain_input
-from endian.serialization.external import StrPath
+from endian.models.session import options as session_options
+from endian.models.session.model import Form, ModelSource, SessionModel
+from endian.models.session.values import NodeArg, bf16_input, bf16_output, detached, plain_input
+from endian.serialization.files.external import StrPath
 
 Providers = Sequence[str | tuple[str, dict[Any, Any]]]
 

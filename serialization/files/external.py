@@ -13,7 +13,7 @@ from endian.core.codec import check_length
 from endian.core.errors import MalformedError
 from endian.core.shapes import Shape
 from endian.core.types import Array, ElementType
-from endian.serialization.mapped import Mapped
+from endian.serialization.files.mapped import Mapped
 
 StrPath: TypeAlias = str | os.PathLike[str]
 

@@ -1,6 +1,6 @@
 """The tags of the fields in onnx.proto that endian reads or edits without parsing a model."""
 
-from endian.serialization.wire import LENGTH, VARINT, tag
+from endian.serialization.protobuf.wire import LENGTH, VARINT, tag
 
 
 def _delimited(*numbers: int) -> list[int]:

@@ -9,19 +9,17 @@ from endian.core.errors import EndianError, MalformedError, UnsupportedError, lo
 from endian.core.limits import Limits
 from endian.core.shapes import Shape, checked_shape
 from endian.core.types import ElementType
-from endian.serialization import onnx_tags as tags
-from endian.serialization import typed
-from endian.serialization.external import ExternalFiles
+from endian.serialization.files.external import ExternalFiles
+from endian.serialization.files.mapped import Bytes, Mapped
 from endian.serialization.keys import Catalogue, node_step
-from endian.serialization.mapped import Mapped
-from endian.serialization.stored import DenseData, Entry, ExternalData, RawData, TypedData
-from endian.serialization.wire import (
+from endian.serialization.onnx import tags, typed
+from endian.serialization.onnx.typed_data import TypedData
+from endian.serialization.protobuf.wire import (
     FIXED32,
     FIXED64,
     JUMP,
     LENGTH,
     VARINT,
-    Bytes,
     Field,
     Span,
     fields,
@@ -32,6 +30,7 @@ from endian.serialization.wire import (
     text_of,
     varint,
 )
+from endian.serialization.stored import DenseData, Entry, ExternalData, RawData
 
 _TRAINING_GRAPHS = {
     "initialization": tags.TRAINING_INITIALIZATION,

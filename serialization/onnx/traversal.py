@@ -12,7 +12,7 @@ from onnx import (
 )
 
 from endian.core.limits import Limits
-from endian.serialization.domains import is_standard
+from endian.serialization.onnx.domains import is_standard
 
 
 def subgraphs(attributes: Iterable[AttributeProto]) -> Iterator[GraphProto]:

@@ -8,7 +8,7 @@ from typing import BinaryIO
 
 from endian.core.errors import HostError, MalformedError
 from endian.core.staging import StagedFile
-from endian.serialization.external import StrPath
+from endian.serialization.files.external import StrPath
 
 
 @contextmanager

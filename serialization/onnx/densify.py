@@ -6,10 +6,10 @@ from endian.core.errors import UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.shapes import checked_shape
 from endian.core.types import ElementType
-from endian.serialization.external import ExternalFiles, StrPath
-from endian.serialization.sparse_tensor import read_sparse
-from endian.serialization.tensor import write_tensor
-from endian.serialization.traversal import all_graphs, all_nodes, is_constant
+from endian.serialization.files.external import ExternalFiles, StrPath
+from endian.serialization.onnx.sparse_tensor import read_sparse
+from endian.serialization.onnx.tensor import write_tensor
+from endian.serialization.onnx.traversal import all_graphs, all_nodes, is_constant
 from endian.sparse.elements import dense_size
 
 

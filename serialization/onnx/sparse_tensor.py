@@ -6,8 +6,8 @@ from onnx import SparseTensorProto
 from endian.core.errors import located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import DTypeLike
-from endian.serialization.external import ExternalFiles, StrPath
-from endian.serialization.tensor import read_tensor, write_tensor
+from endian.serialization.files.external import ExternalFiles, StrPath
+from endian.serialization.onnx.tensor import read_tensor, write_tensor
 from endian.sparse import Coo
 from endian.sparse.base import SparseTensor
 

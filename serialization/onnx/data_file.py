@@ -8,8 +8,8 @@ from onnx import TensorProto
 from endian.core.codec import to_buffer
 from endian.core.errors import located
 from endian.core.limits import Limits
-from endian.serialization.external import PAGE, ExternalFiles
-from endian.serialization.tensor import clear_data, external_extent, read_tensor
+from endian.serialization.files.external import PAGE, ExternalFiles
+from endian.serialization.onnx.tensor import clear_data, external_extent, read_tensor
 
 # Smaller tensors stay in the model: shape inference cannot read external ones.
 SMALLEST_EXTERNAL = 1024

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from onnx import GraphProto, NodeProto
 
 from endian.core.errors import MalformedError
-from endian.serialization.traversal import initializer_names, subgraphs
+from endian.serialization.onnx.traversal import initializer_names, subgraphs
 
 
 def implicit_inputs(node: NodeProto) -> list[str]:

@@ -7,7 +7,7 @@ import onnx
 from onnx import OperatorSetIdProto
 from onnx.defs import OpSchema
 
-from endian.serialization.domains import plain_domain
+from endian.serialization.onnx.domains import plain_domain
 
 Opsets: TypeAlias = dict[str, int]
 _T = TypeVar("_T")

@@ -17,8 +17,7 @@ from endian.models.bf16.interface import widen_interface
 from endian.models.bf16.lower import in_file, lower_in_place, lowered_size, save_lowered
 from endian.models.bf16.rewrite import Lowering
 from endian.models.bf16.value_types import BFLOAT16, from_proto, has_bf16, mentioned_types
-from endian.serialization.densify import densify
-from endian.serialization.external import StrPath
+from endian.serialization.files.external import StrPath
 from endian.serialization.formats import Format, detect, format_named, map_source
 from endian.serialization.model_files import (
     external_tensors,
@@ -27,7 +26,8 @@ from endian.serialization.model_files import (
     save_model,
     source_files,
 )
-from endian.serialization.traversal import sparse_tensors
+from endian.serialization.onnx.densify import densify
+from endian.serialization.onnx.traversal import sparse_tensors
 
 ModelSource: TypeAlias = StrPath | bytes | bytearray | memoryview | ModelProto
 

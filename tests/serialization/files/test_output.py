@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from endian import HostError, MalformedError
-from endian.serialization.output import atomic_outputs
+from endian.serialization.files.output import atomic_outputs
 
 
 def contents(folder):

@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from endian.core.errors import UnsupportedError
-from endian.serialization import onnx_tags as tags
-from endian.serialization import wire
+from endian.serialization.files.mapped import Mapped
+from endian.serialization.files.splicing import Edit
 from endian.serialization.formats import Format
-from endian.serialization.mapped import Mapped
-from endian.serialization.onnx_index import string_entry
-from endian.serialization.splicing import Edit
+from endian.serialization.onnx import tags
+from endian.serialization.onnx.index import string_entry
+from endian.serialization.protobuf import wire
 
 # For each message, the fields that lead to tensors.
 _LEADS_TO = {
