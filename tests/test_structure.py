@@ -45,7 +45,7 @@ def test_imports_run_one_way(layer):
 @pytest.mark.parametrize("layer", ["sparse", "serialization", "models", "serving", "cli"])
 def test_only_the_core_swaps(layer):
     # The probes swap as other libraries' users would, to show those libraries' faults.
-    paths = [path for path in FOLDERS[layer].rglob("*.py") if path.parent.name != "probes"]
+    paths = [path for path in FOLDERS[layer].rglob("*.py") if path.parent.name != "library_faults"]
     # The tools above the codecs read the host's order, but only to report it or to pick a machine.
     reads_host = r"sys\.byteorder|" if layer in ("sparse", "serialization") else ""
     swap = re.compile(reads_host + r"\.byteswap\(|\.newbyteorder\(")

@@ -8,12 +8,12 @@ from pathlib import Path
 from endian.cli import _images
 from endian.cli._report import count_text, print_fault, print_json, print_line, print_table
 from endian.core.errors import EXIT_CLEAN, EXIT_FINDING, HostError
-from endian.models.probes.running import Result
+from endian.models.library_faults.running import ProbeResult
 from endian.qemu import progress
 from endian.qemu.settings import Settings
 
 # -P, so that a file in the user's folder cannot stand in for a library.
-_ARGUMENTS = ["-P", "-m", "endian.models.probes"]
+_ARGUMENTS = ["-P", "-m", "endian.models.library_faults"]
 
 
 def report(settings: Settings, as_json: bool) -> int:
@@ -46,17 +46,17 @@ def _run(settings: Settings) -> tuple[str, "subprocess.CompletedProcess[bytes]"]
         return where, Container(image, settings).capture(launch)
 
 
-def _results(process: "subprocess.CompletedProcess[bytes]") -> list[Result]:
+def _results(process: "subprocess.CompletedProcess[bytes]") -> list[ProbeResult]:
     if process.returncode:
         said = process.stderr.decode(errors="replace").strip().splitlines()[-5:]
         raise HostError("\n".join([f"the probes ended with code {process.returncode}", *said]))
     answer = json.loads(process.stdout.splitlines()[-1])
     if answer["byteorder"] != "big":
         raise HostError("the probes ran on a little-endian Python, which proves nothing")
-    return [Result(**each) for each in answer["probes"]]
+    return [ProbeResult(**each) for each in answer["probes"]]
 
 
-def _print(where: str, results: list[Result]) -> None:
+def _print(where: str, results: list[ProbeResult]) -> None:
     if tried := [result for result in results if result.status != "not installed"]:
         rows = ((r.probe, r.version or "", r.status, r.seen) for r in tried)
         print_table(("probe", "version", "status", "seen"), rows)

@@ -10,7 +10,7 @@ from endian.cli._report import count_text, print_json, print_line, print_table
 from endian.core.errors import EXIT_CLEAN, EXIT_FINDING, MalformedError
 from endian.serialization.kserve.tensors import DATATYPES
 from endian.serving import Client
-from endian.serving.probe.run import Result, probe
+from endian.serving.probe.run import CaseResult, probe
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -86,7 +86,7 @@ def _header(line: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def _print(results: list[Result]) -> None:
+def _print(results: list[CaseResult]) -> None:
     print_table(
         ["datatype", "encoding", "case", "verdict", "detail"],
         [(r.datatype, r.encoding, r.case, r.verdict, r.detail) for r in results],

@@ -13,6 +13,7 @@ from endian.core.shapes import Shape
 from endian.core.types import Array
 from endian.serialization.kserve import tensors
 from endian.serialization.kserve.budget import Budget
+from endian.serialization.kserve.message_types import Message
 from endian.serialization.kserve.messages import (
     Parameter,
     Parameters,
@@ -24,7 +25,6 @@ from endian.serialization.kserve.messages import (
     tensors_of,
     wanted_outputs,
 )
-from endian.serialization.kserve.protobuf import Message
 from endian.serialization.kserve.schema import INFER_REQUEST, INFER_RESPONSE
 from endian.serialization.protobuf.varints import count_varints, decode_varints, encode_varints
 

@@ -35,7 +35,7 @@ _LEADS_TO = {
 }
 
 
-class Move(NamedTuple):
+class DataFileMove(NamedTuple):
     """Where an old data file lies in the new one."""
 
     offset: int
@@ -44,7 +44,7 @@ class Move(NamedTuple):
 
 
 def relocations(
-    file: Mapped, found: Format, moves: Mapping[str, Move], name: str, checksum: str
+    file: Mapped, found: Format, moves: Mapping[str, DataFileMove], name: str, checksum: str
 ) -> Iterator[Edit]:
     """`moves` is by old location. `checksum` is the new file's, for the tensors that state one."""
     root = "tensor" if found is Format.TENSOR else "model"

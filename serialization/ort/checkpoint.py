@@ -12,7 +12,7 @@ from endian.core.types import ElementType
 from endian.serialization.files.external import StrPath, data_path
 from endian.serialization.files.output import atomic_outputs
 from endian.serialization.ort.tables import CHECKPOINT_IDENTIFIER, CHECKPOINT_VERSION
-from endian.serialization.ort.writing import ALIGNMENT, Writer
+from endian.serialization.ort.writing import ALIGNMENT, FlatbufferWriter
 
 
 def write_checkpoint(
@@ -30,7 +30,7 @@ def write_checkpoint(
     if unknown := sorted(frozen.difference(arrays)):
         raise MalformedError(f"frozen names {unknown[0]!r}, which is not among the arrays")
     paths = [path, data_path(path)] if external else [path]
-    writer = Writer()
+    writer = FlatbufferWriter()
     tables = {}
     with atomic_outputs(paths) as outputs:
         for name, given in arrays.items():

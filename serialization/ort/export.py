@@ -24,8 +24,8 @@ from endian.serialization.onnx.tensor import read_tensor
 from endian.serialization.onnx.traversal import graphs_under
 from endian.serialization.ort.operators import Operators, input_counts
 from endian.serialization.ort.tables import MODEL_IDENTIFIER, MODEL_VERSION, check_storable
-from endian.serialization.ort.value_types import Plan, output_type, plan_model
-from endian.serialization.ort.writing import Writer
+from endian.serialization.ort.value_types import TypedGraph, output_type, typed_graph
+from endian.serialization.ort.writing import FlatbufferWriter
 
 # Attribute types whose value carries over as it is, and the field that holds it in both formats.
 _PLAIN_ATTRIBUTES = {
@@ -62,13 +62,13 @@ def build_model(model: ModelProto, base_dir: StrPath | None, limits: Limits) -> 
         raise UnsupportedError("the ORT format cannot hold training_info")
     for _ in graphs_under(model.graph, limits):  # Bounds the recursion that follows.
         pass
-    writer, operators = Writer(), Operators(model)
-    plan = plan_model(model, operators)
+    writer, operators = FlatbufferWriter(), Operators(model)
+    typed = typed_graph(model, operators)
     exporter = _Exporter(writer, operators, ExternalFiles(base_dir), limits)
     opsets = sorted((_RUNTIME_OPSETS | operators.opsets).items())
     table = writer.table(
         "Model",
-        graph=exporter.graph(plan, ChainMap()),
+        graph=exporter.graph(typed, ChainMap()),
         ir_version=model.ir_version,
         opsets=[writer.table("Opset", domain=d, version=v) for d, v in opsets],
         producer_name=model.producer_name or None,
@@ -86,27 +86,27 @@ def build_model(model: ModelProto, base_dir: StrPath | None, limits: Limits) -> 
 
 class _Exporter:
     def __init__(
-        self, writer: Writer, operators: Operators, files: ExternalFiles, limits: Limits
+        self, writer: FlatbufferWriter, operators: Operators, files: ExternalFiles, limits: Limits
     ) -> None:
         self._writer, self._operators, self._files, self._limits = writer, operators, files, limits
 
-    def graph(self, plan: Plan, outer: Scope) -> int:
-        scope = outer.new_child(plan.types)
-        inputs = [value.name for value in plan.graph.input]
-        outputs = [value.name for value in plan.graph.output]
+    def graph(self, typed: TypedGraph, outer: Scope) -> int:
+        scope = outer.new_child(typed.types)
+        inputs = [value.name for value in typed.graph.input]
+        outputs = [value.name for value in typed.graph.output]
         dense, sparse = [], []
-        for name, weight in plan.weights.items():
+        for name, weight in typed.weights.items():
             with located(f"tensor {name!r}"):
                 if isinstance(weight, TensorProto):
                     dense.append(self._tensor(name, weight))
                 else:
                     sparse.append(self._sparse(name, weight))
-        needs = [[*node.input, *implicit_inputs(node)] for node in plan.nodes]
-        nodes = [self._node(plan, index, needs[index], scope) for index in range(len(needs))]
-        names = [*inputs, *plan.weights, *outputs]
-        for node, needed in zip(plan.nodes, needs, strict=True):
+        needs = [[*node.input, *implicit_inputs(node)] for node in typed.nodes]
+        nodes = [self._node(typed, index, needs[index], scope) for index in range(len(needs))]
+        names = [*inputs, *typed.weights, *outputs]
+        for node, needed in zip(typed.nodes, needs, strict=True):
             names += [*needed, *node.output]
-        docs = {v.name: v.doc_string for v in (*plan.graph.input, *plan.graph.output)}
+        docs = {v.name: v.doc_string for v in (*typed.graph.input, *typed.graph.output)}
         return self._writer.table(
             "Graph",
             initializers=dense,
@@ -114,21 +114,21 @@ class _Exporter:
             values=[self._value(name, docs.get(name), scope) for name in dict.fromkeys(names)],
             nodes=nodes,
             max_node_index=len(nodes),
-            edges=self._edges(plan.nodes, needs),
+            edges=self._edges(typed.nodes, needs),
             inputs=inputs,
             outputs=outputs,
         )
 
-    def _node(self, plan: Plan, index: int, needs: list[str], scope: Scope) -> int:
-        node = plan.nodes[index]
+    def _node(self, typed: TypedGraph, index: int, needs: list[str], scope: Scope) -> int:
+        node = typed.nodes[index]
         schema = self._operators.schema(node)
         for position, name in enumerate(node.output):
-            if name and name not in plan.types:
-                plan.types[name] = output_type(node, position, schema, scope)
+            if name and name not in typed.types:
+                typed.types[name] = output_type(node, position, schema, scope)
         # A minimal build of onnxruntime has no schemas to take the defaults from.
         given = {attribute.name for attribute in node.attribute}
         defaults = [a.default_value for n, a in sorted(schema.attributes.items()) if n not in given]
-        inner = iter(plan.inner[index])
+        inner = iter(typed.inner[index])
         with located(node_label(node)):
             attributes = [
                 self._attribute(attribute, inner, scope)
@@ -170,7 +170,9 @@ class _Exporter:
             for at in range(len(nodes))
         ]
 
-    def _attribute(self, attribute: AttributeProto, inner: Iterator[Plan], scope: Scope) -> int:
+    def _attribute(
+        self, attribute: AttributeProto, inner: Iterator[TypedGraph], scope: Scope
+    ) -> int:
         value: dict[str, Any]
         with located(f"attribute {attribute.name!r}"):
             if field := _PLAIN_ATTRIBUTES.get(attribute.type):

@@ -8,7 +8,7 @@ from endian.core.errors import MalformedError, UnsupportedError
 from endian.serialization.onnx.dataflow import node_label
 from endian.serialization.onnx.domains import plain_domain
 from endian.serialization.onnx.opsets import newest_opset, opsets_of, type_name
-from endian.serialization.ort.writing import Writer
+from endian.serialization.ort.writing import FlatbufferWriter
 
 
 class Operators:
@@ -24,7 +24,7 @@ class Operators:
             self._used[key] = self._find(node, key[0])
         return self._used[key]
 
-    def write_resolver(self, writer: Writer) -> int:
+    def write_resolver(self, writer: FlatbufferWriter) -> int:
         """Say which inputs and outputs each type constraint covers. Its vectors sort by name."""
         by_id = {f"{s.domain}:{s.name}:{s.since_version}": s for s in self._used.values()}
         operators = []

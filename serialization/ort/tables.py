@@ -62,20 +62,20 @@ SCALARS: dict[str, Any] = {
 VECTOR_TYPES = {"i32": ElementType.INT32, "i64": ElementType.INT64, "f32": ElementType.FLOAT}
 
 
-class Slot(NamedTuple):
+class TableField(NamedTuple):
     number: int
     kind: str
     is_vector: bool
     default: int
 
 
-def _slots(description: str) -> dict[str, Slot]:
+def _slots(description: str) -> dict[str, TableField]:
     slots = {}
     for number, choices in enumerate(description.split()):
         for name, _, kind in (choice.partition(":") for choice in choices.split("|")):
             if kind:
                 default = -1 if name == "external_offset" else 0
-                slots[name] = Slot(number, kind.strip("[]"), kind.startswith("["), default)
+                slots[name] = TableField(number, kind.strip("[]"), kind.startswith("["), default)
     return slots
 
 

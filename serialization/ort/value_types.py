@@ -40,29 +40,29 @@ _CONSTANT_FIELDS = {
 
 
 @dataclass
-class Plan:
+class TypedGraph:
     """A graph as onnxruntime holds it: Constant nodes have no kernel, and become initializers."""
 
     graph: GraphProto
     weights: dict[str, TensorProto | SparseTensorProto]
     nodes: list[NodeProto]
-    inner: list[list["Plan"]]
+    inner: list[list["TypedGraph"]]
     """The subgraphs of each node."""
     types: dict[str, TypeProto] = field(default_factory=dict)
 
 
-def plan_model(model: ModelProto, operators: Operators) -> Plan:
-    plan = _plan(model.graph, operators)
+def typed_graph(model: ModelProto, operators: Operators) -> TypedGraph:
+    typed = _with_declared_types(model.graph, operators)
     skeleton = ModelProto(ir_version=onnx.IR_VERSION)
     for domain, version in operators.opsets.items():
         skeleton.opset_import.add(domain=domain, version=version)
-    _fill_skeleton(plan, skeleton.graph)
+    _fill_skeleton(typed, skeleton.graph)
     try:
         skeleton = onnx.shape_inference.infer_shapes(skeleton)
     except (onnx.shape_inference.InferenceError, onnx.checker.ValidationError, ValueError) as error:
         raise MalformedError(f"the model's types disagree: {error}") from None
-    _collect(plan, skeleton.graph)
-    return plan
+    _collect(typed, skeleton.graph)
+    return typed
 
 
 def output_type(
@@ -97,7 +97,7 @@ def _constraint(parameters: Sequence[OpSchema.FormalParameter], index: int) -> s
     return type_name(found) if (found := parameter_at(parameters, index)) else ""
 
 
-def _plan(graph: GraphProto, operators: Operators) -> Plan:
+def _with_declared_types(graph: GraphProto, operators: Operators) -> TypedGraph:
     named: list[tuple[str, TensorProto | SparseTensorProto]] = []
     named += [(tensor.name, tensor) for tensor in graph.initializer]
     named += [(sparse.values.name, sparse) for sparse in graph.sparse_initializer]
@@ -110,14 +110,17 @@ def _plan(graph: GraphProto, operators: Operators) -> Plan:
     nodes = in_running_order([node for node in graph.node if not is_constant(node)])
     for node in nodes:
         check_node(node, operators.schema(node))
-    inner = [[_plan(each, operators) for each in subgraphs(node.attribute)] for node in nodes]
-    plan = Plan(graph, weights, nodes, inner)
+    inner = [
+        [_with_declared_types(each, operators) for each in subgraphs(node.attribute)]
+        for node in nodes
+    ]
+    typed = TypedGraph(graph, weights, nodes, inner)
     for name, weight in weights.items():
         values = weight if isinstance(weight, TensorProto) else weight.values
-        plan.types[name] = helper.make_tensor_type_proto(values.data_type, list(weight.dims))
+        typed.types[name] = helper.make_tensor_type_proto(values.data_type, list(weight.dims))
     # An input's declaration wins over its initializer's shape: a caller may feed another.
-    plan.types |= _typed((*graph.value_info, *graph.output)) | plan.types | _typed(graph.input)
-    return plan
+    typed.types |= _typed((*graph.value_info, *graph.output)) | typed.types | _typed(graph.input)
+    return typed
 
 
 def _constant(node: NodeProto) -> tuple[str, TensorProto | SparseTensorProto]:
@@ -137,19 +140,19 @@ def _constant(node: NodeProto) -> tuple[str, TensorProto | SparseTensorProto]:
     return name, tensor
 
 
-def _fill_skeleton(plan: Plan, skeleton: GraphProto) -> None:
+def _fill_skeleton(typed: TypedGraph, skeleton: GraphProto) -> None:
     skeleton.name = "skeleton"
-    interface = {value.name for value in (*plan.graph.input, *plan.graph.output)}
+    interface = {value.name for value in (*typed.graph.input, *typed.graph.output)}
     for target, names in (
-        (skeleton.input, [value.name for value in plan.graph.input]),
-        (skeleton.output, [value.name for value in plan.graph.output]),
-        (skeleton.value_info, [name for name in plan.types if name not in interface]),
+        (skeleton.input, [value.name for value in typed.graph.input]),
+        (skeleton.output, [value.name for value in typed.graph.output]),
+        (skeleton.value_info, [name for name in typed.types if name not in interface]),
     ):
         for name in names:
             value = target.add(name=name)
-            if name in plan.types:
-                value.type.CopyFrom(without_shapes(plan.types[name]))
-    for node, inner in zip(plan.nodes, plan.inner, strict=True):
+            if name in typed.types:
+                value.type.CopyFrom(without_shapes(typed.types[name]))
+    for node, inner in zip(typed.nodes, typed.inner, strict=True):
         domain = plain_domain(node.domain)
         bare = skeleton.node.add(
             op_type=node.op_type, domain=domain, input=node.input, output=node.output
@@ -157,7 +160,7 @@ def _fill_skeleton(plan: Plan, skeleton: GraphProto) -> None:
         _fill_attributes(node, iter(inner), bare)
 
 
-def _fill_attributes(node: NodeProto, inner: Iterator[Plan], bare: NodeProto) -> None:
+def _fill_attributes(node: NodeProto, inner: Iterator[TypedGraph], bare: NodeProto) -> None:
     for attribute in node.attribute:
         if attribute.HasField("g"):
             copy = bare.attribute.add(name=attribute.name, type=AttributeProto.GRAPH)
@@ -168,11 +171,11 @@ def _fill_attributes(node: NodeProto, inner: Iterator[Plan], bare: NodeProto) ->
             bare.attribute.append(attribute)
 
 
-def _collect(plan: Plan, inferred: GraphProto) -> None:
+def _collect(typed: TypedGraph, inferred: GraphProto) -> None:
     for name, found in _typed((*inferred.input, *inferred.output, *inferred.value_info)).items():
-        if name not in plan.types:
-            plan.types[name] = without_shapes(found)
-    for node, inner in zip(inferred.node, plan.inner, strict=True):
+        if name not in typed.types:
+            typed.types[name] = without_shapes(found)
+    for node, inner in zip(inferred.node, typed.inner, strict=True):
         for each, graph in zip(inner, subgraphs(node.attribute), strict=True):
             _collect(each, graph)
 

@@ -17,7 +17,7 @@ from endian.serialization.ort.tables import SCALARS, TABLES, VECTOR_TYPES, check
 ALIGNMENT = 64
 
 
-class Writer:
+class FlatbufferWriter:
     """A flatbuffer is built from its leaves up: a table refers to others by what `table` gave."""
 
     def __init__(self) -> None:

@@ -21,7 +21,7 @@ _FINER_THAN_FLOAT = {"tensor(double)", "tensor(int32)", "tensor(uint32)", *_LONG
 _MODULUS = 4096
 
 
-class Writer:
+class CastWriter:
     """Lays out one body's nodes, old and new, in the order that they are given."""
 
     def __init__(self, proto: GraphProto | FunctionProto, names: Names, opset: int) -> None:

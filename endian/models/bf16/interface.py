@@ -3,7 +3,7 @@
 from onnx import GraphProto, ModelProto, TensorProto
 
 from endian.core.limits import Limits
-from endian.models.bf16.casts import Writer
+from endian.models.bf16.casts import CastWriter
 from endian.models.bf16.inference import Inference
 from endian.models.bf16.names import Names
 from endian.models.bf16.steps import Body
@@ -32,7 +32,7 @@ class Interface:
         self._results = set(self._owed)
         self._read: set[str] = set()
 
-    def enter(self, writer: Writer, inner_type: int, *, shield: bool = False) -> None:
+    def enter(self, writer: CastWriter, inner_type: int, *, shield: bool = False) -> None:
         """Point the inside at the twins, and cast the inputs that it reads."""
         self._rename(self._main, self._twins)
         for name, twin in self._twins.items():
@@ -49,7 +49,7 @@ class Interface:
         """False for the twin of an output that no node reads."""
         return name not in self._results or name in self._read
 
-    def leave(self, writer: Writer, outer_type: int = BFLOAT16) -> None:
+    def leave(self, writer: CastWriter, outer_type: int = BFLOAT16) -> None:
         for twin, name in self._owed.items():
             writer.cast(twin, outer_type, name)
 
@@ -90,7 +90,7 @@ def widen_interface(model: ModelProto, limits: Limits) -> bool:
     has_defaults = any(tensor.name in interface.given for tensor in graph.initializer)
     if interface.has_containers or has_defaults or "" not in main.opsets:
         return False
-    writer = Writer(graph, names, main.opsets[""])
+    writer = CastWriter(graph, names, main.opsets[""])
     interface.enter(writer, BFLOAT16)
     for step in main.steps:
         writer.place(step.node)

@@ -11,7 +11,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, TensorPr
 from endian.core.errors import UnsupportedError
 from endian.core.limits import Limits
 from endian.core.types import ElementType
-from endian.models.bf16.casts import FIRST_OPSET, Writer
+from endian.models.bf16.casts import FIRST_OPSET, CastWriter
 from endian.models.bf16.converter import Converter
 from endian.models.bf16.functions import FunctionId, function_id
 from endian.models.bf16.inference import Inference
@@ -73,7 +73,7 @@ class _Rewriter:
         for step in self._main.walk():  # To refuse a node while it still has its own names.
             if step.signature is None or interface.has_containers:
                 treatment(step, self._wide, containers_stay=interface.has_containers)
-        writer = Writer(graph, self._names, self._opset)
+        writer = CastWriter(graph, self._names, self._opset)
         for weight in graph_weights(graph):
             if weight.name in interface.given:
                 self._converter.check(weight)
@@ -92,7 +92,7 @@ class _Rewriter:
 
     def _body(self, body: Body) -> None:
         proto = body.proto
-        writer = Writer(proto, self._names, body.opsets.get("", self._opset))
+        writer = CastWriter(proto, self._names, body.opsets.get("", self._opset))
         self._declare(proto, set())
         if isinstance(proto, GraphProto):
             for weight in graph_weights(proto):
@@ -114,7 +114,7 @@ class _Rewriter:
         is_tensor = declared.WhichOneof("value") in ("tensor_type", "sparse_tensor_type")
         return is_tensor or not self._interface.has_containers
 
-    def _step(self, step: Step, writer: Writer) -> None:
+    def _step(self, step: Step, writer: CastWriter) -> None:
         match treatment(step, self._wide, containers_stay=self._interface.has_containers):
             case Treatment.NONE:
                 writer.place(step.node)
@@ -128,7 +128,7 @@ class _Rewriter:
             case Treatment.WIDEN:
                 self._widen(step, writer)
 
-    def _widen(self, step: Step, writer: Writer) -> None:
+    def _widen(self, step: Step, writer: CastWriter) -> None:
         node = step.node
         rounds = self._rounds and not is_exact(step)
         for _, inner in step.subgraphs:
@@ -152,7 +152,7 @@ class _Rewriter:
                 node.output[index] = self._names.fresh(name, "unrounded")
                 self._from_bf16(name, writer, source=node.output[index])
 
-    def _cast(self, step: Step, writer: Writer) -> None:
+    def _cast(self, step: Step, writer: CastWriter) -> None:
         """A Cast to bfloat16 stays one, whatever the options: rounding is what it is there for."""
         node = step.node
         writer.need_bf16_cast()
@@ -164,7 +164,7 @@ class _Rewriter:
         writer.place(node)
         self._widen_outputs(step, writer)
 
-    def _keep(self, step: Step, writer: Writer) -> None:
+    def _keep(self, step: Step, writer: CastWriter) -> None:
         node = step.node
         for index, value_type in enumerate(step.inputs):
             if value_type == BF16:
@@ -173,12 +173,12 @@ class _Rewriter:
         writer.place(node)
         self._widen_outputs(step, writer)
 
-    def _widen_outputs(self, step: Step, writer: Writer) -> None:
+    def _widen_outputs(self, step: Step, writer: CastWriter) -> None:
         for index, value_type in enumerate(step.outputs):
             if value_type == BF16:
                 step.node.output[index] = self._from_bf16(step.node.output[index], writer)
 
-    def _from_bf16(self, name: str, writer: Writer, source: str | None = None) -> str:
+    def _from_bf16(self, name: str, writer: CastWriter, source: str | None = None) -> str:
         """Make `name` from a bfloat16 value, which is cast from `source`. Returns that value."""
         narrow = self._interface.claim(name) or self._names.fresh(name, "bf16")
         if source is not None:
@@ -218,7 +218,7 @@ class _Rewriter:
         functions.extend(self._copies.values())
 
 
-def _sparse_to_constants(graph: GraphProto, writer: Writer, kept: set[str]) -> None:
+def _sparse_to_constants(graph: GraphProto, writer: CastWriter, kept: set[str]) -> None:
     """onnx's full check lets no node read a sparse initializer, but takes a sparse Constant."""
     if not graph.sparse_initializer:
         return

@@ -10,10 +10,10 @@ from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.shapes import Shape
 from endian.core.types import ElementType
 from endian.models.damage import uses
-from endian.models.damage.contents import Contents
 from endian.models.damage.hazards import Hazard, hazards
 from endian.models.damage.judging import Judgement, Verdict, judge
 from endian.models.damage.requirements import Requirement, sparse_indices
+from endian.models.damage.tensor_bytes import TensorBytes
 from endian.serialization.files.external import StrPath
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.formats import describe, map_source
@@ -120,15 +120,15 @@ class _Judge:
             return values, None
         with located("indices"):
             row = indices.shape[1] if len(indices.shape) == 2 else 1
-            verdict = judge(Contents(indices), sparse_indices(entry.shape, indices.shape), row)
-        if verdict.verdict != "damaged" and not Contents(entry.values).entries:
+            verdict = judge(TensorBytes(indices), sparse_indices(entry.shape, indices.shape), row)
+        if verdict.verdict != "damaged" and not TensorBytes(entry.values).entries:
             entry.coo(self._limits)  # Indices that no damage explains must be valid.
         return values, verdict
 
     def _dense(self, data: DenseData, needs: Sequence[Requirement]) -> Judgement:
         if data.element is ElementType.STRING:
             return Judgement("ok", "has no byte order")
-        contents = Contents(data)
+        contents = TensorBytes(data)
         needs = [need for need in needs if need.suits(data.element)]
         if contents.size > _SMALL_BYTES or contents.entries:
             return judge(contents, needs)

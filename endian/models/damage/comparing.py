@@ -13,14 +13,14 @@ from endian.core.codec import Buffer, to_buffer
 from endian.core.errors import EndianError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import ElementType
-from endian.models.damage.contents import Contents
-from endian.models.damage.relations import IDENTICAL, Relation, difference, exact_relation
+from endian.models.damage.relations import IDENTICAL, TensorRelation, difference, exact_relation
+from endian.models.damage.tensor_bytes import TensorBytes
 from endian.serialization.files.external import StrPath
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.reader import open_model
 from endian.serialization.stored import RawData, StoredTensor, storage
 
-ONLY_IN_A, ONLY_IN_B = Relation("only in A"), Relation("only in B")
+ONLY_IN_A, ONLY_IN_B = TensorRelation("only in A"), TensorRelation("only in B")
 
 # onnxruntime saves a Constant node as an initializer, named after its output.
 _CONSTANT_STEPS = ("::value", "::sparse_value")
@@ -35,7 +35,7 @@ class Pair:
     """`tensor` is A's, unless it is only in B."""
 
     tensor: StoredTensor
-    relation: Relation
+    relation: TensorRelation
     name_in_b: str | None = None
 
     def as_json(self) -> dict[str, Any]:
@@ -129,28 +129,28 @@ def _fingerprints(tensor: StoredTensor) -> list[tuple[Any, ...]]:
     return [(*kind, hashlib.sha256(data.data).digest()) for data in (head, np.sort(head))]
 
 
-def _relate(a: StoredTensor, b: StoredTensor, *, measure: bool = True) -> Relation:
+def _relate(a: StoredTensor, b: StoredTensor, *, measure: bool = True) -> TensorRelation:
     if a.shape != b.shape:
-        return Relation("different", f"the shape is {list(b.shape)} in B")
+        return TensorRelation("different", f"the shape is {list(b.shape)} in B")
     other_type = "" if a.type is b.type else f"the type is {b.type} in B"
     if ElementType.STRING in (a.type, b.type):
         if other_type:
-            return Relation("different", other_type)
+            return TensorRelation("different", other_type)
         count = int(np.count_nonzero(a.numpy() != b.numpy()))
         detail = f"{count:,} of {prod(a.shape):,} values differ"
-        return Relation("different", detail, {"count": count}) if count else IDENTICAL
+        return TensorRelation("different", detail, {"count": count}) if count else IDENTICAL
     if not other_type and (relation := _relate_sparse(a, b)):
         return relation
     left, right = _contents(a), _contents(b)
     if not other_type and (relation := exact_relation(left, right)):
         return relation
     if not measure:
-        return Relation("different")
+        return TensorRelation("different")
     relation = difference(left, right)
     return replace(relation, detail="; ".join(filter(None, [other_type, relation.detail])))
 
 
-def _relate_sparse(a: StoredTensor, b: StoredTensor) -> Relation | None:
+def _relate_sparse(a: StoredTensor, b: StoredTensor) -> TensorRelation | None:
     """Part by part: the dense form may be vast, or impossible because the indices are damaged."""
     left, right = storage(a), storage(b)
     if not (left.indices and right.indices) or left.values.shape != right.values.shape:
@@ -158,26 +158,28 @@ def _relate_sparse(a: StoredTensor, b: StoredTensor) -> Relation | None:
     if left.indices.shape != right.indices.shape:
         return None
     with located(f"tensor {a.name!r}"):
-        indices = Contents(left.indices), Contents(right.indices)
+        indices = TensorBytes(left.indices), TensorBytes(right.indices)
         if left.indices.element is right.indices.element:
             places = exact_relation(*indices)
         else:  # onnxruntime saves them in the narrowest type.
             places = None if difference(*indices).facts["count"] else IDENTICAL
-        values = exact_relation(Contents(left.values), Contents(right.values))
+        values = exact_relation(TensorBytes(left.values), TensorBytes(right.values))
     if places is None or values is None:
         return None
     if places == IDENTICAL:
         return values
-    return Relation(places.name, f"in the indices; the values are {values.name}", places.facts)
+    return TensorRelation(
+        places.name, f"in the indices; the values are {values.name}", places.facts
+    )
 
 
-def _contents(tensor: StoredTensor) -> Contents:
+def _contents(tensor: StoredTensor) -> TensorBytes:
     entry = storage(tensor)
     if not entry.is_sparse:
         try:
-            return Contents(entry.values)
+            return TensorBytes(entry.values)
         except EndianError:
             tensor.numpy()  # Raises the same, with the names of the file and the tensor.
             raise
     dense = Mapped(to_buffer(tensor.numpy()))
-    return Contents(RawData(tensor.type, tensor.shape, dense, (0, len(dense))))
+    return TensorBytes(RawData(tensor.type, tensor.shape, dense, (0, len(dense))))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from endian.core.types import Array, ElementType
-from endian.models.damage.contents import Sample
 from endian.models.damage.kinds import Damage
+from endian.models.damage.tensor_bytes import Sample
 from endian.models.damage.widening import numbers
 
 _SHOWN = 3

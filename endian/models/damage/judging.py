@@ -8,10 +8,10 @@ import numpy as np
 
 from endian.core.types import Array, ElementType
 from endian.models.damage import evidence, floats, widening
-from endian.models.damage.contents import WINDOWS, Contents, Sample, distinct
 from endian.models.damage.kinds import Damage, Narrowed, Reversed, Widened
+from endian.models.damage.other_readings import other_readings
 from endian.models.damage.requirements import RULE, Requirement
-from endian.models.damage.rivals import rivals_of
+from endian.models.damage.tensor_bytes import WINDOWS, Sample, TensorBytes, distinct
 from endian.models.damage.widening import numbers, patterns, unit_type
 
 Verdict: TypeAlias = Literal["ok", "damaged", "unknown"]
@@ -36,7 +36,7 @@ class Judgement:
     """With `unknown`, this is what it may be."""
 
 
-def judge(contents: Contents, needs: Sequence[Requirement] = (), row: int = 1) -> Judgement:
+def judge(contents: TensorBytes, needs: Sequence[Requirement] = (), row: int = 1) -> Judgement:
     """`row` is how many elements in a row `needs` must see together."""
     element = contents.element
     if contents.entries:
@@ -63,26 +63,26 @@ def judge(contents: Contents, needs: Sequence[Requirement] = (), row: int = 1) -
 _NO_ORDER = Judgement("ok", "has no byte order")
 
 
-def _weigh(contents: Contents, sample: Sample, needs: Sequence[Requirement]) -> Judgement:
+def _weigh(contents: TensorBytes, sample: Sample, needs: Sequence[Requirement]) -> Judgement:
     unit = unit_type(contents.element)
     stored = numbers(sample.ordered, unit)
     broken = [need for need in needs if not need.holds(stored)]
-    rivals = []
-    for rival in rivals_of(sample.distinct, unit, every=bool(broken)):
-        context = _FILL_OF_ONES * _is_fill_of_ones(contents, rival.values)
-        if needs or rival.lead > 0:
-            values = numbers(rival.damage.undo(sample.ordered, unit), unit)
+    readings = []
+    for reading in other_readings(sample.distinct, unit, every=bool(broken)):
+        context = _FILL_OF_ONES * _is_fill_of_ones(contents, reading.values)
+        if needs or reading.lead > 0:
+            values = numbers(reading.damage.undo(sample.ordered, unit), unit)
             context += sum(n.weight * (n.holds(values) - (n not in broken)) for n in needs)
-            if rival.lead > 0 and _is_sorted(stored) and not _is_sorted(values):
-                context -= rival.lead
-        if rival.lead + context <= 0 or _applies(rival.damage, contents):
-            rivals.append(rival._replace(lead=rival.lead + context, context=context))
+            if reading.lead > 0 and _is_sorted(stored) and not _is_sorted(values):
+                context -= reading.lead
+        if reading.lead + context <= 0 or _applies(reading.damage, contents):
+            readings.append(reading._replace(lead=reading.lead + context, context=context))
 
-    own = rivals[0]
-    best = max(rivals, key=lambda rival: rival.lead)
-    others = [rival for rival in rivals if not np.array_equal(rival.values, best.values)]
+    own = readings[0]
+    best = max(readings, key=lambda reading: reading.lead)
+    others = [reading for reading in readings if not np.array_equal(reading.values, best.values)]
     margin = max(_OK, _MARGIN * (best.lead - best.context))
-    is_clear = all(rival.lead <= best.lead - margin for rival in others)
+    is_clear = all(reading.lead <= best.lead - margin for reading in others)
     shown = evidence.both_ways(sample, unit, best.damage if best.lead > _OK else own.damage)
     reasons = "; ".join([shown, *(need.text for need in broken[:1])])
     is_mended = unit.kind == "float" and floats.is_plainly_healthy(best.values, unit)
@@ -90,7 +90,7 @@ def _weigh(contents: Contents, sample: Sample, needs: Sequence[Requirement]) -> 
         return Judgement("unknown", "some parts look reversed, and others do not")
     if best.lead >= _DAMAGED and is_clear and (is_mended or broken or _is_final(best.values, unit)):
         # Kinds that give the same values are one and the same: take the likeliest's name.
-        same = (each for each in rivals if np.array_equal(each.values, best.values))
+        same = (each for each in readings if np.array_equal(each.values, best.values))
         damage = _refined(next(each for each in same if each.lead > 0).damage, contents)
         return Judgement("damaged", f"{damage}: {reasons}", damage)
     if best.lead > _OK:
@@ -104,7 +104,7 @@ def _weigh(contents: Contents, sample: Sample, needs: Sequence[Requirement]) -> 
     return Judgement("ok", shown)
 
 
-def _applies(damage: Reversed | Widened, contents: Contents) -> bool:
+def _applies(damage: Reversed | Widened, contents: TensorBytes) -> bool:
     """Whether the whole tensor allows what its sample does."""
     return not isinstance(damage, Widened) or all(
         widening.narrowed(chunk, contents.element, damage.narrow) is not None
@@ -114,10 +114,10 @@ def _applies(damage: Reversed | Widened, contents: Contents) -> bool:
 
 def _is_final(values: Array, unit: ElementType) -> bool:
     """Whether the mended `values` would not be called damaged in their turn."""
-    return all(rival.lead < _DAMAGED for rival in rivals_of(values, unit))
+    return all(reading.lead < _DAMAGED for reading in other_readings(values, unit))
 
 
-def _is_fill_of_ones(contents: Contents, values: Array) -> bool:
+def _is_fill_of_ones(contents: TensorBytes, values: Array) -> bool:
     unit = unit_type(contents.element)
     if contents.count < _FILL or values.size > 2 * unit.swap_width:
         return False
@@ -139,11 +139,11 @@ def _is_partly_reversed(sample: Sample, unit: ElementType) -> bool:
     leads = []
     for window in sample.ordered[:length], sample.ordered[-length:]:
         values = widening.stored(distinct(patterns(window, unit.swap_width)))
-        leads.append(next(rivals_of(values, unit)).lead if values.size else 0)
+        leads.append(next(other_readings(values, unit)).lead if values.size else 0)
     return min(leads) <= -2 * _DAMAGED and max(leads) >= 2 * _DAMAGED
 
 
-def _refined(damage: Reversed | Widened, contents: Contents) -> Damage:
+def _refined(damage: Reversed | Widened, contents: TensorBytes) -> Damage:
     """A greater width, if that makes a smooth curve of floats and the type's own a jagged one."""
     unit = unit_type(contents.element)
     if contents.element.kind != "float" or damage != Reversed(unit.swap_width):
@@ -164,7 +164,7 @@ def _refined(damage: Reversed | Widened, contents: Contents) -> Damage:
     return damage
 
 
-def _narrowing(contents: Contents, needs: Sequence[Requirement]) -> Judgement | None:
+def _narrowing(contents: TensorBytes, needs: Sequence[Requirement]) -> Judgement | None:
     """Narrowing a reversed entry keeps its top bytes, which hold nothing but the sign."""
     element = contents.element
     least = 2 if element in _NARROW_INTEGERS or needs else 32

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from endian.core.types import Array
-from endian.models.damage.contents import Contents
 from endian.models.damage.kinds import Damage, Entries
+from endian.models.damage.tensor_bytes import TensorBytes
 from endian.models.damage.widening import numbers
 from endian.serialization.files.splicing import Edit
 from endian.serialization.onnx import typed
@@ -37,14 +37,14 @@ def changes_anything(data: DenseData, damage: Damage) -> bool:
     """Also refuses a `damage` that the values rule out."""
     changed = [
         not np.array_equal(chunk, damage.undo(chunk, data.element))
-        for chunk in Contents(data).chunks()
+        for chunk in TensorBytes(data).chunks()
     ]
     return isinstance(damage, Entries) or any(changed)
 
 
 def edits(data: DenseData, damage: Damage) -> list[Edit]:
     def mended() -> Iterator[memoryview]:
-        return (damage.undo(chunk, data.element).data for chunk in Contents(data).chunks())
+        return (damage.undo(chunk, data.element).data for chunk in TensorBytes(data).chunks())
 
     if where := place(data):
         return [Edit(where.start, where.end, where.end - where.start, mended)]

@@ -10,9 +10,9 @@ from endian.core.errors import EndianError, MalformedError, UnsupportedError, lo
 from endian.core.types import ElementType
 from endian.models.damage import patches, widening
 from endian.models.damage.checking import Finding
-from endian.models.damage.contents import Contents
 from endian.models.damage.judging import Judgement
 from endian.models.damage.kinds import Damage, Narrowed, Reversed, Widened
+from endian.models.damage.tensor_bytes import TensorBytes
 from endian.serialization.stored import DenseData, StoredTensor, storage
 
 INDICES = "::indices"
@@ -22,7 +22,7 @@ Order = tuple[str, Damage | None]
 
 
 @dataclass(frozen=True)
-class Step:
+class RepairStep:
     """One array that is changed, or that the user should know was not."""
 
     name: str
@@ -62,7 +62,9 @@ def parts(tensors: Mapping[str, StoredTensor], findings: Sequence[Finding]) -> I
             yield Part(finding.name + INDICES, indices, indices.shape, judgement)
 
 
-def plan(every: Sequence[Part], orders: Sequence[Order], unknown: Damage | None) -> list[Step]:
+def plan(
+    every: Sequence[Part], orders: Sequence[Order], unknown: Damage | None
+) -> list[RepairStep]:
     """A later order overrides an earlier one. `unknown` is for the rest that are undecided."""
     told = _told(every, orders)
     steps = []
@@ -77,7 +79,7 @@ def plan(every: Sequence[Part], orders: Sequence[Order], unknown: Damage | None)
                 step = _step(part, unknown, ", as told")
             elif verdict == "unknown":
                 evidence = part.judgement.evidence
-                step = Step(part.name, part.data, part.shape, "undecided", None, evidence)
+                step = RepairStep(part.name, part.data, part.shape, "undecided", None, evidence)
             else:
                 step = None
         if step:
@@ -113,7 +115,7 @@ def _fits(damage: Damage, part: Part) -> bool:
     return part.data.element.swap_width > 1
 
 
-def _step(part: Part, damage: Damage | None, source: str) -> Step | None:
+def _step(part: Part, damage: Damage | None, source: str) -> RepairStep | None:
     if damage is None:
         return None
     element = part.data.element
@@ -122,13 +124,13 @@ def _step(part: Part, damage: Damage | None, source: str) -> Step | None:
     damage = damage.fitted(element)
     if isinstance(damage, Narrowed):
         detail = f"{damage}{source}: the values are gone; take them from the original model"
-        return Step(part.name, part.data, part.shape, "lost", damage, detail)
+        return RepairStep(part.name, part.data, part.shape, "lost", damage, detail)
     if damage == Reversed(1):
         raise UnsupportedError(f"{element} has no byte order of its own: give a width")
     if not patches.changes_anything(part.data, damage):
         return None
     detail = f"{damage}{source}{_caveat(part.data, damage)}"
-    return Step(part.name, part.data, part.shape, "repaired", damage, detail)
+    return RepairStep(part.name, part.data, part.shape, "repaired", damage, detail)
 
 
 def _caveat(data: DenseData, damage: Damage) -> str:
@@ -137,7 +139,7 @@ def _caveat(data: DenseData, damage: Damage) -> str:
         return ""
     if damage.narrow is ElementType.BFLOAT16:  # It is widened by a shift.
         return ""
-    counts = [widening.quiet_nans(chunk, data.element) for chunk in Contents(data).chunks()]
+    counts = [widening.quiet_nans(chunk, data.element) for chunk in TensorBytes(data).chunks()]
     quiet, nans = map(sum, zip(*counts, strict=True))
     if not quiet or quiet < nans:
         return ""

@@ -11,25 +11,25 @@ from endian.core.errors import MalformedError
 from endian.core.packing import unpack
 from endian.core.types import Array, ElementType
 from endian.models.damage import widening
-from endian.models.damage.contents import Contents
 from endian.models.damage.kinds import Damage, Halves, Narrowed, Neighbours, Reversed, Widened
+from endian.models.damage.tensor_bytes import TensorBytes
 
 # Whether a piece of A's bytes and the same piece of B's are so related.
 _Test: TypeAlias = Callable[[Array, Array], bool]
 
 
 @dataclass(frozen=True)
-class Relation:
+class TensorRelation:
     name: str
     detail: str = ""
     facts: dict[str, Any] = field(default_factory=dict)
     """The detail, for programs."""
 
 
-IDENTICAL = Relation("identical")
+IDENTICAL = TensorRelation("identical")
 
 
-def exact_relation(a: Contents, b: Contents) -> Relation | None:
+def exact_relation(a: TensorBytes, b: TensorBytes) -> TensorRelation | None:
     """For arrays of one type and size: what was done to one of them to give the other, if known."""
     if b.entries != a.entries:
         return _named(b.entries or a.entries) if _holds(np.array_equal, a, b) else None
@@ -39,11 +39,11 @@ def exact_relation(a: Contents, b: Contents) -> Relation | None:
         if _holds(test, a, b):
             return _named(damage)
         if isinstance(damage, Narrowed) and _holds(test, b, a):
-            return Relation(str(damage), "in A", {"damage": damage.spelling, "in": "A"})
+            return TensorRelation(str(damage), "in A", {"damage": damage.spelling, "in": "A"})
     return None
 
 
-def difference(a: Contents, b: Contents) -> Relation:
+def difference(a: TensorBytes, b: TensorBytes) -> TensorRelation:
     """For arrays of one size: how many values differ, and by how much at most."""
     count, largest, unordered = 0, 0.0, 0
     same_type = a.element is b.element
@@ -66,14 +66,14 @@ def difference(a: Contents, b: Contents) -> Relation:
     if unordered:
         words.append(f"{unordered:,} by NaN or infinity")
     facts = {"count": count, "largest_error": largest, "not_finite": unordered}
-    return Relation("different", ", ".join(words), facts)
+    return TensorRelation("different", ", ".join(words), facts)
 
 
-def _named(damage: Damage | None) -> Relation:
-    return Relation(str(damage), "", {"damage": damage and damage.spelling})
+def _named(damage: Damage | None) -> TensorRelation:
+    return TensorRelation(str(damage), "", {"damage": damage and damage.spelling})
 
 
-def _holds(test: _Test, a: Contents, b: Contents) -> bool:
+def _holds(test: _Test, a: TensorBytes, b: TensorBytes) -> bool:
     # Most tests fail at once, and a whole chunk is costly.
     if a.size > 4096 and not test(a.read(0, 64), b.read(0, 64)):
         return False
@@ -120,7 +120,7 @@ def _is_narrowed(element: ElementType, a: Array, b: Array) -> bool:
     return bool((b.reshape(-1, width) == (signs * np.uint8(255))[:, np.newaxis]).all())
 
 
-def _values(contents: Contents) -> Iterator[Array]:
+def _values(contents: TensorBytes) -> Iterator[Array]:
     element, step = contents.element, 1 << 16
     for start in range(0, contents.count, step):
         data = contents.read(element.nbytes(start), element.nbytes(start + step))

@@ -12,13 +12,13 @@ from endian.models.damage import patches, planning
 from endian.models.damage.checking import check_model
 from endian.models.damage.kinds import Damage
 from endian.models.damage.patches import Place
-from endian.models.damage.planning import Order, Part, Step
+from endian.models.damage.planning import Order, Part, RepairStep
 from endian.serialization.files.external import PAGE, ExternalFiles, StrPath, data_path
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.output import atomic_outputs
 from endian.serialization.files.splicing import Edit, edited
 from endian.serialization.formats import Format
-from endian.serialization.onnx.relocating import Move, relocations
+from endian.serialization.onnx.relocating import DataFileMove, relocations
 from endian.serialization.protobuf.lengths import with_lengths
 from endian.serialization.protobuf.wire import LARGEST_MESSAGE
 from endian.serialization.reader import StoredModel
@@ -29,7 +29,7 @@ _PROTOBUF = (Format.ONNX, Format.TENSOR)
 
 @dataclass(frozen=True)
 class Repair:
-    steps: list[Step]
+    steps: list[RepairStep]
     written: list[Path]
 
 
@@ -69,7 +69,7 @@ def repair(
     return Repair(steps, written)
 
 
-def _edits(every: Sequence[Part], steps: Sequence[Step]) -> dict[Path | None, list[Edit]]:
+def _edits(every: Sequence[Part], steps: Sequence[RepairStep]) -> dict[Path | None, list[Edit]]:
     """By data file, and under None for the model's own."""
     if not steps:
         return {}
@@ -84,7 +84,7 @@ def _edits(every: Sequence[Part], steps: Sequence[Step]) -> dict[Path | None, li
     return edits
 
 
-def _check_sharing(every: Sequence[Part], steps: dict[str, Step]) -> None:
+def _check_sharing(every: Sequence[Part], steps: dict[str, RepairStep]) -> None:
     """Tied weights share their bytes, so that neither can be changed without the other."""
 
     def fate(name: str) -> Damage | None:
@@ -109,14 +109,14 @@ def _check_sharing(every: Sequence[Part], steps: dict[str, Step]) -> None:
 
 def _write_data(
     out: BinaryIO, paths: dict[str, Path], edits: dict[Path | None, list[Edit]], checksum: bool
-) -> tuple[dict[str, Move], str]:
+) -> tuple[dict[str, DataFileMove], str]:
     """Copy the data files one after another. Returns where each location went, and the SHA-1."""
     digest = hashlib.sha1(usedforsecurity=False)
     distinct = list(dict.fromkeys(paths.values()))
     moves = {}
     for path in distinct:
         file, padding = Mapped.open(path), bytes(-out.tell() % PAGE)
-        moves[path] = Move(out.tell() + len(padding), len(file), path == distinct[-1])
+        moves[path] = DataFileMove(out.tell() + len(padding), len(file), path == distinct[-1])
         for pieces in [padding], edited(file, edits.get(path, ())):
             for piece in pieces:
                 out.write(piece)

@@ -10,7 +10,7 @@ from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import Array
 from endian.models.runtime import CPU, is_runtime_error, load_runtime, optimizer_damages
 from endian.models.session import options as session_options
-from endian.models.session.model import Form, ModelSource, SessionModel
+from endian.models.session.model import ModelForm, ModelSource, SessionModel
 from endian.models.session.values import NodeArg, bf16_input, bf16_output, detached, plain_input
 from endian.serialization.files.external import StrPath
 
@@ -149,7 +149,7 @@ class Session:
 
     def _open(
         self,
-        form: Form,
+        form: ModelForm,
         providers: Providers | None,
         provider_options: Sequence[dict[Any, Any]] | None,
     ) -> Any:

@@ -35,7 +35,7 @@ ModelSource: TypeAlias = StrPath | bytes | bytearray | memoryview | ModelProto
 _MOST_IN_MEMORY = 256 << 20
 
 
-class Form(NamedTuple):
+class ModelForm(NamedTuple):
     """A model as the runtime gets it."""
 
     content: str | bytes
@@ -69,7 +69,7 @@ class SessionModel:
 
     def forms(
         self, cleanup: ExitStack, *, round_results: bool, try_kernels: bool
-    ) -> Iterator[Form]:
+    ) -> Iterator[ModelForm]:
         """`try_kernels` offers a form that computes in real bfloat16, before the lowered one."""
         if self.has_bf16:
             if try_kernels and widen_interface(model := self._dense(), self._limits):
@@ -104,31 +104,33 @@ class SessionModel:
             limits=self._limits,
         )[1]
 
-    def _as_given(self) -> Form | None:
+    def _as_given(self) -> ModelForm | None:
         # The runtime tells a file's format by its suffix, but that of bytes by their content.
         path = self._path
         if path and path == self._base and self._format is format_named(path) is Format.ONNX:
-            return Form(str(path))
+            return ModelForm(str(path))
         if self._has_external:
             return None
         content = self._content
-        return Form(content if isinstance(content, bytes) else content.read_bytes(), self._format)
+        return ModelForm(
+            content if isinstance(content, bytes) else content.read_bytes(), self._format
+        )
 
-    def _form(self, model: ModelProto, lowering: Lowering | None, cleanup: ExitStack) -> Form:
+    def _form(self, model: ModelProto, lowering: Lowering | None, cleanup: ExitStack) -> ModelForm:
         limits, base = self._limits, self._base
         if lowered_size(model, limits) <= _MOST_IN_MEMORY:
             if lowering:
                 lower_in_place(model, base, lowering, limits)
             with in_file(self._path):
                 inline_external(model, base, limits=limits)
-            return Form(model.SerializeToString())
+            return ModelForm(model.SerializeToString())
         folder = TemporaryDirectory(prefix="endian-", ignore_cleanup_errors=True)
         path = Path(cleanup.enter_context(folder), "model.onnx")
         if lowering:
             save_lowered(model, path, lowering, source=base, limits=limits)
         else:
             save_model(model, path, source=base, limits=limits)
-        return Form(str(path), is_temporary=True)
+        return ModelForm(str(path), is_temporary=True)
 
     def _dense(self) -> ModelProto:
         model = self._take()

@@ -22,7 +22,7 @@ _FORMATS = {"ONNX": Format.ONNX, "ORT": Format.ORT}
 _borrowing = threading.RLock()
 
 
-class Saving(NamedTuple):
+class SaveTarget(NamedTuple):
     path: str
     to: Format | None
     external: bool | None
@@ -46,13 +46,13 @@ def data_folder(options: Any) -> str | None:
     return _entry(options, _DATA_FOLDER) or None
 
 
-def saving_asked(options: Any) -> Saving | None:
+def saving_asked(options: Any) -> SaveTarget | None:
     with _borrowing:
         if options is None or not options.optimized_model_filepath:
             return None
         to = _FORMATS.get(_entry(options, _SAVE_FORMAT))
         external = True if _entry(options, _SAVE_DATA) else None
-        return Saving(options.optimized_model_filepath, to, external)
+        return SaveTarget(options.optimized_model_filepath, to, external)
 
 
 @contextmanager

@@ -28,7 +28,7 @@ _BAD_ANSWER = (MalformedError, UnsupportedError)
 
 
 @dataclass(frozen=True)
-class Result:
+class CaseResult:
     datatype: str
     encoding: str
     case: str
@@ -39,7 +39,7 @@ class Result:
     """What the server seems to do, to follow the words "the server"."""
 
 
-def probe(client: Client, datatypes: Sequence[str] = ()) -> list[Result]:
+def probe(client: Client, datatypes: Sequence[str] = ()) -> list[CaseResult]:
     """Test `datatypes`, which must all be served; by default, each one that is."""
     served = [each for each in datatypes or DATATYPES if client.is_ready(model_name(each))]
     if missing := [model_name(each) for each in datatypes if each not in served]:
@@ -53,7 +53,7 @@ def probe(client: Client, datatypes: Sequence[str] = ()) -> list[Result]:
     for datatype in datatypes or DATATYPES:
         if datatype not in served:
             detail = f"{model_name(datatype)} is not served"
-            results.append(Result(datatype, "", "", "skipped", detail))
+            results.append(CaseResult(datatype, "", "", "skipped", detail))
             continue
         for encoding, binary in encodings.items():
             if binary or datatype not in RAW_ONLY:
@@ -72,19 +72,19 @@ def _declares_binary(client: Client) -> bool:
 
 def _try(
     client: Client, datatype: str, encoding: str, binary: bool, optional: bool
-) -> Iterator[Result]:
+) -> Iterator[CaseResult]:
     cases = cases_for(datatype)
     answers = [_ask(client, datatype, case, binary) for case in cases]
     details = [_mismatch(case, answer) for case, answer in zip(cases, answers, strict=True)]
     fault = _fault(client, datatype, binary, cases, answers) if any(details) else None
     for case, answer, detail in zip(cases, answers, details, strict=True):
         if not detail:
-            yield Result(datatype, encoding, case.name, "ok")
+            yield CaseResult(datatype, encoding, case.name, "ok")
         elif optional and not fault and isinstance(answer, ServerError):
             detail = f"binary_tensor_data is not among the server's extensions, and {detail}"
-            yield Result(datatype, encoding, case.name, "skipped", detail)
+            yield CaseResult(datatype, encoding, case.name, "skipped", detail)
         else:
-            yield Result(datatype, encoding, case.name, "failed", detail, fault)
+            yield CaseResult(datatype, encoding, case.name, "failed", detail, fault)
 
 
 def _ask(client: Client, datatype: str, case: Case, binary: bool) -> Array | Exception:

@@ -20,7 +20,7 @@ CONFIG_FILE = "config.pbtxt"
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelVersion:
     """One version of a model, not yet loaded."""
 
     name: str
@@ -29,9 +29,9 @@ class Source:
     config: Config
 
 
-def find_models(paths: Iterable[str | os.PathLike[str]]) -> list[Source]:
+def find_models(paths: Iterable[str | os.PathLike[str]]) -> list[ModelVersion]:
     """What `paths` hold. Each is a model file, a model's folder, or a repository of those."""
-    found: list[Source] = []
+    found: list[ModelVersion] = []
     owners: dict[str, Path] = {}
     for path in map(Path, paths):
         for source in _sources(path):
@@ -44,7 +44,7 @@ def find_models(paths: Iterable[str | os.PathLike[str]]) -> list[Source]:
     return found
 
 
-def load(source: Source, limits: Limits) -> Model:
+def load(source: ModelVersion, limits: Limits) -> Model:
     from endian.models import Session  # Late: a mistyped path should not wait for onnxruntime.
 
     try:
@@ -75,11 +75,11 @@ def load(source: Source, limits: Limits) -> Model:
     return Model(source.name, source.version, inputs, outputs, run, config.max_batch_size)
 
 
-def _sources(path: Path) -> list[Source]:
+def _sources(path: Path) -> list[ModelVersion]:
     if not path.is_dir():
         if not path.exists():
             raise MalformedError(f"{path}: no such file or folder")
-        return [Source(path.stem, "1", path, Config())]
+        return [ModelVersion(path.stem, "1", path, Config())]
     folders = [path] if _is_model_folder(path) else filter(_is_model_folder, _folders(path))
     if sources := [source for folder in folders for source in _versions(folder)]:
         return sources
@@ -112,7 +112,7 @@ def _child(folder: Path, name: str) -> Path:
     return next((p for p in folder.iterdir() if p.name.lower() == name.lower()), folder / name)
 
 
-def _versions(folder: Path) -> Iterator[Source]:
+def _versions(folder: Path) -> Iterator[ModelVersion]:
     name, file = Path(os.path.abspath(folder)).name, _child(folder, CONFIG_FILE)  # noqa: PTH100
     if not (present := _version_folders(folder)):
         raise MalformedError(f"{folder} has no version: expected {folder / '1' / 'model.onnx'}")
@@ -129,7 +129,7 @@ def _versions(folder: Path) -> Iterator[Source]:
             model = _child(model, "model.onnx")
         if not model.is_file():
             raise MalformedError(f"{model}: no such file")
-        yield Source(name, str(version), model, config)
+        yield ModelVersion(name, str(version), model, config)
 
 
 def _completed(

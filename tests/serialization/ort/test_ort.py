@@ -11,7 +11,7 @@ from onnx import TensorProto, helper
 import endian
 from endian import ElementType
 from endian.serialization import open_model, ort
-from endian.serialization.ort.writing import Writer
+from endian.serialization.ort.writing import FlatbufferWriter
 from endian.serialization.stored import storage
 from tests.oracle import NUMERIC, array_of, in_other_order, random_codes, same_values, stored
 from tests.serialization.models import int16, model_of, raw, runtime_session, sparse, value
@@ -205,7 +205,7 @@ def test_a_failed_checkpoint_leaves_the_old_one(tmp_path):
 
 
 def test_optimizer_state_is_keyed_by_group_and_parameter():
-    writer = Writer()
+    writer = FlatbufferWriter()
     moment = writer.tensor("momentum0", np.int16([258]))
     state = writer.table("OptimizerState", parameter="w", momentums=[moment])
     group = writer.table("Optimizer", name="group0", states=[state])
@@ -214,7 +214,7 @@ def test_optimizer_state_is_keyed_by_group_and_parameter():
 
 
 def nested(depth, fan_out, version="6"):
-    writer = Writer()
+    writer = FlatbufferWriter()
     graph = writer.table("Graph")
     for _ in range(depth):
         attribute = writer.table("Attribute", type=5, g=graph)

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import Any
 
-from endian.models.probes.probe import VALUES, WIRE, Library, Probe, expect
+from endian.models.library_faults.probe import VALUES, WIRE, Library, Probe, expect
 
 
 def _second_read() -> None:

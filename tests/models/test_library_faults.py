@@ -9,8 +9,8 @@ import pytest
 
 from endian.cli import _libraries
 from endian.models.damage import hazards
-from endian.models.probes.probe import Library, Probe, expect
-from endian.models.probes.running import LIBRARIES, Result, run_all
+from endian.models.library_faults.probe import Library, Probe, expect
+from endian.models.library_faults.running import LIBRARIES, ProbeResult, run_all
 
 # The suite has threads by now. These children take no lock that one of them could hold.
 forks = pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
@@ -67,7 +67,7 @@ def test_each_warning_of_check_has_a_probe():
 
 @pytest.mark.endian("little")
 def test_no_fault_shows_on_a_little_endian_host():
-    output = subprocess.check_output([sys.executable, "-m", "endian.models.probes"])
+    output = subprocess.check_output([sys.executable, "-m", "endian.models.library_faults"])
     statuses = {each["probe"]: each["status"] for each in json.loads(output)["probes"]}
     assert set(statuses.values()) <= {"sound", "not installed"}
     assert statuses["onnx-make-tensor"] == statuses["ml-dtypes-pickle"] == "sound"
@@ -75,9 +75,9 @@ def test_no_fault_shows_on_a_little_endian_host():
 
 def test_the_report(cli, monkeypatch):
     results = [
-        Result("a", "1.0", "a-load", "faulty", "got 2", "swaps", "use b"),
-        Result("a", "1.0", "a-save", "sound", "", "drops", "use c"),
-        Result("z", None, "z-load", "not installed", "", "", ""),
+        ProbeResult("a", "1.0", "a-load", "faulty", "got 2", "swaps", "use b"),
+        ProbeResult("a", "1.0", "a-save", "sound", "", "drops", "use c"),
+        ProbeResult("z", None, "z-load", "not installed", "", "", ""),
     ]
     monkeypatch.setattr(_libraries, "_run", lambda settings: answer("big", *results))
     result = cli("doctor", "--libraries")

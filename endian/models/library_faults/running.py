@@ -12,8 +12,8 @@ from importlib import import_module, metadata
 from importlib.util import find_spec
 from typing import Any, Literal, TypeAlias
 
-from endian.models.probes import of_arrays, of_onnx, of_runtime
-from endian.models.probes.probe import Fault, Library, Probe
+from endian.models.library_faults import of_arrays, of_onnx, of_runtime
+from endian.models.library_faults.probe import Fault, Library, Probe
 
 LIBRARIES = (
     of_runtime.LIBRARY,
@@ -32,7 +32,7 @@ _SECONDS = 180
 
 
 @dataclass(frozen=True)
-class Result:
+class ProbeResult:
     library: str
     version: str | None
     """For the reader only: no status depends on it."""
@@ -50,7 +50,9 @@ class Result:
         return asdict(self)
 
 
-def run_all(libraries: Sequence[Library] = LIBRARIES, *, seconds: int = _SECONDS) -> list[Result]:
+def run_all(
+    libraries: Sequence[Library] = LIBRARIES, *, seconds: int = _SECONDS
+) -> list[ProbeResult]:
     """Probe the libraries of this interpreter. Call it from a process that has no threads."""
     results = []
     for library in libraries:
@@ -63,7 +65,9 @@ def run_all(libraries: Sequence[Library] = LIBRARIES, *, seconds: int = _SECONDS
             version, outcomes = found or (None, [_on_import(trouble)] * len(library.probes))
         for probe, outcome in zip(library.probes, outcomes, strict=True):
             results.append(
-                Result(library.name, version, probe.name, *outcome, probe.fault, probe.way_round)
+                ProbeResult(
+                    library.name, version, probe.name, *outcome, probe.fault, probe.way_round
+                )
             )
     return results
 

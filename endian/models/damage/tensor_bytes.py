@@ -33,7 +33,7 @@ class Sample:
     """The bytes of different values, zero left out. A thousand copies say no more than one."""
 
 
-class Contents:
+class TensorBytes:
     """Reads `data`, whose length is checked here."""
 
     def __init__(self, data: DenseData) -> None:

@@ -12,7 +12,7 @@ from endian.models.damage.widening import numbers
 _RARER_KIND = 6.0
 
 
-class Rival(NamedTuple):
+class OtherReading(NamedTuple):
     lead: float
     """By how many bits it is likelier than the stored reading."""
     damage: Reversed | Widened
@@ -21,7 +21,9 @@ class Rival(NamedTuple):
     """The part of `lead` that does not come from the values."""
 
 
-def rivals_of(data: Array, unit: ElementType, *, every: bool = False) -> Iterator[Rival]:
+def other_readings(
+    data: Array, unit: ElementType, *, every: bool = False
+) -> Iterator[OtherReading]:
     """For the distinct values in the bytes `data`. The first is always the plain reversal.
 
     Unless `every` is set, it is the only one where the stored values are beyond suspicion.
@@ -48,6 +50,6 @@ def rivals_of(data: Array, unit: ElementType, *, every: bool = False) -> Iterato
             lead = integers.lead(stored, numbers(after, kind), reversal.width)
             is_settled = int(stored.min()) >= -128 and int(stored.max()) < 256
         values = after if kind is unit else widening.widened(after, kind, unit)
-        yield Rival(lead - _RARER_KIND * bool(index), damage, values)
+        yield OtherReading(lead - _RARER_KIND * bool(index), damage, values)
         if is_settled and not every:
             return

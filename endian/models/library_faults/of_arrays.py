@@ -6,7 +6,7 @@ import struct
 from importlib import import_module
 from typing import Any
 
-from endian.models.probes.probe import VALUES, WIRE, Library, Probe, expect
+from endian.models.library_faults.probe import VALUES, WIRE, Library, Probe, expect
 
 _BFLOAT16 = bytes.fromhex("c03f 00c0")
 # A pickle of protocol 0 is text, in which the byte order is a line of its own.

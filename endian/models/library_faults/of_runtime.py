@@ -5,9 +5,16 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from endian.models.probes import tiny_models
-from endian.models.probes.probe import VALUES, WIRE, Fault, Library, Probe, expect
-from endian.models.probes.tiny_models import FLOAT, FLOAT16, INT16, INT64, lookup, raw_tensor
+from endian.models.library_faults import tiny_models
+from endian.models.library_faults.probe import VALUES, WIRE, Fault, Library, Probe, expect
+from endian.models.library_faults.tiny_models import (
+    FLOAT,
+    FLOAT16,
+    INT16,
+    INT64,
+    lookup,
+    raw_tensor,
+)
 
 # Smaller tensors take another path through the runtime.
 _COUNT = 128
