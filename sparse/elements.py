@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from math import prod
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -99,3 +100,11 @@ def for_scipy(values: Array, element: ElementType) -> Array:
     if element.dtype.isbuiltin != 1 or element in (ElementType.FLOAT16, ElementType.STRING):
         raise UnsupportedError(f"scipy.sparse cannot hold {element}: cast the values first")
     return values.copy()
+
+
+def scipy_sparse() -> Any:
+    try:
+        import scipy.sparse
+    except ImportError as error:
+        raise HostError("scipy is not installed: pip install scipy") from error
+    return scipy.sparse

@@ -85,3 +85,9 @@ def index_type(largest: int, wanted: "DTypeLike | None") -> np.dtype[Any]:
     if largest > np.iinfo(element.dtype).max:
         raise MalformedError(f"the index {largest} does not fit {element}")
     return element.dtype
+
+
+def matrix_shape(shape: Shape, layout: str) -> tuple[int, int]:
+    if len(shape) != 2:
+        raise MalformedError(f"{layout} needs a 2-D shape, but found {list(shape)}")
+    return shape[0], shape[1]

@@ -9,7 +9,7 @@ from endian.core.types import DTypeLike
 from endian.serialization.files.external import ExternalFiles, StrPath
 from endian.serialization.onnx.tensor import read_tensor, write_tensor
 from endian.sparse import Coo
-from endian.sparse.base import SparseTensor
+from endian.sparse.layouts import SparseTensor
 
 
 def to_sparse(
