@@ -5,6 +5,7 @@ and ml_dtypes ignores the byte order of its dtypes in several operations.
 """
 
 import sys
+from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ HOST: ByteOrder = sys.byteorder
 
 _SCRATCH_BYTES = 1 << 18
 _SMALL_BYTES = 1 << 14
+_CAST_UNITS = 1 << 20
 
 
 def is_foreign(byteorder: str) -> bool:
@@ -88,6 +90,17 @@ def reversed_units(data: Array, width: int) -> Array:
     """A copy of the bytes `data`, with each run of `width` (2, 4 or 8) reversed."""
     unsigned = _UNSIGNED[width]
     return _as_swapped(data.view(unsigned)).astype(unsigned).view(np.uint8)
+
+
+def cast_to_little(array: Array, element: ElementType) -> Iterator[memoryview]:
+    """A native array's little-endian bytes, in pieces, for checking what the codecs give.
+
+    NumPy decides on this swap, and shares no code with them: a decoder and an encoder with the same
+    fault would cancel out, and hide it.
+    """
+    numbers = np.ascontiguousarray(array).reshape(-1).view(f"=u{element.swap_width}")
+    for start in range(0, numbers.size, _CAST_UNITS):
+        yield numbers[start : start + _CAST_UNITS].astype(f"<u{element.swap_width}").data
 
 
 def _as_swapped(unsigned: Array) -> Array:

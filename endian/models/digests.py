@@ -6,32 +6,24 @@ uint32. A sparse tensor's digest is that of its dense value.
 
 import hashlib
 
-import numpy as np
-
+from endian.core.byteorder import cast_to_little
 from endian.core.codec import to_bytes
 from endian.core.errors import EndianError
 from endian.core.strings import encode_strings, length_prefixed
 from endian.core.types import Array, ElementType
 from endian.serialization.stored import StoredTensor, storage
 
-_CHUNK = 1 << 20
-
 
 def value_digest(array: Array) -> str:
-    """The digest of the values in a native array.
-
-    NumPy converts them here, and not our encoder: a decoder and an encoder with the same fault
-    would cancel out, and hide it.
-    """
+    """The digest of the values in a native array."""
     element = ElementType.of(array.dtype)
     if element is ElementType.STRING:
         return hashlib.sha256(length_prefixed(encode_strings(array))).hexdigest()
     if element.bits < 8:
         return hashlib.sha256(to_bytes(array)).hexdigest()
     digest = hashlib.sha256()
-    numbers = np.ascontiguousarray(array).reshape(-1).view(f"=u{element.swap_width}")
-    for start in range(0, numbers.size, _CHUNK):
-        digest.update(numbers[start : start + _CHUNK].astype(f"<u{element.swap_width}").data)
+    for chunk in cast_to_little(array, element):
+        digest.update(chunk)
     return digest.hexdigest()
 
 

@@ -134,7 +134,7 @@ def _split(view: memoryview, count: int, budget: Budget) -> list[bytes]:
 
 
 def _overrun(index: int, prefix: bytes, left: int) -> MalformedError:
-    fits_reversed = int.from_bytes(prefix, "big") <= left
+    fits_reversed = int(codec.from_bytes(prefix, ElementType.UINT32, byteorder="big")[0]) <= left
     return MalformedError(
         f"element {index} claims {_PREFIX.unpack(prefix)[0]:,} bytes, but {left:,} are left"
         + ("; its length prefix looks big-endian" if fits_reversed else "")

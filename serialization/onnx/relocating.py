@@ -6,7 +6,6 @@ from typing import NamedTuple
 from endian.core.errors import UnsupportedError
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.splicing import Edit
-from endian.serialization.formats import Format
 from endian.serialization.onnx import tags
 from endian.serialization.onnx.index import string_entry
 from endian.serialization.protobuf import wire
@@ -44,10 +43,10 @@ class DataFileMove(NamedTuple):
 
 
 def relocations(
-    file: Mapped, found: Format, moves: Mapping[str, DataFileMove], name: str, checksum: str
+    file: Mapped, moves: Mapping[str, DataFileMove], name: str, checksum: str, *, is_model: bool
 ) -> Iterator[Edit]:
     """`moves` is by old location. `checksum` is the new file's, for the tensors that state one."""
-    root = "tensor" if found is Format.TENSOR else "model"
+    root = "model" if is_model else "tensor"
     for start, end in _tensors(file, root, 0, len(file)):
         spans, entries = [], {}
         for key, first, last in wire.fields(file.data, start, end):

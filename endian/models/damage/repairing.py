@@ -61,7 +61,8 @@ def repair(
                 wants_checksum = any("checksum" in data.entries for data in external)
                 moves, checksum = _write_data(outputs[1], paths, edits, wants_checksum)
                 if model.format in _PROTOBUF:  # A checkpoint's data is named after it.
-                    own += relocations(file, model.format, moves, written[1].name, checksum)
+                    is_model = model.format is Format.ONNX
+                    own += relocations(file, moves, written[1].name, checksum, is_model=is_model)
             if model.format in _PROTOBUF:
                 own = with_lengths(file, own)
                 _check_size(len(file), own)
