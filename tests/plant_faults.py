@@ -34,8 +34,8 @@ FAULTS = [
         "a double swap",
         "serialization/stored.py",
         "return decode(self.extent().view(), self",
-        "return decode(as_bytes(__import__('endian').to_bytes(decode(self.extent().view(), "
-        "self.element, self.shape, __import__('sys').byteorder, False))), self",
+        "return decode(np.frombuffer(__import__('endian').to_bytes(decode(self.extent().view(), "
+        "self.element, self.shape, __import__('sys').byteorder, False)), 'u1'), self",
         "tests/serialization/onnx/test_tensor.py",
     ),
     (

@@ -4,62 +4,132 @@ import ast
 import re
 import subprocess
 import sys
-import tomllib
+from collections import defaultdict
 
 import pytest
 
-from tests.support import ROOT
+from tests import source
+from tests.source import circle, folder_graph, paths, trees, within
 
+# Each may import those before it.
 CHAIN = ["core", "sparse", "serialization", "models", "serving", "cli"]
-FOLDERS = {name: (ROOT / "endian" / name).resolve() for name in [*CHAIN, "qemu"]}
+FORMAT_CHAIN = ["files", "protobuf", "onnx", "ort"]
+CORE_WITHOUT_NUMPY = ["core.errors", "core.limits", "core.staging"]
+MAY_IMPORT = {layer: CHAIN[: at + 1] for at, layer in enumerate(CHAIN)}
+MAY_IMPORT["models"] += ["qemu"]
+MAY_IMPORT["cli"] += ["qemu"]
+MAY_IMPORT["qemu"] = ["qemu", *CORE_WITHOUT_NUMPY]
 
 # These read the source, which is the same on both byte orders, and slow to parse on one.
 pytestmark = pytest.mark.endian("little")
 
 
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_bytes())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.level != 1:
-            assert not node.level, f"{path} imports from a parent package by a relative name"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+@pytest.fixture(scope="module")
+def graph():
+    return source.import_graph(trees())
 
 
-@pytest.mark.parametrize("layer", FOLDERS)
-def test_imports_run_one_way(layer):
-    if layer == "qemu":
-        allowed = ["qemu", "core.errors", "core.limits", "core.staging"]
-    else:
-        allowed = CHAIN[: CHAIN.index(layer) + 1] + ["qemu"] * (layer in ("models", "cli"))
-    prefixes = tuple(f"endian.{each}." for each in [*allowed, "_lazy", "__version__"])
+def modules_in(package):
+    found = [module for module in paths() if within(module, f"endian.{package}")]
+    assert found, f"there is no endian.{package}"
+    return found
+
+
+def packages():
+    return {".".join(module.split(".")[:-1]) for module in paths() if "." in module} | {
+        module for module, path in paths().items() if path.name == "__init__.py"
+    }
+
+
+def test_every_layer_has_a_rule():
+    assert {name.split(".")[1] for name in packages() - {"endian"}} == set(MAY_IMPORT)
+
+
+@pytest.mark.parametrize("layer", MAY_IMPORT)
+def test_imports_run_one_way(graph, layer):
+    allowed = [f"endian.{each}" for each in [*MAY_IMPORT[layer], "_lazy"]]
     wrong = [
-        (path.name, name)
-        for path in FOLDERS[layer].rglob("*.py")
-        for name in imports(path)
-        if name.startswith("endian.") and not f"{name}.".startswith(prefixes)
+        (module, name)
+        for module in modules_in(layer)
+        for name in graph[module]
+        if name.startswith("endian.") and not within(name, *allowed)
     ]
     assert wrong == []
 
 
-@pytest.mark.parametrize("layer", ["sparse", "serialization", "models", "serving", "cli"])
+def test_the_root_package_is_no_way_round_the_layers():
+    taken = {
+        (module, alias.name)
+        for module, tree in trees().items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.ImportFrom) and node.module == "endian"
+        for alias in node.names
+        if alias.name != "__version__" and f"endian.{alias.name}" not in paths()
+    }
+    assert taken == set()
+
+
+@pytest.mark.parametrize(("package", "chain"), [("serialization", FORMAT_CHAIN)])
+def test_imports_run_one_way_inside(graph, package, chain):
+    uses = folder_graph(graph, f"endian.{package}")
+    folders = [f"endian.{package}.{name}" for name in chain]
+    wrong = [(a, b) for at, a in enumerate(folders) for b in folders[at + 1 :] if b in uses[a]]
+    assert wrong == []
+
+
+def test_no_modules_import_each_other(graph):
+    assert circle({m: graph[m] for m in graph if not within(m, "endian.qemu")}) == []
+
+
+def test_no_folders_import_each_other(graph):
+    outside = sorted(each for each in packages() if not within(each, "endian.qemu"))
+    found = (circle(folder_graph(graph, package)) for package in outside)
+    assert [each for each in found if each] == []
+
+
+@pytest.mark.parametrize("package", ["qemu.project.guest", *CORE_WITHOUT_NUMPY])
+def test_only_the_standard_library_is_imported(graph, package):
+    own = CORE_WITHOUT_NUMPY if package in CORE_WITHOUT_NUMPY else [package]
+    allowed = [*sys.stdlib_module_names, *(f"endian.{each}" for each in own)]
+    imported = [(module, name) for module in modules_in(package) for name in graph[module]]
+    assert [(module, name) for module, name in imported if not within(name, *allowed)] == []
+
+
+def test_protobuf_knows_nothing_of_onnx(graph):
+    modules = modules_in("serialization.protobuf")
+    shared = {name for module in modules for name in graph[module] if name.count(".") > 1}
+    below = ["endian.core", "endian.serialization.files", "endian.serialization.protobuf"]
+    assert [name for name in shared if within(name, "endian") and not within(name, *below)] == []
+    words = re.compile(r"(?i:onnx)|[a-z]Proto\b")
+    assert [module for module in modules if words.search(paths()[module].read_text("utf-8"))] == []
+
+
+def test_no_two_classes_share_a_name():
+    homes = defaultdict(list)
+    for module, tree in trees().items():
+        for node in () if within(module, "endian.qemu") else tree.body:
+            # A private class is never seen beside another module's.
+            if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
+                homes[node.name].append(module)
+    assert {name: found for name, found in homes.items() if len(found) > 1} == {}
+
+
+@pytest.mark.parametrize("layer", CHAIN[1:])
 def test_only_the_core_swaps(layer):
-    # The probes swap as other libraries' users would, to show those libraries' faults.
-    paths = [path for path in FOLDERS[layer].rglob("*.py") if path.parent.name != "library_faults"]
-    # The tools above the codecs read the host's order, but only to report it or to pick a machine.
-    reads_host = r"sys\.byteorder|" if layer in ("sparse", "serialization") else ""
-    swap = re.compile(reads_host + r"\.byteswap\(|\.newbyteorder\(")
-    assert [path.name for path in paths if swap.search(path.read_text())] == []
+    # These swap as other libraries' users would, to show those libraries' faults.
+    modules = [m for m in modules_in(layer) if not within(m, "endian.models.library_faults")]
+    assert [(m, line) for m in modules for line in source.swaps(trees()[m])] == []
+
+
+# The tools above the codecs read the host's order, but only to report it or to pick a machine.
+@pytest.mark.parametrize("layer", ["sparse", "serialization"])
+def test_no_codec_asks_for_the_order_of_the_host(layer):
+    modules = modules_in(layer)
+    assert [(m, line) for m in modules for line in source.host_order_reads(trees()[m])] == []
 
 
 def test_every_package_is_installed():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = {
-        ".".join(["endian", name, *path.parent.relative_to(folder).parts])
-        for name, folder in FOLDERS.items()
-        for path in folder.rglob("*.py")
-    }
-    assert set(listed) == found | {"endian"}
+    assert set(source.SETUPTOOLS["packages"]) == packages()
 
 
 def test_importing_the_package_loads_nothing_heavy():
