@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -38,20 +39,18 @@ def start(plan: LaunchPlan, **options: Any) -> "subprocess.Popen[bytes]":
         "mounts": [tuple(mount) for mount in plan.mounts],
         "launcher": os.getpid(),
     }
-    reader, writer = os.pipe()
-    with (
-        os.fdopen(os.memfd_create("endian-plan"), "w+b") as file,
-        os.fdopen(reader, "rb") as failure,
-    ):
+    (plan_reader, plan_writer), (reader, writer) = os.pipe(), os.pipe()
+    with os.fdopen(plan_writer, "wb") as file, os.fdopen(reader, "rb") as failure:
         try:
-            file.write(marshal.dumps(message))
-            file.seek(0)
             flags = ["-I", "-S", *(["-B"] if sys.dont_write_bytecode else [])]
-            arguments = [str(file.fileno()), str(writer), str(Path(__file__).parent.parent)]
-            options["pass_fds"] = (*options.get("pass_fds", ()), file.fileno(), writer)
+            arguments = [str(plan_reader), str(writer), str(Path(__file__).parent.parent)]
+            options["pass_fds"] = (*options.get("pass_fds", ()), plan_reader, writer)
             process = subprocess.Popen([sys.executable, *flags, "-c", _BOOT, *arguments], **options)
         finally:
+            os.close(plan_reader)
             os.close(writer)
+        with suppress(BrokenPipeError), file:  # If the helper has died, its status says so.
+            file.write(marshal.dumps(message))
         if reason := failure.read():
             process.communicate()
             raise HostError(os.fsdecode(reason))

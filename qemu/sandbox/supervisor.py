@@ -50,7 +50,7 @@ def main() -> "NoReturn":
     failure = int(sys.argv[2])
     os.set_inheritable(failure, False)
     with open(int(sys.argv[1]), "rb") as file:
-        plan = marshal.loads(file.read())
+        plan = marshal.load(file)
 
     parent = plan["launcher"]
     for role in ("front", "reaper", "witness"):
