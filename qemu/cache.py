@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -18,6 +18,7 @@ from endian.qemu.settings import Settings
 
 # A release that lays the cache out differently takes the next number, and leaves this one alone.
 CACHE_VERSION = 1
+_SEAL_KEY = "endian-seal-1"
 
 
 def store(settings: Settings) -> Path:
@@ -65,6 +66,69 @@ def publish(folder: Path, fill: Callable[[Path], None]) -> Path:
     return folder
 
 
+def publish_sealed(
+    folder: Path, fill: Callable[[Path], None], verify: Callable[[Path], bool] = lambda _: False
+) -> Path:
+    """As `publish`, and `fill` runs again if a cleaner has deleted any of the content.
+
+    `verify` judges a folder that has no seal, such as an earlier release's. A damaged folder
+    stays until its replacement is ready.
+    """
+    if intact(folder, verify):
+        return folder
+    with locked(folder):
+        if not intact(folder):
+            staging, old = _sibling(folder, "part"), _sibling(folder, "old.part")
+            for leftover in (staging, old):
+                shutil.rmtree(leftover, ignore_errors=True)
+            staging.mkdir()
+            try:
+                fill(staging)
+                listing = _listing(staging)
+                with suppress(FileNotFoundError):
+                    folder.rename(old)
+                write_file(_sibling(folder, "seal"), listing)
+                staging.rename(folder)
+            finally:
+                for leftover in (staging, old):
+                    shutil.rmtree(leftover, ignore_errors=True)
+    return folder
+
+
+def intact(folder: Path, verify: Callable[[Path], bool] = lambda _: False) -> bool:
+    """Whether all that `folder` held when it was sealed is there. More may have been added.
+
+    This lists each subfolder and opens no file: about a millisecond for 1,000 files. A folder with
+    no seal gets one if `verify` finds it whole.
+    """
+    try:
+        listing = json.loads(_sibling(folder, "seal").read_bytes())[_SEAL_KEY]
+    except (OSError, ValueError, KeyError, TypeError):
+        if not folder.is_dir() or not verify(folder):
+            return False
+        with suppress(OSError):  # A read-only cache is verified each time.
+            seal(folder)
+        return True
+    try:
+        return all(
+            set(os.listdir(f"{folder}{inner}")).issuperset(names)  # noqa: PTH208
+            for inner, names in listing.items()
+        )
+    except OSError:
+        return False
+
+
+def seal(folder: Path) -> None:
+    """Record what `folder` holds, beside it, so that its own content stays as it was made."""
+    write_file(_sibling(folder, "seal"), _listing(folder))
+
+
+def _listing(folder: Path) -> bytes:
+    skip = len(str(folder))
+    found = {parent[skip:]: [*folders, *files] for parent, folders, files in os.walk(folder)}
+    return json.dumps({_SEAL_KEY: found}).encode()
+
+
 def discard(folder: Path, *, lock: bool = True) -> None:
     """Remove an entry, so that no one sees half of it. `lock=False` is for who holds its lock."""
     if not folder.exists():
@@ -74,6 +138,7 @@ def discard(folder: Path, *, lock: bool = True) -> None:
         shutil.rmtree(staging, ignore_errors=True)
         if folder.exists():
             shutil.rmtree(folder.rename(staging), ignore_errors=True)
+        _sibling(folder, "seal").unlink(missing_ok=True)
 
 
 def write_file(path: Path, content: bytes) -> None:
