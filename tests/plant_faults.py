@@ -85,7 +85,7 @@ def first_failure(project, tests, order):
 def main():
     missed = 0
     with tempfile.TemporaryDirectory() as folder:
-        ignore = shutil.ignore_patterns(".*", "__pycache__", "build")
+        ignore = shutil.ignore_patterns(".*", "__pycache__")
         project = shutil.copytree(ROOT, Path(folder, "project"), symlinks=True, ignore=ignore)
         for fault, file, right, wrong, tests in FAULTS:
             source = (project / file).read_text()
