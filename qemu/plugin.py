@@ -7,12 +7,12 @@ The hook wrappers are of the old style, which pytest 7.2's pluggy needs.
 import argparse
 import sys
 from collections.abc import Callable, Generator, Iterator
-from typing import Any, Literal
+from typing import Any
 
 import pytest
 
-# What `same_bytes` does in this process ("record" or "compare"), and in which folder.
-VALUES = pytest.StashKey[tuple[str, str]]()
+from endian.qemu.pytest_runs.state import VALUES, byte_order
+
 # The arguments that the host set aside, once it has left the session to the guest.
 _HANDED_OVER = pytest.StashKey[tuple[list[str], list[str]]]()
 _NO_TESTS_RUN = ("collectonly", "showfixtures", "show_fixtures_per_test", "markers", "cacheshow")
@@ -20,11 +20,6 @@ _NO_TESTS_RUN = ("collectonly", "showfixtures", "show_fixtures_per_test", "marke
 
 class _HandOver(Exception):
     pass
-
-
-def byte_order() -> Literal["big", "little"]:
-    """Measured, because `sys.byteorder` can be patched."""
-    return "big" if memoryview(b"\0\1").cast("H")[0] == 1 else "little"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -53,9 +48,9 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None
 
         child.join(early_config, options.endian_run)
     elif options.endian == "both":
-        from endian.qemu.pytest_runs import origin
+        from endian.qemu.pytest_runs.launch import pristine
 
-        origin.remember(early_config)
+        pristine.remember(early_config)
     elif options.endian == "big" and byte_order() != "big" and not options.help:
         # Ends the hook here: no capture starts, and no conftest file or plugin acts on the host.
         raise _HandOver
@@ -119,7 +114,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", 'endian(order): run this test only on a "big" or a "little"-endian interpreter'
     )
     if config.option.endian:
-        from endian.qemu.pytest_runs import explain
+        from endian.qemu.pytest_runs.values import explain
 
         config.pluginmanager.register(explain.Explainer(), "endian-explainer")
     if values := getattr(config, "workerinput", {}).get("endian_values"):
@@ -167,6 +162,6 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
 @pytest.fixture
 def same_bytes(request: pytest.FixtureRequest) -> Iterator[Callable[[object], None]]:
     """`same_bytes(value)`: under `--endian=both`, bytes or an array must match the native run."""
-    from endian.qemu.pytest_runs import values
+    from endian.qemu.pytest_runs.values.same_bytes import checker
 
-    yield from values.checker(request)
+    yield from checker(request)

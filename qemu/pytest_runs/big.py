@@ -10,8 +10,8 @@ import pytest
 from endian.core.errors import HostError
 from endian.qemu.container import shell_status
 from endian.qemu.progress import note
-from endian.qemu.pytest_runs.journal import Journal, Progress, cause_of_death
-from endian.qemu.pytest_runs.launch import Guest
+from endian.qemu.pytest_runs.journal.files import Journal, Progress, cause_of_death
+from endian.qemu.pytest_runs.launch.guest import Guest
 
 _STOPPED_FROM_OUTSIDE = (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGPIPE)
 

@@ -14,12 +14,15 @@ import pytest
 from pytest import ExitCode
 
 from endian.core.errors import EXIT_HOST, EndianError, printable
-from endian.qemu.plugin import VALUES
-from endian.qemu.pytest_runs import header, origin, reports, values, verdicts
-from endian.qemu.pytest_runs.follow import Run
-from endian.qemu.pytest_runs.journal import Event, Journal
-from endian.qemu.pytest_runs.launch import Guest
+from endian.qemu.pytest_runs import header, verdicts
+from endian.qemu.pytest_runs.journal import reports
+from endian.qemu.pytest_runs.journal.files import Event, Journal
+from endian.qemu.pytest_runs.launch import pristine
+from endian.qemu.pytest_runs.launch.follow import Run
+from endian.qemu.pytest_runs.launch.guest import Guest
 from endian.qemu.pytest_runs.results import Results
+from endian.qemu.pytest_runs.state import VALUES
+from endian.qemu.pytest_runs.values import same_bytes
 
 
 def install(config: pytest.Config) -> None:
@@ -28,7 +31,7 @@ def install(config: pytest.Config) -> None:
         raise pytest.UsageError(
             "--endian=both cannot debug two runs at once: use --endian=big or --endian=native"
         )
-    with origin.restored(config):
+    with pristine.restored(config):
         guest = Guest(config)
     scratch = tempfile.TemporaryDirectory(prefix="endian-pytest-")
     config.add_cleanup(scratch.cleanup)
@@ -103,7 +106,7 @@ class Both:
     def _run_guest(self) -> None:
         for nodeid, outcome in self.results.native.items():
             if outcome != "passed":
-                shutil.rmtree(values.folder_of(self.values, nodeid), ignore_errors=True)
+                shutil.rmtree(same_bytes.folder_of(self.values, nodeid), ignore_errors=True)
         maxfail = self.config.option.maxfail or 0
         journal = Journal.create(
             self.folder / "s390x",

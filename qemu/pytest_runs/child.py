@@ -7,10 +7,10 @@ from warnings import WarningMessage
 
 import pytest
 
-from endian.qemu.plugin import VALUES, byte_order
 from endian.qemu.pytest_runs import header
-from endian.qemu.pytest_runs.journal import Journal
-from endian.qemu.pytest_runs.reports import encode
+from endian.qemu.pytest_runs.journal.files import Journal
+from endian.qemu.pytest_runs.journal.reports import encode
+from endian.qemu.pytest_runs.state import VALUES, byte_order
 
 
 def join(config: pytest.Config, folder: str) -> None:

@@ -4,7 +4,7 @@ import platform
 from collections.abc import Mapping
 from importlib import metadata
 
-from endian.qemu.plugin import byte_order
+from endian.qemu.pytest_runs.state import byte_order
 
 LIBRARIES = ("numpy", "ml-dtypes", "onnx", "onnxruntime", "protobuf", "flatbuffers", "scipy")
 

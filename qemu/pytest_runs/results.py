@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import pytest
 
-from endian.qemu.pytest_runs.journal import Event
-from endian.qemu.pytest_runs.reports import TAG
+from endian.qemu.pytest_runs.journal.files import Event
+from endian.qemu.pytest_runs.journal.reports import TAG
 from endian.qemu.pytest_runs.verdicts import MEANINGS
 
 _LAST_FAILED = "cache/lastfailed"

@@ -10,10 +10,10 @@ import pytest
 
 from endian.core.errors import EndianError
 from endian.qemu.images.image import version_differences
-from endian.qemu.pytest_runs import origin
-from endian.qemu.pytest_runs.follow import Run
-from endian.qemu.pytest_runs.journal import Event, Journal
-from endian.qemu.pytest_runs.launch import Guest
+from endian.qemu.pytest_runs.journal.files import Event, Journal
+from endian.qemu.pytest_runs.launch import pristine
+from endian.qemu.pytest_runs.launch.follow import Run
+from endian.qemu.pytest_runs.launch.guest import Guest
 
 S390X_ONLY = "s390x only"
 PACKAGE_VERSIONS = "package versions"
@@ -56,7 +56,7 @@ def ask_twin(
     )
     run = Run(journal, lambda reports: outcomes.update({reports[0]["nodeid"]: outcome(reports)}))
     try:
-        with origin.restored(config):
+        with pristine.restored(config):
             twin = Guest(config, twin=True)
         run.to_the_end(config, twin)
     except EndianError as error:

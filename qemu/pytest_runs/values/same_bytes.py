@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from endian.qemu.plugin import VALUES
-from endian.qemu.pytest_runs.frozen import Value, describe, freeze
+from endian.qemu.pytest_runs.state import VALUES
+from endian.qemu.pytest_runs.values.portable import Value, describe, freeze
 
 
 def folder_of(values: str | Path, nodeid: str) -> Path:

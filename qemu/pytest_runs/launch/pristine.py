@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-_ORIGIN = pytest.StashKey[tuple[dict[str, str], list[str]]]()
+_PRISTINE = pytest.StashKey[tuple[dict[str, str], list[str]]]()
 
 
 def remember(config: pytest.Config) -> None:
-    config.stash[_ORIGIN] = dict(os.environ), sys.path[:]
+    config.stash[_PRISTINE] = dict(os.environ), sys.path[:]
 
 
 @contextmanager
@@ -22,7 +22,7 @@ def restored(config: pytest.Config) -> Iterator[None]:
         cwd = Path.cwd()
     except FileNotFoundError:  # A test removed it.
         cwd = config.invocation_params.dir
-    _become(*config.stash.get(_ORIGIN, now))
+    _become(*config.stash.get(_PRISTINE, now))
     os.chdir(config.invocation_params.dir)
     try:
         yield

@@ -2,7 +2,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from endian.qemu.pytest_runs.reversal import explain
+from endian.qemu.pytest_runs.values.reversal import explain
 
 H = bytes.fromhex
 

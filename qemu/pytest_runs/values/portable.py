@@ -5,7 +5,7 @@ import struct
 import sys
 from typing import Any, NamedTuple
 
-from endian.qemu.pytest_runs import reversal
+from endian.qemu.pytest_runs.values import reversal
 
 _UNSIGNED = {2: "H", 4: "I", 8: "Q"}
 

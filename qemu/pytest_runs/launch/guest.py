@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 from endian.core.errors import needs_extra
-from endian.qemu import plugin
 from endian.qemu.pytest_runs import header
-from endian.qemu.pytest_runs.journal import Journal
+from endian.qemu.pytest_runs.journal.files import Journal
 
 with needs_extra("qemu"):
     from endian.qemu.checkout import find_root
@@ -53,7 +52,7 @@ class Guest:
         end = arguments.index("--") if "--" in arguments else len(arguments)
         arguments[end:end] = extra
         ours = [f"--endian-run={journal.folder}"]
-        if config.pluginmanager.get_plugin("endian") is not plugin:
+        if not config.pluginmanager.has_plugin("endian"):
             # Loaded by module name; the guest's entry point would load it a second time.
             ours += ["-p", "no:endian"]
         for name in invocation.plugins or ():

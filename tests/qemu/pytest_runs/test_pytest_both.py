@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.qemu.pytest_sessions import SLEEPER, interrupt, reused_project
+from tests.qemu.pytest_runs.pytest_sessions import SLEEPER, interrupt, reused_project
 
 pytestmark = pytest.mark.endian("little")
 

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from endian.qemu.pytest_runs.frozen import Value, describe, freeze
+from endian.qemu.pytest_runs.values.portable import Value, describe, freeze
 
 H = bytes.fromhex
 BFLOAT16 = np.array([1.5, -2], ml_dtypes.bfloat16)

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.qemu.pytest_sessions import Project
+from tests.qemu.pytest_runs.pytest_sessions import Project
 
 pytestmark = [pytest.mark.endian("little"), pytest.mark.slow]
 

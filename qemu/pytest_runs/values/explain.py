@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from endian.qemu.pytest_runs import reversal
+from endian.qemu.pytest_runs.values import reversal
 
 # The names under which `numpy.testing` and `unittest` hold what they compare.
 _OPERANDS = (("actual", "desired"), ("x", "y"), ("first", "second"))

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.qemu.pytest_sessions import reused_project
+from tests.qemu.pytest_runs.pytest_sessions import reused_project
 from tests.support import ROOT
 
 pytestmark = pytest.mark.endian("little")

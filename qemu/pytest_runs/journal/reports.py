@@ -5,7 +5,7 @@ from typing import Any
 
 import pytest
 
-from endian.qemu.pytest_runs.journal import Event
+from endian.qemu.pytest_runs.journal.files import Event
 
 # The space leaves the real node id ready to paste into a command line.
 TAG = " [s390x]"

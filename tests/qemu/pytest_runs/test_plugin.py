@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from endian.qemu.pytest_runs.journal import Journal, Progress
-from tests.qemu.pytest_sessions import AUTOLOAD, Project
+from endian.qemu.pytest_runs.journal.files import Journal, Progress
+from tests.qemu.pytest_runs.pytest_sessions import AUTOLOAD, Project
 
 OTHER = {"big": "little", "little": "big"}[sys.byteorder]
 PASSES = "def test_passes(): open('ran', 'w').close()"
@@ -165,7 +165,8 @@ def test_inert_without_the_option(tmp_path):
         import sys
         def test_modules():
             ours = {name for name in sys.modules if name.startswith("endian")}
-            assert ours == {"endian", "endian._lazy", "endian.qemu", "endian.qemu.plugin"}
+            assert ours == {"endian", "endian._lazy", "endian.qemu", "endian.qemu.plugin",
+                            "endian.qemu.pytest_runs", "endian.qemu.pytest_runs.state"}
             assert "numpy" not in sys.modules
         """
     assert Project(tmp_path, test_it=source).run(env=AUTOLOAD).returncode == 0

@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import pytest
 
-from endian.qemu.pytest_runs import origin
-from endian.qemu.pytest_runs.journal import Event, Journal, Progress, cause_of_death
-from endian.qemu.pytest_runs.launch import Guest
+from endian.qemu.pytest_runs.journal.files import Event, Journal, Progress, cause_of_death
+from endian.qemu.pytest_runs.launch import pristine
+from endian.qemu.pytest_runs.launch.guest import Guest
 
 _POLL_SECONDS = 0.05
 _ORDINARY_ENDS = (
@@ -37,7 +37,7 @@ class Run:
     def to_the_end(self, config: pytest.Config, guest: Guest) -> None:
         # pytest-cov measures the native run; a second measurement would overwrite its data.
         extra = ["--no-cov"] if getattr(config.option, "cov_source", None) else []
-        with origin.restored(config):
+        with pristine.restored(config):
             launch = guest.pytest(self.journal, extra)
             process = guest.container.popen(launch, stdin=subprocess.DEVNULL)
         try:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.qemu.pytest_sessions import AUTOLOAD, SLEEPER, interrupt, reused_project
+from tests.qemu.pytest_runs.pytest_sessions import AUTOLOAD, SLEEPER, interrupt, reused_project
 
 pytestmark = pytest.mark.endian("little")
 

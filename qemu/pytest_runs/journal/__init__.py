@@ -1,0 +1,1 @@
+"""How the host instructs a child pytest, and hears what happened."""

@@ -1,0 +1,1 @@
+"""Starting this session again in the guest or its twin, and following it."""

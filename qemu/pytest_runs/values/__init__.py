@@ -1,0 +1,1 @@
+"""Comparing values across byte orders, and saying how they differ."""
