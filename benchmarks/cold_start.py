@@ -15,7 +15,7 @@ from importlib.metadata import entry_points
 from pathlib import Path
 
 from benchmarks.harness import report
-from endian.qemu.debian.mirrors import choose_mirror
+from endian.qemu.debian.archive import usable_mirrors
 from endian.qemu.guest import default_packages
 from endian.qemu.sandbox import linux, namespaces
 from endian.qemu.settings import load_settings
@@ -87,7 +87,7 @@ def main():
             print(f"cold start: {ours:.1f} s, with no baseline")
             return
         emulator = next(folder.glob("cache/store-*/images/*/qemu-s390x"))
-        arguments = [settings.image, folder / "root", choose_mirror(settings), project]
+        arguments = [settings.image, folder / "root", usable_mirrors(settings)[0], project]
         usual = until_passed(
             ["sh", "-c", USUAL_WAY, "sh", *arguments, *default_packages(settings, sets=())],
             preexec_fn=lambda: emulate_privately(emulator),

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from endian.core.errors import EndianError, HostError, needs_extra
 from endian.qemu.container import Container, Launch, backends
-from endian.qemu.debian.download import Downloader
-from endian.qemu.debian.mirrors import choose_mirror
+from endian.qemu.debian.release import parse_release
+from endian.qemu.debian.state import cached_release
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.images import Image
 from endian.qemu.machine import nearest_existing
@@ -32,7 +32,8 @@ def examine(settings: Settings, *, offline: bool) -> tuple[list[Check], str | No
     try:
         host = host_architecture()
         with needs_extra("qemu"):
-            from endian.qemu.debian.archive import fetch_release
+            from endian.qemu.debian.archive import fetch_release, usable_mirrors
+            from endian.qemu.images.checks import is_whole
             from endian.qemu.images.manage import list_images
 
             if not find_spec("pysequoia"):
@@ -42,18 +43,17 @@ def examine(settings: Settings, *, offline: bool) -> tuple[list[Check], str | No
     checks = [Check("host", "ok", f"{system}, {sys.byteorder}-endian")]
 
     images = list_images(settings)
-    usable = (
-        i for i in images if (i.suite, i.architecture, i.host) == (settings.image, GUEST, host)
-    )
-    image = next(usable, None)
+    suites = parse_release(cached[1]).names if (cached := cached_release(settings)) else ()
+    fitting = [i for i in images if i.suite in (settings.image, *suites) and i.host == host]
+    # One that has lost files is mended by the next run that asks for it.
+    image = next((i for i in fitting if i.architecture == GUEST and is_whole(settings, i)), None)
     checks.append(_cache(settings, len(images), warm=image is not None))
 
-    mirror = choose_mirror(settings)
     if offline:
-        checks.append(Check("mirror", "untried", without_password(mirror)))
+        checks.append(Check("mirror", "untried", without_password(usable_mirrors(settings)[0])))
     else:
         try:
-            fetch_release(settings, Downloader([mirror]))
+            mirror = fetch_release(settings)[0]
             detail = f"{without_password(mirror)} has {settings.image}, with a good signature"
             checks.append(Check("mirror", "ok", detail))
         except EndianError as error:

@@ -7,8 +7,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from endian.qemu.container import Container, Launch
-from endian.qemu.debian.suites import package_set
-from endian.qemu.images import Image, ensure_image, ensure_twin
+from endian.qemu.debian.suites import GUEST, host_architecture, package_set
+from endian.qemu.images import Image, ensure_image
+from endian.qemu.images.request import suite_name
 from endian.qemu.settings import Settings, load_settings
 
 # An optional set is wanted where the host has its modules.
@@ -19,7 +20,7 @@ def default_packages(settings: Settings, sets: Iterable[str] | None = None) -> t
     """`sets` adds "runtime" or "serving". None adds those that the host's environment has."""
     if sets is None:
         sets = [name for name, modules in _OPTIONAL_SETS.items() if all(map(find_spec, modules))]
-    return package_set(settings.image, "pytest", "library", *sets)
+    return package_set(suite_name(settings), "pytest", "library", *sets)
 
 
 def default_image(settings: Settings, sets: Iterable[str] | None = None) -> Image:
@@ -41,9 +42,8 @@ def run_module(
     if sys.byteorder == "big":
         return subprocess.run([sys.executable, *command], input=input or b"", capture_output=True)
     settings = settings or load_settings()
-    image = default_image(settings, sets)
-    if twin:
-        image = ensure_twin(settings, image)
+    architecture = host_architecture() if twin else GUEST
+    image = ensure_image(settings, default_packages(settings, sets), architecture=architecture)
     # The host's PYTHONPATH may hold extensions for the host's CPU.
     launch = Launch(["python3", *command], env={"PYTHONPATH": None}, binds=binds)
     return Container(image, settings).capture(launch, input=input)

@@ -1,7 +1,6 @@
 """`endian image build|list|lock|export|remove`."""
 
 import argparse
-import re
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -11,17 +10,16 @@ from endian.cli._options import add_json
 from endian.cli._report import count_text, print_json, print_line, print_table
 from endian.core.errors import EXIT_CLEAN, MalformedError
 from endian.qemu import cache
+from endian.qemu.container.shim import installed_files
 from endian.qemu.debian.archive import refresh_indexes
 from endian.qemu.debian.lock import format_lock
 from endian.qemu.debian.suites import GUEST, HOSTS, PACKAGE_SETS, host_architecture
 from endian.qemu.guest import default_packages
-from endian.qemu.images import Image, manage
+from endian.qemu.images import Image, in_one_state, manage
 from endian.qemu.images.export import export_image
-from endian.qemu.images.request import Request, ensure, forget_requests, request_for
+from endian.qemu.images.lookup import ensure, forget_requests
+from endian.qemu.images.request import Request, request_for
 from endian.qemu.settings import LOCK_NAME, Settings
-
-# From the reference grammar of the OCI distribution specification.
-_TAG = re.compile(r"[a-z0-9]+([._/:-]+[a-z0-9]+)*:\w[\w.-]{0,127}", re.ASCII)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -70,8 +68,14 @@ def _build(args: argparse.Namespace, settings: Settings) -> None:
     host_architecture()  # On another system, fail before any download.
     if args.refresh and settings.lock:
         raise MalformedError(f"{settings.lock} fixes the packages; `endian image lock` moves it on")
-    if args.refresh and refresh_indexes(settings):
+    if args.refresh:
+        refresh_indexes(settings)
         forget_requests(settings)
+    images = in_one_state(lambda: _built(args, settings))
+    _show(list({image.id: image for image in images}.values()), as_json=args.json)
+
+
+def _built(args: argparse.Namespace, settings: Settings) -> list[Image]:
     request = request_for(settings, default_packages(settings))
     images = [ensure(settings, wanted) for wanted in (request, request.twin())[: 1 + args.twin]]
     if root := _images.project_root(args):
@@ -79,7 +83,7 @@ def _build(args: argparse.Namespace, settings: Settings) -> None:
             _images.project_environment(settings, root, twin=twin).image
             for twin in (False, True)[: 1 + args.twin]
         ]
-    _show(list({image.id: image for image in images}.values()), as_json=args.json)
+    return images
 
 
 def _list(args: argparse.Namespace, settings: Settings) -> None:
@@ -111,12 +115,11 @@ def _export(args: argparse.Namespace, settings: Settings) -> None:
     output = args.output or Path(f"endian-{settings.image}.tar")
     tag = args.tag or "localhost/endian"
     tag += "" if ":" in tag.rpartition("/")[2] else f":{settings.image}"
-    if not _TAG.fullmatch(tag):
-        raise MalformedError(f"{tag!r} is not an image name; write NAME:TAG, NAME in lower case")
     packages = {*default_packages(settings), *settings.debian_packages}
     packages.update(_project_needs(args, settings)[0])
     host = host_architecture() if sys.platform == "linux" else ""
-    export_image(settings, Request(GUEST, host, tuple(sorted(packages))), output, tag)
+    request = Request(GUEST, host, tuple(sorted(packages)))
+    export_image(settings, request, output, tag, installed_files())
     print_line(f"{output}: {tag} for linux/{GUEST}, {_mb(output.stat().st_size)}")
 
 

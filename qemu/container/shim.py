@@ -34,6 +34,20 @@ def support_files() -> dict[str, str]:
     }
 
 
+def installed_files() -> dict[str, bytes]:
+    """endian as an exported image holds it, by paths in the root."""
+    site, files = "usr/lib/python3/dist-packages", {}
+    for name, part in package_parts().items():
+        for path in [part] if part.is_file() else part.rglob("*"):
+            if path.is_file() and "__pycache__" not in path.parts:
+                inside = Path(name, path.relative_to(part)).as_posix()
+                files[f"{site}/endian/{inside}"] = path.read_bytes()
+    for name, text in support_files().items():
+        place = name.replace("lib", site, 1) if name.startswith("lib/") else f"usr/{name}"
+        files[place] = text.encode()
+    return files
+
+
 def ensure_shim(image: Image, settings: Settings, parts: dict[str, Path]) -> Path:
     """Holds `lib`, for PYTHONPATH, and `bin`, for PATH."""
     home = parts["__init__.py"].parent

@@ -1,8 +1,10 @@
 """A suite's package indexes, cached so that images and their twins see the same versions."""
 
+import gzip
 import lzma
 import sys
-from collections.abc import Iterable
+import zlib
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -10,14 +12,22 @@ from pathlib import Path
 
 from endian.core.errors import HostError, located
 from endian.qemu import cache, progress
-from endian.qemu.debian.download import Downloader, MissingError
+from endian.qemu.debian.download import Downloader, MirrorError, MissingError
 from endian.qemu.debian.index import DebianIndex, LockedIndex, MirrorIndex
-from endian.qemu.debian.lock import followed_lock
-from endian.qemu.debian.mirrors import choose_mirror
+from endian.qemu.debian.lock import followed_lock, read_lock
+from endian.qemu.debian.mirrors import mirror_candidates
 from endian.qemu.debian.release import SuiteRelease, parse_release, verified_text
-from endian.qemu.debian.suites import GUEST, host_architecture
+from endian.qemu.debian.state import cached_release, index_folder, state_of, using_state
+from endian.qemu.debian.suites import ALIASES, GUEST, host_architecture
 from endian.qemu.settings import Settings
 from endian.qemu.urls import without_password
+
+# The forms of an index, best first.
+_FORMS: dict[str, Callable[[bytes], bytes]] = {
+    "Packages.xz": lzma.decompress,
+    "Packages.gz": gzip.decompress,
+    "Packages": bytes,
+}
 
 
 def package_index(settings: Settings, architecture: str = GUEST) -> DebianIndex:
@@ -28,46 +38,63 @@ def package_index(settings: Settings, architecture: str = GUEST) -> DebianIndex:
                 f"{settings.lock} has no packages for {architecture}; "
                 f"run `endian image lock --host {architecture}`"
             )
+        using_state(settings, state_of(read_lock(settings)))
         return LockedIndex(str(settings.lock), architecture, lock.packages[architecture])
-    path = _cached(settings, architecture)
-    if path is None:
+    while True:
+        if cached := cached_release(settings):
+            mirror, content = cached
+            path = index_folder(settings, mirror) / _name(settings, content, architecture)
+            if path.exists():
+                using_state(settings, state_of(content))
+                return _load(f"Debian {settings.image}", architecture, path)
         refresh_indexes(settings, [architecture])
-        path = _cached(settings, architecture)
-    assert path is not None
-    return _load(f"Debian {settings.image}", architecture, path)
+
+
+def codename(settings: Settings) -> str:
+    """The suite's lasting name: `stable` is trixie for some years, and then forky."""
+    if settings.image not in ALIASES:
+        return settings.image
+    if lock := followed_lock(settings):
+        return lock.suite
+    while not (cached := cached_release(settings)):
+        refresh_indexes(settings)
+    return parse_release(cached[1]).names[0]
+
+
+def usable_mirrors(settings: Settings) -> list[str]:
+    """The one whose index is cached, or else all that may be Debian's."""
+    cached = cached_release(settings)
+    return [cached[0]] if cached else mirror_candidates(settings)
 
 
 def package_downloader(settings: Settings) -> Downloader:
-    return Downloader(list(filter(None, (choose_mirror(settings), settings.snapshot_mirror))))
+    return Downloader(list(filter(None, (*usable_mirrors(settings), settings.snapshot_mirror))))
 
 
 def refresh_indexes(settings: Settings, architectures: Iterable[str] = ()) -> bool:
     """Fetch the mirror's current indexes, and say whether they differ from the cached ones."""
-    folder, mirror = _folder(settings), choose_mirror(settings)
     # A build needs the guest's and the host's, and both must come from one release.
     own = [host_architecture()] if sys.platform == "linux" else []
     wanted = sorted({GUEST, *own, *architectures})
-    text = f"reading the package index of Debian {settings.image} from {without_password(mirror)}"
-    with cache.locked(folder), progress.step(text):
-        downloader = Downloader([mirror])
-        content = fetch_release(settings, downloader)
+    with cache.locked(index_folder(settings, mirror_candidates(settings)[0])):
+        mirror, content = fetch_release(settings)
+        folder, downloader = index_folder(settings, mirror), Downloader([mirror])
         release = parse_release(content)
         folder.mkdir(exist_ok=True)
         for leftover in folder.glob(".*.part"):
             leftover.unlink()
-        paths = {name: folder / _listed(settings, release, name)[1] for name in wanted}
 
         def fetch(architecture: str) -> None:
-            if not paths[architecture].exists():
-                packages = _fetch_packages(settings, downloader, release, architecture)
-                cache.write_file(paths[architecture], packages)
+            if not (path := folder / _name(settings, content, architecture)).exists():
+                cache.write_file(path, _fetch_packages(settings, downloader, release, architecture))
 
-        with ThreadPoolExecutor() as pool:
+        text = f"reading the package index of Debian {settings.image} from {mirror}"
+        with progress.step(without_password(text)), ThreadPoolExecutor() as pool:
             try:
                 list(pool.map(fetch, wanted))
             finally:
-                downloader.cancelled.set()
-        previous = _read(folder / "Release")
+                downloader.cancel()
+        previous = (cached_release(settings) or ("", b""))[1]
         cache.write_file(folder / "Release", content)
         # The previous release's files stay, for a process that is about to open them.
         kept = {
@@ -79,38 +106,31 @@ def refresh_indexes(settings: Settings, architectures: Iterable[str] = ()) -> bo
     return previous != content
 
 
-def _folder(settings: Settings) -> Path:
-    source = cache.digest(without_password(choose_mirror(settings)), settings.keyring)
-    return cache.store(settings) / "indexes" / f"{settings.image}-{source}"
-
-
-def _read(path: Path) -> bytes:
-    return path.read_bytes() if path.exists() else b""
-
-
-def _cached(settings: Settings, architecture: str) -> Path | None:
-    folder = _folder(settings)
-    if not (content := _read(folder / "Release")):
-        return None
-    path = folder / _listed(settings, parse_release(content), architecture)[1]
-    return path if path.exists() else None
-
-
 @lru_cache(maxsize=2)
 def _load(origin: str, architecture: str, path: Path) -> DebianIndex:
     return MirrorIndex(origin, architecture, path.read_bytes())
 
 
-def fetch_release(settings: Settings, downloader: Downloader) -> bytes:
-    """The text of the suite's release, once its signature holds."""
+def fetch_release(settings: Settings) -> tuple[str, bytes]:
+    """The first mirror that has the suite with a good signature, and the text of its release."""
+    *others, last = usable_mirrors(settings)
+    for mirror in others:
+        try:
+            return mirror, _fetch_release(settings, mirror)
+        except HostError as error:
+            progress.note(f"passing over one of apt's sources: {error}")
+    return last, _fetch_release(settings, last)
+
+
+def _fetch_release(settings: Settings, mirror: str) -> bytes:
     path = f"dists/{settings.image}/InRelease"
     try:
-        signed = downloader.read(path)
+        signed = Downloader([mirror]).read(path)
     except MissingError as error:
         raise HostError(
             f"{error}; the image must be a suite that the mirror has, such as forky or bookworm"
         ) from None
-    with located(f"{without_password(downloader.mirrors[0])}/{path}"):
+    with located(f"{without_password(mirror)}/{path}"):
         content = verified_text(signed, settings.keyring)
         release = parse_release(content)
         if settings.image not in release.names:
@@ -123,26 +143,35 @@ def fetch_release(settings: Settings, downloader: Downloader) -> bytes:
     return content
 
 
-def _listed(settings: Settings, release: SuiteRelease, architecture: str) -> tuple[str, str, int]:
-    path = f"main/binary-{architecture}/Packages.xz"
-    if path not in release.files:
-        raise HostError(
-            f"Debian {settings.image} has no {architecture} packages; use another image"
-        )
-    return (path, *release.files[path])
+def _paths(settings: Settings, release: SuiteRelease, architecture: str) -> list[str]:
+    paths = [f"main/binary-{architecture}/{form}" for form in _FORMS]
+    if listed := [path for path in paths if path in release.files]:
+        return listed
+    raise HostError(f"Debian {settings.image} has no {architecture} packages; use another image")
+
+
+def _name(settings: Settings, content: bytes, architecture: str) -> str:
+    """An index is cached under the hash of its best form, whichever was fetched."""
+    release = parse_release(content)
+    return release.files[_paths(settings, release, architecture)[0]][0]
 
 
 def _fetch_packages(
     settings: Settings, downloader: Downloader, release: SuiteRelease, architecture: str
 ) -> bytes:
-    path, sha256, size = _listed(settings, release, architecture)
-    # By hash first: the plain name may already be the next release's.
-    names = [path.replace("Packages.xz", f"by-hash/SHA256/{sha256}")] * release.by_hash + [path]
-    for name in names:
-        try:
-            return lzma.decompress(downloader.read(f"dists/{settings.image}/{name}", sha256, size))
-        except MissingError as error:
-            missing = error
-        except lzma.LZMAError as error:
-            raise HostError(f"the mirror's {path} is not an xz file: {error}") from None
-    raise HostError(f"{missing}; set ENDIAN_MIRROR to a mirror that carries {architecture}")
+    failures = []
+    for path in _paths(settings, release, architecture):
+        (folder, _, form), (sha256, size) = path.rpartition("/"), release.files[path]
+        # By hash first: the plain name may already be the next release's.
+        for name in [f"{folder}/by-hash/SHA256/{sha256}"] * release.by_hash + [path]:
+            try:
+                return _FORMS[form](downloader.read(f"dists/{settings.image}/{name}", sha256, size))
+            except MirrorError as error:
+                if not error.answered:
+                    raise
+                failures += [error] * (name == path)
+            except (lzma.LZMAError, zlib.error, gzip.BadGzipFile, EOFError) as error:
+                raise HostError(f"the mirror's {path} cannot be unpacked: {error}") from None
+    if refusal := next((each for each in failures if not isinstance(each, MissingError)), None):
+        raise refusal
+    raise HostError(f"{failures[0]}; set ENDIAN_MIRROR to a mirror that carries {architecture}")

@@ -8,6 +8,7 @@ from typing import Any
 
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.qemu.debian.index import Package
+from endian.qemu.debian.suites import ALIASES
 from endian.qemu.settings import Settings
 
 LOCK_VERSION = 1
@@ -87,7 +88,7 @@ def followed_lock(settings: Settings) -> Lock | None:
     content = read_lock(settings)
     with located(str(settings.lock)):
         lock = parse_lock(content)
-        if lock.suite != settings.image:
+        if lock.suite != settings.image and settings.image not in ALIASES:
             raise MalformedError(
                 f"it locks {lock.suite}, but the image is {settings.image}; "
                 "choose that image, or set ENDIAN_LOCK to another lock or to none"

@@ -27,6 +27,30 @@ BASE_PACKAGES = (
     "sed",
 )
 
+# What tests take for granted on a Debian machine: its Essential programs, less those that only an
+# administrator runs, and venv. An image goes without any that an earlier lock or cache lacks.
+EVERYDAY_PACKAGES = (
+    "diffutils",
+    "findutils",
+    "gzip",
+    "hostname",
+    "mawk",
+    "ncurses-bin",
+    "perl-base",
+    "python3-venv",
+    "tar",
+    "util-linux",
+)
+
+# Besides glibc, a manylinux wheel may link to these, as may a build of ours.
+RUNTIME_LIBRARIES = ("libatomic1", "libgomp1", "libstdc++6", "zlib1g")
+# All that a build may ask for: the guest's packages, and the host's.
+BUILD_LIBRARIES = ("libpython3-dev", "pkgconf")
+BUILD_TOOLS = (CROSS_COMPILER, "cmake", "ninja-build", "patchelf", "python3")
+
+# Names that pass from one suite to the next.
+ALIASES = ("oldoldstable", "oldstable", "stable", "testing", "unstable")
+
 PACKAGE_SETS = {
     "pytest": ("python3-pytest", "python3-pytest-xdist"),
     "library": ("python3-flatbuffers", "python3-ml-dtypes", "python3-numpy", "python3-onnx"),

@@ -1,6 +1,7 @@
 """Debian roots for s390x, and their twins for the host's CPU."""
 
+from endian.qemu.debian.state import in_one_state
 from endian.qemu.images.image import Image
-from endian.qemu.images.request import ensure_image, ensure_twin
+from endian.qemu.images.lookup import ensure_image, ensure_twin, obtainable
 
-__all__ = ["Image", "ensure_image", "ensure_twin"]
+__all__ = ["Image", "ensure_image", "ensure_twin", "in_one_state", "obtainable"]

@@ -3,26 +3,47 @@
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from endian.core.errors import HostError
-from endian.qemu import cache
+from endian.qemu import cache, progress
 from endian.qemu.debian.archive import refresh_indexes
-from endian.qemu.debian.download import MissingError
+from endian.qemu.debian.download import Downloader, MirrorError, MissingError
+from endian.qemu.images.checks import is_whole
+from endian.qemu.images.finish import finish
 from endian.qemu.images.gather import gather
-from endian.qemu.images.image import IMAGE_VERSION, MANIFEST, Image, images_folder, open_image
+from endian.qemu.images.image import (
+    IMAGE_VERSION,
+    MANIFEST,
+    USED_PACKAGES,
+    Image,
+    images_folder,
+    open_image,
+)
+from endian.qemu.images.packages import PackageStore
 from endian.qemu.images.recipe import Recipe, resolve
 from endian.qemu.images.request import Request
 from endian.qemu.settings import Settings
 
 T = TypeVar("T")
 
-# The cached packages that `endian image remove` must keep while an image stays.
-USED_PACKAGES = "packages.txt"
 
+def build(settings: Settings, request: Request, earlier: str = "") -> Image:
+    """`earlier` is the id of a damaged image, which is made again as it was if it can be."""
 
-def build(settings: Settings, request: Request) -> Image:
-    return with_packages(settings, lambda: _build(settings, resolve(settings, request)))
+    def work() -> Image:
+        smaller = resolve(settings, request, everyday=False)
+        if smaller.id == earlier:
+            return _build(settings, smaller)
+        try:
+            return _build(settings, resolve(settings, request))
+        except MirrorError as error:
+            if error.answered or PackageStore(settings, Downloader([])).lacking(smaller):
+                raise
+            progress.warn(f"the image goes without programs such as tar and find: {error}")
+            return _build(settings, smaller)
+
+    return with_packages(settings, work)
 
 
 def with_packages(settings: Settings, work: Callable[[], T]) -> T:
@@ -55,7 +76,7 @@ def _build(settings: Settings, recipe: Recipe) -> Image:
         (staging / USED_PACKAGES).write_text("\n".join(package.sha256[:32] for package in used))
         manifest = {
             "endian-image": IMAGE_VERSION,
-            "suite": settings.image,
+            "suite": recipe.suite,
             "architecture": recipe.request.architecture,
             "host": recipe.request.host,
             "python_version": recipe.python_version,
@@ -65,11 +86,15 @@ def _build(settings: Settings, recipe: Recipe) -> Image:
             "host_packages": {package.name: package.version for package in recipe.host},
         }
         (staging / MANIFEST).write_text(json.dumps(manifest, indent=1))
+        finish(cast(Image, open_image(settings, staging.name)))
 
     folder = images_folder(settings) / recipe.id
+    image = open_image(settings, recipe.id)
+    if image and is_whole(settings, image):
+        return image
     if folder.exists() and not open_image(settings, recipe.id):
         cache.discard(folder)
-    cache.publish(folder, fill)
+    cache.publish_sealed(folder, fill)
     image = open_image(settings, recipe.id)
     if image is None:
         raise HostError(f"cannot read the image {folder}; run `endian image remove --all`")

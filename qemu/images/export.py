@@ -10,17 +10,20 @@ import io
 import json
 import os
 import posixpath
+import re
 import tarfile
 import tempfile
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
 from endian import __version__
-from endian.core.errors import HostError
+from endian.core.errors import HostError, MalformedError
 from endian.qemu import cache, progress
-from endian.qemu.container.shim import package_parts, support_files
+from endian.qemu.debian.state import in_one_state
 from endian.qemu.images.build import with_packages
+from endian.qemu.images.finish import TLS_LINKS
 from endian.qemu.images.gather import gather
 from endian.qemu.images.recipe import resolve
 from endian.qemu.images.request import Request
@@ -28,25 +31,42 @@ from endian.qemu.images.tree import Tree
 from endian.qemu.settings import Settings
 
 _MEDIA = "application/vnd.oci.image"
-_SITE = "usr/lib/python3/dist-packages"
+# From the reference grammar of the OCI distribution specification.
+_COMPONENT = r"[a-z0-9]+(?:(?:\.|__?|-+)[a-z0-9]+)*"
+_LABEL = r"[a-zA-Z0-9]+(?:-+[a-zA-Z0-9]+)*"
+_REFERENCE = re.compile(
+    rf"(?:(?P<registry>localhost|{_LABEL}(?:\.{_LABEL})+|{_LABEL}(?:\.{_LABEL})*:\d+)/)?"
+    rf"(?P<path>{_COMPONENT}(?:/{_COMPONENT})*):(?P<tag>\w[\w.-]{{0,127}})",
+    re.ASCII,
+)
 
 
-def export_image(settings: Settings, request: Request, output: Path, tag: str) -> None:
-    """`tag` is the name that the image gets when loaded, such as `endian:forky`."""
+def export_image(
+    settings: Settings, request: Request, output: Path, tag: str, added: Mapping[str, bytes]
+) -> None:
+    """`tag` is the name that the image gets when loaded, such as `endian:forky`.
+
+    `added` holds further files by their paths in the root; those in usr/bin are programs.
+    """
+    if not (reference := _REFERENCE.fullmatch(tag)):
+        raise MalformedError(f"{tag!r} is not an image name; write NAME:TAG, NAME in lower case")
 
     def work() -> None:
         recipe = replace(resolve(settings, request), emulator=None)
         with tempfile.TemporaryDirectory(dir=cache.store(settings), prefix=".export-") as folder:
             tree = gather(settings, recipe, Path(folder))
-            _add_endian(tree)
+            tree.files |= added
+            tree.programs |= {path for path in added if path.startswith("usr/bin/")}
+            tree.links = TLS_LINKS | tree.links
+            tree.folders |= {"dev", "proc", "root", "sys"}
             with progress.step(f"writing {output}"), Path(folder, "layer").open("w+b") as layer:
                 unpacked_digest = _write_layer(tree, layer)
-                _write_archive(staged, layer, unpacked_digest, request.architecture, tag)
+                _write_archive(staged, layer, unpacked_digest, request.architecture, reference)
 
     # Opened first: a bad path should not wait for a build, nor be blamed on the cache.
     with cache.replacing(output) as file:
         staged = _Output(file, output)
-        with_packages(settings, work)
+        in_one_state(lambda: with_packages(settings, work))
 
 
 class _Output(io.RawIOBase):
@@ -69,19 +89,6 @@ class _Hashing(io.RawIOBase):
     def write(self, content: Any) -> int:
         self.hasher.update(content)
         return self._file.write(content)
-
-
-def _add_endian(tree: Tree) -> None:
-    for name, part in package_parts().items():
-        for path in [part] if part.is_file() else part.rglob("*"):
-            if path.is_file() and "__pycache__" not in path.parts:
-                inside = Path(name, path.relative_to(part)).as_posix()
-                tree.files[f"{_SITE}/endian/{inside}"] = path.read_bytes()
-    for name, text in support_files().items():
-        place = name.replace("lib", _SITE, 1) if name.startswith("lib/") else f"usr/{name}"
-        tree.files[place] = text.encode()
-    tree.programs.add("usr/bin/endian")
-    tree.folders |= {"dev", "proc", "root", "sys"}
 
 
 def _write_layer(tree: Tree, file: IO[bytes]) -> str:
@@ -108,16 +115,16 @@ def _write_layer(tree: Tree, file: IO[bytes]) -> str:
 
 
 def _write_archive(
-    file: _Output, layer: IO[bytes], unpacked_digest: str, architecture: str, tag: str
+    file: _Output, layer: IO[bytes], unpacked_digest: str, architecture: str, name: re.Match[str]
 ) -> None:
     """The OCI image layout, and the manifest.json that Docker's classic image store needs."""
     platform = {"architecture": architecture, "os": "linux"}
     with tarfile.open(fileobj=file, mode="w|") as archive:
 
-        def add(name: str, content: IO[bytes]) -> int:
+        def add(path: str, content: IO[bytes]) -> int:
             size = content.seek(0, os.SEEK_END)
             content.seek(0)
-            archive.addfile(_member(name, size=size), content)
+            archive.addfile(_member(path, size=size), content)
             return size
 
         def add_blob(kind: str, content: IO[bytes]) -> dict[str, Any]:
@@ -147,12 +154,25 @@ def _write_archive(
                 }
             ),
         )
-        names = {"org.opencontainers.image.ref.name": tag, "io.containerd.image.name": tag}
-        listed = {**manifest, "platform": platform, "annotations": names}
+        listed = {**manifest, "platform": platform, "annotations": _annotations(name)}
         add("index.json", _json({"schemaVersion": 2, "manifests": [listed]}))
         add("oci-layout", _json({"imageLayoutVersion": "1.0.0"}))
         paths = [f"blobs/{blob['digest'].replace(':', '/')}" for blob in (config, *layers)]
-        add("manifest.json", _json([{"Config": paths[0], "RepoTags": [tag], "Layers": paths[1:]}]))
+        add(
+            "manifest.json",
+            _json([{"Config": paths[0], "RepoTags": [name[0]], "Layers": paths[1:]}]),
+        )
+
+
+def _annotations(name: re.Match[str]) -> dict[str, str]:
+    """As Docker writes them: the tag alone for OCI's tools, and the name in full for containerd."""
+    path = name["path"] if name["registry"] or "/" in name["path"] else f"library/{name['path']}"
+    # A layout's names allow fewer separators than a registry's tags do.
+    tag = re.sub(r"[._-]{2,}", "-", name["tag"]).strip("._-") or "latest"
+    return {
+        "org.opencontainers.image.ref.name": tag,
+        "io.containerd.image.name": f"{name['registry'] or 'docker.io'}/{path}:{name['tag']}",
+    }
 
 
 def _member(name: str, **attributes: object) -> tarfile.TarInfo:

@@ -12,6 +12,7 @@ from endian.qemu.debian.index import Package
 from endian.qemu.debian.suites import suite_named
 from endian.qemu.debian.unpack import PackageFiles
 from endian.qemu.images import bytecode
+from endian.qemu.images.finish import add_standard_files
 from endian.qemu.images.packages import PackageStore, Unpacked
 from endian.qemu.images.recipe import Recipe
 from endian.qemu.images.tree import Tree
@@ -25,23 +26,11 @@ _DOWNLOADS = 6
 # Past this much source, a package that nobody named is mostly never imported (SymPy, Pygments).
 _LARGEST_DEPENDENCY = 3 << 20
 
-# What maintainer scripts would have written. Containers put the host's files over most of these.
-_ETC = {
-    "etc/passwd": b"root:x:0:0:root:/root:/bin/bash\n",
-    "etc/group": b"root:x:0:\n",
-    "etc/hosts": b"127.0.0.1 localhost\n::1 localhost\n",
-    "etc/resolv.conf": b"",
-    "etc/nsswitch.conf": b"passwd: files\ngroup: files\nhosts: files dns\n",
-}
-
 
 def gather(settings: Settings, recipe: Recipe, folder: Path) -> Tree:
     """Return the guest's root. The host's tools and the emulator are put in `folder`."""
     store = PackageStore(settings, package_downloader(settings))
-    wanted = [package for package in recipe.unpacked if not store.entry(package).exists()]
-    if recipe.emulator and not store.entry(recipe.emulator, "emulator").exists():
-        wanted.append(recipe.emulator)
-    size = sum(package.size for package in wanted)
+    size = sum(package.size for package in store.lacking(recipe))
     text = (
         f"building the {settings.image} image for {recipe.request.architecture}: "
         f"{len(recipe.guest) + len(recipe.host)} packages, {size / 1e6:.0f} MB to download"
@@ -55,7 +44,7 @@ def gather(settings: Settings, recipe: Recipe, folder: Path) -> Tree:
         try:
             emulator = None
             if recipe.emulator:  # First, as it takes longest.
-                member = suite_named(settings.image).emulator_path
+                member = suite_named(recipe.suite).emulator_path
                 emulator = jobs.start(downloads, store.emulator, recipe.emulator, member, advance)
             order = sorted(recipe.unpacked, key=lambda p: (p not in recipe.tools, -p.size))
             unpacked = {p: jobs.start(downloads, store.unpacked, p, advance) for p in order}
@@ -78,11 +67,9 @@ def gather(settings: Settings, recipe: Recipe, folder: Path) -> Tree:
             if emulator:
                 link_or_copy(jobs.result(emulator), folder / "qemu-s390x")
         finally:
-            store.downloader.cancelled.set()
+            store.downloader.cancel()
             jobs.cancel()
-    root.files = _ETC | root.files
-    root.folders |= {"etc/ssl/certs", "tmp"}
-    root.alternatives["usr/bin/python"] = "/usr/bin/python3"
+    add_standard_files(root)
     return root
 
 
@@ -131,7 +118,7 @@ def _compile(
         jobs = [(str(file), str(staging / file.name), f"/{path}") for path, file in sources.items()]
         bytecode.compile_files(folder / "tools", recipe.request.host, version, jobs)
 
-    entry = cache.publish(store.entry(package, kind), fill)
+    entry = cache.publish_sealed(store.entry(package, kind), fill, lambda old: any(old.iterdir()))
     files = {}
     for path, file in sources.items():
         if (entry / file.name).exists():

@@ -13,6 +13,8 @@ from endian.qemu.settings import Settings
 IMAGE_VERSION = 1
 LAYOUT = 1  # Raise this when the same packages would give a different root.
 MANIFEST = "image.json"
+# The hashes of an image's packages: the guest's, the host's, its tools' and the emulator's.
+USED_PACKAGES = "packages.txt"
 # Where a host-architecture program goes when the guest has one of the same name.
 HOST_PROGRAMS = "usr/lib/endian/host/bin"
 
@@ -57,6 +59,11 @@ class Image:
             if (self.root / folder / name).exists():
                 return f"/{folder}/{name}"
         raise HostError(f"the image {self.id} has no program {name}")
+
+
+def start_up_path(python_version: str) -> str:
+    """A file that each Python in the root reads as it starts, and that containers mount over."""
+    return f"usr/local/lib/python{python_version}/dist-packages/endian.pth"
 
 
 def tool_command(root: Path, host: str, program: Path) -> list[str]:

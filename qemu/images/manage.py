@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,12 +10,13 @@ from endian.core.errors import MalformedError
 from endian.qemu import cache
 from endian.qemu.debian.index import Package
 from endian.qemu.debian.lock import Lock, parse_lock
-from endian.qemu.debian.suites import GUEST
-from endian.qemu.images.build import USED_PACKAGES
-from endian.qemu.images.image import Image, images_folder, open_image
-from endian.qemu.images.recipe import resolve
-from endian.qemu.images.request import Request
+from endian.qemu.debian.suites import BUILD_LIBRARIES, BUILD_TOOLS, GUEST, RUNTIME_LIBRARIES
+from endian.qemu.images.image import USED_PACKAGES, Image, images_folder, open_image
+from endian.qemu.images.recipe import resolvable, resolve
+from endian.qemu.images.request import Request, request_for, suite_name
 from endian.qemu.settings import Settings
+
+_SPARE_LIBRARIES = (*RUNTIME_LIBRARIES, *BUILD_LIBRARIES)
 
 
 def list_images(settings: Settings) -> list[Image]:
@@ -72,16 +73,23 @@ def empty_cache(settings: Settings) -> None:
             cache.discard(cache.store(settings), lock=False)
 
 
-def make_lock(settings: Settings, requests: Iterable[Request], hosts: Sequence[str]) -> Lock:
-    """The packages for each request and its twin, on each of `hosts`."""
+def make_lock(settings: Settings, requests: Sequence[Request], hosts: Sequence[str]) -> Lock:
+    """The packages for each request and its twin, on each of `hosts`.
+
+    A colleague's environment may have a package that needs a library or a build, so whatever the
+    suite has for those is locked too.
+    """
     packages: dict[str, set[Package]] = {}
-    for request in requests:
-        for host in hosts:
-            on_host = replace(request, host=host)
-            for variant in (on_host, on_host.twin()):
-                for architecture, found in resolve(settings, variant).resolved:
-                    packages.setdefault(architecture, set()).update(found)
-    return Lock(settings.image, {name: list(found) for name, found in packages.items()})
+    for host in hosts:
+        needed = [replace(request, host=host) for request in requests]
+        spare = [request_for(settings, [name], host=host) for name in _SPARE_LIBRARIES]
+        spare += [request_for(settings, (), [name], host=host) for name in BUILD_TOOLS]
+        for request in (*needed, *spare):
+            for variant in (request, request.twin()):
+                if request in needed or resolvable(settings, variant):
+                    for architecture, found in resolve(settings, variant).resolved:
+                        packages.setdefault(architecture, set()).update(found)
+    return Lock(suite_name(settings), {name: list(found) for name, found in packages.items()})
 
 
 def locked_hosts(path: Path) -> set[str]:

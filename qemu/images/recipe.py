@@ -1,24 +1,35 @@
 """The exact packages that a request comes to."""
 
 import re
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 
+from endian.core.errors import HostError
 from endian.qemu import cache
-from endian.qemu.debian.archive import package_index
-from endian.qemu.debian.index import Package
+from endian.qemu.debian.archive import codename, package_index
+from endian.qemu.debian.index import DebianIndex, Package
 from endian.qemu.debian.resolve import closure
-from endian.qemu.debian.suites import BASE_PACKAGES, CROSS_SUFFIX, SCRIPT_ONLY, suite_named
+from endian.qemu.debian.suites import (
+    BASE_PACKAGES,
+    CROSS_SUFFIX,
+    EVERYDAY_PACKAGES,
+    SCRIPT_ONLY,
+    suite_named,
+)
 from endian.qemu.images.image import LAYOUT
 from endian.qemu.images.request import Request
 from endian.qemu.settings import Settings
 
 # Writing bytecode needs neither TLS nor old character sets.
 _TOOLS_SKIP = SCRIPT_ONLY | {"libc-gconv-modules-extra", "libssl3", "libssl3t64"}
+# Nobody logs in to a guest.
+_EVERYDAY_SKIP = SCRIPT_ONLY | {"libpam-modules", "libpam-runtime", "libpam0g"}
 
 
 @dataclass(frozen=True)
 class Recipe:
     request: Request
+    suite: str
     python_version: str
     guest: list[Package]
     host: list[Package] = field(default_factory=list)  # In the same root as the guest's.
@@ -41,13 +52,32 @@ class Recipe:
         return cache.digest(LAYOUT, *([package.sha256 for package in group] for group in groups))
 
 
-def resolve(settings: Settings, request: Request) -> Recipe:
-    guest_index = package_index(settings, request.architecture)
-    guest = closure(guest_index, {*BASE_PACKAGES, *request.packages})
+def resolvable(settings: Settings, request: Request) -> bool:
+    wanted = [(request.architecture, request.packages), (request.host, request.host_packages)]
+    return all(_has(package_index(settings, cpu), names) for cpu, names in wanted if names)
+
+
+def _has(index: DebianIndex, names: Iterable[str], skip: Set[str] = SCRIPT_ONLY) -> bool:
+    try:
+        closure(index, names, skip)
+    except HostError:
+        return False
+    return True
+
+
+def resolve(settings: Settings, request: Request, *, everyday: bool = True) -> Recipe:
+    """Without `everyday`, it is the smaller image that the first release made."""
+    guest_index, suite = package_index(settings, request.architecture), codename(settings)
+    names = {*BASE_PACKAGES, *request.packages}
+    guest = closure(guest_index, names)
+    if everyday:
+        added = [name for name in EVERYDAY_PACKAGES if _has(guest_index, [name], _EVERYDAY_SKIP)]
+        more = closure(guest_index, added, _EVERYDAY_SKIP)
+        guest = sorted({p.name: p for p in (*more, *guest)}.values(), key=lambda p: p.name)
     python = next((package.upstream_version for package in guest if package.name == "python3"), "")
     version = ".".join(re.findall(r"\d+", python)[:2])
     if not request.host:
-        return Recipe(request, version, guest)
+        return Recipe(request, suite, version, guest)
 
     index = package_index(settings, request.host)
     host = closure(index, request.host_packages)
@@ -56,12 +86,13 @@ def resolve(settings: Settings, request: Request) -> Recipe:
     tools = closure(index, offered, _TOOLS_SKIP)
     emulators = []
     if request.architecture != request.host:
-        name = suite_named(settings.image).emulator_package
+        name = suite_named(suite).emulator_package
         emulators = [index.get(name) or closure(index, [name])[0]]  # Static: no dependencies.
     # The native and the cross binutils own the same paths; the cross one runs at full speed.
     cross = {package.name for package in host if package.name.endswith(CROSS_SUFFIX)}
     return Recipe(
         request,
+        suite,
         version,
         guest=[package for package in guest if package.name not in cross],
         host=[package for package in host if package.name in cross or package not in guest],

@@ -2,8 +2,9 @@
 
 from endian.qemu.debian.download import Downloader
 from endian.qemu.debian.index import Package
+from endian.qemu.images.lookup import ensure
 from endian.qemu.images.packages import PackageStore
-from endian.qemu.images.request import Request, ensure
+from endian.qemu.images.request import Request
 from endian.qemu.project.records import read_record
 from endian.qemu.project.resolve.plan import PackagePlan
 from endian.qemu.settings import Settings

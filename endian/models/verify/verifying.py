@@ -16,6 +16,7 @@ from endian.models.verify import worker
 from endian.models.verify.running import RunOptions, RunReport, run_on_both
 from endian.models.verify.sides import Side, Sides
 from endian.qemu.debian.suites import package_set
+from endian.qemu.images.request import suite_name
 from endian.qemu.settings import Settings
 from endian.serialization import open_model
 
@@ -89,7 +90,7 @@ def _check_can_run(settings: Settings) -> None:
     with needs_extra("runtime"):
         if find_spec("onnxruntime") is None:
             raise ModuleNotFoundError(name="onnxruntime")
-    if not package_set(settings.image, "runtime"):
+    if not package_set(suite_name(settings), "runtime"):
         raise HostError(f"the {settings.image} image has no onnxruntime: use --image forky")
 
 

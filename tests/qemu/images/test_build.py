@@ -17,9 +17,10 @@ from endian.qemu import cache
 from endian.qemu.debian.seek import read_sorted_member
 from endian.qemu.debian.suites import host_architecture
 from endian.qemu.images import ensure_image, ensure_twin
-from endian.qemu.images.request import ensure, request_for
+from endian.qemu.images.lookup import ensure
+from endian.qemu.images.request import request_for
 from endian.qemu.pytest_runs.verdicts import differences
-from tests.qemu.images.mirror import MTIME, PYTHON, tar
+from tests.qemu.debian.mirror import MTIME, PYTHON, tar
 
 pytestmark = pytest.mark.endian("little")
 

@@ -12,7 +12,7 @@ import pytest
 from endian.qemu import cache
 from endian.qemu.container import Container, Launch
 from endian.qemu.images import ensure_image
-from tests.qemu.images.mirror import MTIME
+from tests.qemu.debian.mirror import MTIME
 
 pytestmark = pytest.mark.endian("little")
 
@@ -86,6 +86,8 @@ def test_export_is_read_by_skopeo_and_umoci(mirror, cli, no_settings, tmp_path):
     for transport in ("oci-archive", "docker-archive"):
         facts = subprocess.check_output([tool("skopeo"), "inspect", f"{transport}:{archive}"])
         assert (json.loads(facts)["Os"], json.loads(facts)["Architecture"]) == ("linux", "s390x")
+    # The layout names the image by its tag, as Docker's own archives do.
+    subprocess.run(["skopeo", "inspect", f"oci-archive:{archive}:tiny"], check=True)
     root = unpacked(archive, tmp_path)
     assert (root / "usr/share/sed/s390x").read_text() == "sed 1.0-1"
     assert (root / "bin/python").stat().st_mode & 0o777 == 0o755
@@ -110,7 +112,10 @@ def test_export_needs_nothing_of_linux_and_is_reproducible(
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [(["-o", "no/such.tar"], "no/such.tar: No such"), (["--tag", "A B"], "not an image name")],
+    [
+        (["-o", "no/such.tar"], "no/such.tar: No such"),
+        *[(["--tag", tag], "not an image name") for tag in ("A B", "a..b", "a:b:c", "a//b")],
+    ],
 )
 def test_export_checks_its_options_first(mirror, cli, options, message):
     result = cli("image", "export", *options)

@@ -37,7 +37,7 @@ def contents(root):
 @pytest.mark.parametrize("part", ["InRelease", "Packages.xz", SED])
 @pytest.mark.parametrize(
     ("fault", "message", "tries"),
-    [("cut", "cut off", 3), (503, "HTTP 503", 3), ("stall", "stalled", 3), (403, "HTTP 403", 1)],
+    [("cut", "cut off", 3), (503, "HTTP 503", 3), ("stall", "stalled", 2), (403, "HTTP 403", 1)],
 )
 def test_a_failing_mirror(mirror, settings, cli, monkeypatch, part, fault, message, tries):
     part = part.replace("Packages.xz", "s390x/Packages.xz")
@@ -167,7 +167,7 @@ main(["image", "build"])
 STAGES = {
     "index": ("os.rename", "indexes/tiny"),
     "release": ("os.rename", "/Release"),
-    "download": ("urllib.Request", SED),
+    "download": ("open", "-unpacked.part"),
     "unpacking": ("os.utime", "-unpacked"),
     "package": ("os.rename", "-unpacked"),
     "emulator": ("os.rename", "-emulator"),

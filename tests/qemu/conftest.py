@@ -10,11 +10,11 @@ from types import SimpleNamespace
 import pytest
 
 from endian.qemu import cache
-from endian.qemu.images import ensure_image
 from endian.qemu.images.image import open_image
+from endian.qemu.images.request import request_for
 from endian.qemu.settings import Settings, load_settings
-from tests.qemu.images.jail import jailed
-from tests.qemu.images.mirror import SUITE, Mirror
+from tests.qemu.container.jail import jailed
+from tests.qemu.debian.mirror import SUITE, Mirror
 
 
 @pytest.fixture
@@ -39,7 +39,8 @@ def key():
 @pytest.fixture
 def mirror(key, no_settings, tmp_path, monkeypatch):
     """A mirror that the settings name and trust."""
-    from endian.qemu.debian import download, suites
+    from endian.qemu import fetch
+    from endian.qemu.debian import suites
 
     served = Mirror(key)
     served.add_base()
@@ -51,7 +52,11 @@ def mirror(key, no_settings, tmp_path, monkeypatch):
     monkeypatch.setenv("ENDIAN_KEYRING", str(tmp_path / "keyring.asc"))
     monkeypatch.setenv("ENDIAN_MIRROR", served.url)
     monkeypatch.setenv("ENDIAN_IMAGE", SUITE)
-    monkeypatch.setattr(download, "RETRY_PAUSES", (0, 0))
+    # The host's apt may have a proxy.
+    (tmp_path / "apt/apt.conf.d").mkdir(parents=True)
+    (tmp_path / "apt/start.conf").write_text(f'Dir::Etc "{tmp_path}/apt";')
+    monkeypatch.setenv("APT_CONFIG", str(tmp_path / "apt/start.conf"))
+    monkeypatch.setattr(fetch, "RETRY_PAUSES", (0, 0))
     yield served
     served.close()
 
@@ -80,10 +85,13 @@ def roomy():
 @pytest.fixture(scope="session")
 def real(roomy):
     """The smallest real image, copied into a cache of its own that tests may abuse."""
+    from endian.qemu.images.build import build
+
     usual = replace(load_settings(), debian_packages=(), lock=None)
-    image = ensure_image(usual)
+    image = build(usual, request_for(usual))  # Not whatever an earlier release left for it.
     settings = Settings(cache_dir=roomy / "caché dir", image=usual.image)
     shutil.copytree(image.folder, cache.store(settings) / "images" / image.id, symlinks=True)
+    cache.seal(cache.store(settings) / "images" / image.id)
     return SimpleNamespace(settings=settings, image=open_image(settings, image.id), usual=usual)
 
 

@@ -11,7 +11,7 @@ from subprocess import PIPE
 import pytest
 
 from endian.qemu.settings import BACKENDS
-from tests.qemu.images.jail import UID
+from tests.qemu.container.jail import UID
 
 pytestmark = pytest.mark.endian("little")
 
@@ -123,9 +123,9 @@ def test_a_guest_killed_by_a_signal_is_no_success(run):
 
 
 def test_a_missing_command_never_runs_the_hosts(run):
-    assert Path("/usr/bin/find").exists()
-    done = subprocess.run([*run, "find", "--version"], capture_output=True)
-    assert (done.returncode, done.stdout, b"find" in done.stderr) == (127, b"", True)
+    assert Path("/usr/bin/git").exists()
+    done = subprocess.run([*run, "git", "--version"], capture_output=True)
+    assert (done.returncode, done.stdout, b"git" in done.stderr) == (127, b"", True)
 
 
 def test_auto_falls_back_and_says_so(jail, endian_run):

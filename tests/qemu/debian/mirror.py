@@ -8,6 +8,7 @@ import sys
 import tarfile
 import threading
 from collections import defaultdict
+from functools import partial
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote
 
@@ -105,7 +106,7 @@ class Mirror:
         loaders = {f"usr/lib/{h.triplet}/{h.loader}": script.encode() for h in HOSTS.values()}
         self.add(f"python{PYTHON}-minimal", {f"usr/bin/python{PYTHON}": b"", **loaders})
 
-    def publish(self, *, codename=SUITE, key=None, header=""):
+    def publish(self, *, codename=SUITE, key=None, header="", forms=None):
         import pysequoia
 
         listed = ""
@@ -114,10 +115,10 @@ class Mirror:
                 "".join(f"{name}: {value}\n" for name, value in stanza.items())
                 for stanza in stanzas.values()
             )
-            packed = lzma.compress(text.encode(), preset=0)
-            path = f"main/binary-{architecture}/Packages.xz"
-            self.files[f"dists/{SUITE}/{path}"] = packed
-            listed += f" {hashlib.sha256(packed).hexdigest()} {len(packed)} {path}\n"
+            for suffix, pack in (forms or {"xz": partial(lzma.compress, preset=0)}).items():
+                packed, path = pack(text.encode()), f"main/binary-{architecture}/Packages.{suffix}"
+                self.files[f"dists/{SUITE}/{path}"] = packed
+                listed += f" {hashlib.sha256(packed).hexdigest()} {len(packed)} {path}\n"
         release = f"Codename: {codename}\nAcquire-By-Hash: yes\n{header}SHA256:\n{listed}"
         self.files[f"dists/{SUITE}/InRelease"] = pysequoia.sign(
             (key or self.key).signer(), release.encode(), mode=pysequoia.SignatureMode.CLEAR
@@ -137,7 +138,7 @@ class _Handler(BaseHTTPRequestHandler):
         waiting = next((f for part, f in mirror.faults.items() if part in path and f), None)
         fault = waiting.pop(0) if waiting else None
         if body is None or isinstance(fault, int):
-            self.send_error(404 if body is None else fault)
+            self.send_error(fault if isinstance(fault, int) else 404)
             return
         if fault == "flip":
             body = body[:-9] + bytes([body[-9] ^ 1]) + body[-8:]

@@ -1,11 +1,9 @@
-"""Indexes, dependencies and the choice of mirror."""
+"""Indexes and dependencies."""
 
 import pytest
 
 from endian.core.errors import HostError
 from endian.qemu.debian.index import MirrorIndex, Package
-from endian.qemu.debian.mirrors import PUBLIC_MIRROR, choose_mirror
-from endian.qemu.settings import Settings
 
 pytest.importorskip("debian")
 
@@ -93,35 +91,3 @@ def test_tools_for_maintainer_scripts_come_only_when_named():
 def test_a_missing_package_is_named(name, message):
     with pytest.raises(HostError, match=message):
         closure(index("python3-numpy 1\nDepends: libblas (>= 3)"), [name])
-
-
-VENDOR = "deb [signed-by=/k/vendor.gpg] https://vendor.example/debian bookworm main\n"
-DEB822 = (
-    "Types: deb\nURIs: http://off.example/debian\nSuites: sid\nComponents: main\nEnabled: no\n\n"
-    "Types: deb\nURIs: http://s.example/debian-security\nSuites: trixie-security\n"
-    "Components: main\n\n"
-    "Types: deb deb-src\n# URIs: http://no.example\nURIs: http://good.example/pool/\n"
-    "Suites: trixie trixie-updates\nComponents: main\nSigned-By: /k/debian-archive-keyring.gpg\n"
-)
-
-
-@pytest.mark.parametrize(
-    ("files", "expected"),
-    [
-        ({}, PUBLIC_MIRROR),
-        ({"a.list": "deb http://u.example/ubuntu noble main\n" + VENDOR}, PUBLIC_MIRROR),
-        ({"a.list": VENDOR, "b.sources": DEB822}, "http://good.example/pool"),
-        (
-            {"a.list": "#deb http://no/debian sid main\ndeb http://m.example/debian sid main"},
-            "http://m.example/debian",
-        ),
-    ],
-)
-def test_the_mirror_comes_from_the_hosts_debian_source(tmp_path, files, expected):
-    (tmp_path / "sources.list.d").mkdir()
-    for name, text in files.items():
-        (tmp_path / "sources.list.d" / name).write_text(text)
-    assert choose_mirror(Settings(cache_dir=tmp_path), tmp_path) == expected
-    assert (
-        choose_mirror(Settings(cache_dir=tmp_path, mirror="http://set"), tmp_path) == "http://set"
-    )

@@ -1,0 +1,119 @@
+"""A cached image is whole, and of the same state of its suite as the others in use."""
+
+import shutil
+
+import pytest
+
+from endian.core.errors import HostError
+from endian.qemu import cache
+from endian.qemu.debian.archive import package_index, refresh_indexes
+from endian.qemu.debian.suites import CROSS_COMPILER
+from endian.qemu.images import ensure_image, ensure_twin, in_one_state, obtainable, recipe
+from endian.qemu.settings import load_settings
+
+pytestmark = pytest.mark.endian("little")
+
+
+def move_on(mirror):
+    mirror.add("python3", version="3.99.0-1")
+    mirror.add("python3-numpy", version="2")
+    mirror.publish()
+
+
+def as_first_released(settings):
+    """The first release wrote no seals, and did not record an image's state."""
+    for pattern in ("*/.*.seal", "requests/*.state", "images/*/root/usr/lib/ssl/*"):
+        for path in cache.store(settings).glob(pattern):
+            path.unlink()
+
+
+def test_work_starts_again_when_the_suite_moves_under_it(mirror, settings):
+    ensure_twin(settings, ensure_image(settings))
+    move_on(mirror)
+
+    def prepare():
+        base, listed = ensure_image(settings), package_index(settings).get("python3")
+        run = ensure_image(settings, ["python3-numpy"])
+        images = (base, run, ensure_twin(settings, base))
+        return {listed.version, *(image.packages["python3"] for image in images)}
+
+    assert in_one_state(prepare) == {"3.99.0-1"}
+
+
+def test_a_cache_that_was_left_mixed_is_brought_to_one_state(mirror, settings):
+    ensure_image(settings)
+    move_on(mirror)
+    ensure_image(settings, ["python3-numpy"])
+    as_first_released(settings)
+    assert ensure_image(settings).python_version == "3.99"
+
+
+def test_offline_an_earlier_image_serves_but_not_beside_a_later_one(mirror, settings, capsys):
+    first = ensure_image(settings, ["python3-onnx"])
+    mirror.add("python3-onnx", version="2")
+    move_on(mirror)
+    refresh_indexes(settings)
+    ensure_image(settings)
+    mirror.close()
+    assert ensure_image(settings, ["python3-onnx"]) == first
+    assert "cannot be renewed" in capsys.readouterr().err
+    with pytest.raises(HostError, match="from different dates"):
+        in_one_state(lambda: [ensure_image(settings), ensure_image(settings, ["python3-onnx"])])
+
+
+@pytest.mark.parametrize("sealed", [True, False], ids=["sealed", "first release"])
+@pytest.mark.parametrize(
+    "lost", ["root/usr/share/sed/s390x", "root/bin", "root/etc", "tools/usr", "qemu-s390x", "mount"]
+)
+def test_an_image_is_mended_with_no_download(mirror, settings, lost, sealed):
+    mirror.add_compiler()
+    mirror.publish()
+    image = ensure_image(settings)
+    before = sorted(image.folder.rglob("*"))
+    if not sealed:
+        as_first_released(settings)
+    path = image.folder / lost
+    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+    mirror.requests.clear()
+    assert ensure_image(settings) == image
+    assert (sorted(image.folder.rglob("*")), mirror.requests) == (before, [])
+
+
+def test_only_what_was_lost_everywhere_is_downloaded_again(mirror, settings):
+    image = ensure_image(settings)
+    lost = {path.stat().st_ino for path in (image.emulator, image.root / "usr/share/sed/s390x")}
+    for path in [path for path in settings.cache_dir.rglob("*") if path.lstat().st_ino in lost]:
+        path.unlink()
+    mirror.requests.clear()
+    assert ensure_image(settings).emulator.read_bytes() == b"#!s390x"
+    assert sorted(name.partition("_")[0] for name in mirror.downloads()) == ["qemu-user", "sed"]
+
+
+def test_an_earlier_cache_serves_without_everyday_programs(mirror, settings, cli, monkeypatch):
+    mirror.add("tar")
+    mirror.publish()
+    with monkeypatch.context() as patch:
+        patch.setattr(recipe, "EVERYDAY_PACKAGES", ())
+        old = ensure_image(settings, ["python3-numpy"])
+    as_first_released(settings)
+    mirror.requests.clear()
+    assert (ensure_image(settings, ["python3-numpy"]), mirror.requests) == (old, [])
+    assert (old.root / "usr/lib/ssl/cert.pem").is_symlink()
+    mirror.faults["tar"] = ["cut"] * 3
+    assert "tar" not in ensure_image(settings).packages
+    assert cli("image", "build", "--refresh").code == 0
+    assert "tar" in ensure_image(settings, ["python3-numpy"]).packages
+
+
+def test_a_lock_holds_what_a_colleague_may_need_and_says_what_it_lacks(mirror, cli):
+    for name in ("libatomic1", "gcc-base", CROSS_COMPILER, "g++", "git"):
+        mirror.add(name, depends="gcc-base")
+    mirror.publish()
+    assert cli("image", "lock").code == 0
+    mirror.add("tar")
+    mirror.publish()
+    locked = load_settings()
+    assert obtainable(locked, ["libatomic1"], [CROSS_COMPILER])
+    assert not obtainable(locked, ["git"])
+    image = ensure_image(locked, ["libatomic1"])
+    assert ("gcc-base" in image.packages, "tar" in image.packages) == (True, False)
