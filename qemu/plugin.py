@@ -11,11 +11,10 @@ from typing import Any
 
 import pytest
 
-from endian.qemu.pytest_runs.state import VALUES, byte_order
+from endian.qemu.pytest_runs.state import RECORDS, byte_order, is_worker, runs_tests
 
 # The arguments that the host set aside, once it has left the session to the guest.
 _HANDED_OVER = pytest.StashKey[tuple[list[str], list[str]]]()
-_NO_TESTS_RUN = ("collectonly", "showfixtures", "show_fixtures_per_test", "markers", "cacheshow")
 
 
 class _HandOver(Exception):
@@ -36,21 +35,39 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="NAME",
         help="How to enter the guest: auto (the default), namespace, host-binfmt, proot or direct",
     )
+    group.addoption(
+        "--endian-baseline",
+        metavar="FILE",
+        help="A file of known s390x failures, which do not fail the run",
+    )
+    group.addoption(
+        "--endian-baseline-update",
+        action="store_true",
+        help="Write this run's s390x failures to that file",
+    )
+    # From `endian test`: the interpreter that has endian installed.
+    group.addoption("--endian-launcher", help=argparse.SUPPRESS)
     # Marks a session that the host started. xdist passes it on; a nested pytest does not get it.
     group.addoption("--endian-run", help=argparse.SUPPRESS)
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, Any, None]:
+def pytest_load_initial_conftests(
+    early_config: pytest.Config, args: list[str]
+) -> Generator[None, Any, None]:
     options = early_config.known_args_namespace
+    if options.endian_launcher and not options.endian:
+        # Only now is it known that `addopts` makes no other choice.
+        options.endian = "both"
+        args.insert(0, "--endian=both")
     if options.endian_run:
-        from endian.qemu.pytest_runs import child
+        from endian.qemu.pytest_runs.child import session
 
-        child.join(early_config, options.endian_run)
+        session.join(early_config, options.endian_run)
     elif options.endian == "both":
-        from endian.qemu.pytest_runs.launch import pristine
+        from endian.qemu.pytest_runs.native import recording
 
-        pristine.remember(early_config)
+        recording.watch(early_config)
     elif options.endian == "big" and byte_order() != "big" and not options.help:
         # Ends the hook here: no capture starts, and no conftest file or plugin acts on the host.
         raise _HandOver
@@ -78,7 +95,7 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
         handed_over[0][:] = handed_over[1]
     elif not _runs_both(config):
         return None
-    if hasattr(config, "workerinput"):
+    if is_worker(config):
         if handed_over:
             raise pytest.UsageError("--endian=big: an xdist worker is little-endian")
         return None
@@ -100,12 +117,22 @@ def pytest_cmdline_main(config: pytest.Config) -> int | None:
     return None
 
 
+@pytest.hookimpl(hookwrapper=True, specname="pytest_cmdline_main")
+def pytest_cmdline_main_outer(config: pytest.Config) -> Generator[None, Any, None]:
+    """However a session ends, `both` gives 0 only if the s390x run reached its last test."""
+    outcome = yield
+    both = config.pluginmanager.get_plugin("endian-both")
+    if both and not outcome.excinfo and outcome.get_result() == 0 and not both.results.complete:
+        print("endian: the run fails, because it did not finish on s390x", file=sys.stderr)
+        outcome.force_result(pytest.ExitCode.TESTS_FAILED)
+
+
 def _runs_both(config: pytest.Config) -> bool:
-    options = vars(config.option)
     return (
-        options["endian"] == "both"
+        config.option.endian == "both"
         and byte_order() != "big"
-        and not any(map(options.get, ("endian_run", "help", "version", *_NO_TESTS_RUN)))
+        and not config.option.endian_run
+        and runs_tests(config)
     )
 
 
@@ -113,12 +140,25 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers", 'endian(order): run this test only on a "big" or a "little"-endian interpreter'
     )
-    if config.option.endian:
+    option = config.option
+    if option.endian:
         from endian.qemu.pytest_runs.values import explain
 
         config.pluginmanager.register(explain.Explainer(), "endian-explainer")
-    if values := getattr(config, "workerinput", {}).get("endian_values"):
-        config.stash[VALUES] = ("record", values)
+    if records := getattr(config, "workerinput", {}).get("endian_records"):
+        from endian.qemu.pytest_runs.native import recording
+
+        recording.start(config, records)
+    if byte_order() == "big" and (option.endian_baseline or option.endian_baseline_update):
+        from endian.core.errors import EndianError
+        from endian.qemu.pytest_runs.baseline import Baseline
+
+        try:
+            config.pluginmanager.register(Baseline(config), "endian-baseline")
+        except EndianError as error:
+            raise pytest.UsageError(str(error)) from None
+    elif option.endian_baseline_update and option.endian not in ("big", "both"):
+        raise pytest.UsageError("--endian-baseline-update needs --endian=big or --endian=both")
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -128,7 +168,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
     if (
         config.option.endian in ("big", "both")
         and byte_order() != "big"
-        and not (plugins.has_plugin("endian-child") or VALUES in config.stash)
+        and not (plugins.has_plugin("endian-child") or RECORDS in config.stash)
         and not (config.option.endian == "both" and not _runs_both(config))
     ):
         raise pytest.UsageError(
@@ -139,7 +179,7 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 
 def pytest_report_header(config: pytest.Config) -> list[str]:
-    if not config.option.endian or config.option.endian_run or VALUES in config.stash:
+    if not config.option.endian or config.option.endian_run or RECORDS in config.stash:
         return []
     from endian.qemu.pytest_runs import header
 

@@ -14,6 +14,7 @@ from endian.core.errors import EXIT_BAD_INPUT, EXIT_HOST, EndianError, printable
 __all__ = ["main"]
 
 COMMANDS = {
+    "test": "run a project's tests here and on s390x, installing nothing in its environment",
     "verify": "does a model read and run the same on both byte orders?",
     "inspect": "list a file's tensors, with types, shapes and digests",
     "convert": "convert between .onnx and .ort",
@@ -53,6 +54,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Names may hold any character.
     try:
+        if arguments[:1] == ["test"]:
+            arguments[1:] = import_module(f"{__name__}.test").separate(arguments[1:])
         args = build_parser(arguments[0] if arguments else None).parse_args(arguments)
         code: int = args.entry_point(args)
         sys.stdout.flush()

@@ -8,9 +8,12 @@ from pathlib import Path
 import pytest
 
 from endian.core.errors import HostError
-from endian.qemu.container import shell_status
+from endian.qemu.foreground import wait
 from endian.qemu.progress import note
-from endian.qemu.pytest_runs.journal.files import Journal, Progress, cause_of_death
+from endian.qemu.pytest_runs.baseline import known_failures
+from endian.qemu.pytest_runs.journal.events import Orders
+from endian.qemu.pytest_runs.journal.files import Journal
+from endian.qemu.pytest_runs.journal.progress import Progress, cause_of_death
 from endian.qemu.pytest_runs.launch.guest import Guest
 
 _STOPPED_FROM_OUTSIDE = (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP, -signal.SIGPIPE)
@@ -19,13 +22,15 @@ _STOPPED_FROM_OUTSIDE = (-signal.SIGINT, -signal.SIGTERM, -signal.SIGHUP, -signa
 def run(config: pytest.Config) -> int:
     if not all(isinstance(plugin, str) for plugin in config.invocation_params.plugins or ()):
         note("plugin objects given to pytest.main() stay on the host; give module names instead")
-    guest = Guest(config)
+    known_failures(config.known_args_namespace, config.invocation_params.dir)  # To fail early.
     progress = Progress()
     with tempfile.TemporaryDirectory(prefix="endian-pytest-") as folder:
-        journal = Journal.create(
-            Path(folder, "s390x"), {"byte_order": "big", "header": guest.header()}
-        )
-        code = guest.container.run(guest.pytest(journal))
+        guest = Guest(config, Path(folder))
+        orders = Orders("big", guest.header(), guest.description.caveats)
+        journal = Journal.create(Path(folder, "s390x"), orders)
+        sys.stdout.flush()
+        sys.stderr.flush()
+        code = wait(guest.start_pytest(journal))
         for event in journal.read():
             progress.follow(event)
     if reason := progress.unproven(code):
@@ -36,5 +41,10 @@ def run(config: pytest.Config) -> int:
         verb = "was stopped" if code in _STOPPED_FROM_OUTSIDE else "crashed"
         print(file=sys.stderr)
         note(f"the s390x interpreter {verb} ({cause_of_death(code)}) {progress.whereabouts}")
-        return shell_status(code) or pytest.ExitCode.TESTS_FAILED
+        # A signal, as a shell reports it.
+        return 128 - code if code < 0 else code or pytest.ExitCode.TESTS_FAILED
+    if code == pytest.ExitCode.OK and (missed := progress.unfinished()):
+        for line in f"the s390x run stopped early, so it fails: {missed}".splitlines():
+            note(line)
+        return pytest.ExitCode.TESTS_FAILED
     return code

@@ -1,28 +1,27 @@
-"""`--endian=both`: this session runs the tests natively, then shows the guest's run as its own.
-
-Replaying through pytest's hooks, as xdist does, gives one summary, JUnit file and exit code.
-"""
+"""`--endian=both`: this session runs the tests natively, then shows the guest's run as its own."""
 
 import shutil
-import tempfile
 from collections.abc import Generator
-from pathlib import Path
 from typing import Any
-from warnings import WarningMessage
 
 import pytest
 from pytest import ExitCode
 
-from endian.core.errors import EXIT_HOST, EndianError, printable
-from endian.qemu.pytest_runs import header, verdicts
-from endian.qemu.pytest_runs.journal import reports
-from endian.qemu.pytest_runs.journal.files import Event, Journal
-from endian.qemu.pytest_runs.launch import pristine
+from endian.core.errors import EXIT_HOST, EndianError
+from endian.qemu.pytest_runs import header
+from endian.qemu.pytest_runs.baseline import known_failures
+from endian.qemu.pytest_runs.journal import events, reports
 from endian.qemu.pytest_runs.launch.follow import Run
 from endian.qemu.pytest_runs.launch.guest import Guest
-from endian.qemu.pytest_runs.results import Results
-from endian.qemu.pytest_runs.state import VALUES
+from endian.qemu.pytest_runs.native import recording
+from endian.qemu.pytest_runs.native.usage import USAGE, Used
+from endian.qemu.pytest_runs.replay import Replay
+from endian.qemu.pytest_runs.state import RECORDS
 from endian.qemu.pytest_runs.values import same_bytes
+from endian.qemu.pytest_runs.verdicts import causes, summary
+from endian.qemu.pytest_runs.verdicts.judge import Judge
+from endian.qemu.pytest_runs.verdicts.next_run import NextRun
+from endian.qemu.pytest_runs.verdicts.results import Results, Verdict
 
 
 def install(config: pytest.Config) -> None:
@@ -31,28 +30,28 @@ def install(config: pytest.Config) -> None:
         raise pytest.UsageError(
             "--endian=both cannot debug two runs at once: use --endian=big or --endian=native"
         )
-    with pristine.restored(config):
-        guest = Guest(config)
-    scratch = tempfile.TemporaryDirectory(prefix="endian-pytest-")
-    config.add_cleanup(scratch.cleanup)
-    config.pluginmanager.register(Both(config, guest, Path(scratch.name)), "endian-both")
+    known_failures(config.option, config.invocation_params.dir)  # To fail early.
+    recording.start(config)
+    with config.stash[USAGE].unwatched():
+        both = Both(config)
+    config.pluginmanager.register(both, "endian-both")
+    config.pluginmanager.register(NextRun(config, both.results), "endian-next-run")
 
 
 class Both:
-    def __init__(self, config: pytest.Config, guest: Guest, folder: Path) -> None:
+    def __init__(self, config: pytest.Config) -> None:
         self.config = config
-        self.guest = guest
-        self.folder = folder
-        self.values = folder / "values"
-        self.values.mkdir()
-        config.stash[VALUES] = ("record", str(self.values))
+        self.records = config.stash[RECORDS][1]
+        self.guest = Guest(config, self.records)
         self.results = Results()
+        self.replay = Replay(config)
         self.session: pytest.Session
+        self.used: dict[str, Used] = {}
         self.native_count: int | None = None
         self.replaying = False
         self.exit_code: int | None = None
         # JUnit renders a report on arrival, so these wait for their verdicts.
-        self.held: list[list[Event]] = []
+        self.held: dict[str, list[events.Report]] = {}
 
     def pytest_report_header(self) -> list[str]:
         where, *rest = self.guest.header()
@@ -60,11 +59,10 @@ class Both:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["endian_values"] = str(self.values)
+        node.workerinput["endian_records"] = str(self.records)
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self.session = session
-        self.results.recall(self.config)
 
     def pytest_runtest_logstart(self) -> None:
         if self.native_count is None:
@@ -73,7 +71,11 @@ class Both:
             self.session.testscollected *= 2
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if not self.replaying:
+        if self.replaying:
+            return
+        if report.skipped and reports.is_subtest(report):
+            self.results.skipped_subtests[report.nodeid] -= 1
+        else:
             self.results.add_native(report.nodeid, report.outcome)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -84,17 +86,16 @@ class Both:
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, Any, None]:
         native = yield
         if native.excinfo or session.shouldfail or session.shouldstop:
-            self.results.notes.append("s390x was not tested: the native run stopped early")
             return
         self.native_count = self.native_count or 0
-        self.replaying = True
+        self.replaying = self.results.reached_guest = True
         try:
             try:
                 self._run_guest()
                 self._judge()
             finally:
-                for test in self.held:
-                    self._show(test, verdicts.UNKNOWN)
+                for nodeid in list(self.held):
+                    self._show(nodeid, self.held.pop(nodeid), Verdict.UNKNOWN)
         except EndianError as error:
             self.exit_code = self._fail_session(str(error), error.exit_code)
         except BaseException as error:
@@ -106,120 +107,104 @@ class Both:
     def _run_guest(self) -> None:
         for nodeid, outcome in self.results.native.items():
             if outcome != "passed":
-                shutil.rmtree(same_bytes.folder_of(self.values, nodeid), ignore_errors=True)
+                shutil.rmtree(same_bytes.folder_of(self.records, nodeid), ignore_errors=True)
+        self.replay.announce("s390x")
+        self.used = self.config.stash[USAGE].everywhere()
+        guest = self.guest.description
+        if self.used.keys() - guest.versions.keys() - guest.absent.keys():
+            self.guest = Guest(self.config, self.records, used=self.used)
         maxfail = self.config.option.maxfail or 0
-        journal = Journal.create(
-            self.folder / "s390x",
-            {
-                "byte_order": "big",
-                "header": self.guest.header(),
-                "replayed": True,
-                "maxfail": maxfail and max(1, maxfail - self.session.testsfailed),
-                "values": str(self.values),
-            },
+        self.run = Run(
+            self.guest,
+            options={"maxfail": maxfail and max(1, maxfail - self.session.testsfailed)},
+            on_test=self._on_test,
+            on_event=self._on_event,
         )
-        self._announce("s390x")
-        run = Run(journal, self._on_test, self._on_event)
-        run.to_the_end(self.config, self.guest)
-        self.exit_code = self._conclude(run)
+        self.run.to_the_end()
+        self.exit_code = self._conclude(self.run)
 
     def _conclude(self, run: Run) -> int | None:
         """The exit code, where the reports alone do not give the right one."""
-        progress = run.progress
-        failed = "failed" in self.results.guest.values()
-        missed = max(0, (progress.collected or 0) - len(self.results.guest))
+        progress, results = run.progress, self.results
+        failed = "failed" in results.guest.values()
+        missed = progress.unfinished()
         if reason := progress.unproven(run.code):
             return self._fail_session(reason, EXIT_HOST)
         if progress.crashed(run.code) and progress.running:
-            self.results.notes.append(f"s390x: {run.trouble()}; {missed} more test(s) did not run")
+            results.notes.append("; ".join(filter(None, [f"s390x: {run.trouble()}", missed])))
             return None
         if trouble := run.trouble():
-            crashed = progress.crashed(run.code)
-            return self._fail_session(trouble, ExitCode.TESTS_FAILED if crashed else run.code)
-        if run.code == ExitCode.INTERRUPTED:
-            self.results.notes.append(f"s390x: {run.last_words()}")
-            return run.code
+            code = 0 if progress.crashed(run.code) else run.code
+            return self._fail_session(trouble, code or ExitCode.TESTS_FAILED)
         if run.code == ExitCode.NO_TESTS_COLLECTED and self.native_count:
             return self._fail_session("no tests were collected on s390x", run.code)
+        if missed or run.code == ExitCode.INTERRUPTED:
+            reason = "; ".join(filter(None, [run.last_words(), missed]))
+            if not failed:
+                code = run.code or ExitCode.TESTS_FAILED
+                return self._fail_session(f"the run stopped early: {reason}", code)
+            results.notes.append(f"s390x: {reason}")
+            # `--sw` stops at a failure by interrupting, which here is a failure like any other.
+            stepwise = getattr(self.config.option, "stepwise", False)
+            return run.code if run.code == ExitCode.INTERRUPTED and not stepwise else None
+        results.complete = True
         if run.code == ExitCode.TESTS_FAILED and not failed:
             return self._fail_session(f"pytest failed on s390x:\n{run.last_words()}", run.code)
-        self.results.complete = not missed
+        if not failed and results.nothing_passed():
+            return self._fail_session("no test passed on s390x", ExitCode.TESTS_FAILED)
+        if run.too_many_warnings:
+            results.notes.append(f"s390x: {run.last_words()}")
+            return None if self.session.testsfailed else run.code
         return None
 
     def _fail_session(self, reason: str, code: int) -> int:
         """Report a fault of the whole guest run as an error, so that no reporter shows green."""
-        error = {"nodeid": "session", "when": "collect", "outcome": "failed", "text": reason}
-        self._show([error], None)
+        crash = ("session", 0, reason)
+        self.replay.show([events.Report("session", "collect", "failed", text=reason, crash=crash)])
         return code
+
+    def _on_test(self, test: list[events.Report]) -> None:
+        nodeid = self.run.native_id(test[0].nodeid)
+        if test[0].when == "collect" and nodeid in self.results.guest:
+            return  # Each xdist worker reports it.
+        if self.results.add_guest(nodeid, test) != "failed":
+            self.replay.show(test)
+        elif self.results.native.get(nodeid) == "failed":
+            self._show(nodeid, test, Verdict.NATIVE_TOO)
+        elif causes.missing(test, self.used, self.guest.description):
+            self._show(nodeid, test, Verdict.MISSING)
+        else:
+            self.held.setdefault(nodeid, []).extend(test)
+
+    def _on_event(self, event: events.Event) -> None:
+        match event:
+            case events.Collected():
+                self.session.testscollected = (self.native_count or 0) + len(event.nodeids)
+            case events.Warned():
+                self.replay.warn(event)
+            case events.Noted():
+                self.results.notes += event.lines
+            case events.SubtestSkipped():
+                self.results.skipped_subtests[self.run.native_id(event.nodeid)] += 1
 
     def _judge(self) -> None:
         if not self.held:
             return
-        self._announce(f"twin image: {len(self.held)} s390x failure(s) again, on this CPU")
-        tests = [test[0]["nodeid"] for test in self.held if test[0]["when"] != "collect"]
-        collectors = [test[0]["nodeid"] for test in self.held if test[0]["when"] == "collect"]
-        found, notes = verdicts.ask_twin(self.config, self.guest, self.folder, tests, collectors)
-        self.results.notes += [f"twin: {note}" for note in notes]
-        while self.held:
-            test = self.held.pop(0)
-            self._show(test, found.get(test[0]["nodeid"], verdicts.UNKNOWN))
+        judge = Judge(self.guest, self.results, self.replay.announce)
+        for nodeid, verdict in judge.verdicts(self.held).items():
+            self._show(nodeid, self.held.pop(nodeid), verdict)
 
-    def _on_test(self, test: list[Event]) -> None:
-        nodeid = test[0]["nodeid"]
-        if test[0]["when"] == "collect" and nodeid in self.results.guest:
-            return  # Each xdist worker reports it.
-        outcome = self.results.guest[nodeid] = verdicts.outcome(test)
-        if outcome != "failed":
-            self._show(test, None)
-        elif self.results.native.get(nodeid) == "failed":
-            self._show(test, verdicts.NATIVE_TOO)
-        else:
-            self.held.append(test)
-
-    def _on_event(self, event: Event) -> None:
-        if event["kind"] == "collected":
-            self.session.testscollected = (self.native_count or 0) + event["count"]
-        elif event["kind"] == "warning":
-            category = type(event["category"], (Warning,), {})
-            message = WarningMessage(
-                category(event["message"]), category, event["filename"], event["lineno"]
-            )
-            nodeid = event["nodeid"] and event["nodeid"] + reports.TAG
-            warning = {"warning_message": message, "when": "runtest", "location": None}
-            self.config.hook.pytest_warning_recorded.call_historic(
-                kwargs={**warning, "nodeid": nodeid}
-            )
-
-    def _show(self, test: list[Event], verdict: str | None) -> None:
-        hook = self.config.hook
-        if verdict:
-            self.results.judge(test, verdict)
-        decoded = [reports.decode(fields, verdict) for fields in test]
-        if isinstance(decoded[0], pytest.CollectReport):
-            hook.pytest_collectreport(report=decoded[0])
-            return
-        where = {"nodeid": decoded[0].nodeid, "location": decoded[0].location}
-        hook.pytest_runtest_logstart(**where)
-        for report in decoded:
-            hook.pytest_runtest_logreport(report=report)
-        hook.pytest_runtest_logfinish(**where)
-
-    def _announce(self, title: str) -> None:
-        terminal = self.config.pluginmanager.get_plugin("terminalreporter")
-        if terminal and self.config.option.verbose >= 0:
-            terminal.ensure_newline()
-            if self.config.get_terminal_writer().width_of_current_line:
-                terminal.write_line("")
-            terminal.write_sep("-", title)
-            terminal.flush()
+    def _show(self, nodeid: str, test: list[events.Report], verdict: Verdict) -> None:
+        self.results.verdicts[nodeid] = verdict
+        self.replay.show(test, verdict.value)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        terminalreporter.write_sep("=", "byte order")
-        for line in self.results.summary():
-            terminalreporter.write_line(printable(line))
+        verbose = self.config.option.verbose > 0
+        lines = summary.lines(self.results, self.used, self.guest.description, verbose=verbose)
+        header.write_section(terminalreporter, "byte order", list(lines))
+        self.replay.amend_summary(terminalreporter)
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        self.results.remember(self.config)
         if self.exit_code is not None:
             session.exitstatus = self.exit_code

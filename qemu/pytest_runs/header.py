@@ -1,9 +1,11 @@
-"""The lines that `--endian` adds to pytest's header."""
+"""The lines that `--endian` adds to pytest's header and summary."""
 
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import metadata
+from typing import Any
 
+from endian.core.errors import printable
 from endian.qemu.pytest_runs.state import byte_order
 
 LIBRARIES = ("numpy", "ml-dtypes", "onnx", "onnxruntime", "protobuf", "flatbuffers", "scipy")
@@ -27,3 +29,11 @@ def native() -> list[str]:
         except metadata.PackageNotFoundError:
             continue
     return [f"endian: {machine()}, native", *libraries(versions)]
+
+
+def write_section(terminal: Any, title: str, lines: Sequence[str]) -> None:
+    if lines:
+        terminal.write_sep("=", title)
+    for line in lines:
+        for part in line.split("\n"):
+            terminal.write_line(printable(part))

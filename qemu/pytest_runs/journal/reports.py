@@ -1,11 +1,13 @@
-"""Test reports as plain data, and back. pytest's own form changes between its versions."""
+"""Test reports as plain data, and back."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import pytest
 
-from endian.qemu.pytest_runs.journal.files import Event
+from endian.qemu.pytest_runs.journal.events import Outcome, Report
 
 # The space leaves the real node id ready to paste into a command line.
 TAG = " [s390x]"
@@ -40,75 +42,82 @@ class Failure:
             writer.line(line, red=error, bold=error)
 
 
-def encode(report: pytest.TestReport | pytest.CollectReport) -> Event:
-    fields: Event = {
-        "nodeid": report.nodeid,
-        "when": report.when,
-        "outcome": report.outcome,
-        "sections": report.sections,
-    }
+def encode(report: pytest.TestReport | pytest.CollectReport) -> Report:
+    plain = Report(report.nodeid, report.when or "", report.outcome, sections=report.sections)
     if isinstance(report.longrepr, tuple):
-        fields["skip"] = report.longrepr
+        plain = plain._replace(skip=report.longrepr)
     elif report.longrepr is not None:
-        fields["text"] = report.longreprtext
-        if crash := getattr(report.longrepr, "reprcrash", None):
-            fields["crash"] = [crash.path, crash.lineno, crash.message]
-    if isinstance(report, pytest.TestReport):
+        crash = getattr(report.longrepr, "reprcrash", None)
+        where = crash and (crash.path, crash.lineno, crash.message)
+        plain = plain._replace(text=report.longreprtext, crash=where)
+    if isinstance(report, pytest.CollectReport):
+        return plain
+    return plain._replace(
         # A subtest's head line tells it from its siblings.
-        fields["location"] = (*report.location[:2], report.head_line)
-        fields["duration"] = report.duration
-        fields["keywords"] = list(report.keywords)
-        fields["properties"] = [(str(name), str(value)) for name, value in report.user_properties]
-        if hasattr(report, "wasxfail"):
-            fields["wasxfail"] = report.wasxfail
-        if hasattr(report, "endian_reversal"):
-            fields["reversal"] = report.endian_reversal
-    return fields
-
-
-def location(fields: Event) -> tuple[str, int | None, str]:
-    path, lineno, name = fields["location"]
-    return path, lineno, name + TAG
-
-
-def decode(fields: Event, verdict: str | None = None) -> pytest.TestReport | pytest.CollectReport:
-    """The guest's report under a tagged node id, with the verdict wherever a reader looks."""
-    nodeid = fields["nodeid"] + TAG
-    sections = [(title, text) for title, text in fields.get("sections", ())]
-    longrepr = _longrepr(fields, verdict if fields["outcome"] == "failed" else None)
-    if fields["when"] == "collect":
-        return pytest.CollectReport(nodeid, fields["outcome"], longrepr, [], sections)
-    properties = [(name, value) for name, value in fields.get("properties", ())]
-    if verdict:
-        properties.append(("endian_verdict", verdict))
-    return pytest.TestReport(
-        nodeid=nodeid,
-        location=location(fields),
-        keywords=dict.fromkeys(fields.get("keywords", ()), 1),
-        outcome=fields["outcome"],
-        longrepr=longrepr,
-        when=fields["when"],
-        sections=sections,
-        duration=fields.get("duration", 0),
-        user_properties=properties,
-        **({"wasxfail": fields["wasxfail"]} if "wasxfail" in fields else {}),
+        location=(*report.location[:2], report.head_line),
+        duration=report.duration,
+        keywords=list(report.keywords),
+        properties=[(str(name), str(value)) for name, value in report.user_properties],
+        wasxfail=getattr(report, "wasxfail", None),
+        reversal=getattr(report, "endian_reversal", None),
     )
 
 
-def _longrepr(fields: Event, verdict: str | None) -> Any:
-    if "skip" in fields:
-        return tuple(fields["skip"])
-    if "text" not in fields:
+def decode(plain: Report, verdict: str | None = None) -> pytest.TestReport | pytest.CollectReport:
+    """The guest's report under a tagged node id, with the verdict wherever a reader looks."""
+    nodeid = plain.nodeid + TAG
+    sections = [(title, text) for title, text in plain.sections]
+    longrepr = _longrepr(plain, verdict if plain.outcome == "failed" else None)
+    if plain.location is None:
+        return pytest.CollectReport(nodeid, plain.outcome, longrepr, [], sections)
+    properties = [(name, value) for name, value in plain.properties]
+    if verdict:
+        properties.append(("endian_verdict", verdict))
+    path, lineno, name = plain.location
+    extra: dict[str, Any] = {} if plain.wasxfail is None else {"wasxfail": plain.wasxfail}
+    return pytest.TestReport(
+        nodeid=nodeid,
+        location=(path, lineno, name + TAG),
+        keywords=dict.fromkeys(plain.keywords, 1),
+        outcome=plain.outcome,
+        longrepr=longrepr,
+        when=plain.when,  # type: ignore[arg-type]
+        sections=sections,
+        duration=plain.duration,
+        user_properties=properties,
+        **extra,
+    )
+
+
+def outcome(reports: Iterable[Report]) -> Outcome:
+    """A test's result as one word."""
+    outcomes = {report.outcome for report in reports}
+    return "failed" if "failed" in outcomes else "skipped" if "skipped" in outcomes else "passed"
+
+
+def is_subtest(report: pytest.TestReport) -> bool:
+    return hasattr(report, "context")
+
+
+def crash_of(plain: Report) -> Crash:
+    """Where a failure's last exception was raised, and what it said."""
+    if plain.crash:
+        return Crash(*plain.crash)
+    lines = (plain.text or "").strip().splitlines() or [""]
+    # pytest marks an exception's lines with an E. A chain of them ends with the one that counts.
+    runs = (list(run) for marked, run in groupby(lines, lambda line: line[:2] == "E ") if marked)
+    *_, last = [" " + lines[-1]], *runs
+    message = "\n".join(line[1:].strip() for line in last)
+    return Crash(plain.nodeid.partition("::")[0], 0, message)
+
+
+def _longrepr(plain: Report, verdict: str | None) -> Any:
+    if plain.skip:
+        return tuple(plain.skip)
+    if plain.text is None:
         return None
-    text = fields["text"]
-    path = fields["nodeid"].partition("::")[0]
-    crash = Crash(*fields.get("crash", (path, 0, _error_line(text))))
+    text, crash = plain.text, crash_of(plain)
     if verdict:
         text = f"{text}\n\nendian: {verdict}"
         crash.message = f"{verdict}: {crash.message}"
     return Failure(text, crash)
-
-
-def _error_line(text: str) -> str:
-    errors = [line[1:].strip() for line in text.splitlines() if line.startswith("E ")]
-    return errors[0] if errors else text.strip().rpartition("\n")[2]

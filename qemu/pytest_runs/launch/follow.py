@@ -2,44 +2,67 @@
 
 import signal
 import subprocess
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 import pytest
 
-from endian.qemu.pytest_runs.journal.files import Event, Journal, Progress, cause_of_death
-from endian.qemu.pytest_runs.launch import pristine
+from endian.qemu.pytest_runs.journal.events import Event, Left, Orders, Report
+from endian.qemu.pytest_runs.journal.files import Journal
+from endian.qemu.pytest_runs.journal.progress import Progress, cause_of_death
 from endian.qemu.pytest_runs.launch.guest import Guest
+from endian.qemu.pytest_runs.state import RECORDS
 
 _POLL_SECONDS = 0.05
 _ORDINARY_ENDS = (
     pytest.ExitCode.OK,
     pytest.ExitCode.TESTS_FAILED,
+    pytest.ExitCode.INTERRUPTED,
     pytest.ExitCode.NO_TESTS_COLLECTED,
 )
+# Plugins draw these anew in each session: pytest-randomly, and pytest-random-order.
+_SEEDS = ("randomly_seed", "random_order_seed")
 
 
 class Run:
-    """One child session. Each test's reports reach `on_test` together, once it has ended."""
+    """One child session. Each test's reports reach `on_test` together, once it has ended.
+
+    `only` and `options` are as in `Orders`.
+    """
 
     def __init__(
         self,
-        journal: Journal,
-        on_test: Callable[[list[Event]], None],
+        guest: Guest,
+        *,
+        only: Sequence[str] | None = None,
+        options: Mapping[str, object] | None = None,
+        on_test: Callable[[list[Report]], None] = lambda reports: None,
         on_event: Callable[[Event], None] = lambda event: None,
     ) -> None:
-        self.journal = journal
+        config = guest.config
+        seeds = {name: value for name, value in vars(config.option).items() if name in _SEEDS}
+        orders = Orders(
+            "little" if guest.twin else "big",
+            guest.header(),
+            records=str(config.stash[RECORDS][1]),
+            options={**seeds, **(options or {})},
+            only=only,
+        )
+        self.journal = Journal.create(Path(tempfile.mkdtemp(dir=guest.folder)), orders)
         self.progress = Progress()
         self.code = 0
+        self._guest = guest
         self._on_test = on_test
         self._on_event = on_event
-        self._pending: dict[str, list[Event]] = {}
+        self._pending: dict[str, list[Report]] = {}
 
-    def to_the_end(self, config: pytest.Config, guest: Guest) -> None:
-        # pytest-cov measures the native run; a second measurement would overwrite its data.
-        extra = ["--no-cov"] if getattr(config.option, "cov_source", None) else []
-        with pristine.restored(config):
-            launch = guest.pytest(self.journal, extra)
-            process = guest.container.popen(launch, stdin=subprocess.DEVNULL)
+    def native_id(self, nodeid: str) -> str:
+        """The name that one of this run's tests has in every run."""
+        return self.progress.native_ids.get(nodeid, nodeid)
+
+    def to_the_end(self) -> None:
+        process = self._guest.start_pytest(self.journal, stdin=subprocess.DEVNULL)
         try:
             while not _ends_within(process, _POLL_SECONDS):
                 self._catch_up()
@@ -58,60 +81,71 @@ class Run:
         if self.progress.crashed(self.code):
             self._report_crash()
 
+    @property
+    def too_many_warnings(self) -> bool:
+        """`--max-warnings` has an exit code of its own, which the host's pytest may not know."""
+        return self.code == 6 and self.progress.finished and "warnings exceeded" in self._log()
+
     def trouble(self) -> str | None:
         """What went wrong with the session itself, if anything did."""
         if reason := self.progress.unproven(self.code):
             return reason
         if self.progress.crashed(self.code):
-            return (
-                f"the interpreter crashed ({cause_of_death(self.code)}) {self.progress.whereabouts}"
-            )
+            return f"{self._death()} {self.progress.whereabouts}"
         if not self.progress.started:
             return f"pytest could not start (exit code {self.code}); its message is above"
-        if self.code not in (*_ORDINARY_ENDS, pytest.ExitCode.INTERRUPTED):
+        if self.code not in _ORDINARY_ENDS and not self.too_many_warnings:
             return f"pytest ended with exit code {self.code}:\n{self.last_words()}"
         return None
 
     def last_words(self) -> str:
         """The end of the child's own terminal report."""
-        if not self.journal.log.exists():
-            return ""
-        lines = self.journal.log.read_text(encoding="utf-8", errors="replace").splitlines()
-        errors = [line for line in lines if line.startswith("INTERNALERROR")]
+        lines = self._log().splitlines()
+        errors = [line for line in lines if line.startswith(("INTERNALERROR", "Tests pass, but"))]
         reasons = [line.strip("! ") for line in lines if line.startswith("!")]
         return "\n".join(errors or reasons[-1:] or lines[-10:])
+
+    def _log(self) -> str:
+        log = self.journal.log
+        return log.read_text(encoding="utf-8", errors="replace") if log.exists() else ""
+
+    def _death(self) -> str:
+        if "+ Timeout +" in self._log() and self.code == 1:
+            return "Timeout: pytest-timeout ended the interpreter"
+        return f"the interpreter crashed ({cause_of_death(self.code)})"
 
     def _catch_up(self) -> None:
         for event in self.journal.read():
             self.progress.follow(event)
-            if event["kind"] == "report" and event["when"] == "collect":
-                self._on_test([event])
-            elif event["kind"] == "report":
-                self._pending.setdefault(event["nodeid"], []).append(event)
-            elif event["kind"] == "leave":
-                if reports := self._pending.pop(event["nodeid"], None):
-                    self._on_test(reports)
-            else:
-                self._on_event(event)
+            match event:
+                case Report(when="collect"):
+                    self._on_test([event])
+                case Report():
+                    self._pending.setdefault(event.nodeid, []).append(event)
+                case Left():
+                    if reports := self._pending.pop(event.nodeid, None):
+                        self._on_test(reports)
+                case _:
+                    self._on_event(event)
 
     def _report_crash(self) -> None:
-        for nodeid, entered in self.progress.running.items():
-            test = {"nodeid": nodeid, "location": entered["location"]}
-            text = f"the interpreter crashed ({cause_of_death(self.code)}) while running {nodeid}"
-            crash = {**test, "outcome": "failed", "text": text}
-            if entered["location"] is None:
-                self._on_test([{**crash, "when": "collect"}])
+        for nodeid, location in self.progress.running.values():
+            self.progress.ended.add(nodeid)
+            text = f"{self._death()} while running {nodeid}"
+            crash = Report(nodeid, "collect", "failed", location, text)
+            if location is None:
+                self._on_test([crash])
                 continue
             reports = self._pending.pop(nodeid, [])
-            if any(each["when"] == "call" or each["outcome"] != "passed" for each in reports):
-                reports.append({**crash, "when": "teardown"})
+            if any(each.when == "call" or each.outcome != "passed" for each in reports):
+                reports.append(crash._replace(when="teardown"))
             else:
-                reports.append({**crash, "when": "call" if reports else "setup"})
-                reports.append({**test, "when": "teardown", "outcome": "passed"})
+                reports.append(crash._replace(when="call" if reports else "setup"))
+                reports.append(Report(nodeid, "teardown", "passed", location))
             self._on_test(reports)
 
 
-def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
+def _ends_within(process: "subprocess.Popen[bytes]", seconds: float) -> bool:
     try:
         process.wait(seconds)
     except subprocess.TimeoutExpired:

@@ -1,67 +1,122 @@
-"""Starting this session's pytest again, in the guest or in its twin."""
+"""The guest or its twin, as the project's interpreter sees it."""
 
+import json
+import os
+import signal
+import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Collection
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from endian.core.errors import needs_extra
+from endian.core.errors import EndianError, HostError, needs_extra
+from endian.qemu.foreground import wait
+from endian.qemu.interpreter import Interpreter
 from endian.qemu.pytest_runs import header
 from endian.qemu.pytest_runs.journal.files import Journal
+from endian.qemu.pytest_runs.journal.progress import cause_of_death
+from endian.qemu.pytest_runs.launch import pristine
+from endian.qemu.pytest_runs.launch.request import Description, Request
 
-with needs_extra("qemu"):
-    from endian.qemu.checkout import find_root
-    from endian.qemu.container import Container, Launch
-    from endian.qemu.progress import note
-    from endian.qemu.project import prepare
-    from endian.qemu.settings import load_settings
+if TYPE_CHECKING:
+    from endian.qemu.pytest_runs.launch.launcher import Prepared
+
+_LAUNCHER = "from endian.qemu.pytest_runs.launch.launcher import main; main()"
+_VISITOR = str(Path(__file__).parent.parent / "visitor")
 
 
 class Guest:
-    """The project's environment in a container. Making one builds whatever is missing."""
+    """The project's environment in a container. Making one builds whatever is missing.
 
-    def __init__(self, config: pytest.Config, *, twin: bool = False) -> None:
-        self._config = config
+    `folder` is scratch space. `used` names distributions that the guest should have.
+    """
+
+    def __init__(
+        self, config: pytest.Config, folder: Path, *, twin: bool = False, used: Collection[str] = ()
+    ) -> None:
+        self.config = config
+        self.twin = twin
+        self._used = used
+        self.folder = Path(tempfile.mkdtemp(dir=folder))
+        self._file = self.folder / "request.json"
         options = config.known_args_namespace
-        settings = load_settings(
-            config.rootpath, image=options.endian_image, backend=options.endian_backend
-        )
-        with needs_extra("qemu"):
-            self._environment = prepare(
-                settings, find_root(config.rootpath) or config.rootpath, twin=twin
+        self._python: str = options.endian_launcher or sys.executable
+        with pristine.restored(config):
+            host = Interpreter.current()
+            path = [entry for entry in host.path if entry != _VISITOR]
+            request = Request(
+                str(config.rootpath),
+                options.endian_image,
+                options.endian_backend,
+                twin,
+                (host.prefix, host.version, path),
+                sorted(used),
             )
-            self.container = Container(self._environment.image, settings)
-        self.image, self.versions = self._environment.image, self._environment.versions
-        if not twin:
-            for line in self._environment.notes:
-                note(line)
+            self._prepared: Prepared | None = None
+            if not (options.endian_launcher or twin or used):
+                # The usual case is spared the start of another Python.
+                with needs_extra("qemu"):
+                    from endian.qemu.pytest_runs.launch.launcher import cached
+
+                    self._prepared = cached(request)
+            self.description = self._prepared.describe() if self._prepared else self._ask(request)
+
+    def make_twin(self) -> "Guest":
+        return Guest(self.config, self.folder, twin=True, used=self._used)
 
     def header(self) -> list[str]:
+        found = self.description
         return [
-            f"image {self.image.suite} (Python {self.image.python_version}), "
-            f"backend {self.container.backend.name}",
-            *header.libraries(self.versions),
+            f"image {found.suite} (Python {found.python_version}), backend {found.backend}",
+            *header.libraries(found.versions),
         ]
 
-    def pytest(self, journal: Journal, extra: Sequence[str] = ()) -> Launch:
-        """The user's own command. `addopts` and `PYTEST_ADDOPTS` apply again over there."""
-        config = self._config
-        invocation = config.invocation_params
-        arguments = list(map(str, invocation.args))
-        end = arguments.index("--") if "--" in arguments else len(arguments)
-        arguments[end:end] = extra
+    def start_pytest(self, journal: Journal, **options: Any) -> "subprocess.Popen[bytes]":
+        """Run the user's own command there. `options` are those of `Popen`."""
+        with pristine.restored(self.config):
+            argv = self._command(journal)
+            if self._prepared:
+                return self._prepared.container.popen(self._prepared.launch(argv), **options)
+            return self._start_launcher("run", *argv, **options)
+
+    def _command(self, journal: Journal) -> list[str]:
+        """`addopts` and `PYTEST_ADDOPTS` apply again over there."""
+        invocation = self.config.invocation_params
         ours = [f"--endian-run={journal.folder}"]
-        if not config.pluginmanager.has_plugin("endian"):
+        if not self.config.pluginmanager.has_plugin("endian"):
             # Loaded by module name; the guest's entry point would load it a second time.
             ours += ["-p", "no:endian"]
         for name in invocation.plugins or ():
             if isinstance(name, str):
                 ours += ["-p", name]
-        return self._environment.launch(
-            ["python3", *_python_options(), "-m", "pytest", *ours, *arguments],
-            cwd=invocation.dir,
-        )
+        arguments = list(map(str, invocation.args))
+        if getattr(self.config.option, "cov_source", None) and journal.orders().records:
+            # pytest-cov measures the native run; a second measurement would overwrite its data.
+            end = arguments.index("--") if "--" in arguments else len(arguments)
+            arguments.insert(end, "--no-cov")
+        return ["python3", *_python_options(), "-m", "pytest", *ours, *arguments]
+
+    def _ask(self, request: Request) -> Description:
+        self._file.write_text(json.dumps(request), encoding="ascii")
+        code = wait(self._start_launcher("prepare", stdin=subprocess.DEVNULL))
+        if code == -signal.SIGINT:
+            raise KeyboardInterrupt
+        if code:
+            raise HostError(f"preparing the guest failed ({cause_of_death(code)})")
+        answer = json.loads(self._file.read_bytes())
+        if "error" in answer:
+            error = EndianError(answer["error"])
+            error.exit_code = answer["code"]
+            raise error
+        return Description(*answer["description"])
+
+    def _start_launcher(self, verb: str, *argv: str, **options: Any) -> "subprocess.Popen[bytes]":
+        # -P, so that a file in the user's folder cannot stand in for a module.
+        command = [self._python, "-P", "-Wignore", "-c", _LAUNCHER, str(os.getpid())]
+        return subprocess.Popen([*command, verb, self._file, *argv], **options)
 
 
 def _python_options() -> list[str]:

@@ -8,17 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from endian.qemu.pytest_runs.state import VALUES
+from endian.qemu.pytest_runs.state import NATIVE_ID, RECORDS
 from endian.qemu.pytest_runs.values.portable import Value, describe, freeze
 
 
-def folder_of(values: str | Path, nodeid: str) -> Path:
-    return Path(values, hashlib.sha256(nodeid.encode(errors="replace")).hexdigest()[:32])
+def folder_of(records: Path, nodeid: str) -> Path:
+    return records / hashlib.sha256(nodeid.encode(errors="replace")).hexdigest()[:32]
 
 
 def checker(request: pytest.FixtureRequest) -> Iterator[Callable[[object], None]]:
-    role, values = request.config.stash.get(VALUES, (None, ""))
-    folder = folder_of(values, request.node.nodeid)
+    role, records = request.config.stash.get(RECORDS, (None, Path()))
+    folder = folder_of(records, request.node.stash.get(NATIVE_ID, request.node.nodeid))
     if role == "compare" and folder.is_dir():
         yield from _comparing(request, folder)
         return
@@ -39,7 +39,7 @@ def checker(request: pytest.FixtureRequest) -> Iterator[Callable[[object], None]
                 json.dumps(frozen.kind).encode() + b"\n" + frozen.data
             )
         elif role == "compare" and calls == 1:
-            message = "same_bytes compared nothing: no test with this id passed natively"
+            message = "same_bytes compared nothing: this test did not pass natively"
             warnings.warn(pytest.PytestWarning(message), stacklevel=2)
 
     yield same_bytes

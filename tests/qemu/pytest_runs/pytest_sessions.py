@@ -7,6 +7,8 @@ import subprocess
 import sys
 import textwrap
 import time
+import venv
+from importlib import metadata
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -87,7 +89,7 @@ SLEEPER = """
 """
 
 
-def interrupt(project, *arguments, number=signal.SIGINT, group=True):
+def interrupt(project, *arguments, number=signal.SIGINT, group=True, **options):
     """Signal a run of SLEEPER. Returns its exit code, its output and the processes left over."""
     log = project.folder / "log"
     with log.open("w") as file:
@@ -97,6 +99,7 @@ def interrupt(project, *arguments, number=signal.SIGINT, group=True):
             start_new_session=True,
             # A shell starts background jobs with SIGINT ignored.
             preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            **options,
         )
     try:
         pids = project.folder / "pids"
@@ -125,3 +128,30 @@ def wait_for(condition, seconds):
     deadline = time.monotonic() + seconds
     while not condition() and time.monotonic() < deadline:
         time.sleep(0.05)
+
+
+def distribution(site, name, entry_points=""):
+    """Install one module, which holds its own name, as an installer would."""
+    info = f"{name}-1.0.dist-info"
+    files = {
+        f"{name}.py": f"NAME = {name!r}\n",
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.0\n",
+        f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/entry_points.txt": entry_points,
+    }
+    files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
+    (site / info).mkdir(parents=True)
+    for path, text in files.items():
+        (site / path).write_text(text)
+
+
+def bare_environment(folder, *names):
+    """A virtual environment with no pip, which has only pytest and these, copied from this one."""
+    venv.create(folder, symlinks=True)
+    (site,) = folder.glob("lib/*/site-packages")
+    for name in ("pytest", "pluggy", "iniconfig", "packaging", "pygments", *names):
+        for file in metadata.files(name):
+            if file.parts[0] != ".." and file.locate().exists():
+                (site / file).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(file.locate(), site / file)
+    return site

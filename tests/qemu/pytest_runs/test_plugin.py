@@ -5,7 +5,9 @@ import sys
 
 import pytest
 
-from endian.qemu.pytest_runs.journal.files import Journal, Progress
+from endian.qemu.pytest_runs.journal.events import Orders, Proven, Refused, Started
+from endian.qemu.pytest_runs.journal.files import Journal
+from endian.qemu.pytest_runs.journal.progress import Progress
 from tests.qemu.pytest_runs.pytest_sessions import AUTOLOAD, Project
 
 OTHER = {"big": "little", "little": "big"}[sys.byteorder]
@@ -99,7 +101,7 @@ def test_a_big_endian_host_runs_natively(run, mode):
 @pytest.mark.endian("little")
 class TestNeverPassesNatively:
     def test_with_sys_byteorder_patched(self, run, pytester, monkeypatch):
-        journal = Journal.create(pytester.path / "run", {"byte_order": "big", "header": [""]})
+        journal = Journal.create(pytester.path / "run", Orders("big"))
         monkeypatch.setattr(sys, "byteorder", "big")
         result = run(PASSES, "--endian=big", f"--endian-run={journal.folder}")
         assert result.ret == pytest.ExitCode.USAGE_ERROR
@@ -117,13 +119,13 @@ class TestNeverPassesNatively:
             orders.write_text(orders.read_text().replace("little", "big"))
             """
         project = Project(tmp_path, conftest=conftest, test_it=PASSES)
-        journal = Journal.create(tmp_path / "run", {"byte_order": "little", "header": [""]})
+        journal = Journal.create(tmp_path / "run", Orders("little"))
         result = project.run(
             "-pxdist", "-n1", "--max-worker-restart=0", f"--endian-run={journal.folder}"
         )
         assert result.returncode != 0
         assert not (tmp_path / "ran").exists()
-        assert [event["kind"] for event in journal.read()][:3] == ["proven", "started", "refused"]
+        assert list(map(type, journal.read()))[:3] == [Proven, Started, Refused]
 
     def test_when_the_guest_says_nothing(self):
         assert "without proving" in Progress().unproven(0)

@@ -78,7 +78,12 @@ def test_one_report_with_verdicts_then_last_failed(project):
         "  test_it.py::test_reads: 16777216 is 1 with its 4 bytes reversed",
         "3f c0 00 00 is 00 00 c0 3f with its 4 bytes reversed",
         "same_bytes: 0 call(s) here, 1 natively",
-        "FAILED test_it.py::test_python_version [s390x] - package versions: ",
+        "  test_it.py::test_python_version: AssertionError: assert ",
+        "A byte-order fault may hide behind these",
+        "    Python is 3.",
+        "2 test(s) passed natively but were skipped or absent on s390x",
+        "  test_it.py::test_little_only: runs only on a little-endian interpreter",
+        "  test_it.py::test_known: xfail known",
         "6 failed, 11 passed, 2 skipped, 1 deselected, 1 xfailed, 1 warning, 1 error",
     ):
         assert words in result.stdout
@@ -104,7 +109,7 @@ def test_workers_and_a_collection_error_on_s390x(project):
         test_broken="import sys\nassert sys.byteorder == 'little'\ndef test_same(): pass",
     )
     result = project.run(
-        "--endian=both", "-pxdist", "-n2", "-k", "same or symmetric", "--junitxml=junit.xml"
+        "--endian=both", "-pxdist", "-n2", "-k", "same or symmetric", "-rE", "--junitxml=junit.xml"
     )
     assert result.returncode == 1
     assert project.verdicts() == {"test_symmetric [s390x]": "s390x only"}
@@ -115,7 +120,7 @@ def test_workers_and_a_collection_error_on_s390x(project):
 
 def test_a_collection_error_on_s390x_interrupts(project):
     project.write(test_it="import sys\nassert sys.byteorder == 'little'\ndef test_it(): pass")
-    result = project.run("--endian=both")
+    result = project.run("--endian=both", "-rE")
     assert result.returncode == pytest.ExitCode.INTERRUPTED
     assert "ERROR test_it.py [s390x] - s390x only: " in result.stdout
     assert last_failed(project) == {"test_it.py"}

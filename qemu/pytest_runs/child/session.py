@@ -1,0 +1,96 @@
+"""Carries out the host's orders, in a child session and in each of its xdist workers."""
+
+import os
+from collections.abc import Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from endian.qemu.pytest_runs import header
+from endian.qemu.pytest_runs.child.cache import separate
+from endian.qemu.pytest_runs.child.sender import Sender
+from endian.qemu.pytest_runs.journal import events
+from endian.qemu.pytest_runs.journal.files import Journal
+from endian.qemu.pytest_runs.native.pairing import Census, native_cases, pair
+from endian.qemu.pytest_runs.state import NATIVE_ID, RECORDS, byte_order, is_worker, runs_tests
+
+# The host does these for both runs. Done again, each would erase the host's work.
+_LEFT_TO_THE_HOST = {
+    "cacheclear": False,
+    "htmlpath": None,
+    "json_report": False,
+    "log_file": os.devnull,
+    "report_log": None,
+    "xmlpath": None,
+}
+
+
+def join(config: pytest.Config, folder: str) -> None:
+    """Prove this interpreter's byte order, before it imports any of the user's code."""
+    child = Child(config, Journal(Path(folder)))
+    wanted = child.orders.byte_order
+    if byte_order() != wanted:
+        message = f"a {wanted}-endian run was asked for, but a process is {header.machine()}"
+        child.send(events.Refused(message))
+        raise pytest.UsageError(f"--endian: {message}")
+    child.send(events.Proven())
+    config.pluginmanager.register(child, "endian-child")
+
+
+class Child(Census):
+    def __init__(self, config: pytest.Config, journal: Journal) -> None:
+        super().__init__()
+        self.config = config
+        self.journal = journal
+        self.orders = journal.orders()
+        writer = journal.writer()
+        self.send = writer.send
+        config.add_cleanup(writer.close)
+
+    def pytest_report_header(self) -> list[str]:
+        where, *rest = self.orders.header
+        return [f"endian: {header.machine()}, {where}", *rest]
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, None]:
+        option, orders = config.option, self.orders
+        if orders.records:
+            config.stash[RECORDS] = ("compare", Path(orders.records))
+            vars(option).update(_LEFT_TO_THE_HOST, **orders.options)
+        if not is_worker(config):
+            if orders.records and option.basetemp:
+                option.basetemp = str(Path(option.basetemp, self._name))
+                Path(option.basetemp).parent.mkdir(exist_ok=True)
+            if orders.only is not None and getattr(option, "numprocesses", None):
+                option.numprocesses = 1  # So that the tests run in the order given.
+            if not runs_tests(config):
+                self.send(events.Listing())
+            sender = Sender(config, self.send, self.journal.log if orders.records else None)
+            config.pluginmanager.register(sender, "endian-sender")
+        yield
+
+    @property
+    def _name(self) -> str:
+        return "s390x" if self.orders.byte_order == "big" else "twin"
+
+    def pytest_plugin_registered(self, plugin: object) -> None:
+        # pytest registers this one as soon as it has opened the cache.
+        if plugin is self.config.pluginmanager.get_plugin("lfplugin"):
+            separate(self.config, self._name, read_only=bool(self.orders.records))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, None]:
+        yield
+        if not self.orders.records:
+            return
+        native_ids = pair(self.cases(), native_cases(Path(self.orders.records)))
+        self.send(events.Paired(native_ids))
+        for item in items:
+            item.stash[NATIVE_ID] = native_ids.get(item.nodeid, item.nodeid)
+        if self.orders.only is not None:
+            by_id = {item.stash[NATIVE_ID]: item for item in items}
+            items[:] = [by_id[nodeid] for nodeid in self.orders.only if nodeid in by_id]
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        header.write_section(terminalreporter, "the guest", self.orders.caveats)

@@ -1,0 +1,138 @@
+"""The part of a run that needs endian's own interpreter and libraries. `main` takes:
+
+    PARENT prepare FILE       FILE holds a request, and gets the answer
+    PARENT run FILE ARGV...   run a command in the guest so prepared, and end as it did
+
+Building imports libraries that patch others, and must not see what tests have patched. So it
+happens only here, in a process of its own.
+"""
+
+import json
+import os
+import pickle
+import re
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from endian.core.errors import EXIT_HOST, EndianError, needs_extra
+from endian.qemu.checkout import find_root
+from endian.qemu.container import Container, Launch
+from endian.qemu.interpreter import Interpreter
+from endian.qemu.progress import note
+from endian.qemu.project import Environment, cached_environment, prepare
+from endian.qemu.pytest_runs.launch.request import Description, Request
+from endian.qemu.settings import Settings, load_settings
+
+
+class Prepared:
+    """A project's environment, and a container for it."""
+
+    def __init__(self, environment: Environment, settings: Settings, host: Interpreter) -> None:
+        self.container = Container(environment.image, settings)
+        self._environment = environment
+        self._host = host
+
+    def describe(self) -> Description:
+        environment, image = self._environment, self._environment.image
+        return Description(
+            image.suite,
+            image.python_version,
+            self.container.backend.name,
+            dict(environment.versions),
+            {name: re.sub(r"\+b\d+$", "", version) for name, version in image.packages.items()},
+            {},
+            [],
+        )
+
+    def launch(self, argv: Sequence[str]) -> Launch:
+        launch = self._environment.launch(argv)
+        # Tests may hold paths into the project's own packages, which may lie under /usr.
+        sites = [Path(entry) for entry in self._host.path if entry.endswith("/site-packages")]
+        return replace(launch, binds=[*launch.binds, *sites])
+
+
+def cached(request: Request) -> Prepared | None:
+    """The guest, if there is nothing to build."""
+    settings, root, options = _arguments(request)
+    environment = cached_environment(settings, root, **options)
+    return Prepared(environment, settings, options["host"]) if environment else None
+
+
+def _build(request: Request) -> Prepared:
+    settings, root, options = _arguments(request)
+    environment = prepare(settings, root, **options)
+    for line in () if request.twin else environment.notes:
+        note(line)
+    return Prepared(environment, settings, options["host"])
+
+
+def _arguments(request: Request) -> tuple[Settings, Path, dict[str, Any]]:
+    start = Path(request.rootpath)
+    settings = load_settings(start, image=request.image, backend=request.backend)
+    prefix, version, path = request.host
+    host = Interpreter(prefix, version, tuple(path))
+    options = {"twin": request.twin, "host": host}
+    return settings, find_root(start) or start, options
+
+
+def _interrupt_once(number: int, frame: object) -> None:
+    """Ctrl-C comes from the terminal, and again from the parent, which passes signals on."""
+    signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _prepare(file: Path) -> int:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt_once)
+    try:
+        with needs_extra("qemu"):
+            prepared = _build(Request(*json.loads(file.read_bytes())))
+    except EndianError as error:
+        file.write_text(json.dumps({"error": str(error), "code": error.exit_code}))
+    else:
+        file.with_suffix(".pickle").write_bytes(pickle.dumps(prepared))
+        file.write_text(json.dumps({"description": prepared.describe()}))
+    return 0
+
+
+def _run(file: Path, argv: Sequence[str]) -> int:
+    prepared = pickle.loads(file.with_suffix(".pickle").read_bytes())
+    try:
+        return int(prepared.container.run(prepared.launch(argv)))
+    except EndianError as error:
+        note(str(error))
+        return EXIT_HOST
+
+
+def main() -> None:
+    parent, verb, file, *argv = sys.argv[1:]
+    _end_with(int(parent))
+    try:
+        code = _prepare(Path(file)) if verb == "prepare" else _run(Path(file), argv)
+    except KeyboardInterrupt:
+        code = -signal.SIGINT
+    if code < 0:
+        _die_of(-code)
+    sys.exit(code)
+
+
+def _end_with(parent: int) -> None:
+    if sys.platform == "linux":
+        from endian.qemu.sandbox import linux
+
+        linux.prctl(linux.PR_SET_PDEATHSIG, signal.SIGKILL)
+        if os.getppid() != parent:
+            _die_of(signal.SIGKILL)
+
+
+def _die_of(number: int) -> None:
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if number != signal.SIGKILL:
+        signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)

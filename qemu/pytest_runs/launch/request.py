@@ -1,0 +1,28 @@
+"""What the project's interpreter asks of endian's, and the answer. Both travel as JSON."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+
+class Request(NamedTuple):
+    rootpath: str
+    image: str | None
+    backend: str | None
+    twin: bool
+    # The fields of the project's `Interpreter`.
+    host: tuple[str, str, Sequence[str]]
+    # The distributions that the native run used.
+    used: Sequence[str]
+
+
+class Description(NamedTuple):
+    """A guest that is ready to run."""
+
+    suite: str
+    python_version: str
+    backend: str
+    versions: Mapping[str, str]
+    # The source version of each Debian package: a rebuild for one CPU is no difference.
+    debian_versions: Mapping[str, str]
+    absent: Mapping[str, str]
+    caveats: Sequence[str]

@@ -1,0 +1,1 @@
+"""What the native half of `--endian=both` leaves for the s390x half."""

@@ -1,0 +1,1 @@
+"""What became of each test, why it failed on s390x, and the summary of it all."""

@@ -1,0 +1,77 @@
+"""`--endian-baseline`. Most of these run pytest in this process, taken for a big-endian one."""
+
+import pytest
+
+from endian.qemu import plugin
+from tests.qemu.pytest_runs.pytest_sessions import reused_project
+
+HEAD = "# endian baseline 1\n# Tests known to fail on s390x.\n"
+SUITE = """
+    import pytest
+    @pytest.fixture
+    def broken(): raise OSError
+    def test_fails(): assert False
+    def test_error(broken): pass
+    def test_passes(): pass
+"""
+
+
+@pytest.fixture
+def run(pytester, monkeypatch):
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setattr(plugin, "byte_order", lambda: "big")
+    pytester.makepyfile(test_it=SUITE)
+    ours = ("-p", "endian.qemu.plugin", "--endian-baseline=known.txt")
+    return lambda *arguments: pytester.runpytest_inprocess(*ours, *arguments)
+
+
+def test_an_update_keeps_what_did_not_run(run, pytester):
+    pytester.makepyfile(test_broken="raise OSError")
+    known = pytester.path / "known.txt"
+    known.write_text(f"{HEAD}test_it.py::test_passes\ntest_it.py::test_fails\ngone.py::test_it\n")
+    result = run("--endian-baseline-update", "-k", "not fails")
+    assert result.ret == 0
+    result.stdout.fnmatch_lines(["known.txt is written: 2 added, 2 removed"])
+    lines = "test_broken.py\ntest_it.py::test_error\ntest_it.py::test_fails\n"
+    assert known.read_text() == HEAD + lines
+
+    pytester.makepyfile(test_broken="def test_mended(): pass")
+    result = run("-x")
+    result.assert_outcomes(passed=2, xfailed=2)
+    result.stdout.fnmatch_lines(["2 known s390x fail*", "1 now pass(es)*", "  test_broken.py"])
+
+
+def test_a_new_failure_fails_with_a_file_saved_on_windows(run, pytester):
+    text = f"\ufeff{HEAD}test_it.py::test_error\n".replace("\n", "\r\n")
+    (pytester.path / "known.txt").write_bytes(text.encode())
+    run().assert_outcomes(passed=1, failed=1, xfailed=1)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("# endian baseline 2\n", "newer endian"), ("notes\n", "is no baseline")]
+)
+def test_another_file_is_not_overwritten(run, pytester, text, words):
+    (pytester.path / "known.txt").write_text(text)
+    result = run("--endian-baseline-update")
+    assert result.ret != 0 and words in result.stderr.str()
+    assert (pytester.path / "known.txt").read_text() == text
+
+
+@pytest.mark.endian("little")
+def test_on_s390x(tmp_path_factory):
+    project = reused_project(
+        tmp_path_factory,
+        test_it="""
+        import os, sys
+        def test_crashes(): assert sys.byteorder == "little" or os.abort()
+        def test_order(): assert sys.byteorder == "little"
+        """,
+    )
+    arguments = ("--endian=both", "--endian-baseline=known.txt")
+    result = project.run(*arguments)
+    assert result.returncode == 2 and "known.txt is missing" in result.stdout
+    assert project.run(*arguments, "--endian-baseline-update", "-pxdist", "-n1").returncode == 0
+    listed = "test_it.py::test_crashes\ntest_it.py::test_order\n"
+    assert (project.folder / "known.txt").read_text() == HEAD + listed
+    result = project.run(*arguments, "-k", "order")
+    assert result.returncode == 0 and "s390x:  1 known to fail" in result.stdout
