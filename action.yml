@@ -15,16 +15,20 @@ inputs:
     description: How to enter the guest. Empty leaves it to the project's settings.
     default: ""
   python:
-    description: The interpreter that has the project and its test requirements installed.
+    description: >-
+      The interpreter that has the project and its test requirements installed.
+      If the default has no pytest, .venv/bin/python is used.
     default: python
   working-directory:
     description: Where to run pytest.
     default: .
   install:
-    description: Install this revision of endian with pip. Set to false if it is installed already.
+    description: >-
+      Install this revision of endian, in an environment of its own.
+      Set to false if that interpreter has it already, or if it is on PATH.
     default: "true"
   cache:
-    description: Keep images and built extensions between runs.
+    description: Keep downloads and built extensions between runs.
     default: "true"
 
 outputs:
@@ -37,13 +41,34 @@ runs:
   using: composite
   steps:
     - name: Install endian
+      id: install
       if: inputs.install == 'true'
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
         PYTHON: ${{ inputs.python }}
+        ARGS: ${{ inputs.args }}
       run: |
-        "$PYTHON" -m pip install --quiet "${GITHUB_ACTION_PATH}[qemu]"
+        has() { "$PYTHON" -c "import $1" 2>/dev/null; }
+        if [[ $PYTHON == python && -x .venv/bin/python ]] && ! has pytest; then
+          PYTHON=.venv/bin/python
+        fi
+        tool=$RUNNER_TEMP/endian-tool
+        rm -rf "$tool"
+        # A workflow may count on endian to bring pytest or xdist.
+        workers='(^|[[:space:]])(-n|--numprocesses)'
+        if has pip && { ! has pytest || { [[ $ARGS =~ $workers ]] && ! has xdist; }; }; then
+          echo "::notice::$PYTHON lacks pytest or pytest-xdist, so endian is installed there"
+          exec "$PYTHON" -m pip install --quiet "${GITHUB_ACTION_PATH}[qemu]"
+        fi
+        for python in "$PYTHON" python3 /usr/bin/python3 "${RUNNER_TOOL_CACHE-}"/Python/3.*/*/bin/python; do
+          if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null &&
+            "$python" -m venv --clear "$tool" >/dev/null; then
+            exec "$tool/bin/python" -m pip install --quiet "${GITHUB_ACTION_PATH}[qemu]"
+          fi
+        done
+        echo "::error::endian itself needs a Python of 3.11 or newer, with its venv module"
+        exit 3
 
     - name: Name the cache
       id: name
@@ -54,6 +79,9 @@ runs:
         SETTINGS: ${{ inputs.endian }} ${{ inputs.image }} ${{ inputs.working-directory }}
         FILES: ${{ hashFiles('**/pyproject.toml', '**/setup.cfg', '**/setup.py', '**/endian.lock') }}
       run: |
+        if [[ $PYTHON == python && -x .venv/bin/python ]] && ! python -c 'import pytest' 2>/dev/null; then
+          PYTHON=.venv/bin/python
+        fi
         "$PYTHON" - >> "$GITHUB_OUTPUT" <<'END'
         import hashlib, os, sys
         from importlib.metadata import distributions
@@ -70,12 +98,15 @@ runs:
         print("folder=" + (env.get("ENDIAN_CACHE_DIR") or env["RUNNER_TEMP"] + "/endian"))
         END
 
-    - name: Restore the images
+    # Images and scratch folders are left out: the rest remakes them offline.
+    - name: Restore the cache
       id: restore
       if: inputs.cache == 'true'
       uses: actions/cache/restore@v4
       with:
-        path: ${{ steps.name.outputs.folder }}
+        path: |
+          ${{ steps.name.outputs.folder }}/store-*/*
+          !${{ steps.name.outputs.folder }}/store-*/images
         key: ${{ steps.name.outputs.key }}
         restore-keys: ${{ steps.name.outputs.prefix }}
 
@@ -86,24 +117,38 @@ runs:
       env:
         PYTHON: ${{ inputs.python }}
         ENDIAN_CACHE_DIR: ${{ steps.name.outputs.folder }}
+        INSTALL: ${{ inputs.install }}
         ORDER: ${{ inputs.endian }}
         IMAGE: ${{ inputs.image }}
         BACKEND: ${{ inputs.backend }}
         ARGS: ${{ inputs.args }}
       run: |
-        split='import os, shlex, sys; os.execv(sys.executable, [sys.executable, *sys.argv[1:], *shlex.split(os.environ["ARGS"])])'
+        if [[ $PYTHON == python && -x .venv/bin/python ]] && ! python -c 'import pytest' 2>/dev/null; then
+          PYTHON=.venv/bin/python
+        fi
+        if [[ $INSTALL == true && -x $RUNNER_TEMP/endian-tool/bin/endian ]]; then
+          pytest=("$RUNNER_TEMP/endian-tool/bin/endian" test "--python=$PYTHON" --)
+        elif "$PYTHON" -c 'import endian.qemu.plugin' 2>/dev/null; then
+          pytest=("$PYTHON" -m pytest)
+        else
+          pytest=(endian test "--python=$PYTHON" --)
+        fi
+        split='import os, shlex, sys; os.execvp(sys.argv[1], [*sys.argv[1:], *shlex.split(os.environ["ARGS"])])'
         code=0
-        "$PYTHON" -c "$split" -m pytest "--endian=$ORDER" \
+        "$PYTHON" -c "$split" "${pytest[@]}" "--endian=$ORDER" \
           ${IMAGE:+"--endian-image=$IMAGE"} ${BACKEND:+"--endian-backend=$BACKEND"} || code=$?
         echo "code=$code" >> "$GITHUB_OUTPUT"
         exit "$code"
 
     # Also after failed tests, but not after a failed build: a key can be saved only once.
-    - name: Save the images
+    # The code is compared as part of a text, because a missing one would equal '0'.
+    - name: Save the cache
       if: >-
         always() && inputs.cache == 'true' && steps.restore.outputs.cache-hit != 'true'
-        && (steps.pytest.outputs.code == '0' || steps.pytest.outputs.code == '1')
+        && contains('[0] [1]', format('[{0}]', steps.pytest.outputs.code))
       uses: actions/cache/save@v4
       with:
-        path: ${{ steps.name.outputs.folder }}
+        path: |
+          ${{ steps.name.outputs.folder }}/store-*/*
+          !${{ steps.name.outputs.folder }}/store-*/images
         key: ${{ steps.name.outputs.key }}

@@ -1,14 +1,24 @@
 """The GitHub Action's scripts, run by bash as a runner would run them."""
 
 import re
+import shutil
 import sys
+import venv
 
 import pytest
 
-from tests.qemu.pytest_runs.pytest_sessions import reused_project
+from endian.qemu.settings import load_settings
+from tests.qemu.pytest_runs.pytest_sessions import (
+    AUTOLOAD,
+    Project,
+    bare_environment,
+    reused_project,
+)
 from tests.support import ROOT
 
 pytestmark = pytest.mark.endian("little")
+
+NOT_CHECKED_IN = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__")
 
 
 def run_step(project, step_id, context, **env):
@@ -42,8 +52,6 @@ def test_the_cache_key_follows_the_image_and_the_project(tmp_path_factory):
 
 
 def test_pytest_runs_on_s390x_and_arguments_stay_text(tmp_path_factory):
-    from endian.qemu.settings import load_settings
-
     project = reused_project(
         tmp_path_factory, test_it="def test_fails(): assert False\ndef test_other(): pass"
     )
@@ -56,3 +64,25 @@ def test_pytest_runs_on_s390x_and_arguments_stay_text(tmp_path_factory):
     assert (result.returncode, outputs) == (1, {"code": "1"})
     assert "s390x, big-endian" in result.stdout
     assert list(project.junit("$(touch expanded) *.xml")) == ["test_fails"]
+
+
+@pytest.mark.slow
+def test_an_environment_with_no_pip_is_left_alone(tmp_path):
+    project = Project(tmp_path / "project", test_it="def test_it(same_bytes): same_bytes(b'1')")
+    site = bare_environment(project.folder / ".venv")
+    before = sorted(site.glob("*.dist-info"))
+    # As after `uv sync`: the python on PATH is not the project's.
+    venv.create(tmp_path / "system", symlinks=True)
+    action = shutil.copytree(ROOT, tmp_path / "action", symlinks=True, ignore=NOT_CHECKED_IN)
+    env = {
+        **AUTOLOAD,
+        "PATH": f"{tmp_path}/system/bin:/usr/bin:/bin",
+        "RUNNER_TEMP": str(tmp_path),
+        "GITHUB_ACTION_PATH": str(action),
+    }
+    context = {"inputs.python": "python", "inputs.endian": "both"}
+    context["steps.name.outputs.folder"] = str(load_settings(project.folder).cache_dir)
+    assert run_step(project, "install", context, **env)[0].returncode == 0
+    result, outputs = run_step(project, "pytest", context, **env)
+    assert outputs == {"code": "0"} and "s390x:  1 passed" in result.stdout
+    assert sorted(site.glob("*.dist-info")) == before
