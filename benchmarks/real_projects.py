@@ -72,7 +72,7 @@ PYTEST = [sys.executable, "-P", "-m", "pytest", "--endian=big"]
 
 
 def unpack(project: Project, store: Store, folder: Path) -> Path:
-    releases = store.index.releases(project.name)
+    releases = store.index.listing(project.name).releases
     link = next(r.link for r in releases if str(r.version) == project.version and not r.tags)
     return Path(shutil.copytree(store.source(link), folder / project.name))
 

@@ -17,7 +17,7 @@ LOCK_NAME = "endian.lock"
 NO_LOCK = "none"
 
 _TEXTS = ("image", "mirror", "snapshot-mirror", "backend", "lock", "keyring")
-_LISTS = ("debian-packages", "python-packages", "extras", "omit")
+_LISTS = ("debian-packages", "python-packages", "extras", "omit", "accept-fallback")
 KEYS = (*_TEXTS, *_LISTS, "env")
 
 
@@ -35,6 +35,7 @@ class Settings:
     python_packages: tuple[str, ...] = ()
     extras: tuple[str, ...] | None = None
     omit: tuple[str, ...] = ()
+    accept_fallback: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -62,7 +63,7 @@ def load_settings(
     }
     values: dict[str, Any] = {}
     if project:
-        document = read_toml(project / "pyproject.toml", "strict")
+        document = read_toml(project / "pyproject.toml")
         with located(str(project / "pyproject.toml")):
             values |= _from_table(_own_table(document), project)
     for key in (*_TEXTS, *_LISTS):

@@ -1,40 +1,54 @@
-"""Text files as editors save them: with any BOM and any line ends."""
+"""Reading users' files, with errors that name the file and the cause."""
 
-import codecs
 import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from endian.core.errors import MalformedError
-
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+from endian.core.errors import MalformedError, located
 
 
-def read_text(path: Path) -> str:
-    """Names and versions are ASCII, so a comment in a legacy encoding is let through."""
-    return _decoded(path, "replace")
-
-
-def read_toml(path: Path, errors: str = "replace") -> dict[str, Any]:
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
     try:
-        return tomllib.loads(_decoded(path, errors))
-    except UnicodeDecodeError:
+        yield
+    except UnicodeDecodeError as error:
         raise MalformedError(
-            f"{path}: TOML must be UTF-8; save the file in that encoding"
+            f"{path}: not valid {error.encoding.upper()} at byte {error.start}; save it as UTF-8"
         ) from None
+    except OSError as error:
+        raise MalformedError(f"{path}: {error.strerror}") from error
+
+
+def read_utf8(path: Path) -> str:
+    with reading(path):
+        return path.read_text("utf-8-sig")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_utf8(path))
     except tomllib.TOMLDecodeError as error:
         raise MalformedError(f"{path}: not valid TOML: {error}") from None
 
 
-def _decoded(path: Path, errors: str) -> str:
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise MalformedError(f"{path}: {error.strerror}") from error
-    encoding = next((name for bom, name in _BOMS if data.startswith(bom)), "utf-8-sig")
-    return data.decode(encoding, errors).replace("\r\n", "\n").replace("\r", "\n")
+@contextmanager
+def interpreting(path: Path) -> Iterator[None]:
+    """Blame `path` for what goes wrong with its tables, instead of checking each value's type."""
+    with located(str(path)):
+        try:
+            yield
+        except KeyError as error:
+            raise MalformedError(f"a table lacks its {error}") from None
+        except (AttributeError, TypeError):
+            raise MalformedError("a table or list has the wrong type of value") from None
+
+
+def dig(table: Any, path: str, default: Any) -> Any:
+    """The value at a dotted path of nested tables."""
+    for key in path.split("."):
+        if not isinstance(table, dict) or key not in table:
+            return default
+        table = table[key]
+    return table

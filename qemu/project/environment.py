@@ -1,8 +1,9 @@
 """A project's environment in the guest, and the warm path to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from endian import __version__
 from endian.qemu import cache
@@ -10,11 +11,15 @@ from endian.qemu.container import Launch
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.images import Image, ensure_image
 from endian.qemu.interpreter import Interpreter
-from endian.qemu.project.pypi.settings import index_variables
+from endian.qemu.project.build.built import Built
+from endian.qemu.project.pypi.locations import index_variables
 from endian.qemu.project.records import read_record, write_record
 from endian.qemu.project.survey.changes import Watch
 from endian.qemu.project.userbase import user_base_variables
 from endian.qemu.settings import Settings
+
+# Raise this when the same inputs would give another environment, so that each is made again.
+_RULES = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +33,12 @@ class Environment:
     """The version of each distribution in the guest, by its normalised name."""
     notes: Sequence[str] = ()
     """What differs from the host. It is given once, and again when it changes."""
+    caveats: Sequence[str] = ()
+    """What a green run does not prove. Every run's summary shows these."""
+    absent: Mapping[str, str] = field(default_factory=dict)
+    """Why each package that was wanted is not there."""
+    foreign_plugins: Sequence[str] = ()
+    """The pytest plugins that came along with other packages, and that the host lacks."""
     binds: Sequence[Path] = field(default=(), repr=False)
 
     def launch(
@@ -43,59 +54,79 @@ class Environment:
 
 
 def cached_environment(
-    settings: Settings, root: Path, *, twin: bool = False, host: Interpreter | None = None
+    settings: Settings,
+    root: Path,
+    *,
+    twin: bool = False,
+    host: Interpreter | None = None,
+    used: Iterable[str] = (),
 ) -> Environment | None:
     """What `prepare` last gave, if nothing has changed since. This imports and fetches little."""
     root, host = root.resolve(), host or Interpreter.current()
-    stamp = read_record(_home(settings, root, host, twin) / "stamp.json") or {}
-    if stamp.get("given") != _given(settings, host) or not Path(stamp["base"]).is_dir():
+    stamp = _stamp(settings, root, host, twin=twin)
+    if stamp.get("given") != _given(settings, host) or not cache.intact(Path(stamp["base"])):
         return None
-    if not Watch(settings.cache_dir).unchanged(stamp["trees"], stamp["files"]):
+    known = {*stamp["used"], *stamp["versions"], *stamp["absent"]}
+    if not known.issuperset(_all_used(settings, root, host, used)):
+        return None
+    if not Watch(settings.cache_dir, stamp).unchanged():
+        return None
+    if not all(
+        built and built.is_current() for built in map(Built.read, map(Path, stamp["builds"]))
+    ):
         return None
     image = ensure_image(settings, stamp["packages"], architecture=_architecture(twin))
-    if image.id != stamp["image"]:
-        return None
-    base, binds = Path(stamp["base"]), list(map(Path, stamp["trees"]))
-    return Environment(image=image, base=base, versions=stamp["versions"], binds=binds)
+    return _environment(image, stamp) if image.id == stamp["image"] else None
 
 
 def prepare(
-    settings: Settings, root: Path, *, twin: bool = False, host: Interpreter | None = None
+    settings: Settings,
+    root: Path,
+    *,
+    twin: bool = False,
+    host: Interpreter | None = None,
+    used: Iterable[str] = (),
 ) -> Environment:
     """The environment of the project in `root`; whatever is missing or outdated is built.
 
     The `twin` has the same package versions for the host's CPU. `host` is the interpreter whose
-    packages the guest should have; by default, this one.
+    packages the guest should have; by default, this one. `used` names distributions of the host
+    that a native run was seen to use. They are brought too, now and in later runs.
     """
     root, host = root.resolve(), host or Interpreter.current()
-    if environment := cached_environment(settings, root, twin=twin, host=host):
+    used = _all_used(settings, root, host, used)
+    if environment := cached_environment(settings, root, twin=twin, host=host, used=used):
         return environment
-    from endian.qemu.project.provision import provision
+    from endian.qemu.project.provision import Provisioner
 
-    home = _home(settings, root, host, twin)
-    told = (read_record(home / "stamp.json") or {}).get("notes", ())
-    watch = Watch(settings.cache_dir)
+    home, earlier = _home(settings, root, host, twin), _stamp(settings, root, host, twin=twin)
+    watch = Watch(settings.cache_dir, earlier)
     watch.add(host.site_folders)
-    made = provision(settings, root, host, home, watch, twin=twin)
-    write_record(
-        home / "stamp.json",
-        root=str(root),
-        given=None if made.provisional else _given(settings, host),
-        trees=watch.trees,
-        files=watch.files,
-        packages=made.image.requested,
-        image=made.image.id,
-        base=str(made.base),
-        versions=made.versions,
-        notes=made.notes,
-    )
-    return Environment(
-        image=made.image,
-        base=made.base,
-        versions=made.versions,
-        notes=[line for line in made.notes if line not in told],
-        binds=list(map(Path, watch.trees)),
-    )
+    made = Provisioner(settings, root, host, watch, used).provide(home, twin=twin)
+    stamp = vars(made) | watch.record
+    stamp |= {
+        "root": str(root),
+        "given": None if made.provisional else _given(settings, host),
+        "used": used,
+        "packages": made.image.requested,
+        "image": made.image.id,
+        "base": str(made.base),
+        "builds": list(map(str, made.builds)),
+    }
+    write_record(home / "stamp.json", **stamp)
+    told = earlier.get("notes", ())
+    return _environment(made.image, stamp, [line for line in made.notes if line not in told])
+
+
+def _environment(image: Image, stamp: dict[str, Any], notes: Sequence[str] = ()) -> Environment:
+    stored = {key: stamp[key] for key in ("versions", "caveats", "absent", "foreign_plugins")}
+    binds = list(map(Path, stamp["trees"]))
+    return Environment(image=image, base=Path(stamp["base"]), notes=notes, binds=binds, **stored)
+
+
+def _all_used(settings: Settings, root: Path, host: Interpreter, used: Iterable[str]) -> list[str]:
+    """With those of earlier runs. The guest's stamp holds them for the twin too."""
+    return sorted({*used, *_stamp(settings, root, host, twin=False).get("used", ())})
 
 
 def _architecture(twin: bool) -> str:
@@ -107,5 +138,9 @@ def _home(settings: Settings, root: Path, host: Interpreter, twin: bool) -> Path
     return cache.store(settings) / "python" / "projects" / name
 
 
+def _stamp(settings: Settings, root: Path, host: Interpreter, *, twin: bool) -> dict[str, Any]:
+    return read_record(_home(settings, root, host, twin) / "stamp.json") or {}
+
+
 def _given(settings: Settings, host: Interpreter) -> str:
-    return cache.digest(vars(settings), host.site_folders, index_variables(), __version__)
+    return cache.digest(vars(settings), host.site_folders, index_variables(), __version__, _RULES)

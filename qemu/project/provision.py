@@ -1,26 +1,27 @@
 """The cold path: from a project and the host's packages to an environment in the guest."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from endian.qemu import cache
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.images import Image, ensure_image
 from endian.qemu.interpreter import Interpreter
+from endian.qemu.project import fallbacks
 from endian.qemu.project.build.backend import build_needs
 from endian.qemu.project.build.builder import Builder
 from endian.qemu.project.build.toolchain import Toolchain
 from endian.qemu.project.pypi.indexes import PythonIndexes
-from endian.qemu.project.pypi.settings import index_files, read_index_settings
 from endian.qemu.project.resolve.notes import differences
 from endian.qemu.project.resolve.plan import PackagePlan
 from endian.qemu.project.resolve.planner import Planner
 from endian.qemu.project.survey.changes import Watch
+from endian.qemu.project.survey.compiled import host_extensions, needs_building
 from endian.qemu.project.survey.host_packages import HostPackages
-from endian.qemu.project.survey.installed import installed_in
+from endian.qemu.project.survey.installed import Installed, installed_in
 from endian.qemu.project.survey.metadata import Declared, read_project
-from endian.qemu.project.survey.needs import Choices, Needs, find_needs
+from endian.qemu.project.survey.needs import Choices, find_needs
 from endian.qemu.project.survey.target import Target
 from endian.qemu.project.userbase.assembly import (
     UserBaseParts,
@@ -37,136 +38,155 @@ from endian.qemu.settings import Settings
 _RUNTIME_LIBRARIES = ("libatomic1", "libgomp1", "libstdc++6", "zlib1g")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Provisioned:
-    """What `provision` made."""
+    """What `Provisioner.provide` made. Most fields are explained in `Environment`."""
 
     image: Image
     base: Path
-    versions: dict[str, str]
-    notes: list[str]
     provisional: bool
+    builds: list[Path]
+    versions: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+    absent: dict[str, str] = field(default_factory=dict)
+    foreign_plugins: list[str] = field(default_factory=list)
 
 
-def provision(
-    settings: Settings,
-    root: Path,
-    interpreter: Interpreter,
-    home: Path,
-    watch: Watch,
-    *,
-    twin: bool,
-) -> Provisioned:
-    """Build what is missing of the environment, keeping the project's own parts under `home`."""
-    needs, builder = _survey(settings, root, interpreter, watch)
-    host = builder.planner.host
-    plan, packages = builder.planner.carry_out(needs, lambda p: (p, builder.packages(p)))
-    if twin:
-        builder = _builder(settings, host_architecture(), host, builder.store)
-        plan = builder.planner.for_twin(plan)
-        packages = builder.packages(plan)
-    contents = UserBaseParts(packages)
-    notes = differences(plan, host, builder.target)
-    for pick in plan.named("local"):
-        notes += _add_local(contents, needs.local[pick.name], plan, builder, home, watch)
+class Provisioner:
+    """Takes the project in `root` through the steps. `watch` learns what the result hangs on."""
 
-    architecture = builder.target.architecture
-    image = ensure_image(settings, _image_packages(plan, needs, host), architecture=architecture)
-    base = assemble(contents, home, image, settings)
-    keep_recent(base, settings)
-    forget_deleted_projects(home.parent, settings)
-    found = installed_in([site_packages(base, image), image.root / "usr/lib/python3/dist-packages"])
-    versions = {pick.name: pick.version for pick in plan.named("debian")}
-    versions |= {name: str(package.version) for name, package in found.items()}
-    return Provisioned(image, base, versions, notes, plan.provisional)
+    def __init__(
+        self, settings: Settings, root: Path, python: Interpreter, watch: Watch, used: Sequence[str]
+    ) -> None:
+        self._settings, self._watch = settings, watch
+        self._files = watch.tree(root)
+        self._project = read_project(root)
+        self._host = HostPackages(python.path, python.version)
+        image = ensure_image(settings)
+        choices = Choices(settings.python_packages, settings.extras, settings.omit, used)
+        self._needs = find_needs(self._project, self._files, self._host, Target.of(image), choices)
+        index = PythonIndexes.for_project(root, self._needs, python.prefix)
+        watch.add(self._needs.files)
+        self._store = Store(cache.store(settings) / "python", index)
+
+    def provide(self, home: Path, *, twin: bool) -> Provisioned:
+        """Build what is missing of the environment, keeping the project's own parts in `home`."""
+        settings, host, builder = self._settings, self._host, self._builder(GUEST)
+
+        def realise(plan: PackagePlan) -> tuple[PackagePlan, list[str]]:
+            for package in (host.packages[pick.name] for pick in plan.named("host")):
+                self._watch.add(f"{package.site}/{name}" for name in package.files)
+            return plan, builder.packages(plan)
+
+        plan, packages = builder.planner.carry_out(self._needs, realise)
+        if twin:
+            builder = self._builder(host_architecture())
+            plan, packages = realise(builder.planner.for_twin(plan))
+        parts, caveats, machine = UserBaseParts(packages), [], builder.target.machine
+        for project in (
+            self._local(plan) if self._project.name else [self._project, *self._local(plan)]
+        ):
+            caveats += self._add_local(parts, project, plan, builder, home)
+
+        wanted = self._image_packages(plan, builder)
+        image = ensure_image(settings, wanted, architecture=builder.target.architecture)
+        base = assemble(parts, home, image, settings)
+        keep_recent(base, settings)
+        forget_deleted_projects(home.parent, settings)
+        sites = [site_packages(base, image), image.root / "usr/lib/python3/dist-packages"]
+        found = installed_in(sites)
+        made = Provisioned(
+            image, base, plan.provisional, [b.folder for b in builder.builds.values()]
+        )
+        made.versions = {pick.name: pick.version for pick in plan.named("debian")}
+        made.versions |= {name: str(package.version) for name, package in found.items()}
+        made.notes = differences(plan, host, builder.target)
+        dependencies = made.versions.keys() - self._needs.local.keys()
+        made.caveats = caveats + fallbacks.check_dependencies(dependencies, host, sites, machine)
+        made.absent = dict.fromkeys(self._needs.omit, "the setting omit names it") | plan.left_out
+        made.absent = {name: why for name, why in made.absent.items() if name not in made.versions}
+        made.foreign_plugins = self._foreign_plugins(found)
+        return made
+
+    def debian_needs(self) -> tuple[Sequence[str], Sequence[str]]:
+        builder = self._builder(GUEST)
+        plan = builder.planner.carry_out(self._needs, lambda plan: plan)
+        guest, tools = set(self._image_packages(plan, builder)), set[str]()
+        links = [pick.link for pick in plan.named("source") if pick.link]
+        projects = [read_project(self._store.source(link)) for link in links]
+        for project in [*projects, *filter(self._needs_building, self._local(plan))]:
+            needs = build_needs(project, builder.target)
+            packages = builder.tools.carry_out(needs, lambda plan: plan, plan.abi)
+            toolchain = Toolchain.for_project(project, builder.target, packages)
+            guest.update(packages.debian_packages, toolchain.libraries)
+            tools.update(toolchain.tools)
+        return sorted(guest), sorted(tools)
+
+    def _builder(self, architecture: str) -> Builder:
+        image = ensure_image(self._settings, architecture=architecture)
+        return Builder(Planner(self._settings, Target.of(image), image.id, self._host, self._store))
+
+    def _local(self, plan: PackagePlan) -> list[Declared]:
+        # Every container has endian.
+        return [self._needs.local[p.name] for p in plan.named("local") if p.name != "endian"]
+
+    def _needs_building(self, project: Declared) -> bool:
+        return needs_building(project, self._watch.tree(project.root), self._host)
+
+    def _image_packages(self, plan: PackagePlan, builder: Builder) -> list[str]:
+        fetched = [pick.link for pick in plan.named("wheel", "source") if pick.link]
+        native = any(not link.filename.endswith("-any.whl") for link in fetched)
+        if not native and not any(map(self._needs_building, self._local(plan))):
+            return plan.debian_packages
+        libraries: Sequence[str] = _RUNTIME_LIBRARIES
+        if self._settings.lock:  # It may lack some, and few packages need them all.
+            libraries = list(filter(builder.planner.sources.debian.offers, libraries))
+        return [*plan.debian_packages, *libraries]
+
+    def _foreign_plugins(self, found: dict[str, Installed]) -> list[str]:
+        own = {*self._host.packages, *self._needs.local, *self._needs.chosen, "endian"}
+        packages = (package for name, package in found.items() if name not in own)
+        entries = (p.distribution.entry_points.select(group="pytest11") for p in packages)
+        return sorted(entry.name for group in entries for entry in group)
+
+    def _add_local(
+        self,
+        parts: UserBaseParts,
+        project: Declared,
+        plan: PackagePlan,
+        builder: Builder,
+        home: Path,
+    ) -> list[str]:
+        """Add the project itself, or a neighbour of it. Returns any caveats."""
+        files, name = self._watch.tree(project.root), project.name or ""
+        self._watch.add(project.root / hook for hook in project.hooks)
+        here = self._host.packages.get(name)
+        project = replace(project, version=project.version or (str(here.version) if here else None))
+        here = here if here and here.source == project.root else None
+        built = None
+        if not name:
+            pass  # Loose files, which pytest itself puts on the path.
+        elif self._needs_building(project):
+            built = builder.build(project, files, plan, home / f"built-{name}")
+            parts.overlays.append(Overlay(**built.overlay))
+        elif here and here.editable:
+            parts.packages.append(str(self._store.host_copy(here)))
+        elif here and not here.in_checkout:
+            # The checkout comes first; the installed copy has the files that its build generated.
+            parts.overlays.append(behind_checkout(project, self._store.host_copy(here)))
+        else:
+            parts.overlays.append(Overlay([str(project.root / n) for n in project.import_roots]))
+            parts.texts |= metadata_files(project, here)
+        on_host, accepted = (
+            host_extensions(project, files, self._host),
+            self._settings.accept_fallback,
+        )
+        return fallbacks.check_project(name, on_host, built, accepted, builder.target.machine)
 
 
 def debian_needs(settings: Settings) -> tuple[Sequence[str], Sequence[str]]:
     """The guest's and the host's Debian packages that a test run of the project may ask for."""
     root = (settings.project_dir or Path.cwd()).resolve()
-    needs, builder = _survey(settings, root, Interpreter.current(), Watch(settings.cache_dir))
-    host, target = builder.planner.host, builder.target
-    plan = builder.planner.carry_out(needs, lambda plan: plan)
-    guest, tools = set(_image_packages(plan, needs, host)), set[str]()
-    links = [pick.link for pick in plan.named("source") if pick.link]
-    projects = [read_project(builder.store.source(link)) for link in links]
-    for project in [*projects, *_compiled(plan, needs, host)]:
-        packages = builder.tools.carry_out(build_needs(project, target, plan), lambda p: p)
-        toolchain = Toolchain.for_project(project, target, packages)
-        guest.update(packages.debian_packages)
-        guest.update(toolchain.libraries)
-        tools.update(toolchain.tools)
-    return sorted(guest), sorted(tools)
-
-
-def _survey(
-    settings: Settings, root: Path, interpreter: Interpreter, watch: Watch
-) -> tuple[Needs, Builder]:
-    files = watch.tree(root)
-    project, host = read_project(root), HostPackages(interpreter.path)
-    index = PythonIndexes(lambda: read_index_settings(root, needs.index_options))
-    builder = _builder(settings, GUEST, host, Store(cache.store(settings) / "python", index))
-    choices = Choices(settings.python_packages, settings.extras, settings.omit)
-    needs = find_needs(project, files, host, builder.target, choices)
-    watch.add([*needs.files, *index_files()])
-    return needs, builder
-
-
-def _builder(settings: Settings, architecture: str, host: HostPackages, store: Store) -> Builder:
-    image = ensure_image(settings, architecture=architecture)
-    return Builder(Planner(settings, Target.of(image), image.id, host, store))
-
-
-def _image_packages(plan: PackagePlan, needs: Needs, host: HostPackages) -> list[str]:
-    fetched = [pick.link for pick in plan.named("wheel", "source") if pick.link]
-    native = any(not link.filename.endswith("-any.whl") for link in fetched)
-    libraries = _RUNTIME_LIBRARIES if native or _compiled(plan, needs, host) else ()
-    return [*plan.debian_packages, *libraries]
-
-
-def _compiled(plan: PackagePlan, needs: Needs, host: HostPackages) -> list[Declared]:
-    projects = [needs.local[pick.name] for pick in plan.named("local")]
-    return [project for project in projects if _is_compiled(project, host)]
-
-
-def _is_compiled(project: Declared, host: HostPackages) -> bool:
-    here = host.packages.get(str(project.name))
-    return project.compiled or bool(here and here.source == project.root and here.compiled)
-
-
-def _add_local(
-    contents: UserBaseParts,
-    project: Declared,
-    plan: PackagePlan,
-    builder: Builder,
-    home: Path,
-    watch: Watch,
-) -> list[str]:
-    """Add the project itself, or an editable install. Returns any notes."""
-    if project.name == "endian":
-        return []  # Every container has it.
-    files, host = watch.tree(project.root), builder.planner.host
-    here = host.packages.get(str(project.name))
-    here = here if here and here.source == project.root else None
-    project = replace(project, version=project.version or (str(here.version) if here else None))
-    paths = [str(project.root / name) for name in project.import_roots]
-
-    if _is_compiled(project, host):
-        before = Watch(builder.settings.cache_dir)
-        before.add(project.root / name for name in files)
-        built = builder.local(project, files, plan, home / f"built-{project.name}")
-        inputs = (str(project.root / name) for name in built.inputs)
-        watch.files |= {path: before.files.get(path, []) for path in inputs}
-        contents.overlays.append(built.overlay)
-        if not built.overlay.extensions:
-            return [f"the build of {project.name} made no extension module; see {built.log}"]
-    elif here and here.editable:
-        contents.packages.append(str(builder.store.host_copy(here)))
-    elif here and not here.in_checkout:
-        # The checkout comes first; the installed copy has the files that its build generated.
-        installed = builder.store.host_copy(here)
-        contents.overlays.append(behind_checkout(project, installed))
-    else:
-        contents.overlays.append(Overlay(paths=paths))
-        contents.texts |= metadata_files(project)
-    return []
+    watch = Watch(settings.cache_dir)
+    return Provisioner(settings, root, Interpreter.current(), watch, ()).debian_needs()

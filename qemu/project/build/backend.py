@@ -1,22 +1,29 @@
 """Running a project's build backend in a container with the toolchain."""
 
 import json
+import os
 import re
 import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
-from endian.core.errors import printable
+from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.container import Container, Launch
-from endian.qemu.images import ensure_image
+from endian.qemu.images import Image, ensure_image
+from endian.qemu.images.bytecode import bytecode_folder
 from endian.qemu.progress import step
+from endian.qemu.project.build.failure import excerpt
+from endian.qemu.project.build.inputs import BuildInputs, variable_digests
+from endian.qemu.project.build.source_copy import SourceCopy
+from endian.qemu.project.build.syscalls import PathListener
 from endian.qemu.project.build.toolchain import PROVIDED, Toolchain
 from endian.qemu.project.failures import BuildError
-from endian.qemu.project.guest import build_hooks, native_cython
+from endian.qemu.project.guest import build_hooks, native_cython, variable_log
 from endian.qemu.project.resolve.plan import PackagePlan
 from endian.qemu.project.resolve.planner import Planner
 from endian.qemu.project.survey.metadata import Declared
@@ -25,15 +32,15 @@ from endian.qemu.project.survey.requirements import parse
 from endian.qemu.project.survey.target import Target
 from endian.qemu.project.userbase import user_base_variables
 from endian.qemu.project.userbase.assembly import UserBaseParts, assemble
-from endian.qemu.project.userbase.store import unpack_wheel
+from endian.qemu.project.userbase.store import install_wheel
 from endian.qemu.settings import Settings
-from endian.qemu.text import read_text
 
 _DRIVER = Path(build_hooks.__file__)
-# What these ask for at build time is in the toolchain, and asking costs an emulated start.
-_KNOWN_BACKENDS = ("setuptools.build_meta", "mesonpy", "scikit_build_core")
-_ERROR = re.compile(r"\berror\b( compiling|:)|^ERROR|CMake Error", re.IGNORECASE)
-_EXCERPT_LINES = 16
+# These differ from one terminal or command to the next, so a build is not shown them.
+_OF_THE_SESSION = (
+    *("_", "OLDPWD", "SHLVL", "PYTEST_CURRENT_TEST", "PYTEST_VERSION", "PYTHONHASHSEED"),
+    *("TERM", "COLORTERM", "COLUMNS", "LINES", "NO_COLOR", "FORCE_COLOR", "PY_COLORS"),
+)
 
 
 @contextmanager
@@ -42,60 +49,78 @@ def workspace(settings: Settings, project: Declared, target: Target) -> Iterator
     folder = cache.scratch(settings) / "builds" / cache.digest(project.root, target)
     with cache.locked(folder):
         shutil.rmtree(folder, ignore_errors=True)
-        (folder / "source").mkdir(parents=True)
+        (folder / "tmp").mkdir(parents=True)
         try:
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def build_needs(project: Declared, target: Target, plan: PackagePlan) -> Needs:
-    """The Python packages that building `project` takes, when it will run with `plan`."""
-    needs = Needs(omit=set(PROVIDED), fixed=plan.abi)
+def build_needs(project: Declared, target: Target) -> Needs:
+    """The Python packages that `project` declares for its build."""
+    needs = Needs(omit=set(PROVIDED))
     needs.required = list(filter(target.applies, project.build_requires))
     script = project.root / "setup.py"
     if not project.declares_build and script.is_file():
         # Such a setup.py takes its tools from the environment that it is run in.
-        pattern = r"^\s*(?:from|import)\s+(Cython|cffi|numpy|pybind11)\b"
-        needs.required += map(parse, sorted(set(re.findall(pattern, read_text(script), re.M))))
+        pattern = rb"^\s*(?:from|import)\s+(Cython|cffi|numpy|pybind11)\b"
+        names = sorted(set(re.findall(pattern, script.read_bytes(), re.M)))
+        needs.required += (parse(name.decode()) for name in names)
     return needs
 
 
 class BuildBackend:
-    """The PEP 517 backend of `project`, whose copy is in `work`/source."""
+    """The PEP 517 backend of `project`, at work on a copy of its `files` in the folder `work`."""
 
-    def __init__(self, project: Declared, work: Path, planner: Planner) -> None:
+    def __init__(self, project: Declared, files: list[str], work: Path, planner: Planner) -> None:
         self._project = project
         self._name = str(project.name)
         self._work = work
         self._planner = planner
-        self.may_ask_for_more = not project.backend.startswith(_KNOWN_BACKENDS)
+        self._copy = SourceCopy(project.root, files, work, planner.settings.cache_dir)
+        self._variables = dict(os.environ)
+        self._replaced: set[str] = set()
+        self._heard = True
 
-    def requirements(self, tools: PackagePlan, packages: list[str]) -> list[Requirement]:
-        """What the backend needs besides the declared build requirements."""
-        self._call("requires", tools, packages)
-        asked = map(parse, json.loads((self._work / "requires.json").read_bytes()))
-        return list(filter(self._planner.target.applies, asked))
+    def build(self, tools: PackagePlan, packages: list[str], folder: Path) -> list[Requirement]:
+        """Leave the installed project in `folder`/site, and the output in `folder`/build.log.
 
-    def build(self, tools: PackagePlan, packages: list[str], folder: Path) -> None:
-        """Leave the installed project in `folder`/site, and the output in `folder`/build.log."""
-        (folder / "build.log").write_bytes(self._call("wheel", tools, packages))
+        The first call may instead return further tools that the backend asks for.
+        """
+        (folder / "build.log").write_bytes(output := self._run(tools, packages))
         for wheel in self._work.glob("*.whl"):
-            unpack_wheel(wheel, folder / "site")
+            install_wheel(wheel, folder / "site")
+            return []
+        asked = json.loads((self._work / build_hooks.ASKS).read_bytes())
+        if not asked:
+            raise self._failure(output)
+        return list(map(parse, asked))
 
-    def _call(self, hook: str, tools: PackagePlan, packages: list[str]) -> bytes:
+    def inputs(self, shipped: list[tuple[str, str]]) -> BuildInputs:
+        """After the build. See `SourceCopy.inputs`."""
+        log = self._work / "variables"
+        asked = os.fsdecode(log.read_bytes()).split("\0") if log.exists() else []
+        copied, outside = self._copy.inputs(shipped, heard=self._heard)
+        variables = variable_digests(self._variables)
+        return BuildInputs(
+            str(self._project.root),
+            copied,
+            outside,
+            variables,
+            asked,
+            sorted(self._replaced),
+            self._copy.scripts(),
+        )
+
+    def _run(self, tools: PackagePlan, packages: list[str]) -> bytes:
         project, settings, target = self._project, self._planner.settings, self._planner.target
-        if not Container(ensure_image(settings), settings).backend.has_root:
-            raise BuildError(
-                self._name,
-                "the direct backend cannot run a compiler",
-                "`endian doctor` says what the other backends need of this host",
-            )
         toolchain = Toolchain.for_project(project, target, tools)
-        libraries = [*toolchain.libraries, *tools.debian_packages]
-        image = ensure_image(settings, libraries, toolchain.tools, architecture=target.architecture)
+        image = self._image(toolchain, tools)
         contents = UserBaseParts(packages, aliases=toolchain.aliases())
-        variables = toolchain.variables()
+        contents.texts["_endian_variable_log.py"] = Path(variable_log.__file__).read_text()
+        contents.texts["_endian_variable_log.pth"] = "import _endian_variable_log\n"
+        variables = dict.fromkeys(_OF_THE_SESSION) | toolchain.variables()
+        variables |= {"TMPDIR": f"{self._work}/tmp", variable_log.LOG: f"{self._work}/variables"}
         if image.emulated and "python3" in toolchain.tools:
             variables |= self._native_cython(contents, image.host_program("python3"))
         base = assemble(contents, self._planner.store.folder / "tools", image, settings)
@@ -103,19 +128,69 @@ class BuildBackend:
         if not (project.root / "PKG-INFO").is_file():
             # The copy has no repository to take a version from.
             variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = project.version or "0"
-        arguments = [hook, project.backend, str(self._work), *project.backend_path]
         launch = Launch(
-            ["python3", "-P", str(_DRIVER), *arguments],
-            cwd=self._work / "source",
+            [
+                "python3",
+                "-P",
+                str(_DRIVER),
+                str(self._work),
+                project.backend,
+                *project.backend_path,
+            ],
+            cwd=self._copy.folder,
             env={name: value for name, value in variables.items() if name not in settings.env},
             path=[base / "bin"],
             binds=[_DRIVER.parent],
         )
+        # An earlier build's bytecode would stand in for a script of the same size and date.
+        earlier = bytecode_folder(image, settings) / self._work.relative_to("/")
+        shutil.rmtree(earlier, ignore_errors=True)
         with step(f"building {self._name} for {target.machine}"):
-            done = Container(image, settings).capture(launch, input=b"", merge_stderr=True)
-        if done.returncode:
-            raise self._failure(done.stdout)
-        return done.stdout
+            return self._listen(Container(image, settings), launch)
+
+    def _image(self, toolchain: Toolchain, tools: PackagePlan) -> Image:
+        settings, target = self._planner.settings, self._planner.target
+        if not Container(ensure_image(settings), settings).backend.has_root:
+            raise BuildError(
+                self._name,
+                "the direct backend cannot run a compiler",
+                "`endian doctor` says what the other backends need of this host",
+            )
+        libraries = [*toolchain.libraries, *tools.debian_packages]
+        try:
+            return ensure_image(
+                settings, libraries, toolchain.tools, architecture=target.architecture
+            )
+        except HostError as error:
+            if not settings.lock:
+                raise
+            raise BuildError(self._name, str(error)) from None
+
+    def _listen(self, container: Container, launch: Launch) -> bytes:
+        given = container.plan(launch).env
+        names = {*given, *self._variables, *launch.env}
+        self._replaced |= {
+            n for n in names if given.get(n) != self._variables.get(n) or n in launch.env
+        }
+        with (
+            PathListener(self._copy.hear) as listener,
+            container.popen(
+                launch,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                preexec_fn=listener.attach,
+            ) as process,
+        ):
+            try:
+                output = process.communicate()[0]
+            except BaseException:
+                process.kill()
+                raise
+        self._heard &= listener.complete
+        if process.returncode:
+            raise self._failure(output)
+        return output
 
     def _native_cython(self, contents: UserBaseParts, python: str) -> dict[str, str]:
         contents.texts["_endian_cython.py"] = Path(native_cython.__file__).read_text()
@@ -131,9 +206,7 @@ class BuildBackend:
     def _failure(self, output: bytes) -> BuildError:
         log = self._work.with_name(f"{self._name}-{self._planner.target.machine}.log")
         log.write_bytes(output)
-        lines = output.decode(errors="replace").expandtabs().splitlines()
-        first = next((n for n, line in enumerate(lines) if _ERROR.search(line)), len(lines))
-        start = max(0, min(first - 1, len(lines) - _EXCERPT_LINES))
-        excerpt = "".join(f"\n  {printable(line)[:300]}" for line in lines[start:][:_EXCERPT_LINES])
         advice = "If a library's headers are missing, add its -dev package to debian-packages."
-        return BuildError(self._name, f"its build failed (the log is {log})", advice + excerpt)
+        return BuildError(
+            self._name, f"its build failed (the log is {log})", advice + excerpt(output)
+        )

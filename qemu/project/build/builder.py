@@ -1,41 +1,30 @@
 """Fetching and building what a plan names, for one target."""
 
-from collections.abc import Iterator
+import os
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from endian.core.errors import HostError
-from endian.qemu.cache import digest, publish
-from endian.qemu.project.build import snapshot
+from endian.qemu.cache import digest, locked, publish_sealed
 from endian.qemu.project.build.backend import BuildBackend, build_needs, workspace
-from endian.qemu.project.build.toolchain import Toolchain, unsupported_language
+from endian.qemu.project.build.built import Built
+from endian.qemu.project.build.toolchain import Toolchain
 from endian.qemu.project.failures import BuildError, UnavailableError
-from endian.qemu.project.records import read_record, write_record
 from endian.qemu.project.resolve.plan import PackagePlan, Pick
 from endian.qemu.project.resolve.planner import Planner
-from endian.qemu.project.survey.changes import state
 from endian.qemu.project.survey.host_packages import HostPackages
+from endian.qemu.project.survey.languages import unsupported_language
 from endian.qemu.project.survey.metadata import Declared, read_project
 from endian.qemu.project.survey.needs import Needs
 from endian.qemu.project.userbase.cleanup import keep_recent
-from endian.qemu.project.userbase.overlay import Overlay, lay_over
+from endian.qemu.project.userbase.overlay import lay_over
 
 _ONLY_C = (
     "endian cross-compiles only C, C++ and Cython. Build an s390x wheel of it elsewhere, put that "
     'in a folder that PIP_FIND_LINKS names, and set python-packages = ["{0}"] in [tool.endian]; '
     'or do without it with omit = ["{0}"]'
 )
-
-
-@dataclass(frozen=True)
-class Built:
-    """A local project's build."""
-
-    overlay: Overlay
-    inputs: list[str]
-    log: Path
 
 
 class Builder:
@@ -47,9 +36,10 @@ class Builder:
         self.store = planner.store
         self.target = planner.target
         # As under pip, a build gets fresh tools: the host's setuptools may predate this Python.
-        self.tools = Planner(
-            self.settings, self.target, planner.image_id, HostPackages([]), self.store
-        )
+        nothing = HostPackages([])
+        self.tools = Planner(self.settings, self.target, planner.image_id, nothing, self.store)
+        self.builds: dict[str, Built] = {}
+        """Those that were made or reused, by name."""
         self._building: list[str] = []
 
     def packages(self, plan: PackagePlan) -> list[str]:
@@ -63,87 +53,52 @@ class Builder:
         folders += [self._dependency(pick, plan) for pick in plan.named("source")]
         return list(map(str, folders))
 
-    def local(self, project: Declared, files: list[str], plan: PackagePlan, parent: Path) -> Built:
-        """Build a checkout under `parent`, unless a build of the same sources is there."""
-        recipe = self._recipe(plan)
-
-        def listing(overlay: Overlay) -> list[str]:
-            installed = any(path.endswith("__init__.py") for path in overlay.modules.values())
-            return snapshot.sources(files, with_python=installed)
-
-        def current(folder: Path) -> Built | None:
-            record = read_record(folder / "build.json")
-            if not record or record["recipe"] != recipe:
-                return None
-            overlay = Overlay(**record["overlay"])
-            same = record["sources"] == listing(overlay)
-            fresh = folder == new or (same and snapshot.matches(project.root, record["inputs"]))
-            return Built(overlay, list(record["inputs"]), folder / "build.log") if fresh else None
-
-        def fill(folder: Path) -> None:
-            with self._build(project, files, plan, folder) as copy:
-                overlay, in_place = lay_over(project, folder / "site", new / "site")
-                inputs = copy.inputs(in_place)
-            write_record(
-                folder / "build.json",
-                recipe=recipe,
-                overlay=asdict(overlay),
-                sources=listing(overlay),
-                inputs=inputs,
-            )
-
-        new = parent / digest(recipe, [(name, state(project.root / name)) for name in files])
-        built = next(filter(None, map(current, parent.glob("[0-9a-f]" * 16))), None)
-        built = built or current(publish(new, fill))
-        if built is None:
-            raise HostError(f"{new} is damaged: delete it")
-        keep_recent(built.log.parent, self.settings)
-        return built
-
-    def _dependency(self, pick: Pick, plan: PackagePlan) -> Path:
-        link = pick.link
-        assert link is not None
-        root = self.store.source(link)
-
-        def fill(folder: Path) -> None:
-            project = replace(read_project(root), name=pick.name, version=pick.version)
-            files = [str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()]
-            with self._build(project, files, plan, folder):
-                pass
-
-        key = digest(str(root), self._recipe(plan))
-        return publish(self.store.folder / "builds" / f"{pick.name}-{key}", fill) / "site"
-
-    def _recipe(self, plan: PackagePlan) -> str:
-        """All that a build depends on, besides its sources."""
+    def build(self, project: Declared, files: list[str], plan: PackagePlan, parent: Path) -> Built:
+        """Build a source tree under `parent`, unless a build there read what this one would."""
         variables = Toolchain(self.target, (), ()).variables() | {"CMAKE_BUILD_PARALLEL_LEVEL": ""}
-        return digest(self.planner.image_id, repr(plan.abi), variables, dict(self.settings.env))
+        recipe = digest(self.planner.image_id, plan.abi, variables, dict(self.settings.env))
+        folder, name = parent / os.urandom(8).hex(), str(project.name)
 
-    @contextmanager
-    def _build(
-        self, project: Declared, files: list[str], plan: PackagePlan, folder: Path
-    ) -> Iterator[snapshot.Snapshot]:
-        """Build a copy of `project`, install it in `folder`/site, and yield the copy."""
-        name = str(project.name)
+        def fill(staging: Path) -> None:
+            with workspace(self.settings, project, self.target) as work:
+                backend = BuildBackend(project, files, work, self.planner)
+                needs = build_needs(project, self.target)
+                if more := backend.build(*self._get_tools(name, needs, plan), staging):
+                    needs.required += filter(self.target.applies, more)
+                    backend.build(*self._get_tools(name, needs, plan), staging)
+                overlay, shipped = lay_over(project, staging / "site", folder / "site")
+                Built(staging, recipe, backend.inputs(shipped), asdict(overlay)).write()
+
         if language := unsupported_language(project):
             raise BuildError(name, f"it needs a {language} compiler", _ONLY_C.format(name))
         if name in self._building:
             raise BuildError(name, "its build needs itself")
         self._building.append(name)
         try:
-            with workspace(self.settings, project, self.target) as work:
-                copy = snapshot.Snapshot(project.root, files, work / "source")
-                backend = BuildBackend(project, work, self.planner)
-                needs = build_needs(project, self.target, plan)
-                if backend.may_ask_for_more:
-                    needs.required += backend.requirements(*self._get_tools(name, needs))
-                backend.build(*self._get_tools(name, needs), folder)
-                yield copy
+            with locked(parent):
+                earlier = filter(None, map(Built.read, parent.glob("[0-9a-f]" * 16)))
+                built = next((b for b in earlier if b.recipe == recipe and b.is_current()), None)
+                built = built or Built.read(publish_sealed(folder, fill))
         finally:
             self._building.pop()
+        if built is None:
+            raise HostError(f"{folder} is damaged: delete it")
+        keep_recent(built.folder, self.settings)
+        self.builds[name] = built
+        return built
 
-    def _get_tools(self, name: str, needs: Needs) -> tuple[PackagePlan, list[str]]:
+    def _dependency(self, pick: Pick, plan: PackagePlan) -> Path:
+        assert pick.link is not None
+        root = self.store.source(pick.link)
+        project = replace(read_project(root), name=pick.name, version=pick.version)
+        files = [str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()]
+        parent = self.store.folder / "builds" / f"{pick.name}-{digest(root, self.target)}"
+        return self.build(project, files, plan, parent).site
+
+    def _get_tools(
+        self, name: str, needs: Needs, plan: PackagePlan
+    ) -> tuple[PackagePlan, list[str]]:
         try:
-            return self.tools.carry_out(needs, lambda plan: (plan, self.packages(plan)))
+            return self.tools.carry_out(needs, lambda p: (p, self.packages(p)), plan.abi)
         except UnavailableError as error:
             raise BuildError(name, f"its build tool {error.problem}") from None

@@ -1,6 +1,5 @@
 """The compilers and build tools for a project. They are the host CPU's, so they run natively."""
 
-import re
 from dataclasses import dataclass
 
 from endian.qemu.debian.suites import CROSS_COMPILER, GUEST
@@ -8,7 +7,6 @@ from endian.qemu.machine import usable_cores
 from endian.qemu.project.resolve.plan import PackagePlan
 from endian.qemu.project.survey.metadata import Declared
 from endian.qemu.project.survey.target import Target
-from endian.qemu.text import read_text
 
 # Build requirements that the toolchain meets. Their s390x wheels would run emulated.
 PROVIDED = frozenset({"cmake", "ninja", "patchelf"})
@@ -19,29 +17,8 @@ _HOSTS_VARIABLES = (
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE"),
     *("CMAKE_GENERATOR", "CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER", "PYTHONPATH"),
 )
-_RUST_TOOLS = frozenset({"maturin", "setuptools-rust", "puccinialin"})
-_GO_TOOLS = frozenset({"setuptools-golang"})
 _BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "objdump", "ranlib", "readelf", "strip")
 _ALIASES = {"cc": "gcc", "c++": "g++"} | {n: n for n in ("cpp", "g++", "gcc", "gcc-ar", *_BINUTILS)}
-
-
-def unsupported_language(project: Declared) -> str | None:
-    """The language that `project` cannot be built without, if the toolchain lacks it."""
-    tools = {requirement.name for requirement in project.build_requires}
-    if tools & _RUST_TOOLS or project.backend.startswith("maturin"):
-        return "Rust"
-    if tools & _GO_TOOLS:
-        return "Go"
-    for name in ("meson.build", "CMakeLists.txt"):
-        if (project.root / name).is_file():
-            # Only the opening call: a language enabled later is often optional.
-            text = re.sub(r"#.*", "", read_text(project.root / name))
-            call = re.search(r"^\s*project\s*\(\s*\S+?[\s,]([^)]*)", text, re.M | re.I)
-            words = re.split(r"[\s,\[\]]+", call[1].lower()) if call else []
-            for language in ("Fortran", "Rust", "CUDA"):
-                if {language.lower(), f"'{language.lower()}'"}.intersection(words):
-                    return language
-    return None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,9 @@
 
 The backend runs on the guest's Python, so that a setup.py which looks at `sys.byteorder` or the
 machine's name sees the truth. Only the compilers, which do the real work, are the host's.
+
+Each hook needs a process of its own. pyproject-hooks would start one for each, and importing a
+backend takes seconds under emulation, so this imports it once and forks.
 """
 
 import functools
@@ -12,17 +15,26 @@ import sys
 from pathlib import Path
 from typing import Any
 
+ASKS = "requires.json"
 
-def main(hook: str, backend_name: str, output: str, *backend_path: str) -> None:
+
+def main(work: str, backend_name: str, *backend_path: str) -> None:
+    """Build a wheel in `work`, unless the backend first asks for more tools."""
     sys.path[:0] = [str(Path(folder).absolute()) for folder in backend_path]
     module, _, attribute = backend_name.partition(":")
     names = filter(None, attribute.split("."))
     backend: Any = functools.reduce(getattr, names, importlib.import_module(module))
-    if hook == "requires":
-        asked: list[str] = getattr(backend, "get_requires_for_build_wheel", list)()
-        Path(output, "requires.json").write_text(json.dumps(asked))
-    else:
-        backend.build_wheel(output)
+    asks = Path(work, ASKS)
+    if not asks.exists():
+        if not (child := os.fork()):
+            asked: list[str] = getattr(backend, "get_requires_for_build_wheel", list)()
+            asks.write_text(json.dumps(list(asked)))
+            return
+        if os.waitpid(child, 0)[1]:
+            sys.exit(1)
+        if json.loads(asks.read_bytes()):
+            return
+    backend.build_wheel(work)
 
 
 # Also in the workers of a parallel `cythonize`, which import this script under another name.

@@ -1,108 +1,96 @@
-"""A client of Python package indexes and of pip's `--find-links`."""
+"""Reading indexes through unearth, with the user's logins and network settings."""
 
-import gzip
-import http.client
-import netrc
+import logging
 import os
-import ssl
-import time
-import urllib.error
-import urllib.request
-import zlib
-from collections.abc import Iterator
+import re
+from collections.abc import Generator, Iterable
 from contextlib import suppress
+from netrc import NetrcParseError
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urldefrag
 
-from endian.qemu.project.pypi.pages import Link, parse_page
+import httpx2
+import unearth
+from unearth import collector
+from unearth.auth import MultiDomainBasicAuth
+
+from endian.qemu.fetch import Fetcher, FetchError
+from endian.qemu.project.pypi.links import Link
 from endian.qemu.project.pypi.settings import IndexSettings
-from endian.qemu.urls import add_login, path_of
+from endian.qemu.urls import path_of, without_password
 
-_ACCEPT = "application/vnd.pypi.simple.v1+json, text/html;q=0.1"
-_PAUSES = (0.3, 1.0)
+# Its warnings advise on its own options. Each of their causes is reported here.
+logging.getLogger("unearth").addHandler(logging.NullHandler())
 
 
-class Client:
-    """HTTP as pip's settings describe it."""
+class _Logins(MultiDomainBasicAuth):
+    def auth_flow(self, request: httpx2.Request) -> Generator[httpx2.Request, httpx2.Response]:
+        # Named, as pip names it: Python refuses an unnamed one that others may read.
+        netrc = os.environ.get("NETRC") or os.path.expanduser("~/.netrc")  # noqa: PTH111
+        with suppress(OSError, NetrcParseError):
+            request = next(httpx2.NetRCAuth(netrc).auth_flow(request))
+        yield from super().auth_flow(request)
 
-    def __init__(self, settings: IndexSettings) -> None:
-        self.settings = settings
-        self._logins: dict[str, str] = {}
-        self.indexes = [self._address(url) for url in dict.fromkeys(settings.indexes)]
-        self.find_links = [self._address(url) for url in dict.fromkeys(settings.find_links)]
-        self._openers: dict[bool, urllib.request.OpenerDirector] = {}
 
-    def _address(self, text: str) -> str:
-        """A URL with its login set aside."""
-        if "://" not in text:
-            return Path(text.removeprefix("file:")).expanduser().absolute().as_uri()
-        parts = urlsplit(text)
-        login, _, host = parts.netloc.rpartition("@")
-        if login:
-            self._logins[host] = unquote(login if ":" in login else f"{login}:")
-        return parts._replace(netloc=host).geturl()
+class IndexClient:
+    """`addresses` are all those whose logins later requests may need."""
 
-    def _login(self, host: str) -> str | None:
-        if host not in self._logins:
-            with suppress(OSError, netrc.NetrcParseError):
-                entry = netrc.netrc(os.environ.get("NETRC")).authenticators(host.split(":")[0])
-                return entry and f"{entry[0]}:{entry[2]}"
-        return self._logins.get(host)
+    def __init__(self, settings: IndexSettings, addresses: Iterable[str]) -> None:
+        self.fetcher = Fetcher(
+            auth=_Logins(prompting=False, index_urls=[url for url in addresses if "@" in url]),
+            trusted_hosts=settings.trusted_hosts,
+            ca_bundle=settings.cert or os.environ.get("REQUESTS_CA_BUNDLE"),
+            client_cert=settings.client_cert,
+            proxy=settings.proxy or None,
+            timeout=settings.timeout,
+        )
 
-    def _opener(self, host: str) -> urllib.request.OpenerDirector:
-        settings = self.settings
-        trusted = not {host, host.split(":")[0]}.isdisjoint(settings.trusted_hosts)
-        if trusted not in self._openers:
-            context = ssl.create_default_context()
-            if bundle := settings.cert or os.environ.get("REQUESTS_CA_BUNDLE"):
-                context.load_verify_locations(
-                    *([None, bundle] if Path(bundle).is_dir() else [bundle])
-                )
-            if settings.client_cert:
-                context.load_cert_chain(settings.client_cert)
-            if trusted:
-                context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-            proxies = dict.fromkeys(("http", "https"), settings.proxy) if settings.proxy else None
-            self._openers[trusted] = urllib.request.build_opener(
-                urllib.request.HTTPSHandler(context=context), urllib.request.ProxyHandler(proxies)
-            )
-        return self._openers[trusted]
+    def is_secure(self, url: str) -> bool:
+        """pip's rule: plain HTTP only to this machine or to a trusted host."""
+        return collector.is_secure_origin(self.fetcher, unearth.Link(url))  # type: ignore[arg-type]
 
-    def get(self, url: str, accept: str | None = None) -> tuple[bytes, str]:
-        """The body, and the address after redirects. Passing faults are tried again."""
-        parts = urlsplit(url)
-        if parts.scheme == "file":
-            return path_of(url).read_bytes(), url
-        headers = {"Accept": accept, "Accept-Encoding": "gzip"} if accept else {}
-        request = urllib.request.Request(url, headers=headers)
-        if login := self._login(parts.netloc):
-            add_login(request, login)
-        pauses = iter(_PAUSES)
-        while True:
-            try:
-                opener = self._opener(parts.netloc)
-                with opener.open(request, timeout=self.settings.timeout) as response:
-                    body = response.read()
-                    zipped = accept and response.headers["Content-Encoding"] == "gzip"
-                    return gzip.decompress(body) if zipped else body, response.url
-            except (EOFError, zlib.error) as error:
-                raise OSError(f"its answer is not valid gzip: {error}") from None
-            except (OSError, http.client.HTTPException) as error:
-                final = isinstance(error, urllib.error.HTTPError) and error.code < 500
-                if final or not (pause := next(pauses, 0)):
-                    raise error if isinstance(error, OSError) else OSError(repr(error)) from None
-                time.sleep(pause)
+    def links(self, url: str) -> list[Link]:
+        """The files on a page, or in a folder. A `FetchError` says why there are none."""
+        location = unearth.Link(without_password(url))
+        try:
+            if location.is_file and not (path_of(url) / "index.html").is_file():
+                found = collector.collect_links_from_location(self.fetcher, location, expand=True)  # type: ignore[arg-type]
+            else:
+                found = self._page(location)
+            return [link_to(link.url, link) for link in found]
+        except collector.LinkCollectError as error:
+            status = re.match(r"\w+ Error\((\d+)\): (.*)", str(error))
+            reason = f"HTTP {status[1]} {status[2]}" if status else str(error)
+            raise FetchError(reason, int(status[1]) if status else 200) from None
+        except OSError as error:
+            raise FetchError(str(error.strerror), 403) from None
+        # html.parser reports some markup by an AssertionError.
+        except (AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
+            raise FetchError("its answer is not a list of files", 200) from None
 
-    def links(self, url: str) -> Iterator[Link]:
-        """The files on a page, or in a folder."""
-        if urlsplit(url).scheme == "file" and (folder := path_of(url)).is_dir():
-            if not (folder / "index.html").is_file():
-                yield from (
-                    Link(p.as_uri(), size=p.stat().st_size)
-                    for p in folder.glob("*.*")
-                    if p.is_file()
-                )
-                return
-            url = (folder / "index.html").as_uri()
-        body, url = self.get(url, _ACCEPT)
-        yield from parse_page(body, url)
+    def size(self, url: str) -> int | None:
+        if url.startswith("file:"):
+            return path_of(url).stat().st_size
+        with suppress(FetchError, KeyError, ValueError):
+            response = self.fetcher.head(url, headers={"Accept-Encoding": "identity"})
+            return int(response.headers["Content-Length"]) if response.is_success else None
+        return None
+
+    def save(self, link: Link, path: Path) -> None:
+        with path.open("wb") as file:
+            self.fetcher.save(link.url, file, link.sha256)
+
+    def _page(self, location: unearth.Link) -> Iterable[unearth.Link]:
+        if location.is_file:
+            location = unearth.Link.from_path(location.file_path / "index.html")
+        page = collector.fetch_page(self.fetcher, location)  # type: ignore[arg-type]
+        is_json = "json" in page.content_type.lower()
+        return (collector.parse_json_response if is_json else collector.parse_html_page)(page)
+
+
+def link_to(url: str, listed: unearth.Link | None = None) -> Link:
+    listed = listed or unearth.Link(url)
+    [sha256] = (listed.hash_option or {}).get("sha256", [None])
+    python = listed.requires_python and listed.requires_python.strip()
+    address = without_password(urldefrag(url).url)
+    return Link(address, sha256 and sha256.lower(), python, yanked=listed.is_yanked)

@@ -1,22 +1,27 @@
 """Debian's builds of Python distributions."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import Distribution
+from pathlib import Path
+from typing import Any
 
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from endian.qemu.debian.index import DebianIndex
-from endian.qemu.debian.resolve import parse_depends
+from endian.core.errors import HostError
+from endian.qemu.debian.index import DebianIndex, Package
+from endian.qemu.debian.resolve import closure, parse_depends
 
 # Debian names a package after its module. These cannot be worked out from the name on the index.
 _RENAMED = {
     "attrs": "attr",
     "beautifulsoup4": "bs4",
     "opencv-python": "opencv",
-    "opencv-python-headless": "opencv",
     "pillow": "pil",
-    "psycopg2-binary": "psycopg2",
+    "pycryptodomex": "pycryptodome",
     "pynacl": "nacl",
     "pyopenssl": "openssl",
     "python-dateutil": "dateutil",
@@ -29,11 +34,29 @@ _RENAMED = {
     "scikit-learn": "sklearn",
     "zope-interface": "zope.interface",
 }
+# Other builds of the same code, published under a second name.
+_VARIANT = re.compile(r"-(binary|headless|cpu)$")
+_MODULE = re.compile(r"usr/lib/python3/dist-packages/([^/.]+)")
+_METADATA = re.compile(r"usr/lib/python3/dist-packages/([^/-]+)[^/]*\.(?:dist|egg)-info(?=/|$)")
+
+
+class HeldDistribution(Distribution):
+    """The metadata that a Debian package holds."""
+
+    def __init__(self, files: Mapping[str, Path], folder: str) -> None:
+        self._files, self._folder = files, folder
+
+    def read_text(self, filename: str) -> str | None:
+        path = self._files.get(f"{self._folder}/{filename}".rstrip("/"))
+        return path.read_text("utf-8") if path else None
+
+    def locate_file(self, path: Any) -> Path:
+        return self._files[str(path)]
 
 
 @dataclass(frozen=True)
 class DebianBuild:
-    """The Debian package of a distribution."""
+    """A Debian package whose name suggests a distribution."""
 
     package: str
     version: Version
@@ -41,19 +64,44 @@ class DebianBuild:
 
 
 class Debian:
-    """A suite's packages, looked up by their Python names."""
+    """A suite's packages by their Python names. `unpack` gives a package's files by path."""
 
-    def __init__(self, index: DebianIndex) -> None:
+    def __init__(self, index: DebianIndex, unpack: Callable[[Package], Mapping[str, Path]]) -> None:
         self._index = index
+        self._files = cache(lambda name: unpack(index.versions(name)[0]))
+        self.offers = cache(self._offers)
 
-    def find(self, name: str, modules: Iterable[str] = ()) -> DebianBuild | None:
-        """The package of distribution `name`, which is known to hold `modules`."""
+    def candidates(self, name: str, modules: Iterable[str] = ()) -> Iterator[DebianBuild]:
+        """By names alone, for a distribution that is known to hold `modules`."""
+        name = _VARIANT.sub("", name)
         public = [module.lower().replace("_", "-") for module in modules if module[:1] != "_"]
         guesses = [_RENAMED.get(name, name), *(public if len(public) == 1 else ())]
-        for candidate in ("cython3",) if name == "cython" else (f"python3-{g}" for g in guesses):
-            if package := self._index.get(candidate):
-                version = _version(package.upstream_version)
-                return DebianBuild(candidate, version, "libc6" in _depends(package.depends))
+        guesses.append(re.sub(r"^(python-|py-?)", "", name))
+        names = ["cython3"] if name == "cython" else [f"python3-{guess}" for guess in guesses]
+        for package in filter(None, map(self._index.get, dict.fromkeys(names))):
+            if self.offers(package.name):
+                compiled = "libc6" in _depends(package.depends)
+                yield DebianBuild(package.name, _version(package.upstream_version), compiled)
+
+    def holds(self, build: DebianBuild, name: str, modules: Iterable[str] = ()) -> bool:
+        """Whether it is that distribution. This downloads it, as the image would."""
+        files = self._files(build.package)
+        tops = {module.partition(".")[0] for module in modules}
+        if tops and tops.isdisjoint(match[1] for match in map(_MODULE.match, files) if match):
+            return False
+        if self.metadata(build.package, name):
+            return True
+        # Some are built with no metadata. Then a loose guess at the name is not enough.
+        name = _VARIANT.sub("", name)
+        named = build.package == f"python3-{_RENAMED.get(name, name)}"
+        return not any(map(_METADATA.match, files)) and (named or bool(tops))
+
+    def metadata(self, package: str, name: str) -> HeldDistribution | None:
+        files, name = self._files(package), _VARIANT.sub("", name)
+        names = {name, "opencv"} if name == "opencv-python" else {name}
+        for match in filter(None, map(_METADATA.match, files)):
+            if canonicalize_name(match[1]) in names:
+                return HeldDistribution(files, match[0])
         return None
 
     def closure(self, packages: Iterable[str]) -> set[str]:
@@ -65,6 +113,13 @@ class Debian:
                 found.add(name)
                 due += [more for more in _depends(package.depends) if more.startswith("python3-")]
         return found
+
+    def _offers(self, package: str) -> bool:
+        """A lock may hold a package without all that it needs."""
+        try:
+            return bool(closure(self._index, [package]))
+        except HostError:
+            return False
 
 
 def _depends(field: str) -> list[str]:

@@ -1,7 +1,5 @@
 """What the user is told, once, about how the guest differs from the host."""
 
-import sys
-
 from endian.qemu.project.failures import way_out
 from endian.qemu.project.resolve.plan import PackagePlan
 from endian.qemu.project.survey.host_packages import HostPackages
@@ -14,7 +12,7 @@ _FROM = {"debian": "from Debian", "wheel": "a wheel", "source": "built from sour
 def differences(plan: PackagePlan, host: HostPackages, target: Target) -> list[str]:
     """A line for Python, for each package at another version, and for each that is left out."""
     lines = []
-    python = "{}.{}".format(*sys.version_info)
+    python = host.python_version
     if python != target.python_version:
         lines.append(f"Python is {target.python_version} on {target.machine}, {python} here")
     added = []

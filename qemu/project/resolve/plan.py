@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from endian.qemu.project.pypi.pages import Link
+from endian.qemu.project.pypi.links import Link
 
 Source = Literal["local", "host", "debian", "wheel", "source"]
 

@@ -1,20 +1,20 @@
 """Plans, kept on disk so that only a change of needs leads to the network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TypeVar
 
 from endian.core.errors import HostError
 from endian.qemu.cache import digest
+from endian.qemu.debian.index import Package
 from endian.qemu.progress import step
 from endian.qemu.project.failures import BuildError
-from endian.qemu.project.pypi.settings import index_files, index_variables
 from endian.qemu.project.records import read_record, write_record
 from endian.qemu.project.resolve.debian import Debian
 from endian.qemu.project.resolve.plan import PackagePlan, Pick
 from endian.qemu.project.resolve.sources import Sources
-from endian.qemu.project.survey.changes import state
 from endian.qemu.project.survey.host_packages import HostPackages
 from endian.qemu.project.survey.needs import Needs
 from endian.qemu.project.survey.target import Target
@@ -37,36 +37,44 @@ class Planner:
         self.store = store
 
     @cached_property
-    def _sources(self) -> Sources:
-        from endian.qemu.debian.archive import package_index
+    def sources(self) -> Sources:
+        from endian.qemu.debian.archive import package_downloader, package_index
+        from endian.qemu.images.build import with_packages
+        from endian.qemu.images.packages import PackageStore
 
-        debian = Debian(package_index(self.settings, self.target.architecture))
+        def files(package: Package) -> dict[str, Path]:
+            store = PackageStore(self.settings, package_downloader(self.settings))
+            found = with_packages(self.settings, lambda: store.unpacked(package, lambda size: None))
+            return {path: found.folder / name for path, name in found.contents.files.items()}
+
+        debian = Debian(package_index(self.settings, self.target.architecture), files)
         return Sources(self.target, self.host, debian, self.store)
 
-    def carry_out(self, needs: Needs, realise: Callable[[PackagePlan], T]) -> T:
+    def carry_out(
+        self, needs: Needs, realise: Callable[[PackagePlan], T], fixed: Mapping[str, Pick] = {}
+    ) -> T:
         """Call `realise` with a plan for `needs`, and with another each time a build fails."""
-        path = self.store.folder / "plans" / f"{self._key(needs)}.json"
-        where = [index_variables(), list(map(state, index_files()))]
-        circumstances = [where, self.settings.backend, dict(self.settings.env)]
+        path = self.store.folder / "plans" / f"{self._key(needs, fixed)}.json"
+        circumstances = [self.settings.backend, dict(self.settings.env), self.settings.lock]
         record = read_record(path)
         plan = record and PackagePlan.from_json(record["plan"])
-        # What was left out is looked for again once the user has changed where to look.
+        # What was left out is tried again once the user has changed how it would be built.
         if record and plan and (not plan.left_out or record["tried"] == digest(circumstances)):
             try:
                 return realise(plan)
             except BuildError as failure:
-                self._sources.unbuildable[failure.name] = failure.problem
+                self.sources.unbuildable[failure.name] = failure.problem
             except HostError:
                 pass  # A file that the plan names has gone; a new plan finds it, or says so.
         while True:
-            plan = self._resolve(needs)
+            plan = self._resolve(needs, fixed)
             try:
                 result = realise(plan)
                 break
             except BuildError as failure:
-                if failure.name in self._sources.unbuildable:
+                if failure.name in self.sources.unbuildable:
                     raise
-                self._sources.unbuildable[failure.name] = failure.problem
+                self.sources.unbuildable[failure.name] = failure.problem
         if not plan.provisional:
             write_record(path, plan=plan.to_json(), tried=digest(circumstances))
         return result
@@ -83,38 +91,37 @@ class Planner:
     def _twin(self, pick: Pick) -> Pick:
         if pick.link is None or pick.link.filename.endswith("-any.whl"):
             return pick
-        if wheel := self._sources.wheel(pick.name, pick.version):
+        if wheel := self.sources.wheel(pick.name, pick.version):
             return replace(pick, source="wheel", link=wheel)
-        if source := self._sources.source(pick.name, pick.version):
+        if source := self.sources.source(pick.name, pick.version):
             return replace(pick, source="source", link=source)
         raise HostError(f"the index has no {pick.name} {pick.version} for {self.target.machine}")
 
-    def _resolve(self, needs: Needs) -> PackagePlan:
+    def _resolve(self, needs: Needs, fixed: Mapping[str, Pick]) -> PackagePlan:
         from endian.qemu.project.resolve.resolver import resolve
 
         index = self.store.index
-        here = self.host.closure(needs.everything)
-        index.prefetch(p.name for p in here if p.compiled and needs.may_look_up(p))
-        asked = filter(self.target.applies, needs.everything)
-        index.prefetch(
-            r.name
-            for r in asked
-            if r.name not in {*self.host.packages, *needs.local, *needs.omit, *needs.fixed}
-            and not r.url
-        )
+        names = [r.name for r in needs.everything if self.target.applies(r)]
+        names = [name for name in names if name not in self.host.packages]
+        names += [
+            package.name for package in self.host.closure(needs.everything) if package.compiled
+        ]
+        index.prefetch(name for name in names if name not in {*needs.local, *needs.omit, *fixed})
         with step(f"choosing {'Python packages' if self.host.packages else 'build tools'}"):
-            plan = resolve(needs, self._sources)
-        plan.provisional = bool(index.failures and plan.left_out)
+            plan = resolve(needs, self.sources, fixed)
+        plan.provisional = bool(index.failed and plan.left_out)
         return plan
 
-    def _key(self, needs: Needs) -> str:
-        lists = [needs.required, needs.optional, needs.inferred, needs.constraints]
+    def _key(self, needs: Needs, fixed: Mapping[str, Pick]) -> str:
+        lists = [needs.required, needs.optional, needs.inferred, needs.spare, needs.constraints]
         return digest(
             self.image_id,
+            self.store.index.fingerprint,
             [list(map(str, requirements)) for requirements in lists],
-            sorted(needs.overrides),
+            needs.overrides,
             sorted(needs.omit),
-            repr(needs.fixed),
+            needs.locked,
+            dict(fixed),
             {name: [p.version, *map(str, p.requires)] for name, p in needs.local.items()},
             sorted(package.stamp for package in self.host.closure(needs.everything)),
         )

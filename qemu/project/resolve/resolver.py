@@ -1,7 +1,9 @@
 """Choosing a version and a source for every package, with resolvelib."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import resolvelib
@@ -24,7 +26,6 @@ class _Want:
     name: str
     extra: str
     specifier: SpecifierSet
-    by_url: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,12 @@ class _Candidate:
     extra: str
 
 
-def resolve(needs: Needs, sources: Sources) -> PackagePlan:
-    """The quickest plan that meets the required needs, and as many others as can be met."""
-    provider = _Provider(needs, sources)
+def resolve(needs: Needs, sources: Sources, fixed: Mapping[str, Pick] = {}) -> PackagePlan:
+    """The quickest plan that meets the required needs, and as many others as can be met.
+
+    The `fixed` picks are used whatever version is asked for.
+    """
+    provider = _Provider(needs, sources, fixed)
     plan = _plan(provider, needs)
     # A compiled package that Debian's picks bring along costs nothing more, and is the one that
     # they were built against. If Debian ships only its pure fallback, a wheel is far quicker.
@@ -44,8 +48,7 @@ def resolve(needs: Needs, sources: Sources) -> PackagePlan:
     along = {package.name for package in sources.host.closure(roots) if package.compiled}
     upgrades = []
     for name in sorted(along | {pick.name for pick in plan.named("wheel", "source")}):
-        build = sources.debian_build(name)
-        if build and build.package in present:
+        for build in (b for b in sources.debian_builds(name) if b.package in present):
             if build.compiled:
                 provider.debian_first.add(name)
             elif name not in plan.picks:
@@ -57,32 +60,39 @@ def resolve(needs: Needs, sources: Sources) -> PackagePlan:
 
 def _plan(provider: "_Provider", needs: Needs, upgrades: Sequence[Requirement] = ()) -> PackagePlan:
     plan = PackagePlan()
-    everything = [*needs.required, *needs.optional, *needs.inferred, *upgrades]
-    try:
+    inferred = [*needs.inferred, *upgrades]
+    provider.may_compile = set() if needs.spare else None
+    with suppress(UnavailableError):
+        everything = [*needs.required, *needs.optional, *inferred, *needs.spare]
         plan.picks = provider.solve(everything, long_builds=False)
         return plan
-    except UnavailableError:
-        pass
     met = list(needs.required)
+    provider.may_compile = None
     plan.picks = provider.solve(met, long_builds=True)
-    for position, requirement in enumerate([*needs.optional, *needs.inferred, *upgrades]):
-        try:
-            asked = position < len(needs.optional)
-            plan.picks = provider.solve([*met, requirement], long_builds=asked)
-            met.append(requirement)
-        except UnavailableError as error:
-            plan.left_out.setdefault(requirement.name, error.problem)
+    for requirements in (needs.optional, inferred, needs.spare):
+        provider.may_compile = set(plan.picks) if requirements is needs.spare else None
+        for requirement in requirements:
+            try:
+                asked = requirements is needs.optional
+                plan.picks = provider.solve([*met, requirement], long_builds=asked)
+                met.append(requirement)
+            except UnavailableError as error:
+                plan.left_out.setdefault(requirement.name, error.problem)
     plan.left_out = {name: why for name, why in plan.left_out.items() if name not in plan.picks}
     return plan
 
 
 class _Provider(resolvelib.AbstractProvider):  # type: ignore[type-arg]
-    def __init__(self, needs: Needs, sources: Sources) -> None:
+    def __init__(self, needs: Needs, sources: Sources, fixed: Mapping[str, Pick]) -> None:
         self.needs = needs
         self.sources = sources
+        self.fixed = fixed
         self.debian_first: set[str] = set()
+        self.may_compile: set[str] | None = None
+        """The packages that may be compiled although the host lacks them; None for all."""
         self._long_builds: set[str] | None = set()
         """The packages that may take a long build; None for all."""
+        self._requires = cache(lambda found: sources.requires(found.pick, needs, found.extra))
 
     def solve(self, requirements: Iterable[Requirement], *, long_builds: bool) -> dict[str, Pick]:
         """Picks for `requirements`. A long build is the last resort."""
@@ -114,11 +124,10 @@ class _Provider(resolvelib.AbstractProvider):  # type: ignore[type-arg]
         causes = list(causes)
         name = causes[0].requirement.name
         causes = [cause for cause in causes if cause.requirement.name == name]
-        wants = [cause.requirement for cause in causes]
-        wanted = self._specifier(name, wants)
+        wanted = self._specifier(name, [cause.requirement for cause in causes])
         parents = {f"{c.parent.pick.name} {c.parent.pick.version}": 0 for c in causes if c.parent}
         by = f", which {' and '.join(list(parents)[:3])} needs," if parents else ""
-        facts = self.sources.explain(name, wanted, use_index=self._uses_index(name, wants))
+        facts = self.sources.explain(name, wanted, self.needs, compile=self._compiles(name))
         machine = self.sources.target.machine
         return UnavailableError(name, f"{name}{wanted}{by} cannot be had for {machine}: {facts}")
 
@@ -127,7 +136,7 @@ class _Provider(resolvelib.AbstractProvider):  # type: ignore[type-arg]
             if requirement.name not in self.needs.omit:
                 specifier = self.needs.overrides.get(requirement.name, requirement).specifier
                 for extra in ("", *sorted(requirement.extras)):
-                    yield _Want(requirement.name, extra, specifier, bool(requirement.url))
+                    yield _Want(requirement.name, extra, specifier)
 
     def _specifier(self, name: str, wants: Iterable[_Want]) -> SpecifierSet:
         specifier = SpecifierSet()
@@ -138,11 +147,9 @@ class _Provider(resolvelib.AbstractProvider):  # type: ignore[type-arg]
                 specifier &= constraint.specifier
         return specifier
 
-    def _uses_index(self, name: str, wants: Iterable[_Want]) -> bool:
-        """A package from a URL may share its name with a stranger's on the index."""
-        here = self.sources.host.packages.get(name)
-        private = any(want.by_url for want in wants) or bool(here and here.from_repository)
-        return not private or name in self.needs.overrides
+    def _compiles(self, name: str) -> bool:
+        allowed = self.may_compile
+        return allowed is None or name in allowed or name in self.sources.host.packages
 
     def identify(self, requirement_or_candidate: _Want | _Candidate) -> tuple[str, str]:
         item = requirement_or_candidate
@@ -174,25 +181,25 @@ class _Provider(resolvelib.AbstractProvider):  # type: ignore[type-arg]
     def _picks(self, name: str, wants: list[_Want]) -> Iterable[Pick]:
         if name in self.needs.local:
             return [Pick(name, self.needs.local[name].version or "0", "local")]
-        if name in self.needs.fixed:
-            return [self.needs.fixed[name]]
+        if name in self.fixed:
+            return [self.fixed[name]]
         return self.sources.picks(
             name,
             self._specifier(name, wants),
+            self.needs,
             debian_first=name in self.debian_first,
-            use_index=self._uses_index(name, wants),
+            compile=self._compiles(name),
         )
 
     def is_satisfied_by(self, requirement: _Want, candidate: _Candidate) -> bool:
         pick = candidate.pick
-        if pick.source == "local" or pick.name in self.needs.fixed:
+        if pick.source == "local" or pick.name in self.fixed:
             return True
         return requirement.specifier.contains(version_of(pick.version), prereleases=True)
 
     def get_dependencies(self, candidate: _Candidate) -> list[_Want]:
         pick, extra = candidate.pick, candidate.extra
-        requires = self.sources.requires(pick, self.needs)
-        wants = list(self._wants(r for r in requires if self.sources.target.applies(r, extra)))
+        wants = list(self._wants(self._requires(candidate)))
         if extra:
             wants.append(_Want(pick.name, "", SpecifierSet(f"=={version_of(pick.version)}")))
         return wants

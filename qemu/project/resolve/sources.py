@@ -2,19 +2,17 @@
 
 from collections.abc import Iterator
 from itertools import islice
-from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from endian.qemu.project.build.toolchain import unsupported_language
-from endian.qemu.project.pypi.indexes import ReleaseFile
-from endian.qemu.project.pypi.pages import Link
+from endian.qemu.project.pypi.links import Link, ReleaseFile
 from endian.qemu.project.resolve.debian import Debian, DebianBuild
 from endian.qemu.project.resolve.plan import Pick
 from endian.qemu.project.survey.host_packages import HostPackages
-from endian.qemu.project.survey.installed import installed_in
+from endian.qemu.project.survey.installed import Installed, installed_in, requirements_of
+from endian.qemu.project.survey.languages import unsupported_language
 from endian.qemu.project.survey.metadata import read_project
 from endian.qemu.project.survey.needs import Needs
 from endian.qemu.project.survey.target import Target
@@ -38,10 +36,9 @@ class Sources:
         self.store = store
         self.unbuildable: dict[str, str] = {}
         """Why a package's source releases are no use."""
-        self._requires: dict[Pick, list[Requirement]] = {}
 
     def picks(
-        self, name: str, wanted: SpecifierSet, *, debian_first: bool, use_index: bool
+        self, name: str, wanted: SpecifierSet, needs: Needs, *, debian_first: bool, compile: bool
     ) -> Iterator[Pick]:
         """Each way to meet `wanted`. The index is asked only when the earlier ways are refused."""
         here = self.host.packages.get(name)
@@ -49,31 +46,27 @@ class Sources:
         if here and fits and not here.compiled and self.target.runs(here.requires_python):
             yield Pick(name, str(here.version), "host")
 
-        debian = []
-        if (build := self.debian_build(name)) and wanted.contains(build.version, prereleases=True):
-            debian = [Pick(name, str(build.version), "debian", debian_package=build.package)]
+        debian = self._debian_picks(name, wanted, needs)
         if debian_first:
             yield from debian
-            debian = []
 
-        releases = self._releases(name, wanted) if use_index else []
-        usual = here.version if here and fits else releases[0].version if releases else None
-        releases.sort(key=lambda release: release.version != usual)
+        preferred = str(here.version) if here and fits else needs.locked.get(name)
+        releases = self._releases(name, wanted, preferred)
         wheels = self._wheels(releases)
-        if usual in wheels:
+        if releases and (usual := releases[0].version) in wheels:
             yield Pick(name, str(usual), "wheel", link=wheels.pop(usual))
         yield from debian
         for version, link in islice(wheels.items(), _WHEELS_TRIED):
             yield Pick(name, str(version), "wheel", link=link)
         for release in islice((r for r in releases if not r.tags), _SOURCES_TRIED):
-            if name not in self.unbuildable:
+            if name not in self.unbuildable and (compile or self._is_pure(release, releases)):
                 long = self.store.size(release.link) > LONG_BUILD_BYTES
                 if long or self._can_build(name, release.link):
                     yield Pick(name, str(release.version), "source", None, release.link, long)
 
-    def debian_build(self, name: str) -> DebianBuild | None:
+    def debian_builds(self, name: str) -> list[DebianBuild]:
         here = self.host.packages.get(name)
-        return self.debian.find(name, here.modules if here else ())
+        return list(self.debian.candidates(name, here.modules if here else ()))
 
     def wheel(self, name: str, version: str) -> Link | None:
         """The best wheel of one version."""
@@ -84,52 +77,87 @@ class Sources:
         releases = self._releases(name, SpecifierSet(f"=={version}"))
         return next((release.link for release in releases if not release.tags), None)
 
-    def requires(self, pick: Pick, needs: Needs) -> list[Requirement]:
-        """What a pick needs in turn. Debian's packages bring their own dependencies."""
+    def requires(self, pick: Pick, needs: Needs, extra: str) -> list[Requirement]:
+        """What a pick, or one of its extras, needs in turn."""
         here = self.host.packages.get(pick.name)
         if pick.source == "local":
             project = needs.local[pick.name]
             computed = here.requires if here and here.source == project.root else []
-            return project.requires or computed
-        if pick.source == "debian":
-            return []
-        if here and str(here.version) == pick.version:
-            return here.requires
-        if pick.link and pick not in self._requires:
-            self._requires[pick] = self._read_requires(pick, pick.link)
-        return self._requires[pick]
-
-    def _read_requires(self, pick: Pick, link: Link) -> list[Requirement]:
-        folders: list[Path]
-        if pick.source == "wheel":
-            folders = [self.store.wheel(link)]
+            found = project.requires or computed
+        elif pick.debian_package:
+            # It brings its own dependencies, but not those of its extras.
+            held = self.debian.metadata(pick.debian_package, pick.name) if extra else None
+            found = [r for r in requirements_of(held) if not self.target.applies(r)] if held else []
+        elif here and str(here.version) == pick.version and not here.origin:
+            found = here.requires
         else:
-            root = self.store.source(link)
-            if declared := read_project(root).requires:
-                return declared
-            folders = [root, root / "src"]
-        found = installed_in(folders).get(pick.name)
+            found = self._published_requires(pick) if pick.link else here.requires if here else []
+        return [requirement for requirement in found if self.target.applies(requirement, extra)]
+
+    def _published_requires(self, pick: Pick) -> list[Requirement]:
+        assert pick.link is not None
+        source = pick.source == "source" and read_project(self.store.source(pick.link))
+        if source and source.requires:
+            return source.requires
+        found = self._published(pick.name, pick.link)
         return found.requires if found else []
+
+    def _published(self, name: str, link: Link) -> Installed | None:
+        if link.filename.endswith(".whl"):
+            return installed_in([self.store.wheel(link)]).get(name)
+        root = self.store.source(link)
+        return installed_in([root, root / "src"]).get(name)
+
+    def _debian_picks(self, name: str, wanted: SpecifierSet, needs: Needs) -> Iterator[Pick]:
+        for build in self.debian_builds(name):
+            if wanted.contains(build.version, prereleases=True) and self._is_it(build, name, needs):
+                yield Pick(name, str(build.version), "debian", debian_package=build.package)
+                return
+
+    def _is_it(self, build: DebianBuild, name: str, needs: Needs) -> bool:
+        here = self.host.packages.get(name)
+        if not self.debian.holds(build, name, here.modules if here else ()):
+            return False
+        listing = self.index.listing(name)
+        if not listing.private or name in needs.overrides:
+            return True
+        # Its own index may be a mere proxy, or hold other builds of a public project.
+        theirs = self.debian.metadata(build.package, name)
+        if here is None and listing.releases:
+            here = self._published(name, listing.releases[0].link)
+        if here is None or theirs is None:
+            return False
+        summary = here.distribution.metadata.json.get("summary")
+        return bool(summary) and summary == theirs.metadata.json.get("summary")
+
+    def _is_pure(self, source: ReleaseFile, releases: list[ReleaseFile]) -> bool:
+        if any(tag.platform != "any" for release in releases for tag in release.tags):
+            return False
+        small = self.store.size(source.link) <= LONG_BUILD_BYTES
+        return small and not read_project(self.store.source(source.link)).compiled
 
     def _can_build(self, name: str, link: Link) -> bool:
         if language := unsupported_language(read_project(self.store.source(link))):
             self.unbuildable[name] = f"its source needs a {language} compiler, which endian lacks"
         return not language
 
-    def _releases(self, name: str, wanted: SpecifierSet) -> list[ReleaseFile]:
-        here = self.host.packages.get(name)
+    def _releases(
+        self, name: str, wanted: SpecifierSet, preferred: str | None = None
+    ) -> list[ReleaseFile]:
+        """The newest first, but for a preferred version, which may even be yanked."""
+        first = Version(preferred) if preferred and wanted.contains(preferred, True) else None
         pinned = any(part.operator in ("==", "===") for part in wanted)
         releases = [
             release
-            for release in self.index.releases(name)
-            if pinned or not release.link.yanked or (here and here.version == release.version)
+            for release in self.index.listing(name).releases
+            if pinned or not release.link.yanked or release.version == first
         ]
-        versions = set(wanted.filter({release.version for release in releases}))
-        if here and wanted.contains(here.version, prereleases=True):
-            versions.add(here.version)
-        pythons = {r.link.requires_python for r in releases}
-        usable = set(filter(self.target.runs, pythons))
-        return [r for r in releases if r.version in versions and r.link.requires_python in usable]
+        versions = {first, *wanted.filter({release.version for release in releases})}
+        pythons = set(filter(self.target.runs, {r.link.requires_python for r in releases}))
+        usable = (
+            r for r in releases if r.version in versions and r.link.requires_python in pythons
+        )
+        return sorted(usable, key=lambda release: release.version != first)
 
     def _wheels(self, releases: list[ReleaseFile]) -> dict[Version, Link]:
         """The best wheel of each version, in the order of `releases`."""
@@ -144,26 +172,38 @@ class Sources:
                 best[release.version] = min(ranks), release.link
         return {version: link for version, (_, link) in best.items()}
 
-    def explain(self, name: str, wanted: SpecifierSet, *, use_index: bool) -> str:
+    def explain(self, name: str, wanted: SpecifierSet, needs: Needs, *, compile: bool) -> str:
         """What each source has to offer, when none of them will do."""
-        here, build = self.host.packages.get(name), self.debian_build(name)
-        machine, facts = self.target.machine, []
+        here, facts = self.host.packages.get(name), []
         if here:
             kind = "is compiled" if here.compiled else f"is version {here.version}"
             if not here.compiled and not self.target.runs(here.requires_python):
                 kind = f"needs Python {here.requires_python}"
             facts.append(f"the host's copy {kind}")
-        facts.append(f"Debian {self.target.suite} has {build.version if build else 'no package'}")
-        if not use_index:
-            return f"{'; '.join(facts)}; it comes from a URL, which endian does not fetch"
+        offer = "no package"
+        for build in self.debian_builds(name)[:1]:
+            other = wanted.contains(build.version, True) and not self._is_it(build, name, needs)
+            offer = f"{build.package}, which seems another project" if other else str(build.version)
+        facts.append(f"Debian {self.target.suite} has {offer}")
+        listing, origin = self.index.listing(name), self.index.origins.get(name)
+        place = "its own index" if listing.private else "the index"
+        if origin and listing.private and not origin.index:
+            if not listing.releases:
+                return (
+                    f"{'; '.join(facts)}; it comes from a URL or a folder that endian cannot read"
+                )
+            place = "its URL"
         releases = self._releases(name, wanted)
         if not self._wheels(releases):
-            facts.append(f"the index has no {machine} wheel for Python {self.target.python}")
+            facts.append(
+                f"{place} has no {self.target.machine} wheel for Python {self.target.python}"
+            )
         if name in self.unbuildable:
             facts.append(self.unbuildable[name])
         elif all(release.tags for release in releases):
             facts.append("there is no source release")
+        elif not compile:
+            facts.append("the host does without it, so it is not compiled")
         elif self.store.size(next(r.link for r in releases if not r.tags)) > LONG_BUILD_BYTES:
             facts.append("building it would take many minutes")
-        facts += [f"{url} could not be read ({why})" for url, why in self.index.failures.items()]
-        return "; ".join(facts)
+        return "; ".join(facts + listing.failures)

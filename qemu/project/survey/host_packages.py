@@ -1,7 +1,9 @@
-"""The packages installed for the Python that runs endian."""
+"""The packages installed for the Python that runs the tests natively."""
 
+import platform
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -12,10 +14,16 @@ from endian.qemu.project.survey.installed import Installed, checkout_of, install
 class HostPackages:
     """The host environment."""
 
-    def __init__(self, path: Sequence[str | Path] | None = None) -> None:
-        folders = [Path(entry) for entry in (sys.path if path is None else path)]
+    def __init__(self, path: Sequence[str | Path], python: str = platform.python_version()) -> None:
+        self.python = python
+        self.python_version = ".".join(python.split(".")[:2])
+        folders = list(map(Path, path))
         # An .egg-info in a checkout may be a mere leftover of a build, so it comes last.
         self.packages = installed_in(sorted(folders, key=lambda f: checkout_of(f) is not None))
+
+    @cached_property
+    def plugins(self) -> set[str]:
+        return {name for name, package in self.packages.items() if package.is_pytest_plugin}
 
     def meets(self, requirement: Requirement) -> bool:
         found = self.packages.get(requirement.name)
@@ -33,6 +41,7 @@ class HostPackages:
     def closure(self, requirements: Iterable[Requirement]) -> Iterator[Installed]:
         """The installed packages that `requirements` lead to on the host."""
         due = [(r.name, extra) for r in requirements for extra in ("", *r.extras)]
+        values = {"python_full_version": self.python, "python_version": self.python_version}
         seen = set()
         while due:
             name, extra = step = due.pop()
@@ -42,5 +51,7 @@ class HostPackages:
             if not extra:
                 yield self.packages[name]
             for requirement in self.packages[name].requires:
-                if not requirement.marker or requirement.marker.evaluate({"extra": extra}):
+                if not requirement.marker or requirement.marker.evaluate(
+                    {**values, "extra": extra}
+                ):
                     due += [(requirement.name, more) for more in ("", *requirement.extras)]

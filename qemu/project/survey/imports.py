@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from endian.qemu.cache import digest
 from endian.qemu.project.survey.tree import is_test
 
 # A pattern, not a parser: it reads any Python version's syntax, doctests and code in strings.
@@ -53,6 +54,11 @@ def needed_to_collect(root: Path, files: Sequence[str]) -> set[str]:
     """The top-level modules that test files import unconditionally."""
     tests = (path for path in files if path.endswith(".py") and is_test(path))
     return {name.decode() for path in tests for name in _OUTERMOST.findall(_read(root / path))}
+
+
+def import_digest(path: Path) -> str:
+    """Changes only if an edit of the file changes what the functions above find in it."""
+    return digest(sorted(set(_imports(path))), sorted(set(_OUTERMOST.findall(_read(path)))))
 
 
 def _read(path: Path) -> bytes:

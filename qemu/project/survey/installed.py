@@ -7,17 +7,19 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
-from importlib.metadata import PathDistribution
+from importlib.metadata import Distribution, PathDistribution
 from pathlib import Path
+from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from endian.core.errors import MalformedError
+from endian.qemu.project.survey.origins import Origin
 from endian.qemu.project.survey.requirements import parse, version_of
-from endian.qemu.project.survey.tree import is_machine_code
-from endian.qemu.urls import path_of
+from endian.qemu.project.survey.tree import extension_modules, is_machine_code
+from endian.qemu.text import dig
 
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
 
@@ -41,27 +43,40 @@ class Installed:
 
     @cached_property
     def requires(self) -> list[Requirement]:
-        found = []
-        for text in self.distribution.requires or ():
-            with suppress(MalformedError):  # Old releases hold strings that pip once accepted.
-                found.append(parse(text))
-        return found
+        return requirements_of(self.distribution)
+
+    @cached_property
+    def _recorded(self) -> list[str]:
+        """All its files, relative to site-packages. Scripts and data lie outside."""
+        if record := self.distribution.read_text("RECORD"):
+            return [row[0] for row in csv.reader(record.splitlines()) if row]
+        if listed := self.distribution.read_text("installed-files.txt"):
+            return [os.path.normpath(f"{self.info.name}/{line}") for line in listed.splitlines()]
+        # Debian removes both from its packages.
+        tops = (self.distribution.read_text("top_level.txt") or "").split()
+        paths = []
+        for top in [*(tops or [self.name.replace("-", "_")]), self.info.name]:
+            for path in [*self.site.glob(f"{top}.*"), self.site / top]:
+                found = path.rglob("*") if path.is_dir() else [path]
+                paths += [str(f.relative_to(self.site)) for f in found if f.is_file()]
+        return paths
 
     @cached_property
     def files(self) -> list[str]:
         """Its files inside site-packages, relative to it."""
-        if record := self.distribution.read_text("RECORD"):
-            paths = [row[0] for row in csv.reader(record.splitlines()) if row]
-        else:
-            # Debian removes RECORD from its packages.
-            tops = (self.distribution.read_text("top_level.txt") or "").split()
-            paths = []
-            for top in [*(tops or [self.name.replace("-", "_")]), self.info.name]:
-                for path in [*self.site.glob(f"{top}.*"), self.site / top]:
-                    found = path.rglob("*") if path.is_dir() else [path]
-                    paths += [str(f.relative_to(self.site)) for f in found if f.is_file()]
-        inside = (path for path in paths if not path.startswith(("..", "/")))
+        inside = (path for path in self._recorded if not path.startswith(("..", "/")))
         return [path for path in inside if "__pycache__/" not in path]
+
+    @cached_property
+    def prefix_files(self) -> dict[str, str]:
+        """Its scripts and data, by their paths under the prefix, as in `bin/tool`."""
+        outside = (p for p in self._recorded if p.startswith("../") and "__pycache__/" not in p)
+        return {re.sub(r"^(\.\./)+", "", path): path for path in outside}
+
+    @cached_property
+    def extensions(self) -> set[str]:
+        """The dotted names of its compiled modules."""
+        return extension_modules(self.site, self.files)
 
     @cached_property
     def modules(self) -> set[str]:
@@ -86,14 +101,16 @@ class Installed:
             return any(re.search(r"\.(cpython-[^/]*|abi3)\.so$", path) for path in self.files)
         if tags and not any(re.search(r"\.pyi?$", path) for path in self.files):
             return True
-        programs = (self.distribution.read_text("RECORD") or "").splitlines()
-        outside = [line.partition(",")[0] for line in programs if line.startswith("..")]
+        outside = self.prefix_files.values()
         return any(map(_LIBRARY.search, self.files)) or any(
             is_machine_code(self.site / path) for path in [*self.files, *outside]
         )
 
     @cached_property
-    def _origin(self) -> dict[str, object]:
+    def _direct_url(self) -> dict[str, Any]:
+        # conda's names the folder in which its own package was built.
+        if (self.distribution.read_text("INSTALLER") or "").strip() == "conda":
+            return {}
         try:
             return dict(json.loads(self.distribution.read_text("direct_url.json") or "{}"))
         except (ValueError, TypeError):
@@ -101,20 +118,20 @@ class Installed:
 
     @property
     def editable(self) -> bool:
-        details = self._origin.get("dir_info")
-        return isinstance(details, dict) and bool(details.get("editable"))
+        return bool(dig(self._direct_url, "dir_info.editable", False))
 
-    @property
-    def from_repository(self) -> bool:
-        return "vcs_info" in self._origin
+    @cached_property
+    def origin(self) -> Origin | None:
+        """Where it was installed from, unless that was an index."""
+        found = self._direct_url
+        if not found or "vcs_info" in found:
+            return Origin() if found else None
+        return Origin.of(str(found.get("url")), self.site, str(found.get("subdirectory", "")))
 
     @cached_property
     def source(self) -> Path | None:
         """The folder that it was installed from, if that is still there."""
-        if "dir_info" in self._origin:
-            folder = path_of(str(self._origin.get("url")))
-            return folder.resolve() if folder.is_dir() else None
-        return checkout_of(self.site)
+        return self.origin.folder if self.origin else checkout_of(self.site)
 
     @property
     def in_checkout(self) -> bool:
@@ -128,6 +145,14 @@ class Installed:
     def stamp(self) -> tuple[str, int]:
         """Changes when it is installed again."""
         return str(self.info), self.info.stat().st_mtime_ns
+
+
+def requirements_of(distribution: Distribution) -> list[Requirement]:
+    found = []
+    for text in distribution.requires or ():
+        with suppress(MalformedError):  # Old releases hold strings that pip once accepted.
+            found.append(parse(text))
+    return found
 
 
 def installed_in(folders: Iterable[str | Path]) -> dict[str, Installed]:

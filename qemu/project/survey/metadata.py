@@ -1,6 +1,5 @@
 """What a source tree declares about itself, read without running any of its code."""
 
-import email
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,14 +7,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from packaging.dependency_groups import DependencyGroupResolver
 from packaging.markers import Marker
+from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from endian.core.errors import MalformedError, located
+from endian.core.errors import MalformedError
+from endian.qemu.project.survey import poetry
+from endian.qemu.project.survey.origins import Origin
 from endian.qemu.project.survey.requirements import parse, version_of
 from endian.qemu.project.survey.setup_arguments import literal_arguments, read_setup_cfg
-from endian.qemu.text import read_text, read_toml
+from endian.qemu.text import dig, interpreting, read_toml, read_utf8, reading
 
 _COMPILING_BACKENDS = ("mesonpy", "scikit_build_core", "maturin", "py_build_cmake", "sipbuild")
 _COMPILING_TABLES = (
@@ -26,7 +29,7 @@ _COMPILING_TABLES = (
     "setuptools.ext-modules",
 )
 _COMPILING_SETUP = re.compile(
-    r"Extension\s*\(|ext_modules|cythonize|cffi_modules|mypycify|skbuild|rust_extensions"
+    rb"Extension\s*\(|ext_modules|cythonize|cffi_modules|mypycify|skbuild|rust_extensions"
 )
 
 
@@ -41,6 +44,7 @@ class Declared:
     """As in core metadata: an extra's requirements carry an `extra` marker."""
     extras: set[str] = field(default_factory=set)
     groups: dict[str, list[Requirement]] = field(default_factory=dict)
+    origins: dict[str, Origin] = field(default_factory=dict)
     entry_points: dict[str, dict[str, str]] = field(default_factory=dict)
     import_roots: list[str] = field(default_factory=list)
     """The folders, relative to `root`, that hold its packages."""
@@ -49,6 +53,8 @@ class Declared:
     build_requires: list[Requirement] = field(default_factory=list)
     declares_build: bool = False
     compiled: bool = False
+    hooks: list[str] = field(default_factory=list)
+    """The files of its own code that its build runs, or that configure other code to run."""
 
     def add(self, texts: Any, extra: str | None = None) -> None:
         """Add requirement strings, under `extra` if there is one."""
@@ -68,6 +74,7 @@ def read_project(root: Path) -> Declared:
     with _filling(declared, path):
         _from_pyproject(declared, toml)
         project = toml.get("project", {})
+        _from_poetry(declared, dig(toml, "tool.poetry", {}), project)
         settled = bool(project) and "dependencies" not in project.get("dynamic", ())
     with _filling(declared, root):
         settled = _from_pkg_info(declared, settled)
@@ -88,16 +95,13 @@ def read_project(root: Path) -> Declared:
 @contextmanager
 def _filling(declared: Declared, source: Path) -> Iterator[None]:
     """Blame `source` for a value of the wrong type, before later code trips over it."""
-    with located(str(source)):
-        try:
-            yield
-            texts = [declared.name or "", declared.backend, *declared.backend_path]
-            texts += declared.import_roots
-            texts += [text for table in declared.entry_points.values() for text in table.values()]
-            if not all(isinstance(text, str) for text in texts):
-                raise TypeError
-        except (AttributeError, TypeError):
-            raise MalformedError("a table or list has the wrong type of value") from None
+    with interpreting(source):
+        yield
+        texts = [declared.name or "", declared.backend, *declared.backend_path]
+        texts += [*declared.import_roots, *declared.hooks]
+        texts += [text for table in declared.entry_points.values() for text in table.values()]
+        if not all(isinstance(text, str) for text in texts):
+            raise TypeError
 
 
 def _holds_packages(declared: Declared) -> bool:
@@ -110,42 +114,27 @@ def _strings(value: Any) -> list[str]:
     return [text for line in lines if (text := re.sub(r"(^|\s)#.*", "", line).strip())]
 
 
-def _dig(table: Any, path: str, default: Any) -> Any:
-    for key in path.split("."):
-        if not isinstance(table, dict) or key not in table:
-            return default
-        table = table[key]
-    return table
-
-
 def _from_pyproject(declared: Declared, toml: dict[str, Any]) -> None:
     project, tool = toml.get("project", {}), toml.get("tool", {})
-    declared.name = project.get("name") or _dig(tool, "poetry.name", None)
+    declared.name = project.get("name") or dig(tool, "poetry.name", None)
     declared.name = declared.name and canonicalize_name(declared.name)
-    declared.version = project.get("version") or _dig(tool, "poetry.version", None)
+    declared.version = project.get("version") or dig(tool, "poetry.version", None)
     declared.add(project.get("dependencies", ()))
     for extra, texts in project.get("optional-dependencies", {}).items():
         declared.add(texts, extra)
-    for name in _strings(_dig(tool, "setuptools.dynamic.dependencies.file", ())):
+    for name in _strings(dig(tool, "setuptools.dynamic.dependencies.file", ())):
         if (declared.root / name).is_file():
-            lines = _strings(read_text(declared.root / name))
+            lines = _strings(read_utf8(declared.root / name))
             declared.add(line for line in lines if not line.startswith("-"))
     declared.entry_points = {
         **project.get("entry-points", {}),
         "console_scripts": project.get("scripts", {}),
+        "gui_scripts": project.get("gui-scripts", {}),
     }
 
-    groups = {canonicalize_name(k): v for k, v in toml.get("dependency-groups", {}).items()}
-    declared.groups = {name: list(_group(groups, name, ())) for name in groups}
-    # Poetry has its own version syntax: its names are enough, at the host's versions.
-    poetry = {
-        "main": _dig(tool, "poetry.dependencies", {}),
-        "dev": _dig(tool, "poetry.dev-dependencies", {}),
-        **{k: v.get("dependencies", {}) for k, v in _dig(tool, "poetry.group", {}).items()},
-    }
-    for group, names in poetry.items():
-        for name in names.keys() - {"python"}:
-            declared.groups.setdefault(group, []).append(parse(name))
+    declared.groups = _dependency_groups(toml.get("dependency-groups", {}))
+    for text in dig(tool, "uv.dev-dependencies", ()):
+        declared.groups.setdefault("dev", []).append(parse(text))
 
     system = toml.get("build-system", {})
     declared.declares_build = bool(system)
@@ -153,29 +142,62 @@ def _from_pyproject(declared: Declared, toml: dict[str, Any]) -> None:
     declared.backend_path = system.get("backend-path", [])
     declared.build_requires = [parse(text) for text in system.get("requires", ["setuptools"])]
     declared.compiled = declared.backend.startswith(_COMPILING_BACKENDS) or any(
-        _dig(tool, path, None) for path in _COMPILING_TABLES
+        dig(tool, path, None) for path in _COMPILING_TABLES
     )
+    declared.hooks = [
+        *_hatch_hooks(dig(tool, "hatch.build", {})),
+        *filter(
+            None, [dig(tool, "pdm.build.custom-hook", dig(tool, "pdm.build.setup-script", ""))]
+        ),
+        *(name for name in ("setup.py", "pdm_build.py") if (declared.root / name).is_file()),
+    ]
+    for folder in declared.backend_path:
+        module = declared.backend.partition(":")[0].replace(".", "/")
+        declared.hooks += [f"{folder}/{module}.py", f"{folder}/{module}/__init__.py"]
     packages = [
-        *_dig(tool, "hatch.build.targets.wheel.packages", ()),
-        *_dig(tool, "scikit-build.wheel.packages", ()),
+        *dig(tool, "hatch.build.targets.wheel.packages", ()),
+        *dig(tool, "scikit-build.wheel.packages", ()),
     ]
     declared.import_roots = [
-        *_dig(tool, "setuptools.packages.find.where", ()),
-        *filter(None, [_dig(tool, "setuptools.package-dir", {}).get("")]),
+        *dig(tool, "setuptools.packages.find.where", ()),
+        *filter(None, [dig(tool, "setuptools.package-dir", {}).get("")]),
         *(str(Path(package).parent) for package in packages),
     ]
 
 
-def _group(groups: dict[Any, Any], name: str, inside: tuple[str, ...]) -> Iterator[Requirement]:
-    if name in inside or name not in groups:
-        problem = "includes itself" if name in inside else "is included but not defined"
-        raise MalformedError(f"the dependency group {name!r} {problem}")
-    for item in groups[name]:
-        if isinstance(item, dict):
-            included = canonicalize_name(item.get("include-group", ""))
-            yield from _group(groups, included, (*inside, name))
-        else:
-            yield parse(item)
+def _hatch_hooks(build: dict[str, Any]) -> Iterator[str]:
+    for name, hook in (build.get("hooks", {}) | dig(build, "targets.wheel.hooks", {})).items():
+        if name == "custom":
+            yield hook.get("path", "hatch_build.py")
+        elif name not in ("vcs", "version"):
+            yield "pyproject.toml"
+
+
+def _from_poetry(declared: Declared, table: dict[str, Any], project: dict[str, Any]) -> None:
+    groups = poetry.groups(table)
+    main = groups.pop("main")
+    if "dependencies" not in project:
+        declared.add(poetry.requirements(main))
+    for extra, names in table.get("extras", {}).items():
+        wanted = set(map(canonicalize_name, names))
+        chosen = {name: main[name] for name in main if canonicalize_name(name) in wanted}
+        declared.add(poetry.requirements(chosen, optional=True), extra)
+    for name, dependencies in groups.items():
+        for text in poetry.requirements(dependencies):
+            declared.groups.setdefault(canonicalize_name(name), []).append(parse(text))
+    declared.origins = poetry.origins(table, declared.root)
+    scripts = {k: v for k, v in table.get("scripts", {}).items() if isinstance(v, str)}
+    for group, entries in {**table.get("plugins", {}), "console_scripts": scripts}.items():
+        declared.entry_points[group] = entries | declared.entry_points.get(group, {})
+    declared.import_roots += [each["from"] for each in table.get("packages", ()) if "from" in each]
+
+
+def _dependency_groups(table: dict[str, Any]) -> dict[str, list[Requirement]]:
+    try:
+        resolver = DependencyGroupResolver(table)
+        return {canonicalize_name(n): list(map(parse, resolver.resolve(n))) for n in table}
+    except ExceptionGroup as errors:
+        raise MalformedError(f"dependency-groups: {errors.exceptions[0]}") from None
 
 
 def _from_pkg_info(declared: Declared, settled: bool) -> bool:
@@ -183,13 +205,14 @@ def _from_pkg_info(declared: Declared, settled: bool) -> bool:
     path = declared.root / "PKG-INFO"
     if not path.is_file():
         return settled
-    info = email.message_from_string(read_text(path))
-    declared.name = declared.name or info["Name"]
-    declared.version = declared.version or info["Version"]
-    if settled or "Requires-Dist" not in info:
+    with reading(path):
+        info = parse_email(path.read_bytes())[0]
+    declared.name = declared.name or info.get("name")
+    declared.version = declared.version or info.get("version")
+    if settled or "requires_dist" not in info:
         return settled
-    declared.requires = [parse(text) for text in info.get_all("Requires-Dist", ())]
-    declared.extras |= {canonicalize_name(name) for name in info.get_all("Provides-Extra", ())}
+    declared.requires = list(map(parse, info["requires_dist"]))
+    declared.extras.update(map(canonicalize_name, info.get("provides_extra", ())))
     return True
 
 
@@ -197,7 +220,8 @@ def _from_setuptools(declared: Declared, settled: bool) -> None:
     options = read_setup_cfg(declared.root / "setup.cfg")
     script = declared.root / "setup.py"
     if script.is_file():
-        source = read_text(script)
+        with reading(script):
+            source = script.read_bytes()
         options |= literal_arguments(source)
         declared.compiled |= bool(_COMPILING_SETUP.search(source))
         options.setdefault("name", re.sub(r"[^A-Za-z0-9]+", "-", f"local-{declared.root.name}-0"))
@@ -205,6 +229,10 @@ def _from_setuptools(declared: Declared, settled: bool) -> None:
     declared.version = declared.version or options.get("version")
     declared.import_roots += filter(None, [options.get("package_dir", {}).get("")])
     declared.build_requires += map(parse, _strings(options.get("setup_requires", ())))
+    entries = options.get("entry_points", {})
+    for group, lines in entries.items() if isinstance(entries, dict) else ():
+        pairs = (line.split("=", 1) for line in _strings(lines) if "=" in line)
+        declared.entry_points.setdefault(group, {}).update((k.strip(), v.strip()) for k, v in pairs)
     if tests := _strings(options.get("tests_require", ())):
         declared.groups.setdefault("test", []).extend(map(parse, tests))
     if not settled:

@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
 from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 from packaging.version import InvalidVersion, Version
 
 from endian.core.errors import MalformedError, located, printable
-from endian.qemu.text import read_text
+from endian.qemu.project.survey.origins import url_of
+from endian.qemu.text import reading
 from endian.qemu.urls import path_of
 
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
@@ -19,6 +21,7 @@ _INDEX_OPTIONS = {
     "-i": "--index-url",
     "-f": "--find-links",
     **{name: name for name in ("--index-url", "--extra-index-url", "--find-links", "--no-index")},
+    "--trusted-host": "--trusted-host",
 }
 
 
@@ -28,8 +31,8 @@ class RequirementsFile:
 
     requirements: list[Requirement] = field(default_factory=list)
     constraints: list[Requirement] = field(default_factory=list)
-    folders: list[tuple[Path, list[str]]] = field(default_factory=list)
-    """Local projects, each with its extras."""
+    folders: list[tuple[Path, str]] = field(default_factory=list)
+    """Local projects, each with its extras, as in `[a,b]`."""
     index_options: list[str] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
 
@@ -46,9 +49,11 @@ def parse(text: object) -> Requirement:
     return requirement
 
 
-def read_requirements(path: Path, root: Path) -> RequirementsFile:
+def read_requirements(
+    path: Path, root: Path, result: RequirementsFile | None = None
+) -> RequirementsFile:
     """Read a requirements file. Local projects are relative to `root`, where pip would run."""
-    result = RequirementsFile()
+    result = result or RequirementsFile()
     _read(path, root, result, result.requirements)
     return result
 
@@ -57,7 +62,7 @@ def _read(path: Path, root: Path, result: RequirementsFile, into: list[Requireme
     if path.resolve() in result.files:
         return
     result.files.append(path.resolve())
-    for number, line in _lines(read_text(path)):
+    for number, line in _lines(_text(path)):
         option, value = match.groups() if (match := _OPTION.match(line)) else ("", line)
         value = value.strip("\"'") if option else value
         with located(f"{path}, line {number}"):
@@ -66,16 +71,28 @@ def _read(path: Path, root: Path, result: RequirementsFile, into: list[Requireme
             elif option in ("-c", "--constraint") and "://" not in value:
                 _read(path.parent / value, root, result, result.constraints)
             elif option in _INDEX_OPTIONS:
-                local = value and "://" not in value
+                local = "://" not in value and (path.parent / value).exists()
                 words = [str(path.parent / value) if local else value] if value else []
                 result.index_options += [_INDEX_OPTIONS[option], *words]
             elif option in ("", "-e", "--editable"):
                 _add(re.split(r"\s--[a-z]", value)[0].strip(), root, result, into)
 
 
+def _text(path: Path) -> str:
+    """As pip decodes it: by its BOM or its coding line."""
+    from pip._internal.exceptions import InstallationError
+    from pip._internal.req.req_file import get_file_content
+
+    try:
+        with reading(path):
+            return get_file_content(str(path), None)[1]  # type: ignore[arg-type]
+    except (InstallationError, LookupError) as error:
+        raise MalformedError(f"{path}: {error}") from None
+
+
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     pending = ""
-    for number, raw in enumerate([*text.split("\n"), ""], 1):
+    for number, raw in enumerate([*text.splitlines(), ""], 1):
         line = pending + re.sub(r"(^|\s)#.*", "", raw.replace("\N{NO-BREAK SPACE}", " "))
         if line.rstrip().endswith("\\"):
             pending = line.rstrip()[:-1]
@@ -87,19 +104,36 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _add(text: str, root: Path, result: RequirementsFile, into: list[Requirement]) -> None:
-    if re.match(r"(?!file:)[\w+]+://", text):
-        # Without a name, a URL is matched to the host's packages through the project's imports.
-        if egg := re.search(r"[#&]egg=([\w.-]+)", text):
-            into.append(parse(f"{egg[1]} @ {text}"))
-        return
-    where, _, extras = text.partition(";")[0].strip().removesuffix("]").partition("[")
-    if where.startswith("file:"):
-        where = str(path_of(where))
-    elif not re.match(r"\.|[^@<>=]*/|[^@]*\.(whl|zip|tar\.gz)$", where):
+    if not re.match(r"[\w+]+://|file:|\.|[^@<>=;]*/|[^@]*\.(whl|zip|tar\.gz)\b", text):
         into.append(parse(text))
         return
-    if (root / where).is_dir():
-        result.folders.append(((root / where).resolve(), re.findall(r"[\w.-]+", extras)))
+    where, _, marker = text.partition(";")
+    where, extras = re.split(r"(?=\[[^/]*\]$)|$", where.strip())[:2]
+    url = url_of(where, root)
+    if url.startswith("file:") and path_of(url).is_dir():
+        result.folders.append((path_of(url), extras))
+    # A URL with no name is matched to the host's packages through the project's imports.
+    elif name := _name_in(url):
+        address = quote(url, safe="%/:=&?~#+!$,;'@()*[]")
+        into.append(parse(f"{name}{extras} @ {address}" + (f" ; {marker}" if marker else "")))
+
+
+def _name_in(url: str) -> str | None:
+    egg = re.search(r"[#&]egg=([\w.-]+)", url)
+    return egg[1] if egg else _split_filename(url)[0]
+
+
+def version_in(url: str) -> Version | None:
+    return _split_filename(url)[1]
+
+
+def _split_filename(url: str) -> tuple[str | None, Version | None]:
+    filename = path_of(url).name
+    split = parse_wheel_filename if filename.endswith(".whl") else parse_sdist_filename
+    try:
+        return split(filename)[:2]
+    except ValueError:
+        return None, None
 
 
 def version_of(text: str | None) -> Version:

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from endian.core.errors import MalformedError
-from endian.qemu.text import read_text
+from endian.qemu.text import read_utf8
 
 
 def read_setup_cfg(path: Path) -> dict[str, Any]:
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:
-        parser.read_string(read_text(path) if path.is_file() else "", str(path))
+        parser.read_string(read_utf8(path) if path.is_file() else "", str(path))
     except configparser.Error as error:
         raise MalformedError(str(error)) from None
 
@@ -25,15 +25,16 @@ def read_setup_cfg(path: Path) -> dict[str, Any]:
     folder = re.search(r"^\s*=\s*(.+)", options.get("package_dir", ""), re.MULTILINE)
     options["package_dir"] = {"": folder[1].strip()} if folder else {}
     options["extras_require"] = section("options.extras_require")
+    options["entry_points"] = section("options.entry_points")
     return options
 
 
-def literal_arguments(source: str) -> dict[str, Any]:
+def literal_arguments(source: bytes) -> dict[str, Any]:
     """The arguments of `setup(...)` that are literals, or names of literals."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError):
-        return {}
+        return {}  # It may be written for a newer Python than this one.
     names = {ast.unparse(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
     found = {}
     for node in nodes:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from packaging import tags
+from packaging.markers import InvalidMarker, Marker, UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
@@ -56,17 +57,26 @@ class Target:
 
     def applies(self, requirement: Requirement, extra: str = "") -> bool:
         """Whether the requirement's marker holds there."""
-        return requirement.marker is None or requirement.marker.evaluate(
-            {
-                "extra": extra,
-                "implementation_name": "cpython",
-                "implementation_version": self.python,
-                "platform_machine": self.machine,
-                "platform_python_implementation": "CPython",
-                "python_full_version": self.python,
-                "python_version": self.python_version,
-            }
-        )
+        marker = requirement.marker
+        return marker is None or marker.evaluate({**self._marker_values, "extra": extra})
+
+    def holds(self, marker: str | None) -> bool:
+        """The same for a lock's marker. One that hangs on extras or groups may hold."""
+        try:
+            return not marker or Marker(marker).evaluate(self._marker_values, "requirement")
+        except (InvalidMarker, UndefinedComparison, UndefinedEnvironmentName, KeyError):
+            return True
+
+    @cached_property
+    def _marker_values(self) -> dict[str, str]:
+        return {
+            "implementation_name": "cpython",
+            "implementation_version": self.python,
+            "platform_machine": self.machine,
+            "platform_python_implementation": "CPython",
+            "python_full_version": self.python,
+            "python_version": self.python_version,
+        }
 
     def runs(self, requires_python: str | None) -> bool:
         """Whether it meets a package's Requires-Python."""

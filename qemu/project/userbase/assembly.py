@@ -9,21 +9,20 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from endian.qemu.cache import digest, publish
+from installer.scripts import Script
+
+from endian.qemu.cache import digest, publish_sealed
 from endian.qemu.images import Image
 from endian.qemu.links import link_tree
-from endian.qemu.project.survey.installed import installed_in
+from endian.qemu.project.survey.installed import Installed, installed_in
 from endian.qemu.project.survey.metadata import Declared
 from endian.qemu.project.userbase.bytecode import share_bytecode
 from endian.qemu.project.userbase.overlay import Overlay
 from endian.qemu.settings import Settings
 
+_LAYOUT = 2  # Raise this when the same parts would give a different folder.
 _FINDER = Path(__file__).parent.parent / "guest/finder.py"
-_SCRIPT = """#!/usr/bin/env python3
-import sys
-from {module} import {first}
-sys.exit({function}())
-"""
+_PYTHON = re.compile(rb"\A#![^\n]*python[\d.w]*\b|\A#!/bin/sh\n'''exec' [^\n]*\n' '''")
 
 
 @dataclass
@@ -44,23 +43,24 @@ class UserBaseParts:
 def assemble(contents: UserBaseParts, parent: Path, image: Image, settings: Settings) -> Path:
     """The user base with `contents`, made under `parent` unless it is there."""
     finder = _FINDER.read_text()
-    base = parent / digest(asdict(contents), image.python_version, finder)
+    base = parent / digest(asdict(contents), image.python_version, finder, _LAYOUT)
 
     def fill(folder: Path) -> None:
         site = site_packages(folder, image)
         site.mkdir(parents=True)
+        (folder / "bin").mkdir()
         for package in contents.packages:
-            link_tree(Path(package), site)
+            _add_package(Path(package), folder, site)
         for overlay in contents.overlays:
             if overlay.installed:
-                link_tree(Path(overlay.installed), site, skip=frozenset(overlay.live))
+                _add_package(Path(overlay.installed), folder, site, overlay.live)
         for name, text in {**contents.texts, **_start_up(contents.overlays, finder)}.items():
             (site / name).parent.mkdir(exist_ok=True)
             (site / name).unlink(missing_ok=True)  # Not to write through a link into the store.
             (site / name).write_text(text, encoding="utf-8", errors="surrogateescape")
         _write_programs(contents, site, folder / "bin")
 
-    publish(base, fill)
+    publish_sealed(base, fill)
     share_bytecode(contents.packages, site_packages(base, image), image, settings)
     return base
 
@@ -80,18 +80,25 @@ def _start_up(overlays: Sequence[Overlay], finder: str) -> dict[str, str]:
     return texts | ({"_endian_project.pth": "\n".join(lines) + "\n"} if lines else {})
 
 
+def _add_package(package: Path, base: Path, site: Path, skip: Sequence[str] = ()) -> None:
+    others = [path for path in package.glob("*.data") if path.is_dir()]
+    link_tree(package, site, skip=frozenset([*skip, *(path.name for path in others)]))
+    for folder in others:
+        for script in filter(Path.is_file, folder.glob("scripts/*")):
+            _write_program(base / "bin" / script.name, script.read_bytes())
+        if (folder / "data").is_dir():
+            link_tree(folder / "data", base)
+
+
 def _write_programs(contents: UserBaseParts, site: Path, folder: Path) -> None:
-    folder.mkdir()
-    scripts = {}
     for package in installed_in([site]).values():
-        for entry in package.distribution.entry_points.select(group="console_scripts"):
-            if re.fullmatch(r"\w[\w.+-]*", entry.name) and entry.attr:
-                scripts[entry.name] = _SCRIPT.format(
-                    module=entry.module,
-                    first=entry.attr.partition(".")[0],
-                    function=entry.attr,
-                )
-    for name, text in {**scripts, **contents.scripts}.items():
+        for entry in package.distribution.entry_points:
+            script = entry.group in ("console_scripts", "gui_scripts")
+            if script and re.fullmatch(r"\w[\w.+-]*", entry.name) and entry.attr:
+                launcher = Script(entry.name, entry.module, entry.attr, "console")
+                _write_program(folder / entry.name, launcher.generate("python", "posix")[1])
+    for name, text in contents.scripts.items():
+        (folder / name).unlink(missing_ok=True)
         (folder / name).write_text(text, encoding="utf-8")
         (folder / name).chmod(0o755)
     for alias, program in contents.aliases.items():
@@ -99,8 +106,18 @@ def _write_programs(contents: UserBaseParts, site: Path, folder: Path) -> None:
         (folder / alias).symlink_to(program)
 
 
-def metadata_files(project: Declared) -> dict[str, str]:
-    """A .dist-info for a project that is not installed, so that its entry points are found."""
+def _write_program(path: Path, content: bytes) -> None:
+    """One for any Python, the host's too, gets the guest's."""
+    path.unlink(missing_ok=True)
+    path.write_bytes(_PYTHON.sub(b"#!/usr/bin/env python3", content))
+    path.chmod(0o755)
+
+
+def metadata_files(project: Declared, developed: Installed | None) -> dict[str, str]:
+    """A .dist-info for a project that is not installed, so that its entry points are found.
+
+    After `setup.py develop`, those that the script computed are in `developed`.
+    """
     version = project.version or "0"
     folder = f"{(project.name or '').replace('-', '_')}-{version}.dist-info"
     fields = ["Metadata-Version: 2.1", f"Name: {project.name}", f"Version: {version}"]
@@ -109,7 +126,8 @@ def metadata_files(project: Declared) -> dict[str, str]:
     entries = []
     for group, table in project.entry_points.items():
         entries += [f"[{group}]", *(f"{name} = {value}" for name, value in table.items())]
+    computed = developed and developed.distribution.read_text("entry_points.txt")
     return {
         f"{folder}/METADATA": "\n".join(fields) + "\n",
-        f"{folder}/entry_points.txt": "\n".join(entries) + "\n",
+        f"{folder}/entry_points.txt": computed or "\n".join(entries) + "\n",
     }

@@ -62,7 +62,7 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
             ]
             compile_files(image.tools, image.host, image.python_version, jobs)
 
-        return cache.publish(package.with_name(f"{package.name}.{image.suite}"), fill)
+        return cache.publish_sealed(package.with_name(f"{package.name}.{image.suite}"), fill)
 
     def rewritten(package: Path) -> Path:
         def fill(folder: Path) -> None:
@@ -72,7 +72,7 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
             run_natively(image.tools, image.host, image.python_version, _REWRITE, *paths)
 
         name = f"{package.name}.{image.suite}.rewritten-{pytest and pytest.version}"
-        return cache.publish(package.with_name(name), fill)
+        return cache.publish_sealed(package.with_name(name), fill)
 
     prefix = bytecode_folder(image, settings)
     mirror = prefix / site.relative_to("/")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from endian.qemu.project.survey.metadata import Declared
-from endian.qemu.project.survey.tree import is_machine_code
+from endian.qemu.project.survey.tree import is_extension, is_machine_code, module_name
 
 # A build leaves these beside a module; nothing looks for them when the tests run.
 _BY_PRODUCTS = (".c", ".cpp", ".h", ".html", ".pyi", ".pxd", ".pyx", ".typed")
@@ -30,19 +30,17 @@ class Overlay:
     """A folder to merge into site-packages..."""
     live: list[str] = field(default_factory=list)
     """...less these entries, which the checkout supplies."""
-    extensions: list[str] = field(default_factory=list)
 
 
-def lay_over(project: Declared, built: Path, final: Path) -> tuple[Overlay, set[str]]:
+def lay_over(project: Declared, built: Path, final: Path) -> tuple[Overlay, list[tuple[str, str]]]:
     """Join a checkout and its installed form, which is in `built` and will move to `final`.
 
-    Also gives the checkout's files that are used in place.
+    Also gives the checkout's files that are used in place, each with its installed path.
     """
-    overlay, in_place = Overlay(installed=str(final)), set()
+    overlay, in_place = Overlay(installed=str(final)), []
     for top in sorted(built.iterdir()):
         files = sorted(path for path in [top, *top.rglob("*")] if path.is_file())
         modules = {name: path for path in _modules(files) if (name := _name(path, built))}
-        overlay.extensions += [name for name, path in modules.items() if path.suffix == ".so"]
         if not modules:
             continue
         moved = {name: str(final / path.relative_to(built)) for name, path in modules.items()}
@@ -56,12 +54,8 @@ def lay_over(project: Declared, built: Path, final: Path) -> tuple[Overlay, set[
             overlay.paths += [str(root)] * (str(root) not in overlay.paths)
             overlay.live.append(top.name)
             overlay.modules |= {name: moved[name] for name, path in modules.items() if path in made}
-            compiled = {path.with_name(f"{path.name.partition('.')[0]}.py") for path in made}
-            in_place |= {
-                (root / path.relative_to(built)).relative_to(project.root).as_posix()
-                for path in files
-                if path not in made and path not in compiled and path.suffix not in _BY_PRODUCTS
-            }
+            inside = [path.relative_to(built) for path in files if path not in made]
+            in_place += [(str((root / p).relative_to(project.root)), str(p)) for p in inside]
         elif (name := top.name.partition(".")[0]) in modules:
             overlay.modules[name] = moved[name]
             if home and top.is_dir():
@@ -101,17 +95,9 @@ def _same(one: Path, other: Path) -> bool:
 
 def _modules(files: Iterable[Path]) -> list[Path]:
     """Extensions come last, as they win over a Python file of the same name."""
-    found = [p for p in files if p.suffix == ".py" or (p.suffix == ".so" and _is_extension(p))]
+    found = [p for p in files if p.suffix == ".py" or (p.suffix == ".so" and is_extension(p))]
     return sorted(found, key=lambda path: path.suffix)
 
 
-def _is_extension(path: Path) -> bool:
-    data = path.read_bytes()
-    return b"PyInit" in data or b"PyModExport" in data
-
-
 def _name(path: Path, site: Path) -> str | None:
-    parts = [*path.relative_to(site).parent.parts, path.name.partition(".")[0]]
-    if parts[-1] == "__init__":
-        parts.pop()
-    return ".".join(parts) if parts and not any("." in part for part in parts) else None
+    return module_name(path.relative_to(site).as_posix())

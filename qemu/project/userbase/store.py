@@ -2,23 +2,35 @@
 
 import shutil
 import tarfile
+import warnings
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
 
+import installer
+from installer.destinations import SchemeDictionaryDestination
+from installer.exceptions import InstallerError
+from installer.records import InvalidRecordEntry
+from installer.sources import WheelFile
+
 from endian.core.errors import HostError
-from endian.qemu.cache import digest, publish
+from endian.qemu.cache import digest, publish_sealed
 from endian.qemu.project.pypi.indexes import PythonIndexes
-from endian.qemu.project.pypi.pages import Link
-from endian.qemu.project.survey.installed import Installed
+from endian.qemu.project.pypi.links import Link
+from endian.qemu.project.survey.changes import state
+from endian.qemu.project.survey.installed import Installed, installed_in
 from endian.qemu.project.survey.tree import is_machine_code
 from endian.qemu.urls import path_of
 
 _SIZE = ".size"
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, InstallerError, InvalidRecordEntry)
 
 
 class Store:
-    """Folders that each hold one package, laid out as in site-packages."""
+    """Folders that each hold one package.
+
+    A folder is laid out as site-packages is. As in a wheel, scripts and data are in `NAME.data`.
+    """
 
     def __init__(self, folder: Path, index: PythonIndexes) -> None:
         self.folder = folder
@@ -26,22 +38,27 @@ class Store:
 
     def host_copy(self, package: Installed) -> Path:
         """A pure package of the host, less any machine code that it carries as data."""
+        places = {name: name for name in package.files}
+        for inside, name in package.prefix_files.items():
+            kind = "scripts" + inside[3:] if inside.startswith("bin/") else f"data/{inside}"
+            places[name] = f"{package.name}.data/{kind}"
 
         def fill(folder: Path) -> None:
-            for name in package.files:
+            for name, place in places.items():
                 source = package.site / name
                 if source.is_file() and not is_machine_code(source):
-                    (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                    shutil.copy2(source, folder / name)
+                    (folder / place).parent.mkdir(parents=True, exist_ok=True)
+                    shutil.copy2(source, folder / place)
 
-        key = digest(package.stamp, package.distribution.read_text("RECORD"))
-        return publish(self.folder / "packages" / f"{package.name}-{key}", fill)
+        # People edit an installed package to debug it.
+        key = digest(package.site, [state(f"{package.site}/{name}") for name in places])
+        return publish_sealed(self.folder / "packages" / f"{package.name}-{key}", fill)
 
     def wheel(self, link: Link) -> Path:
-        """A wheel, unpacked. What machine code a pure one carries is for some other CPU."""
+        """A wheel, installed. What machine code a pure one carries is for some other CPU."""
 
         def unpack(archive: Path, folder: Path) -> None:
-            unpack_wheel(archive, folder)
+            install_wheel(archive, folder)
             if link.filename.endswith("-any.whl"):
                 for path in filter(is_machine_code, list(folder.rglob("*"))):
                     path.unlink()
@@ -55,52 +72,54 @@ class Store:
         return entries[0] if len(entries) == 1 and entries[0].is_dir() else folder
 
     def size(self, link: Link) -> int:
-        """A source release's size in bytes. An index that does not say costs a download."""
-        return link.size or int((self._fetch("sources", link, _unpack_source) / _SIZE).read_text())
+        """A source release's size in bytes. A server that does not say costs a download."""
+        if not self._entry("sources", link).exists() and (size := self.index.size(link)):
+            return size
+        return int((self._fetch("sources", link, _unpack_source) / _SIZE).read_text())
+
+    def _entry(self, kind: str, link: Link) -> Path:
+        local = state(path_of(link.url)) if link.url.startswith("file:") else 0
+        key = digest(link.sha256 or [link.url, local])
+        return self.folder / kind / f"{link.filename.partition('-')[0]}-{key}"
 
     def _fetch(self, kind: str, link: Link, unpack: Callable[[Path, Path], None]) -> Path:
         def fill(folder: Path) -> None:
-            archive = folder / ".download"
+            archive = folder / link.filename
             self.index.download(link, archive)
             try:
                 unpack(archive, folder)
-            except (zipfile.BadZipFile, tarfile.TarError, EOFError) as error:
+            except (*_DAMAGE, KeyError, ValueError) as error:
                 raise HostError(f"{link.url} is damaged: {error}") from error
             archive.unlink()
 
-        key = digest(link.sha256 or [link.url, _modified(link.url)])
-        return publish(self.folder / kind / f"{link.filename.partition('-')[0]}-{key}", fill)
+        return publish_sealed(self._entry(kind, link), fill, _has_its_recorded_files)
 
 
-def _modified(url: str) -> int:
-    path = path_of(url)
-    return path.stat().st_mtime_ns if url.startswith("file:") and path.exists() else 0
+def _has_its_recorded_files(folder: Path) -> bool:
+    """For a wheel that a release without seals unpacked."""
+    packages = [p for p in installed_in([folder]).values() if (p.info / "RECORD").exists()]
+    return bool(packages) and all((folder / name).exists() for p in packages for name in p.files)
 
 
-def unpack_wheel(wheel: Path, folder: Path) -> None:
-    """Unpack a wheel into `folder`, as into site-packages."""
-    with zipfile.ZipFile(wheel) as archive:
-        for member in archive.infolist():
-            path = Path(archive.extract(member, folder))
-            if member.external_attr >> 16 & 0o100:
-                path.chmod(0o755)
-    for library in [*folder.glob("*.data/purelib"), *folder.glob("*.data/platlib")]:
-        shutil.copytree(library, folder, dirs_exist_ok=True)
-        shutil.rmtree(library)
+def install_wheel(wheel: Path, folder: Path) -> None:
+    """Install a wheel as a folder of the store. Its scripts keep their `#!python`."""
+    with WheelFile.open(wheel) as source, warnings.catch_warnings(action="ignore"):
+        places = {
+            kind: f"{folder}/{source.data_dir}/{kind}" for kind in ("scripts", "data", "headers")
+        }
+        places |= dict.fromkeys(("purelib", "platlib"), str(folder))
+        destination = SchemeDictionaryDestination(
+            places, "python", "posix", overwrite_existing=True
+        )
+        installer.install(source, destination, {})
 
 
 def _unpack_source(archive: Path, folder: Path) -> None:
+    from unearth.errors import UnpackError
+    from unearth.preparer import unpack_archive
+
     (folder / _SIZE).write_text(str(archive.stat().st_size))
-    if zipfile.is_zipfile(archive):
-        with zipfile.ZipFile(archive) as zipped:
-            zipped.extractall(folder)
-        return
-    with tarfile.open(archive) as tar:
-        if hasattr(tarfile, "data_filter"):
-            tar.extractall(folder, filter="data")
-            return
-        # Before Python 3.11.4.
-        for member in tar:
-            inside = (folder / member.name).resolve().is_relative_to(folder.resolve())
-            if inside and (member.isfile() or member.isdir()):
-                tar.extract(member, folder)
+    try:
+        unpack_archive(archive, folder / archive.name.removesuffix(".zip").removesuffix(".tar.gz"))
+    except UnpackError as error:
+        raise ValueError(error) from None

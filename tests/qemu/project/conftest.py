@@ -1,4 +1,5 @@
 import functools
+import os
 import sys
 from dataclasses import replace
 from importlib.metadata import entry_points
@@ -9,6 +10,8 @@ import pytest
 from endian.qemu.container import Container
 from endian.qemu.project import prepare
 from endian.qemu.settings import load_settings
+from tests.qemu.project.server import IndexServer
+from tests.qemu.project.world import World
 
 
 @pytest.fixture(autouse=True)
@@ -54,3 +57,30 @@ def guest():
         return SimpleNamespace(out=done.stdout.decode().strip(), environment=environment)
 
     return run
+
+
+@pytest.fixture
+def world(tmp_path):
+    return World(tmp_path)
+
+
+@pytest.fixture
+def serve():
+    """Starts an `IndexServer`."""
+    servers = []
+    yield lambda login=None: servers.append(IndexServer(login)) or servers[-1]
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def public(serve, tmp_path, monkeypatch):
+    """The index that pip would use. None of this machine's own settings apply."""
+    for name in [name for name in os.environ if name.startswith(("PIP_", "UV_", "POETRY_"))]:
+        monkeypatch.delenv(name)
+    server = serve()
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_INDEX_URL", server.url)
+    monkeypatch.setenv("UV_NO_CONFIG", "1")
+    return server

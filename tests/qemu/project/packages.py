@@ -23,18 +23,20 @@ def write(folder, files):
     return folder
 
 
-def _metadata(name, version, requires, python=None):
+def _metadata(name, version, requires, python=None, summary=None):
     fields = ["Metadata-Version: 2.2", f"Name: {name}", f"Version: {version}"]
     fields += [f"Requires-Python: {python}"] * bool(python)
+    fields += [f"Summary: {summary}"] * bool(summary)
     return "\n".join(fields + [f"Requires-Dist: {text}" for text in requires]) + "\n"
 
 
-def _contents(name, version, requires=(), *, tag=PURE, files=None, info=None, python=None):
+def _contents(name, version, requires=(), *, tag=PURE, files=None, info=None, **fields):
     module = name.replace("-", "_")
     contents = {f"{module}/__init__.py": f"version = {version!r}\n", **(files or {})}
     if tag != PURE:
         contents[f"{module}/_native.abi3.so"] = ELF
-    records = {"METADATA": _metadata(name, version, requires, python), "WHEEL": f"Tag: {tag}\n"}
+    wheel_file = f"Wheel-Version: 1.0\nTag: {tag}\n"
+    records = {"METADATA": _metadata(name, version, requires, **fields), "WHEEL": wheel_file}
     for key, text in {**records, **(info or {}), "RECORD": ""}.items():
         contents[f"{module}-{version}.dist-info/{key}"] = text
     contents[f"{module}-{version}.dist-info/RECORD"] = "".join(f"{n},,\n" for n in contents)

@@ -1,52 +1,20 @@
 """Choosing a source for each package."""
 
-from types import SimpleNamespace
 
 import pytest
 
 from endian import HostError
-from endian.qemu.project.pypi.indexes import PythonIndexes
-from endian.qemu.project.pypi.settings import IndexSettings
 from endian.qemu.project.resolve import sources as sources_module
-from endian.qemu.project.resolve.debian import Debian
 from endian.qemu.project.resolve.notes import differences
-from endian.qemu.project.resolve.resolver import resolve
-from endian.qemu.project.resolve.sources import Sources
 from endian.qemu.project.survey.host_packages import HostPackages
-from endian.qemu.project.survey.needs import Needs
+from endian.qemu.project.survey.origins import Origin
 from endian.qemu.project.survey.requirements import parse
-from endian.qemu.project.userbase.store import Store
 from tests.qemu.project.packages import S390X, TARGET, X86, install, sdist, wheel
 
+# Packages are chosen only on the host.
+pytestmark = pytest.mark.endian("little")
+
 RUST = {"pyproject.toml": "[build-system]\nrequires = ['maturin']\nbuild-backend = 'maturin'"}
-
-
-class World:
-    """A host, a Debian suite and an index, all empty at first."""
-
-    def __init__(self, folder):
-        self.site, self.links, self.cache = folder / "site", folder / "links", folder / "cache"
-        self.suite = {}
-        self.asked = False
-
-    def debian(self, name, version, depends="libc6"):
-        self.suite[f"python3-{name}"] = SimpleNamespace(upstream_version=version, depends=depends)
-
-    def settings(self):
-        self.asked = True
-        return IndexSettings(find_links=[str(self.links)])
-
-    def resolve(self, *required, optional=(), inferred=(), **more):
-        lists = [list(map(parse, texts)) for texts in (required, optional, inferred)]
-        store = Store(self.cache, PythonIndexes(self.settings))
-        sources = Sources(TARGET, HostPackages([self.site]), Debian(self.suite), store)
-        self.plan = resolve(Needs(*lists, **more), sources)
-        return {name: f"{pick.version} {pick.source}" for name, pick in self.plan.picks.items()}
-
-
-@pytest.fixture
-def world(tmp_path):
-    return World(tmp_path)
 
 
 def test_pure_packages_come_from_the_host_without_the_network(world):
@@ -147,11 +115,10 @@ def test_what_debian_brings_along_is_used_unless_it_is_a_pure_fallback(world, de
     assert world.resolve("onnx").get("protobuf") == (None if depends else expected)
 
 
-def test_a_package_from_a_url_is_never_taken_from_the_index(world):
-    wheel(world.links, "private", "1.0")
+def test_a_package_from_a_url_is_not_taken_from_debian(world):
+    world.debian("private", "1.0")
     with pytest.raises(HostError, match="comes from a URL"):
-        world.resolve("private @ git+https://example.org/private.git")
-    assert not world.asked
+        world.resolve("private", origins={"private": Origin()})
 
 
 def test_constraints_and_requires_python_hold(world):
@@ -160,3 +127,35 @@ def test_constraints_and_requires_python_hold(world):
         wheel(world.links, "a", version)
     assert world.resolve("a") == {"a": "2.0 wheel"}
     assert world.resolve("a", constraints=[parse("a<2"), parse("b<2")]) == {"a": "1.0 wheel"}
+
+
+def test_debians_package_must_hold_the_distribution(world):
+    world.debian("pycryptodome", "3.20", holds="pycryptodomex")
+    assert world.resolve("pycryptodomex") == {"pycryptodomex": "3.20 debian"}
+    with pytest.raises(HostError, match="python3-pycryptodome, which seems another project"):
+        world.resolve("pycryptodome")
+
+
+def test_the_extras_of_debians_package_are_followed(world):
+    world.debian("c", "1.0", requires=["brought", "plots; extra == 'draw'", "no; extra == 'x'"])
+    wheel(world.links, "plots", "2.0")
+    assert world.resolve("c[draw]") == {"c": "1.0 debian", "plots": "2.0 wheel"}
+
+
+def test_what_a_lock_holds_only_in_part_is_left_out(world):
+    install(world.site, "c", "1.0", tag=X86)
+    world.debian("c", "1.0", "libc6, libatomic1")
+    assert (world.resolve(inferred=["c"]), list(world.plan.left_out)) == ({}, ["c"])
+
+
+def test_what_the_host_does_without_is_not_compiled(world):
+    compiled = {"setup.py": "setup(ext_modules=[])"}
+    for name in ("needed", "extra"):
+        sdist(world.links, name, "1.0", files=compiled)
+    sdist(world.links, "pure", "1.0")
+    wheel(world.links, "user", "1.0", ["extra"])
+    assert world.resolve("needed", spare=["extra", "user", "pure"]) == {
+        "needed": "1.0 source",
+        "pure": "1.0 source",
+    }
+    assert "so it is not compiled" in world.plan.left_out["user"]

@@ -7,7 +7,7 @@ import pytest
 
 from endian import MalformedError
 from endian.qemu.checkout import find_root
-from endian.qemu.project.build.toolchain import unsupported_language
+from endian.qemu.project.survey.languages import unsupported_language
 from endian.qemu.project.survey.metadata import read_project
 from endian.qemu.project.survey.requirements import read_requirements
 from endian.qemu.project.survey.tree import walk
@@ -17,10 +17,14 @@ SAVED = {
     "plain": str.encode,
     "bom": lambda text: text.encode("utf-8-sig"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+}
+# pip reads these too; TOML's readers do not.
+SAVED_FOR_PIP = {
+    **SAVED,
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "powershell": lambda text: codecs.BOM_UTF16_LE + text.replace("\n", "\r\n").encode("utf-16-le"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
-    "windows-1252": lambda text: text.encode("cp1252"),
+    "declared": lambda text: b"# -*- coding: cp1252 -*-\n" + text.encode("cp1252"),
 }
 
 
@@ -29,14 +33,76 @@ def texts(requirements):
 
 
 @pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
-def test_files_are_read_however_they_were_saved(tmp_path, save):
-    pyproject = '[project]\n# café\nname = "My_Lib"\ndependencies = ["NumPy>=1"]\n'
-    listed = "six==1.16.0 \\\n  --hash=sha256:00\n\nattrs  # café\n"
-    write(tmp_path, {"pyproject.toml": save(pyproject), "requirements.txt": save(listed)})
-    project = read_project(tmp_path)
+def test_pyproject_is_read_however_it_was_saved(tmp_path, save):
+    text = '[project]\n# café\nname = "My_Lib"\ndependencies = ["NumPy>=1"]\n'
+    project = read_project(write(tmp_path, {"pyproject.toml": save(text)}))
     assert (project.name, texts(project.requires)) == ("my-lib", ["numpy>=1"])
-    found = read_requirements(tmp_path / "requirements.txt", tmp_path)
+
+
+@pytest.mark.parametrize("save", SAVED_FOR_PIP.values(), ids=SAVED_FOR_PIP)
+def test_requirements_are_read_as_pip_reads_them(tmp_path, save):
+    write(tmp_path, {"r.txt": save("six==1.16.0 \\\n  --hash=sha256:00\n\nattrs  # café\n")})
+    found = read_requirements(tmp_path / "r.txt", tmp_path)
     assert texts(found.requirements) == ["six==1.16.0", "attrs"]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("pyproject.toml", "cp1252"),
+        ("pyproject.toml", "utf-16"),
+        ("setup.cfg", "cp1252"),
+        ("r.txt", "cp1252"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore")
+def test_what_its_own_tool_cannot_decode_is_named(tmp_path, name, encoding):
+    write(tmp_path, {"r.txt": "", name: "# café.\n".encode(encoding)})
+    with pytest.raises(MalformedError, match=rf"{name}: not valid UTF-8 at byte \d; save it as"):
+        read_project(tmp_path)
+        read_requirements(tmp_path / "r.txt", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("./my wheels/X_y-1.0-py3-none-any.whl", "x-y @ {}/my%20wheels/X_y-1.0-py3-none-any.whl"),
+        ("x-1.0.tar.gz[a]; os_name == 'posix'", 'x[a] @ {}/x-1.0.tar.gz ; os_name == "posix"'),
+        ("http://127.0.0.1/x-1-py3-none-any.whl", "x @ http://127.0.0.1/x-1-py3-none-any.whl"),
+    ],
+)
+def test_an_archive_is_a_requirement(tmp_path, line, expected):
+    found = read_requirements(write(tmp_path, {"r.txt": line}) / "r.txt", tmp_path)
+    assert texts(found.requirements) == [expected.format(tmp_path.as_uri())]
+
+
+def test_poetrys_syntax(tmp_path):
+    text = """
+        [tool.poetry]
+        name = "app"
+        extras.fast = ["E"]
+        scripts.tool = "app:main"
+        packages = [{include = "app", from = "lib"}]
+        group.test.dependencies = {f = "1.2.*", g = "^1 || ^2"}
+        [tool.poetry.dependencies]
+        python = "^3.9"
+        a = "^1.2.3"
+        b = {version = "^0.0.3", extras = ["x"]}
+        c = {version = "~1.2", python = "<3.11"}
+        d = ">= 1, < 3"
+        E = {version = "2.0", optional = true}
+    """
+    project = read_project(write(tmp_path, {"pyproject.toml": text, "lib/app.py": ""}))
+    assert texts(project.requires) == [
+        "a<2,>=1.2.3",
+        "b[x]<0.0.4,>=0.0.3",
+        'c<1.3,>=1.2; python_version < "3.11"',
+        "d<3,>=1",
+        'e==2.0; extra == "fast"',
+    ]
+    assert texts(project.groups["test"]) == ["f==1.2.*", "g"]
+    assert project.import_roots == ["lib"]
+    assert project.entry_points["console_scripts"] == {"tool": "app:main"}
 
 
 def test_a_requirements_file_with_options(tmp_path, monkeypatch):
@@ -54,11 +120,12 @@ def test_a_requirements_file_with_options(tmp_path, monkeypatch):
         "requirements/base é.txt": "-r test.txt\nsix; os_name != 'a/b'\n",
         "requirements/pins.txt": "six<2\n",
         "libs/my lib/setup.py": "",
+        "requirements/wheels/a.whl": "",
     }
     found = read_requirements(write(tmp_path, files) / "requirements/test.txt", tmp_path)
     assert [requirement.name for requirement in found.requirements] == ["six", "private-one"]
     assert texts(found.constraints) == ["six<2"]
-    assert found.folders == [(tmp_path / "libs/my lib", ["fast"])]
+    assert found.folders == [(tmp_path / "libs/my lib", "[fast]")]
     assert found.index_options == [
         *("--extra-index-url", "http://127.0.0.1:1/simple"),
         *("--find-links", f"{tmp_path}/requirements/wheels"),
@@ -81,7 +148,7 @@ def test_a_bad_line_is_named(tmp_path, text, message):
         ("[project]\ndependencies = [1]", "wrong type"),
         ("[project]\nname = 1", "wrong type"),
         ("[project]\ndependencies = ['a b']", "'a b' is not a requirement"),
-        ("[dependency-groups]\na = [{include-group = 'a'}]", "'a' includes itself"),
+        ("[dependency-groups]\na = [{include-group = 'a'}]", "a includes itself"),
     ],
 )
 def test_a_bad_pyproject_is_named(tmp_path, text, message):

@@ -60,8 +60,59 @@ def test_extras_groups_and_files_for_tests_are_taken_and_others_as_installed(nee
     }
     found = needs(files)
     assert names(found.required) == {"pytest", "app"}
-    assert names(found.optional) == {"speed>=2", "mock", "freezer", "listed<3", "charts"}
-    assert names(found.inferred) == {"absl-py", "pytest-timeout"}
+    assert names(found.optional) == {"charts"}
+    assert names(found.spare) == {"speed>=2", "mock", "freezer", "listed<3", "absl-py"}
+    assert names(found.inferred) == set()
+
+
+def test_where_the_project_is_installed_only_what_its_tests_import_is_added(needs, site):
+    for name in ("app", "speed"):
+        install(site, name, "2.0")
+    found = needs({"pyproject.toml": PYPROJECT, "tests/test_a.py": "def f(): import mock"})
+    assert (names(found.optional), names(found.spare)) == ({"speed>=2"}, {"mock"})
+
+
+@pytest.mark.parametrize(
+    ("name", "taken"),
+    [
+        *((name, True) for name in ("docker", "formats", "circuit", "device", "test-minio")),
+        *((name, False) for name in ("docs", "doc", "dev_tools", "typing", "pre-commit")),
+    ],
+)
+def test_a_list_is_judged_by_whole_words(needs, site, name, taken):
+    install(site, "a", "1")
+    found = needs({"pyproject.toml": f"dependency-groups.{name} = ['a']"})
+    assert names(found.optional) == ({"a"} if taken else set())
+
+
+def test_a_file_that_was_not_chosen_has_no_effect(needs):
+    files = {
+        "requirements-docs.txt": "--no-index\n-c pins.txt\n-e ./theme\nsecret\n",
+        "requirements-gpu.txt": "--index-url http://127.0.0.1/gpu\n-r gone.txt\n",
+        "requirements-old.txt": b"caf\xe9 =>",
+        "pins.txt": "six<1",
+        "theme/pyproject.toml": "[broken",
+        "test_a.py": "import secret",
+    }
+    found = needs(files)
+    assert (found.index_options, found.local, found.spare) == ([], {}, [])
+    assert "six<1" not in names(found.constraints)
+    with pytest.raises(MalformedError, match=r"gone\.txt"):
+        needs(files, extras=["requirements-gpu.txt"])
+
+
+def test_plugins_are_the_hosts_whatever_the_lists_pin(needs, site):
+    install(site, "pytest-here", "2.0", info=PLUGIN)
+    install(site, "pytest", "9.0")
+    listed = "pytest==8.0\npytest-here==1.0\npytest-absent==1.0\n-c pins.txt"
+    found = needs({"requirements-test.txt": listed, "pins.txt": "pytest-here<2"})
+    assert names(found.everything) == {"pytest", "pytest-here"}
+    assert "pytest-here<2" not in names(found.constraints)
+
+
+def test_what_the_native_run_used_is_inferred(needs, site):
+    install(site, "data-files", "1.0")
+    assert names(needs({}, used=["Data_Files", "gone"]).inferred) == {"data-files"}
 
 
 def test_a_pytest_that_predates_the_guests_python_is_ruled_out(needs):

@@ -1,0 +1,48 @@
+"""A finished build in the cache, and whether it may still be used."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from endian.qemu import cache
+from endian.qemu.project.build.inputs import BuildInputs
+from endian.qemu.project.records import read_record, write_record
+
+
+@dataclass(frozen=True)
+class Built:
+    """A folder with the installed project, the build's log, and what the build read."""
+
+    folder: Path
+    recipe: str
+    """All that it depends on besides its `inputs`."""
+    inputs: BuildInputs
+    overlay: dict[str, Any]
+
+    @property
+    def site(self) -> Path:
+        return self.folder / "site"
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "build.log"
+
+    @classmethod
+    def read(cls, folder: Path) -> "Built | None":
+        """None also for an earlier release's, which did not record all that it read."""
+        record = read_record(folder / "build.json") or {}
+        if "read" not in record:
+            return None
+        return cls(folder, record["recipe"], BuildInputs(**record["read"]), record["overlay"])
+
+    def write(self) -> None:
+        path = self.folder / "build.json"
+        write_record(path, recipe=self.recipe, read=asdict(self.inputs), overlay=self.overlay)
+
+    def is_current(self) -> bool:
+        known = dict(self.inputs.states)
+        if not (self.inputs.hold() and cache.intact(self.folder)):
+            return False
+        if self.inputs.states != known:
+            self.write()  # So that the next run need not hash those files.
+        return True

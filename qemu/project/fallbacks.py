@@ -1,0 +1,66 @@
+"""Finding where the guest would run Python in place of code that is compiled on the host."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from endian.core.errors import HostError
+from endian.qemu.project.build.built import Built
+from endian.qemu.project.build.failure import excerpt
+from endian.qemu.project.survey.host_packages import HostPackages
+from endian.qemu.project.survey.tree import extension_modules
+
+# mypyc names its shared runtime by a hash that depends on its own version.
+_HELPER = re.compile(r"[0-9a-f]{20}__mypyc")
+
+
+def check_project(
+    name: str, on_host: set[str], built: Built | None, accepted: Sequence[str], machine: str
+) -> list[str]:
+    """Fail if the host has a compiled module that `built` lacks. Returns lines for the summary."""
+    made = set()
+    if built:
+        made = extension_modules(
+            built.site, (str(path.relative_to(built.site)) for path in built.site.rglob("*.so"))
+        )
+    missing = sorted(module for module in on_host - made if not _HELPER.fullmatch(module))
+    refused = [module for module in missing if not {module, name}.intersection(accepted)]
+    if refused:
+        why = "the project declares no build that could make it"
+        if built:
+            why = f"the build did not make it (the log is {built.log})"
+        raise HostError(
+            f"{_some(refused)} is compiled on this machine but not for {machine}, so the tests "
+            f"would not test it: {why}. If a variable or a library turns it on, set that in "
+            f'[tool.endian]; to test without it, set accept-fallback = ["{refused[0]}"] there'
+            + (excerpt(built.log.read_bytes()) if built else "")
+        )
+    if missing:
+        return [f"{_some(missing)} is not compiled for {machine}, as accept-fallback allows"]
+    if built and not any(built.site.rglob("*.so*")):
+        return [f"the build of {name} made no extension module; see {built.log}"]
+    return []
+
+
+def check_dependencies(
+    names: Iterable[str], host: HostPackages, sites: Sequence[Path], machine: str
+) -> list[str]:
+    """A line for each package that has compiled modules on the host, and none in `sites`."""
+    lines = []
+    for name in sorted(host.packages.keys() & names):
+        package = host.packages[name]
+        tops = {
+            path.partition("/")[0].partition(".")[0]
+            for path in package.files
+            if path.endswith(".so")
+        }
+        patterns = [pattern for top in tops for pattern in (f"{top}.*so", f"{top}/**/*.so")]
+        if any(any(site.glob(pattern)) for site in sites for pattern in patterns):
+            continue
+        if modules := sorted(package.extensions):
+            lines.append(f"{name} runs without its compiled {_some(modules)} on {machine}")
+    return lines
+
+
+def _some(modules: Sequence[str]) -> str:
+    return modules[0] + (f" (and {len(modules) - 1} more)" if modules[1:] else "")
