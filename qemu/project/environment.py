@@ -9,7 +9,7 @@ from endian import __version__
 from endian.qemu import cache
 from endian.qemu.container import Launch
 from endian.qemu.debian.suites import GUEST, host_architecture
-from endian.qemu.images import Image, ensure_image
+from endian.qemu.images import Image, ensure_image, in_one_state
 from endian.qemu.interpreter import Interpreter
 from endian.qemu.project.build.built import Built
 from endian.qemu.project.pypi.locations import index_variables
@@ -102,7 +102,9 @@ def prepare(
     home, earlier = _home(settings, root, host, twin), _stamp(settings, root, host, twin=twin)
     watch = Watch(settings.cache_dir, earlier)
     watch.add(host.site_folders)
-    made = Provisioner(settings, root, host, watch, used).provide(home, twin=twin)
+    made = in_one_state(
+        lambda: Provisioner(settings, root, host, watch, used).provide(home, twin=twin)
+    )
     stamp = vars(made) | watch.record
     stamp |= {
         "root": str(root),

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from endian.qemu import cache
-from endian.qemu.debian.suites import GUEST, host_architecture
-from endian.qemu.images import Image, ensure_image
+from endian.qemu.debian.suites import GUEST, RUNTIME_LIBRARIES, host_architecture
+from endian.qemu.images import Image, ensure_image, in_one_state
 from endian.qemu.interpreter import Interpreter
 from endian.qemu.project import fallbacks
 from endian.qemu.project.build.backend import build_needs
@@ -33,9 +33,6 @@ from endian.qemu.project.userbase.cleanup import forget_deleted_projects, keep_r
 from endian.qemu.project.userbase.overlay import Overlay, behind_checkout
 from endian.qemu.project.userbase.store import Store
 from endian.qemu.settings import Settings
-
-# Besides glibc, a manylinux wheel may link to these, as may a build of ours.
-_RUNTIME_LIBRARIES = ("libatomic1", "libgomp1", "libstdc++6", "zlib1g")
 
 
 @dataclass
@@ -139,7 +136,7 @@ class Provisioner:
         native = any(not link.filename.endswith("-any.whl") for link in fetched)
         if not native and not any(map(self._needs_building, self._local(plan))):
             return plan.debian_packages
-        libraries: Sequence[str] = _RUNTIME_LIBRARIES
+        libraries: Sequence[str] = RUNTIME_LIBRARIES
         if self._settings.lock:  # It may lack some, and few packages need them all.
             libraries = list(filter(builder.planner.sources.debian.offers, libraries))
         return [*plan.debian_packages, *libraries]
@@ -189,4 +186,5 @@ def debian_needs(settings: Settings) -> tuple[Sequence[str], Sequence[str]]:
     """The guest's and the host's Debian packages that a test run of the project may ask for."""
     root = (settings.project_dir or Path.cwd()).resolve()
     watch = Watch(settings.cache_dir)
-    return Provisioner(settings, root, Interpreter.current(), watch, ()).debian_needs()
+    host = Interpreter.current()
+    return in_one_state(lambda: Provisioner(settings, root, host, watch, ()).debian_needs())

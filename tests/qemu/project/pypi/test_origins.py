@@ -204,8 +204,11 @@ def test_a_member_of_a_workspace_gets_its_neighbours(world, public, private):
         "far/pyproject.toml": "project = {{name = 'far', version = '3'}}",
     }
     assert world.project(filled(files, private), "libs/app") == {
-        "app": "1 local", "acme": "2 local", "far": "3 local",
-        "secret": "1 wheel", "open": "1 wheel",
+        "app": "1 local",
+        "acme": "2 local",
+        "far": "3 local",
+        "secret": "1 wheel",
+        "open": "1 wheel",
     }
     assert [path for path in public.asked if "open" not in path] == []
 

@@ -1,6 +1,5 @@
 """Choosing a source for each package."""
 
-
 import pytest
 
 from endian import HostError
