@@ -89,6 +89,7 @@ class Guest:
         if not self.config.pluginmanager.has_plugin("endian"):
             # Loaded by module name; the guest's entry point would load it a second time.
             ours += ["-p", "no:endian"]
+        ours += [f"-pno:{name}" for name in self.description.foreign_plugins]
         for name in invocation.plugins or ():
             if isinstance(name, str):
                 ours += ["-p", name]

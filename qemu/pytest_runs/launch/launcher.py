@@ -44,8 +44,9 @@ class Prepared:
             self.container.backend.name,
             dict(environment.versions),
             {name: re.sub(r"\+b\d+$", "", version) for name, version in image.packages.items()},
-            {},
-            [],
+            dict(environment.absent),
+            list(environment.caveats),
+            list(environment.foreign_plugins),
         )
 
     def launch(self, argv: Sequence[str]) -> Launch:
@@ -75,7 +76,7 @@ def _arguments(request: Request) -> tuple[Settings, Path, dict[str, Any]]:
     settings = load_settings(start, image=request.image, backend=request.backend)
     prefix, version, path = request.host
     host = Interpreter(prefix, version, tuple(path))
-    options = {"twin": request.twin, "host": host}
+    options = {"twin": request.twin, "host": host, "used": request.used}
     return settings, find_root(start) or start, options
 
 

@@ -26,3 +26,4 @@ class Description(NamedTuple):
     debian_versions: Mapping[str, str]
     absent: Mapping[str, str]
     caveats: Sequence[str]
+    foreign_plugins: Sequence[str] = ()
