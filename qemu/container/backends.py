@@ -68,6 +68,16 @@ def obstacle(name: str, image: Image | None) -> str | None:
     return reason and f"the emulator fails ({reason}); the cache must allow programs to run"
 
 
+@cache
+def guard_obstacle() -> str | None:
+    """Why the backends that refuse the host's programs through seccomp cannot do so here."""
+    try:
+        start(LaunchPlan(allowed=("/",))).wait()
+    except HostError as error:
+        return str(error)
+    return None
+
+
 def proot_command(image: Image) -> list[str]:
     return tool_command(image.tools, image.host, image.tools / "usr/bin/proot")
 

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,14 +14,23 @@ from pathlib import Path
 from typing import Any
 
 from endian.qemu import cache
-from endian.qemu.container.backends import choose_backend
+from endian.qemu.container.backends import choose_backend, guard_obstacle
 from endian.qemu.container.launch import Launch, guest_environment
-from endian.qemu.container.mounts import SYSTEM, plan_mounts
+from endian.qemu.container.mounts import SYSTEM, plan_mounts, trusted_certificates
 from endian.qemu.container.plan import LaunchPlan, start
 from endian.qemu.container.shim import ensure_shim, package_parts
+from endian.qemu.container.start_up import ensure_start_up
 from endian.qemu.images import Image
 from endian.qemu.images.bytecode import bytecode_folder
+from endian.qemu.images.image import start_up_path
 from endian.qemu.settings import Settings
+
+# What these name must be visible in the guest.
+_PATH_VARIABLES = ("PYTHONPATH", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+# With no container, scripts and `shell=True` start the host's.
+_LAUNCHERS = ("/bin/sh", "/bin/bash", "/usr/bin/env")
+_PROGRAM_FOLDERS = ("/usr/bin/", "/usr/sbin/", "/usr/lib/", "/usr/libexec/")
+_CLOCK_TICK = 0.01  # A file's time may lag the clock by this much.
 
 
 class Container:
@@ -63,23 +73,38 @@ class Container:
         """`options` are those of `Popen`, less `cwd` and `env`."""
         return start(self.plan(launch), **options)
 
+    @property
+    def native_gap(self) -> str | None:
+        """Which of the host's programs a guest could run, if any, as a clause for a report."""
+        if not self.image.emulated:
+            return None
+        if self.image.host_packages:
+            return "the image has programs for the host, so none is refused"
+        if self.backend.name in ("host-binfmt", "direct") and (reason := guard_obstacle()):
+            return f"programs for the host are not refused, as {reason}"
+        return None if self.backend.has_root else "the host's sh, bash and env run natively"
+
     def plan(self, launch: Launch) -> LaunchPlan:
         image, settings = self.image, self.settings
         cwd = (launch.cwd or Path.cwd()).resolve()
         parts = package_parts()
-        bytecode = bytecode_folder(image, settings)
+        bytecode, shim = bytecode_folder(image, settings), ensure_shim(image, settings, parts)
+        root = None if self.backend.has_root else self._root
+        start_up = ensure_start_up(
+            image, settings, shim=shim, bytecode=bytecode, packages=launch.packages, root=root
+        )
+        path = [*launch.path, start_up / "usr/bin"] if root else launch.path
         env = guest_environment(
-            replace(launch, cwd=cwd),
+            replace(launch, cwd=cwd, path=path),
             settings.env,
             architecture=image.architecture,
             bytecode=bytecode,
-            shim=ensure_shim(image, settings, parts),
-            root="" if self.backend.has_root else str(self._root),
+            shim=shim,
+            root=str(root or ""),
         )
         argv = [os.fspath(argument) for argument in launch.argv]
-        plan = LaunchPlan(
-            program=self._find(argv[0], env["PATH"]), argv=argv, cwd=str(cwd), env=env
-        )
+        program = self._find(argv[0], env["PATH"])
+        plan = self._guarded(LaunchPlan(program=program, argv=argv, cwd=str(cwd), env=env))
         wanted = [
             cwd,
             settings.cache_dir,
@@ -88,23 +113,44 @@ class Container:
             *parts.values(),
             # Debian's Python reads only dist-packages, so these stay off the guest's sys.path.
             *(Path(entry) for entry in sys.path if entry.endswith("/site-packages")),
-            *map(Path, env["PYTHONPATH"].split(":")),
+            *(Path(entry) for name in _PATH_VARIABLES for entry in env.get(name, "").split(":")),
             *launch.path,
             *launch.binds,
         ]
+        pth = start_up_path(image.python_version)
+        placed = {Path("/", pth): start_up / pth, **trusted_certificates()}
         if self.backend.name in ("proot", "direct"):
             from endian.qemu.container import fallbacks
 
-            if self.backend.has_root:
-                return fallbacks.under_proot(plan, image, self._root, wanted)
-            return fallbacks.directly(plan, self._root, bytecode)
+            if root:
+                return fallbacks.directly(plan, root, start_up, bytecode)
+            return fallbacks.under_proot(plan, image, self._root, wanted, placed)
         private = self.backend.name == "namespace" and image.emulated
         return replace(
             plan,
             stage=str(image.folder / "mount"),
-            mounts=plan_mounts(image.root, wanted, cache.store(settings)),
+            mounts=plan_mounts(image.root, wanted, cache.store(settings), placed),
             emulator=str(image.emulator) if private else None,
         )
+
+    def _guarded(self, plan: LaunchPlan) -> LaunchPlan:
+        """Keep the host's programs from an s390x guest, and from its twin, so that both fail alike.
+
+        proot has a way of its own, and a cross compiler must run natively.
+        """
+        image, has_root = self.image, self.backend.has_root
+        launchers = () if has_root else tuple(map(os.path.realpath, _LAUNCHERS))
+        if not image.emulated:
+            since = time.time() - _CLOCK_TICK
+            own = _PROGRAM_FOLDERS if has_root else (f"{self._root}/",)
+            allowed = (*own, *launchers, f"{cache.store(self.settings)}/")
+            env = {**plan.env, "ENDIAN_STARTED": str(since)}
+            return replace(plan, allowed=allowed, since=since, env=env)
+        if image.host_packages:
+            return plan
+        if self.backend.name == "namespace":
+            return replace(plan, exclusive=True)
+        return replace(plan, allowed=(os.path.realpath(image.emulator), *launchers))
 
     @cached_property
     def _root(self) -> Path:

@@ -1,15 +1,15 @@
 """Plans for hosts that deny user namespaces."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from endian.qemu.container.backends import PROOT_VARIABLES, proot_command
-from endian.qemu.container.mounts import SYSTEM, host_paths
+from endian.qemu.container.mounts import SYSTEM, host_bundle, host_paths
 from endian.qemu.container.plan import LaunchPlan
-from endian.qemu.container.workcopy import interpreter
+from endian.qemu.container.workcopy import interpreter, is_python
 from endian.qemu.images import Image
 
 # proot waits for every process, exits as the last one did, and reports a crash as success.
@@ -23,7 +23,9 @@ kill -QUIT $PPID
 """
 
 
-def under_proot(plan: LaunchPlan, image: Image, root: Path, wanted: Iterable[Path]) -> LaunchPlan:
+def under_proot(
+    plan: LaunchPlan, image: Image, root: Path, wanted: Iterable[Path], placed: Mapping[Path, Path]
+) -> LaunchPlan:
     command = [*proot_command(image), "-v", "-1", "-r", str(root), "-w", plan.cwd]
     if image.emulated:
         # proot splits this at spaces, so it is relative to the folder that proot starts in.
@@ -34,29 +36,37 @@ def under_proot(plan: LaunchPlan, image: Image, root: Path, wanted: Iterable[Pat
             if (root / name).exists():
                 command += ["-b", f"{root / name}:/host-rootfs/{name}!"]
         command += ["-b", f"{image.emulator}:/host-rootfs{image.emulator}!"]
+    for path, source in placed.items():
+        command += ["-b", f"{source}:{path}"]
     for path in host_paths(image.root, wanted):
         if ":" not in str(path) and os.access(path, os.F_OK):
             command += ["-b", str(path)]
     command += ["-b", f"{root}:{image.root}"]
     argv = [*command, "/bin/sh", "-c", _REPORTER, "endian", plan.program, *plan.argv[1:]]
     env = {**plan.env, **PROOT_VARIABLES}
+    if image.emulated and not image.host_packages:
+        env["PROOT_FORCE_FOREIGN_BINARY"] = "1"  # All go to qemu, which refuses the host's.
     return LaunchPlan(program=argv[0], argv=argv, cwd=str(image.folder), env=env, traced=True)
 
 
-def directly(plan: LaunchPlan, root: Path, bytecode: Path) -> LaunchPlan:
+def directly(plan: LaunchPlan, root: Path, start_up: Path, bytecode: Path) -> LaunchPlan:
     """There is no container: the guest sees the host's /usr, and finds its own by PATH."""
-    # Python names bytecode by its source's whole path, which here starts with `root`.
-    alias = bytecode / root.relative_to("/")
-    if not alias.is_symlink():
-        alias.parent.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            alias.symlink_to(os.path.relpath(bytecode, alias.parent))
+    # Python names bytecode by its source's whole path, which here starts with one of these.
+    for prefix in (root, start_up):
+        if not (alias := bytecode / prefix.relative_to("/")).is_symlink():
+            alias.parent.mkdir(parents=True, exist_ok=True)
+            with suppress(FileExistsError):
+                alias.symlink_to(os.path.relpath(bytecode, alias.parent))
+
+    def own(program: str) -> str:
+        return f"{start_up}/usr/bin/python3" if is_python(program) else f"{root}{program}"
+
     argv = [plan.program, *plan.argv[1:]]
-    if plan.program.startswith(tuple(f"/{name}/" for name in SYSTEM)):
-        if not Path(plan.program).is_relative_to(root):
-            argv[0] = f"{root}{plan.program}"
-    elif not Path(plan.program).is_relative_to(root) and (
-        words := interpreter(Path(plan.cwd, plan.program), root)
-    ):
-        argv[:0] = [f"{root}{words[0]}", *words[1:]]
-    return replace(plan, program=argv[0], argv=argv)
+    if not any(map(Path(plan.program).is_relative_to, (root, start_up))):
+        if plan.program.startswith(tuple(f"/{name}/" for name in SYSTEM)):
+            argv[0] = own(plan.program)
+        elif words := interpreter(Path(plan.cwd, plan.program), root):
+            argv[:0] = [own(words[0]), *words[1:]]
+    bundle = host_bundle()
+    trust = {"SSL_CERT_FILE": str(bundle)} if bundle else {}
+    return replace(plan, program=argv[0], argv=argv, env={**trust, **plan.env})

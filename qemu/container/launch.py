@@ -35,6 +35,8 @@ class Launch:
     # Put first on PYTHONPATH and on PATH.
     python_path: Sequence[Path] = ()
     path: Sequence[Path] = ()
+    # A folder with lib/pythonX.Y/site-packages. Every Python in the guest imports from it.
+    packages: Path | None = None
     # Host paths under /usr or /etc that the guest must see. It sees all others anyway.
     binds: Sequence[Path] = ()
 
@@ -68,9 +70,9 @@ def guest_environment(
     }
     for name, parts in (
         ("PATH", (*launch.path, shim / "bin", variables["PATH"])),
-        ("PYTHONPATH", (*launch.python_path, variables.get("PYTHONPATH"), shim / "lib")),
+        ("PYTHONPATH", (*launch.python_path, variables.get("PYTHONPATH"))),
     ):
-        variables[name] = ":".join(str(part) for part in parts if part)
+        variables[name] = ":".join(str(part) for part in parts if part) or None
     return {name: value for name, value in variables.items() if value is not None}
 
 

@@ -4,20 +4,27 @@ The image supplies /usr and /etc. Every other top-level folder is the host's own
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from endian.qemu.debian.suites import MERGED
 
 SYSTEM = ("usr", "etc", *MERGED)
-# Users, name resolution and trusted certificates are the host's.
+# Where Linux distributions keep their trusted certificates. The first is Debian's.
+_BUNDLES = (
+    "/etc/ssl/certs/ca-certificates.crt",
+    "/etc/pki/tls/certs/ca-bundle.crt",
+    "/etc/ssl/ca-bundle.pem",
+    "/etc/ssl/cert.pem",
+)
+_CERTIFICATES = Path("/etc/ssl/certs")
+# Users and name resolution are the host's.
 _HOST_ETC = (
     "/etc/group",
     "/etc/hosts",
     "/etc/passwd",
     "/etc/resolv.conf",
-    "/etc/ssl/certs",
 )
 
 
@@ -25,6 +32,19 @@ class Mount(NamedTuple):
     kind: str  # "bind", "read-only", "link", or "folder" for an empty one.
     source: str
     target: str
+
+
+def host_bundle() -> Path | None:
+    """The file of the certificates that the host trusts."""
+    return next((path.resolve() for path in map(Path, _BUNDLES) if os.access(path, os.R_OK)), None)
+
+
+def trusted_certificates() -> dict[Path, Path]:
+    """The host's certificates, by their place in the guest."""
+    bundle = host_bundle()
+    if bundle and bundle != Path(_BUNDLES[0]):
+        return {Path(_BUNDLES[0]): bundle}
+    return {_CERTIFICATES: _CERTIFICATES} if os.access(_CERTIFICATES, os.R_OK) else {}
 
 
 def host_paths(root: Path, wanted: Iterable[Path]) -> list[Path]:
@@ -49,12 +69,17 @@ def host_paths(root: Path, wanted: Iterable[Path]) -> list[Path]:
     return [*top, *(path for path in etc if not any(map(path.is_relative_to, inner))), *inner]
 
 
-def plan_mounts(root: Path, wanted: Iterable[Path], protected: Path) -> list[Mount]:
-    """`protected` is the folder that holds `root`; its own path is read-only too."""
+def plan_mounts(
+    root: Path, wanted: Iterable[Path], protected: Path, placed: Mapping[Path, Path]
+) -> list[Mount]:
+    """`protected` is the folder that holds `root`; its own path is read-only too.
+
+    `placed` gives further files of the host, by their paths in the guest.
+    """
     mounts = [_same(root / name, f"/{name}") for name in SYSTEM if (root / name).exists()]
     opened: set[Path] = set()
     shown = host_paths(root, wanted)
-    for path in shown:
+    for path in (*shown, *placed):
         if len(path.parts) > 2 and not (root / path.relative_to("/")).exists():
             # A read-only folder cannot gain a mount point, so rebuild it entry by entry.
             opened.add(next(p for p in path.parents if (root / p.relative_to("/")).is_dir()))
@@ -62,6 +87,7 @@ def plan_mounts(root: Path, wanted: Iterable[Path], protected: Path) -> list[Mou
         mounts.append(Mount("folder", "", str(folder)))
         entries = sorted((root / folder.relative_to("/")).iterdir())
         mounts += [_same(entry, str(folder / entry.name)) for entry in entries]
+    mounts += [Mount("read-only", str(source), str(path)) for path, source in placed.items()]
     for path in shown:
         if len(path.parts) == 2 and path.is_symlink():
             mounts.append(Mount("link", str(path.readlink()), str(path)))

@@ -1,6 +1,7 @@
 """A launch worked out to the last argument, and the helper process that carries it out."""
 
 import marshal
+import math
 import os
 import subprocess
 import sys
@@ -28,6 +29,10 @@ class LaunchPlan:
     stage: str | None = None
     mounts: Sequence[Mount] = ()
     emulator: str | None = None  # To register in a private binfmt_misc.
+    exclusive: bool = False  # That binfmt_misc refuses the host's programs.
+    # If any are given, the only programs for the host that may run, besides those written `since`.
+    allowed: tuple[str, ...] = ()
+    since: float = math.inf
     traced: bool = False  # `program` is proot, which starts the guest through a shell.
 
 

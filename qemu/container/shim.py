@@ -49,8 +49,9 @@ def installed_files() -> dict[str, bytes]:
 
 
 def ensure_shim(image: Image, settings: Settings, parts: dict[str, Path]) -> Path:
-    """Holds `lib`, for PYTHONPATH, and `bin`, for PATH."""
+    """Holds `lib`, for the guest's sys.path, and `bin`, for its PATH."""
     home = parts["__init__.py"].parent
+    start = Path(__file__).with_name("guest_start.py").read_text()
 
     def fill(folder: Path) -> None:
         package = folder / "lib/endian"
@@ -64,11 +65,12 @@ def ensure_shim(image: Image, settings: Settings, parts: dict[str, Path]) -> Pat
         for name, text in support_files().items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text)
+        (folder / "lib/_endian_start.py").write_text(start)
         (folder / "bin/endian").chmod(0o755)
 
-    name = f"endian-{cache.digest(endian.__version__, parts)}"
+    name = f"endian-{cache.digest(endian.__version__, parts, start)}"
     folder = cache.scratch(settings) / image.id / name
-    if not folder.exists():
-        cache.publish(folder, fill)
+    if not cache.intact(folder):
+        cache.publish_sealed(folder, fill)
         byte_compile(image, settings, [folder / "lib"])
     return folder

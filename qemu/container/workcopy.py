@@ -5,6 +5,7 @@ A guest may write to the copy. The next run notices, and starts from a fresh one
 
 import hashlib
 import os
+import re
 import shlex
 import shutil
 from pathlib import Path
@@ -16,6 +17,7 @@ from endian.qemu.settings import Settings
 
 _PROGRAMS = ("usr/bin", "usr/sbin")
 _MOVED = "usr/libexec/endian"
+_FORM = 2  # Raise this when the same image would give a different copy.
 
 
 def working_copy(image: Image, settings: Settings, *, wrapped: bool) -> Path:
@@ -60,6 +62,10 @@ def interpreter(script: Path, root: Path) -> list[str]:
     return []
 
 
+def is_python(program: str) -> bool:
+    return bool(re.fullmatch(r"(/usr)?/bin/python[\d.]*", program))
+
+
 def _copy(source: Path, destination: Path) -> None:
     # Not copytree, which hides a full disk in a list of errors.
     destination.mkdir()
@@ -78,7 +84,9 @@ def _wrap_programs(image: Image, staging: Path, root: Path) -> None:
         real = root / _MOVED / path.name
         # "$0" keeps sys.executable on this script, so that Python's children are emulated too.
         if words := interpreter(path, staging):
-            command = shlex.join([f"{root}{words[0]}", *words[1:], str(real)])
+            # The Python on PATH is the one that knows the guest's packages.
+            program = "python3" if is_python(words[0]) else f"{root}{words[0]}"
+            command = shlex.join([program, *words[1:], str(real)])
         elif image.emulated:
             emulator = shlex.join([str(image.emulator), "-L", str(root)])
             command = f'{emulator} -0 "$0" {shlex.quote(str(real))}'
@@ -92,7 +100,7 @@ def _wrap_programs(image: Image, staging: Path, root: Path) -> None:
 
 def _fingerprint(folder: Path, root: Path) -> str:
     """Any write, chmod, rename or removal below `folder` changes this, as does moving `root`."""
-    seen: list[object] = [str(root)]
+    seen: list[object] = [_FORM, str(root)]
     waiting = [str(folder)]
     try:
         while waiting:

@@ -25,10 +25,11 @@ _SELDOM_USED = frozenset(
 _SCRIPT = """
 import gc, py_compile, sys
 gc.disable()
+mode = py_compile.PycInvalidationMode["CHECKED_HASH" if sys.argv[1:] else "TIMESTAMP"]
 paths = sys.stdin.buffer.read().decode("utf-8", "surrogateescape").split("\\0")
 for source, output, shown in zip(paths[::3], paths[1::3], paths[2::3]):
     try:
-        py_compile.compile(source, output, shown, quiet=2)
+        py_compile.compile(source, output, shown, invalidation_mode=mode, quiet=2)
     except OSError as error:
         if error.filename != source:
             sys.exit(f"{error.errno}")
@@ -48,7 +49,12 @@ def can_compile(image: Image) -> bool:
 
 
 def run_natively(
-    tools: Path, host: str, python_version: str, script: str, *arguments: Path, input: bytes = b""
+    tools: Path,
+    host: str,
+    python_version: str,
+    script: str,
+    *arguments: Path | str,
+    input: bytes = b"",
 ) -> "subprocess.CompletedProcess[bytes]":
     """Run `script` on the minimal Python in an image's `tools`."""
     python = tool_command(tools, host, tools / f"usr/bin/python{python_version}")
@@ -66,11 +72,19 @@ def run_natively(
 
 
 def compile_files(
-    tools: Path, host: str, python_version: str, jobs: Sequence[tuple[str, str, str]]
+    tools: Path,
+    host: str,
+    python_version: str,
+    jobs: Sequence[tuple[str, str, str]],
+    *,
+    editable: bool = False,
 ) -> None:
-    """Each job is a source, the file to write, and the source's name in the guest."""
+    """Each job is a source, the file to write, and the source's name in the guest.
+
+    The bytecode of an `editable` source is checked against its content, and not its time.
+    """
     paths = b"\0".join(os.fsencode(path) for job in jobs for path in job)
-    done = run_natively(tools, host, python_version, _SCRIPT, input=paths)
+    done = run_natively(tools, host, python_version, _SCRIPT, *["hash"] * editable, input=paths)
     if (message := done.stderr.decode(errors="replace").strip()).isdigit():
         raise OSError(int(message), os.strerror(int(message)))
     if done.returncode:
@@ -89,9 +103,18 @@ def bytecode_folder(image: Image, settings: Settings) -> Path:
                 copy = folder / Path(parent).parent.relative_to(image.root)
                 copy.mkdir(parents=True, exist_ok=True)
                 for name in names:
-                    shutil.copyfile(f"{parent}/{name}", f"{copy}/{name}")
+                    if not (copy / name).exists():
+                        shutil.copyfile(f"{parent}/{name}", partial := f"{copy}/.part")
+                        os.replace(partial, copy / name)  # noqa: PTH105
 
-    return cache.publish(cache.scratch(settings) / image.id / "bytecode", fill)
+    # It is mended in place, since it also holds what guests have compiled since.
+    folder = cache.scratch(settings) / image.id / "bytecode"
+    if not cache.intact(folder / "usr/lib"):
+        with cache.locked(folder):
+            (folder / "usr/lib").mkdir(parents=True, exist_ok=True)
+            fill(folder)
+            cache.seal(folder / "usr/lib")
+    return folder
 
 
 def byte_compile(image: Image, settings: Settings, folders: Iterable[Path]) -> None:
@@ -109,7 +132,9 @@ def byte_compile(image: Image, settings: Settings, folders: Iterable[Path]) -> N
     workers = min(usable_cores(), 1 + len(jobs) // 20)
 
     def work(first: int) -> None:
-        compile_files(image.tools, image.host, image.python_version, jobs[first::workers])
+        compile_files(
+            image.tools, image.host, image.python_version, jobs[first::workers], editable=True
+        )
 
     with cache.writing(prefix), ThreadPoolExecutor(workers) as pool:
         list(pool.map(work, range(workers)))

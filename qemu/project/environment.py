@@ -15,7 +15,6 @@ from endian.qemu.project.build.built import Built
 from endian.qemu.project.pypi.locations import index_variables
 from endian.qemu.project.records import read_record, write_record
 from endian.qemu.project.survey.changes import Watch
-from endian.qemu.project.userbase import user_base_variables
 from endian.qemu.settings import Settings
 
 # Raise this when the same inputs would give another environment, so that each is made again.
@@ -49,8 +48,8 @@ class Environment:
         env: Mapping[str, str | None] | None = None,
     ) -> Launch:
         """What to give a container of `image`, to run `argv` in this environment."""
-        variables = {**user_base_variables(self.base), **(env or {})}
-        return Launch(argv, cwd, variables, path=[self.base / "bin"], binds=self.binds)
+        path = [self.base / "bin"]
+        return Launch(argv, cwd, env or {}, path=path, packages=self.base, binds=self.binds)
 
 
 def cached_environment(

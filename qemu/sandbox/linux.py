@@ -14,6 +14,7 @@ MS_SLAVE = 1 << 19
 MNT_DETACH = 2
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
+PR_SET_NO_NEW_PRIVS = 38
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -39,6 +40,12 @@ def pivot_into(root: str) -> None:
     os.chdir(root)
     _check(_libc.pivot_root(b".", b"."), "change the root")
     _check(_libc.umount2(b".", MNT_DETACH), "detach the old root")
+
+
+def syscall(*arguments: int | bytes) -> int:
+    words = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
+    _check(result := _libc.syscall(*words), f"make system call {arguments[0]!r}")
+    return int(result)
 
 
 def prctl(option: int, value: int) -> None:

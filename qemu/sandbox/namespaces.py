@@ -5,7 +5,7 @@
 
 import os
 
-from . import linux
+from . import REFUSAL, linux
 
 # An ELF64 big-endian executable or shared object whose e_machine is 22, EM_S390.
 S390X_MAGIC = bytes.fromhex("7f454c46 020201 00 0000000000000000 0002 0016")
@@ -15,8 +15,13 @@ _S390X_MASK = bytes.fromhex("ffffffff ffffff 00 ffffffffffffffff fffe ffff")
 _LOCKED_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC if hasattr(os, "ST_NODEV") else 0
 
 
-def enter(stage: str, mounts: list[tuple[str, str, str]], emulator: str | None) -> None:
-    """`stage` is any empty folder. With `emulator`, it runs every s390x program from here on."""
+def enter(
+    stage: str, mounts: list[tuple[str, str, str]], emulator: str | None, exclusive: bool
+) -> None:
+    """`stage` is any empty folder. With `emulator`, it runs every s390x program from here on.
+
+    With `exclusive` too, no other program runs.
+    """
     uid, gid = os.geteuid(), os.getegid()
     # Only a namespace's root may write to its binfmt_misc.
     if uid == 0:
@@ -28,6 +33,8 @@ def enter(stage: str, mounts: list[tuple[str, str, str]], emulator: str | None) 
     linux.mount("", stage, flags=linux.MS_UNBINDABLE)  # Or a bind of its parent would copy it.
     if emulator:
         _register(f"{stage}/.binfmt_misc", emulator)
+        if exclusive:
+            _refuse_host_programs(stage, emulator)
     for kind, source, target in mounts:
         _apply(kind, source, stage + target)
     for target in (*(target for kind, _, target in mounts if kind == "folder"), ""):
@@ -91,9 +98,31 @@ def _register(folder: str, emulator: str) -> None:
     """Mounted in a user namespace, binfmt_misc is private (Linux 6.7) or refused (before)."""
     os.mkdir(folder)
     linux.mount("binfmt_misc", folder, "binfmt_misc")
-    magic, mask = ("".join(f"\\x{byte:02x}" for byte in b) for b in (S390X_MAGIC, _S390X_MASK))
     # F opens the emulator now, so it need not be in the root; P keeps argv[0].
-    _write(f"{folder}/register", f":s390x:M::{magic}:{mask}:{emulator}:FP")
+    _add_handler(folder, "s390x", S390X_MAGIC, _S390X_MASK, f"{emulator}:FP")
+
+
+def _add_handler(folder: str, name: str, magic: bytes, mask: bytes, handler: str) -> None:
+    texts = ("\\x" + each.hex(" ").replace(" ", "\\x") for each in (magic, mask))
+    _write(f"{folder}/register", f":{name}:M::{':'.join(texts)}:{handler}")
+
+
+def _refuse_host_programs(stage: str, emulator: str) -> None:
+    """Hand every little-endian program but the emulator to a script that says why it cannot run.
+
+    A rule cannot make an exception. So there is one for each bit by which a program's header may
+    differ from the emulator's, in its entry point or in the offset of its sections.
+    """
+    with open(f"{stage}/.refuse", "w") as script:
+        os.fchmod(script.fileno(), 0o755)
+        script.write(f'#!/bin/sh\nprintf "{REFUSAL.format("%s")}\\n" "$1" >&2\nexit 126\n')
+    with open(emulator, "rb") as file:
+        header = file.read(64)
+    for offset in (*range(24, 28), *range(40, 44)):
+        for bit in (1 << shift for shift in range(8)):
+            magic = b"\x7fELF\0\1".ljust(offset, b"\0") + bytes([~header[offset] & bit])
+            mask = b"\xff\xff\xff\xff\0\xff".ljust(offset, b"\0") + bytes([bit])
+            _add_handler(f"{stage}/.binfmt_misc", f"host-{offset}-{bit}", magic, mask, "/.refuse:")
 
 
 def _apply(kind: str, source: str, target: str) -> None:

@@ -11,6 +11,7 @@ the guest too, and is not passed on a second time.
 # Paths are strings here: importing pathlib would double the helper's start-up time.
 # ruff: noqa: PTH123, PTH208
 
+import _thread
 import marshal
 import os
 import resource
@@ -57,15 +58,34 @@ def main() -> "NoReturn":
         me = os.getpid()
         if role == "reaper":
             linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
+        listener = _install_guard(plan, failure) if role == "reaper" and plan["allowed"] else None
         report = None
         if role == "witness" and plan["traced"]:
             report, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
             plan["env"]["ENDIAN_STATUS_FILE"] = f"/proc/{me}/fd/{writer}"
         if child := os.fork():
             os.close(failure)
+            if listener is not None:
+                from . import guard
+
+                _thread.start_new_thread(guard.serve, (listener, plan["allowed"], plan["since"]))
             _supervise(role, parent, child, report)
+        if listener is not None:
+            os.close(listener)
         parent = me
     _become_guest(plan, failure)
+
+
+def _install_guard(plan: "dict[str, Any]", failure: int) -> int | None:
+    """The reaper does it, since a kernel may let only an ancestor read a process's memory."""
+    from . import guard
+
+    try:
+        return guard.install()
+    except OSError as error:
+        if not plan["argv"]:  # A probe. Its launcher tells the user.
+            os.write(failure, os.fsencode(f"seccomp cannot hold them back: {error.strerror}"))
+        return None
 
 
 def _supervise(role: str, parent: int, child: int, report: int | None) -> "NoReturn":
@@ -164,7 +184,7 @@ def _exit_as(status: int) -> "NoReturn":
 def _become_guest(plan: "dict[str, Any]", failure: int) -> "NoReturn":
     try:
         if plan["stage"]:
-            namespaces.enter(plan["stage"], plan["mounts"], plan["emulator"])
+            namespaces.enter(plan["stage"], plan["mounts"], plan["emulator"], plan["exclusive"])
         os.chdir(plan["cwd"])
     except OSError as error:
         what = error.filename or "set up the container"

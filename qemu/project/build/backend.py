@@ -30,7 +30,6 @@ from endian.qemu.project.survey.metadata import Declared
 from endian.qemu.project.survey.needs import Needs
 from endian.qemu.project.survey.requirements import parse
 from endian.qemu.project.survey.target import Target
-from endian.qemu.project.userbase import user_base_variables
 from endian.qemu.project.userbase.assembly import UserBaseParts, assemble
 from endian.qemu.project.userbase.store import install_wheel
 from endian.qemu.settings import Settings
@@ -124,7 +123,6 @@ class BuildBackend:
         if image.emulated and "python3" in toolchain.tools:
             variables |= self._native_cython(contents, image.host_program("python3"))
         base = assemble(contents, self._planner.store.folder / "tools", image, settings)
-        variables |= user_base_variables(base)
         if not (project.root / "PKG-INFO").is_file():
             # The copy has no repository to take a version from.
             variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = project.version or "0"
@@ -140,6 +138,7 @@ class BuildBackend:
             cwd=self._copy.folder,
             env={name: value for name, value in variables.items() if name not in settings.env},
             path=[base / "bin"],
+            packages=base,
             binds=[_DRIVER.parent],
         )
         # An earlier build's bytecode would stand in for a script of the same size and date.

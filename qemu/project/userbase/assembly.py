@@ -1,4 +1,4 @@
-"""Putting packages together as a user base: the folder that PYTHONUSERBASE names.
+"""Putting packages together as a user base: the folder that `Launch.packages` names.
 
 Unlike PYTHONPATH, it comes after the standard library, has its .pth files read, and survives a
 test that starts Python with a PYTHONPATH of its own.

@@ -10,21 +10,9 @@ from subprocess import PIPE
 
 import pytest
 
-from endian.qemu.settings import BACKENDS
 from tests.qemu.container.jail import UID
 
 pytestmark = pytest.mark.endian("little")
-
-
-@pytest.fixture(params=BACKENDS)
-def backend(request):
-    return request.param
-
-
-@pytest.fixture
-def run(backend, jail, real, endian_run):
-    options = {"namespace": [], "host-binfmt": ["--handler", real.image.emulator]}
-    return [*jail(*options.get(backend, ["--deny-namespaces"])), *endian_run(backend)]
 
 
 def ended(pid, seconds=10):

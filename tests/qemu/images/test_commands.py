@@ -132,8 +132,9 @@ def test_an_exported_root_runs_big_endian_python(real, cli, roomy, monkeypatch):
     unpacked(roomy / "big.tar", roomy).rename(folder / "root")
     shutil.copy(real.image.emulator, folder)
     container = Container(replace(real.image, folder=folder), real.settings)
-    code = "import endian, numpy; print(endian.__file__, numpy.uint16(1).tobytes().hex())"
-    done = container.capture(Launch(["python3", "-I", "-c", code]))
+    code = "import sys; sys.path.append('/usr/lib/python3/dist-packages');"
+    code += "import endian, numpy; print(endian.__file__, numpy.uint16(1).tobytes().hex())"
+    done = container.capture(Launch(["python3", "-IS", "-c", code]))
     assert done.stdout == b"/usr/lib/python3/dist-packages/endian/__init__.py 0001\n"
 
 

@@ -1,0 +1,170 @@
+"""What each Python in a guest does as it starts, whatever its options and variables.
+
+This file is copied beside the guest's endian. It runs under emulation at every start, so it
+imports next to nothing.
+"""
+
+# ruff: noqa: PTH116, PTH118, PTH123, PTH207
+
+import _imp
+import os
+import site
+import sys
+import time
+from _frozen_importlib_external import SourceFileLoader
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_REFUSED = "cannot open shared object file: it was built for the host, so s390x has no such library"
+
+
+def install(
+    packages: list[str], fixed: tuple[str, ...], root: str, ldconfig: list[str], twin: bool
+) -> None:
+    """`fixed` are the folders of the image and the store, whose files never change.
+
+    With no container, the image is at `root`, and `ldconfig` lists its libraries.
+    """
+    patches = _Patches()
+    sys.meta_path.insert(0, patches)
+    _follow_content(fixed, patches)
+    if twin:
+        _refuse_host_libraries(fixed, root, patches)
+    else:
+        _report_failed_starts(patches)
+    if ldconfig:
+        patches.wanted["ctypes.util"] = lambda util: _find_libraries_with(ldconfig, util)
+    for folder in packages:
+        site.addsitedir(folder)
+
+
+class _Patches:
+    """Changes some modules as they are imported, since importing them now would be slow."""
+
+    def __init__(self) -> None:
+        self.wanted: dict[str, Callable[[Any], None]] = {}
+
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        if name not in self.wanted:
+            return None
+        from _frozen_importlib_external import PathFinder
+
+        spec: Any = PathFinder.find_spec(name, path, target)
+        if spec and hasattr(spec.loader, "path"):  # A loader of this one file.
+
+            def exec_module(module: "Any") -> None:
+                del spec.loader.exec_module
+                spec.loader.exec_module(module)
+                self.wanted[name](module)
+
+            spec.loader.exec_module = exec_module
+        return spec
+
+
+def _follow_content(fixed: tuple[str, ...], patches: _Patches) -> None:
+    """Bytecode is matched to its source by size and time. Put a hash in the time's place."""
+
+    def stat(path: "Any", **options: "Any") -> os.stat_result:
+        status = os.stat(path, **options)
+        if os.fspath(path).startswith(fixed):
+            return status
+        with open(path, "rb") as file:
+            stamp = int.from_bytes(_imp.source_hash(0, file.read())[:4], "little")
+        return os.stat_result((*status[:8], stamp, status[9]))
+
+    def path_stats(self: object, path: str) -> "dict[str, float]":
+        status = stat(path)
+        return {"mtime": status.st_mtime, "size": status.st_size}
+
+    def patch_pytest(rewrite: "Any") -> None:
+        # Until pytest hashed them itself, its rewritten modules went by `os.stat` alone.
+        rewrite.os = type(os)("os")
+        vars(rewrite.os).update(vars(os), stat=stat)
+
+    SourceFileLoader.path_stats = path_stats  # type: ignore[method-assign]
+    patches.wanted["_pytest.assertion.rewrite"] = patch_pytest
+
+
+def _report_failed_starts(patches: _Patches) -> None:
+    """qemu runs vfork as fork, so posix_spawn never learns that its program did not start."""
+
+    def checked(spawn: "Callable[..., int]", searches: bool) -> "Callable[..., int]":
+        def wrapper(path: "Any", /, *arguments: "Any", **options: "Any") -> int:
+            name = os.fsdecode(path)
+            folders = os.get_exec_path() if searches and "/" not in name else [""]
+            places = [os.path.join(folder, name) for folder in folders]
+            if not any(os.access(place, os.X_OK) for place in places):
+                import errno
+
+                code = errno.EACCES if any(map(os.path.exists, places)) else errno.ENOENT
+                raise OSError(code, os.strerror(code), path)
+            return spawn(path, *arguments, **options)
+
+        wrapper.__name__, wrapper.__doc__ = spawn.__name__, spawn.__doc__
+        return wrapper
+
+    os.posix_spawn = checked(os.posix_spawn, False)
+    os.posix_spawnp = checked(os.posix_spawnp, True)
+    # Its other way reports every failure, through a pipe.
+    patches.wanted["subprocess"] = lambda module: setattr(module, "_USE_POSIX_SPAWN", False)
+
+
+def _refuse_host_libraries(fixed: tuple[str, ...], root: str, patches: _Patches) -> None:
+    """The twin could load what was built for the host, and pass where s390x has no library.
+
+    It may load the image's, the store's, and what the run itself has made.
+    """
+    started = float(os.environ.get("ENDIAN_STARTED") or time.time())
+
+    def check(library: "Any", error: type[Exception] = OSError) -> None:
+        if not isinstance(library, str | bytes | os.PathLike) or not library:
+            return
+        name = os.fsdecode(library)
+        if "/" in name:
+            real = os.path.realpath(name)
+            own = real.startswith(fixed) or not os.access(real, os.F_OK)
+            if not own and os.stat(real).st_ctime < started:
+                raise error(f"{name}: {_REFUSED}")
+        elif root:  # With no container, the loader would go on to the host's folders.
+            from glob import escape, glob
+
+            if not glob(f"{escape(root)}/usr/lib/*/{escape(name)}"):
+                raise error(f"{name}: cannot open shared object file: No such file or directory")
+
+    def audit(event: str, arguments: "tuple[Any, ...]") -> None:
+        if event == "ctypes.dlopen":
+            check(arguments[0])
+        elif event == "import" and arguments[1]:  # Only an extension module comes with its file.
+            check(arguments[1], ImportError)
+
+    def patch_cffi(backend: "Any") -> None:
+        load = backend.load_library
+
+        def load_library(library: "Any", *flags: int) -> "Any":
+            check(library)
+            return load(library, *flags)
+
+        class FFI(backend.FFI):  # type: ignore[misc]
+            def dlopen(self, library: "Any", *flags: int) -> "Any":
+                check(library)
+                return super().dlopen(library, *flags)
+
+        backend.load_library, backend.FFI = load_library, FFI
+
+    sys.addaudithook(audit)
+    patches.wanted["_cffi_backend"] = patch_cffi
+
+
+def _find_libraries_with(ldconfig: list[str], util: "Any") -> None:
+    """ctypes runs /sbin/ldconfig, which with no container is the host's."""
+
+    def find(name: str) -> str | None:
+        import subprocess
+
+        listed = subprocess.run(ldconfig, capture_output=True, text=True).stdout.split()
+        return next((word for word in listed if word.startswith(f"lib{name}.")), None)
+
+    util._findSoname_ldconfig = find
