@@ -13,6 +13,7 @@ from tests.source import circle, folder_graph, paths, trees, within
 
 # Each may import those before it.
 CHAIN = ["core", "sparse", "serialization", "models", "serving", "cli"]
+QEMU_CHAIN = ["debian", "images", "container", "project", "pytest_runs"]
 FORMAT_CHAIN = ["files", "protobuf", "onnx", "ort"]
 CORE_WITHOUT_NUMPY = ["core.errors", "core.limits", "core.staging"]
 MAY_IMPORT = {layer: CHAIN[: at + 1] for at, layer in enumerate(CHAIN)}
@@ -69,7 +70,9 @@ def test_the_root_package_is_no_way_round_the_layers():
     assert taken == set()
 
 
-@pytest.mark.parametrize(("package", "chain"), [("serialization", FORMAT_CHAIN)])
+@pytest.mark.parametrize(
+    ("package", "chain"), [("serialization", FORMAT_CHAIN), ("qemu", QEMU_CHAIN)]
+)
 def test_imports_run_one_way_inside(graph, package, chain):
     uses = folder_graph(graph, f"endian.{package}")
     folders = [f"endian.{package}.{name}" for name in chain]
@@ -78,12 +81,11 @@ def test_imports_run_one_way_inside(graph, package, chain):
 
 
 def test_no_modules_import_each_other(graph):
-    assert circle({m: graph[m] for m in graph if not within(m, "endian.qemu")}) == []
+    assert circle(graph) == []
 
 
 def test_no_folders_import_each_other(graph):
-    outside = sorted(each for each in packages() if not within(each, "endian.qemu"))
-    found = (circle(folder_graph(graph, package)) for package in outside)
+    found = (circle(folder_graph(graph, package)) for package in sorted(packages()))
     assert [each for each in found if each] == []
 
 
@@ -107,7 +109,7 @@ def test_protobuf_knows_nothing_of_onnx(graph):
 def test_no_two_classes_share_a_name():
     homes = defaultdict(list)
     for module, tree in trees().items():
-        for node in () if within(module, "endian.qemu") else tree.body:
+        for node in tree.body:
             # A private class is never seen beside another module's.
             if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
                 homes[node.name].append(module)
