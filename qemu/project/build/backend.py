@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -71,7 +71,18 @@ def build_needs(project: Declared, target: Target) -> Needs:
 class BuildBackend:
     """The PEP 517 backend of `project`, at work on a copy of its `files` in the folder `work`."""
 
-    def __init__(self, project: Declared, files: list[str], work: Path, planner: Planner) -> None:
+    def __init__(
+        self,
+        project: Declared,
+        files: list[str],
+        work: Path,
+        planner: Planner,
+        libraries: Sequence[str] = (),
+        programs: Sequence[str] = (),
+    ) -> None:
+        """`libraries` and `programs` are further Debian packages: the target's, and the host's."""
+        self._libraries, self._programs = libraries, programs
+        self.output = b""
         self._project = project
         self._name = str(project.name)
         self._work = work
@@ -80,6 +91,11 @@ class BuildBackend:
         self._variables = dict(os.environ)
         self._replaced: set[str] = set()
         self._heard = True
+
+    @property
+    def looked_for(self) -> set[str]:
+        """The paths of the image that the build opened or asked after, found or not."""
+        return self._copy.system
 
     def build(self, tools: PackagePlan, packages: list[str], folder: Path) -> list[Requirement]:
         """Leave the installed project in `folder`/site, and the output in `folder`/build.log.
@@ -155,11 +171,10 @@ class BuildBackend:
                 "the direct backend cannot run a compiler",
                 "`endian doctor` says what the other backends need of this host",
             )
-        libraries = [*toolchain.libraries, *tools.debian_packages]
+        libraries = [*toolchain.libraries, *tools.debian_packages, *self._libraries]
+        programs = [*toolchain.tools, *self._programs]
         try:
-            return ensure_image(
-                settings, libraries, toolchain.tools, architecture=target.architecture
-            )
+            return ensure_image(settings, libraries, programs, architecture=target.architecture)
         except HostError as error:
             if not settings.lock:
                 raise
@@ -182,7 +197,7 @@ class BuildBackend:
             ) as process,
         ):
             try:
-                output = process.communicate()[0]
+                output = self.output = process.communicate()[0]
             except BaseException:
                 process.kill()
                 raise

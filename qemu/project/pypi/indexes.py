@@ -32,7 +32,7 @@ T = TypeVar("T")
 
 
 @dataclass
-class Listing:
+class PackageListing:
     """What the indexes say of one package."""
 
     releases: list[ReleaseFile] = field(default_factory=list)
@@ -57,7 +57,7 @@ class PythonIndexes:
         self._read_settings = settings
         self._connections = threading.Semaphore(8)
         self._starting = threading.Lock()
-        self._listings: dict[str, Future[Listing]] = {}
+        self._listings: dict[str, Future[PackageListing]] = {}
         self._unreachable: dict[str, str] = {}
         self.failed = False
         """Some answer was missing, and may come another time."""
@@ -79,7 +79,7 @@ class PythonIndexes:
             if name not in self._listings:
                 self._listings[name] = _in_background(partial(self._find, name))
 
-    def listing(self, name: str) -> Listing:
+    def listing(self, name: str) -> PackageListing:
         self.prefetch([name])
         return self._listings[name].result()
 
@@ -106,11 +106,11 @@ class PythonIndexes:
         addresses += [url for origin in self.origins.values() for url in origin.files]
         return settings, IndexClient(settings, dict.fromkeys(addresses))
 
-    def _find(self, name: str) -> Listing:
+    def _find(self, name: str) -> PackageListing:
         settings, _ = self._connect()
         from endian.qemu.project.pypi.client import link_to
 
-        origin, listing, tiers = self.origins.get(name), Listing(), settings.tiers
+        origin, listing, tiers = self.origins.get(name), PackageListing(), settings.tiers
         links = list(map(link_to, origin.files if origin else ()))
         pages = settings.find_links
         if origin and not _is_public(origin, settings):
@@ -134,7 +134,7 @@ class PythonIndexes:
         self.failed |= bool(listing.failures)
         return listing
 
-    def _files(self, index: IndexAddress, name: str, listing: Listing) -> list[ReleaseFile]:
+    def _files(self, index: IndexAddress, name: str, listing: PackageListing) -> list[ReleaseFile]:
         from endian.qemu.fetch import FetchError
 
         settings, client = self._connect()
