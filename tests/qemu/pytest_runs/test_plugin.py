@@ -8,6 +8,9 @@ import pytest
 from endian.qemu.pytest_runs.journal.events import Orders, Proven, Refused, Started
 from endian.qemu.pytest_runs.journal.files import Journal
 from endian.qemu.pytest_runs.journal.progress import Progress
+from endian.qemu.pytest_runs.launch.request import Description
+from endian.qemu.pytest_runs.verdicts import summary
+from endian.qemu.pytest_runs.verdicts.results import Results
 from tests.qemu.pytest_runs.pytest_sessions import AUTOLOAD, Project
 
 OTHER = {"big": "little", "little": "big"}[sys.byteorder]
@@ -152,6 +155,14 @@ class TestNeverPassesNatively:
         result = Project(tmp_path, test_it=PASSES).run("--endian=big", "--endian-backend=docker")
         assert result.returncode == 2
         assert "docker" in result.stdout and "proot" in result.stdout
+
+
+def test_either_summary_has_the_guests_caveats(run, pytester):
+    caveats = ["yaml runs its pure fallback"]
+    journal = Journal.create(pytester.path / "run", Orders(sys.byteorder, caveats=caveats))
+    run(PASSES, "-q", f"--endian-run={journal.folder}").stdout.fnmatch_lines(caveats)
+    guest = Description("forky", "3.14", "proot", {}, {}, {}, caveats)
+    assert caveats[0] in summary.lines(Results(), {}, guest, verbose=False)
 
 
 @pytest.mark.endian("little")

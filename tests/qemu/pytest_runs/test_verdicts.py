@@ -60,19 +60,14 @@ SUITE = """
 """
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
+@pytest.mark.endian("little")
+def test_each_kind_of_failure(tmp_path_factory):
     project = reused_project(tmp_path_factory, test_it=SUITE)
     maps = Path("/proc/self/maps").read_text()
     shutil.copy(re.search(r"/\S+/libm[.-]\S*so\S*", maps)[0], project.folder / "libhost.so")
     result = project.run("--endian=both", "--junitxml=junit.xml", "--tb=short")
     assert result.returncode == 1
-    return project.verdicts(), result.stdout.partition("= byte order =")[2]
-
-
-@pytest.mark.endian("little")
-def test_each_kind_of_failure(run):
-    verdicts, summary = run
+    verdicts, summary = project.verdicts(), result.stdout.partition("= byte order =")[2]
     assert {name.removesuffix(" [s390x]"): verdict for name, verdict in verdicts.items()} == {
         "test_cached": "s390x only",
         "test_subtest": "s390x only",
