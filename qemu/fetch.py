@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import queue
 import tempfile
 import threading
 import time
@@ -18,11 +17,11 @@ from unearth.fetchers.sync import FileByteStream, PyPIClient
 from endian import __version__
 from endian.core.errors import HostError
 from endian.qemu.routes import ProxyChoice, Routes, UnusableError
+from endian.qemu.transfer import AttemptError, Transfer
 from endian.qemu.urls import without_password
 
 RETRY_PAUSES = (0.3, 1.0, 2.0)
 LONGEST_PAUSE = 60.0  # However long a server's Retry-After is.
-SLOWEST_RATE = 256  # Bytes a second. A modem shared by eight downloads is three times as fast.
 
 
 class FetchError(HostError):
@@ -31,16 +30,6 @@ class FetchError(HostError):
     def __init__(self, message: str, status: int | None = None, reason: str = "") -> None:
         super().__init__(message)
         self.status, self.reason = status, reason or message
-
-
-class _AttemptError(Exception):
-    """`retries` caps how often a fault of this kind is worth another try."""
-
-    def __init__(
-        self, reason: str, status: int | None = None, *, retries: int = 0, pause: float = 0
-    ) -> None:
-        super().__init__(reason)
-        self.status, self.retries, self.pause = status, retries, pause
 
 
 class Fetcher(PyPIClient):
@@ -82,7 +71,7 @@ class Fetcher(PyPIClient):
         try:
             return super().build_request(method, url, **options)
         except (httpx2.InvalidURL, ValueError):
-            raise _failure(url, _AttemptError("not a valid address")) from None
+            raise _failure(url, AttemptError("not a valid address")) from None
 
     def send(
         self, request: httpx2.Request, *, stream: bool = False, **options: Any
@@ -116,7 +105,7 @@ class Fetcher(PyPIClient):
                     response.read()
             except httpx2.DecodingError as error:
                 reason = f"its answer is not valid {response.headers['Content-Encoding']}: {error}"
-                raise _failure(request.url, _AttemptError(reason)) from None
+                raise _failure(request.url, AttemptError(reason)) from None
         return response
 
     def read(self, url: str, sha256: str | None = None, size: int | None = None) -> bytes:
@@ -141,24 +130,24 @@ class Fetcher(PyPIClient):
         def receive(response: httpx2.Response, chunks: Iterator[bytes]) -> httpx2.Response:
             nonlocal hasher
             if response.status_code != 200:
-                raise _AttemptError(_status(response), response.status_code)
+                raise AttemptError(_status(response), response.status_code)
             file.seek(0)
             file.truncate()
             hasher = hashlib.sha256()
             try:
                 for chunk in chunks:
                     if most is not None and file.tell() + len(chunk) > most:
-                        raise _AttemptError(
+                        raise AttemptError(
                             f"refused, as it is longer than the {most} bytes expected"
                         )
                     hasher.update(chunk)
                     advance(file.write(chunk))
                 file.flush()
                 if size is not None and file.tell() < size:
-                    raise _AttemptError(f"cut off after {file.tell()} of {size} bytes", retries=2)
+                    raise AttemptError(f"cut off after {file.tell()} of {size} bytes", retries=2)
                 if sha256 and (found := hasher.hexdigest()) != sha256.lower():
-                    raise _AttemptError(f"refused, as its SHA-256 is {found}, not {sha256}")
-            except _AttemptError:
+                    raise AttemptError(f"refused, as its SHA-256 is {found}, not {sha256}")
+            except AttemptError:
                 advance(-file.tell())
                 raise
             return response
@@ -179,93 +168,21 @@ class Fetcher(PyPIClient):
 
         for tried in count():
             try:
-                with _Transfer(begin, self._patience, self.cancelled) as transfer:
+                with Transfer(begin, self._patience, self.cancelled) as transfer:
                     response = transfer.head()
                     if response.status_code in (408, 429) or response.is_server_error:
-                        raise _AttemptError(
+                        raise AttemptError(
                             _status(response),
                             response.status_code,
                             retries=len(RETRY_PAUSES),
                             pause=_retry_after(response),
                         )
                     return receive(response, transfer.body())
-            except _AttemptError as fault:
+            except AttemptError as fault:
                 pauses = RETRY_PAUSES[: fault.retries][tried:]
                 if not pauses or self.cancelled.wait(max(pauses[0], fault.pause)):
                     raise _failure(request.url, fault) from None
         raise AssertionError("unreachable")
-
-
-class _Transfer:
-    """One request. A blocked read cannot be interrupted, so a thread that none awaits does it."""
-
-    def __init__(
-        self, begin: Callable[[], httpx2.Response], patience: float, cancelled: threading.Event
-    ) -> None:
-        self._patience, self._cancelled = patience, cancelled
-        self._parts: queue.Queue[Any] = queue.Queue(64)
-        self._over = False
-        threading.Thread(target=self._pump, args=(begin,), daemon=True).start()
-
-    def __enter__(self) -> "_Transfer":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._over = True
-        with suppress(queue.Empty):
-            while True:
-                self._parts.get_nowait()
-
-    def _pump(self, begin: Callable[[], httpx2.Response]) -> None:
-        try:
-            with closing(begin()) as response:
-                self._parts.put(response)
-                for chunk in [response.content] if response.is_closed else response.iter_raw():
-                    if self._over:
-                        return
-                    self._parts.put(chunk)
-            self._parts.put(None)
-        except Exception as error:
-            self._parts.put(error)
-
-    def head(self) -> httpx2.Response:
-        # Connecting, redirects and a login may each take their time.
-        seconds = 2 * self._patience
-        late = f"too slow: no whole headers in {seconds:g} s"
-        response: httpx2.Response = self._next(time.monotonic() + seconds, late)
-        return response
-
-    def body(self) -> Iterator[bytes]:
-        quota = SLOWEST_RATE * self._patience
-        late = f"stalled: under {SLOWEST_RATE} bytes a second for {self._patience:g} s"
-        received, deadline = 0, time.monotonic() + self._patience
-        while (chunk := self._next(deadline, late)) is not None:
-            yield chunk
-            received += len(chunk)
-            if received >= quota:
-                received, deadline = 0, time.monotonic() + self._patience
-
-    def _next(self, deadline: float, late: str) -> Any:
-        while not self._cancelled.is_set():
-            if time.monotonic() > deadline and self._parts.empty():
-                raise _AttemptError(late, retries=1)
-            with suppress(queue.Empty):
-                if isinstance(part := self._parts.get(timeout=0.1), Exception):
-                    raise self._explained(part)
-                return part
-        raise _AttemptError("cancelled")
-
-    def _explained(self, error: Exception) -> Exception:
-        text = without_password(str(error)) or type(error).__name__
-        if isinstance(error, httpx2.TimeoutException):
-            return _AttemptError(f"stalled for {self._patience:g} s", retries=1)
-        if isinstance(error, httpx2.RemoteProtocolError):
-            return _AttemptError(f"cut off or garbled: {text}", retries=2)
-        if isinstance(error, httpx2.NetworkError | httpx2.ProxyError):
-            return _AttemptError(text, retries=0 if "CERTIFICATE_VERIFY" in text else 2)
-        if isinstance(error, httpx2.UnsupportedProtocol | httpx2.InvalidURL | UnicodeError):
-            return _AttemptError("not a valid address")
-        return _AttemptError(text) if isinstance(error, httpx2.HTTPError | UnusableError) else error
 
 
 def _refuse_local_redirect(response: httpx2.Response) -> None:
@@ -287,5 +204,5 @@ def _retry_after(response: httpx2.Response) -> float:
     return 0
 
 
-def _failure(url: httpx2.URL | str, fault: _AttemptError) -> FetchError:
+def _failure(url: httpx2.URL | str, fault: AttemptError) -> FetchError:
     return FetchError(f"cannot get {without_password(str(url))}: {fault}", fault.status, str(fault))

@@ -61,6 +61,8 @@ def host_paths(root: Path, wanted: Iterable[Path]) -> list[Path]:
     for path in sorted({Path(os.path.realpath(path)) for path in wanted}):
         if len(path.parts) < 3 or path.parts[1] not in SYSTEM or not os.access(path, os.F_OK):
             continue
+        if path == Path(_BUNDLES[0]):  # It is placed anyway.
+            continue
         own = root / path.relative_to("/")
         hides = own.is_symlink() or own.is_file() or (own.is_dir() and any(own.iterdir()))
         if not hides and not any(map(path.is_relative_to, inner)):

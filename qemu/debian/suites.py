@@ -27,8 +27,8 @@ BASE_PACKAGES = (
     "sed",
 )
 
-# What tests take for granted on a Debian machine: its Essential programs, less those that only an
-# administrator runs, and venv. An image goes without any that an earlier lock or cache lacks.
+# What tests take for granted on a Debian machine: venv, and its Essential programs but for dpkg and
+# util-linux, which slow a cold start. An earlier lock or cache may lack them.
 EVERYDAY_PACKAGES = (
     "diffutils",
     "findutils",
@@ -39,7 +39,6 @@ EVERYDAY_PACKAGES = (
     "perl-base",
     "python3-venv",
     "tar",
-    "util-linux",
 )
 
 # Besides glibc, a manylinux wheel may link to these, as may a build of ours.

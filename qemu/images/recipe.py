@@ -22,8 +22,8 @@ from endian.qemu.settings import Settings
 
 # Writing bytecode needs neither TLS nor old character sets.
 _TOOLS_SKIP = SCRIPT_ONLY | {"libc-gconv-modules-extra", "libssl3", "libssl3t64"}
-# Nobody logs in to a guest.
-_EVERYDAY_SKIP = SCRIPT_ONLY | {"libpam-modules", "libpam-runtime", "libpam0g"}
+# A guest's certificates are the host's.
+_EVERYDAY_SKIP = SCRIPT_ONLY | {"ca-certificates"}
 
 
 @dataclass(frozen=True)

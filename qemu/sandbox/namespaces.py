@@ -118,7 +118,7 @@ def _refuse_host_programs(stage: str, emulator: str) -> None:
         script.write(f'#!/bin/sh\nprintf "{REFUSAL.format("%s")}\\n" "$1" >&2\nexit 126\n')
     with open(emulator, "rb") as file:
         header = file.read(64)
-    for offset in (*range(24, 28), *range(40, 44)):
+    for offset in (24, 25, 40, 41, 42):
         for bit in (1 << shift for shift in range(8)):
             magic = b"\x7fELF\0\1".ljust(offset, b"\0") + bytes([~header[offset] & bit])
             mask = b"\xff\xff\xff\xff\0\xff".ljust(offset, b"\0") + bytes([bit])
