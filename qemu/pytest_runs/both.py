@@ -51,7 +51,7 @@ class Both:
         self.replaying = False
         self.exit_code: int | None = None
         # JUnit renders a report on arrival, so these wait for their verdicts.
-        self.held: dict[str, list[events.Report]] = {}
+        self.held: dict[str, list[events.PlainReport]] = {}
 
     def pytest_report_header(self) -> list[str]:
         where, *rest = self.guest.header()
@@ -160,10 +160,12 @@ class Both:
     def _fail_session(self, reason: str, code: int) -> int:
         """Report a fault of the whole guest run as an error, so that no reporter shows green."""
         crash = ("session", 0, reason)
-        self.replay.show([events.Report("session", "collect", "failed", text=reason, crash=crash)])
+        self.replay.show(
+            [events.PlainReport("session", "collect", "failed", text=reason, crash=crash)]
+        )
         return code
 
-    def _on_test(self, test: list[events.Report]) -> None:
+    def _on_test(self, test: list[events.PlainReport]) -> None:
         nodeid = self.run.native_id(test[0].nodeid)
         if test[0].when == "collect" and nodeid in self.results.guest:
             return  # Each xdist worker reports it.
@@ -194,7 +196,7 @@ class Both:
         for nodeid, verdict in judge.verdicts(self.held).items():
             self._show(nodeid, self.held.pop(nodeid), verdict)
 
-    def _show(self, nodeid: str, test: list[events.Report], verdict: Verdict) -> None:
+    def _show(self, nodeid: str, test: list[events.PlainReport], verdict: Verdict) -> None:
         self.results.verdicts[nodeid] = verdict
         self.replay.show(test, verdict.value)
 

@@ -10,7 +10,7 @@ from warnings import WarningMessage
 import pytest
 
 from endian.qemu.pytest_runs.journal import reports
-from endian.qemu.pytest_runs.journal.events import Report, Warned
+from endian.qemu.pytest_runs.journal.events import PlainReport, Warned
 
 
 class Replay:
@@ -19,7 +19,7 @@ class Replay:
         self._warnings = 0
         self._judged: set[str] = set()
 
-    def show(self, test: Sequence[Report], verdict: str | None = None) -> None:
+    def show(self, test: Sequence[PlainReport], verdict: str | None = None) -> None:
         hook = self._config.hook
         decoded = [reports.decode(plain, verdict) for plain in test]
         if verdict:

@@ -58,7 +58,7 @@ class Left(NamedTuple):
     nodeid: str
 
 
-class Report(NamedTuple):
+class PlainReport(NamedTuple):
     """A report of pytest's, whose own plain form changes between its versions."""
 
     nodeid: str
@@ -108,7 +108,7 @@ Event = (
     | Paired
     | Entered
     | Left
-    | Report
+    | PlainReport
     | SubtestSkipped
     | Warned
     | Noted

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from endian.qemu.pytest_runs.journal.events import Outcome, Report
+from endian.qemu.pytest_runs.journal.events import Outcome, PlainReport
 
 # The space leaves the real node id ready to paste into a command line.
 TAG = " [s390x]"
@@ -42,8 +42,8 @@ class Failure:
             writer.line(line, red=error, bold=error)
 
 
-def encode(report: pytest.TestReport | pytest.CollectReport) -> Report:
-    plain = Report(report.nodeid, report.when or "", report.outcome, sections=report.sections)
+def encode(report: pytest.TestReport | pytest.CollectReport) -> PlainReport:
+    plain = PlainReport(report.nodeid, report.when or "", report.outcome, sections=report.sections)
     if isinstance(report.longrepr, tuple):
         plain = plain._replace(skip=report.longrepr)
     elif report.longrepr is not None:
@@ -63,7 +63,9 @@ def encode(report: pytest.TestReport | pytest.CollectReport) -> Report:
     )
 
 
-def decode(plain: Report, verdict: str | None = None) -> pytest.TestReport | pytest.CollectReport:
+def decode(
+    plain: PlainReport, verdict: str | None = None
+) -> pytest.TestReport | pytest.CollectReport:
     """The guest's report under a tagged node id, with the verdict wherever a reader looks."""
     nodeid = plain.nodeid + TAG
     sections = [(title, text) for title, text in plain.sections]
@@ -89,7 +91,7 @@ def decode(plain: Report, verdict: str | None = None) -> pytest.TestReport | pyt
     )
 
 
-def outcome(reports: Iterable[Report]) -> Outcome:
+def outcome(reports: Iterable[PlainReport]) -> Outcome:
     """A test's result as one word."""
     outcomes = {report.outcome for report in reports}
     return "failed" if "failed" in outcomes else "skipped" if "skipped" in outcomes else "passed"
@@ -99,7 +101,7 @@ def is_subtest(report: pytest.TestReport) -> bool:
     return hasattr(report, "context")
 
 
-def crash_of(plain: Report) -> Crash:
+def crash_of(plain: PlainReport) -> Crash:
     """Where a failure's last exception was raised, and what it said."""
     if plain.crash:
         return Crash(*plain.crash)
@@ -111,7 +113,7 @@ def crash_of(plain: Report) -> Crash:
     return Crash(plain.nodeid.partition("::")[0], 0, message)
 
 
-def _longrepr(plain: Report, verdict: str | None) -> Any:
+def _longrepr(plain: PlainReport, verdict: str | None) -> Any:
     if plain.skip:
         return tuple(plain.skip)
     if plain.text is None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from endian.qemu.pytest_runs.journal.events import Event, Left, Orders, Report
+from endian.qemu.pytest_runs.journal.events import Event, Left, Orders, PlainReport
 from endian.qemu.pytest_runs.journal.files import Journal
 from endian.qemu.pytest_runs.journal.progress import Progress, cause_of_death
 from endian.qemu.pytest_runs.launch.guest import Guest
@@ -37,7 +37,7 @@ class Run:
         *,
         only: Sequence[str] | None = None,
         options: Mapping[str, object] | None = None,
-        on_test: Callable[[list[Report]], None] = lambda reports: None,
+        on_test: Callable[[list[PlainReport]], None] = lambda reports: None,
         on_event: Callable[[Event], None] = lambda event: None,
     ) -> None:
         config = guest.config
@@ -55,7 +55,7 @@ class Run:
         self._guest = guest
         self._on_test = on_test
         self._on_event = on_event
-        self._pending: dict[str, list[Report]] = {}
+        self._pending: dict[str, list[PlainReport]] = {}
 
     def native_id(self, nodeid: str) -> str:
         """The name that one of this run's tests has in every run."""
@@ -118,9 +118,9 @@ class Run:
         for event in self.journal.read():
             self.progress.follow(event)
             match event:
-                case Report(when="collect"):
+                case PlainReport(when="collect"):
                     self._on_test([event])
-                case Report():
+                case PlainReport():
                     self._pending.setdefault(event.nodeid, []).append(event)
                 case Left():
                     if reports := self._pending.pop(event.nodeid, None):
@@ -132,7 +132,7 @@ class Run:
         for nodeid, location in self.progress.running.values():
             self.progress.ended.add(nodeid)
             text = f"{self._death()} while running {nodeid}"
-            crash = Report(nodeid, "collect", "failed", location, text)
+            crash = PlainReport(nodeid, "collect", "failed", location, text)
             if location is None:
                 self._on_test([crash])
                 continue
@@ -141,7 +141,7 @@ class Run:
                 reports.append(crash._replace(when="teardown"))
             else:
                 reports.append(crash._replace(when="call" if reports else "setup"))
-                reports.append(Report(nodeid, "teardown", "passed", location))
+                reports.append(PlainReport(nodeid, "teardown", "passed", location))
             self._on_test(reports)
 
 

@@ -19,7 +19,7 @@ from endian.qemu.pytest_runs import header
 from endian.qemu.pytest_runs.journal.files import Journal
 from endian.qemu.pytest_runs.journal.progress import cause_of_death
 from endian.qemu.pytest_runs.launch import pristine
-from endian.qemu.pytest_runs.launch.request import Description, Request
+from endian.qemu.pytest_runs.launch.request import Description, GuestRequest
 
 if TYPE_CHECKING:
     from endian.qemu.pytest_runs.launch.launcher import Prepared
@@ -47,7 +47,7 @@ class Guest:
         with pristine.restored(config):
             host = Interpreter.current()
             path = [entry for entry in host.path if entry != _VISITOR]
-            request = Request(
+            request = GuestRequest(
                 str(config.rootpath),
                 options.endian_image,
                 options.endian_backend,
@@ -100,7 +100,7 @@ class Guest:
             arguments.insert(end, "--no-cov")
         return ["python3", *_python_options(), "-m", "pytest", *ours, *arguments]
 
-    def _ask(self, request: Request) -> Description:
+    def _ask(self, request: GuestRequest) -> Description:
         self._file.write_text(json.dumps(request), encoding="ascii")
         code = wait(self._start_launcher("prepare", stdin=subprocess.DEVNULL))
         if code == -signal.SIGINT:

@@ -24,7 +24,7 @@ from endian.qemu.container import Container, Launch
 from endian.qemu.interpreter import Interpreter
 from endian.qemu.progress import note
 from endian.qemu.project import Environment, cached_environment, prepare
-from endian.qemu.pytest_runs.launch.request import Description, Request
+from endian.qemu.pytest_runs.launch.request import Description, GuestRequest
 from endian.qemu.settings import Settings, load_settings
 
 
@@ -56,14 +56,14 @@ class Prepared:
         return replace(launch, binds=[*launch.binds, *sites])
 
 
-def cached(request: Request) -> Prepared | None:
+def cached(request: GuestRequest) -> Prepared | None:
     """The guest, if there is nothing to build."""
     settings, root, options = _arguments(request)
     environment = cached_environment(settings, root, **options)
     return Prepared(environment, settings, options["host"]) if environment else None
 
 
-def _build(request: Request) -> Prepared:
+def _build(request: GuestRequest) -> Prepared:
     settings, root, options = _arguments(request)
     environment = prepare(settings, root, **options)
     for line in () if request.twin else environment.notes:
@@ -71,7 +71,7 @@ def _build(request: Request) -> Prepared:
     return Prepared(environment, settings, options["host"])
 
 
-def _arguments(request: Request) -> tuple[Settings, Path, dict[str, Any]]:
+def _arguments(request: GuestRequest) -> tuple[Settings, Path, dict[str, Any]]:
     start = Path(request.rootpath)
     settings = load_settings(start, image=request.image, backend=request.backend)
     prefix, version, path = request.host
@@ -91,7 +91,7 @@ def _prepare(file: Path) -> int:
         signal.signal(signal.SIGINT, _interrupt_once)
     try:
         with needs_extra("qemu"):
-            prepared = _build(Request(*json.loads(file.read_bytes())))
+            prepared = _build(GuestRequest(*json.loads(file.read_bytes())))
     except EndianError as error:
         file.write_text(json.dumps({"error": str(error), "code": error.exit_code}))
     else:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 
-class Request(NamedTuple):
+class GuestRequest(NamedTuple):
     rootpath: str
     image: str | None
     backend: str | None

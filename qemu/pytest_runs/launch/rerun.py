@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from endian.qemu.pytest_runs.journal.events import Report
+from endian.qemu.pytest_runs.journal.events import PlainReport
 from endian.qemu.pytest_runs.launch.follow import Run
 from endian.qemu.pytest_runs.launch.guest import Guest
 
@@ -20,7 +20,7 @@ _EVERY_TEST = {
 
 class Rerun(NamedTuple):
     # Those of each test that ran, and of each collector that was asked about.
-    reports: dict[str, list[Report]]
+    reports: dict[str, list[PlainReport]]
     # Why some may be missing.
     trouble: str | None
 
@@ -30,15 +30,17 @@ def rerun(guest: Guest, tests: Sequence[str], collectors: Collection[str] = ()) 
 
     Tests go by their node ids in the native run, if they were in it.
     """
-    found: dict[str, list[Report]] = {}
+    found: dict[str, list[PlainReport]] = {}
     while True:
-        ended: list[list[Report]] = []
+        ended: list[list[PlainReport]] = []
         run = Run(guest, only=tests, options=_EVERY_TEST, on_test=ended.append)
         run.to_the_end()
         found |= {run.native_id(reports[0].nodeid): reports for reports in ended}
         if run.progress.collected is not None:
             # Collectors report only when they fail or skip.
-            found = {nodeid: [Report(nodeid, "collect", "passed")] for nodeid in collectors} | found
+            found = {
+                nodeid: [PlainReport(nodeid, "collect", "passed")] for nodeid in collectors
+            } | found
         rest = [nodeid for nodeid in tests if nodeid not in found]
         if not (rest and len(rest) < len(tests) and run.progress.crashed(run.code)):
             return Rerun(found, run.trouble() if rest or not found else None)

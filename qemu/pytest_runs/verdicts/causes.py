@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Mapping, Sequence
 
-from endian.qemu.pytest_runs.journal.events import Report
+from endian.qemu.pytest_runs.journal.events import PlainReport
 from endian.qemu.pytest_runs.journal.reports import Crash, crash_of
 from endian.qemu.pytest_runs.launch.request import Description
 from endian.qemu.pytest_runs.native.usage import Used
@@ -31,17 +31,19 @@ _SPLIT_OFF = {
 }
 
 
-def message(test: Sequence[Report]) -> str:
+def message(test: Sequence[PlainReport]) -> str:
     """One line that tests with the same fault are likely to share."""
     failure = _first_failure(test)
     return failure.reversal or crash_of(failure).message.partition("\n")[0]
 
 
-def timed_out(test: Sequence[Report]) -> bool:
+def timed_out(test: Sequence[PlainReport]) -> bool:
     return bool(_TIMEOUT.match(crash_of(_first_failure(test)).message))
 
 
-def missing(test: Sequence[Report], used: Mapping[str, Used], guest: Description) -> str | None:
+def missing(
+    test: Sequence[PlainReport], used: Mapping[str, Used], guest: Description
+) -> str | None:
     """The module, library or program for lack of which a test failed, and the cure."""
     failure = _first_failure(test)
     crash = crash_of(failure)
@@ -73,7 +75,7 @@ def _module(name: str, used: Mapping[str, Used], guest: Description) -> str | No
     return f"the module {name}; add its distribution to python-packages"
 
 
-def _program(failure: Report, crash: Crash) -> str | None:
+def _program(failure: PlainReport, crash: Crash) -> str | None:
     if not crash.path.endswith("/subprocess.py"):
         return None
     if found := _NOT_STARTED.match(crash.message):
@@ -84,5 +86,5 @@ def _program(failure: Report, crash: Crash) -> str | None:
     return None
 
 
-def _first_failure(test: Sequence[Report]) -> Report:
+def _first_failure(test: Sequence[PlainReport]) -> PlainReport:
     return next(report for report in test if report.outcome == "failed")

@@ -8,7 +8,7 @@ all that ran before them.
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from endian.core.errors import EndianError
-from endian.qemu.pytest_runs.journal.events import Report
+from endian.qemu.pytest_runs.journal.events import PlainReport
 from endian.qemu.pytest_runs.journal.reports import outcome
 from endian.qemu.pytest_runs.launch.guest import Guest
 from endian.qemu.pytest_runs.launch.request import Description
@@ -24,7 +24,7 @@ class Judge:
         self._announce = announce
         self._collectors: list[str] = []
 
-    def verdicts(self, failures: Mapping[str, Sequence[Report]]) -> dict[str, Verdict]:
+    def verdicts(self, failures: Mapping[str, Sequence[PlainReport]]) -> dict[str, Verdict]:
         self._collectors = [name for name, test in failures.items() if test[0].when == "collect"]
         alone = [name for name in failures if name not in self._collectors]
         self._announce(f"{len(failures)} failure(s) again, in the twin image and on s390x")

@@ -5,7 +5,7 @@ from enum import Enum
 
 from endian.qemu.pytest_runs import baseline
 from endian.qemu.pytest_runs.journal import reports
-from endian.qemu.pytest_runs.journal.events import Outcome, Report
+from endian.qemu.pytest_runs.journal.events import Outcome, PlainReport
 
 
 class Verdict(Enum):
@@ -24,7 +24,7 @@ class Results:
         # In the order in which they ended.
         self.guest: dict[str, Outcome] = {}
         # The guest's reports of what did not pass.
-        self.reports: dict[str, list[Report]] = {}
+        self.reports: dict[str, list[PlainReport]] = {}
         # The native id of each test that has another on s390x.
         self.guest_ids: dict[str, str] = {}
         self.verdicts: dict[str, Verdict] = {}
@@ -41,7 +41,7 @@ class Results:
         if outcome == "failed" or self.native.get(nodeid, "passed") == "passed":
             self.native[nodeid] = outcome if outcome in ("failed", "skipped") else "passed"
 
-    def add_guest(self, nodeid: str, test: list[Report]) -> Outcome:
+    def add_guest(self, nodeid: str, test: list[PlainReport]) -> Outcome:
         outcome = reports.outcome(test)
         if test[0].nodeid != nodeid:
             self.guest_ids[test[0].nodeid] = nodeid
@@ -59,7 +59,7 @@ class Results:
         return not ran and "passed" in self.native.values()
 
 
-def skip_reason(report: Report) -> str | None:
+def skip_reason(report: PlainReport) -> str | None:
     if report.outcome != "skipped":
         return None
     if report.wasxfail is not None:

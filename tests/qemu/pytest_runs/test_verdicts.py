@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from endian.qemu.pytest_runs.journal.events import Report
+from endian.qemu.pytest_runs.journal.events import PlainReport
 from endian.qemu.pytest_runs.launch.request import Description
 from endian.qemu.pytest_runs.native.pairing import pair
 from endian.qemu.pytest_runs.native.usage import Used
@@ -127,5 +127,7 @@ def test_pairing(here, native, pairs):
 def test_what_is_missing(text, words):
     guest = Description("forky", "3.14", "proot", {"numpy": "1.26"}, {}, {}, [])
     used = {"pyyaml": Used("6", ["yaml"]), "numpy": Used("2.0", ["numpy"])}
-    found = causes.missing([Report("a.py", "collect", "failed", text=f"E   {text}")], used, guest)
+    found = causes.missing(
+        [PlainReport("a.py", "collect", "failed", text=f"E   {text}")], used, guest
+    )
     assert words in found if words else found is None
