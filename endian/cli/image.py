@@ -18,7 +18,7 @@ from endian.qemu.guest import default_packages
 from endian.qemu.images import Image, in_one_state, manage
 from endian.qemu.images.export import export_image
 from endian.qemu.images.lookup import ensure, forget_requests
-from endian.qemu.images.request import Request, request_for
+from endian.qemu.images.request import ImageRequest, request_for
 from endian.qemu.settings import LOCK_NAME, Settings
 
 
@@ -118,7 +118,7 @@ def _export(args: argparse.Namespace, settings: Settings) -> None:
     packages = {*default_packages(settings), *settings.debian_packages}
     packages.update(_project_needs(args, settings)[0])
     host = host_architecture() if sys.platform == "linux" else ""
-    request = Request(GUEST, host, tuple(sorted(packages)))
+    request = ImageRequest(GUEST, host, tuple(sorted(packages)))
     export_image(settings, request, output, tag, installed_files())
     print_line(f"{output}: {tag} for linux/{GUEST}, {_mb(output.stat().st_size)}")
 

@@ -22,13 +22,13 @@ from endian.qemu.images.image import (
 )
 from endian.qemu.images.packages import PackageStore
 from endian.qemu.images.recipe import Recipe, resolve
-from endian.qemu.images.request import Request
+from endian.qemu.images.request import ImageRequest
 from endian.qemu.settings import Settings
 
 T = TypeVar("T")
 
 
-def build(settings: Settings, request: Request, earlier: str = "") -> Image:
+def build(settings: Settings, request: ImageRequest, earlier: str = "") -> Image:
     """`earlier` is the id of a damaged image, which is made again as it was if it can be."""
 
     def work() -> Image:

@@ -26,7 +26,7 @@ from endian.qemu.images.build import with_packages
 from endian.qemu.images.finish import TLS_LINKS
 from endian.qemu.images.gather import gather
 from endian.qemu.images.recipe import resolve
-from endian.qemu.images.request import Request
+from endian.qemu.images.request import ImageRequest
 from endian.qemu.images.tree import Tree
 from endian.qemu.settings import Settings
 
@@ -42,7 +42,7 @@ _REFERENCE = re.compile(
 
 
 def export_image(
-    settings: Settings, request: Request, output: Path, tag: str, added: Mapping[str, bytes]
+    settings: Settings, request: ImageRequest, output: Path, tag: str, added: Mapping[str, bytes]
 ) -> None:
     """`tag` is the name that the image gets when loaded, such as `endian:forky`.
 

@@ -13,7 +13,7 @@ from endian.qemu import cache, progress
 from endian.qemu.debian.state import cached_release, in_own_state, state_of, using_state
 from endian.qemu.debian.suites import BASE_PACKAGES, GUEST
 from endian.qemu.images.image import LAYOUT, Image, open_image
-from endian.qemu.images.request import Request, request_for
+from endian.qemu.images.request import ImageRequest, request_for
 from endian.qemu.settings import Settings
 
 # An image, and its state. That is unknown where the index is lost, or has moved on without it.
@@ -37,7 +37,7 @@ def ensure_image(
 
 def ensure_twin(settings: Settings, image: Image) -> Image:
     """An image of `image`'s packages for the host's CPU."""
-    request = Request(image.architecture, image.host, image.requested, image.requested_host)
+    request = ImageRequest(image.architecture, image.host, image.requested, image.requested_host)
     return ensure(settings, request.twin())
 
 
@@ -55,7 +55,7 @@ def obtainable(
     return resolvable(settings, request if architecture == GUEST else request.twin())
 
 
-def ensure(settings: Settings, request: Request) -> Image:
+def ensure(settings: Settings, request: ImageRequest) -> Image:
     found = _cached(settings, request) or in_own_state(lambda: _renewed(settings, request))
     image, state = found
     using_state(settings, state or f"some state with Python {image.python_version}")
@@ -63,7 +63,7 @@ def ensure(settings: Settings, request: Request) -> Image:
     return replace(image, requested=request.packages, requested_host=request.host_packages)
 
 
-def _cached(settings: Settings, request: Request) -> _Found | None:
+def _cached(settings: Settings, request: ImageRequest) -> _Found | None:
     pointer, state = _pointer(settings, request), _state(settings)
     image = open_image(settings, _read(pointer))
     if not image or (state and _read(pointer.with_suffix(".state")) != f"{image.id} {state}"):
@@ -71,7 +71,7 @@ def _cached(settings: Settings, request: Request) -> _Found | None:
     return (image, state) if cache.intact(image.folder) else None
 
 
-def _renewed(settings: Settings, request: Request) -> _Found:
+def _renewed(settings: Settings, request: ImageRequest) -> _Found:
     from endian.qemu.images import build, checks
 
     pointer = _pointer(settings, request)
@@ -120,7 +120,7 @@ def forget_requests(settings: Settings) -> None:
             pointer.unlink(missing_ok=True)
 
 
-def _pointer(settings: Settings, request: Request) -> Path:
+def _pointer(settings: Settings, request: ImageRequest) -> Path:
     """The file that names the image last built for `request`."""
     source: object = (settings.mirror, settings.keyring)
     if settings.lock:

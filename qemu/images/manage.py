@@ -13,7 +13,7 @@ from endian.qemu.debian.lock import Lock, parse_lock
 from endian.qemu.debian.suites import BUILD_LIBRARIES, BUILD_TOOLS, GUEST, RUNTIME_LIBRARIES
 from endian.qemu.images.image import USED_PACKAGES, Image, images_folder, open_image
 from endian.qemu.images.recipe import resolvable, resolve
-from endian.qemu.images.request import Request, request_for, suite_name
+from endian.qemu.images.request import ImageRequest, request_for, suite_name
 from endian.qemu.settings import Settings
 
 _SPARE_LIBRARIES = (*RUNTIME_LIBRARIES, *BUILD_LIBRARIES)
@@ -73,7 +73,7 @@ def empty_cache(settings: Settings) -> None:
             cache.discard(cache.store(settings), lock=False)
 
 
-def make_lock(settings: Settings, requests: Sequence[Request], hosts: Sequence[str]) -> Lock:
+def make_lock(settings: Settings, requests: Sequence[ImageRequest], hosts: Sequence[str]) -> Lock:
     """The packages for each request and its twin, on each of `hosts`.
 
     A colleague's environment may have a package that needs a library or a build, so whatever the

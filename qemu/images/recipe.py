@@ -17,7 +17,7 @@ from endian.qemu.debian.suites import (
     suite_named,
 )
 from endian.qemu.images.image import LAYOUT
-from endian.qemu.images.request import Request
+from endian.qemu.images.request import ImageRequest
 from endian.qemu.settings import Settings
 
 # Writing bytecode needs neither TLS nor old character sets.
@@ -28,7 +28,7 @@ _EVERYDAY_SKIP = SCRIPT_ONLY | {"ca-certificates"}
 
 @dataclass(frozen=True)
 class Recipe:
-    request: Request
+    request: ImageRequest
     suite: str
     python_version: str
     guest: list[Package]
@@ -52,7 +52,7 @@ class Recipe:
         return cache.digest(LAYOUT, *([package.sha256 for package in group] for group in groups))
 
 
-def resolvable(settings: Settings, request: Request) -> bool:
+def resolvable(settings: Settings, request: ImageRequest) -> bool:
     wanted = [(request.architecture, request.packages), (request.host, request.host_packages)]
     return all(_has(package_index(settings, cpu), names) for cpu, names in wanted if names)
 
@@ -65,7 +65,7 @@ def _has(index: DebianIndex, names: Iterable[str], skip: Set[str] = SCRIPT_ONLY)
     return True
 
 
-def resolve(settings: Settings, request: Request, *, everyday: bool = True) -> Recipe:
+def resolve(settings: Settings, request: ImageRequest, *, everyday: bool = True) -> Recipe:
     """Without `everyday`, it is the smaller image that the first release made."""
     guest_index, suite = package_index(settings, request.architecture), codename(settings)
     names = {*BASE_PACKAGES, *request.packages}

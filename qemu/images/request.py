@@ -8,16 +8,16 @@ from endian.qemu.settings import Settings
 
 
 @dataclass(frozen=True)
-class Request:
+class ImageRequest:
     architecture: str
     host: str  # Empty on a system that can export an image but not run it.
     packages: tuple[str, ...]
     host_packages: tuple[str, ...] = ()
 
-    def twin(self) -> "Request":
+    def twin(self) -> "ImageRequest":
         """The same packages for the host's CPU, where cross tools become the native ones."""
         names = {*self.packages, *(n.removesuffix(CROSS_SUFFIX) for n in self.host_packages)}
-        return Request(self.host, self.host, tuple(sorted(names)))
+        return ImageRequest(self.host, self.host, tuple(sorted(names)))
 
 
 def request_for(
@@ -26,9 +26,11 @@ def request_for(
     host_packages: Iterable[str] = (),
     *,
     host: str | None = None,
-) -> Request:
+) -> ImageRequest:
     wanted = tuple(sorted({*packages, *settings.debian_packages}))
-    return Request(GUEST, host or host_architecture(), wanted, tuple(sorted(set(host_packages))))
+    return ImageRequest(
+        GUEST, host or host_architecture(), wanted, tuple(sorted(set(host_packages)))
+    )
 
 
 def suite_name(settings: Settings) -> str:

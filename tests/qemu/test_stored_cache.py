@@ -4,7 +4,7 @@ from endian.qemu.debian.download import Downloader
 from endian.qemu.debian.index import Package
 from endian.qemu.images.lookup import ensure
 from endian.qemu.images.packages import PackageStore
-from endian.qemu.images.request import Request
+from endian.qemu.images.request import ImageRequest
 from endian.qemu.project.records import read_record
 from endian.qemu.project.resolve.plan import PackagePlan
 from endian.qemu.settings import Settings
@@ -38,7 +38,7 @@ def test_a_request_finds_its_image(tmp_path):
         "images/0123456789abcdef/image.json": IMAGE,
         "images/0123456789abcdef/root/etc/passwd": "",
     }
-    image = ensure(cache_with(tmp_path, files), Request("s390x", "amd64", ("python3-numpy",)))
+    image = ensure(cache_with(tmp_path, files), ImageRequest("s390x", "amd64", ("python3-numpy",)))
     assert (image.id, image.packages) == ("0123456789abcdef", {"python3-numpy": "1:2.4.6+ds-1"})
 
 
