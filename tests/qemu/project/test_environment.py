@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from endian import HostError
-from endian.qemu.project import prepare
+from endian.qemu.project import cached_environment, prepare
 from endian.qemu.project.provision import debian_needs
 from endian.qemu.project.survey.tree import is_machine_code
 from endian.qemu.settings import load_settings
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.endian("little")
 
 PREPARE = """
 import pathlib, sys
-from endian.qemu.project import prepare
+from endian.qemu.project import cached_environment, prepare
 from endian.qemu.settings import load_settings
 {}
 print(prepare(load_settings(), pathlib.Path.cwd()).base)
@@ -179,3 +179,72 @@ def test_a_record_from_a_newer_release_is_refused(tmp_path):
     stamp.write_text('{"form')
     assert "pytest" in prepare(load_settings(root), root).versions
     assert json.loads(stamp.read_text())["format"] == 1
+
+
+def test_scripts_and_data_of_every_kind_of_install_reach_the_guest(
+    tmp_path, guest, links, monkeypatch
+):
+    site = tmp_path / "env/lib/python3/site-packages"
+    script = "#!{}\nimport sys; print({!r}, sys.byteorder)\n"
+    files = {"../../../bin/of-host": script.format("/env/bin/python3.11", "host")}
+    site.mkdir(parents=True)
+    install(site, "endian-host", "1", files=files)
+    egg = {
+        "PKG-INFO": "Name: endian-egg\nVersion: 1\n",
+        "entry_points.txt": "[console_scripts]\nof-egg = egg:main\n",
+        "installed-files.txt": "../egg.py\nPKG-INFO\nentry_points.txt\n",
+    }
+    write(site / "endian_egg-1-py3.11.egg-info", egg)
+    write(site, {"egg.py": "def main(): print('egg')"})
+    monkeypatch.setattr(sys, "path", [*sys.path, str(site)])
+    files = {"scripts/of-wheel": script.format("python", "wheel"), "data/share/a.txt": "data"}
+    wheel(
+        links, "endian-wheel", "1", files={f"endian_wheel-1.data/{k}": v for k, v in files.items()}
+    )
+    files = {
+        "setup.py": "setup(name='old', install_requires=['endian-host', 'endian-egg', 'endian-wheel'],"
+        "entry_points={'console_scripts': ['of-setup = old:main']})",
+        "old.py": "def main(): print('setup')",
+    }
+    code = "import os; os.system('of-host; of-egg; of-wheel; of-setup')"
+    run = guest(write(tmp_path / "p", files), code)
+    assert run.out.splitlines() == ["host big", "egg", "wheel big", "setup"]
+    assert (run.environment.base / "share/a.txt").read_text() == "data"
+
+
+def test_an_edit_of_an_installed_package_reaches_the_guest(tmp_path, guest, site):
+    install(site, "endian-edited", "1")
+    root, code = (
+        write(tmp_path / "p", {"a.py": "import endian_edited"}),
+        "import endian_edited as e",
+    )
+    assert guest(root, f"{code}; print(e.version)").out == "1"
+    write(site, {"endian_edited/__init__.py": "version = '2'\n"})
+    assert guest(root, f"{code}; print(e.version)").out == "2"
+
+
+def test_what_the_guest_does_not_run_as_the_host_does_is_said(tmp_path, site, links):
+    install(site, "endian-fast", "1", tag=X86)
+    wheel(links, "endian-fast", "1", ["endian-plugin"])
+    wheel(links, "endian-plugin", "1", info={"entry_points.txt": "[pytest11]\nstray = a\n"})
+    root = write(tmp_path / "p", {"requirements.txt": "endian-fast\nendian-plugin"})
+    for _ in ("cold", "warm"):
+        environment = prepare(load_settings(root), root)
+        assert environment.caveats == [
+            "endian-fast runs without its compiled endian_fast._native on s390x"
+        ]
+        assert environment.foreign_plugins == ["stray"]
+
+    write(root, {"fast.abi3.so": ELF})
+    with pytest.raises(HostError, match=r"fast is compiled on this machine .* declares no build"):
+        prepare(load_settings(root), root)
+
+
+def test_an_edit_that_changes_no_import_stays_on_the_warm_path(tmp_path):
+    root = write(tmp_path / "p", {"test_a.py": "import os\n"})
+    settings = load_settings(root)
+    base = prepare(settings, root).base
+    write(root, {"test_a.py": "import os\nx = 1\n"})
+    assert cached_environment(settings, root).base == base
+    write(root, {"test_a.py": "import os, numpy\n"})
+    assert cached_environment(settings, root) is None
