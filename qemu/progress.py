@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,6 +10,7 @@ from importlib.util import find_spec
 
 from endian.core.errors import printable
 
+_REMINDER_SECONDS = 30
 # A terminal has room for one live line, so a step inside another prints plainly.
 _live_steps: list[str] = []
 
@@ -27,7 +29,8 @@ def step(text: str, total: int | None = None) -> Iterator[Callable[[int], None]]
     terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
     if _live_steps or not terminal or os.environ.get("CI") or not find_spec("rich"):
         note(text)
-        yield lambda amount: None
+        with if_slow(text, after=_REMINDER_SECONDS):
+            yield lambda amount: None
         return
     start = time.monotonic()
     _live_steps.append(text)
@@ -40,6 +43,24 @@ def step(text: str, total: int | None = None) -> Iterator[Callable[[int], None]]
 
 
 @contextmanager
+def if_slow(text: str, *, after: float = 3) -> Iterator[None]:
+    """Work that is mostly quick. It is named once it is not, and again while it lasts."""
+    done, start = threading.Event(), time.monotonic()
+
+    def remind() -> None:
+        pause = after
+        while not done.wait(pause):
+            note(f"still {text} ({time.monotonic() - start:.0f} s)")
+            pause = _REMINDER_SECONDS
+
+    threading.Thread(target=remind, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+@contextmanager
 def _live(text: str, total: int | None) -> Iterator[Callable[[int], None]]:
     from rich import progress
     from rich.console import Console
@@ -47,6 +68,7 @@ def _live(text: str, total: int | None) -> Iterator[Callable[[int], None]]:
     columns = [progress.SpinnerColumn(), progress.TextColumn("{task.description}", markup=False)]
     if total:
         columns += [progress.BarColumn(bar_width=20), progress.TaskProgressColumn()]
+    columns.append(progress.TimeElapsedColumn())
     with progress.Progress(
         *columns, console=Console(file=sys.stderr), transient=True, redirect_stdout=False
     ) as display:

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
 from endian.qemu.cache import digest
+from endian.qemu.progress import if_slow
 from endian.qemu.project.pypi.links import Link, ReleaseFile
 from endian.qemu.project.pypi.locations import index_files, index_variables
 from endian.qemu.project.pypi.settings import (
@@ -81,6 +82,9 @@ class PythonIndexes:
 
     def listing(self, name: str) -> PackageListing:
         self.prefetch([name])
+        if not self._listings[name].done():
+            with if_slow(f"asking the index for {name}"):
+                wait([self._listings[name]])
         return self._listings[name].result()
 
     def download(self, link: Link, path: Path) -> None:

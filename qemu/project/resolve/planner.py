@@ -9,7 +9,7 @@ from typing import TypeVar
 from endian.core.errors import HostError
 from endian.qemu.cache import digest
 from endian.qemu.debian.index import Package
-from endian.qemu.progress import step
+from endian.qemu.progress import if_slow, step
 from endian.qemu.project.failures import BuildError
 from endian.qemu.project.records import read_record, write_record
 from endian.qemu.project.resolve.debian import Debian
@@ -44,7 +44,10 @@ class Planner:
 
         def files(package: Package) -> dict[str, Path]:
             store = PackageStore(self.settings, package_downloader(self.settings))
-            found = with_packages(self.settings, lambda: store.unpacked(package, lambda size: None))
+            with if_slow(f"fetching Debian's {package.name}"):
+                found = with_packages(
+                    self.settings, lambda: store.unpacked(package, lambda n: None)
+                )
             return {path: found.folder / name for path, name in found.contents.files.items()}
 
         debian = Debian(package_index(self.settings, self.target.architecture), files)

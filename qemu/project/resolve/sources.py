@@ -10,16 +10,20 @@ from packaging.version import Version
 from endian.qemu.project.pypi.links import Link, ReleaseFile
 from endian.qemu.project.resolve.debian import Debian, DebianBuild
 from endian.qemu.project.resolve.plan import Pick
+from endian.qemu.project.survey.compiled import needs_building
 from endian.qemu.project.survey.host_packages import HostPackages
 from endian.qemu.project.survey.installed import Installed, installed_in, requirements_of
 from endian.qemu.project.survey.languages import unsupported_language
 from endian.qemu.project.survey.metadata import read_project
 from endian.qemu.project.survey.needs import Needs
 from endian.qemu.project.survey.target import Target
+from endian.qemu.project.survey.tree import walk
 from endian.qemu.project.userbase.store import Store
 
 # A source release above this size, such as NumPy's or gRPC's, takes many minutes to compile.
 LONG_BUILD_BYTES = 8_000_000
+QUICK_BUILD_BYTES = 2_000_000
+_SLOW_TOOLS = frozenset({"maturin", "mypy", "setuptools-rust"})
 # Each older version costs a download, to learn its requirements.
 _WHEELS_TRIED = 20
 _SOURCES_TRIED = 5
@@ -54,6 +58,8 @@ class Sources:
         releases = self._releases(name, wanted, preferred)
         wheels = self._wheels(releases)
         if releases and (usual := releases[0].version) in wheels:
+            if here and wheels[usual].filename.endswith("-any.whl") and here.extensions:
+                yield from self._compiled_picks(name, releases, needs)
             yield Pick(name, str(usual), "wheel", link=wheels.pop(usual))
         yield from debian
         for version, link in islice(wheels.items(), _WHEELS_TRIED):
@@ -113,6 +119,22 @@ class Sources:
             if wanted.contains(build.version, prereleases=True) and self._is_it(build, name, needs):
                 yield Pick(name, str(build.version), "debian", debian_package=build.package)
                 return
+
+    def _compiled_picks(
+        self, name: str, releases: list[ReleaseFile], needs: Needs
+    ) -> Iterator[Pick]:
+        """In place of a pure wheel of the first release, where that is quick."""
+        version = releases[0].version
+        if any(build.compiled for build in self.debian_builds(name)):
+            yield from self._debian_picks(name, SpecifierSet(f"=={version}"), needs)
+        for link in [r.link for r in releases if r.version == version and not r.tags][:1]:
+            if name not in self.unbuildable and self.store.size(link) <= QUICK_BUILD_BYTES:
+                project = read_project(self.store.source(link))
+                tools = {requirement.name for requirement in project.build_requires}
+                if tools.isdisjoint(_SLOW_TOOLS) and needs_building(
+                    project, walk(project.root), self.host
+                ):
+                    yield Pick(name, str(version), "source", link=link)
 
     def _is_it(self, build: DebianBuild, name: str, needs: Needs) -> bool:
         here = self.host.packages.get(name)

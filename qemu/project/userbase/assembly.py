@@ -14,6 +14,7 @@ from installer.scripts import Script
 from endian.qemu.cache import digest, publish_sealed
 from endian.qemu.images import Image
 from endian.qemu.links import link_tree
+from endian.qemu.progress import if_slow
 from endian.qemu.project.survey.installed import Installed, installed_in
 from endian.qemu.project.survey.metadata import Declared
 from endian.qemu.project.userbase.bytecode import share_bytecode
@@ -61,7 +62,8 @@ def assemble(contents: UserBaseParts, parent: Path, image: Image, settings: Sett
         _write_programs(contents, site, folder / "bin")
 
     publish_sealed(base, fill)
-    share_bytecode(contents.packages, site_packages(base, image), image, settings)
+    with if_slow("compiling the packages' bytecode"):
+        share_bytecode(contents.packages, site_packages(base, image), image, settings)
     return base
 
 

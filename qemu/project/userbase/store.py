@@ -15,6 +15,7 @@ from installer.sources import WheelFile
 
 from endian.core.errors import HostError
 from endian.qemu.cache import digest, publish_sealed
+from endian.qemu.progress import if_slow
 from endian.qemu.project.pypi.indexes import PythonIndexes
 from endian.qemu.project.pypi.links import Link
 from endian.qemu.project.survey.changes import state
@@ -52,7 +53,8 @@ class Store:
 
         # People edit an installed package to debug it.
         key = digest(package.site, [state(f"{package.site}/{name}") for name in places])
-        return publish_sealed(self.folder / "packages" / f"{package.name}-{key}", fill)
+        with if_slow(f"copying {package.name} from this machine"):
+            return publish_sealed(self.folder / "packages" / f"{package.name}-{key}", fill)
 
     def wheel(self, link: Link) -> Path:
         """A wheel, installed. What machine code a pure one carries is for some other CPU."""
@@ -85,9 +87,10 @@ class Store:
     def _fetch(self, kind: str, link: Link, unpack: Callable[[Path, Path], None]) -> Path:
         def fill(folder: Path) -> None:
             archive = folder / link.filename
-            self.index.download(link, archive)
             try:
-                unpack(archive, folder)
+                with if_slow(f"fetching {link.filename}"):
+                    self.index.download(link, archive)
+                    unpack(archive, folder)
             except (*_DAMAGE, KeyError, ValueError) as error:
                 raise HostError(f"{link.url} is damaged: {error}") from error
             archive.unlink()

@@ -202,7 +202,8 @@ def test_scripts_and_data_of_every_kind_of_install_reach_the_guest(
         links, "endian-wheel", "1", files={f"endian_wheel-1.data/{k}": v for k, v in files.items()}
     )
     files = {
-        "setup.py": "setup(name='old', install_requires=['endian-host', 'endian-egg', 'endian-wheel'],"
+        "setup.py": "setup(name='old', "
+        "install_requires=['endian-host', 'endian-egg', 'endian-wheel'],"
         "entry_points={'console_scripts': ['of-setup = old:main']})",
         "old.py": "def main(): print('setup')",
     }

@@ -91,7 +91,8 @@ class EditedProject:
         """Built in a new copy, by this machine's Python and compiler."""
         with tempfile.TemporaryDirectory() as folder:
             copy = shutil.copytree(self.root.parent, Path(folder, "copy")) / "python"
-            build = "import backend, os; backend.build_wheel('.'); os.rename('ext.so', 'edited/_ext.so')"
+            build = "import backend, os; backend.build_wheel('.')"
+            build += "; os.rename('ext.so', 'edited/_ext.so')"
             command = [sys.executable, "-B", "-c", f"{build}; {QUESTION}"]
             return subprocess.check_output(command, cwd=copy, text=True).strip()
 

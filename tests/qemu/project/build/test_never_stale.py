@@ -39,7 +39,7 @@ def test_what_a_build_did_not_use_leaves_it_alone(tmp_path, guest, monkeypatch, 
     root = EditedProject(tmp_path / "checkout", monkeypatch, seed=0).root
     guest(root, QUESTION)
     capfd.readouterr()
-    files = {"edited/__init__.py": "answer = 5", "edited/new.py": "", "tests/test_a.py": ""}
+    files = {"edited/__init__.py": "answer = 5", "edited/new.py": "", "test_a.py": ""}
     write(root, files | {"junit.xml": "", ".coverage": "", "../core/other.h": ""})
     monkeypatch.setenv("EDITING_SESSION", "2")
     assert guest(root, QUESTION).out == "5"

@@ -158,3 +158,15 @@ def test_what_the_host_does_without_is_not_compiled(world):
         "pure": "1.0 source",
     }
     assert "so it is not compiled" in world.plan.left_out["user"]
+
+
+@pytest.mark.parametrize(
+    ("files", "debian", "expected"),
+    [({}, "1.0", "source"), ({}, "2.0", "debian"), (RUST, "1.0", "wheel")],
+)
+def test_what_the_host_has_compiled_is_compiled_if_that_is_quick(world, files, debian, expected):
+    install(world.site, "c", "2.0", tag=X86)
+    world.debian("c", debian)
+    wheel(world.links, "c", "2.0")
+    sdist(world.links, "c", "2.0", files=files)
+    assert world.resolve("c") == {"c": f"2.0 {expected}"}

@@ -1,0 +1,1 @@
+"""Other projects' suites on s390x, from unmodified source releases with no [tool.endian]."""

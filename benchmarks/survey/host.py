@@ -1,0 +1,55 @@
+"""A project as its maintainer would have it: a checkout, and a venv in which its tests pass."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.survey.projects import Project
+from endian.qemu.images import ensure_image
+from endian.qemu.project.pypi.indexes import PythonIndexes
+from endian.qemu.project.pypi.settings import read_index_settings
+from endian.qemu.project.survey.installed import installed_in
+from endian.qemu.project.survey.lists import read_lists
+from endian.qemu.project.survey.metadata import read_project
+from endian.qemu.project.survey.target import Target
+from endian.qemu.project.survey.tree import walk
+from endian.qemu.project.userbase.store import Store
+from endian.qemu.settings import load_settings
+
+
+def set_up(project: Project, folder: Path) -> tuple[str, set[str]]:
+    """Fill `folder` with `checkout` and `venv`. Returns the version, and its compiled modules.
+
+    The host's build is the project's own wheel, which spares it compilers and libraries.
+    """
+    store = Store(folder / "downloads", PythonIndexes(lambda: read_index_settings(folder)))
+    release = next(
+        found
+        for found in store.index.listing(project.name).releases
+        if not (found.tags or found.version.is_prerelease or found.link.yanked)
+        and project.version in ("", str(found.version))
+    )
+    root = Path(shutil.copytree(store.source(release.link), folder / "checkout"))
+    shutil.rmtree(folder / "downloads")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python", "-q", "install"]
+    own = f"{project.name}=={release.version}"
+    target = Target.of(ensure_image(load_settings(folder)))
+    lists = read_lists(read_project(root), walk(root), target, None)
+    listed = [r for each in lists if each.chosen for r in each.requirements]
+    listed = [str(r) for r in listed if not r.url and r.name != project.name]
+    needs = ["pytest", *project.needs.format(version=release.version).split()]
+    subprocess.run([*pip, "--prefer-binary", own, *needs, *listed], check=True)
+
+    package = installed_in(folder.glob("venv/lib/*/site-packages"))[project.name]
+    # As an in-place build would: where tests import the checkout, it must be whole.
+    homes = {
+        home for home in (root, root / "src") for top in package.modules if (home / top).is_dir()
+    }
+    for name in (name for name in package.files if ".dist-info/" not in name):
+        for copy in (home / name for home in homes):
+            if not copy.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(package.site / name, copy)
+    return str(release.version), package.extensions

@@ -1,0 +1,64 @@
+"""The surveyed projects, and what each one's contributors are told to install and to run."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Project:
+    name: str
+    version: str = ""
+    """Empty for the newest."""
+    needs: str = ""
+    """Test requirements that its source release does not list for tests."""
+    arguments: str = ""
+    """For pytest."""
+    folder: str = "."
+    """Where pytest is run."""
+
+
+PROJECTS = [
+    Project(
+        "urllib3",
+        needs="anyio[trio] h2 httpx hypercorn quart quart-trio trustme pysocks pytest-timeout pytest-socket pyopenssl",
+        arguments="test",
+    ),
+    Project("idna"),
+    Project("requests", needs="pytest-httpbin httpbin trustme pysocks"),
+    Project("charset-normalizer", needs="pytest-cov"),
+    Project(
+        "cryptography", needs="cryptography-vectors=={version} pytest-benchmark pretend certifi"
+    ),
+    Project("python-dateutil", needs="freezegun hypothesis"),
+    Project("pyyaml"),
+    Project(
+        "pydantic",
+        needs="dirty-equals pytest-mock pytest-benchmark pytest-run-parallel jsonschema hypothesis inline-snapshot pytz",
+    ),
+    Project("cffi", needs="setuptools", arguments="src/c testing/cffi0"),
+    Project("click"),
+    Project(
+        "pydantic-core",
+        needs="dirty-equals hypothesis inline-snapshot pytest-mock pytest-timeout pytest-benchmark pytest-run-parallel typing-inspection",
+    ),
+    Project("anyio"),
+    Project("attrs"),
+    Project("h11"),
+    Project("markupsafe"),
+    Project("pyjwt", needs="cryptography"),
+    Project("jinja2", needs="trio"),
+    Project("aiohttp"),
+    Project("multidict"),
+    Project("frozenlist", needs="pytest-cov"),
+    Project("rpds-py"),
+    Project("greenlet"),
+    Project("wrapt"),
+    Project("sqlalchemy", arguments="test/base test/sql"),
+    Project("lxml", arguments="src/lxml/tests"),
+    Project("regex"),
+    Project("jiter", needs="dirty-equals", arguments="crates/jiter-python/tests"),
+    Project("orjson"),
+    Project("safetensors", needs="numpy", arguments="bindings/python/tests"),
+    Project("soundfile"),
+    Project("datasketch", needs="mock"),
+    Project("h5py", needs="pytest-mpi"),
+]

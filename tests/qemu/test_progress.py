@@ -1,0 +1,14 @@
+import time
+
+from endian.qemu.progress import if_slow
+
+
+def test_only_work_that_lasts_is_named(capsys):
+    with if_slow("fetching a quick one", after=60):
+        pass
+    said, deadline = "", time.monotonic() + 30
+    with if_slow("fetching a slow one", after=0):
+        while "\n" not in said and time.monotonic() < deadline:
+            said += capsys.readouterr().err
+            time.sleep(0.1)
+    assert said.startswith("endian: still fetching a slow one (")
