@@ -111,7 +111,9 @@ def main() -> int:
     known = {project.name: project for project in PROJECTS}
     projects = [known.get(name, Project(name)) for name in args.names or known]
     print(
-        "| Project | Compiled modules | Passed | Runs | First run | Next run |\n|---|---|---|---|---|---|"
+        "| Project | Compiled modules | Passed | Runs | First run | Next run |",
+        "|---" * 6 + "|",
+        sep="\n",
     )
     running = 0
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(args.jobs) as pool:

@@ -19,7 +19,8 @@ class Project:
 PROJECTS = [
     Project(
         "urllib3",
-        needs="anyio[trio] h2 httpx hypercorn quart quart-trio trustme pysocks pytest-timeout pytest-socket pyopenssl",
+        needs="anyio[trio] h2 httpx hypercorn quart quart-trio trustme pysocks pytest-timeout "
+        "pytest-socket pyopenssl",
         arguments="test",
     ),
     Project("idna"),
@@ -32,13 +33,15 @@ PROJECTS = [
     Project("pyyaml"),
     Project(
         "pydantic",
-        needs="dirty-equals pytest-mock pytest-benchmark pytest-run-parallel jsonschema hypothesis inline-snapshot pytz",
+        needs="dirty-equals pytest-mock pytest-benchmark pytest-run-parallel jsonschema "
+        "hypothesis inline-snapshot pytz",
     ),
     Project("cffi", needs="setuptools", arguments="src/c testing/cffi0"),
     Project("click"),
     Project(
         "pydantic-core",
-        needs="dirty-equals hypothesis inline-snapshot pytest-mock pytest-timeout pytest-benchmark pytest-run-parallel typing-inspection",
+        needs="dirty-equals hypothesis inline-snapshot pytest-mock pytest-timeout "
+        "pytest-benchmark pytest-run-parallel typing-inspection",
     ),
     Project("anyio"),
     Project("attrs"),

@@ -1,4 +1,4 @@
-"""Loaded into a surveyed project's pytest: it picks the tests, and records what they did and used."""
+"""Loaded into a surveyed project's pytest: it picks the tests, and records what they did."""
 
 import json
 import os
