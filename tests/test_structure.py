@@ -18,8 +18,9 @@ FORMAT_CHAIN = ["files", "protobuf", "onnx", "ort"]
 CORE_WITHOUT_NUMPY = ["core.errors", "core.limits", "core.staging"]
 MAY_IMPORT = {layer: CHAIN[: at + 1] for at, layer in enumerate(CHAIN)}
 MAY_IMPORT["models"] += ["qemu"]
-MAY_IMPORT["cli"] += ["qemu"]
-MAY_IMPORT["qemu"] = ["qemu", *CORE_WITHOUT_NUMPY]
+MAY_IMPORT["cli"] += ["lint", "qemu"]
+MAY_IMPORT["qemu"] = ["qemu", "lint", *CORE_WITHOUT_NUMPY]
+MAY_IMPORT["lint"] = ["lint", "core.errors", "core.limits"]
 
 # These read the source, which is the same on both byte orders, and slow to parse on one.
 pytestmark = pytest.mark.endian("little")
@@ -89,7 +90,7 @@ def test_no_folders_import_each_other(graph):
     assert [each for each in found if each] == []
 
 
-@pytest.mark.parametrize("package", ["qemu.project.guest", *CORE_WITHOUT_NUMPY])
+@pytest.mark.parametrize("package", ["qemu.project.guest", "lint.markers", *CORE_WITHOUT_NUMPY])
 def test_only_the_standard_library_is_imported(graph, package):
     own = CORE_WITHOUT_NUMPY if package in CORE_WITHOUT_NUMPY else [package]
     allowed = [*sys.stdlib_module_names, *(f"endian.{each}" for each in own)]

@@ -1,0 +1,1 @@
+"""The rules for C and C++, over tree-sitter's syntax tree."""

@@ -1,0 +1,59 @@
+"""What a lint run gives."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True, order=True)
+class LintFinding:
+    path: Path
+    line: int
+    column: int
+    """From 1, in characters."""
+    rule: str
+    message: str
+    likely: bool
+    """False for what only `--all` shows."""
+    function: str = ""
+    """The enclosing function or C macro, without its class; empty at the top of a file."""
+    python_names: tuple[str, ...] = ()
+    """What Python calls that C function, by a method table, a type's slot or a binding."""
+
+
+@dataclass
+class LintReport:
+    findings: list[LintFinding] = field(default_factory=list)
+    unread: dict[Path, str] = field(default_factory=dict)
+    """The files that could not be read or parsed, and why."""
+    files: int = 0
+    lines: int = 0
+    calls: dict[str, set[str]] = field(default_factory=dict)
+    """For each C, C++ or Cython function, the names that it calls."""
+    exported: dict[str, set[str]] = field(default_factory=dict)
+    """For each name that Python sees, the C functions behind it."""
+
+    def distances(self, called: str) -> dict[str, int]:
+        """How many calls lie between `called`, a Python or C name, and each function it reaches."""
+        name = called.rpartition(".")[2]
+        found: dict[str, int] = {}
+        level, depth = self.exported.get(name) or {name}, 0
+        while level:
+            found |= dict.fromkeys(level, depth)
+            level = {each for caller in level for each in self.calls.get(caller, ())} - set(found)
+            depth += 1
+        return found
+
+    def suspects(self, called: str) -> list[LintFinding]:
+        """Every finding: those in `called`, then in what it calls, then the rest.
+
+        Among those that it reaches, and among the rest, likely ones come first.
+        """
+        distance = self.distances(called)
+        return sorted(
+            self.findings,
+            key=lambda each: (
+                each.function not in distance,
+                not each.likely,
+                distance.get(each.function, 0),
+            ),
+        )

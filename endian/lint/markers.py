@@ -1,0 +1,72 @@
+"""Which lines of Python `# endian: host-order` covers. Standard library only, from Python 3.10."""
+
+from __future__ import annotations
+
+import ast
+import functools
+import io
+import os
+import re
+import tokenize
+import warnings
+from collections.abc import Iterator
+
+MARKER = re.compile(r"(?:#|//|/\*)\s*endian:\s*host-order\b", re.IGNORECASE)
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+def is_marked(path: str | os.PathLike[str], line: int) -> bool:
+    """Whether the marker covers `line`. It covers nothing in a file that cannot be read."""
+    try:
+        return line in _lines_of_file(os.fspath(path), os.stat(path).st_mtime_ns)  # noqa: PTH116
+    except (OSError, SyntaxError, ValueError, RecursionError, tokenize.TokenError):
+        return False
+
+
+@functools.lru_cache(maxsize=256)
+def _lines_of_file(path: str, _modified: int) -> frozenset[int]:
+    with tokenize.open(path) as file:
+        return marked_lines(file.read())
+
+
+def marked_lines(source: str, tree: ast.AST | None = None) -> frozenset[int]:
+    """A marker covers the statement that it is in, or that it stands alone above.
+
+    On the heading of a function or class, it covers the body too.
+    """
+    if not MARKER.search(source):
+        return frozenset()
+    if tree is None:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            tree = ast.parse(source)
+    marks = set(_marks(source))
+    covered = set(marks)
+    for node in ast.walk(tree):
+        if not isinstance(node, ast.stmt):
+            continue
+        first = min(each.lineno for each in [node, *getattr(node, "decorator_list", ())])
+        end = last = node.end_lineno or first
+        if body := getattr(node, "body", None):
+            inner = [body[0], *getattr(body[0], "decorator_list", ())]
+            last = max(node.lineno, min(each.lineno for each in inner) - 1)
+        elif isinstance(node, ast.Match):
+            last = node.subject.end_lineno or first
+        if not marks.isdisjoint(range(first, last + 1)):
+            covered.update(range(first, (end if isinstance(node, _DEFINITIONS) else last) + 1))
+    return frozenset(covered)
+
+
+def _marks(source: str) -> Iterator[int]:
+    """The line of code that each marker is on, or else the next one."""
+    waiting = False
+    for token in tokenize.generate_tokens(io.StringIO(source).readline):
+        if token.type == tokenize.COMMENT:
+            if MARKER.search(token.string):
+                if token.line[: token.start[1]].strip():
+                    yield token.start[0]
+                else:
+                    waiting = True
+        elif waiting and token.string.strip():
+            waiting = False
+            yield token.start[0]

@@ -1,0 +1,101 @@
+"""Finding the source files under some paths, as git would."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from endian.core.errors import MalformedError, needs_extra
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+LANGUAGES = {
+    suffix: language
+    for language, suffixes in {
+        "python": ".py .pyw",
+        "cython": ".pyx .pxd .pxi",
+        "c": ".c",
+        "header": ".h",
+        "c++": ".cc .cpp .cxx .c++ .hh .hpp .hxx .h++ .inl .ipp .tcc",
+    }.items()
+    for suffix in suffixes.split()
+}
+_TOOL_FOLDERS = {"__pycache__", "__pypackages__", "node_modules", "site-packages"}
+_Rules = tuple[tuple[Path, "GitIgnoreSpec"], ...]
+
+
+def language_of(path: Path) -> str | None:
+    return "c++" if path.suffix == ".C" else LANGUAGES.get(path.suffix.lower())
+
+
+def source_files(paths: Iterable[Path], unread: dict[Path, str]) -> list[Path]:
+    """A path that is named is read even if git ignores it. `unread` gets what cannot be listed."""
+    found: dict[str, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise MalformedError(f"{path}: no such file or folder")
+        for file in _walk(path, _rules_above(path), unread) if path.is_dir() else [path]:
+            found.setdefault(os.path.realpath(file), file)
+    return list(found.values())
+
+
+def _walk(folder: Path, rules: _Rules, unread: dict[Path, str]) -> Iterator[Path]:
+    try:
+        entries = sorted(folder.iterdir())
+    except OSError as error:
+        unread[folder] = error.strerror or str(error)
+        return
+    here = folder.resolve()
+    rules += _rules_in(here, ".gitignore")
+    for path in entries:
+        if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises where it may not look.)
+            if not _holds_no_source(path) and not _ignored(here / path.name, "/", rules):
+                yield from _walk(path, rules, unread)
+        elif language_of(path) and not _ignored(here / path.name, "", rules):
+            yield path
+
+
+def _holds_no_source(folder: Path) -> bool:
+    if folder.name.startswith(".") or folder.name in _TOOL_FOLDERS or folder.is_symlink():
+        return True
+    return any(os.path.lexists(folder / name) for name in ("pyvenv.cfg", "conda-meta"))
+
+
+def _rules_above(folder: Path) -> _Rules:
+    here = folder.resolve()
+    chain = [here, *here.parents]
+    root = next((each for each in chain if os.path.lexists(each / ".git")), None)
+    if root is None:
+        return ()
+    rules = _rules_in(root, ".git/info/exclude")
+    for above in reversed(chain[1 : chain.index(root) + 1]):
+        rules += _rules_in(above, ".gitignore")
+    # Whoever names an ignored folder wants what is in it.
+    return () if _ignored(here, "/", rules) else rules
+
+
+def _rules_in(folder: Path, name: str) -> _Rules:
+    try:
+        lines = (folder / name).read_text("utf-8-sig", "surrogateescape").splitlines()
+    except OSError:
+        return ()
+    with needs_extra("linter"):
+        from pathspec import GitIgnoreSpec
+
+    def valid(line: str) -> bool:
+        try:
+            GitIgnoreSpec.from_lines([line])
+        except ValueError:  # Git passes over such a line too.
+            return False
+        return True
+
+    return ((folder, GitIgnoreSpec.from_lines(filter(valid, lines))),)
+
+
+def _ignored(path: Path, ending: str, rules: _Rules) -> bool:
+    for folder, spec in reversed(rules):
+        verdict = spec.check_file(path.relative_to(folder).as_posix() + ending).include
+        if verdict is not None:
+            return verdict
+    return False
