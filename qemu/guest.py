@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -41,7 +42,8 @@ def run_module(
     command = ["-P", "-m", module, *map(str, arguments)]
     if sys.byteorder == "big":
         return subprocess.run([sys.executable, *command], input=input or b"", capture_output=True)
-    settings = settings or load_settings()
+    # Debian builds the library's stack for its default Python.
+    settings = replace(settings or load_settings(), python=None)
     architecture = host_architecture() if twin else GUEST
     image = ensure_image(settings, default_packages(settings, sets), architecture=architecture)
     # The host's PYTHONPATH may hold extensions for the host's CPU.

@@ -16,7 +16,7 @@ BACKENDS = ("namespace", "host-binfmt", "proot", "direct")
 LOCK_NAME = "endian.lock"
 NO_LOCK = "none"
 
-_TEXTS = ("image", "mirror", "snapshot-mirror", "backend", "lock", "keyring")
+_TEXTS = ("image", "python", "mirror", "snapshot-mirror", "backend", "lock", "keyring")
 _LISTS = ("debian-packages", "python-packages", "extras", "omit", "accept-fallback")
 KEYS = (*_TEXTS, *_LISTS, "env")
 
@@ -26,6 +26,7 @@ class Settings:
     cache_dir: Path
     project_dir: Path | None = None
     image: str = "forky"
+    python: str | None = None
     mirror: str | None = None
     snapshot_mirror: str | None = None
     keyring: Path | None = None
@@ -126,6 +127,8 @@ def _checked(key: str, value: Any, folder: Path) -> Any:
     value = value.lower()
     if key == "backend" and value not in (choices := ("auto", *BACKENDS)):
         raise MalformedError(f"there is no backend {value!r}; {_hint(value, choices)}")
+    if key == "python" and not re.fullmatch(r"3\.\d+", value):
+        raise MalformedError(f"python must be a version such as 3.13, not {value!r}")
     if key == "image" and not re.fullmatch(r"[a-z][a-z0-9-]*", value):
         raise MalformedError(f"image must name a Debian suite, such as forky, not {value!r}")
     return value

@@ -118,7 +118,7 @@ def _export(args: argparse.Namespace, settings: Settings) -> None:
     packages = {*default_packages(settings), *settings.debian_packages}
     packages.update(_project_needs(args, settings)[0])
     host = host_architecture() if sys.platform == "linux" else ""
-    request = ImageRequest(GUEST, host, tuple(sorted(packages)))
+    request = ImageRequest(GUEST, host, tuple(sorted(packages)), python=settings.python)
     export_image(settings, request, output, tag, installed_files())
     print_line(f"{output}: {tag} for linux/{GUEST}, {_mb(output.stat().st_size)}")
 

@@ -70,6 +70,9 @@ def gather(settings: Settings, recipe: Recipe, folder: Path) -> Tree:
             store.downloader.cancel()
             jobs.cancel()
     add_standard_files(root)
+    for name in ("python3", "python3-config") if recipe.request.python else ():
+        if f"usr/bin/{name}" in root.links:
+            root.links[f"usr/bin/{name}"] = name.replace("3", recipe.python_version)
     return root
 
 
@@ -103,7 +106,8 @@ def _compile(
     sources = {
         path: unpacked.folder / name
         for path, name in unpacked.contents.files.items()
-        if path.startswith("usr/lib/python3") and bytecode.worth_compiling(path)
+        if path.startswith(("usr/lib/python3/", f"usr/lib/python{version}/"))
+        and bytecode.worth_compiling(path)
     }
     kind = f"python{version}-all"
     named = package.name in recipe.request.packages or package.name.startswith("libpython")

@@ -55,6 +55,7 @@ class Image:
 
     def host_program(self, name: str) -> str:
         """The path, in the guest, of a program from `host_packages`."""
+        name = f"python{self.python_version}" if name == "python3" else name
         for folder in (HOST_PROGRAMS, "usr/bin"):
             if (self.root / folder / name).exists():
                 return f"/{folder}/{name}"

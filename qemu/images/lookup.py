@@ -37,7 +37,9 @@ def ensure_image(
 
 def ensure_twin(settings: Settings, image: Image) -> Image:
     """An image of `image`'s packages for the host's CPU."""
-    request = ImageRequest(image.architecture, image.host, image.requested, image.requested_host)
+    request = ImageRequest(
+        image.architecture, image.host, image.requested, image.requested_host, settings.python
+    )
     return ensure(settings, request.twin())
 
 
@@ -127,7 +129,8 @@ def _pointer(settings: Settings, request: ImageRequest) -> Path:
         from endian.qemu.debian.lock import read_lock
 
         source = read_lock(settings).decode("latin-1")
-    name = f"{settings.image}-{cache.digest(vars(request), source, BASE_PACKAGES, LAYOUT)}"
+    fields = {key: value for key, value in vars(request).items() if value is not None}
+    name = f"{settings.image}-{cache.digest(fields, source, BASE_PACKAGES, LAYOUT)}"
     return cache.store(settings) / "requests" / name
 
 

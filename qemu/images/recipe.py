@@ -49,7 +49,8 @@ class Recipe:
     @property
     def id(self) -> str:
         groups = (self.guest, self.host, self.for_host)
-        return cache.digest(LAYOUT, *([package.sha256 for package in group] for group in groups))
+        hashes = ([package.sha256 for package in group] for group in groups)
+        return cache.digest(LAYOUT, *hashes, *filter(None, [self.request.python]))
 
 
 def resolvable(settings: Settings, request: ImageRequest) -> bool:
@@ -65,22 +66,44 @@ def _has(index: DebianIndex, names: Iterable[str], skip: Set[str] = SCRIPT_ONLY)
     return True
 
 
+def _python_version(index: DebianIndex, wanted: str | None) -> str:
+    if wanted is None:
+        default = index.get("python3")
+        return ".".join(re.findall(r"\d+", default.upstream_version if default else "")[:2])
+    if f"python{wanted}" not in index:
+        offered = sorted(name[6:] for name in index.names() if re.fullmatch(r"python3\.\d+", name))
+        raise HostError(
+            f"the setting python asks for {wanted}, but {index.origin} has {', '.join(offered)}; "
+            "choose one of those, or another image, or write the lock again"
+        )
+    return wanted
+
+
+def _for_python(names: Iterable[str], version: str | None) -> set[str]:
+    """The counterparts, for a chosen Python, of packages that stand for the default one's."""
+    generic = {"python3", "python3-dev", "python3-venv", "libpython3-dev"}.intersection(names)
+    return {name.replace("python3", f"python{version}") for name in generic if version}
+
+
 def resolve(settings: Settings, request: ImageRequest, *, everyday: bool = True) -> Recipe:
     """Without `everyday`, it is the smaller image that the first release made."""
     guest_index, suite = package_index(settings, request.architecture), codename(settings)
     names = {*BASE_PACKAGES, *request.packages}
+    version = _python_version(guest_index, request.python)
+    names |= _for_python(names, request.python)
     guest = closure(guest_index, names)
     if everyday:
-        added = [name for name in EVERYDAY_PACKAGES if _has(guest_index, [name], _EVERYDAY_SKIP)]
+        usual = {*EVERYDAY_PACKAGES, *_for_python(EVERYDAY_PACKAGES, request.python)}
+        added = [name for name in usual if _has(guest_index, [name], _EVERYDAY_SKIP)]
         more = closure(guest_index, added, _EVERYDAY_SKIP)
         guest = sorted({p.name: p for p in (*more, *guest)}.values(), key=lambda p: p.name)
-    python = next((package.upstream_version for package in guest if package.name == "python3"), "")
-    version = ".".join(re.findall(r"\d+", python)[:2])
     if not request.host:
         return Recipe(request, suite, version, guest)
 
     index = package_index(settings, request.host)
-    host = closure(index, request.host_packages)
+    host = closure(
+        index, {*request.host_packages, *_for_python(request.host_packages, request.python)}
+    )
     # An image works without either tool: with no bytecode, and with one backend fewer.
     offered = [name for name in (f"python{version}-minimal", "proot") if name in index]
     tools = closure(index, offered, _TOOLS_SKIP)

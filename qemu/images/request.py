@@ -13,11 +13,12 @@ class ImageRequest:
     host: str  # Empty on a system that can export an image but not run it.
     packages: tuple[str, ...]
     host_packages: tuple[str, ...] = ()
+    python: str | None = None  # In place of the suite's default one.
 
     def twin(self) -> "ImageRequest":
         """The same packages for the host's CPU, where cross tools become the native ones."""
         names = {*self.packages, *(n.removesuffix(CROSS_SUFFIX) for n in self.host_packages)}
-        return ImageRequest(self.host, self.host, tuple(sorted(names)))
+        return ImageRequest(self.host, self.host, tuple(sorted(names)), python=self.python)
 
 
 def request_for(
@@ -29,7 +30,11 @@ def request_for(
 ) -> ImageRequest:
     wanted = tuple(sorted({*packages, *settings.debian_packages}))
     return ImageRequest(
-        GUEST, host or host_architecture(), wanted, tuple(sorted(set(host_packages)))
+        GUEST,
+        host or host_architecture(),
+        wanted,
+        tuple(sorted(set(host_packages))),
+        settings.python,
     )
 
 

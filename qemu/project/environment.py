@@ -135,7 +135,9 @@ def _architecture(twin: bool) -> str:
 
 
 def _home(settings: Settings, root: Path, host: Interpreter, twin: bool) -> Path:
-    name = cache.digest(root, host.prefix, settings.image, _architecture(twin))
+    name = cache.digest(
+        root, host.prefix, settings.image + (settings.python or ""), _architecture(twin)
+    )
     return cache.store(settings) / "python" / "projects" / name
 
 

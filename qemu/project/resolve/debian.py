@@ -66,8 +66,15 @@ class DebianBuild:
 class Debian:
     """A suite's packages by their Python names. `unpack` gives a package's files by path."""
 
-    def __init__(self, index: DebianIndex, unpack: Callable[[Package], Mapping[str, Path]]) -> None:
+    def __init__(
+        self,
+        index: DebianIndex,
+        unpack: Callable[[Package], Mapping[str, Path]],
+        python: str | None = None,
+    ) -> None:
+        """`python` is the guest's version, where that is not the suite's default."""
         self._index = index
+        self._python = python and Package("python3", python, "", "", "", 0)
         self._files = cache(lambda name: unpack(index.versions(name)[0]))
         self.offers = cache(self._offers)
 
@@ -115,11 +122,16 @@ class Debian:
         return found
 
     def _offers(self, package: str) -> bool:
-        """A lock may hold a package without all that it needs."""
+        """A lock may lack what it needs, and it may be built for other Pythons only."""
         try:
-            return bool(closure(self._index, [package]))
+            needed = closure(self._index, [package])
         except HostError:
             return False
+        modules = (each for each in needed if each.architecture != "all")
+        bounds = (
+            r for each in modules for r, *_ in parse_depends(each.depends) if r.name == "python3"
+        )
+        return not self._python or all(bound.met_by(self._python) for bound in bounds)
 
 
 def _depends(field: str) -> list[str]:

@@ -50,7 +50,8 @@ class Planner:
                 )
             return {path: found.folder / name for path, name in found.contents.files.items()}
 
-        debian = Debian(package_index(self.settings, self.target.architecture), files)
+        index = package_index(self.settings, self.target.architecture)
+        debian = Debian(index, files, self.settings.python and self.target.python)
         return Sources(self.target, self.host, debian, self.store)
 
     def carry_out(

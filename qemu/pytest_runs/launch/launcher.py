@@ -45,7 +45,7 @@ class Prepared:
             dict(environment.versions),
             {name: re.sub(r"\+b\d+$", "", version) for name, version in image.packages.items()},
             dict(environment.absent),
-            list(environment.caveats),
+            [*environment.caveats, *filter(None, [self.container.native_gap])],
             list(environment.foreign_plugins),
         )
 

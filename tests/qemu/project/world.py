@@ -24,6 +24,7 @@ class World:
         self.links.mkdir()
         self.suite = [Package("libc6", "2.41", "s390x", "", "", 0)]
         self.asked = False
+        self.python = None
 
     def debian(self, name, version, depends="libc6", *, holds=None, requires=(), **options):
         """A package that holds the distribution `holds`; by default, the one of its name."""
@@ -57,7 +58,7 @@ class World:
         return {os.path.relpath(path, root): path for path in root.rglob("*") if path.is_file()}
 
     def _plan(self, needs, index):
-        debian = Debian(LockedIndex("the suite", "s390x", self.suite), self._files)
+        debian = Debian(LockedIndex("the suite", "s390x", self.suite), self._files, self.python)
         self.store = Store(self.cache, index)
         self.plan = resolve(needs, Sources(TARGET, HostPackages([self.site]), debian, self.store))
         return {name: f"{pick.version} {pick.source}" for name, pick in self.plan.picks.items()}
