@@ -1,19 +1,15 @@
 """An image and a backend: turns a `Launch` into a plan, and the plan into a process."""
 
 import os
-import signal
 import subprocess
 import sys
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from endian.qemu import cache
+from endian.qemu import cache, foreground
 from endian.qemu.container.backends import choose_backend, guard_obstacle
 from endian.qemu.container.launch import Launch, guest_environment
 from endian.qemu.container.mounts import SYSTEM, plan_mounts, trusted_certificates
@@ -45,8 +41,7 @@ class Container:
         """Run in the foreground, with our streams and signals. A guest killed by N gives -N."""
         sys.stdout.flush()
         sys.stderr.flush()
-        with self.popen(launch) as process, _passing_signals_to(process):
-            return process.wait()
+        return foreground.wait(self.popen(launch))
 
     def capture(
         self,
@@ -175,20 +170,3 @@ class Container:
 def shell_status(code: int) -> int:
     """What `Container.run` returned, with a signal as a shell reports it."""
     return 128 - code if code < 0 else code
-
-
-@contextmanager
-def _passing_signals_to(process: "subprocess.Popen[bytes]") -> Iterator[None]:
-    names = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
-    if threading.current_thread() is not threading.main_thread():
-        names = ()  # type: ignore[assignment]
-    previous = {
-        number: signal.signal(number, lambda number, frame: process.send_signal(number))
-        for number in map(signal.Signals.__getitem__, names)
-        if signal.getsignal(number) not in (signal.SIG_IGN, None)
-    }
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -1,7 +1,6 @@
 """A built image: a folder with a root, the host's tools for it, and a manifest."""
 
 import json
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -93,13 +92,3 @@ def open_image(settings: Settings, image_id: str) -> Image | None:
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
     return image if image.root.is_dir() else None
-
-
-def version_differences(image: Image, twin: Image) -> dict[str, tuple[str, str]]:
-    """Packages built from different sources. A rebuild for one CPU (+b1) is no difference."""
-    return {
-        name: (version, other)
-        for name, version in image.packages.items()
-        if (other := twin.packages.get(name))
-        and re.sub(r"\+b\d+$", "", version) != re.sub(r"\+b\d+$", "", other)
-    }

@@ -35,6 +35,14 @@ def ensure_image(
     return ensure(settings, request if architecture == GUEST else request.twin())
 
 
+def cached_image(settings: Settings, packages: Iterable[str], architecture: str) -> Image | None:
+    """What `ensure_image` would give, if that takes no work."""
+    request = request_for(settings, packages)
+    request = request if architecture == GUEST else request.twin()
+    found = _cached(settings, request)
+    return replace(found[0], requested=request.packages) if found else None
+
+
 def ensure_twin(settings: Settings, image: Image) -> Image:
     """An image of `image`'s packages for the host's CPU."""
     request = ImageRequest(

@@ -9,7 +9,7 @@ from endian import __version__
 from endian.qemu import cache
 from endian.qemu.container import Launch
 from endian.qemu.debian.suites import GUEST, host_architecture
-from endian.qemu.images import Image, ensure_image, in_one_state
+from endian.qemu.images import Image, cached_image, in_one_state
 from endian.qemu.interpreter import Interpreter
 from endian.qemu.project.build.built import Built
 from endian.qemu.project.pypi.locations import index_variables
@@ -74,8 +74,8 @@ def cached_environment(
         built and built.is_current() for built in map(Built.read, map(Path, stamp["builds"]))
     ):
         return None
-    image = ensure_image(settings, stamp["packages"], architecture=_architecture(twin))
-    return _environment(image, stamp) if image.id == stamp["image"] else None
+    image = cached_image(settings, stamp["packages"], _architecture(twin))
+    return _environment(image, stamp) if image and image.id == stamp["image"] else None
 
 
 def prepare(

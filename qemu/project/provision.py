@@ -65,7 +65,9 @@ class Provisioner:
         self._needs = find_needs(self._project, self._files, self._host, Target.of(image), choices)
         index = PythonIndexes.for_project(root, self._needs, python.prefix)
         watch.add(self._needs.files)
-        self._store = Store(cache.store(settings) / "python", index)
+        self._store = Store(
+            cache.store(settings) / "python", index, cache.scratch(settings) / "copies"
+        )
 
     def provide(self, home: Path, *, twin: bool) -> Provisioned:
         """Build what is missing of the environment, keeping the project's own parts in `home`."""

@@ -61,7 +61,7 @@ def test_the_projects_lock_is_followed_unless_turned_off(no_settings, monkeypatc
     [
         ('imgae = "forky"', "no setting 'imgae'; did you mean 'image'"),
         ('debian-package = ["git"]', "did you mean 'debian-packages'"),
-        ("zzz = 1", "choose from image, mirror"),
+        ("zzz = 1", "choose from image, python, mirror"),
         ('backend = "prot"', "no backend 'prot'; did you mean 'proot'"),
         ('debian-packages = "git"', "must be a list of strings"),
         ("image = 12", "image must be a string"),
@@ -78,10 +78,10 @@ def test_a_bad_setting_names_the_file_and_the_fault(no_settings, table, message)
 
 
 def test_other_encodings(no_settings):
-    write(no_settings, 'env.A = "é"', "utf-16")
+    write(no_settings, 'env.A = "é"', "utf-8-sig")
     assert load_settings().env == {"A": "é"}
     write(no_settings, 'env.A = "é"', "latin-1")
-    with pytest.raises(MalformedError, match="must be UTF-8"):
+    with pytest.raises(MalformedError, match="not valid UTF-8"):
         load_settings()
 
 

@@ -33,8 +33,10 @@ class Store:
     A folder is laid out as site-packages is. As in a wheel, scripts and data are in `NAME.data`.
     """
 
-    def __init__(self, folder: Path, index: PythonIndexes) -> None:
+    def __init__(self, folder: Path, index: PythonIndexes, copies: Path | None = None) -> None:
+        """`copies` is for the host's packages, which are not worth keeping as downloads are."""
         self.folder = folder
+        self._copies = copies or folder / "packages"
         self.index = index
 
     def host_copy(self, package: Installed) -> Path:
@@ -54,7 +56,7 @@ class Store:
         # People edit an installed package to debug it.
         key = digest(package.site, [state(f"{package.site}/{name}") for name in places])
         with if_slow(f"copying {package.name} from this machine"):
-            return publish_sealed(self.folder / "packages" / f"{package.name}-{key}", fill)
+            return publish_sealed(self._copies / f"{package.name}-{key}", fill)
 
     def wheel(self, link: Link) -> Path:
         """A wheel, installed. What machine code a pure one carries is for some other CPU."""
