@@ -44,8 +44,11 @@ EVERYDAY_PACKAGES = (
 # Besides glibc, a manylinux wheel may link to these, as may a build of ours.
 RUNTIME_LIBRARIES = ("libatomic1", "libgomp1", "libstdc++6", "zlib1g")
 # All that a build may ask for: the guest's packages, and the host's.
-BUILD_LIBRARIES = ("libpython3-dev", "pkgconf")
-BUILD_TOOLS = (CROSS_COMPILER, "cmake", "ninja-build", "patchelf", "python3")
+BUILD_LIBRARIES = ("libgfortran5", "libpython3-dev", "libstd-rust-dev", "pkgconf")
+BUILD_TOOLS = (
+    *(CROSS_COMPILER, f"gfortran{CROSS_SUFFIX}", "cargo"),
+    *("ccache", "cmake", "dash", "ninja-build", "patchelf", "python3"),
+)
 
 # Names that pass from one suite to the next.
 ALIASES = ("oldoldstable", "oldstable", "stable", "testing", "unstable")

@@ -11,7 +11,7 @@ from endian.qemu.interpreter import Interpreter
 from endian.qemu.project import fallbacks
 from endian.qemu.project.build.backend import build_needs
 from endian.qemu.project.build.builder import Builder
-from endian.qemu.project.build.toolchain import Toolchain
+from endian.qemu.project.build.toolchain import Toolchain, runtime_libraries
 from endian.qemu.project.pypi.indexes import PythonIndexes
 from endian.qemu.project.resolve.notes import differences
 from endian.qemu.project.resolve.plan import PackagePlan
@@ -141,7 +141,10 @@ class Provisioner:
         libraries: Sequence[str] = RUNTIME_LIBRARIES
         if self._settings.lock:  # It may lack some, and few packages need them all.
             libraries = list(filter(builder.planner.sources.debian.offers, libraries))
-        return [*plan.debian_packages, *libraries]
+        built = [read_project(self._store.source(p.link)) for p in plan.named("source") if p.link]
+        built += filter(self._needs_building, self._local(plan))
+        runtime = [name for project in built for name in runtime_libraries(project)]
+        return [*plan.debian_packages, *libraries, *runtime]
 
     def _foreign_plugins(self, found: dict[str, Installed]) -> list[str]:
         own = {*self._host.packages, *self._needs.local, *self._needs.chosen, "endian"}

@@ -6,7 +6,8 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -17,11 +18,16 @@ from endian.qemu.container import Container, Launch
 from endian.qemu.images import Image, ensure_image
 from endian.qemu.images.bytecode import bytecode_folder
 from endian.qemu.progress import step
+from endian.qemu.project.build.cargo_target import CargoTarget, kept_target
 from endian.qemu.project.build.failure import excerpt
-from endian.qemu.project.build.inputs import BuildInputs, variable_digests
+from endian.qemu.project.build.inputs import BuildInputs, tool_variables, variable_digests
 from endian.qemu.project.build.source_copy import SourceCopy
-from endian.qemu.project.build.syscalls import PathListener
+from endian.qemu.project.build.syscalls import PathListener, Use
 from endian.qemu.project.build.toolchain import PROVIDED, Toolchain
+from endian.qemu.project.build.toolchain.advice import explain
+from endian.qemu.project.build.toolchain.rust import cargo_home
+from endian.qemu.project.build.toolchain.table import ACCELERATORS
+from endian.qemu.project.build.toolchain.workbench import Workbench
 from endian.qemu.project.failures import BuildError
 from endian.qemu.project.guest import build_hooks, native_cython, variable_log
 from endian.qemu.project.resolve.plan import PackagePlan
@@ -91,6 +97,7 @@ class BuildBackend:
         self._variables = dict(os.environ)
         self._replaced: set[str] = set()
         self._heard = True
+        self._cargo: CargoTarget | None = None
 
     @property
     def looked_for(self) -> set[str]:
@@ -102,19 +109,29 @@ class BuildBackend:
 
         The first call may instead return further tools that the backend asks for.
         """
-        (folder / "build.log").write_bytes(output := self._run(tools, packages))
+        project, settings, target = self._project, self._planner.settings, self._planner.target
+        toolchain = Toolchain.for_project(project, target, tools, self._programs)
+        image = self._image(toolchain, tools)
+        bench = Workbench(project, target, image, self._work, cache.scratch(settings))
+        launch = self._launch(toolchain, bench, packages)
+        with step(f"building {self._name} for {target.machine}"):
+            run = self._run_with_cargo if "Rust" in toolchain.languages else self._run
+            if not run(bench, launch):
+                raise self._failure(bench)
+        (folder / "build.log").write_bytes(self.output)
         for wheel in self._work.glob("*.whl"):
             install_wheel(wheel, folder / "site")
             return []
         asked = json.loads((self._work / build_hooks.ASKS).read_bytes())
         if not asked:
-            raise self._failure(output)
+            raise self._failure(bench)
         return list(map(parse, asked))
 
     def inputs(self, shipped: list[tuple[str, str]]) -> BuildInputs:
         """After the build. See `SourceCopy.inputs`."""
         log = self._work / "variables"
         asked = os.fsdecode(log.read_bytes()).split("\0") if log.exists() else []
+        asked += self._cargo.variables if self._cargo else []
         copied, outside = self._copy.inputs(shipped, heard=self._heard)
         variables = variable_digests(self._variables)
         return BuildInputs(
@@ -127,14 +144,13 @@ class BuildBackend:
             self._copy.scripts(),
         )
 
-    def _run(self, tools: PackagePlan, packages: list[str]) -> bytes:
-        project, settings, target = self._project, self._planner.settings, self._planner.target
-        toolchain = Toolchain.for_project(project, target, tools)
-        image = self._image(toolchain, tools)
-        contents = UserBaseParts(packages, aliases=toolchain.aliases())
+    def _launch(self, toolchain: Toolchain, bench: Workbench, packages: list[str]) -> Launch:
+        project, settings, image = self._project, self._planner.settings, bench.image
+        setup = toolchain.setup(bench)
+        contents = UserBaseParts(packages, aliases=setup.aliases, scripts=setup.scripts)
         contents.texts["_endian_variable_log.py"] = Path(variable_log.__file__).read_text()
         contents.texts["_endian_variable_log.pth"] = "import _endian_variable_log\n"
-        variables = dict.fromkeys(_OF_THE_SESSION) | toolchain.variables()
+        variables = dict.fromkeys(_OF_THE_SESSION) | setup.variables
         variables |= {"TMPDIR": f"{self._work}/tmp", variable_log.LOG: f"{self._work}/variables"}
         if image.emulated and "python3" in toolchain.tools:
             variables |= self._native_cython(contents, image.host_program("python3"))
@@ -142,7 +158,10 @@ class BuildBackend:
         if not (project.root / "PKG-INFO").is_file():
             # The copy has no repository to take a version from.
             variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = project.version or "0"
-        launch = Launch(
+        # An earlier build's bytecode would stand in for a script of the same size and date.
+        earlier = bytecode_folder(image, settings) / self._work.relative_to("/")
+        shutil.rmtree(earlier, ignore_errors=True)
+        return Launch(
             [
                 "python3",
                 "-P",
@@ -155,13 +174,8 @@ class BuildBackend:
             env={name: value for name, value in variables.items() if name not in settings.env},
             path=[base / "bin"],
             packages=base,
-            binds=[_DRIVER.parent],
+            binds=[_DRIVER.parent, *setup.binds],
         )
-        # An earlier build's bytecode would stand in for a script of the same size and date.
-        earlier = bytecode_folder(image, settings) / self._work.relative_to("/")
-        shutil.rmtree(earlier, ignore_errors=True)
-        with step(f"building {self._name} for {target.machine}"):
-            return self._listen(Container(image, settings), launch)
 
     def _image(self, toolchain: Toolchain, tools: PackagePlan) -> Image:
         settings, target = self._planner.settings, self._planner.target
@@ -172,7 +186,11 @@ class BuildBackend:
                 "`endian doctor` says what the other backends need of this host",
             )
         libraries = [*toolchain.libraries, *tools.debian_packages, *self._libraries]
-        programs = [*toolchain.tools, *self._programs]
+        with suppress(HostError):
+            return ensure_image(
+                settings, libraries, toolchain.tools, architecture=target.architecture
+            )
+        programs = [name for name in toolchain.tools if name not in ACCELERATORS]
         try:
             return ensure_image(settings, libraries, programs, architecture=target.architecture)
         except HostError as error:
@@ -180,14 +198,31 @@ class BuildBackend:
                 raise
             raise BuildError(self._name, str(error)) from None
 
-    def _listen(self, container: Container, launch: Launch) -> bytes:
+    def _run_with_cargo(self, bench: Workbench, launch: Launch) -> bool:
+        self._copy.cargo_home = cargo_home(bench.scratch)
+        env = self._planner.settings.env
+        key = cache.digest(bench.image.id, launch.packages, launch.env, dict(env), tool_variables())
+        with kept_target(bench, self._copy, key) as cargo:
+            self._cargo = cargo
+            succeeded = self._run(bench, replace(launch, env={**launch.env, **cargo.settings}))
+            if self._heard:
+                cargo.keep(built=any(self._work.glob("*.whl")))
+        return succeeded
+
+    def _hear(self, path: str, use: Use, pid: int) -> None:
+        self._copy.hear(path, use, pid)
+        if self._cargo:
+            self._cargo.hear(path, use, pid)
+
+    def _run(self, bench: Workbench, launch: Launch) -> bool:
+        container = Container(bench.image, self._planner.settings)
         given = container.plan(launch).env
         names = {*given, *self._variables, *launch.env}
         self._replaced |= {
             n for n in names if given.get(n) != self._variables.get(n) or n in launch.env
         }
         with (
-            PathListener(self._copy.hear) as listener,
+            PathListener(self._hear) as listener,
             container.popen(
                 launch,
                 stdin=subprocess.DEVNULL,
@@ -197,19 +232,17 @@ class BuildBackend:
             ) as process,
         ):
             try:
-                output = self.output = process.communicate()[0]
+                self.output = process.communicate()[0]
             except BaseException:
                 process.kill()
                 raise
         self._heard &= listener.complete
-        if process.returncode:
-            raise self._failure(output)
-        return output
+        return not process.returncode
 
     def _native_cython(self, contents: UserBaseParts, python: str) -> dict[str, str]:
         contents.texts["_endian_cython.py"] = Path(native_cython.__file__).read_text()
         script = f"#!{python}\nimport _endian_cython\n_endian_cython.command_line()\n"
-        contents.scripts = {"cython": script}
+        contents.scripts = {**contents.scripts, "cython": script}
         in_process = not self._project.backend.startswith(("mesonpy", "scikit_build_core"))
         return {
             native_cython.PYTHON: python,
@@ -217,10 +250,11 @@ class BuildBackend:
             "ENDIAN_DELEGATE_CYTHON": "1" if in_process else "",
         }
 
-    def _failure(self, output: bytes) -> BuildError:
+    def _failure(self, bench: Workbench) -> BuildError:
         log = self._work.with_name(f"{self._name}-{self._planner.target.machine}.log")
-        log.write_bytes(output)
-        advice = "If a library's headers are missing, add its -dev package to debian-packages."
+        log.write_bytes(self.output)
+        problem, advice = explain(self.output, bench)
+        advice = advice or "It said:"
         return BuildError(
-            self._name, f"its build failed (the log is {log})", advice + excerpt(output)
+            self._name, f"{problem} (the log is {log})", advice + excerpt(self.output)
         )

@@ -9,7 +9,7 @@ from endian.core.errors import HostError
 from endian.qemu.cache import digest, locked, publish_sealed
 from endian.qemu.project.build.backend import BuildBackend, build_needs, workspace
 from endian.qemu.project.build.built import Built
-from endian.qemu.project.build.toolchain import Toolchain
+from endian.qemu.project.build.toolchain import toolchain_rules
 from endian.qemu.project.failures import BuildError, UnavailableError
 from endian.qemu.project.resolve.plan import PackagePlan, Pick
 from endian.qemu.project.resolve.planner import Planner
@@ -20,10 +20,10 @@ from endian.qemu.project.survey.needs import Needs
 from endian.qemu.project.userbase.cleanup import keep_recent
 from endian.qemu.project.userbase.overlay import lay_over
 
-_ONLY_C = (
-    "endian cross-compiles only C, C++ and Cython. Build an s390x wheel of it elsewhere, put that "
-    'in a folder that PIP_FIND_LINKS names, and set python-packages = ["{0}"] in [tool.endian]; '
-    'or do without it with omit = ["{0}"]'
+_NO_COMPILER = (
+    "endian cross-compiles C, C++, Cython, Fortran and Rust. Build an s390x wheel of it elsewhere, "
+    'put that in a folder that PIP_FIND_LINKS names, and set python-packages = ["{0}"] in '
+    '[tool.endian]; or do without it with omit = ["{0}"]'
 )
 
 
@@ -55,8 +55,7 @@ class Builder:
 
     def build(self, project: Declared, files: list[str], plan: PackagePlan, parent: Path) -> Built:
         """Build a source tree under `parent`, unless a build there read what this one would."""
-        variables = Toolchain(self.target, (), ()).variables() | {"CMAKE_BUILD_PARALLEL_LEVEL": ""}
-        recipe = digest(self.planner.image_id, plan.abi, variables, dict(self.settings.env))
+        recipe = digest(self.planner.image_id, plan.abi, toolchain_rules(), dict(self.settings.env))
         folder, name = parent / os.urandom(8).hex(), str(project.name)
 
         def fill(staging: Path) -> None:
@@ -70,7 +69,7 @@ class Builder:
                 Built(staging, recipe, backend.inputs(shipped), asdict(overlay)).write()
 
         if language := unsupported_language(project):
-            raise BuildError(name, f"it needs a {language} compiler", _ONLY_C.format(name))
+            raise BuildError(name, f"it needs a {language} compiler", _NO_COMPILER.format(name))
         if name in self._building:
             raise BuildError(name, "its build needs itself")
         self._building.append(name)

@@ -17,8 +17,9 @@ Facts = dict[str, str]
 
 # Compilers and build tools read these by themselves.
 _OF_TOOLS = re.compile(
-    r"(CMAKE|CARGO|PYO3|MATURIN|MESON|GCC|GFORTRAN|OPENSSL)_.*|(RUST|PKG_CONFIG).*|(MAKE|F|FC)FLAGS"
-    r"|(?!PYENV|MAMBA).*_ROOT(_DIR)?|LIBS|CONFIG_SITE|COMPILER_PATH|SOURCE_DATE_EPOCH"
+    r"(CMAKE|CARGO|PYO3|MATURIN|MESON|GCC|GFORTRAN|OPENSSL)_.*|(RUSTC|RUSTFLAGS|PKG_CONFIG).*"
+    r"|(MAKE|F|FC)FLAGS|(?!PYENV|MAMBA).*_ROOT(_DIR)?|LIBS|CONFIG_SITE"
+    r"|COMPILER_PATH|SOURCE_DATE_EPOCH"
 )
 
 
@@ -97,6 +98,11 @@ class BuildInputs:
 
 def variable_digests(variables: Mapping[str, str]) -> dict[str, str]:
     return {name: digest(name, value) for name, value in variables.items()}
+
+
+def tool_variables() -> dict[str, str]:
+    """The user's variables that compilers and build tools read by themselves."""
+    return {name: value for name, value in os.environ.items() if _OF_TOOLS.fullmatch(name)}
 
 
 def _mentioned(names: Iterable[str], files: Iterable[str]) -> bool:

@@ -31,8 +31,8 @@ class SourceCopy:
         self._root, self._work, self._cache = root, work, f"{cache}/"
         self._tree = f"{work}/tree"
         # A source release, in the cache, never changes, and has no neighbours.
-        self._released = root.is_relative_to(cache)
-        self.folder = Path(self._tree + (f"/{root.name}" if self._released else str(root)))
+        self.released = root.is_relative_to(cache)
+        self.folder = Path(self._tree + (f"/{root.name}" if self.released else str(root)))
         self.folder.mkdir(parents=True)
         self._files = files
         self._fetched: dict[str, str] = {}
@@ -44,6 +44,8 @@ class SourceCopy:
         self._started = False
         self.system: set[str] = set()
         """What the build looked for in the image."""
+        self.cargo_home: Path | None = None
+        """Of this folder only the settings are inputs, as a downloaded crate never changes."""
         for name in files:
             self._fetch(f"{root}/{name}", f"{self.folder}/{name}")
 
@@ -52,14 +54,30 @@ class SourceCopy:
             self._started = path.startswith(self._tree)
             if not self._started:
                 return
+        self.use(path, use, pid)
+
+    def use(self, path: str, use: Use, pid: int | None = None) -> None:
+        """Take it that the build uses `path`."""
         if path.startswith(f"{self._work}/"):
-            self._inside(path, use, pid)
-        elif path.startswith(self._cache) or use == "write":
+            self._inside(path, use, pid or os.getpid())
+        elif use == "write":
             return
+        elif self.may_change(path):
+            if use == "read" or path not in self._outside:
+                self._outside[path] = fact(path, content=use == "read", hiding=False)
         elif path.startswith(_SYSTEM):
             self.system.add(path)
-        elif use == "read" or path not in self._outside:
-            self._outside[path] = fact(path, content=use == "read", hiding=False)
+
+    def may_change(self, path: str) -> bool:
+        """Whether a path that the build uses is the user's, or a copy of one."""
+        if path.startswith((self._cache, f"{self._work}/")):
+            return path.startswith(self._tree) and not self.released
+        if self.cargo_home and path.startswith(f"{self.cargo_home}/"):
+            return path.removesuffix(".toml") == f"{self.cargo_home}/config"
+        return not path.startswith(_SYSTEM)
+
+    def holds(self, path: Path) -> bool:
+        return path.is_relative_to(self._tree)
 
     def inputs(self, shipped: Iterable[tuple[str, str]], *, heard: bool) -> tuple[Facts, Facts]:
         """After the build: what it depends on through the copy, and by paths of their own.
@@ -67,7 +85,7 @@ class SourceCopy:
         `shipped` pairs each file that the guest imports from the checkout with its path in the
         wheel. One that the build only packed is no input. Without `heard`, all else is.
         """
-        if self._released:
+        if self.released:
             return {}, self._outside
         if not heard:
             names = [name for name in self._files if not is_test(name) and not is_by_product(name)]
@@ -93,7 +111,7 @@ class SourceCopy:
 
     def scripts(self) -> list[str]:
         """The files that the build of a source release read."""
-        names = self._files if self._released else ()
+        names = self._files if self.released else ()
         return [f"{self._root}/{name}" for name in names if self._reads[f"{self.folder}/{name}"]]
 
     def _inside(self, path: str, use: Use, pid: int) -> None:
@@ -101,7 +119,7 @@ class SourceCopy:
             self._inside(path[: path.rindex("/..")], "look", pid)
         path = os.path.normpath(path)
         real = path.removeprefix(self._tree)
-        mirrored = real != path and real.startswith("/") and not self._released
+        mirrored = real != path and real.startswith("/") and not self.released
         if mirrored:
             real = self._fetch_along(real)
             if use == "read" and self._fetched[real] == "folder" and real not in self._facts:
@@ -145,7 +163,8 @@ class SourceCopy:
             else:
                 shutil.copyfile(real, copy)
                 Path(copy).chmod(found.st_mode | 0o200)
-                # A wheel cannot hold a date before 1980.
-                os.utime(copy, (found.st_atime, max(found.st_mtime, 315_619_200)))
-            if not self._released:
+                # Cargo must find every crate of the copy new; a wheel holds no date before 1980.
+                if not real.endswith(".rs"):
+                    os.utime(copy, (found.st_atime, max(found.st_mtime, 315_619_200)))
+            if not self.released:
                 self._facts[real] = fact(copy, content=True, hiding=False)

@@ -28,13 +28,20 @@ def main(work: str, backend_name: str, *backend_path: str) -> None:
     if not asks.exists():
         if not (child := os.fork()):
             asked: list[str] = getattr(backend, "get_requires_for_build_wheel", list)()
-            asks.write_text(json.dumps(list(asked)))
+            asks.write_text(json.dumps(list(asked) if any(map(_may_be_missing, asked)) else []))
             return
         if os.waitpid(child, 0)[1]:
             sys.exit(1)
         if json.loads(asks.read_bytes()):
             return
     backend.build_wheel(work)
+
+
+def _may_be_missing(requirement: str) -> bool:
+    """A bare name that is installed is not, which saves starting the backend again."""
+    name = requirement.replace("-", "_")
+    found = (any(Path(folder).glob(f"{name}-*.dist-info")) for folder in sys.path)
+    return not (name.isidentifier() and any(found))
 
 
 # Also in the workers of a parallel `cythonize`, which import this script under another name.

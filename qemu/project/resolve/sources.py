@@ -13,7 +13,7 @@ from endian.qemu.project.resolve.plan import Pick
 from endian.qemu.project.survey.compiled import needs_building
 from endian.qemu.project.survey.host_packages import HostPackages
 from endian.qemu.project.survey.installed import Installed, installed_in, requirements_of
-from endian.qemu.project.survey.languages import unsupported_language
+from endian.qemu.project.survey.languages import is_slow_to_build, unsupported_language
 from endian.qemu.project.survey.metadata import read_project
 from endian.qemu.project.survey.needs import Needs
 from endian.qemu.project.survey.target import Target
@@ -66,7 +66,7 @@ class Sources:
             yield Pick(name, str(version), "wheel", link=link)
         for release in islice((r for r in releases if not r.tags), _SOURCES_TRIED):
             if name not in self.unbuildable and (compile or self._is_pure(release, releases)):
-                long = self.store.size(release.link) > LONG_BUILD_BYTES
+                long = self._is_long(release.link)
                 if long or self._can_build(name, release.link):
                     yield Pick(name, str(release.version), "source", None, release.link, long)
 
@@ -158,6 +158,10 @@ class Sources:
         small = self.store.size(source.link) <= LONG_BUILD_BYTES
         return small and not read_project(self.store.source(source.link)).compiled
 
+    def _is_long(self, link: Link) -> bool:
+        large = self.store.size(link) > LONG_BUILD_BYTES
+        return large or is_slow_to_build(read_project(self.store.source(link)))
+
     def _can_build(self, name: str, link: Link) -> bool:
         if language := unsupported_language(read_project(self.store.source(link))):
             self.unbuildable[name] = f"its source needs a {language} compiler, which endian lacks"
@@ -226,6 +230,6 @@ class Sources:
             facts.append("there is no source release")
         elif not compile:
             facts.append("the host does without it, so it is not compiled")
-        elif self.store.size(next(r.link for r in releases if not r.tags)) > LONG_BUILD_BYTES:
+        elif self._is_long(next(r.link for r in releases if not r.tags)):
             facts.append("building it would take many minutes")
         return "; ".join(facts + listing.failures)

@@ -161,6 +161,7 @@ def _from_pyproject(declared: Declared, toml: dict[str, Any]) -> None:
     declared.import_roots = [
         *dig(tool, "setuptools.packages.find.where", ()),
         *filter(None, [dig(tool, "setuptools.package-dir", {}).get("")]),
+        *filter(None, [dig(tool, "maturin.python-source", "")]),
         *(str(Path(package).parent) for package in packages),
     ]
 

@@ -150,13 +150,14 @@ def test_killed_and_concurrent_builds_leave_a_whole_environment(tmp_path):
     assert (site / "pytest/__init__.py").exists()
 
 
-def test_rust_is_refused_at_once_with_the_way_out(tmp_path):
+def test_go_is_refused_at_once_with_the_way_out(tmp_path):
     pyproject = """
         project.name = "crab"
-        build-system = {requires = ["maturin"], build-backend = "maturin"}
+        build-system = {requires = ["setuptools-golang"]}
+        tool.setuptools.ext-modules = [{name = "crab", sources = ["crab.go"]}]
     """
     root = write(tmp_path / "p", {"pyproject.toml": pyproject})
-    with pytest.raises(HostError, match=r"crab cannot be built: it needs a Rust compiler.*wheel"):
+    with pytest.raises(HostError, match=r"crab cannot be built: it needs a Go compiler.*wheel"):
         prepare(load_settings(root), root)
 
 

@@ -3,6 +3,8 @@
 import pytest
 
 from endian import HostError
+from endian.qemu.project.build.toolchain.dialect import Dialect
+from tests.qemu.project.build.projects import FIRST, edit_unseen, listing, pyproject
 from tests.qemu.project.packages import ELF, sdist, write
 
 pytestmark = [pytest.mark.endian("little"), pytest.mark.slow]
@@ -39,22 +41,6 @@ C_PROJECT = {
     "value.h": "#define VALUE 0x01020304\n",
     "demo/__init__.py": "label = 'old'\n",
 }
-FIRST = "from demo import _ext; print(_ext.first())"
-
-
-def pyproject(backend, *requires):
-    return f"""
-        [build-system]
-        requires = {list(requires)}
-        build-backend = "{backend}"
-        [project]
-        name = "demo"
-        version = "1.0"
-    """
-
-
-def listing(root):
-    return sorted(path.relative_to(root) for path in root.rglob("*"))
 
 
 def test_c_is_built_outside_the_tree_and_again_only_when_a_source_changes(tmp_path, guest, capfd):
@@ -152,3 +138,73 @@ def test_cpp_with_scikit_build_core_and_a_library_for_ctypes(tmp_path, guest):
     root = write(tmp_path / "p", files)
     code = f"{FIRST}; import demo; print(demo.plain.two(42))"
     assert guest(root, code, cwd=root).out == "1\n2"
+
+
+def test_c_that_the_hosts_compiler_accepts_and_rebuilds_through_ccache(
+    tmp_path, guest, monkeypatch
+):
+    monkeypatch.setattr(Dialect, "of_host", lambda: Dialect("gnu17", "gnu++17", lenient=True))
+    old = """
+        typedef enum { false, true } bool;  /* Keywords in C23. */
+        int *pointer(long *wide) { int unused; return wide; }  /* An error from GCC 14. */
+    """
+    setup = """
+        from setuptools import Extension, setup
+        flags = {"include_dirs": ["first", "second"], "extra_compile_args": ["-Wall", "-Werror"]}
+        extension = Extension("demo._ext", ["ext.c", "old.c", "older.cc"], **flags)
+        setup(name="demo", version="1.0", packages=["demo"], ext_modules=[extension])
+    """
+    files = {
+        "setup.py": setup,
+        "ext.c": MODULE,
+        "old.c": old,
+        "older.cc": "int concept, requires;  // Keywords in C++20.",
+        "first/other.h": "",
+        "second/value.h": C_PROJECT["value.h"],
+        "demo/__init__.py": "",
+    }
+    root, log = write(tmp_path / "p", files), tmp_path / "ccache.log"
+    env = {"CCACHE_STATSLOG": str(log), "CCACHE_DIR": str(tmp_path / "ccache")}
+    assert guest(root, FIRST, env=env).out == "1"
+    log.unlink()
+    edit_unseen(root / "second/value.h", "0x01", "0x07")
+    assert guest(root, FIRST, env=env).out == "7"
+    assert log.read_text().split().count("preprocessed_cache_hit") == 2
+    write(root, {"first/value.h": "#define VALUE 0x08020304\n"})
+    assert guest(root, FIRST, env=env).out == "8"
+    # The last build took this file's object from ccache.
+    edit_unseen(root / "old.c", "int unused;", "int unused ")
+    with pytest.raises(HostError, match=r"(?s)the guest has GCC \d+.*old\.c:3") as failure:
+        guest(root, FIRST, env=env)
+    assert "-dev package" not in str(failure.value)
+
+
+def test_fortran_with_f2py_and_meson(tmp_path, guest):
+    build = """
+        project('demo', 'c', 'fortran')
+        python = import('python').find_installation(pure: false)
+        code = 'import numpy.f2py; print(numpy.get_include(), numpy.f2py.get_include())'
+        folders = run_command(python, '-c', code, check: true).stdout().split()
+        wrapper = custom_target(input: 'first.f90', output: '_extmodule.c',
+            command: [python, '-m', 'numpy.f2py', '@INPUT@', '-m', '_ext', '--lower'])
+        python.extension_module('_ext', 'first.f90', wrapper, folders[1] / 'fortranobject.c',
+            include_directories: include_directories(folders), install: true, subdir: 'demo')
+        python.install_sources('demo/__init__.py', subdir: 'demo')
+    """
+    source = """
+        subroutine first(byte)
+            integer, intent(out) :: byte
+            character(10) :: text
+            write (text, '(i10)') transfer(16909060, 0_1)  ! 0x01020304, through libgfortran.
+            read (text, *) byte
+        end subroutine
+    """
+    files = {
+        "pyproject.toml": pyproject(
+            "mesonpy", "meson-python", "numpy", more='dependencies = ["numpy"]'
+        ),
+        "meson.build": build,
+        "first.f90": source,
+        "demo/__init__.py": "",
+    }
+    assert guest(write(tmp_path / "p", files), FIRST).out == "1"

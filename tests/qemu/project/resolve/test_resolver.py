@@ -75,8 +75,7 @@ def test_else_it_goes_back_to_a_version_that_debians_will_do_for(world):
         "c is 1.0 on s390x (from Debian), 2.0 here",
         "pure is 1.0 on s390x (a wheel), 2.0 here",
     ]
-    with pytest.raises(HostError, match=r"c>=2, which pure 2.0 needs,.*has 1.0.*Rust.*omit"):
-        world.resolve("pure>=2")
+    assert world.resolve("pure>=2") == {"pure": "2.0 host", "c": "2.0 source"}
     assert world.resolve("pure>=2", overrides={"c": parse("c")})["c"] == "1.0 debian"
     assert world.resolve("pure>=2", omit={"c"}) == {"pure": "2.0 host"}
 

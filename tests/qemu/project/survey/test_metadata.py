@@ -241,8 +241,8 @@ def test_setuptools_metadata(tmp_path, files):
 @pytest.mark.parametrize(
     ("files", "language"),
     [
-        ({"pyproject.toml": "[build-system]\nrequires = ['setuptools_rust']"}, "Rust"),
-        ({"meson.build": "project(\n  'a',\n  ['c', 'fortran'],\n)"}, "Fortran"),
+        ({"pyproject.toml": "[build-system]\nrequires = ['setuptools_golang']"}, "Go"),
+        ({"meson.build": "project(\n  'a',\n  ['c', 'cuda'],\n)"}, "CUDA"),
         ({"CMakeLists.txt": "project(a LANGUAGES CXX CUDA)"}, "CUDA"),
         ({"CMakeLists.txt": "project(rust C) # Fortran\nenable_language(CUDA)"}, None),
     ],
