@@ -8,7 +8,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -30,7 +29,10 @@ class Row(NamedTuple):
 
 
 def pytest(project: Project, folder: Path, choice: object, side: str) -> dict[str, Any]:
-    """Run the chosen tests, natively or with `endian test`. The output goes to `side`.log."""
+    """Run the chosen tests, natively or with `endian test`. The output goes to `side`.log.
+
+    Its `time` is that of the CPU, which other work on the machine changes little.
+    """
     (folder / "choice.json").write_text(json.dumps(choice))
     result, python = folder / f"{side}.json", folder / "venv/bin/python"
     result.unlink(missing_ok=True)
@@ -50,19 +52,19 @@ def pytest(project: Project, folder: Path, choice: object, side: str) -> dict[st
         "--maxfail=0",
         "--tb=short",
     ]
-    start = time.perf_counter()
     with (folder / f"{side}.log").open("wb") as log:
-        subprocess.run(
+        process = subprocess.Popen(
             ["timeout", str(LIMIT_SECONDS), *command, *shlex.split(project.arguments)],
             cwd=folder / "checkout" / project.folder,
             env=os.environ | variables,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            check=False,
         )
+        usage = os.wait4(process.pid, 0)[2]
+        process.wait()
     found = json.loads(result.read_bytes()) if result.exists() else {"outcomes": {}, "modules": {}}
-    return found | {"time": time.perf_counter() - start}
+    return found | {"time": usage.ru_utime + usage.ru_stime}
 
 
 def natively(project: Project, folder: Path) -> dict[str, Any]:
@@ -82,7 +84,7 @@ def natively(project: Project, folder: Path) -> dict[str, Any]:
     return dict(json.loads(record.read_bytes()))
 
 
-def survey(project: Project, folder: Path, *, again: bool) -> Row:
+def survey(project: Project, folder: Path) -> Row:
     try:
         chosen = natively(project, folder)
     except (RuntimeError, subprocess.CalledProcessError) as error:
@@ -95,7 +97,7 @@ def survey(project: Project, folder: Path, *, again: bool) -> Row:
     untested = [name for name in modules if first["modules"].get(name) != S390X]
     failures[:0] = (f"not tested as s390x code: {name}" for name in untested)
     runs = not untested and passed >= 0.9 * len(tests)
-    later = f"{pytest(project, folder, tests, 'next')['time']:.0f} s" if again and outcomes else ""
+    later = f"{pytest(project, folder, tests, 'next')['time']:.0f} s" if outcomes else ""
     cells = [f"{project.name} {chosen['version']}", len(modules) or "", f"{passed} of {len(tests)}"]
     cells += ["yes" if runs else "no", f"{first['time']:.0f} s", later]
     return Row(f"| {' | '.join(map(str, cells))} |", runs, failures)
@@ -106,7 +108,6 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="any on the index; by default, the survey's list")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for checkouts, venvs and logs")
     parser.add_argument("--jobs", type=int, default=1, help="projects at a time")
-    parser.add_argument("--once", action="store_true", help="do not time a second run")
     args = parser.parse_args()
     known = {project.name: project for project in PROJECTS}
     projects = [known.get(name, Project(name)) for name in args.names or known]
@@ -118,7 +119,7 @@ def main() -> int:
     running = 0
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(args.jobs) as pool:
         work = (args.keep or Path(temporary)).resolve()
-        for row in pool.map(lambda p: survey(p, work / p.name, again=not args.once), projects):
+        for row in pool.map(lambda p: survey(p, work / p.name), projects):
             print(row.text, flush=True)
             print(*(f"    {line}\n" for line in row.failures[:8]), sep="", end="", file=sys.stderr)
             running += row.runs

@@ -40,7 +40,7 @@ def set_up(project: Project, folder: Path) -> tuple[str, set[str]]:
     listed = [r for each in lists if each.chosen for r in each.requirements]
     listed = [str(r) for r in listed if not r.url and r.name != project.name]
     needs = ["pytest", *project.needs.format(version=release.version).split()]
-    subprocess.run([*pip, "--prefer-binary", own, *needs, *listed], check=True)
+    subprocess.run([*pip, "--prefer-binary", "--no-compile", own, *needs, *listed], check=True)
 
     package = installed_in(folder.glob("venv/lib/*/site-packages"))[project.name]
     # As an in-place build would: where tests import the checkout, it must be whole.

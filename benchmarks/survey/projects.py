@@ -29,7 +29,7 @@ PROJECTS = [
     Project(
         "cryptography", needs="cryptography-vectors=={version} pytest-benchmark pretend certifi"
     ),
-    Project("python-dateutil", needs="freezegun hypothesis"),
+    Project("python-dateutil", needs="freezegun hypothesis pytest<9"),
     Project("pyyaml"),
     Project(
         "pydantic",

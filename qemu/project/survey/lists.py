@@ -61,7 +61,7 @@ def likely_names(modules: Iterable[str]) -> set[str]:
 
 
 def _named(name: str, words: re.Pattern[str]) -> bool:
-    return any(map(words.fullmatch, re.findall(r"[a-z]+", name.lower())))
+    return any(map(words.fullmatch, re.findall(r"[a-z0-9]+", name.lower())))
 
 
 def _chosen(names: Sequence[str], extras: Sequence[str] | None) -> set[str]:

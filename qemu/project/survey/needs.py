@@ -145,6 +145,8 @@ def _add_lists(
                 needs.optional.append(requirement)
                 needs.chosen.add(name)
             elif name in host.packages or name == project.name:
+                if not host.meets(requirement):
+                    requirement.specifier = SpecifierSet()  # The native run has the host's.
                 needs.optional.append(requirement)
             elif name in anywhere or not (set_up or name.startswith("pytest-")):
                 needs.spare.append(requirement)

@@ -110,6 +110,13 @@ def test_plugins_are_the_hosts_whatever_the_lists_pin(needs, site):
     assert "pytest-here<2" not in names(found.constraints)
 
 
+def test_a_pin_that_the_host_does_not_meet_holds_only_if_the_settings_chose_it(needs, site):
+    install(site, "a", "2.0")
+    files = {"requirements/tests.txt": "a==1.0", "requirements/tests37.txt": "b"}
+    assert names(needs(files).everything) == {"pytest", "a"}
+    assert names(needs(files, extras=["requirements/tests.txt"]).optional) == {"a==1.0"}
+
+
 def test_what_the_native_run_used_is_inferred(needs, site):
     install(site, "data-files", "1.0")
     assert names(needs({}, used=["Data_Files", "gone"]).inferred) == {"data-files"}
