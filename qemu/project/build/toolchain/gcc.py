@@ -10,6 +10,8 @@ from endian.qemu.project.build.toolchain.workbench import Setup, Workbench
 
 # A test build is run once, so the compiler's time counts for more than the code's.
 _OPTIMISE = "-O1"
+# Resolving each header's links is most of the calls that the build's listener would have to hear.
+_FEWER_CALLS = "-fno-canonical-system-headers"
 _CCACHE_SIZE = "1G"
 _HOSTS_VARIABLES = (
     *("AR", "CFLAGS", "CXXFLAGS", "LD", "LDFLAGS", "LDSHARED", "LIBRARY_PATH", "PKG_CONFIG_PATH"),
@@ -42,7 +44,8 @@ def c_setup(bench: Workbench) -> Setup:
     launcher = "/usr/bin/ccache " if bench.version("ccache") else ""
     scripts: dict[str, str] = {}
     for tool, alias, default in (("gcc", "cc", "c"), ("g++", "c++", "cxx")):
-        text = _WRAPPER.format(compiler=launcher + bench.program(tool), default=default, **flags)
+        compiler = f"{launcher}{bench.program(tool)} {_FEWER_CALLS}"
+        text = _WRAPPER.format(compiler=compiler, default=default, **flags)
         scripts |= dict.fromkeys((tool, alias, f"{bench.triplet}-{tool}"), bench.script(text))
     release = [f"-DCMAKE_{name}_FLAGS_RELEASE={_OPTIMISE}" for name in ("C", "CXX", "Fortran")]
     variables = {
