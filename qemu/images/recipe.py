@@ -85,13 +85,22 @@ def _for_python(names: Iterable[str], version: str | None) -> set[str]:
     return {name.replace("python3", f"python{version}") for name in generic if version}
 
 
+def _only_for_rustc(index: DebianIndex, request: ImageRequest) -> set[str]:
+    """Rust's standard library depends on its own CPU's LLVM, which a cross compiler never loads."""
+    library = index.get("libstd-rust-dev")
+    crossing = "cargo" in request.host_packages and not {"cargo", "rustc"} & {*request.packages}
+    return (
+        set(re.findall(r"libstd-rust-[\d.]+", library.depends)) if library and crossing else set()
+    )
+
+
 def resolve(settings: Settings, request: ImageRequest, *, everyday: bool = True) -> Recipe:
     """Without `everyday`, it is the smaller image that the first release made."""
     guest_index, suite = package_index(settings, request.architecture), codename(settings)
     names = {*BASE_PACKAGES, *request.packages}
     version = _python_version(guest_index, request.python)
     names |= _for_python(names, request.python)
-    guest = closure(guest_index, names)
+    guest = closure(guest_index, names, SCRIPT_ONLY | _only_for_rustc(guest_index, request))
     if everyday:
         usual = {*EVERYDAY_PACKAGES, *_for_python(EVERYDAY_PACKAGES, request.python)}
         added = [name for name in usual if _has(guest_index, [name], _EVERYDAY_SKIP)]
