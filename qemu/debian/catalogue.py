@@ -1,0 +1,163 @@
+"""A suite's large indexes: which package holds a file, and what a source is built with.
+
+Each is fetched when first asked, and kept as the sorted lines that matter here, so that a
+question is a binary search. The cached file is named by its index's hash, as `Packages` is.
+"""
+
+import gzip
+import io
+import lzma
+import mmap
+import re
+import zlib
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from endian.core.errors import HostError
+from endian.qemu import cache, progress
+from endian.qemu.debian.archive import fetch_release, refresh_indexes
+from endian.qemu.debian.control import parse_stanza
+from endian.qemu.debian.download import Downloader, MirrorError
+from endian.qemu.debian.lock import followed_lock
+from endian.qemu.debian.release import parse_release
+from endian.qemu.debian.state import cached_release, index_folder, state_of, using_state
+from endian.qemu.debian.suites import GUEST
+from endian.qemu.settings import Settings
+
+_HEADER = b"\tendian-catalogue 1\n"  # It sorts before every line.
+_CHUNK = 8 << 20
+# Headers, programs, libraries, and what pkg-config and CMake read. Debian 12 still lists /lib.
+_USEFUL = re.compile(
+    rb"\n(?:usr/)?(include/\S+|s?bin/[^\s/]+"
+    rb"|(?:lib/|share/(?=pkgconfig|cmake|[^/\s]+/cmake))\S+\.(?:so[.\d]*|a|pc|cmake)) +(\S+)(?=\n)"
+)
+
+
+class Held(NamedTuple):
+    path: str
+    package: str
+
+
+class Catalogue:
+    """An index that cannot be had answers nothing, and `troubles` says why."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.troubles: list[str] = []
+        self.unreachable = False
+        """The mirror gave no answer, so another time may do better."""
+        self._settings = settings
+        self._files: dict[str, Path | None] = {}
+
+    def files(self, start: str, architecture: str = GUEST) -> list[Held]:
+        """The files whose name starts so. Those of the architecture `all` are listed apart."""
+        lines = self._lines(f"main/Contents-{architecture}.gz", _condense_contents, start)
+        return [
+            Held(f"/usr/{folder}/{name}", place.rpartition("/")[2])
+            for name, folder, places in lines
+            for place in places.split(",")
+        ]
+
+    def build_depends(self, name: str) -> str | None:
+        """The field of the source package of this name, or of the one that makes this package."""
+        lines = self._lines("main/source/Sources.xz", _condense_sources, f"{name}\t")
+        return next((field for _, field in lines), None)
+
+    def _lines(
+        self, index: str, condense: Callable[[bytes], Iterator[bytes]], start: str
+    ) -> list[list[str]]:
+        if index not in self._files:
+            try:
+                self._files[index] = self._current(index, condense)
+            except HostError as error:
+                self._files[index] = None
+                self.troubles.append(str(error))
+                self.unreachable |= isinstance(error, MirrorError) and not error.answered
+        path = self._files[index]
+        return _starting_with(path, start.encode(errors="replace")) if path else []
+
+    def _current(self, index: str, condense: Callable[[bytes], Iterator[bytes]]) -> Path:
+        settings = self._settings
+        locked = followed_lock(settings) is not None
+        if cached := cached_release(settings):
+            if not locked:
+                using_state(settings, state_of(cached[1]))
+            try:
+                return self._of_release(*cached, index, condense)
+            except MirrorError as error:
+                # A mirror keeps the indexes of its last few releases only.
+                if not error.answered or not (locked or refresh_indexes(settings)):
+                    raise
+            if not locked:
+                return self._current(index, condense)
+        # A lock has no such index. The mirror's gives names, and the lock their versions.
+        return self._of_release(*fetch_release(settings), index, condense)
+
+    def _of_release(
+        self, mirror: str, content: bytes, index: str, condense: Callable[[bytes], Iterator[bytes]]
+    ) -> Path:
+        release, suite = parse_release(content), self._settings.image
+        if index not in release.files:
+            raise HostError(f"the mirror's Debian {suite} has no {index}")
+        (sha256, size), (folder, _, name) = release.files[index], index.rpartition("/")
+        path = index_folder(self._settings, mirror) / sha256
+        if _is_ours(path):
+            return path
+        text = f"reading Debian's {name}, to look up system packages: {size / 1e6:.0f} MB"
+        with cache.locked(path.parent), progress.step(text, size) as advance:
+            for place in [f"{folder}/by-hash/SHA256/{sha256}"] * release.by_hash + [index]:
+                packed = io.BytesIO()
+                try:
+                    Downloader([mirror]).save(
+                        f"dists/{suite}/{place}", packed, sha256, size, advance
+                    )
+                    break
+                except MirrorError as error:
+                    if place == index or not error.answered:
+                        raise
+            try:
+                lines = sorted(condense(packed.getvalue()))
+            except (lzma.LZMAError, zlib.error, gzip.BadGzipFile, EOFError) as error:
+                raise HostError(f"the mirror's {index} cannot be unpacked: {error}") from None
+            path.parent.mkdir(exist_ok=True)
+            cache.write_file(path, b"".join([_HEADER, *lines]))
+        return path
+
+
+def _is_ours(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            return file.readline() == _HEADER
+    except OSError:
+        return False
+
+
+def _condense_contents(packed: bytes) -> Iterator[bytes]:
+    with gzip.open(io.BytesIO(packed)) as file:
+        while chunk := file.read(_CHUNK) + file.readline():
+            for path, places in _USEFUL.findall(b"\n" + chunk):
+                folder, _, name = path.rpartition(b"/")
+                yield b"%s\t%s\t%s\n" % (name, folder, places)
+
+
+def _condense_sources(packed: bytes) -> Iterator[bytes]:
+    for text in lzma.decompress(packed).split(b"\n\n"):
+        if b"python3-" in text:
+            fields = parse_stanza(text.decode(errors="replace"))
+            needs = ", ".join(filter(None, map(fields.get, ("build-depends", "build-depends-arch"))))
+            if made := re.findall(r"\bpython3-[^\s,]+", fields.get("binary", "")):
+                yield from (f"{name}\t{needs}\n".encode() for name in (fields["package"], *made))
+
+
+def _starting_with(path: Path, start: bytes) -> list[list[str]]:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+
+        def line_around(position: int) -> bytes:
+            return data[data.rfind(b"\n", 0, position) + 1 : data.find(b"\n", position)]
+
+        data.seek(bisect_left(range(len(data)), start, key=line_around))
+        found = []
+        while (line := data.readline()) and line.startswith(start):
+            found.append(line[:-1].decode(errors="replace").split("\t"))
+        return found

@@ -1,0 +1,94 @@
+"""The system packages that tests need as they run: libraries that are loaded, and programs."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from endian.qemu.debian.suites import CROSS_COMPILER, GUEST, HOSTS
+from endian.qemu.elf import library_stem, linked_libraries
+from endian.qemu.images import Image, obtainable
+from endian.qemu.project.resolve.additions import Additions
+from endian.qemu.project.survey.external import external_to_run
+from endian.qemu.project.survey.host_packages import HostPackages
+from endian.qemu.project.survey.host_system import HostLibraries
+from endian.qemu.project.survey.installed import installed_in
+from endian.qemu.project.survey.target import Target
+from endian.qemu.project.survey.tree import is_test
+from endian.qemu.project.survey.wants import C_COMPILER, Want
+from endian.qemu.settings import Settings
+
+
+class RuntimeNeeds:
+    """Adds to `image` for the project in `root`. `prefix` is that of the host's Python."""
+
+    def __init__(
+        self, settings: Settings, image: Image, root: Path, host: HostPackages, prefix: str
+    ) -> None:
+        self.added = Additions(settings, image.architecture, root, build=False)
+        self.compiler = False
+        """The tests start a C compiler."""
+        self._settings, self._image, self._host = settings, image, host
+        self._on_host = HostLibraries(prefix)
+
+    @property
+    def packages(self) -> tuple[list[str], list[str]]:
+        """For the target's CPU, and for the host's: a cross compiler runs at full speed."""
+        if not self.compiler:
+            return self.added.libraries, []
+        compiler = CROSS_COMPILER if self._image.architecture == GUEST else "g++"
+        return [*self.added.libraries, "libpython3-dev"], [compiler]
+
+    def add_used(self, used: Iterable[str]) -> None:
+        """`used` is as for `prepare`."""
+        wants = [
+            Want("library" if kind == "library" else "program", name)
+            for kind, _, name in (each.partition(":") for each in used)
+            if name
+        ]
+        self._add(wants, "the native run used {}")
+
+    def add_linked(self, name: str, site: Path, others: Sequence[str]) -> None:
+        """For the build in `site`. The folders `others` hold the other packages."""
+        linked = {library for path in site.rglob("*.so*") for library in linked_libraries(path)}
+        wants = [Want("library", library) for library in sorted(linked)]
+        brought = (
+            want
+            for want in wants
+            if not self._has(want) and any(any(Path(f).rglob(want.name)) for f in (site, *others))
+        )
+        self._add(sorted(set(wants).difference(brought)), f"the build of {name} links {{}}")
+
+    def add_project(self, name: str, root: Path, files: Sequence[str]) -> None:
+        here = self._host.packages.get(name)
+        shipped = [*files, *(here.files if here else ())]
+        name = name or "the project"
+        self._add(self._on_host.used_by(root, files, shipped), f"the code of {name} names {{}}")
+        declared = external_to_run(root, Target.of(self._image))
+        self._add(declared, f"[external] of {name} names {{}}")
+
+    def add_dependencies(self, folders: Iterable[str]) -> None:
+        """Debian's packages are not among them; they bring what they load."""
+        for name, package in installed_in(folders).items():
+            here = self._host.packages.get(name)
+            code = (path for path in package.files if path.endswith(".py") and not is_test(path))
+            wants = self._on_host.used_by(package.site, code, here.files if here else ())
+            self._add(wants, f"the code of {name} names {{}}")
+
+    def _add(self, wants: list[Want], why: str) -> None:
+        wants = [want for want in wants if not self._has(want)]
+        compilers = [w for w in wants if w.kind == "program" and C_COMPILER.fullmatch(w.name)]
+        if compilers and not self.compiler:
+            self.compiler = True
+            if not obtainable(self._settings, *self.packages, architecture=self._image.architecture):
+                self.compiler = False
+                self.added.lacking[compilers[0]] = "the image's packages include no C compiler"
+        self.added.add((w for w in wants if w not in compilers), why, self._image.packages)
+
+    def _has(self, want: Want) -> bool:
+        usr = self._image.root / "usr"
+        if want.kind == "library":
+            name = want.name if want.name.endswith(".so") else f"{library_stem(want.name)}.so.*"
+            folder = usr / "lib" / HOSTS[self._image.architecture].triplet
+            # The C library's bare `.so` names are no libraries, and code that has them knows it.
+            glibc = library_stem(name) in ("libc", "libm", "libdl", "librt", "libpthread")
+            return glibc or any(folder.glob(name)) or any((usr / "lib").glob(name))
+        return any((usr / folder / want.name).exists() for folder in ("bin", "sbin"))

@@ -1,0 +1,33 @@
+"""What a build or a test needs of the system, in its own terms and not yet in Debian's."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Literal
+
+Kind = Literal[
+    "header",
+    "pkg-config module",
+    "CMake package",
+    "library",  # To load, by its file's name. One that ends in `.so.` may have any version.
+    "library to link",
+    "program",
+    "external library",  # These two have the upstream project's name.
+    "external dependency",
+    "package",
+]
+
+# The native programs of these names would make code for the wrong CPU.
+C_COMPILER = re.compile(r"(\w+-linux-gnu-)?(cc|c\+\+|cpp|gcc|g\+\+|as|ld)(-\d+)?")
+
+
+@dataclass(frozen=True, order=True)
+class Want:
+    kind: Kind
+    name: str
+    guess: bool = field(default=False, compare=False)
+    """Nothing has shown that it is needed, so it is not worth a large download."""
+    places: tuple[str, ...] = field(default=(), compare=False)
+    """The paths at which it was looked for."""
+
+    def __str__(self) -> str:
+        return f"the {self.kind.removesuffix(' to link')} {self.name.removesuffix('.')}"
