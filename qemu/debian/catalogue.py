@@ -145,7 +145,9 @@ def _condense_sources(packed: bytes) -> Iterator[bytes]:
     for text in lzma.decompress(packed).split(b"\n\n"):
         if b"python3-" in text:
             fields = parse_stanza(text.decode(errors="replace"))
-            needs = ", ".join(filter(None, map(fields.get, ("build-depends", "build-depends-arch"))))
+            needs = ", ".join(
+                filter(None, map(fields.get, ("build-depends", "build-depends-arch")))
+            )
             if made := re.findall(r"\bpython3-[^\s,]+", fields.get("binary", "")):
                 yield from (f"{name}\t{needs}\n".encode() for name in (fields["package"], *made))
 

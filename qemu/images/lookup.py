@@ -35,9 +35,14 @@ def ensure_image(
     return ensure(settings, request if architecture == GUEST else request.twin())
 
 
-def cached_image(settings: Settings, packages: Iterable[str], architecture: str) -> Image | None:
+def cached_image(
+    settings: Settings,
+    packages: Iterable[str],
+    architecture: str,
+    host_packages: Iterable[str] = (),
+) -> Image | None:
     """What `ensure_image` would give, if that takes no work."""
-    request = request_for(settings, packages)
+    request = request_for(settings, packages, host_packages)
     request = request if architecture == GUEST else request.twin()
     found = _cached(settings, request)
     return replace(found[0], requested=request.packages) if found else None

@@ -18,7 +18,7 @@ from endian.qemu.project.survey.changes import Watch
 from endian.qemu.settings import Settings
 
 # Raise this when the same inputs would give another environment, so that each is made again.
-_RULES = 2
+_RULES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +38,8 @@ class Environment:
     """Why each package that was wanted is not there."""
     foreign_plugins: Sequence[str] = ()
     """The pytest plugins that came along with other packages, and that the host lacks."""
+    used: Sequence[str] = ()
+    """All that native runs were seen to use, as `prepare` was told."""
     binds: Sequence[Path] = field(default=(), repr=False)
 
     def launch(
@@ -74,7 +76,7 @@ def cached_environment(
         built and built.is_current() for built in map(Built.read, map(Path, stamp["builds"]))
     ):
         return None
-    image = cached_image(settings, stamp["packages"], _architecture(twin))
+    image = cached_image(settings, stamp["packages"], _architecture(twin), stamp["host_packages"])
     return _environment(image, stamp) if image and image.id == stamp["image"] else None
 
 
@@ -89,8 +91,9 @@ def prepare(
     """The environment of the project in `root`; whatever is missing or outdated is built.
 
     The `twin` has the same package versions for the host's CPU. `host` is the interpreter whose
-    packages the guest should have; by default, this one. `used` names distributions of the host
-    that a native run was seen to use. They are brought too, now and in later runs.
+    packages the guest should have; by default, this one. `used` names what a native run was seen
+    to use: distributions, and the system's `library:FILE` and `program:NAME`. They are brought
+    too, now and in later runs.
     """
     root, host = root.resolve(), host or Interpreter.current()
     used = _all_used(settings, root, host, used)
@@ -110,6 +113,7 @@ def prepare(
         "given": None if made.provisional else _given(settings, host),
         "used": used,
         "packages": made.image.requested,
+        "host_packages": made.image.requested_host,
         "image": made.image.id,
         "base": str(made.base),
         "builds": list(map(str, made.builds)),
@@ -120,7 +124,8 @@ def prepare(
 
 
 def _environment(image: Image, stamp: dict[str, Any], notes: Sequence[str] = ()) -> Environment:
-    stored = {key: stamp[key] for key in ("versions", "caveats", "absent", "foreign_plugins")}
+    keys = ("versions", "caveats", "absent", "foreign_plugins", "used")
+    stored = {key: stamp[key] for key in keys}
     binds = list(map(Path, stamp["trees"]))
     return Environment(image=image, base=Path(stamp["base"]), notes=notes, binds=binds, **stored)
 

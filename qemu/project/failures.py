@@ -19,6 +19,7 @@ class BuildError(HostError):
         super().__init__(f"{name} cannot be built: {problem}{advice and '. '}{advice}")
         self.name = name
         self.problem = problem
+        self.advice = advice
 
 
 def way_out(name: str) -> str:

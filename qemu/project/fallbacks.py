@@ -14,21 +14,25 @@ from endian.qemu.project.survey.tree import extension_modules
 _HELPER = re.compile(r"[0-9a-f]{20}__mypyc")
 
 
+def unmade(on_host: Iterable[str], site: Path | None) -> list[str]:
+    """Those of the host's compiled modules that the build in `site` lacks."""
+    made = set()
+    if site:
+        made = extension_modules(site, (str(path.relative_to(site)) for path in site.rglob("*.so")))
+    return sorted(module for module in set(on_host) - made if not _HELPER.fullmatch(module))
+
+
 def check_project(
     name: str, on_host: set[str], built: Built | None, accepted: Sequence[str], machine: str
 ) -> list[str]:
     """Fail if the host has a compiled module that `built` lacks. Returns lines for the summary."""
-    made = set()
-    if built:
-        made = extension_modules(
-            built.site, (str(path.relative_to(built.site)) for path in built.site.rglob("*.so"))
-        )
-    missing = sorted(module for module in on_host - made if not _HELPER.fullmatch(module))
+    missing = unmade(on_host, built.site if built else None)
+    cause = "".join(f"; {sentence}" for sentence in built.missing) if built else ""
     refused = [module for module in missing if not {module, name}.intersection(accepted)]
     if refused:
         why = "the project declares no build that could make it"
         if built:
-            why = f"the build did not make it (the log is {built.log})"
+            why = f"the build did not make it (the log is {built.log}){cause}"
         raise HostError(
             f"{_some(refused)} is compiled on this machine but not for {machine}, so the tests "
             f"would not test it: {why}. If a variable or a library turns it on, set that in "
@@ -38,7 +42,7 @@ def check_project(
     if missing:
         return [f"{_some(missing)} is not compiled for {machine}, as accept-fallback allows"]
     if built and not any(built.site.rglob("*.so*")):
-        return [f"the build of {name} made no extension module; see {built.log}"]
+        return [f"the build of {name} made no extension module{cause}; see {built.log}"]
     return []
 
 

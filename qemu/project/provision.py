@@ -11,14 +11,17 @@ from endian.qemu.interpreter import Interpreter
 from endian.qemu.project import fallbacks
 from endian.qemu.project.build.backend import build_needs
 from endian.qemu.project.build.builder import Builder
+from endian.qemu.project.build.evidence import Evidence
 from endian.qemu.project.build.toolchain import Toolchain, runtime_libraries
 from endian.qemu.project.pypi.indexes import PythonIndexes
 from endian.qemu.project.resolve.notes import differences
 from endian.qemu.project.resolve.plan import PackagePlan
 from endian.qemu.project.resolve.planner import Planner
+from endian.qemu.project.runtime import RuntimeNeeds
 from endian.qemu.project.survey.changes import Watch
 from endian.qemu.project.survey.compiled import host_extensions, needs_building
 from endian.qemu.project.survey.host_packages import HostPackages
+from endian.qemu.project.survey.host_system import host_links
 from endian.qemu.project.survey.installed import Installed, installed_in
 from endian.qemu.project.survey.metadata import Declared, read_project
 from endian.qemu.project.survey.needs import Choices, find_needs
@@ -57,6 +60,7 @@ class Provisioner:
         self, settings: Settings, root: Path, python: Interpreter, watch: Watch, used: Sequence[str]
     ) -> None:
         self._settings, self._watch = settings, watch
+        self._python, self._used = python, used
         self._files = watch.tree(root)
         self._project = read_project(root)
         self._host = HostPackages(python.path, python.version)
@@ -83,26 +87,33 @@ class Provisioner:
             builder = self._builder(host_architecture())
             plan, packages = realise(builder.planner.for_twin(plan))
         parts, caveats, machine = UserBaseParts(packages), [], builder.target.machine
-        for project in (
-            self._local(plan) if self._project.name else [self._project, *self._local(plan)]
-        ):
+        for project in self._checkouts(plan):
             caveats += self._add_local(parts, project, plan, builder, home)
 
         wanted = self._image_packages(plan, builder)
+        # A build may load its libraries by the names that only their -dev packages give.
+        wanted += [name for built in builder.builds.values() for name in built.libraries]
         image = ensure_image(settings, wanted, architecture=builder.target.architecture)
+        runtime = self._runtime(image, plan, packages, builder)
+        libraries, programs = runtime.packages
+        if libraries:
+            image = ensure_image(
+                settings, [*wanted, *libraries], programs, architecture=image.architecture
+            )
+        parts = replace(parts, aliases=runtime.aliases)
         base = assemble(parts, home, image, settings)
         keep_recent(base, settings)
         forget_deleted_projects(home.parent, settings)
         sites = [site_packages(base, image), image.root / "usr/lib/python3/dist-packages"]
         found = installed_in(sites)
-        made = Provisioned(
-            image, base, plan.provisional, [b.folder for b in builder.builds.values()]
-        )
+        provisional = plan.provisional or runtime.added.catalogue.unreachable
+        made = Provisioned(image, base, provisional, [b.folder for b in builder.builds.values()])
         made.versions = {pick.name: pick.version for pick in plan.named("debian")}
         made.versions |= {name: str(package.version) for name, package in found.items()}
-        made.notes = differences(plan, host, builder.target)
+        made.notes = differences(plan, host, builder.target) + runtime.lacking(guesses=True)
         dependencies = made.versions.keys() - self._needs.local.keys()
         made.caveats = caveats + fallbacks.check_dependencies(dependencies, host, sites, machine)
+        made.caveats += runtime.lacking(guesses=False)
         made.absent = dict.fromkeys(self._needs.omit, "the setting omit names it") | plan.left_out
         made.absent = {name: why for name, why in made.absent.items() if name not in made.versions}
         made.foreign_plugins = self._foreign_plugins(found)
@@ -117,10 +128,39 @@ class Provisioner:
         for project in [*projects, *filter(self._needs_building, self._local(plan))]:
             needs = build_needs(project, builder.target)
             packages = builder.tools.carry_out(needs, lambda plan: plan, plan.abi)
-            toolchain = Toolchain.for_project(project, builder.target, packages)
-            guest.update(packages.debian_packages, toolchain.libraries)
+            files = self._files if project.root == self._project.root else []
+            linked = host_links(str(project.name), project.root, files, self._host)
+            evidence = Evidence(project, builder.planner, linked)
+            evidence.add_declared()
+            programs = evidence.added.programs
+            toolchain = Toolchain.for_project(project, builder.target, packages, programs)
+            guest.update(packages.debian_packages, toolchain.libraries, evidence.libraries)
             tools.update(toolchain.tools)
-        return sorted(guest), sorted(tools)
+        unbuilt = replace(plan, picks={p.name: p for p in plan.named("host", "wheel")})
+        image = ensure_image(self._settings)
+        runtime = self._runtime(image, plan, builder.packages(unbuilt), builder)
+        runtime.added.recall()
+        libraries, programs = runtime.packages
+        return sorted({*guest, *libraries}), sorted({*tools, *programs})
+
+    def _runtime(
+        self, image: Image, plan: PackagePlan, packages: list[str], builder: Builder
+    ) -> RuntimeNeeds:
+        """What the tests need of the system beyond `image`, from the surest evidence down."""
+        root, prefix = self._project.root, self._python.prefix
+        runtime = RuntimeNeeds(self._settings, image, root, self._host, prefix)
+        runtime.add_used(self._used)
+        for name, built in builder.builds.items():
+            runtime.add_linked(name, built.site, packages)
+        for project in self._checkouts(plan):
+            runtime.add_project(project.name or "", project.root, self._watch.tree(project.root))
+        runtime.add_dependencies(packages)
+        runtime.added.remember()
+        self._watch.add(filter(None, [self._settings.lock]))  # A new one may have what was lacking.
+        return runtime
+
+    def _checkouts(self, plan: PackagePlan) -> list[Declared]:
+        return self._local(plan) if self._project.name else [self._project, *self._local(plan)]
 
     def _builder(self, architecture: str) -> Builder:
         image = ensure_image(self._settings, architecture=architecture)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from endian.qemu.debian.suites import CROSS_COMPILER, GUEST, HOSTS
+from endian.qemu.debian.suites import HOSTS
 from endian.qemu.elf import library_stem, linked_libraries
-from endian.qemu.images import Image, obtainable
+from endian.qemu.images import Image
 from endian.qemu.project.resolve.additions import Additions
 from endian.qemu.project.survey.external import external_to_run
 from endian.qemu.project.survey.host_packages import HostPackages
@@ -13,8 +13,12 @@ from endian.qemu.project.survey.host_system import HostLibraries
 from endian.qemu.project.survey.installed import installed_in
 from endian.qemu.project.survey.target import Target
 from endian.qemu.project.survey.tree import is_test
-from endian.qemu.project.survey.wants import C_COMPILER, Want
+from endian.qemu.project.survey.wants import Want
 from endian.qemu.settings import Settings
+
+_COMPILER_NAMES = {"cc": "gcc", "c++": "g++"} | {
+    n: n for n in ("ar", "as", "cpp", "g++", "gcc", "ld")
+}
 
 
 class RuntimeNeeds:
@@ -24,18 +28,30 @@ class RuntimeNeeds:
         self, settings: Settings, image: Image, root: Path, host: HostPackages, prefix: str
     ) -> None:
         self.added = Additions(settings, image.architecture, root, build=False)
-        self.compiler = False
-        """The tests start a C compiler."""
-        self._settings, self._image, self._host = settings, image, host
+        self._image, self._host = image, host
         self._on_host = HostLibraries(prefix)
 
     @property
     def packages(self) -> tuple[list[str], list[str]]:
         """For the target's CPU, and for the host's: a cross compiler runs at full speed."""
-        if not self.compiler:
+        if not self.added.programs:
             return self.added.libraries, []
-        compiler = CROSS_COMPILER if self._image.architecture == GUEST else "g++"
-        return [*self.added.libraries, "libpython3-dev"], [compiler]
+        return [*self.added.libraries, "libpython3-dev"], self.added.programs
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The plain names of the compiler's programs."""
+        triplet = HOSTS[self._image.architecture].triplet
+        names = _COMPILER_NAMES if self.added.programs else {}
+        return {alias: f"/usr/bin/{triplet}-{name}" for alias, name in names.items()}
+
+    def lacking(self, *, guesses: bool) -> list[str]:
+        """A guess that no package has is probably for another system, and goes unsaid."""
+        return [
+            f"the tests {'may ' * guesses}lack something: {why}"
+            for want, why in self.added.lacking.items()
+            if want.guess == guesses and (not guesses or want in self.added.withheld)
+        ]
 
     def add_used(self, used: Iterable[str]) -> None:
         """`used` is as for `prepare`."""
@@ -53,7 +69,8 @@ class RuntimeNeeds:
         brought = (
             want
             for want in wants
-            if not self._has(want) and any(any(Path(f).rglob(want.name)) for f in (site, *others))
+            if not self._has(want)
+            and any(any(Path(f).rglob(want.name)) for f in (str(site), *others))
         )
         self._add(sorted(set(wants).difference(brought)), f"the build of {name} links {{}}")
 
@@ -74,14 +91,7 @@ class RuntimeNeeds:
             self._add(wants, f"the code of {name} names {{}}")
 
     def _add(self, wants: list[Want], why: str) -> None:
-        wants = [want for want in wants if not self._has(want)]
-        compilers = [w for w in wants if w.kind == "program" and C_COMPILER.fullmatch(w.name)]
-        if compilers and not self.compiler:
-            self.compiler = True
-            if not obtainable(self._settings, *self.packages, architecture=self._image.architecture):
-                self.compiler = False
-                self.added.lacking[compilers[0]] = "the image's packages include no C compiler"
-        self.added.add((w for w in wants if w not in compilers), why, self._image.packages)
+        self.added.add([want for want in wants if not self._has(want)], why, self._image.packages)
 
     def _has(self, want: Want) -> bool:
         usr = self._image.root / "usr"

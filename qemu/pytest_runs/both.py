@@ -111,8 +111,9 @@ class Both:
         self.replay.announce("s390x")
         self.used = self.config.stash[USAGE].everywhere()
         guest = self.guest.description
-        if self.used.keys() - guest.versions.keys() - guest.absent.keys():
-            self.guest = Guest(self.config, self.records, used=self.used)
+        used = self.config.stash[USAGE].of_the_system().union(self.used)
+        if used.difference(guest.versions, guest.absent, guest.used):
+            self.guest = Guest(self.config, self.records, used=used)
         maxfail = self.config.option.maxfail or 0
         self.run = Run(
             self.guest,

@@ -19,7 +19,11 @@ _SAID: list[tuple[Kind, str, str]] = [
     ("library to link", rf"cannot find -l{_NAME}", "lib{}.so"),
     ("library to link", rf"library '{_NAME}' not found", "lib{}.so"),
     ("library to link", r"\b(lib[\w+.-]+): cannot open shared object", "{}"),
-    ("program", rf"(?m)^(?:\S*sh|make\S*): (?:line )?(?:\d+: )?{_NAME}: (?:command )?not found", "{}"),
+    (
+        "program",
+        rf"(?m)^(?:\S*sh|make\S*): (?:line )?(?:\d+: )?{_NAME}: (?:command )?not found",
+        "{}",
+    ),
     ("program", rf"(?m)^make\S*: {_NAME}: No such file", "{}"),
     ("program", rf"(?:command|execute) '{_NAME}'(?: failed)?: No such file", "{}"),
     ("program", rf"ERROR: Program '{_NAME}' not found", "{}"),
@@ -34,6 +38,8 @@ _NOT_ADDED = re.compile(
     rf"{C_COMPILER.pattern}|.*-linux-gnu-.*|(python|pypy|clang|llvm|gfortran|flang|rust|cargo).*"
     r"|go|nvcc|s?ccache|distcc|hg|svn|jj|lsb_release|dpkg.*|ld\..*|apt.*|sudo"
 )
+# Too large to add for a mere look. Asking for one brings its language's row of the toolchain.
+_OF_LANGUAGES = ("cargo", "gfortran", "rustc")
 _DESCRIBES_LIBRARIES = re.compile(r".*[-_]config|pkgconf")
 _SOURCE_ERROR = re.compile(r"(?m)^\S+:\d+:\d+: error: (?!#error)|^Error compiling Cython")
 
@@ -68,7 +74,7 @@ class Asked:
         return [
             Want(kind, name, places=self._places(name))
             for kind, name in dict.fromkeys(said)
-            if not (kind == "program" and _NOT_ADDED.fullmatch(name))
+            if kind != "program" or name in _OF_LANGUAGES or not _NOT_ADDED.fullmatch(name)
         ]
 
     def probed(self) -> list[Want]:

@@ -34,6 +34,7 @@ from endian.qemu.project.resolve.plan import PackagePlan
 from endian.qemu.project.resolve.planner import Planner
 from endian.qemu.project.survey.metadata import Declared
 from endian.qemu.project.survey.needs import Needs
+from endian.qemu.project.survey.repository import has_scm_version
 from endian.qemu.project.survey.requirements import parse
 from endian.qemu.project.survey.target import Target
 from endian.qemu.project.userbase.assembly import UserBaseParts, assemble
@@ -46,6 +47,10 @@ _OF_THE_SESSION = (
     *("_", "OLDPWD", "SHLVL", "PYTEST_CURRENT_TEST", "PYTEST_VERSION", "PYTHONHASHSEED"),
     *("TERM", "COLORTERM", "COLUMNS", "LINES", "NO_COLOR", "FORCE_COLOR", "PY_COLORS"),
 )
+# git must work on the copy, even under a hook, and without the user's filters, such as LFS.
+_GIT = dict.fromkeys(("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")) | {
+    "GIT_CONFIG_GLOBAL": os.devnull
+}
 
 
 @contextmanager
@@ -89,6 +94,7 @@ class BuildBackend:
         """`libraries` and `programs` are further Debian packages: the target's, and the host's."""
         self._libraries, self._programs = libraries, programs
         self.output = b""
+        self.image: Image | None = None
         self._project = project
         self._name = str(project.name)
         self._work = work
@@ -111,7 +117,7 @@ class BuildBackend:
         """
         project, settings, target = self._project, self._planner.settings, self._planner.target
         toolchain = Toolchain.for_project(project, target, tools, self._programs)
-        image = self._image(toolchain, tools)
+        image = self.image = self._image(toolchain, tools)
         bench = Workbench(project, target, image, self._work, cache.scratch(settings))
         launch = self._launch(toolchain, bench, packages)
         with step(f"building {self._name} for {target.machine}"):
@@ -155,8 +161,9 @@ class BuildBackend:
         if image.emulated and "python3" in toolchain.tools:
             variables |= self._native_cython(contents, image.host_program("python3"))
         base = assemble(contents, self._planner.store.folder / "tools", image, settings)
-        if not (project.root / "PKG-INFO").is_file():
-            # The copy has no repository to take a version from.
+        variables |= _GIT
+        versioned = "git" in image.packages | image.host_packages and has_scm_version(project)
+        if not versioned and not (project.root / "PKG-INFO").is_file():
             variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = project.version or "0"
         # An earlier build's bytecode would stand in for a script of the same size and date.
         earlier = bytecode_folder(image, settings) / self._work.relative_to("/")

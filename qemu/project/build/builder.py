@@ -1,22 +1,30 @@
 """Fetching and building what a plan names, for one target."""
 
 import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 from endian.core.errors import HostError
 from endian.qemu.cache import digest, locked, publish_sealed
+from endian.qemu.debian.archive import package_index
 from endian.qemu.project.build.backend import BuildBackend, build_needs, workspace
 from endian.qemu.project.build.built import Built
+from endian.qemu.project.build.evidence import Evidence
+from endian.qemu.project.build.retries import Attempt, build_with_retries
 from endian.qemu.project.build.toolchain import toolchain_rules
 from endian.qemu.project.failures import BuildError, UnavailableError
 from endian.qemu.project.resolve.plan import PackagePlan, Pick
 from endian.qemu.project.resolve.planner import Planner
+from endian.qemu.project.survey.compiled import host_extensions
 from endian.qemu.project.survey.host_packages import HostPackages
+from endian.qemu.project.survey.host_system import host_links
 from endian.qemu.project.survey.languages import unsupported_language
 from endian.qemu.project.survey.metadata import Declared, read_project
 from endian.qemu.project.survey.needs import Needs
+from endian.qemu.project.survey.repository import in_repository
 from endian.qemu.project.userbase.cleanup import keep_recent
 from endian.qemu.project.userbase.overlay import lay_over
 
@@ -55,18 +63,27 @@ class Builder:
 
     def build(self, project: Declared, files: list[str], plan: PackagePlan, parent: Path) -> Built:
         """Build a source tree under `parent`, unless a build there read what this one would."""
-        recipe = digest(self.planner.image_id, plan.abi, toolchain_rules(), dict(self.settings.env))
         folder, name = parent / os.urandom(8).hex(), str(project.name)
+        on_host = host_extensions(project, files, self.planner.host)
+        accepted = self.settings.accept_fallback
+        expected = sorted(module for module in on_host if not {module, name}.intersection(accepted))
+        linked = host_links(name, project.root, files, self.planner.host)
+        given = [dict(self.settings.env), expected, linked, in_repository(project.root)]
+        recipe = digest(self.planner.image_id, plan.abi, toolchain_rules(), given)
+
+        def attempt(libraries: list[str], programs: list[str], staging: Path) -> Attempt:
+            shutil.rmtree(staging / "site", ignore_errors=True)
+            with workspace(self.settings, project, self.target) as work:
+                backend = BuildBackend(project, files, work, self.planner, libraries, programs)
+                if failure := self._run(backend, project, plan, staging):
+                    return Attempt(backend, failure)
+                overlay, shipped = lay_over(project, staging / "site", folder / "site")
+                built = Built(staging, recipe, backend.inputs(shipped), asdict(overlay))
+                return Attempt(backend, built)
 
         def fill(staging: Path) -> None:
-            with workspace(self.settings, project, self.target) as work:
-                backend = BuildBackend(project, files, work, self.planner)
-                needs = build_needs(project, self.target)
-                if more := backend.build(*self._get_tools(name, needs, plan), staging):
-                    needs.required += filter(self.target.applies, more)
-                    backend.build(*self._get_tools(name, needs, plan), staging)
-                overlay, shipped = lay_over(project, staging / "site", folder / "site")
-                Built(staging, recipe, backend.inputs(shipped), asdict(overlay)).write()
+            evidence = Evidence(project, self.planner, linked)
+            build_with_retries(partial(attempt, staging=staging), evidence, expected).write()
 
         if language := unsupported_language(project):
             raise BuildError(name, f"it needs a {language} compiler", _NO_COMPILER.format(name))
@@ -76,7 +93,7 @@ class Builder:
         try:
             with locked(parent):
                 earlier = filter(None, map(Built.read, parent.glob("[0-9a-f]" * 16)))
-                built = next((b for b in earlier if b.recipe == recipe and b.is_current()), None)
+                built = next((b for b in earlier if b.recipe == recipe and self._holds(b)), None)
                 built = built or Built.read(publish_sealed(folder, fill))
         finally:
             self._building.pop()
@@ -85,6 +102,31 @@ class Builder:
         keep_recent(built.folder, self.settings)
         self.builds[name] = built
         return built
+
+    def _run(
+        self, backend: BuildBackend, project: Declared, plan: PackagePlan, staging: Path
+    ) -> BuildError | None:
+        """The backend's own failure is returned. One of its tools' is raised."""
+        needs = build_needs(project, self.target)
+        for _ in ("ask", "build"):
+            tools = self._get_tools(str(project.name), needs, plan)
+            try:
+                more = backend.build(*tools, staging)
+            except BuildError as failure:
+                return failure
+            if not more:
+                break
+            needs.required += filter(self.target.applies, more)
+        return None
+
+    def _holds(self, built: Built) -> bool:
+        """A library's next version may have another ABI."""
+        if built.libraries:
+            index = package_index(self.settings, self.target.architecture)
+            now = {p.name: p.version for p in map(index.get, built.libraries) if p}
+            if now != built.libraries:
+                return False
+        return built.is_current()
 
     def _dependency(self, pick: Pick, plan: PackagePlan) -> Path:
         assert pick.link is not None

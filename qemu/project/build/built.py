@@ -1,6 +1,6 @@
 """A finished build in the cache, and whether it may still be used."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,10 @@ class Built:
     """All that it depends on besides its `inputs`."""
     inputs: BuildInputs
     overlay: dict[str, Any]
+    libraries: dict[str, str] = field(default_factory=dict)
+    """The Debian packages that were inferred for the target, with their versions."""
+    missing: list[str] = field(default_factory=list)
+    """Sentences on what it went without, if that left a module unmade."""
 
     @property
     def site(self) -> Path:
@@ -33,11 +37,17 @@ class Built:
         record = read_record(folder / "build.json") or {}
         if "read" not in record:
             return None
-        return cls(folder, record["recipe"], BuildInputs(**record["read"]), record["overlay"])
+        inputs = BuildInputs(**record["read"])
+        return cls(folder, record["recipe"], inputs, record["overlay"], **record.get("system", {}))
 
     def write(self) -> None:
-        path = self.folder / "build.json"
-        write_record(path, recipe=self.recipe, read=asdict(self.inputs), overlay=self.overlay)
+        write_record(
+            self.folder / "build.json",
+            recipe=self.recipe,
+            read=asdict(self.inputs),
+            overlay=self.overlay,
+            system={"libraries": self.libraries, "missing": self.missing},
+        )
 
     def is_current(self) -> bool:
         known = dict(self.inputs.states)

@@ -13,7 +13,9 @@ from endian.qemu.project.survey.wants import Want
 
 _GIT = Want("program", "git")
 # Debian's own tools, and its packages of what a build here takes from an index.
-_NOT_LIBRARIES = re.compile(r"dpkg-dev|(lib)?python.*|librust-.*|golang-.*|libstd-rust.*|pybind11.*")
+_NOT_LIBRARIES = re.compile(
+    r"dpkg-dev|(lib)?python.*|librust-.*|golang-.*|libstd-rust.*|pybind11.*"
+)
 
 
 class Evidence:
@@ -26,6 +28,7 @@ class Evidence:
         self.added.recall()
         self.added.add(linked, f"this machine's build of {self._name} links {{}}")
         self._named: list[Want] = []
+        self._faulty = False
         if asks_git(project):
             self._add_git()
 
@@ -41,8 +44,8 @@ class Evidence:
 
     def widen(self, asked: Asked, present: Sequence[str]) -> bool:
         """After a failed build: whether there is more to try with. Its image had `present`."""
-        self._named = asked.named()
-        if asked.faulty_source:
+        self._named, self._faulty = asked.named(), asked.faulty_source
+        if self._faulty:
             return False
         return any(self.added.add(wants, why, present) for wants, why in self._in_order(asked))
 
@@ -51,15 +54,13 @@ class Evidence:
 
     def missing(self) -> list[str]:
         """Why the last failed build went without what it needed, in sentences."""
-        lacking = self.added.lacking.items()
-        # Where a package has it, there is something that the user can do.
-        return [why for want, why in lacking if want in self._named or " is in " in why] or [
-            why for want, why in lacking if not want.guess
-        ]
+        lacking = {} if self._faulty else self.added.lacking
+        likely = (want for want in lacking if want in self.added.withheld or not want.guess)
+        return [lacking[w] for w in [w for w in self._named if w in lacking] or likely]
 
     def _in_order(self, asked: Asked) -> Iterator[tuple[list[Want], str]]:
         yield self._named, f"the build of {self._name} asked for {{}}"
-        if any(" is in " in self.added.lacking.get(want, "") for want in self._named):
+        if self.added.withheld.intersection(self._named):
             return  # The cause is known, and no guess would cure it.
         yield asked.probed(), f"the build of {self._name} looked for {{}}"
         yield self._declared()

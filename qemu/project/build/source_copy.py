@@ -1,6 +1,7 @@
 """The copy of a source tree that a build works on, and what the build was seen to use of it."""
 
 import os
+import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -16,7 +17,9 @@ _DATA_BYTES = 20_000_000
 # The image's, whose identity is part of a build's recipe, or the kernel's.
 _SYSTEM = tuple(f"/{name}/" for name in "usr etc bin sbin lib lib64 proc sys dev run".split())  # noqa: SIM905
 # What decides `git describe`. git reads every file to see if the tree is dirty; that is left out.
-_GIT_STATE = ("/.git/HEAD", "/.git/packed-refs", "/.git/refs/")
+_GIT_STATE = re.compile(
+    r"(\.git|/worktrees/[^/]+|\.git/modules/.+)/(HEAD|packed-refs|refs/|reftable/)"
+)
 
 
 class SourceCopy:
@@ -134,8 +137,10 @@ class SourceCopy:
             self._looked.add(real)
 
     def _counts(self, path: str, pid: int) -> bool:
+        if _GIT_STATE.search(path):
+            return True
         if "/.git/" in path:
-            return any(part in path for part in _GIT_STATE)
+            return False
         with suppress(OSError):
             return Path(f"/proc/{pid}/comm").read_bytes() != b"git\n"
         return True
@@ -168,3 +173,7 @@ class SourceCopy:
                     os.utime(copy, (found.st_atime, max(found.st_mtime, 315_619_200)))
             if not self.released:
                 self._facts[real] = fact(copy, content=True, hiding=False)
+            if real.endswith("/.git") and not Path(copy).is_symlink():
+                # A worktree names its repository, and git would write to the real one's index.
+                inside = os.fsencode(f"gitdir: {self._tree}/")
+                Path(copy).write_bytes(Path(copy).read_bytes().replace(b"gitdir: /", inside, 1))

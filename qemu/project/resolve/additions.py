@@ -11,10 +11,10 @@ from endian.qemu.debian.archive import package_index
 from endian.qemu.debian.catalogue import Catalogue
 from endian.qemu.debian.index import DebianIndex, LockedIndex
 from endian.qemu.debian.resolve import closure
-from endian.qemu.debian.suites import BASE_PACKAGES, host_architecture
+from endian.qemu.debian.suites import BASE_PACKAGES, CROSS_COMPILER, host_architecture
 from endian.qemu.project.records import read_record, write_record
 from endian.qemu.project.resolve.holders import Holders
-from endian.qemu.project.survey.wants import Want
+from endian.qemu.project.survey.wants import C_COMPILER, Want
 from endian.qemu.settings import Settings
 
 # The most that is downloaded unasked, in bytes: for one need, and for all of one step's guesses.
@@ -25,7 +25,7 @@ _FOR_THE_TARGET = re.compile(r".*-dev|pkgconf")
 
 
 class Additions:
-    """For the project in `root`. A build's programs are the host CPU's; a test's are not."""
+    """For the project in `root`. Of a test's programs, only the compiler is the host CPU's."""
 
     def __init__(self, settings: Settings, architecture: str, root: Path, *, build: bool) -> None:
         self.libraries: list[str] = []
@@ -34,6 +34,8 @@ class Additions:
         """Packages for the host's."""
         self.lacking: dict[Want, str] = {}
         """For each want that was not met, a sentence that says why."""
+        self.withheld: set[Want] = set()
+        """Those of them that a package has, so that the user can do something."""
         self.catalogue = Catalogue(settings)
         self._settings, self._architecture, self._build = settings, architecture, build
         name = cache.digest(settings.image, root, build)
@@ -73,20 +75,22 @@ class Additions:
             package, native = known or self._choose(want, present) or ("", False)
             if not package or package in present:
                 continue
-            cost = self._cost(package, native)
+            cost, guess = self._cost(package, native), want.guess and package != CROSS_COMPILER
             if cost is None:
                 self._refuse(want, key, package, native)
-            elif not known and cost > (spare if want.guess else LARGEST_NEED):
+            elif not known and cost > (spare if guess else LARGEST_NEED):
+                self.withheld.add(want)
                 self.lacking[want] = (
                     f"{want} is in {package}, which takes {cost / 1e6:.0f} MB; "
                     f'to have it, add "{package}" to debian-packages in [tool.endian]'
                 )
             else:
                 self.lacking.pop(want, None)
+                self.withheld.discard(want)
                 self._met[key] = package, native
                 if self._take(package, native):
                     added.setdefault(package, [])
-                    size, spare = size + cost, spare - cost * want.guess
+                    size, spare = size + cost, spare - cost * guess
                 if package in added and not known:
                     added[package].append(str(want))
         if new := {package: names for package, names in added.items() if names}:
@@ -102,6 +106,8 @@ class Additions:
 
     def _choose(self, want: Want, present: set[str]) -> tuple[str, bool] | None:
         """Of rivals, the one that is there already, or else the smallest download."""
+        if want.kind == "program" and C_COMPILER.fullmatch(want.name):
+            return CROSS_COMPILER, True
         ranked = []
         for name in Holders(self.index, self.catalogue).of(want):
             native = self._build and want.kind == "program" and not _FOR_THE_TARGET.fullmatch(name)
@@ -119,6 +125,7 @@ class Additions:
         return None
 
     def _refuse(self, want: Want, key: str, package: str, native: bool) -> None:
+        self.withheld.add(want)
         if isinstance(self.index, LockedIndex):
             self._locked_out[key] = package, native
             self.lacking[want] = (

@@ -20,7 +20,11 @@ _TO_BUILD: dict[str, Kind] = {
 _TO_RUN: dict[str, Kind] = dict.fromkeys(
     [
         "dependencies",
-        *(f"{t}.{n}" for t in ("optional-dependencies", "dependency-groups") for n in ("test", "tests")),
+        *(
+            f"{t}.{n}"
+            for t in ("optional-dependencies", "dependency-groups")
+            for n in ("test", "tests")
+        ),
     ],
     "external dependency",
 )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from endian.qemu.cache import digest
+from endian.qemu.project.survey.loads import loaded_libraries, started_programs
 from endian.qemu.project.survey.tree import is_test
 
 # A pattern, not a parser: it reads any Python version's syntax, doctests and code in strings.
@@ -57,8 +58,10 @@ def needed_to_collect(root: Path, files: Sequence[str]) -> set[str]:
 
 
 def import_digest(path: Path) -> str:
-    """Changes only if an edit of the file changes what the functions above find in it."""
-    return digest(sorted(set(_imports(path))), sorted(set(_OUTERMOST.findall(_read(path)))))
+    """Changes only if an edit of the file changes what it imports, loads or starts."""
+    source = _read(path)
+    system = loaded_libraries(source) | started_programs(source)
+    return digest(*map(sorted, (set(_imports(path)), set(_OUTERMOST.findall(source)), system)))
 
 
 def _read(path: Path) -> bytes:

@@ -47,6 +47,7 @@ class Prepared:
             dict(environment.absent),
             [*environment.caveats, *filter(None, [self.container.native_gap])],
             list(environment.foreign_plugins),
+            list(environment.used),
         )
 
     def launch(self, argv: Sequence[str]) -> Launch:

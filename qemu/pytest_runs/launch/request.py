@@ -11,7 +11,7 @@ class GuestRequest(NamedTuple):
     twin: bool
     # The fields of the project's `Interpreter`.
     host: tuple[str, str, Sequence[str]]
-    # The distributions that the native run used.
+    # What the native run used, as for `prepare`.
     used: Sequence[str]
 
 
@@ -27,3 +27,4 @@ class Description(NamedTuple):
     absent: Mapping[str, str]
     caveats: Sequence[str]
     foreign_plugins: Sequence[str] = ()
+    used: Sequence[str] = ()

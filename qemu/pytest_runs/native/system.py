@@ -57,7 +57,7 @@ class SystemUsage:
             self._commands.update([word for p in parts for word in p.split()[:1]] or [first])
 
     def _loaded(self) -> set[str]:
-        """cffi tells no one what it opens. But what is mapped, and linked by nothing, was opened."""
+        """cffi tells no one what it opens, but that is what is mapped and linked by nothing."""
         mapped = _mapped()
         names = {
             path.name

@@ -15,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
+from endian.qemu.pytest_runs.native.system import SystemUsage
 from endian.qemu.pytest_runs.state import RECORDS, is_worker
 
 # Listing these says nothing of what is used; a plugin that pytest loads is imported anyway.
@@ -33,6 +34,7 @@ class Usage:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._ours: set[str] = set()
+        self._system = SystemUsage(config)
         self._found: dict[str, metadata.Distribution] = {}
         # Every lookup of entry points ends in this method.
         select = metadata.EntryPoints.select
@@ -58,6 +60,12 @@ class Usage:
     def pytest_sessionfinish(self) -> None:
         if is_worker(self._config):
             (self._records / f"used-{os.getpid()}").write_text(json.dumps(self._here()))
+            (self._records / f"system-{os.getpid()}").write_text(json.dumps([*self._system.here()]))
+
+    def of_the_system(self) -> set[str]:
+        """As `SystemUsage.here`, with the workers'."""
+        workers = (json.loads(path.read_bytes()) for path in self._records.glob("system-*"))
+        return self._system.here().union(*workers)
 
     def everywhere(self) -> dict[str, Used]:
         """By normalised name. The workers must have ended."""

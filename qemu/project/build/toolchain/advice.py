@@ -32,11 +32,7 @@ def explain(output: bytes, bench: Workbench) -> tuple[str, str]:
         return f"it seems to need a newer Rust, and {rust}", newer
     if _NO_CRATES.search(text):
         return "cargo could not get its crates", "Check the network and cargo's own settings."
-    if found := _NO_HEADER.search(text):
-        return "its build failed", (
-            f"If {found[1]} is a library's header, add its -dev package to debian-packages."
-        )
-    if _REFUSED.search(text):
+    if _REFUSED.search(text) and not _NO_HEADER.search(text):
         gcc = _upstream(bench.gcc_version)
         return "its build failed", (
             f"If this compiles on the host, note that the guest has GCC {gcc} and Python "

@@ -1,0 +1,58 @@
+"""Building again with more system packages, until the build makes all that the host's does."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from endian.qemu.project.build.asked import Asked
+from endian.qemu.project.build.backend import BuildBackend
+from endian.qemu.project.build.built import Built
+from endian.qemu.project.build.evidence import Evidence
+from endian.qemu.project.failures import BuildError
+from endian.qemu.project.fallbacks import unmade
+
+
+class Attempt(NamedTuple):
+    backend: BuildBackend
+    result: Built | BuildError
+
+
+def build_with_retries(
+    attempt: Callable[[list[str], list[str]], Attempt], evidence: Evidence, expected: Sequence[str]
+) -> Built:
+    """`attempt` takes libraries and programs. `expected` are the host's compiled modules.
+
+    This ends, since each round adds a package for a want that no earlier round had.
+    """
+    worked: tuple[list[str], list[str]] | None = None
+    whole = False
+    while True:
+        packages = evidence.libraries, [*evidence.added.programs]
+        backend, result = attempt(*packages)
+        if isinstance(result, Built):
+            worked = packages
+        if not (image := backend.image):
+            break
+        asked = Asked(backend.output, backend.looked_for, image.root)
+        whole = isinstance(result, Built) and _is_whole(result, expected, asked)
+        more = not whole and evidence.widen(asked, [*image.packages, *image.host_packages])
+        if not (evidence.wants_git(asked) or more):
+            break
+
+    missing = evidence.missing()
+    evidence.added.remember(proven=isinstance(result, Built))
+    if isinstance(result, BuildError) and worked:  # What was added broke it.
+        packages, result = worked, attempt(*worked).result
+    if isinstance(result, BuildError):
+        raise BuildError(result.name, "; ".join([result.problem, *missing]), result.advice)
+    versions = {name: evidence.added.index.versions(name)[0].version for name in packages[0]}
+    # With no recipe, it is not reused once the lock or the mirror can give what it lacked.
+    recipe = result.recipe if whole or evidence.added.settled else ""
+    return replace(result, recipe=recipe, libraries=versions, missing=[] if whole else missing)
+
+
+def _is_whole(built: Built, expected: Sequence[str], asked: Asked) -> bool:
+    """A build with a pure fallback succeeds whatever it could not compile."""
+    if unmade(expected, built.site):
+        return False
+    return any(built.site.rglob("*.so*")) or not asked.misses_a_header
