@@ -40,7 +40,7 @@ class Held(NamedTuple):
     package: str
 
 
-class Catalogue:
+class SuiteCatalogue:
     """An index that cannot be had answers nothing, and `troubles` says why."""
 
     def __init__(self, settings: Settings) -> None:
@@ -87,8 +87,8 @@ class Catalogue:
                 return self._of_release(*cached, index, condense)
             except MirrorError as error:
                 # A mirror keeps the indexes of its last few releases only.
-                if not error.answered or not (locked or refresh_indexes(settings)):
-                    raise
+                if not (locked or refresh_indexes(settings)):
+                    raise HostError(str(error)) from None
             if not locked:
                 return self._current(index, condense)
         # A lock has no such index. The mirror's gives names, and the lock their versions.

@@ -8,7 +8,7 @@ from pathlib import Path
 from endian.core.errors import HostError
 from endian.qemu import cache, progress
 from endian.qemu.debian.archive import package_index
-from endian.qemu.debian.catalogue import Catalogue
+from endian.qemu.debian.catalogue import SuiteCatalogue
 from endian.qemu.debian.index import DebianIndex, LockedIndex
 from endian.qemu.debian.resolve import closure
 from endian.qemu.debian.suites import BASE_PACKAGES, CROSS_COMPILER, host_architecture
@@ -36,7 +36,7 @@ class Additions:
         """For each want that was not met, a sentence that says why."""
         self.withheld: set[Want] = set()
         """Those of them that a package has, so that the user can do something."""
-        self.catalogue = Catalogue(settings)
+        self.catalogue = SuiteCatalogue(settings)
         self._settings, self._architecture, self._build = settings, architecture, build
         name = cache.digest(settings.image, root, build)
         self._path = cache.store(settings) / "python" / "system" / f"{name}.json"
@@ -91,7 +91,7 @@ class Additions:
                 if self._take(package, native):
                     added.setdefault(package, [])
                     size, spare = size + cost, spare - cost * guess
-                if package in added and not known:
+                if package in added and all(package != old for old, _ in self._known.values()):
                     added[package].append(str(want))
         if new := {package: names for package, names in added.items() if names}:
             wanted = ", ".join(name for names in new.values() for name in names)

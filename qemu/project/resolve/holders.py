@@ -7,7 +7,7 @@ import posixpath
 import re
 from collections.abc import Iterator
 
-from endian.qemu.debian.catalogue import Catalogue
+from endian.qemu.debian.catalogue import SuiteCatalogue
 from endian.qemu.debian.index import DebianIndex
 from endian.qemu.debian.suites import GUEST, HOSTS
 from endian.qemu.elf import library_stem
@@ -38,7 +38,7 @@ _PROGRAMS = {
 
 
 class Holders:
-    def __init__(self, index: DebianIndex, catalogue: Catalogue) -> None:
+    def __init__(self, index: DebianIndex, catalogue: SuiteCatalogue) -> None:
         self._index, self._catalogue = index, catalogue
 
     def of(self, want: Want) -> list[str]:

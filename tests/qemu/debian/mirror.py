@@ -106,7 +106,7 @@ class Mirror:
         loaders = {f"usr/lib/{h.triplet}/{h.loader}": script.encode() for h in HOSTS.values()}
         self.add(f"python{PYTHON}-minimal", {f"usr/bin/python{PYTHON}": b"", **loaders})
 
-    def publish(self, *, codename=SUITE, key=None, header="", forms=None):
+    def publish(self, *, codename=SUITE, key=None, header="", forms=None, indexes=None):
         import pysequoia
 
         listed = ""
@@ -119,6 +119,9 @@ class Mirror:
                 packed, path = pack(text.encode()), f"main/binary-{architecture}/Packages.{suffix}"
                 self.files[f"dists/{SUITE}/{path}"] = packed
                 listed += f" {hashlib.sha256(packed).hexdigest()} {len(packed)} {path}\n"
+        for path, packed in (indexes or {}).items():
+            self.files[f"dists/{SUITE}/{path}"] = packed
+            listed += f" {hashlib.sha256(packed).hexdigest()} {len(packed)} {path}\n"
         release = f"Codename: {codename}\nAcquire-By-Hash: yes\n{header}SHA256:\n{listed}"
         self.files[f"dists/{SUITE}/InRelease"] = pysequoia.sign(
             (key or self.key).signer(), release.encode(), mode=pysequoia.SignatureMode.CLEAR
