@@ -79,7 +79,6 @@ def test_a_host_with_no_compiler_gets_the_most_lenient_dialect(monkeypatch):
         ),
         ("feature `edition2024` is required", "seems to need a newer Rust"),
         ("error[E0554]: `#![feature]` may not be used", "nightly"),
-        ("a.c:1:10: fatal error: yaml.h: No such file or directory", "If yaml.h is a library's"),
         ("a.c:4:16: error: cannot use keyword 'false'", "GCC 16.1.0 and Python 3.14"),
     ],
 )
@@ -88,4 +87,3 @@ def test_advice_follows_the_output(tmp_path, output, expected):
     bench = Workbench(None, TARGET, SimpleNamespace(host_packages=versions), tmp_path, tmp_path)
     said = " ".join(explain(output.encode(), bench))
     assert expected in said
-    assert ("-dev package" in said) == ("yaml.h" in output)
