@@ -27,9 +27,11 @@ PROJECTS = [
     Project("requests", needs="pytest-httpbin httpbin trustme pysocks"),
     Project("charset-normalizer", needs="pytest-cov"),
     Project(
-        "cryptography", needs="cryptography-vectors=={version} pytest-benchmark pretend certifi"
+        "cryptography",
+        "50.0.2",
+        needs="cryptography-vectors=={version} pytest-benchmark pretend certifi",
     ),
-    Project("python-dateutil", needs="freezegun hypothesis pytest<9"),
+    Project("python-dateutil", needs="freezegun hypothesis pytest<9 pytest-cov"),
     Project("pyyaml"),
     Project(
         "pydantic",
@@ -64,4 +66,5 @@ PROJECTS = [
     Project("soundfile"),
     Project("datasketch", needs="mock"),
     Project("h5py", needs="pytest-mpi"),
+    Project("pyslsqp"),
 ]
