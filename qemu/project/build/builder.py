@@ -10,6 +10,8 @@ from pathlib import Path
 from endian.core.errors import HostError
 from endian.qemu.cache import digest, locked, publish_sealed
 from endian.qemu.debian.archive import package_index
+from endian.qemu.progress import note
+from endian.qemu.project.build import long_builds
 from endian.qemu.project.build.backend import BuildBackend, build_needs, workspace
 from endian.qemu.project.build.built import Built
 from endian.qemu.project.build.evidence import Evidence
@@ -61,8 +63,13 @@ class Builder:
         folders += [self._dependency(pick, plan) for pick in plan.named("source")]
         return list(map(str, folders))
 
-    def build(self, project: Declared, files: list[str], plan: PackagePlan, parent: Path) -> Built:
-        """Build a source tree under `parent`, unless a build there read what this one would."""
+    def build(
+        self, project: Declared, files: list[str], plan: PackagePlan, parent: Path, notice: str = ""
+    ) -> Built:
+        """Build a source tree under `parent`, unless a build there read what this one would.
+
+        `notice` is for the user, before the first build there.
+        """
         folder, name = parent / os.urandom(8).hex(), str(project.name)
         on_host = host_extensions(project, files, self.planner.host)
         accepted = self.settings.accept_fallback
@@ -92,8 +99,10 @@ class Builder:
         self._building.append(name)
         try:
             with locked(parent):
-                earlier = filter(None, map(Built.read, parent.glob("[0-9a-f]" * 16)))
+                earlier = list(filter(None, map(Built.read, parent.glob("[0-9a-f]" * 16))))
                 built = next((b for b in earlier if b.recipe == recipe and self._holds(b)), None)
+                if not earlier and (notice := notice or long_builds.of_checkout(project, files)):
+                    note(notice)
                 built = built or Built.read(publish_sealed(folder, fill))
         finally:
             self._building.pop()
@@ -134,7 +143,9 @@ class Builder:
         project = replace(read_project(root), name=pick.name, version=pick.version)
         files = [str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()]
         parent = self.store.folder / "builds" / f"{pick.name}-{digest(root, self.target)}"
-        return self.build(project, files, plan, parent).site
+        builds = self.planner.sources.debian_builds(pick.name) if pick.long_build else []
+        notice = long_builds.of_dependency(pick, str(builds[0].version) if builds else None)
+        return self.build(project, files, plan, parent, notice).site
 
     def _get_tools(
         self, name: str, needs: Needs, plan: PackagePlan

@@ -129,7 +129,7 @@ def test_cffi_bindings_and_a_crate_that_stays_compiled(tmp_path, guest, logs):
         guest(root, code)
 
 
-def test_a_source_only_dependency_with_setuptools_rust(tmp_path, guest, serve_source):
+def test_a_source_only_dependency_with_setuptools_rust(tmp_path, guest, serve_source, capfd):
     modules = 'tool.setuptools-rust.ext-modules = [{target = "endian_crab._ext"}]\n'
     tools = ("setuptools.build_meta", "setuptools", "setuptools-rust")
     files = {
@@ -142,6 +142,8 @@ def test_a_source_only_dependency_with_setuptools_rust(tmp_path, guest, serve_so
     sdist(serve_source, "endian_crab", "1.0", files=files)
     root = write(tmp_path / "app", {"requirements.txt": "endian-crab\n"})
     assert guest(root, FIRST.replace("demo", "endian_crab")).out == "[1]"
+    before, _, _ = capfd.readouterr().err.partition("building endian-crab")
+    assert 'may take minutes. In [tool.endian], omit = ["endian-crab"]' in before
 
 
 @pytest.fixture
