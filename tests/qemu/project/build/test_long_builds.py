@@ -12,7 +12,7 @@ def test_a_long_dependency_is_announced_with_debians_version_as_a_way_out():
 
 
 def test_only_a_checkout_with_much_to_compile_is_announced(tmp_path):
-    files = {"small.c": "", "tests/large.c": " " * 4_000_000, "large.cpp": " " * 4_000_000}
+    files = {"small.c": "", "tests/large.c": b";" * 4_000_000, "large.cpp": b";" * 4_000_000}
     project = read_project(write(tmp_path, files))
     assert "may take minutes" in long_builds.of_checkout(project, files)
     assert not long_builds.of_checkout(project, ["small.c", "tests/large.c"])
