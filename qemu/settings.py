@@ -18,7 +18,8 @@ NO_LOCK = "none"
 
 _TEXTS = ("image", "python", "mirror", "snapshot-mirror", "backend", "lock", "keyring")
 _LISTS = ("debian-packages", "python-packages", "extras", "omit", "accept-fallback")
-KEYS = (*_TEXTS, *_LISTS, "env")
+_OF_LINT = ("select", "ignore", "exclude")
+KEYS = (*_TEXTS, *_LISTS, "env", *_OF_LINT)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,7 +98,8 @@ def _from_table(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
         key = written.lower().replace("_", "-")
         if key not in KEYS:
             raise MalformedError(f"[tool.endian] has no setting {written!r}; {_hint(key, KEYS)}")
-        values[key] = _checked(key, value, folder)
+        if key not in _OF_LINT:
+            values[key] = _checked(key, value, folder)
     return values
 
 

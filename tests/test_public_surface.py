@@ -31,6 +31,7 @@ REPORTS = {
     "bf16 lower": "{cases}/half.onnx -o {out}/b.onnx",
     "bf16 ops": "",
     "verify": "{cases}/sparse_add.onnx",
+    "lint": "{out}/faulty.py {out}/broken.py",
     "probe": "--write-models {out}/models",
 }
 RECORD = Path(__file__).with_name("public_surface.txt")
@@ -94,6 +95,8 @@ def commands():
 def reports():
     """The keys of what --json prints. The tests of each command hold their values."""
     with TemporaryDirectory() as folder:
+        Path(folder, "faulty.py").write_text("import struct; file.write(struct.pack('I', 1))")
+        Path(folder, "broken.py").write_text("(")
         for name, arguments in REPORTS.items():
             words = [word.format(cases=CASES, out=folder) for word in arguments.split()]
             with redirect_stdout(io.StringIO()) as printed:

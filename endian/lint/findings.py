@@ -25,6 +25,8 @@ class LintReport:
     findings: list[LintFinding] = field(default_factory=list)
     unread: dict[Path, str] = field(default_factory=dict)
     """The files that could not be read or parsed, and why."""
+    lacks_parsers: bool = False
+    """Whether C and C++ went unread because tree-sitter is not installed."""
     files: int = 0
     lines: int = 0
     calls: dict[str, set[str]] = field(default_factory=dict)

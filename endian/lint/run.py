@@ -1,14 +1,93 @@
 """Linting files and folders."""
 
-from collections.abc import Iterable
+import ast
+import tokenize
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from endian.core.errors import HostError, needs_extra
 from endian.lint.findings import LintReport
-from endian.lint.sources import source_files
+from endian.lint.markers import marked_lines
+from endian.lint.python.cython import as_python, pointer_casts
+from endian.lint.python.index import last_name
+from endian.lint.python.module import lint_module
+from endian.lint.sources import language_of, source_files
 
 
 def lint_paths(paths: Iterable[str | Path]) -> LintReport:
     """Every finding under `paths`, likely or not, that no marker covers, in order of place."""
     report = LintReport()
-    report.files = len(source_files(map(Path, paths), report.unread))
+    compiled = []
+    for path in source_files(map(Path, paths), report.unread):
+        language = language_of(path)
+        if language is None:
+            report.unread[path] = "its name is not that of a Python, Cython, C or C++ file"
+        elif language in ("python", "cython"):
+            with _reading(path, report):
+                _lint_python(path, report)
+        else:
+            compiled.append(path)
+    if compiled:
+        _lint_compiled(compiled, report)
+    # One finding a rule and line: the likely one, or else the first.
+    ranked = sorted(report.findings, key=lambda each: (each.likely, -each.column))
+    report.findings = sorted({(f.path, f.line, f.rule): f for f in ranked}.values())
     return report
+
+
+def _lint_python(path: Path, report: LintReport) -> None:
+    if path.exists() and not path.is_file():
+        raise ValueError("it is not a regular file")
+    with tokenize.open(path) as file:
+        source = written = file.read()
+    is_cython = language_of(path) == "cython"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        source = as_python(source) if is_cython else source
+        tree = ast.parse(source)
+    found = list(lint_module(path, source, tree))
+    if is_cython:
+        found += pointer_casts(path, written, tree)
+        for function in (each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef)):
+            called = {last_name(each) for each in ast.walk(function) if isinstance(each, ast.Call)}
+            report.calls.setdefault(function.name, set()).update(called)
+    marked = marked_lines(source, tree) if found else frozenset()
+    report.findings += [each for each in found if each.line not in marked]
+    report.files += 1
+    report.lines += written.count("\n")
+
+
+def _lint_compiled(paths: list[Path], report: LintReport) -> None:
+    try:
+        with needs_extra("linter"):
+            from endian.lint.c.project import CProject
+    except HostError as error:
+        report.unread |= dict.fromkeys(paths, str(error))
+        report.lacks_parsers = True
+        return
+    project = CProject(report)
+    for path in paths:
+        if path.suffix.lower().startswith((".h", ".i", ".t")):
+            with _reading(path, report):
+                project.learn(path)
+    for path in paths:
+        if path not in report.unread:
+            with _reading(path, report):
+                project.lint(path)
+    project.finish()
+
+
+@contextmanager
+def _reading(path: Path, report: LintReport) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        report.unread[path] = error.strerror or str(error)
+    except SyntaxError as error:
+        report.unread[path] = f"line {error.lineno}: {error.msg}" if error.lineno else error.msg
+    except (ValueError, tokenize.TokenError) as error:
+        report.unread[path] = str(error)
+    except (RecursionError, MemoryError):
+        report.unread[path] = "it nests deeper than Python can follow"

@@ -14,7 +14,7 @@ def _second_read() -> None:
         expect(numpy_helper.to_array(tensor).tolist(), VALUES)
 
 
-def _make_tensor() -> None:
+def _make_tensor() -> None:  # endian: host-order
     import numpy as np
     from onnx import TensorProto, helper
 

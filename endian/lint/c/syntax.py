@@ -1,0 +1,113 @@
+"""Parsing C and C++, and small questions about the tree."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+import tree_sitter_c
+import tree_sitter_cpp
+from tree_sitter import Language, Node, Parser, Query, QueryCursor, Tree
+
+_WANTED = """
+(function_definition) @function
+(type_definition) @typedef
+[(struct_specifier body: (_)) (union_specifier body: (_))] @record
+[(preproc_def) (preproc_function_def)] @macro
+[(declaration) (parameter_declaration)] @declaration
+(call_expression) @call
+(cast_expression type: (type_descriptor declarator: (abstract_pointer_declarator))) @cast
+(field_expression) @field
+(initializer_list) @list
+"""
+_WANTED_IN_CPP = """
+(class_specifier body: (_)) @record
+(alias_declaration) @typedef
+(optional_parameter_declaration) @declaration
+"""
+# These stand where the grammar allows no name, and have no semicolon.
+_NOISE = re.compile(
+    rb"\b(PyObject_(VAR_)?HEAD|Py_(BEGIN|END)_ALLOW_THREADS|FORCE_INLINE|__restrict(__)?)\b(?!\()"
+)
+_NAMED_CAST = re.compile(r"(reinterpret|static)_cast\s*<")
+
+
+@cache
+def _tools(cpp: bool) -> tuple[Parser, Query]:
+    language = Language((tree_sitter_cpp if cpp else tree_sitter_c).language())
+    return Parser(language), Query(language, _WANTED + _WANTED_IN_CPP * cpp)
+
+
+def parse(source: bytes, cpp: bool) -> tuple[Tree, dict[str, list[Node]]]:
+    """The tree, and the nodes that the rules look at, by kind and in order."""
+    parser, query = _tools(cpp)
+    tree = parser.parse(_NOISE.sub(lambda noise: b" " * len(noise[0]), source))
+    found = QueryCursor(query).captures(tree.root_node)
+    return tree, {kind: sorted(found[kind], key=lambda node: node.start_byte) for kind in found}
+
+
+def text(node: Node | None) -> str:
+    return (node.text or b"").decode(errors="replace") if node else ""
+
+
+def part(node: Node | None, name: str) -> Node | None:
+    return node.child_by_field_name(name) if node else None
+
+
+def operator(node: Node) -> str:
+    return text(part(node, "operator"))
+
+
+def children(node: Node | None) -> list[Node]:
+    return [each for each in node.named_children if each.type != "comment"] if node else []
+
+
+def arguments(call: Node) -> list[Node]:
+    return children(part(call, "arguments"))
+
+
+def callee(call: Node) -> str:
+    """`write` for `write(…)`, `out.write(…)` and `std::write(…)`."""
+    function = part(call, "function")
+    while inner := part(function, "field") or part(function, "name"):
+        function = inner
+    return text(function)
+
+
+def as_cast(node: Node) -> tuple[Node, Node] | None:
+    """The type and the operand."""
+    if node.type == "cast_expression":
+        kind, value = part(node, "type"), part(node, "value")
+        return (kind, value) if kind and value else None
+    if node.type == "call_expression" and _NAMED_CAST.match(text(part(node, "function"))):
+        kinds, values = children(part(part(node, "function"), "arguments")), arguments(node)
+        return (kinds[0], values[0]) if kinds and values else None
+    return None
+
+
+def bare(node: Node) -> Node:
+    """Without its brackets and casts."""
+    while True:
+        if node.type == "parenthesized_expression" and (inner := children(node)):
+            node = inner[0]
+        elif cast := as_cast(node):
+            node = cast[1]
+        else:
+            return node
+
+
+def declared(declarator: Node | None) -> tuple[str, int, bool]:
+    """The name, how many stars and array bounds it has, and whether it is a function."""
+    depth, is_function = 0, False
+    while declarator and declarator.type.endswith("declarator"):
+        depth += "pointer" in declarator.type or "array" in declarator.type
+        is_function |= "function" in declarator.type
+        inner = children(declarator) if declarator.type.startswith(("paren", "ref")) else []
+        declarator = part(declarator, "declarator") or (inner[-1] if inner else None)
+    return text(declarator).rpartition("::")[2], depth, is_function
+
+
+def ancestors(node: Node) -> Iterator[Node]:
+    above = node.parent
+    while above:
+        yield above
+        above = above.parent

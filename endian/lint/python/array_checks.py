@@ -1,0 +1,165 @@
+"""The calls that turn arrays and ctypes objects into bytes, or back."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from endian.lint.python.flow import Reach, Site, destination, origin
+from endian.lint.python.index import ModuleIndex, argument, last_name, receiver
+from endian.lint.python.layouts import (
+    ElementLayout,
+    Ordering,
+    array_layout,
+    ctype_layout,
+    dtype_layout,
+    is_stdlib_array,
+)
+
+
+def _array_site(node: ast.expr, rule: str, layout: ElementLayout, reach: Reach) -> Iterator[Site]:
+    verb = "bytes are read as {}" if rule == "EP002" else "{} is turned into bytes"
+    if layout.ordering is Ordering.NATIVE:
+        what = verb.format(f"an array of {layout}")
+        yield Site(node, rule, f"{what} in the host's byte order", reach)
+    elif layout.ordering is Ordering.UNKNOWN:
+        what = verb.format("an array")
+        yield Site(node, rule, f"{what}, whose type may be in the host's byte order", reach, None)
+
+
+def array_from_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
+    name, data = last_name(call), argument(call, 0, "buffer", "file", "filename", "string")
+    if is_stdlib_array(index, call):
+        layout, data = array_layout(index, call), argument(call, 1)
+        if not _is_bytes(index, data):
+            return
+    elif index.is_from(call.func, "numpy") or index.is_from(call.func, "torch"):
+        data = argument(call, 2, "buffer") if name == "ndarray" else data
+        is_text = name in ("fromfile", "fromstring") and argument(call, 3, "sep")
+        if name == "array" or data is None or is_text:
+            return
+        layout = array_layout(index, call)
+        if index.is_from(call.func, "torch"):
+            layout = dtype_layout(index, argument(call, 1, "dtype"))
+    elif name == "cast" and receiver(call) and len(call.args) + len(call.keywords) < 3:
+        layout, data = array_layout(index, call), receiver(call)
+        if layout.ordering is not Ordering.NATIVE or len(layout.text) > 2:
+            return
+    elif name in ("frombytes", "fromstring", "fromfile"):
+        layout = array_layout(index, receiver(call))
+        if layout.ordering is not Ordering.NATIVE:
+            return
+    else:
+        return
+    from_file = name in ("fromfile", "memmap")
+    reach = Reach.OUTSIDE if from_file else origin(index, data, layout.width)
+    yield from _array_site(call, "EP002", layout, reach)
+
+
+def _is_bytes(index: ModuleIndex, node: ast.expr | None) -> bool:
+    """`array.array` takes numbers too."""
+    if node is None or isinstance(node, ast.List | ast.Tuple | ast.ListComp | ast.GeneratorExp):
+        return False
+    if origin(index, node, -1) >= Reach.OUTSIDE:
+        return True
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    parameter = index.scope[node].parameters.get(last_name(node))
+    if parameter and parameter.annotation:
+        return "byte" in ast.unparse(parameter.annotation)
+    named = re.search(r"(?i)bytes|buf|raw|blob|payload|^data$|chunk", last_name(node))
+    return bool(named) and not any(
+        isinstance(e, ast.List | ast.ListComp) for e in index.values(node)
+    )
+
+
+def array_to_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
+    name, array = last_name(call), receiver(call)
+    if array is None or (name == "tofile" and argument(call, 1, "sep")):
+        return
+    layout = array_layout(index, array)
+    if name == "tostring" and layout.ordering is not Ordering.NATIVE:
+        return  # XML libraries have one too.
+    reach = Reach.OUTSIDE if name == "tofile" else destination(index, call)
+    yield from _array_site(call, "EP003", layout, reach)
+
+
+def array_data(index: ModuleIndex, node: ast.Attribute) -> Iterator[Site]:
+    if isinstance(node.ctx, ast.Load) and _is_array(index, node.value):
+        reach = destination(index, node)
+        if reach >= Reach.OUTSIDE or last_name(index.parent[node]) == "bytes":
+            yield from _array_site(node, "EP003", array_layout(index, node.value), reach)
+
+
+def _is_array(index: ModuleIndex, node: ast.expr) -> bool:
+    uses = index.scope[node].used.get(node.id, []) if isinstance(node, ast.Name) else []
+    said = {last_name(index.parent[use]) for use in uses}
+    return (
+        bool(said & {"dtype", "itemsize"}) or array_layout(index, node).ordering is Ordering.NATIVE
+    )
+
+
+def whole_buffer(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
+    """An array or a ctypes object that is handed over as a buffer."""
+    name, value = last_name(call), argument(call, 0)
+    if not isinstance(value, ast.Name | ast.Call | ast.Attribute) or last_name(value) == "data":
+        return
+    reach = destination(index, call) if name in ("bytes", "bytearray") else Reach.OUTSIDE
+    filled = name in ("readinto", "recv_into")
+    if (layout := array_layout(index, value)).ordering is Ordering.NATIVE:
+        yield from _array_site(call, "EP002" if filled else "EP003", layout, reach)
+    elif (layout := ctype_layout(index, value)).ordering is Ordering.NATIVE:
+        verb = "filled from" if filled else "turned into"
+        yield Site(call, "EP005", f"{layout.text} is {verb} bytes in the host's byte order", reach)
+
+
+def ctype_from_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
+    if not (owner := receiver(call)):
+        return
+    if last_name(owner) == "cls":
+        classes = (e for e in index.ancestors(call) if isinstance(e, ast.ClassDef))
+        owner = next((ast.Name(each.name) for each in classes), owner)
+    layout, reach = ctype_layout(index, owner), origin(index, argument(call, 0), 0)
+    if layout.ordering is Ordering.NATIVE:
+        # from_buffer shares memory, as code that calls C does.
+        needs = Reach.UNKNOWN if last_name(call).endswith("copy") else Reach.OUTSIDE
+        message = f"{layout.text} is filled from bytes in the host's byte order"
+        yield Site(call, "EP005", message, reach, needs)
+    elif layout.ordering is Ordering.UNKNOWN and last_name(call).endswith("copy"):
+        yield Site(call, "EP005", "this ctypes type may be in the host's byte order", reach, None)
+
+
+def array_view(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
+    old, new = array_layout(index, receiver(call)), array_layout(index, call)
+    if not new.width or old.width == new.width:
+        return
+    wider = new if new.width > old.width else old
+    if old.width and wider.ordering is Ordering.NATIVE:
+        reach = max(origin(index, receiver(call), 0), destination(index, call), Reach.UNKNOWN)
+        message = f"viewing {old} as {new} depends on the host's byte order"
+        yield Site(call, "EP004", message, reach, Reach.UNKNOWN if wider is new else Reach.OUTSIDE)
+    elif old.ordering is Ordering.UNKNOWN and new.ordering is not Ordering.STATED:
+        message = f"a view as {new} depends on the host's byte order, if the width changes"
+        yield Site(call, "EP004", message, Reach.UNKNOWN, None)
+
+
+def blind_swap(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
+    statement = next(each for each in index.ancestors(call) if isinstance(each, ast.stmt))
+    # With newbyteorder the values stay the same. From a stated order, the bytes are known.
+    keeps = any(last_name(each) == "newbyteorder" for each in ast.walk(statement))
+    if not keeps and array_layout(index, receiver(call)).ordering >= Ordering.UNKNOWN:
+        reach = max(destination(index, call), Reach.UNKNOWN)
+        yield Site(call, "EP007", "bytes are swapped whatever the host's byte order is", reach)
+
+
+def raw_tensor(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
+    raw, values = argument(call, 4, "raw"), argument(call, 3, "vals")
+    if not values or not isinstance(raw, ast.Constant) or not raw.value:
+        return
+    if re.search("INT[248]$|BOOL|FLOAT[48]", last_name(argument(call, 1, "data_type") or call)):
+        return
+    for each in (values, *index.values(values)):
+        is_native = array_layout(index, receiver(each)).ordering >= Ordering.UNKNOWN
+        if is_native and last_name(each) in ("tobytes", "tostring"):
+            message = "raw=True needs little-endian bytes, and these are in the host's order"
+            yield Site(call, "EP009", message, Reach.FIXED)
+            return

@@ -1,0 +1,105 @@
+"""Cython, reduced to the Python in it with every line in place, and its pointer casts."""
+
+import ast
+import io
+import re
+import tokenize
+from collections.abc import Iterator
+from pathlib import Path
+
+from endian.lint.findings import LintFinding
+
+_CAST = re.compile(r"(?<![\w)\]'\"])<\s*([A-Za-z_][\w. ]*?)\s*(\**)\s*\??>(?=\s*[\w(&<])")
+_ADDRESS = re.compile(r"(?<=[(,=])(\s*)&")
+_HEADING = re.compile(r"(?:cp?def|def|async def)\b[^=(]*?(\w+)\s*\((.*)\)[^()]*:$", re.DOTALL)
+_DECLARATION = re.compile(r"(?:cdef\s+)?(?:[\w.]+(?:\[[^\]]*\])?[\s*]+)+(?=\w+\s*=[^=])")
+_WIDE = re.compile(r"(const )?(\w+\.)?(u?int(16|32|64)_t|(unsigned )?(short|int|long( long)?))")
+_BYTES = r"\b(unsigned char|uint8_t|char)\s*(?:\*|\[[:1]+\])\s*{}\b"
+_AWARE = re.compile(r"(?i)endian|byte_?order|swap|[nh]to[nh][sl]|[lb]e\d\dtoh")
+_LAYOUT = (tokenize.NL, tokenize.COMMENT, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
+
+
+def as_python(source: str) -> str:
+    """A statement that has no Python form becomes an empty one."""
+    lines = source.split("\n")
+    for first, last, comments in _statements(source):
+        own = lines[first - 1 : last]
+        code = [line[: comments.get(at)] for at, line in enumerate(own, first)]
+        indent = own[0][: len(own[0]) - len(own[0].lstrip())]
+        text = _translated("\n".join(code).strip())
+        new = (indent + text).split("\n")
+        new += [""] * (len(own) - len(new))
+        for at, column in comments.items():
+            if first <= at <= last and not new[at - first].endswith("\\"):
+                new[at - first] += f"  {lines[at - 1][column:]}"
+        lines[first - 1 : last] = new
+    return "\n".join(lines)
+
+
+def _statements(source: str) -> Iterator[tuple[int, int, dict[int, int]]]:
+    """The first and last line of each, and the columns at which its comments start."""
+    first, comments = 0, {}
+    for token in tokenize.generate_tokens(io.StringIO(source).readline):
+        if token.type == tokenize.COMMENT and first:
+            comments[token.start[0]] = token.start[1]
+        elif token.type == tokenize.NEWLINE and first:
+            yield first, token.start[0], comments
+            first, comments = 0, {}
+        elif not first and token.type not in (*_LAYOUT, tokenize.NEWLINE):
+            first = token.start[0]
+
+
+def _translated(text: str) -> str:
+    if heading := _HEADING.match(text):
+        parameters = (re.findall(r"\w+", each.partition("=")[0]) for each in heading[2].split(","))
+        names = dict.fromkeys(each[-1] for each in parameters if each)
+        text = f"def {heading[1]}({', '.join(names)}):"
+        return text if _parses(f"{text} 0") else f"def {heading[1]}():"
+    text = _ADDRESS.sub(r"\1 ", _CAST.sub(lambda cast: " " * len(cast[0]), text)).lstrip()
+    text = re.sub(r"^cdef class\b", "class", re.sub(r"\bcimport\b", "import", text))
+    keyword = re.match(r"\w*", text)
+    word = keyword[0] if keyword else ""
+    if text.endswith(":"):
+        if word in ("else", "try", "finally") or word == "except":
+            return text if word != "except" else "except Exception:"
+        fits = _parses(f"{text.removeprefix('el')} 0")
+        return text if fits else "elif 1:" if word == "elif" else "if 1:"
+    if word in ("elif", "else", "except", "finally", "try"):
+        return {"elif": "elif 1: 0", "except": "except Exception: 0"}.get(word, f"{word}: 0")
+    if word != "@" and not text.startswith("@") and _parses(text):
+        return text
+    if (declared := _DECLARATION.match(text)) and _parses(rest := text[declared.end() :]):
+        return rest.replace("=", " " * declared.end() + "=", 1)
+    return "if 1: 0" if word == "if" else "pass"
+
+
+def _parses(text: str) -> bool:
+    try:
+        ast.parse(text)
+    except SyntaxError:
+        return False
+    return True
+
+
+def pointer_casts(path: Path, source: str, tree: ast.Module) -> Iterator[LintFinding]:
+    """`<uint32_t*>p`, where its function declares `p` as a pointer to bytes."""
+    lines = source.split("\n")
+    for function in (each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef)):
+        own = [line.partition("#")[0] for line in lines[function.lineno - 1 : function.end_lineno]]
+        body = "\n".join(own)
+        for number, line in enumerate(own, function.lineno):
+            for cast in _CAST.finditer(line):
+                name = re.match(r"[\s(&]*(\w+)", line[cast.end() :])
+                if not name or cast[2] != "*" or not _WIDE.fullmatch(cast[1]):
+                    continue
+                if declared := re.search(_BYTES.format(name[1]), body):
+                    likely = declared[1] != "char" or bool(re.search(r"\d", cast[1]))
+                    yield LintFinding(
+                        path,
+                        number,
+                        cast.start() + 1,
+                        "EC001",
+                        f"bytes are used as {cast[1]!r} in the host's byte order",
+                        likely and not _AWARE.search(body),
+                        function.name,
+                    )

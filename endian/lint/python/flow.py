@@ -1,0 +1,171 @@
+"""Where some bytes come from and where they go, within their function."""
+
+import ast
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+
+from endian.lint.python.index import ModuleIndex, argument, last_name, receiver
+from endian.lint.python.layouts import Ordering, array_layout, format_layout
+
+
+class Reach(IntEnum):
+    """Of several, the greatest counts."""
+
+    HOST = 0
+    """The kernel, a device, a C library, or a round trip in memory."""
+    UNKNOWN = 1
+    OUTSIDE = 2
+    """A file, a socket, a hash or a pickle."""
+    FIXED = 3
+    """Bytes that are the same on every host: a literal, or a format that states its order."""
+
+
+_HOST_CALL = re.compile(
+    r"(?i:.*(ioctl|sockopt|sysctl|prctl|cmsg|eventfd|urandom|randbytes|token_bytes|cuda|memcpy).*)"
+    r"|fcntl|gl[A-Z].*|(read|write)frames(raw)?|string_at|memmove|get_obj|Raw(Array|Value)|Array"
+    r"|SharedMemory|create_buffer\w*|write_buffer|buffer|QImage|[nh]to[nh][sl]|len|get_buffer|from_address"
+)
+_READS = re.compile(
+    r"_*(read(?!frames)\w*|\w+_read|recv\w*|pread|open|mmap|fromhex|unhexlify|a2b_\w+|digest"
+    r"|\w*b(16|32|64|85)decode|decodebytes|\w*decompress|inet_[ap]ton)"
+)
+_WRITES = re.compile(
+    r"_*(write\w*|\w+_write|send\w*|pwrite|update|md5|sha\d\w*|blake2.|crc32|adler32|\w*hash\w*|hex"
+    r"|hexlify|b2a_\w+|\w*b(16|32|64|85)encode|encodebytes|\w*compress|dumps?|execute|Binary"
+    r"|inet_nto[ap]|put|post)"
+)
+_PASSES_ON = {"bytes", "bytearray", "memoryview", "join", "BytesIO", "cast", "ljust", "getvalue"}
+_PICKLES = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
+_STORES = re.compile(r"(?i)_*((de)?seriali[sz]e|dump|load|save|read|write|(to|from)_?bytes)")
+_DEPTH = 7
+
+
+def origin(index: ModuleIndex, node: ast.AST | None, width: int, depth: int = _DEPTH) -> Reach:
+    """Of bytes that are read as native numbers of `width`."""
+
+    def of(nodes: Iterable[ast.AST | None]) -> Reach:
+        found = [origin(index, each, width, depth - 1) for each in list(nodes)[:4]]
+        return max(found, default=Reach.UNKNOWN)
+
+    if node is None or not depth:
+        return Reach.UNKNOWN
+    match node:
+        case ast.Constant(bytes(value)):
+            return Reach.HOST if len(set(value)) < 2 or _is_probe(index, node) else Reach.FIXED
+        case ast.Subscript(inner) | ast.Await(inner) | ast.BinOp(inner, ast.Mult()):
+            return of([inner])
+        case ast.BinOp(left, ast.Add(), right):
+            return max(of([left]), of([right]))
+        case ast.Attribute(_, "buf"):
+            if not index.values(node):
+                return Reach.UNKNOWN
+        case ast.Call():
+            name = last_name(node)
+            if name == "pack" and index.is_from(node.func, "struct"):
+                layout = format_layout(index, argument(node, 0))
+                same = layout.ordering is Ordering.NATIVE and layout.width == width
+                return Reach.HOST if same or layout.ordering is Ordering.UNKNOWN else Reach.FIXED
+            if name in ("tobytes", "tostring"):
+                layout = array_layout(index, receiver(node))
+                differs = layout.ordering is Ordering.STATED or 0 != layout.width != width != 0
+                return Reach.FIXED if differs else Reach.HOST
+            if _HOST_CALL.fullmatch(name):
+                return Reach.HOST
+            if _READS.fullmatch(name):
+                return Reach.OUTSIDE
+            if name in (*_PASSES_ON, "frombuffer") and node.args:
+                return of(node.args[-1:] if name == "cast" else node.args[:1])
+            if name == "fromfile":
+                return Reach.OUTSIDE
+        case ast.Name():
+            scope = index.scope[node]
+            if node.id in scope.parameters and scope.name in _PICKLES:
+                return Reach.OUTSIDE
+            fillers = {last_name(index.parent[use]) for use in scope.used.get(node.id, ())}
+            if fillers & {"readinto", "recv_into"}:
+                return Reach.OUTSIDE
+            if any("ioctl" in each.lower() for each in fillers):
+                return Reach.HOST
+    return of(index.values(node))
+
+
+def _is_probe(index: ModuleIndex, literal: ast.Constant) -> bool:
+    """Whether one number is made of it, only to learn the host's order."""
+    around = [each for each in index.ancestors(literal) if isinstance(each, ast.expr)]
+    statement = index.parent[around[-1] if around else literal]
+    compared = any(isinstance(each, ast.Compare) for each in around)
+    return compared and not isinstance(statement, ast.Assert | ast.Expr)
+
+
+def destination(index: ModuleIndex, node: ast.AST, depth: int = _DEPTH) -> Reach:
+    """Of the bytes that `node` gives."""
+    parent = index.parent.get(node)
+    if parent is None or not depth:
+        return Reach.UNKNOWN
+    match parent:
+        case ast.Assign([target, *_]) | ast.AnnAssign(target) | ast.AugAssign(target):
+            return Reach.HOST if target is node else held_in(index, target, depth - 1)
+        case ast.Return() | ast.Yield():
+            return Reach.OUTSIDE if index.scope[node].name in _PICKLES else Reach.UNKNOWN
+        case ast.Compare(left, _, others):
+            sides = [each for each in (left, *others) if each is not node]
+            fixed = any(origin(index, each, 0, 3) >= Reach.OUTSIDE for each in sides)
+            asserted = isinstance(index.parent[parent], ast.Assert)
+            return Reach.FIXED if fixed and asserted else Reach.HOST
+        case ast.Attribute(_, name) if isinstance(call := index.parent[parent], ast.Call):
+            if name in ("append", "extend"):
+                return Reach.HOST
+            return Reach.OUTSIDE if _WRITES.fullmatch(name) else destination(index, call, depth - 1)
+        case ast.Call():
+            return _given_to(index, parent, node, depth - 1)
+        case ast.keyword() if isinstance(call := index.parent[parent], ast.Call):
+            return _given_to(index, call, node, depth - 1)
+        case ast.expr():
+            return destination(index, parent, depth - 1)
+    return Reach.UNKNOWN
+
+
+def held_in(index: ModuleIndex, target: ast.AST | None, depth: int = _DEPTH) -> Reach:
+    """The destination of what was just put in a variable."""
+    while isinstance(target, ast.Subscript):
+        target = target.value
+    uses = index.later_uses(target)[:8] if target and depth > 0 else []
+    return max((destination(index, use, depth - 1) for use in uses), default=Reach.UNKNOWN)
+
+
+def _given_to(index: ModuleIndex, call: ast.Call, node: ast.AST, depth: int) -> Reach:
+    name = last_name(call)
+    if _HOST_CALL.fullmatch(name):
+        return Reach.HOST
+    if name.startswith("unpack") and index.is_from(call.func, "struct"):
+        stated = format_layout(index, argument(call, 0)).ordering < Ordering.UNKNOWN
+        return Reach.FIXED if stated else Reach.HOST  # Else the reading side compares the widths.
+    if name in ("frombuffer", "frombytes", "fromstring", "from_buffer_copy", "array", "pack_into"):
+        return Reach.HOST
+    if _WRITES.fullmatch(name):
+        return Reach.OUTSIDE
+    if name in _PASSES_ON:
+        return destination(index, call, depth)
+    if name in ("append", "extend"):
+        return held_in(index, receiver(call), depth)
+    if name.startswith("assert"):
+        others = [origin(index, each, 0, 3) for each in call.args[:2] if each is not node]
+        return Reach.FIXED if max(others, default=Reach.HOST) >= Reach.OUTSIDE else Reach.HOST
+    return Reach.UNKNOWN
+
+
+def stores(function: str) -> bool:
+    """Whether a function's name says that its bytes are stored or sent."""
+    return bool(_STORES.match(function))
+
+
+@dataclass(frozen=True)
+class Site:
+    node: ast.expr
+    rule: str
+    message: str
+    reach: Reach
+    needs: Reach | None = Reach.UNKNOWN
+    """The least reach at which it is a likely fault; None if it never is."""

@@ -1,0 +1,195 @@
+"""One pass over a module: parents, scopes, and what each name is given and where it is used."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+
+@dataclass(eq=False)
+class Scope:
+    node: ast.AST
+    outer: "Scope | None" = None
+    given: dict[str, list[ast.expr]] = field(default_factory=lambda: defaultdict(list))
+    used: dict[str, list[ast.expr]] = field(default_factory=lambda: defaultdict(list))
+    parameters: dict[str, ast.arg] = field(default_factory=dict)
+    returned: list[ast.expr] = field(default_factory=list)
+    words: set[str] = field(default_factory=set)
+    """Its own name, and the names and attributes in it."""
+
+    @property
+    def name(self) -> str:
+        return getattr(self.node, "name", "")
+
+
+class ModuleIndex:
+    def __init__(self, tree: ast.Module) -> None:
+        self.top = Scope(tree)
+        self.parent: dict[ast.AST, ast.AST] = {}
+        self.scope: dict[ast.AST, Scope] = {}
+        self.calls: list[ast.Call] = []
+        self.attributes: dict[str, list[ast.Attribute]] = defaultdict(list)
+        self.fields: dict[str, list[ast.expr]] = defaultdict(list)
+        """What is assigned to an attribute of that name, on any object or class."""
+        self.functions: dict[str, list[Scope]] = defaultdict(list)
+        self.classes: dict[str, ast.ClassDef] = {}
+        self.imports: dict[str, str] = {}
+        self.starred: list[str] = []
+        stack: list[tuple[ast.AST, Scope]] = [(tree, self.top)]
+        while stack:
+            node, scope = stack.pop()
+            self.scope[node] = scope
+            if isinstance(node, ast.Name):
+                scope.words.add(node.id)
+                if isinstance(node.ctx, ast.Load):
+                    scope.used[node.id].append(node)
+            elif not isinstance(node, ast.Constant):
+                scope = self._record(node, scope)
+                for child in ast.iter_child_nodes(node):
+                    self.parent[child] = node
+                    stack.append((child, scope))
+
+    def _record(self, node: ast.AST, scope: Scope) -> Scope:
+        match node:
+            case ast.Attribute():
+                scope.words.add(node.attr)
+                self.attributes[node.attr].append(node)
+            case ast.Call():
+                self.calls.append(node)
+            case ast.Assign():
+                for target in node.targets:
+                    self._give(target, node.value, node, scope)
+            case ast.AnnAssign() | ast.NamedExpr() if node.value:
+                self._give(node.target, node.value, node, scope)
+            case ast.withitem() if node.optional_vars:
+                self._give(node.optional_vars, node.context_expr, node, scope)
+            case ast.For() | ast.comprehension():
+                element = ast.copy_location(ast.Subscript(node.iter, ast.Constant(...)), node.iter)
+                self.scope[element] = scope
+                self._give(node.target, element, node, scope)
+            case ast.Return() if node.value:
+                scope.returned.append(node.value)
+            case ast.arg():
+                scope.parameters[node.arg] = node
+            case ast.FunctionDef() | ast.AsyncFunctionDef():
+                scope = Scope(node, scope, words={node.name})
+                self.functions[node.name].append(scope)
+            case ast.ClassDef():
+                self.classes[node.name] = node
+            case ast.Import():
+                for alias in node.names:
+                    root = alias.name.partition(".")[0]
+                    self.imports[alias.asname or root] = alias.name if alias.asname else root
+            case ast.ImportFrom():
+                for alias in node.names:
+                    if alias.name == "*":
+                        self.starred.append(node.module or "")
+                    self.imports[alias.asname or alias.name] = f"{node.module}.{alias.name}"
+        return scope
+
+    def _give(self, target: ast.expr, value: ast.expr, node: ast.AST, scope: Scope) -> None:
+        match target, value:
+            case ast.Name(), _:
+                scope.given[target.id].append(value)
+                if isinstance(self.parent.get(node), ast.ClassDef):
+                    self.fields[target.id].append(value)
+            case ast.Attribute(), _:
+                self.fields[target.attr].append(value)
+            case ast.Tuple(targets), ast.Tuple(values) if len(targets) == len(values):
+                for each, its in zip(targets, values, strict=True):
+                    self._give(each, its, node, scope)
+
+    def dotted(self, node: ast.AST) -> str:
+        """A name as it was imported: `numpy.int16` for `np.int16`. Other objects leave a dot."""
+        match node:
+            case ast.Name(name):
+                return self.imports.get(name, name)
+            case ast.Attribute():
+                return f"{self.dotted(node.value)}.{node.attr}"
+        return ""
+
+    def is_from(self, node: ast.AST, module: str) -> bool:
+        name = self.dotted(node)
+        return name.startswith(f"{module}.") or ("." not in name and module in self.starred)
+
+    def owner(self, name: ast.Name) -> Scope | None:
+        scope: Scope | None = self.scope[name]
+        while scope and name.id not in scope.given and name.id not in scope.parameters:
+            scope = scope.outer
+        return scope
+
+    def values(self, node: ast.AST) -> list[ast.expr]:
+        """What a name, an attribute or a call to a function of this module may stand for."""
+        match node:
+            case ast.Name() if scope := self.owner(node):
+                given = scope.given.get(node.id, [])
+                if scope is not self.scope[node]:
+                    return given
+                before = [each for each in given if _end(each) <= (node.lineno, node.col_offset)]
+                return self._still_live(sorted(before, key=_end), node)
+            case ast.Attribute() if not self._is_imported(node.value):
+                return self.fields.get(node.attr, [])
+            case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("self" | "cls"), name)):
+                return [each for scope in self.functions.get(name, ()) for each in scope.returned]
+        return []
+
+    def _still_live(self, values: list[ast.expr], use: ast.AST) -> list[ast.expr]:
+        """An assignment in a block that holds the use hides those before it."""
+        around = set(self.ancestors(use))
+        for at in reversed(range(len(values))):
+            statement = self.parent.get(values[at])
+            block = self.parent.get(statement) if statement else None
+            if block in around and any(
+                statement in body and not around.isdisjoint(body)
+                for name in ("body", "orelse")
+                if isinstance(body := getattr(block, name, None), list)
+            ):
+                return values[at:]
+        return values
+
+    def _is_imported(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.Name) and node.id in self.imports
+
+    def later_uses(self, target: ast.AST) -> list[ast.expr]:
+        """Where a name or attribute is read, after this mention of it."""
+        match target:
+            case ast.Name():
+                uses = self.scope[target].used.get(target.id, [])
+                return [each for each in uses if _end(each) > _end(target)]
+            case ast.Attribute():
+                uses = list(self.attributes[target.attr])
+                return [
+                    e for e in uses if isinstance(getattr(e, "ctx", 0), ast.Load) and e != target
+                ]
+        return []
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parent:
+            node = self.parent[node]
+            yield node
+
+
+def _end(node: ast.expr) -> tuple[int, int]:
+    return node.end_lineno or 0, node.end_col_offset or 0
+
+
+def last_name(node: ast.AST) -> str:
+    """`read` for `read`, `self.file.read` and `self.file.read(4)`."""
+    match node:
+        case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
+            return name
+        case ast.Name(name) | ast.Attribute(attr=name):
+            return name
+    return ""
+
+
+def argument(call: ast.Call, position: int, *names: str) -> ast.expr | None:
+    named = next((each.value for each in call.keywords if each.arg in names), None)
+    return named or (call.args[position] if position < len(call.args) else None)
+
+
+def receiver(call: ast.AST) -> ast.expr | None:
+    match call:
+        case ast.Call(ast.Attribute(value)):
+            return value
+    return None
