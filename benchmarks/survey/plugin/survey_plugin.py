@@ -38,7 +38,7 @@ def pytest_sessionfinish() -> None:
     machines = {}
     for name, module in list(sys.modules.items()):
         path = vars(module).get("__file__") if isinstance(module, type(sys)) else None
-        if isinstance(path, str) and path.endswith(".so"):
+        if isinstance(path, str) and path.endswith(".so") and Path(path).exists():
             with Path(path).open("rb") as file:
                 machines[name] = file.read(20)[18:].hex()
     result = {
