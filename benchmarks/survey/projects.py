@@ -51,7 +51,7 @@ PROJECTS = [
     Project("markupsafe"),
     Project("pyjwt", needs="cryptography"),
     Project("jinja2", needs="trio"),
-    Project("aiohttp"),
+    Project("aiohttp", arguments="-n0"),
     Project("multidict"),
     Project("frozenlist", needs="pytest-cov"),
     Project("rpds-py"),
