@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+from collections import defaultdict
 from pathlib import Path
 
 from endian.cli._options import add_json
@@ -12,7 +13,7 @@ from endian.lint.findings import LintFinding, LintReport
 from endian.lint.output import as_annotation, as_json, as_sarif
 from endian.lint.rules import RULES
 from endian.lint.run import lint_paths
-from endian.lint.settings import chosen_rules
+from endian.lint.settings import chosen_rules, exclusion
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     paths = args.paths or [Path()]
     start = Path(os.path.commonpath([path.resolve() for path in paths]))
     rules = chosen_rules(start, {"select": args.select, "ignore": args.ignore})
-    report = lint_paths(paths)
+    report = lint_paths(paths, exclusion(start))
     chosen = [each for each in report.findings if each.rule in rules]
     shown = [each for each in chosen if each.likely or args.all]
     for path, reason in report.unread.items():
@@ -54,8 +55,11 @@ def _print(shown: list[LintFinding], hidden: int, report: LintReport) -> None:
             print_line(as_annotation(each, Path(os.environ.get("GITHUB_WORKSPACE", ""))))
     if shown:
         print()
+        codes = defaultdict(list)
         for code in sorted({each.rule for each in shown}):
-            print(f"{code}: {RULES[code].advice}")
+            codes[RULES[code].advice].append(code)
+        for advice, its in codes.items():
+            print(f"{', '.join(its)}: {advice}")
         print("Where host order is meant, say so with the comment `endian: host-order`.")
     summary = f"{count_text(len(shown), 'finding')} in {count_text(report.files, 'file')}"
     summary += f"; --all shows {hidden:,} less likely" if hidden else ""

@@ -1,26 +1,45 @@
 """Linting files and folders."""
 
 import ast
+import gc
+import sys
 import tokenize
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from itertools import filterfalse
 from pathlib import Path
 
 from endian.core.errors import HostError, needs_extra
 from endian.lint.findings import LintReport
 from endian.lint.markers import marked_lines
-from endian.lint.python.cython import as_python, pointer_casts
+from endian.lint.python.cython import as_python
+from endian.lint.python.cython_memory import memory_findings
 from endian.lint.python.index import last_name
 from endian.lint.python.module import lint_module
 from endian.lint.sources import language_of, source_files
 
 
-def lint_paths(paths: Iterable[str | Path]) -> LintReport:
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Syntax trees hold no cycles, and looking for some in them takes a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_uncollected()
+def lint_paths(
+    paths: Iterable[str | Path], is_excluded: Callable[[Path], bool] = lambda _: False
+) -> LintReport:
     """Every finding under `paths`, likely or not, that no marker covers, in order of place."""
     report = LintReport()
     compiled = []
-    for path in source_files(map(Path, paths), report.unread):
+    for path in filterfalse(is_excluded, source_files(map(Path, paths), report.unread)):
         language = language_of(path)
         if language is None:
             report.unread[path] = "its name is not that of a Python, Cython, C or C++ file"
@@ -49,7 +68,7 @@ def _lint_python(path: Path, report: LintReport) -> None:
         tree = ast.parse(source)
     found = list(lint_module(path, source, tree))
     if is_cython:
-        found += pointer_casts(path, written, tree)
+        found += memory_findings(path, written, tree)
         for function in (each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef)):
             called = {last_name(each) for each in ast.walk(function) if isinstance(each, ast.Call)}
             report.calls.setdefault(function.name, set()).update(called)
@@ -69,9 +88,8 @@ def _lint_compiled(paths: list[Path], report: LintReport) -> None:
         return
     project = CProject(report)
     for path in paths:
-        if path.suffix.lower().startswith((".h", ".i", ".t")):
-            with _reading(path, report):
-                project.learn(path)
+        with _reading(path, report):
+            project.learn(path)
     for path in paths:
         if path not in report.unread:
             with _reading(path, report):
@@ -86,7 +104,10 @@ def _reading(path: Path, report: LintReport) -> Iterator[None]:
     except OSError as error:
         report.unread[path] = error.strerror or str(error)
     except SyntaxError as error:
-        report.unread[path] = f"line {error.lineno}: {error.msg}" if error.lineno else error.msg
+        report.unread[path] = error.msg
+        if error.lineno:  # It may be valid in a newer Python.
+            parser = "Python {}.{}".format(*sys.version_info)
+            report.unread[path] = f"line {error.lineno}: {error.msg}, as {parser} reads it"
     except (ValueError, tokenize.TokenError) as error:
         report.unread[path] = str(error)
     except (RecursionError, MemoryError):

@@ -1,12 +1,12 @@
-"""Which rules run: an option, then an `ENDIAN_*` variable, then `[tool.endian]`."""
+"""Which rules run, on which files: an option, then an `ENDIAN_*` variable, then `[tool.endian]`."""
 
 import os
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from endian.core.errors import MalformedError, located
+from endian.core.errors import MalformedError, located, needs_extra
 from endian.lint.rules import RULES
 
 
@@ -33,10 +33,37 @@ def chosen_rules(start: Path, options: Mapping[str, str | None]) -> set[str]:
     return {code for code in RULES if fit("select", code) > fit("ignore", code)}
 
 
-def _prefixes(value: object) -> list[str]:
+def exclusion(start: Path) -> Callable[[Path], bool]:
+    """Whether `exclude`, which is written as .gitignore is, leaves a file out."""
+    file, table = _nearest_table(start.resolve())
+    root = file.parent if file else Path.cwd()
+    variable = os.environ.get("ENDIAN_EXCLUDE", "").strip()
+    with located("ENDIAN_EXCLUDE" if variable else f"{file}: exclude"):
+        patterns = _strings(variable.split(",") if variable else table.get("exclude", []))
+        if not patterns:
+            return lambda _: False
+        with needs_extra("linter"):
+            from pathspec import GitIgnoreSpec
+        try:
+            spec = GitIgnoreSpec.from_lines(each.strip() for each in patterns)
+        except ValueError as error:
+            raise MalformedError(str(error)) from None
+
+    def is_excluded(path: Path) -> bool:
+        whole = path.parent.resolve() / path.name
+        return whole.is_relative_to(root) and spec.match_file(whole.relative_to(root))
+
+    return is_excluded
+
+
+def _strings(value: object) -> list[str]:
     if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
         raise MalformedError(f"must be a list of strings, not {value!r}")
-    prefixes = ["" if each.upper() == "ALL" else each.strip().upper() for each in value]
+    return value
+
+
+def _prefixes(value: object) -> list[str]:
+    prefixes = ["" if each.upper() == "ALL" else each.strip().upper() for each in _strings(value)]
     for prefix in prefixes:
         if not any(code.startswith(prefix) for code in RULES):
             raise MalformedError(f"there is no rule {prefix!r}; choose from {', '.join(RULES)}")

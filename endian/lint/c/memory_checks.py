@@ -1,27 +1,26 @@
-"""Memory that is written at one width and read at another: casts, copies, I/O and unions."""
+"""Memory that is written at one width and read at another: casts, copies and I/O."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from endian.lint.c.guards import CONVERTS, is_host_test
-from endian.lint.c.syntax import arguments, as_cast, bare, callee, operator, part, text
+from endian.lint.c.syntax import arguments, as_cast, bare, callee, declared, operator, part, text
 from endian.lint.c.types import CType, written
 from endian.lint.c.unit import CSite, Expression, Unit, function_name
+from endian.lint.c.uses import chosen_by_size, moves_words, use_of, use_of_variable
 
 # The position of the buffer in each.
 _TRANSFERS = dict.fromkeys(["fread", "fwrite", "PyBytes_FromStringAndSize"], 0)
 _TRANSFERS |= dict.fromkeys(["read", "write", "pread", "pwrite", "send", "recv", "sendto"], 1)
 _TRANSFERS |= dict.fromkeys(["gzread", "gzwrite", "recvfrom"], 1)
-_LEAVES = re.compile(r"(?i)write|read|send|recv|hash|update|digest|crc|sha\d|md5|append|PyBytes_")
+_LEAVES = re.compile(r"(?i:write|read|send|recv|hash|update|digest|crc|sha\d|md5|append|PyBytes_)")
 _STORES = re.compile(
     r"(?i)read|write|load|save|pack|seriali|pars|[de][en]code|hash|digest|crc|checksum|crypt|header"
+    r"|_[lb]e_?(16|32|64)?$"
 )
-_BITWISE = {"&", "|", "^", "&=", "|=", "^=", "==", "!=", "=", "~", "!"}
-_SAME_BYTES = re.compile(r"(?i)~?(0|0x(..)\2*)[ul]*")
-_PASSES = {"parenthesized_expression", "pointer_expression", "subscript_expression"}
+# Bytes of any length, from a caller: the order in which they are read decides the result.
+_OF_BYTES = re.compile(r"(?i)hash|digest|crc|checksum|_[lb]e_?(16|32|64)?$")
 
 
 def pointer_cast(unit: Unit, cast: Expression) -> Iterator[CSite]:
@@ -36,26 +35,29 @@ def pointer_cast(unit: Unit, cast: Expression) -> Iterator[CSite]:
     if old.depth != 1 or old.width == new.width:
         return
     if old.width == 1 and new.width:
-        if likely := _widened(unit, cast, bare(value), old, new):
+        if likely := _widened(unit, cast, use_of(cast), bare(value), old, new):
             message = f"bytes are used as {new.name!r} in the host's byte order"
             yield CSite(cast.place, "EC001", message, likely > 1)
     elif old.width == 1 and max(unit.types.widths_in(new), default=0) > 1:
         message = "bytes are used as a structure, whose fields are in the host's byte order"
         yield CSite(cast.place, "EC001", message, False)
     elif old.name == "void" and new.width > 1 and "int" in new.name.lower():
-        if _use(cast) == "shifted" or (_use(cast) == "value" and _named_for_storage(unit, cast)):
+        use = use_of(cast)
+        if use == "shifted" or (use != "neutral" and _named_for_storage(unit, cast)):
             message = f"memory is used as {new.name!r} in the host's byte order"
-            yield CSite(cast.place, "EC001", message, False)
+            found = unit.types.declaration(text(bare(value)), cast.place.start_byte)
+            is_input = found is not None and "const" in text(found[0])
+            name = function_name(unit.function_at(cast.place))
+            yield CSite(cast.place, "EC001", message, is_input and bool(_OF_BYTES.search(name)))
     elif new.width == 1 and old.width:
         yield from _narrowed(unit, cast, bare(value), old)
-    elif old.width and new.width and _use(cast) != "neutral":
+    elif old.width and new.width and use_of(cast) != "neutral":
         message = f"{old.name!r} is reached as {new.name!r}, which picks its half by byte order"
         yield CSite(cast.place, "EC003", message, _is_variable(bare(value)))
 
 
-def _widened(unit: Unit, where: Expression, pointer: Node, old: CType, new: CType) -> int:
+def _widened(unit: Unit, where: Expression, use: str, pointer: Node, old: CType, new: CType) -> int:
     """0 if the order cannot matter, 1 if it may, and 2 if it likely does."""
-    use = _use(where)
     if use == "neutral":
         return 0
     if use == "shifted":
@@ -65,6 +67,10 @@ def _widened(unit: Unit, where: Expression, pointer: Node, old: CType, new: CTyp
     code = unit.code_around(where.place)
     if re.search(r"stride|step|PyArray_|npy_intp|alloc\w*\(", code):
         return 1  # A char pointer into an array of wider things.
+    if re.search(r"(?i)0x(01|7f|80)\1{3}", code) and not re.search(r"ctz|clz|ffs|BitScan", code):
+        return 1  # Each byte is a lane of its own, and none is picked by its place.
+    if moves_words(where, code, new) or chosen_by_size(where, new):
+        return 1
     # Plain char is also C's pointer to any memory, and a word may be only a fast way to move it.
     exact = bool(re.search(r"\d", new.name))
     bytewise = re.search(rf"(?<![&\w]){name}\[[^]]*\]\s*\)?\s*(<<|&[^&]|==)", code)
@@ -77,47 +83,6 @@ def _named_for_storage(unit: Unit, where: Expression) -> bool:
     return bool(
         _STORES.search(name) or re.search(r"\b(fread|recv)\(", unit.code_around(where.place))
     )
-
-
-def _use(cast: Expression) -> str:
-    """What becomes of a cast pointer: neutral, shifted, value, or pointer if it is not read."""
-    use, bitwise = "pointer", False
-    for parent, child in cast.outwards():
-        sign = operator(parent)
-        if parent.type in _PASSES or as_cast(parent):
-            use = use if parent.type == "parenthesized_expression" or as_cast(parent) else "value"
-        elif parent.type == "argument_list" and parent.parent:
-            if as_cast(parent.parent):
-                continue
-            name = callee(parent.parent)
-            if CONVERTS.search(name) or re.search("(?i)popc|prefetch|free|atomic|^_mm|^vld", name):
-                return "neutral"
-            return use
-        elif use == "pointer":
-            if sign not in ("+", "-"):
-                return "neutral" if parent.type == "binary_expression" else use
-        elif sign in ("<<", ">>", "<<=", ">>="):
-            return "shifted"
-        elif sign in _BITWISE:
-            sides = [part(parent, "left"), part(parent, "right")]
-            other = next((each for each in sides if each and each != child), None)
-            same = other and (_SAME_BYTES.fullmatch(text(other)) or _is_alike(other, cast))
-            if same and not re.search("<<|>>", text(other)):
-                return "neutral"
-            if sign == "=" or (other and bare(other).type == "number_literal"):
-                return use
-            bitwise = True
-        else:
-            tested = parent.type in ("if_statement", "while_statement", "condition_clause")
-            return "neutral" if tested or (bitwise and sign in ("&&", "||")) else use
-    return use
-
-
-def _is_alike(other: Node, cast: Expression) -> bool:
-    """Whether the other operand is read in the same way, so that the order cancels out."""
-    parts = as_cast(cast.node)
-    mark = callee(cast.place) if cast.place != cast.node else text(parts[0]) if parts else "memcpy"
-    return re.sub(r"const|\s", "", mark) in re.sub(r"const|\s", "", text(other))
 
 
 def _is_variable(pointer: Node) -> bool:
@@ -146,6 +111,11 @@ def _narrowed(unit: Unit, cast: Expression, pointer: Node, old: CType) -> Iterat
             if parent.type == "binary_expression" and not _is_variable(pointer):
                 return  # Arithmetic in bytes.
             likely = _is_variable(pointer)
+            if parent.type == "init_declarator":
+                # The pointer must be read through, or handed over.
+                held = re.escape(declared(parent)[0])
+                read = rf"\b{held}\[|[=(+|]\s*\*{held}\b|{_LEAVES.pattern}\w*\([^;]*\b{held}\b"
+                likely = likely and bool(re.search(read, unit.code_around(cast.place)))
             break
     message = f"{old.name!r} is used as bytes in the host's byte order"
     yield CSite(cast.place, "EC002", message, likely)
@@ -154,6 +124,8 @@ def _narrowed(unit: Unit, cast: Expression, pointer: Node, old: CType) -> Iterat
 def _buffer_of(name: str, call: Node) -> Node | None:
     given = arguments(call)
     is_stream = name in ("read", "write") and len(given) == 2
+    if name in ("read", "write") and len(given) > 3:
+        return None  # Another function of that name.
     position = 0 if is_stream else _TRANSFERS[name]
     return bare(given[position]) if position < len(given) else None
 
@@ -187,55 +159,10 @@ def memory_copy(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
     elif narrow.name == "void":
         likely = False
     else:
-        likely = _widened(unit, call, pointer, narrow, wide) == 2
+        use = use_of_variable(unit.code_around(call.place), value)
+        likely = _widened(unit, call, use, pointer, narrow, wide) == 2
         likely = likely and (_is_variable(value) or _named_for_storage(unit, call))
     message = (
         f"{name} from {ends[1][0].name!r} to {ends[0][0].name!r} depends on the host's byte order"
     )
     yield CSite(call.place, "EC005", message, likely)
-
-
-def unions(unit: Unit) -> Iterator[CSite]:
-    """A function that uses two members of one union, whose numbers differ in width."""
-    records = unit.types.records
-    names = {name for each in records.values() if each.is_union for name in each.members}
-    uses: dict[tuple[Node, str], list[tuple[Node, CType, bool]]] = defaultdict(list)
-    for node in unit.nodes.get("field", ()) if names else ():
-        member, owner = text(part(node, "field")), part(node, "argument")
-        if member in names and (function := unit.function_at(node)):
-            kind = unit.types.of(owner, node.start_byte)
-            if kind.name in records and records[kind.name].is_union:
-                uses[function, text(owner)].append(
-                    (node, unit.types.member(kind, member), _is_written(node))
-                )
-    for (_, variable), found in uses.items():
-        writes = [(node, kind) for node, kind, is_written in found if is_written]
-        for node, kind, is_written in found:
-            before = [each for each in writes if each[0].start_byte < node.start_byte]
-            if is_written or not before:
-                continue
-            last, other = before[-1]
-            mine, theirs = unit.types.widths_in(kind), unit.types.widths_in(other)
-            if mine and theirs and mine != theirs and not is_host_test(unit.code_around(node)):
-                message = f"{text(node)} reads what {text(last)} wrote, at another width"
-                # A tagged union's members are in different branches.
-                same_branch = not re.search(
-                    rb"\b(case|else)\b", unit.source[last.end_byte : node.start_byte]
-                )
-                is_probe = re.match(rb"\s*=\s*(1|0x0102\w*)\s*;", unit.source[last.end_byte :][:30])
-                if not is_probe:
-                    yield CSite(node, "EC004", message, same_branch and variable.isidentifier())
-                break
-
-
-def _is_written(member: Node) -> bool:
-    node = member
-    while node.parent and node.parent.type in ("subscript_expression", "field_expression"):
-        if part(node.parent, "argument") != node:
-            return False
-        node = node.parent
-    return (
-        node.parent is not None
-        and operator(node.parent) == "="
-        and part(node.parent, "left") == node
-    )

@@ -35,6 +35,8 @@ def format_codes(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
         return
     given = arguments(call.node)
     literal = text(given[positions[0]]) if positions[0] < len(given) else ""
+    if declared := unit.types.declaration(literal, call.place.start_byte):
+        literal = text(declared[0]).partition("=")[2].strip("; \n")
     if not re.fullmatch(r'("[^"]*"\s*)+', literal):
         return
     units = _UNIT.findall(re.split("[:;]", literal)[0] if name in _PARSERS else literal)

@@ -8,6 +8,8 @@ import tree_sitter_c
 import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser, Query, QueryCursor, Tree
 
+from endian.lint.c.branches import with_whole_statements
+
 _WANTED = """
 (function_definition) @function
 (type_definition) @typedef
@@ -40,6 +42,7 @@ def _tools(cpp: bool) -> tuple[Parser, Query]:
 def parse(source: bytes, cpp: bool) -> tuple[Tree, dict[str, list[Node]]]:
     """The tree, and the nodes that the rules look at, by kind and in order."""
     parser, query = _tools(cpp)
+    source = with_whole_statements(source)
     tree = parser.parse(_NOISE.sub(lambda noise: b" " * len(noise[0]), source))
     found = QueryCursor(query).captures(tree.root_node)
     return tree, {kind: sorted(found[kind], key=lambda node: node.start_byte) for kind in found}
@@ -68,6 +71,8 @@ def arguments(call: Node) -> list[Node]:
 def callee(call: Node) -> str:
     """`write` for `write(…)`, `out.write(…)` and `std::write(…)`."""
     function = part(call, "function")
+    if function and function.type == "call_expression" and len(given := arguments(function)) == 1:
+        function = given[0]  # A macro that wraps the name: `CHECKED(write)(…)`.
     while inner := part(function, "field") or part(function, "name"):
         function = inner
     return text(function)

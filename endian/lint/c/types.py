@@ -3,7 +3,8 @@
 import re
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+from functools import lru_cache
 
 from tree_sitter import Node
 
@@ -14,9 +15,10 @@ _WIDTHS = {
     for width, names in {
         1: "char bool _Bool byte Byte BYTE Bytef uchar u_char guchar Py_UCS1 npy_bool",
         2: "short ushort u_short WORD Py_UCS2",
-        4: "int unsigned signed uint u_int float DWORD Py_UCS4 wchar_t",
+        4: "int unsigned signed uint u_int float DWORD Py_UCS4 wchar_t pid_t uid_t gid_t "
+        "mode_t socklen_t gint guint gboolean",
         8: "long ulong u_long double size_t ssize_t Py_ssize_t Py_hash_t off_t time_t ptrdiff_t "
-        "intptr_t uintptr_t npy_intp PY_LONG_LONG",
+        "intptr_t uintptr_t Py_intptr_t Py_uintptr_t npy_intp npy_uintp gsize PY_LONG_LONG",
     }.items()
     for name in names.split()
 }
@@ -40,7 +42,7 @@ class CType:
         return self.width if self.depth == 1 else 0
 
     def deeper(self, by: int) -> "CType":
-        return replace(self, depth=self.depth + by) if self.depth + by >= 0 else CType()
+        return CType(self.name, self.depth + by, self.width) if self.depth + by >= 0 else CType()
 
 
 @dataclass
@@ -94,12 +96,15 @@ def written(node: Node | None) -> CType:
         return written(part(node, "type")).deeper(declared(part(node, "declarator"))[1])
     if node.type in ("struct_specifier", "union_specifier", "class_specifier"):
         return CType(text(part(node, "name")) or f"record at {node.start_byte}-{node.end_byte}")
+    if node.type == "enum_specifier":
+        return CType("enum", 0, written(part(node, "base")).width or 4)
     name = " ".join(text(node).removeprefix("std::").split())
     if vector := re.fullmatch(r"(?:vector|array)<\s*(?:std::)?([\w ]+?)\s*(,.*)?>", name):
         return CType(vector[1], 1, _width(vector[1]))
     return CType("char", 1, 1) if name == "string" else CType(name, 0, _width(name))
 
 
+@lru_cache(maxsize=4096)
 def _width(name: str) -> int:
     words = name.split() or [""]
     if sized := _SIZED.fullmatch(words[-1]):

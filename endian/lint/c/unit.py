@@ -9,12 +9,16 @@ from functools import cache
 
 from tree_sitter import Node
 
-from endian.lint.c.guards import CONVERTS, HOST_TEST, is_guarded, is_host_test
+from endian.lint.c.guards import is_host_test, tests_around
 from endian.lint.c.syntax import arguments, as_cast, callee, children, declared, parse, part, text
 from endian.lint.c.types import CType, Declarations, TypeTable
+from endian.lint.c.words import CONVERTS
+from endian.lint.markers import SAYS_HOST_ORDER
 
 _REINTERPRETS = re.compile(r"\*\s*(const\s*)?\)|_cast\s*<|memcpy|fread|fwrite")
 _COMMENT = re.compile(r"/\*.*?\*/|//[^\n]*", re.DOTALL)
+_SHORT_FUNCTION = 600
+_HINT = re.compile(rb"ENDIAN|ORDER|ndian|[sS]wa[pb]|SWA[PB]|to[hnlb]")
 
 
 @dataclass
@@ -23,15 +27,29 @@ class Macros:
     """The parameters and text of those that reinterpret memory, on any host."""
     host_tests: set[str] = field(default_factory=set)
     """Those that test the host's order, or are defined differently for each."""
+    converters: set[str] = field(default_factory=set)
+    """Short functions that test the host's order, or convert."""
 
     def add(self, nodes: Mapping[str, list[Node]]) -> None:
         for node in nodes.get("macro", ()):
             name, body = text(part(node, "name")), text(part(node, "value")).replace("\\\n", " ")
-            if is_host_test(body) or CONVERTS.search(body) or is_guarded(node, set()):
+            if _minds_order(body) or any(map(is_host_test, tests_around(node))):
                 self.host_tests.add(name)
             elif node.type == "preproc_function_def" and _REINTERPRETS.search(body):
                 parameters = list(map(text, children(part(node, "parameters"))))
                 self.bodies.setdefault(name, (parameters, body))
+        for node in nodes.get("function", ()):
+            is_short = node.end_byte - node.start_byte < _SHORT_FUNCTION
+            if is_short and _HINT.search(node.text or b"") and _minds_order(_body(node)):
+                self.converters.add(function_name(node))
+
+
+def _minds_order(code: str) -> bool:
+    return bool(CONVERTS.search(code) or is_host_test(code))
+
+
+def _body(function: Node) -> str:
+    return _COMMENT.sub("", text(part(function, "body") or function))
 
 
 @dataclass(frozen=True)
@@ -70,10 +88,7 @@ class Unit:
         self._starts = [each.start_byte for each in self.functions]
         self.calls = [(callee(each), each) for each in self.nodes.get("call", ())]
         self.code_of = cache(lambda function: _COMMENT.sub("", text(function)))
-
-    @property
-    def host_macros(self) -> set[str]:
-        return self._own.host_tests | self._shared.host_tests
+        self.host_macros = self._own.host_tests | macros.host_tests
 
     def function_at(self, node: Node) -> Node | None:
         at = bisect_right(self._starts, node.start_byte)
@@ -85,9 +100,15 @@ class Unit:
         return self.code_of(self.function_at(node) or node)
 
     def minds_order(self, node: Node) -> bool:
-        """Whether its function tests the host or converts, somewhere."""
-        code = self.code_around(node)
-        return bool(CONVERTS.search(code) or HOST_TEST.search(code))
+        """Whether its function tests the host, converts, or says that it need not."""
+        function = self.function_at(node) or node
+        code, above = _body(function), function.prev_sibling
+        prose = text(function) + (text(above) if above and above.type == "comment" else "")
+        if _minds_order(code) or SAYS_HOST_ORDER.search(prose):
+            return True
+        helpers = (self.host_macros, self._own.converters, self._shared.converters)
+        words = set(re.findall(r"\w+", code))
+        return not all(map(words.isdisjoint, helpers))
 
     def type_of(self, node: Node | None, within: Expression) -> CType:
         return self.types.of(node, within.place.start_byte)

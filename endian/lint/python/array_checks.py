@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from endian.lint.python.flow import Reach, Site, destination, origin
 from endian.lint.python.index import ModuleIndex, argument, last_name, receiver
 from endian.lint.python.layouts import (
+    SAME_TYPE,
     ElementLayout,
     Ordering,
     array_layout,
@@ -50,6 +51,9 @@ def array_from_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
             return
     else:
         return
+    parent = index.parent[call]
+    if last_name(parent) == "byteswap":
+        return  # `blind_swap` judges the two together.
     from_file = name in ("fromfile", "memmap")
     reach = Reach.OUTSIDE if from_file else origin(index, data, layout.width)
     yield from _array_site(call, "EP002", layout, reach)
@@ -76,11 +80,33 @@ def array_to_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     name, array = last_name(call), receiver(call)
     if array is None or (name == "tofile" and argument(call, 1, "sep")):
         return
+    if last_name(array) == "byteswap":
+        return  # `blind_swap` judges the two together.
     layout = array_layout(index, array)
     if name == "tostring" and layout.ordering is not Ordering.NATIVE:
         return  # XML libraries have one too.
     reach = Reach.OUTSIDE if name == "tofile" else destination(index, call)
-    yield from _array_site(call, "EP003", layout, reach)
+    if layout.ordering is Ordering.UNKNOWN and reach >= Reach.OUTSIDE and _any_array(index, array):
+        message = "an array is stored or sent in its own byte order, which is the host's by default"
+        yield Site(call, "EP003", message, Reach.UNKNOWN)
+    else:
+        yield from _array_site(call, "EP003", layout, reach)
+
+
+def _any_array(index: ModuleIndex, node: ast.expr) -> bool:
+    """A NumPy array that callers choose, in a function that does not record its order."""
+    scope = index.scope[node]
+    while inner := receiver(node) if last_name(node) in SAME_TYPE else None:
+        node = inner
+    parameter = scope.parameters.get(node.id) if isinstance(node, ast.Name) else None
+    if not parameter or index.values(node) or scope.words & {"str", "descr", "uint8", "astype"}:
+        return False
+    if parameter.annotation:
+        return bool(re.search("(?i)ndarray", ast.unparse(parameter.annotation)))
+    # The callers of a private function are near, and have often chosen an order.
+    is_public = not scope.name.startswith("_")
+    is_image = re.search("im(g|age)?$", parameter.arg)
+    return is_public and not is_image and "numpy" in index.imports.values()
 
 
 def array_data(index: ModuleIndex, node: ast.Attribute) -> Iterator[Site]:
@@ -134,9 +160,11 @@ def array_view(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
         return
     wider = new if new.width > old.width else old
     if old.width and wider.ordering is Ordering.NATIVE:
-        reach = max(origin(index, receiver(call), 0), destination(index, call), Reach.UNKNOWN)
+        reach = destination(index, call)
+        if wider is new:
+            reach = max(origin(index, receiver(call), 0), reach, Reach.UNKNOWN)
         message = f"viewing {old} as {new} depends on the host's byte order"
-        yield Site(call, "EP004", message, reach, Reach.UNKNOWN if wider is new else Reach.OUTSIDE)
+        yield Site(call, "EP004", message, reach)
     elif old.ordering is Ordering.UNKNOWN and new.ordering is not Ordering.STATED:
         message = f"a view as {new} depends on the host's byte order, if the width changes"
         yield Site(call, "EP004", message, Reach.UNKNOWN, None)
@@ -146,9 +174,25 @@ def blind_swap(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     statement = next(each for each in index.ancestors(call) if isinstance(each, ast.stmt))
     # With newbyteorder the values stay the same. From a stated order, the bytes are known.
     keeps = any(last_name(each) == "newbyteorder" for each in ast.walk(statement))
-    if not keeps and array_layout(index, receiver(call)).ordering >= Ordering.UNKNOWN:
-        reach = max(destination(index, call), Reach.UNKNOWN)
-        yield Site(call, "EP007", "bytes are swapped whatever the host's byte order is", reach)
+    array = receiver(call)
+    if keeps or not array or array_layout(index, array).ordering < Ordering.UNKNOWN:
+        return
+    if last_name(index.parent[call]) == "tobytes" and last_name(array) == "frombuffer":
+        return  # From bytes to bytes, which is the same on any host.
+    later = index.later_uses(array)
+    if isinstance(statement, ast.Expr) and statement.value is call:
+        # In place. If the values are not used, it is the bytes underneath that were meant.
+        meant = isinstance(array, ast.Name) and all(
+            last_name(index.parent[each]) == "byteswap" for each in later
+        )
+    else:
+        # Code that keeps both forms is trying each.
+        targets = getattr(statement, "targets", ())
+        renamed = any(last_name(each) != last_name(array) for each in targets)
+        meant = renamed and isinstance(array, ast.Name) and bool(later)
+    reach = max(destination(index, call), Reach.UNKNOWN)
+    message = "bytes are swapped whatever the host's byte order is"
+    yield Site(call, "EP007", message, reach, None if meant else Reach.UNKNOWN)
 
 
 def raw_tensor(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:

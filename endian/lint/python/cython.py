@@ -1,21 +1,15 @@
-"""Cython, reduced to the Python in it with every line in place, and its pointer casts."""
+"""Cython, reduced to the Python in it with every line in place."""
 
 import ast
 import io
 import re
 import tokenize
 from collections.abc import Iterator
-from pathlib import Path
 
-from endian.lint.findings import LintFinding
-
-_CAST = re.compile(r"(?<![\w)\]'\"])<\s*([A-Za-z_][\w. ]*?)\s*(\**)\s*\??>(?=\s*[\w(&<])")
+CAST = re.compile(r"(?<![\w)\]'\"])<\s*([A-Za-z_][\w. ]*?)\s*(\**)\s*\??>(?=\s*[\w(&<])")
 _ADDRESS = re.compile(r"(?<=[(,=])(\s*)&")
 _HEADING = re.compile(r"(?:cp?def|def|async def)\b[^=(]*?(\w+)\s*\((.*)\)[^()]*:$", re.DOTALL)
 _DECLARATION = re.compile(r"(?:cdef\s+)?(?:[\w.]+(?:\[[^\]]*\])?[\s*]+)+(?=\w+\s*=[^=])")
-_WIDE = re.compile(r"(const )?(\w+\.)?(u?int(16|32|64)_t|(unsigned )?(short|int|long( long)?))")
-_BYTES = r"\b(unsigned char|uint8_t|char)\s*(?:\*|\[[:1]+\])\s*{}\b"
-_AWARE = re.compile(r"(?i)endian|byte_?order|swap|[nh]to[nh][sl]|[lb]e\d\dtoh")
 _LAYOUT = (tokenize.NL, tokenize.COMMENT, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
 
 
@@ -55,14 +49,14 @@ def _translated(text: str) -> str:
         names = dict.fromkeys(each[-1] for each in parameters if each)
         text = f"def {heading[1]}({', '.join(names)}):"
         return text if _parses(f"{text} 0") else f"def {heading[1]}():"
-    text = _ADDRESS.sub(r"\1 ", _CAST.sub(lambda cast: " " * len(cast[0]), text)).lstrip()
+    text = _ADDRESS.sub(r"\1 ", CAST.sub(lambda cast: " " * len(cast[0]), text)).lstrip()
     text = re.sub(r"^cdef class\b", "class", re.sub(r"\bcimport\b", "import", text))
     keyword = re.match(r"\w*", text)
     word = keyword[0] if keyword else ""
     if text.endswith(":"):
         if word in ("else", "try", "finally") or word == "except":
             return text if word != "except" else "except Exception:"
-        fits = _parses(f"{text.removeprefix('el')} 0")
+        fits = _parses(f"{text.removeprefix('el')}\n 0")
         return text if fits else "elif 1:" if word == "elif" else "if 1:"
     if word in ("elif", "else", "except", "finally", "try"):
         return {"elif": "elif 1: 0", "except": "except Exception: 0"}.get(word, f"{word}: 0")
@@ -79,27 +73,3 @@ def _parses(text: str) -> bool:
     except SyntaxError:
         return False
     return True
-
-
-def pointer_casts(path: Path, source: str, tree: ast.Module) -> Iterator[LintFinding]:
-    """`<uint32_t*>p`, where its function declares `p` as a pointer to bytes."""
-    lines = source.split("\n")
-    for function in (each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef)):
-        own = [line.partition("#")[0] for line in lines[function.lineno - 1 : function.end_lineno]]
-        body = "\n".join(own)
-        for number, line in enumerate(own, function.lineno):
-            for cast in _CAST.finditer(line):
-                name = re.match(r"[\s(&]*(\w+)", line[cast.end() :])
-                if not name or cast[2] != "*" or not _WIDE.fullmatch(cast[1]):
-                    continue
-                if declared := re.search(_BYTES.format(name[1]), body):
-                    likely = declared[1] != "char" or bool(re.search(r"\d", cast[1]))
-                    yield LintFinding(
-                        path,
-                        number,
-                        cast.start() + 1,
-                        "EC001",
-                        f"bytes are used as {cast[1]!r} in the host's byte order",
-                        likely and not _AWARE.search(body),
-                        function.name,
-                    )

@@ -25,7 +25,8 @@ class Reach(IntEnum):
 _HOST_CALL = re.compile(
     r"(?i:.*(ioctl|sockopt|sysctl|prctl|cmsg|eventfd|urandom|randbytes|token_bytes|cuda|memcpy).*)"
     r"|fcntl|gl[A-Z].*|(read|write)frames(raw)?|string_at|memmove|get_obj|Raw(Array|Value)|Array"
-    r"|SharedMemory|create_buffer\w*|write_buffer|buffer|QImage|[nh]to[nh][sl]|len|get_buffer|from_address"
+    r"|SharedMemory|create_buffer\w*|write_buffer|buffer|QImage|[nh]to[nh][sl]|len|hash"
+    r"|get_buffer|from_address"
 )
 _READS = re.compile(
     r"_*(read(?!frames)\w*|\w+_read|recv\w*|pread|open|mmap|fromhex|unhexlify|a2b_\w+|digest"
@@ -71,6 +72,8 @@ def origin(index: ModuleIndex, node: ast.AST | None, width: int, depth: int = _D
                 layout = array_layout(index, receiver(node))
                 differs = layout.ordering is Ordering.STATED or 0 != layout.width != width != 0
                 return Reach.FIXED if differs else Reach.HOST
+            if name == "encode" and isinstance(text := receiver(node), ast.Constant):
+                return Reach.HOST if _is_probe(index, text) else Reach.FIXED
             if _HOST_CALL.fullmatch(name):
                 return Reach.HOST
             if _READS.fullmatch(name):
@@ -111,9 +114,8 @@ def destination(index: ModuleIndex, node: ast.AST, depth: int = _DEPTH) -> Reach
             return Reach.OUTSIDE if index.scope[node].name in _PICKLES else Reach.UNKNOWN
         case ast.Compare(left, _, others):
             sides = [each for each in (left, *others) if each is not node]
-            fixed = any(origin(index, each, 0, 3) >= Reach.OUTSIDE for each in sides)
             asserted = isinstance(index.parent[parent], ast.Assert)
-            return Reach.FIXED if fixed and asserted else Reach.HOST
+            return _compared_with(index, sides) if asserted else Reach.HOST
         case ast.Attribute(_, name) if isinstance(call := index.parent[parent], ast.Call):
             if name in ("append", "extend"):
                 return Reach.HOST
@@ -151,9 +153,43 @@ def _given_to(index: ModuleIndex, call: ast.Call, node: ast.AST, depth: int) -> 
     if name in ("append", "extend"):
         return held_in(index, receiver(call), depth)
     if name.startswith("assert"):
-        others = [origin(index, each, 0, 3) for each in call.args[:2] if each is not node]
-        return Reach.FIXED if max(others, default=Reach.HOST) >= Reach.OUTSIDE else Reach.HOST
+        return _compared_with(index, [each for each in call.args[:2] if each is not node])
     return Reach.UNKNOWN
+
+
+def _compared_with(index: ModuleIndex, others: list[ast.expr]) -> Reach:
+    reach = max((origin(index, each, 0, 3) for each in others), default=Reach.HOST)
+    return reach if reach >= Reach.OUTSIDE else Reach.HOST
+
+
+def only_masked(index: ModuleIndex, node: ast.AST, depth: int = _DEPTH) -> bool:
+    """Whether numbers only meet others that were read alike, bit for bit: the order cancels out."""
+    parent = index.parent[node]
+    match parent:
+        case ast.Assign([ast.Name() as target]) if depth > 0:
+            uses = index.later_uses(target)
+            return bool(uses) and all(only_masked(index, each, depth - 1) for each in uses)
+        case ast.Subscript(value) if value is node:
+            return only_masked(index, parent, depth)
+        case ast.BinOp(_, ast.BitAnd() | ast.BitOr() | ast.BitXor()):
+            return _is_unpacked(index, parent) and only_masked(index, parent, depth)
+        case ast.Compare(left, [ast.Eq() | ast.NotEq()], [right]):
+            return _is_unpacked(index, left) and _is_unpacked(index, right)
+    return False
+
+
+def _is_unpacked(index: ModuleIndex, node: ast.AST, depth: int = _DEPTH) -> bool:
+    match node:
+        case ast.Call():
+            native = format_layout(index, argument(node, 0)).ordering is Ordering.NATIVE
+            return native and last_name(node) == "unpack"
+        case ast.Subscript(value):
+            parts = [value]
+        case ast.BinOp(left, ast.BitAnd() | ast.BitOr() | ast.BitXor(), right):
+            parts = [left, right]
+        case _:
+            parts = index.values(node)[:3] if depth > 0 else []
+    return bool(parts) and all(_is_unpacked(index, each, depth - 1) for each in parts)
 
 
 def stores(function: str) -> bool:

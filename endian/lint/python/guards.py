@@ -6,6 +6,7 @@ from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
+from endian.lint.markers import SAYS_HOST_ORDER
 from endian.lint.python.index import ModuleIndex, Scope, last_name
 
 _ORDER_WORD = re.compile(r"(?i)endian|byte_?order|swap|isnative|^_*(is_)?(le|be|little|big)$")
@@ -19,7 +20,9 @@ _LOCAL_WORD = re.compile(
 _LOCAL_MODULES = {"fcntl", "termios", "winreg", "msvcrt", "_winapi", "win32api", "win32file"}
 _LOCAL_MODULES |= {"OpenGL", "moderngl", "wgpu", "pyglet", "pygame", "pycuda", "pyopencl", "cupy"}
 _LOCAL_MODULES |= {"pyaudio", "sounddevice", "cffi", "_cffi_backend"}
-_TEST_FILE = re.compile(r"(?i)test_.*|.*_tests?|conftest|tests?")
+_TEST_FILE = re.compile(r"(?i)(test|bench)_.*|.*_tests?|conftest|tests?")
+_KERNEL = re.compile(r"(?i)netlink|inotify|socketcan|^AF_CAN$|^NLM")
+_DEVICE = re.compile(r"/dev/(u?input|hidraw|net/tun|kvm|fuse|bpf)|/proc/\S*(auxv|pagemap)")
 
 
 class Awareness(IntEnum):
@@ -33,8 +36,9 @@ class Awareness(IntEnum):
 
 
 class Guards:
-    def __init__(self, index: ModuleIndex, path: Path) -> None:
-        self._index = index
+    def __init__(self, index: ModuleIndex, path: Path, lines: list[str]) -> None:
+        self._index, self._lines = index, lines
+        self._names = (path.parent.name, path.stem)
         self._known: dict[Scope, Awareness] = {}
         self.in_tests = bool(_TEST_FILE.fullmatch(path.stem))
 
@@ -47,7 +51,7 @@ class Guards:
             for part in (part for test in tests for part in ast.walk(test)):
                 if self._asks_host(part):
                     return Awareness.GUARDED
-                if _ORDER_WORD.search(last_name(part)):
+                if self._may_ask_host(part):
                     found = Awareness.MUCH
         scope = self._index.scope[node]
         if scope not in self._known:
@@ -64,7 +68,11 @@ class Guards:
         if any(_LOCAL_WORD.search(word) for word in words):
             return Awareness.MUCH
         tests = (each.test for each in ast.walk(scope.node) if hasattr(each, "test"))
-        if any(self._asks_host(part) for test in tests for part in ast.walk(test)):
+        for part in (part for test in tests for part in ast.walk(test)):
+            if self._asks_host(part) or "swap" in last_name(part).lower():
+                return Awareness.MUCH
+        first, last = getattr(scope.node, "lineno", 1), getattr(scope.node, "end_lineno", 0)
+        if SAYS_HOST_ORDER.search("\n".join(self._lines[first - 1 : last])):
             return Awareness.MUCH
         if "newbyteorder" in words or any(_HOST_WORD.search(word) for word in words):
             return Awareness.MUCH
@@ -75,13 +83,11 @@ class Guards:
         index = self._index
         modules = {name.partition(".")[0] for name in index.imports.values()}
         words = {word for scope in set(index.scope.values()) for word in scope.words}
-        if any(re.search("(?i)netlink|inotify|^AF_CAN$|^NLM", word) for word in words):
+        if any(map(_KERNEL.search, (*words, *self._names))) or any(
+            map(_DEVICE.search, self._lines)
+        ):
             return Awareness.MUCH
-        asks = any(
-            self._asks_host(each) and not last_name(index.parent[each]).endswith("_bytes")
-            for each in index.attributes.get("byteorder", ())
-        )
-        asks |= any(
+        asks = self._module_asks_host or any(
             re.fullmatch("(?i)endian(ness)?|byte_?order", name)
             for scopes in index.functions.values()
             for scope in scopes
@@ -89,6 +95,26 @@ class Guards:
         )
         local = modules & _LOCAL_MODULES or any(map(_LOCAL_WORD.search, words))
         return Awareness.SOME if asks or local or self.in_tests else Awareness.NONE
+
+    @cached_property
+    def _module_asks_host(self) -> bool:
+        def is_passed_on(node: ast.AST) -> bool:
+            parent = self._index.parent[node]
+            return isinstance(parent, ast.keyword) or last_name(parent).endswith("_bytes")
+
+        return any(
+            self._asks_host(each) and not is_passed_on(each)
+            for name in ("byteorder", "little_endian")
+            for each in self._index.attributes.get(name, ())
+        )
+
+    def _may_ask_host(self, node: ast.AST) -> bool:
+        """`if header.is_big_endian` asks about the data, and is no guard."""
+        name = last_name(node)
+        if not _ORDER_WORD.search(name):
+            return False
+        is_global = name.isupper() or name in self._index.imports or isinstance(node, ast.Call)
+        return is_global or "swap" in name.lower() or self._module_asks_host
 
     def _asks_host(self, node: ast.AST, depth: int = 2) -> bool:
         if not isinstance(node, ast.Name | ast.Attribute):

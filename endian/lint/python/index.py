@@ -4,6 +4,13 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
+
+_WITH_CONTENT = {
+    kind
+    for kind in vars(ast).values()
+    if isinstance(kind, type) and issubclass(kind, ast.AST) and (kind._fields or kind._attributes)
+}
 
 
 @dataclass(eq=False)
@@ -39,15 +46,18 @@ class ModuleIndex:
         while stack:
             node, scope = stack.pop()
             self.scope[node] = scope
-            if isinstance(node, ast.Name):
+            if type(node) is ast.Name:
                 scope.words.add(node.id)
-                if isinstance(node.ctx, ast.Load):
+                if type(node.ctx) is ast.Load:
                     scope.used[node.id].append(node)
-            elif not isinstance(node, ast.Constant):
+            elif type(node) is not ast.Constant:
                 scope = self._record(node, scope)
-                for child in ast.iter_child_nodes(node):
-                    self.parent[child] = node
-                    stack.append((child, scope))
+                # Twice as fast as ast.iter_child_nodes, and most of lint's time is spent here.
+                for value in vars(node).values():
+                    for child in value if type(value) is list else (value,):
+                        if type(child) in _WITH_CONTENT:
+                            self.parent[child] = node
+                            stack.append((child, scope))
 
     def _record(self, node: ast.AST, scope: Scope) -> Scope:
         match node:
@@ -98,6 +108,11 @@ class ModuleIndex:
             case ast.Tuple(targets), ast.Tuple(values) if len(targets) == len(values):
                 for each, its in zip(targets, values, strict=True):
                     self._give(each, its, node, scope)
+            case ast.Tuple(targets), ast.Subscript():
+                for at, each in enumerate(targets):
+                    its = ast.copy_location(ast.Subscript(value, ast.Constant(at)), value)
+                    self.scope[its] = scope
+                    self._give(each, its, node, scope)
 
     def dotted(self, node: ast.AST) -> str:
         """A name as it was imported: `numpy.int16` for `np.int16`. Other objects leave a dot."""
@@ -132,6 +147,26 @@ class ModuleIndex:
             case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("self" | "cls"), name)):
                 return [each for scope in self.functions.get(name, ()) for each in scope.returned]
         return []
+
+    def passed_as(self, scope: Scope, parameter: str) -> list[ast.expr]:
+        """What this module's own calls give to a parameter of one of its functions."""
+        if not isinstance(scope.node, ast.FunctionDef) or len(self.functions[scope.name]) > 1:
+            return []
+        signature = scope.node.args
+        names = [each.arg for each in (*signature.posonlyargs, *signature.args)]
+        names = [each for each in names if each not in ("self", "cls")]
+        position = names.index(parameter) if parameter in names else len(names) + 99
+        calls = self._calls_by_name.get(scope.name, ())
+        return [given for call in calls if (given := argument(call, position, parameter))]
+
+    @cached_property
+    def _calls_by_name(self) -> dict[str, list[ast.Call]]:
+        found = defaultdict(list)
+        for call in self.calls:
+            match call.func:
+                case ast.Name(name) | ast.Attribute(ast.Name("self" | "cls"), name):
+                    found[name].append(call)
+        return found
 
     def _still_live(self, values: list[ast.expr], use: ast.AST) -> list[ast.expr]:
         """An assignment in a block that holds the use hides those before it."""

@@ -52,8 +52,8 @@ _MAKERS |= dict.fromkeys(
     (1, False),
 )
 _MAKERS |= {"full": (2, False), "arange": (3, False), "linspace": (5, True), "memmap": (1, False)}
-_SAME_TYPE = {"reshape", "ravel", "flatten", "copy", "transpose", "squeeze", "byteswap", "clip"}
-_SAME_TYPE |= {"numpy", "cpu", "detach", "contiguous"}
+SAME_TYPE = {"reshape", "ravel", "flatten", "copy", "transpose", "squeeze", "byteswap", "clip"}
+SAME_TYPE |= {"numpy", "cpu", "detach", "contiguous"}
 _C_NUMBER = re.compile(r"c_(u?(short|int(16|32|64)?|long(long)?)|float|double|s?size_t)")
 
 
@@ -127,7 +127,7 @@ def array_layout(index: ModuleIndex, node: ast.AST | None, depth: int = 6) -> El
                 return array_layout(index, argument(node, 0), depth - 1)
             if index.is_from(node.func, "numpy") and not index.values(node):
                 return _made_by_numpy(index, node, depth)
-            if name in _SAME_TYPE:
+            if name in SAME_TYPE:
                 return array_layout(index, receiver(node), depth - 1)
     return merged(array_layout(index, each, depth - 1) for each in index.values(node)[:4])
 
@@ -144,7 +144,7 @@ def _made_by_numpy(index: ModuleIndex, call: ast.Call, depth: int) -> ElementLay
         return BYTES
     if name == "arange" or (name in ("array", "asarray") and isinstance(first, ast.List)):
         return ElementLayout(Ordering.NATIVE, "int64 or float64", 8)
-    if name in _MAKERS or name in _SAME_TYPE:
+    if name in _MAKERS or name in SAME_TYPE:
         return array_layout(index, first, depth - 1)
     return _of_dtype(name) if len(name) > 1 else UNKNOWN
 

@@ -36,17 +36,21 @@ _CHECKS = {
     for name in names.split()
 }
 # Most modules have none of these, and need no index.
-_WORTH_A_LOOK = re.compile(r"struct|array|numpy|torch|ctypes|byte|cast|view|tofile|from_buf|16|32")
+_WORTH_A_LOOK = re.compile(
+    r"import\b.*\b(?:struct|array|numpy|torch|ctypes)\b|from (?:struct|array|numpy|torch|ctypes)"
+    r"|\.(?:tobytes|tofile|byteswap|view|itemsize|dtype)\b|memoryview|\.cast\(.[A-Za-z]\W\W|byteorder"
+    r"|from_buffer|Struct\(|make_tensor|['\"][uU](?:tf|TF)?[-_ ]?(?:16|32)"
+)
 
 
 def lint_module(path: Path, source: str, tree: ast.Module) -> Iterator[LintFinding]:
     if not _WORTH_A_LOOK.search(source):
         return
     index = ModuleIndex(tree)
-    guards = Guards(index, path)
+    lines = source.split("\n")
+    guards = Guards(index, path, lines)
     found = list(_sites(index))
     tensors = {part for each in found if each.rule == "EP009" for part in ast.walk(each.node)}
-    lines = source.split("\n")
     for site in found:
         node = site.node
         if site.reach is Reach.HOST or (site.rule == "EP003" and node in tensors):
@@ -73,7 +77,7 @@ def _is_likely(site: Site, awareness: Awareness, function: str, guards: Guards) 
         return False
     if site.rule == "EP008" and guards.mentions(site.node, "BOM|bom"):
         return False
-    if guards.in_tests:
+    if guards.in_tests or function.startswith("test_"):
         # A test that makes its own input in host order passes on any host.
         return site.reach >= Reach.FIXED
     reach = max(site.reach, Reach.OUTSIDE) if stores(function) else site.reach

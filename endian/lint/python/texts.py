@@ -57,7 +57,7 @@ def _texts(index: ModuleIndex, node: ast.AST, depth: int) -> Iterable[str]:
         case ast.Call() if last_name(node) in ("dtype", "str"):
             return of(argument(node, 0, "dtype"))
         case ast.Subscript(table, key) if not isinstance(key, ast.Slice):
-            return of(*_members(index, table, depth))
+            return of(*_members(index, table, depth, key))
         case ast.IfExp():
             return of(node.body, node.orelse)
         case ast.BoolOp(_, values):
@@ -67,24 +67,33 @@ def _texts(index: ModuleIndex, node: ast.AST, depth: int) -> Iterable[str]:
                 each.elts[1] for each in fields if isinstance(each, ast.Tuple) and each.elts[1:]
             ]
             return [",".join(of(*types))] if types else []
-        case ast.Name("int" | "float" | "complex" | "bool" as name):
-            return [name]
+        case ast.Name("int" | "float" | "complex" | "bool"):
+            return [node.id]
         case ast.Name() | ast.Attribute() if index.dotted(node).startswith(("numpy.", "torch.")):
             return [last_name(node)]
-    if values := index.values(node):
-        owner = index.owner(node) if isinstance(node, ast.Name) else None
-        return of(*values) + ([HOLE] if owner and last_name(node) in owner.parameters else [])
-    return [COUNT] if _NUMBER_NAME.match(last_name(node)) else []
+    values, name = index.values(node), last_name(node)
+    unknown = [COUNT] if _NUMBER_NAME.match(name) else [HOLE]
+    owner = index.owner(node) if isinstance(node, ast.Name) else None
+    if owner and name in owner.parameters:
+        return of(*values, *index.passed_as(owner, name)[:6]) + unknown
+    return of(*values) or unknown
 
 
-def _members(index: ModuleIndex, table: ast.AST, depth: int) -> list[ast.expr]:
-    match table:
-        case ast.Dict(_, values) | ast.List(values) | ast.Tuple(values):
+def _members(
+    index: ModuleIndex, table: ast.AST, depth: int, key: ast.expr | None = None
+) -> list[ast.expr]:
+    match table, key:
+        case ast.List(values) | ast.Tuple(values), ast.Constant(int(at)):
+            return values[at : at + 1]
+        case ast.Dict(_, values) | ast.List(values) | ast.Tuple(values), _:
             return values
-        case ast.Call(ast.Name("dict")):
-            return [each.value for each in table.keywords]
-    tables = index.values(table)[:4] if depth > 0 else []
-    return [member for each in tables for member in _members(index, each, depth - 2)]
+        case ast.Call(ast.Name("dict"), _, keywords), _:
+            return [each.value for each in keywords]
+        case ast.Subscript(outer, outer_key), _:
+            tables = _members(index, outer, depth - 1, outer_key)[:_MOST]
+        case _:
+            tables = index.values(table)[:4] if depth > 0 else []
+    return [member for each in tables for member in _members(index, each, depth - 2, key)]
 
 
 def _joined(parts: Iterable[list[str]]) -> list[str]:

@@ -4,12 +4,9 @@ import ast
 import re
 from collections.abc import Iterator
 
-from endian.lint.python.flow import Reach, Site, destination, held_in, origin
+from endian.lint.python.flow import Reach, Site, destination, held_in, only_masked, origin
 from endian.lint.python.index import ModuleIndex, argument, last_name, receiver
-from endian.lint.python.layouts import (
-    Ordering,
-    format_layout,
-)
+from endian.lint.python.layouts import Ordering, format_layout
 from endian.lint.python.texts import texts
 
 _UNICODE = re.compile(r"(?i)u(tf)?[-_ ]?(16|32)")
@@ -32,8 +29,8 @@ def struct_call(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     data = argument(call, skip, "buffer")
     if "unpack" in name:
         reach = origin(index, data, layout.width)
-        if isinstance(index.parent[call], ast.Compare) and reach is Reach.FIXED:
-            reach = destination(index, call)
+        if only_masked(index, call):
+            return
     else:
         reach = destination(index, call) if name == "pack" else held_in(index, data)
     if layout.ordering is Ordering.NATIVE:

@@ -1,0 +1,82 @@
+"""What C code does with a word that it made of bytes, which decides whether their order matters."""
+
+import re
+
+from tree_sitter import Node
+
+from endian.lint.c.syntax import as_cast, bare, callee, operator, part, text
+from endian.lint.c.types import CType
+from endian.lint.c.unit import Expression
+from endian.lint.c.words import CONVERTS
+
+_BITWISE = {"&", "|", "^", "&=", "|=", "^=", "==", "!=", "=", "~", "!"}
+_SAME_BYTES = re.compile(r"(?i)~?(0|0x(..)\2*)[ul]*")
+_PASSES = {"parenthesized_expression", "pointer_expression", "subscript_expression"}
+
+
+def use_of(cast: Expression) -> str:
+    """What becomes of a cast pointer: neutral, shifted, value, or pointer if it is not read."""
+    use, bitwise = "pointer", False
+    for parent, child in cast.outwards():
+        sign = operator(parent)
+        if parent.type in _PASSES or as_cast(parent):
+            use = use if parent.type == "parenthesized_expression" or as_cast(parent) else "value"
+        elif parent.type == "argument_list" and parent.parent:
+            if as_cast(parent.parent):
+                continue
+            name = callee(parent.parent)
+            if CONVERTS.search(name) or re.search("(?i)popc|prefetch|free|atomic|^_mm|^vld", name):
+                return "neutral"
+            return use
+        elif use == "pointer":
+            if sign not in ("+", "-"):
+                return "neutral" if parent.type == "binary_expression" else use
+        elif sign in ("<<", ">>", "<<=", ">>="):
+            return "shifted"
+        elif sign in _BITWISE:
+            sides = [part(parent, "left"), part(parent, "right")]
+            other = next((each for each in sides if each and each != child), None)
+            same = other and (_SAME_BYTES.fullmatch(text(other)) or _is_alike(other, cast))
+            if same and not re.search("<<|>>", text(other)):
+                return "neutral"
+            if sign == "=" or (other and bare(other).type == "number_literal"):
+                return use
+            bitwise = True
+        else:
+            tested = parent.type in ("if_statement", "while_statement", "condition_clause")
+            return "neutral" if tested or (bitwise and sign in ("&&", "||")) else use
+    return use
+
+
+def _is_alike(other: Node, cast: Expression) -> bool:
+    """Whether the other operand is read in the same way, so that the order cancels out."""
+    parts = as_cast(cast.node)
+    mark = callee(cast.place) if cast.place != cast.node else text(parts[0]) if parts else "memcpy"
+    return re.sub(r"const|\s", "", mark) in re.sub(r"const|\s", "", text(other))
+
+
+def use_of_variable(code: str, address: Node) -> str:
+    """As `use_of` says of a cast, for a variable that memcpy fills."""
+    name = re.escape(text(part(address, "argument"))) or "$^"
+    masked = re.search(
+        rf"\b{name}\s*(\^|&\s*(0x(..)\3+[uUlL]*\b|[A-Z_a-z])|[=!]=\s*[A-Za-z_])", code
+    )
+    return "pointer" if masked else "value"
+
+
+def moves_words(where: Expression, code: str, new: CType) -> bool:
+    """`out[i] = *(uint32_t *)in`, where `out` is such a cast too."""
+    for parent, _ in where.outwards():
+        if parent.type == "assignment_expression":
+            target = re.match(r"\*?(\w+)(?=\[|\+\+)|\*(\w+)", text(part(parent, "left")))
+            cast = rf"\s*=\s*\(\s*{re.escape(new.name)}\s*\*"
+            return bool(target and re.search(rf"\b{target[1] or target[2]}{cast}", code))
+        if parent.type not in _PASSES:
+            break
+    return False
+
+
+def chosen_by_size(where: Expression, new: CType) -> bool:
+    """`case 4: x = *(uint32_t *)p` reads an element of an array whose type varies."""
+    case = next((each for each, _ in where.outwards() if each.type == "case_statement"), None)
+    return text(part(case, "value")) == str(new.width)

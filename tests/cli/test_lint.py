@@ -1,0 +1,136 @@
+import json
+import re
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from endian.lint.rules import RULES
+from endian.lint.run import lint_paths
+from tests.support import ROOT
+
+pytestmark = pytest.mark.endian("little")  # Source reads the same on both.
+
+FAULTY = (
+    "import struct, sys\né = f.write(struct.pack('I', 1))\nf.write(n.to_bytes(4, sys.byteorder))\n"
+)
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GITHUB_ACTIONS", raising=False)
+    write("my café.py", "\ufeff" + FAULTY.replace("\n", "\r\n"))
+
+
+def write(name, text):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_bytes(text.encode())
+
+
+def found(cli, key, *arguments):
+    findings = json.loads(cli("lint", "--json", *arguments).out)["findings"]
+    return sorted({each[key] for each in findings})
+
+
+def test_findings_are_printed_with_their_advice(cli):
+    result = cli("lint")
+    assert result.code == 1
+    assert result.out.startswith("my café.py:2:13: EP001 struct format 'I' is in the host's byte")
+    assert "already written" in result.out and "padding" in result.out
+    assert result.out.endswith("2 findings in 1 file\n")
+
+
+def test_less_likely_findings_need_all(cli):
+    write("a.py", "def raw(x):\n    return x.tobytes()\n")
+    quiet, loud = cli("lint", "a.py"), cli("lint", "a.py", "--all")
+    assert (quiet.code, quiet.out) == (0, "0 findings in 1 file; --all shows 1 less likely\n")
+    assert loud.code == 1 and "a.py:2:12: EP003" in loud.out
+
+
+def test_a_file_that_does_not_parse_is_named_and_the_rest_go_on(cli):
+    write("broken.py", "x = 1\ndef (")
+    result = cli("lint")
+    assert result.code == 1 and "broken.py was not read: line 2" in result.err
+    assert cli("lint", "broken.py").code == 2
+
+
+def test_without_the_parsers_c_is_not_called_clean(cli, monkeypatch):
+    write("a.c", "int x;")
+    monkeypatch.setitem(sys.modules, "tree_sitter", None)
+    monkeypatch.delitem(sys.modules, "endian.lint.c.project", raising=False)
+    result = cli("lint", "a.c")
+    assert result.code == 3 and "[linter]" in result.err
+
+
+def test_an_option_beats_a_variable_which_beats_the_table(cli, monkeypatch):
+    write("pyproject.toml", '[tool.endian]\nselect = ["ep"]\nignore = ["EP006"]\n')
+    assert found(cli, "rule") == ["EP001"]
+    assert found(cli, "rule", "--select", "EP006") == ["EP006"]
+    monkeypatch.setenv("ENDIAN_IGNORE", "EP001")
+    assert found(cli, "rule") == ["EP006"]
+    assert found(cli, "rule", "--ignore", "EC") == ["EP001", "EP006"]
+
+
+@pytest.mark.parametrize(
+    ("table", "arguments", "message"),
+    [
+        ("", ["--select", "EP999"], "there is no rule 'EP999'"),
+        ("", ["absent.py"], "absent.py: no such file"),
+        ('ignore = "EP001"', [], "must be a list"),
+        ("exclude = [1]", [], "must be a list"),
+        ("select = [", [], "not valid TOML"),
+    ],
+)
+def test_bad_usage(cli, table, arguments, message):
+    write("pyproject.toml", f"[tool.endian]\n{table}")
+    result = cli("lint", *arguments)
+    assert result.code == 2 and message in result.err
+
+
+def test_ignored_and_excluded_files_and_environments_are_left_out(cli):
+    for name in ("build/a.py", "src/made.py", "src/made_here.py", "env/a.py", "vendor/a.py"):
+        write(name, FAULTY)
+    write("env/pyvenv.cfg", "")
+    write(".gitignore", "build/\nmade*.py\n")
+    write("src/.gitignore", "!made_here.py\n")
+    write("pyproject.toml", '[tool.endian]\nexclude = ["vendor"]\n')
+    assert found(cli, "path") == ["my café.py", "src/made_here.py"]
+    assert found(cli, "path", "build/a.py", "vendor/a.py") == ["build/a.py"]
+
+
+def test_sarif(cli):
+    assert cli("lint", "--sarif", "out.sarif").code == 1
+    (run,) = json.loads(Path("out.sarif").read_text())["runs"]
+    assert [each["ruleId"] for each in run["results"]] == ["EP001", "EP006"]
+    assert run["results"][0]["locations"][0]["physicalLocation"] == {
+        "artifactLocation": {"uri": "my%20caf%C3%A9.py"},
+        "region": {"startLine": 2, "startColumn": 13},
+    }
+
+
+def test_github_annotations_name_files_from_the_top_of_the_checkout(cli, tmp_path, monkeypatch):
+    write("sub/a,b.py", FAULTY)
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(tmp_path))
+    monkeypatch.chdir("sub")
+    assert "\n::warning file=sub/a%2Cb.py,line=2,col=13,title=endian EP001::" in cli("lint").out
+
+
+def test_the_hook_installs_the_parsers():
+    (hook,) = pytest.importorskip("yaml").safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert hook["additional_dependencies"] == extras["optional-dependencies"]["linter"]
+
+
+@pytest.mark.parametrize("code", RULES)
+def test_the_manual_has_a_faulty_and_a_mended_example(code):
+    page = (ROOT / "docs" / "lint.md").read_text()
+    heading = re.escape(f"### {code}: {RULES[code].summary}")
+    suffix, example = re.search(rf"{heading}\n.*?```(\w+)\n(.*?)```", page, re.DOTALL).groups()
+    write(f"example.{suffix}", example)
+    marked = [at for at, line in enumerate(example.split("\n"), 1) if code in line]
+    findings = lint_paths([f"example.{suffix}"]).findings
+    assert marked
+    assert [(f.line, f.rule) for f in findings if f.likely] == [(at, code) for at in marked]
