@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from endian._lazy import lazy_names
 
 if TYPE_CHECKING:
+    from endian.core.blocks import BlockType
     from endian.core.byteorder import native
     from endian.core.codec import from_bytes, to_bytes
     from endian.core.errors import (
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "BlockType",
     "ElementType",
     "EndianError",
     "HostError",
@@ -41,6 +43,7 @@ __all__ = [
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
+        "BlockType": ".core.blocks",
         "ElementType": ".core.types",
         "EndianError": ".core.errors",
         "HostError": ".core.errors",

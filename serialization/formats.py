@@ -1,29 +1,44 @@
-"""Telling a file's format from its content, and naming the formats that we do not read."""
+"""The table of formats, telling a file's from its content, and naming those that we do not read."""
 
 import os
 import re
 from enum import Enum
 from pathlib import Path
+from typing import Any
 
 from endian.core.codec import Buffer
-from endian.core.errors import EndianError, MalformedError, UnsupportedError
-from endian.core.limits import DEFAULT_LIMITS
+from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.serialization.files.external import LFS_POINTER
+from endian.serialization.files.folders import snapshot
 from endian.serialization.files.mapped import Mapped
-from endian.serialization.onnx.tags import MODEL_GRAPH, TENSOR_DATA_TYPE
-from endian.serialization.ort.reading import Flatbuffer
-from endian.serialization.protobuf import wire
+from endian.serialization.onnx import records as onnx
+from endian.serialization.ort import records as ort
+from endian.serialization.record import FormatRecord
 
 
 class Format(Enum):
-    ONNX = "ONNX model"
-    TENSOR = "ONNX tensor"
-    ORT = "ORT model"
-    CHECKPOINT = "ORT checkpoint"
+    """One row a format. Where a file resembles several, the first counts."""
+
+    record: FormatRecord
+
+    ONNX = "ONNX model", onnx.MODEL
+    TENSOR = "ONNX tensor", onnx.TENSOR
+    ORT = "ORT model", ort.MODEL
+    CHECKPOINT = "ORT checkpoint", ort.CHECKPOINT
+    ADAPTER = "ORT adapter", ort.ADAPTER
+
+    def __new__(cls, title: str, record: Any = None) -> "Format":
+        member = object.__new__(cls)
+        member._value_, member.record = title, record
+        return member
+
+    @property
+    def noun(self) -> str:
+        """The title with its article, for a sentence."""
+        return f"{'an' if self.value[0] in 'AEIOU' else 'a'} {self.value}"
 
 
-_IDENTIFIERS = {b"ORTM": Format.ORT, b"ODTC": Format.CHECKPOINT}
-
+_NAMES_SHOWN = 4
 _EXPORT = "export it to ONNX first"
 _UNPACK = "unpack it first"
 # Tried only on a file that is none of ours, so a loose pattern cannot refuse a good model.
@@ -49,10 +64,31 @@ _OTHERS = [
 
 
 def map_source(source: "str | os.PathLike[str] | Buffer") -> Mapped:
-    """Map a path, or wrap a buffer."""
-    if isinstance(source, str | os.PathLike):
-        return Mapped.open(Path(source))
-    return Mapped(source)
+    """Map a file or the one model in a folder, or wrap a buffer."""
+    if not isinstance(source, str | os.PathLike):
+        return Mapped(source)
+    path = Path(source)
+    if path.is_dir():
+        with located(str(path)):
+            path = _model_in(snapshot(path))
+    return Mapped.open(path)
+
+
+def _model_in(folder: Path) -> Path:
+    def models(folder: Path) -> list[Path]:
+        return [path for each in Format for path in each.record.find_in(folder)]
+
+    if len(found := models(folder)) == 1:
+        return found[0]
+    # A pipeline keeps each of its models in a folder of its own.
+    found = found or [path for inner in sorted(folder.glob("[!.]*/")) for path in models(inner)]
+    if not found:
+        raise MalformedError("this directory holds no safetensors or GGUF model: name a file")
+    names = [str(path.relative_to(folder)) for path in found]
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
+    raise MalformedError(
+        f"say which model in this directory: {', '.join(names[:_NAMES_SHOWN])}{more}"
+    )
 
 
 def format_named(path: Path) -> Format:
@@ -69,44 +105,16 @@ def detect(file: Mapped) -> Format:
     head = bytes(file.data[:512])
     if not head:
         raise MalformedError("the file is empty")
-    # A flatbuffer starts with a small offset; a protobuf's name could put these letters here too.
-    if head[4:8] in _IDENTIFIERS and int.from_bytes(head[:4], "little") % 4 == 0:
-        flat = _IDENTIFIERS[head[4:8]]
-        if head[3] == 0 or not _is_protobuf(file):
-            return flat
-    try:
-        return _protobuf_format(file)
-    except MalformedError as error:
-        for pattern, what in _OTHERS:
-            if re.match(pattern, head, re.DOTALL):
-                raise UnsupportedError(f"this is {what}") from None
-        if _is_early_ort(file):
-            raise UnsupportedError(
-                "this ORT model predates the ORTM identifier, which onnxruntime demands: "
-                "convert the original .onnx again"
-            ) from None
-        raise MalformedError(f"this is not a whole ONNX or ORT file: {error}") from None
-
-
-def _protobuf_format(file: Mapped) -> Format:
-    tags = {key for key, _, _ in wire.fields(file.data, 0, len(file))}
-    if TENSOR_DATA_TYPE in tags:  # In a model, field 2 is text.
-        return Format.TENSOR
-    if MODEL_GRAPH in tags:
-        return Format.ONNX
-    raise MalformedError("it parses as protobuf, but has neither a graph nor a tensor's type")
-
-
-def _is_protobuf(file: Mapped) -> bool:
-    try:
-        _protobuf_format(file)
-    except MalformedError:
-        return False
-    return True
-
-
-def _is_early_ort(file: Mapped) -> bool:
-    try:
-        return Flatbuffer(file, DEFAULT_LIMITS).root("Session")["version"] in ("1", "1.4.0")
-    except EndianError:
-        return False
+    signed = (each for each in Format if each.record.has_signature(file))
+    alike = (each for each in Format if each.record.resembles(file))
+    if found := next(signed, None) or next(alike, None):
+        return found
+    for pattern, what in _OTHERS:
+        if re.match(pattern, head, re.DOTALL):
+            raise UnsupportedError(f"this is {what}")
+    if ort.predates_identifier(file):
+        raise UnsupportedError(
+            "this ORT model predates the ORTM identifier, which onnxruntime demands: "
+            "convert the original .onnx again"
+        )
+    raise MalformedError(f"this is not a whole ONNX or ORT file: {onnx.why_not(file)}")

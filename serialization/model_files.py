@@ -32,7 +32,7 @@ def load_model(source: "StrPath | Buffer", *, limits: Limits = DEFAULT_LIMITS) -
         if found is Format.ORT:
             return read_model(file, limits)
         if found is not Format.ONNX:
-            raise UnsupportedError(f"this is an {found.value}, which has no graph")
+            raise UnsupportedError(f"this is {found.noun}, which has no graph")
         try:
             index_model(file, ExternalFiles(None), limits)  # For its limits and clear errors.
             return ModelProto.FromString(bytes(file.data[:]))

@@ -1,27 +1,19 @@
 """`open_model`: any supported file as a read-only mapping of its tensors, and its graphs."""
 
 from collections.abc import Iterator, Mapping, Set
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from endian.core.byteorder import ByteOrder
 from endian.core.codec import Buffer
-from endian.core.errors import following_subgraphs, located
+from endian.core.errors import UnsupportedError, following_subgraphs, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.serialization.files.external import ExternalFiles, StrPath
-from endian.serialization.files.mapped import Mapped
 from endian.serialization.formats import Format, describe, detect, map_source
-from endian.serialization.onnx.index import index_model, index_tensor
-from endian.serialization.onnx.outline import Graph, outline_model
-from endian.serialization.ort.index import index_checkpoint, index_ort
-from endian.serialization.ort.outline import outline_ort
-from endian.serialization.stored import Entry, StoredTensor
-
-_INDEXERS = {
-    Format.ONNX: index_model,
-    Format.TENSOR: index_tensor,
-    Format.ORT: index_ort,
-    Format.CHECKPOINT: index_checkpoint,
-}
+from endian.serialization.outline import Outline
+from endian.serialization.record import Edits, Original
+from endian.serialization.stored import StoredTensor
 
 
 class StoredModel(Mapping[str, StoredTensor]):
@@ -30,21 +22,37 @@ class StoredModel(Mapping[str, StoredTensor]):
     format: Format
     path: Path | None
 
-    def __init__(self, file: Mapped, base_dir: StrPath | None, limits: Limits) -> None:
+    def __init__(
+        self, source: "StrPath | Buffer", base_dir: StrPath | None, limits: Limits
+    ) -> None:
+        file = map_source(source)
         self.path = file.path
-        self._files = ExternalFiles(file.path if base_dir is None else base_dir)
+        files = ExternalFiles(file.path if base_dir is None else base_dir)
         self._origin, self._limits = describe(file), limits
         with located(self._origin):
             self.format = detect(file)
             with following_subgraphs():
-                entries = _INDEXERS[self.format](file, self._files, limits)
+                index = self.format.record.index(file, files, limits)
         file.release()
-        self._entries: dict[str, Entry] | None = entries
+        is_folder = file.path is not None and file.path != Path(source)
+        self._original: Original | None = Original(file, files, index, limits, is_folder)
+
+    @property
+    def byteorder(self) -> ByteOrder:
+        """The order that the file is stored in. Only GGUF has a big-endian form."""
+        return self._open().index.order
+
+    @cached_property
+    def metadata(self) -> dict[str, Any]:
+        """The file's own keys and values, as Python's text, numbers and lists."""
+        with located(self._origin), following_subgraphs():
+            return self._open().index.metadata()
 
     def close(self) -> None:
         """Let go of the file. It is unmapped once no tensor or array refers to it."""
-        self._entries = None
-        self._files.close()
+        if self._original:
+            self._original.files.close()
+        self._original = None
 
     def __enter__(self) -> Self:
         return self
@@ -53,18 +61,18 @@ class StoredModel(Mapping[str, StoredTensor]):
         self.close()
 
     def __getitem__(self, key: str) -> StoredTensor:
-        return StoredTensor(key, self._open()[key], self._origin, self._limits)
+        return StoredTensor(key, self._open().index.entries[key], self._origin, self._limits)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._open())
+        return iter(self._open().index.entries)
 
     def __len__(self) -> int:
-        return len(self._open())
+        return len(self._open().index.entries)
 
-    def _open(self) -> dict[str, Entry]:
-        if self._entries is None:
+    def _open(self) -> Original:
+        if self._original is None:
             raise ValueError("the model is closed")
-        return self._entries
+        return self._original
 
 
 def open_model(
@@ -73,22 +81,32 @@ def open_model(
     base_dir: StrPath | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> StoredModel:
-    """Index an `.onnx`, `.ort`, checkpoint or single-tensor `.pb` file, without reading weights.
+    """Index a model of any format, or the one in a folder, without reading weights.
 
-    External data is looked for beside the file. For a buffer, `base_dir` gives that folder, or
-    the path that the buffer was read from.
+    External data and shards are looked for beside the file. For a buffer, `base_dir` gives that
+    folder, or the path that the buffer was read from.
     """
-    return StoredModel(map_source(path_or_buffer), base_dir, limits)
+    return StoredModel(path_or_buffer, base_dir, limits)
 
 
-def read_graphs(
-    file: Mapped, found: Format, operators: Set[str], limits: Limits
-) -> list[tuple[str | None, Graph]]:
-    """The main graph and the functions, each with the start of its keys.
+# The rest is for endian's own tools, which work on the file behind a model.
 
-    Nodes other than these standard `operators` are passed over. `file` must have been indexed,
-    which shows that its nesting is within the limits.
-    """
-    if found is Format.ORT:
-        return outline_ort(file, operators, limits)
-    return outline_model(file, operators) if found is Format.ONNX else []
+
+def read_graphs(model: StoredModel, operators: Set[str]) -> Outline:
+    """Nodes other than these standard `operators` are passed over."""
+    return model.format.record.outline(model._open().file, operators, model._limits)
+
+
+def write_edited(model: StoredModel, edits: Edits, out: Path) -> list[Path]:
+    """Write a copy in the same format with `edits` made, and return the files written."""
+    return model.format.record.write_edited(model._open(), edits, out)
+
+
+def write_reordered(model: StoredModel, order: ByteOrder, out: Path) -> list[Path]:
+    """Write a copy for hosts of the byte order `order`, and return the files written."""
+    if (write := model.format.record.write_reordered) is None:
+        raise UnsupportedError(
+            f"{model._origin}: {model.format.noun} is little-endian on every host, "
+            "and has no other form"
+        )
+    return write(model._open(), order, out)

@@ -1,20 +1,24 @@
 """Tensors that stay in their file until they are asked for."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
 
-from endian.core.codec import check_length, decode, frozen
+from endian.core.blocks import StoredType
+from endian.core.byteorder import ByteOrder, reordered
+from endian.core.codec import as_bytes, check_length, decode, frozen, to_buffer
 from endian.core.errors import EndianError, MalformedError, locate, located
 from endian.core.limits import Limits
 from endian.core.shapes import Shape
 from endian.core.types import Array, ElementType
 from endian.serialization.files.external import Extent, ExternalFiles
 from endian.serialization.files.mapped import Mapped
-from endian.serialization.protobuf import wire
 from endian.sparse import Coo
+
+SHARD = "the shard"
 
 
 @dataclass(slots=True)
@@ -22,12 +26,21 @@ class DenseData(ABC):
     """How one dense array is stored."""
 
     form: ClassVar[str]
-    element: ElementType
+    is_beside: ClassVar[bool] = False
+    """Whether it lies in another file than the one that was opened."""
+    element: StoredType
     shape: Shape
+    order: ByteOrder = field(default="little", kw_only=True)
 
     def extent(self) -> Extent | None:
-        """Where its bytes lie, if they are laid out as in `raw_data`."""
+        """Where its bytes lie, if they are one row-major run, in `order`."""
         return None
+
+    def chunks(self, order: ByteOrder = "little") -> Iterator[Array]:
+        """Its raw bytes in `order`, a bounded number of whole elements or blocks at a time."""
+        extent, unit = self.extent(), self.element.dtype.itemsize
+        pieces = extent.chunks(unit) if extent else [to_buffer(self.read(False))]
+        return (reordered(as_bytes(piece), self.element, self.order, order) for piece in pieces)
 
     @abstractmethod
     def read(self, copy: bool) -> Array: ...
@@ -39,14 +52,14 @@ class ContiguousData(DenseData):
     def extent(self) -> Extent: ...
 
     def read(self, copy: bool) -> Array:
-        return decode(self.extent().view(), self.element, self.shape, "little", copy)
+        return decode(self.extent().view(), self.element, self.shape, self.order, copy)
 
 
 @dataclass(slots=True)
 class RawData(ContiguousData):
     form = "raw"
     file: Mapped
-    span: wire.Span
+    span: tuple[int, int]
 
     def extent(self) -> Extent:
         if self.element is ElementType.STRING:
@@ -58,11 +71,29 @@ class RawData(ContiguousData):
 @dataclass(slots=True)
 class ExternalData(ContiguousData):
     form = "external"
+    is_beside = True
+    element: ElementType
     files: ExternalFiles
     entries: dict[str, str]
 
     def extent(self) -> Extent:
         return self.files.extent(self.entries, self.element, self.shape)
+
+
+@dataclass(slots=True)
+class ShardData(ContiguousData):
+    """A shard is mapped only while it is read, since a model may have hundreds."""
+
+    form = "shard"
+    is_beside = True
+    files: ExternalFiles
+    shard: str
+    span: tuple[int, int]
+
+    def extent(self) -> Extent:
+        file, (start, end) = self.files.file(self.shard, SHARD), self.span
+        check_length(max(min(end, len(file)) - start, 0), self.element, self.shape)
+        return Extent(file, start, end)
 
 
 @dataclass(slots=True)
@@ -97,7 +128,8 @@ class StoredTensor:
     def numpy(self, *, copy: bool = False) -> Array:
         """The dense values, in native order: a read-only view of the file where that can be.
 
-        `copy=True` gives an aligned, writable array.
+        `copy=True` gives an aligned, writable array. A block type gives a structured array of its
+        blocks' fields, so the last axis is shorter than in `shape`.
         """
         try:
             if not self._entry.is_sparse:

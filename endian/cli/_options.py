@@ -7,6 +7,8 @@ from dataclasses import fields
 from endian.core.errors import MalformedError
 from endian.core.limits import Limits
 
+MODEL_HELP = "a model file of any format, or a folder that holds one"
+
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")

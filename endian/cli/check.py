@@ -4,7 +4,7 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from endian.cli._options import add_json, add_limits, limits_from
+from endian.cli._options import MODEL_HELP, add_json, add_limits, limits_from
 from endian.cli._report import (
     count_text,
     print_fault,
@@ -20,7 +20,7 @@ _NAMES_SHOWN = 3
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help="an .onnx, .ort, checkpoint or tensor .pb file")
+    parser.add_argument("file", type=Path, help=MODEL_HELP)
     parser.add_argument("-q", "--quiet", action="store_true", help="leave out the ok tensors")
     add_json(parser)
     add_limits(parser)

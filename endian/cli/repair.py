@@ -4,7 +4,7 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from endian.cli._options import add_json, add_limits, limits_from
+from endian.cli._options import MODEL_HELP, add_json, add_limits, limits_from
 from endian.cli._report import count_text, print_json, print_line, print_table, shape_text
 from endian.core.errors import EXIT_CLEAN, EXIT_FINDING, MalformedError, located
 from endian.models.damage.kinds import SPELLINGS, parse
@@ -13,14 +13,15 @@ from endian.models.damage.repairing import Repair, repair
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help="an .onnx, .ort, checkpoint or tensor .pb file")
+    parser.add_argument("file", type=Path, help=MODEL_HELP)
     parser.add_argument(
         "-o",
         "--output",
         type=Path,
         required=True,
         metavar="OUT",
-        help="the mended copy, in the same format; external data goes to OUT.data",
+        help="the mended copy, in the same format; external data goes to OUT.data, "
+        "and for a folder or an index of shards OUT is a folder",
     )
     parser.add_argument(
         "--tensor",
@@ -60,6 +61,12 @@ def _order(text: str) -> Order:
         return name, parse(kind)
 
 
+def _files(paths: list[Path]) -> str:
+    if len(paths) > 2:
+        return f"{paths[0]} and {count_text(len(paths) - 1, 'other file')}"
+    return " and ".join(map(str, paths))
+
+
 def _print(result: Repair) -> None:
     if result.steps:
         print_table(
@@ -72,6 +79,6 @@ def _print(result: Repair) -> None:
     counts = Counter(step.outcome for step in result.steps)
     summary = [f"{count_text(counts['repaired'], 'tensor')} repaired"]
     summary += [f"{counts[each]:,} {each}" for each in ("lost", "undecided") if counts[each]]
-    print_line(f"wrote {' and '.join(map(str, result.written))}: {', '.join(summary)}")
+    print_line(f"wrote {_files(result.written)}: {', '.join(summary)}")
     if counts["undecided"]:
         print_line("Undecided tensors are unchanged. If you know better: --tensor NAME=KIND")

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from endian.cli import _images, _verify_report
-from endian.cli._options import add_json, add_limits, limits_from
+from endian.cli._options import MODEL_HELP, add_json, add_limits, limits_from
 from endian.core.errors import EXIT_BAD_INPUT, EXIT_CLEAN, EXIT_FINDING, MalformedError
 from endian.models.verify.inputs import DEFAULT_DIMENSION
 from endian.models.verify.running import RunOptions
@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="MODEL",
-        help="an .onnx, .ort, checkpoint or tensor .pb file (default: a sample of every type)",
+        help=f"{MODEL_HELP} (default: a sample of every type)",
     )
     parser.add_argument("-q", "--quiet", action="store_true", help="list only tensors that fail")
     add_json(parser)

@@ -4,6 +4,7 @@ Every copy here goes through unsigned integers: floating-point moves may quiet a
 and ml_dtypes ignores the byte order of its dtypes in several operations.
 """
 
+import struct
 import sys
 from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
@@ -11,6 +12,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
+from endian.core.blocks import BlockType, StoredType
 from endian.core.errors import MalformedError
 from endian.core.types import Array, ElementType
 
@@ -20,7 +22,7 @@ HOST: ByteOrder = sys.byteorder
 
 _SCRATCH_BYTES = 1 << 18
 _SMALL_BYTES = 1 << 14
-_CAST_UNITS = 1 << 20
+_CAST_BYTES = 1 << 22
 
 
 def is_foreign(byteorder: str) -> bool:
@@ -92,15 +94,51 @@ def reversed_units(data: Array, width: int) -> Array:
     return _as_swapped(data.view(unsigned)).astype(unsigned).view(np.uint8)
 
 
-def cast_to_little(array: Array, element: ElementType) -> Iterator[memoryview]:
+def reordered(data: Array, kind: StoredType, stored: ByteOrder, wanted: ByteOrder) -> Array:
+    """The bytes `data`, which are whole elements or blocks, in the order `wanted`."""
+    if stored == wanted or kind.swap_width == 1:
+        return data
+    if isinstance(kind, BlockType):
+        return reversed_fields(data, kind)
+    element = ElementType.of(_UNSIGNED[kind.swap_width])
+    return copied(data.view(element.dtype), element, swap=True).view(np.uint8)
+
+
+def reversed_fields(data: Array, block: BlockType) -> Array:
+    """A copy of the bytes `data`, with each field of each block reversed at its own width."""
+    result = data.copy()
+    fields = _wide_fields(result.view(block.dtype)), _wide_fields(data.view(block.dtype))
+    for target, source in zip(*fields, strict=True):
+        np.copyto(target, _as_swapped(source))
+    return result
+
+
+def _wide_fields(blocks: Array) -> Iterator[Array]:
+    for name in blocks.dtype.names or ():
+        field = blocks[name]
+        if field.dtype.names:
+            yield from _wide_fields(field)
+        elif field.itemsize > 1:
+            yield field.view(_UNSIGNED[field.itemsize])
+
+
+def number_layout(codes: str, byteorder: ByteOrder) -> struct.Struct:
+    """Reads and writes single numbers of a header that may be in either order."""
+    return struct.Struct({"little": "<", "big": ">"}[byteorder] + codes)
+
+
+def cast_to_little(array: Array, element: StoredType) -> Iterator[memoryview]:
     """A native array's little-endian bytes, in pieces, for checking what the codecs give.
 
     NumPy decides on this swap, and shares no code with them: a decoder and an encoder with the same
     fault would cancel out, and hide it.
     """
-    numbers = np.ascontiguousarray(array).reshape(-1).view(f"=u{element.swap_width}")
-    for start in range(0, numbers.size, _CAST_UNITS):
-        yield numbers[start : start + _CAST_UNITS].astype(f"<u{element.swap_width}").data
+    unit = element.dtype if isinstance(element, BlockType) else _UNSIGNED[element.swap_width]
+    numbers = np.ascontiguousarray(array).reshape(-1).view(unit)
+    step = _CAST_BYTES // unit.itemsize
+    for start in range(0, numbers.size, step):
+        little = numbers[start : start + step].astype(unit.newbyteorder("<"), copy=False)
+        yield little.view(np.uint8).data
 
 
 def _as_swapped(unsigned: Array) -> Array:

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from endian.core.byteorder import ByteOrder, copied, copy_into, is_foreign
+from endian.core.blocks import BlockType, StoredType
+from endian.core.byteorder import ByteOrder, copied, copy_into, is_foreign, reversed_fields
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.packing import pack, unpack
@@ -72,15 +73,21 @@ def from_bytes(
 
 
 def decode(
-    data: Array, element: ElementType, shape: Shape, byteorder: ByteOrder, copy: bool
+    data: Array, element: StoredType, shape: Shape, byteorder: ByteOrder, copy: bool
 ) -> Array:
-    """`from_bytes`, for a type and shape that are already checked."""
+    """`from_bytes`, for a type and shape that are already checked.
+
+    A block type gives a structured array, whose last axis counts blocks.
+    """
     swap = is_foreign(byteorder) and element.swap_width > 1
     check_length(data.size, element, shape)
     if element is ElementType.BOOL and _has_stray_bits(data):
         index = int(np.argmax(data > 1))
         raise MalformedError(f"element {index} is {data[index]}, but BOOL holds 0 or 1")
-    if element.bits < 8:
+    if isinstance(element, BlockType):
+        data = reversed_fields(data, element) if swap else data.copy() if copy else data
+        array = data.view(element.dtype).reshape(*shape[:-1], shape[-1] // element.block_size)
+    elif element.bits < 8:
         array = unpack(data, element.bits, prod(shape)).view(element.dtype).reshape(shape)
     else:
         array = data.view(element.dtype).reshape(shape)
@@ -89,7 +96,7 @@ def decode(
     return array if copy else frozen(array)
 
 
-def check_length(found: int, element: ElementType, shape: Shape) -> None:
+def check_length(found: int, element: StoredType, shape: Shape) -> None:
     expected = element.nbytes(prod(shape))
     if found != expected:
         raise MalformedError(

@@ -15,6 +15,9 @@ class Limits:
     max_expansion: int = field(
         default=8, metadata={"help": "times that a file's shared parts may multiply its size"}
     )
+    max_header_bytes: int = field(
+        default=10**8, metadata={"help": "bytes of a GGUF header, or of an index of shards"}
+    )
     max_request_bytes: int = field(
         default=2**28, metadata={"help": "bytes of a KServe request or response"}
     )

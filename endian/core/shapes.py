@@ -7,9 +7,9 @@ from typing import SupportsIndex, TypeAlias
 
 import numpy as np
 
+from endian.core.blocks import BlockType, StoredType
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.limits import Limits
-from endian.core.types import ElementType
 
 Shape: TypeAlias = tuple[int, ...]
 ShapeLike: TypeAlias = Iterable[SupportsIndex] | SupportsIndex
@@ -17,7 +17,7 @@ ShapeLike: TypeAlias = Iterable[SupportsIndex] | SupportsIndex
 _NUMPY_MAX_RANK = 32 if np.__version__.startswith("1.") else 64
 
 
-def checked_shape(dims: ShapeLike, element: ElementType, limits: Limits) -> Shape:
+def checked_shape(dims: ShapeLike, element: StoredType, limits: Limits) -> Shape:
     """`dims` as a tuple, if an array of `element` could have that shape."""
     try:
         shape = tuple(map(operator.index, dims if isinstance(dims, Iterable) else [dims]))
@@ -33,4 +33,8 @@ def checked_shape(dims: ShapeLike, element: ElementType, limits: Limits) -> Shap
         size *= dim or 1  # NumPy refuses an overflow even beside a dimension of zero.
     if size > sys.maxsize:
         raise MalformedError(f"the shape {list(shape)} overflows a 64-bit size")
+    if isinstance(element, BlockType) and (row := shape[-1] if shape else 1) % element.block_size:
+        raise MalformedError(
+            f"a row has {row:,} values, but {element} comes in blocks of {element.block_size}"
+        )
     return shape

@@ -1,4 +1,4 @@
-"""Tensor data kept in files beside the model."""
+"""Tensor data kept in files beside the model: data files, and shards."""
 
 import os
 import posixpath
@@ -23,7 +23,9 @@ LFS_POINTER = rb"(\xef\xbb\xbf)?version https://git-lfs"
 
 # Enough for a model's shards; more would hoard a model that has one file a tensor.
 _OPEN_FILES = 8
-_CHUNK = 4 << 20
+_DATA = "external data"
+# Small enough to stay in the CPU's cache between reading, swapping and writing.
+_CHUNK = 1 << 20
 
 
 def data_path(model_path: Path) -> Path:
@@ -41,10 +43,11 @@ class Extent:
     def view(self) -> Array:
         return self.file.view(self.start, self.end)
 
-    def chunks(self) -> Iterator[memoryview]:
-        """The bytes a few megabytes at a time, so that memory does not grow with the tensor."""
-        for start in range(self.start, self.end, _CHUNK):
-            yield self.file.view(start, min(start + _CHUNK, self.end)).data
+    def chunks(self, unit: int = 1) -> Iterator[memoryview]:
+        """The bytes in pieces of whole `unit`s, so that memory does not grow with the tensor."""
+        step = _CHUNK - _CHUNK % unit
+        for start in range(self.start, self.end, step):
+            yield self.file.view(start, min(start + step, self.end)).data
 
 
 class ExternalFiles:
@@ -65,7 +68,7 @@ class ExternalFiles:
         location = entries.get("location", "")
         start = _number(entries, "offset") or 0
         length = _number(entries, "length")
-        file = self._file(location)
+        file = self.file(location)
         needed = element.nbytes(prod(shape)) if length is None else length
         if start + needed > len(file):
             raise MalformedError(
@@ -76,14 +79,14 @@ class ExternalFiles:
         check_length(end - start, element, shape)
         return Extent(file, start, end)
 
-    def path(self, location: str) -> Path:
+    def path(self, location: str, what: str = _DATA) -> Path:
         """The path of `location`, which must be a regular file that belongs to the model."""
         if not location or "\0" in location:
-            raise MalformedError(f"external data needs a file name as location, not {location!r}")
+            raise MalformedError(f"{what} needs a file name as location, not {location!r}")
         relative = posixpath.normpath(location)
         as_windows = PureWindowsPath(relative)  # Its rules cover POSIX's, so hosts agree.
         if as_windows.root or (os.name == "nt" and as_windows.drive) or ".." in as_windows.parts:
-            raise MalformedError(f"external data {location!r} is outside the model's folder")
+            raise MalformedError(f"{what} {location!r} is outside the model's folder")
         if self._base is None:
             raise MalformedError(
                 f"the data is in the external file {location!r}, and no folder to look in is "
@@ -98,40 +101,35 @@ class ExternalFiles:
             target = Path(os.path.realpath(path, strict=True))
         except (OSError, UnicodeError) as error:
             cause = "is missing from" if isinstance(error, FileNotFoundError) else "is unusable in"
-            raise MalformedError(f"external data {location!r} {cause} {folder}") from error
+            raise MalformedError(f"{what} {location!r} {cause} {folder}") from error
         if not any(target.is_relative_to(home) for home in homes):
             hint = "" if homes[1:] else "; if the model is a link too, pass its path as base_dir"
             raise MalformedError(
-                f"external data {location!r} is a link to {target}, outside the model's folder"
-                + hint
+                f"{what} {location!r} is a link to {target}, outside the model's folder" + hint
             )
         if not target.is_file():
-            raise MalformedError(f"external data {location!r} is not a regular file")
+            raise MalformedError(f"{what} {location!r} is not a regular file")
         return path
 
-    def model_name(self) -> str:
-        """The model file's name, from which a checkpoint's data file takes its own."""
+    def model_name(self, what: str) -> str:
+        """The model file's name. `what` says why it is needed."""
         if self._base is None or self._base.is_dir():
-            raise MalformedError(
-                "its data is in a file named after the checkpoint: open it by its path, "
-                "or pass that path as base_dir"
-            )
+            raise MalformedError(f"{what}: open it by its path, or pass that path as base_dir")
         return self._base.name
 
     def close(self) -> None:
         self._open.clear()
 
-    def _file(self, location: str) -> Mapped:
+    def file(self, location: str, what: str = _DATA) -> Mapped:
+        """`location`, mapped. `what` is what errors call it."""
         if (file := self._open.get(location)) is None:
-            path = self.path(location)
+            path = self.path(location, what)
             try:
                 file = Mapped.open(path)
             except OSError as error:
-                raise MalformedError(f"external data {location!r}: {error.strerror}") from error
+                raise MalformedError(f"{what} {location!r}: {error.strerror}") from error
             if re.match(LFS_POINTER, bytes(file.data[:40])):
-                raise MalformedError(
-                    f"external data {location!r} is a Git LFS pointer: run git lfs pull"
-                )
+                raise MalformedError(f"{what} {location!r} is a Git LFS pointer: run git lfs pull")
             if len(self._open) >= _OPEN_FILES:
                 self._open = {}
             self._open[location] = file

@@ -15,6 +15,8 @@ Bytes: TypeAlias = bytes | memoryview | mmap.mmap
 # A mapping holds a file descriptor, and a model may keep each tensor in a file of its own.
 _MOST_MAPPINGS = 200
 _SMALLEST_MAPPED = 1 << 16
+# The largest models have hundreds of shards, of gigabytes each.
+_ALWAYS_MAPPED = 1 << 28
 _RESIDENT_BYTES = 2 << 20
 # Linux maps this much around any one byte that is read.
 _FAULT_AROUND = 1 << 16
@@ -36,7 +38,7 @@ class Mapped:
         with path.open("rb") as file:
             status = os.fstat(file.fileno())
             worthwhile = stat.S_ISREG(status.st_mode) and status.st_size >= _SMALLEST_MAPPED
-            if not worthwhile or len(_live) >= _MOST_MAPPINGS:
+            if not worthwhile or (len(_live) >= _MOST_MAPPINGS and status.st_size < _ALWAYS_MAPPED):
                 return cls(file.read(), path)
             try:
                 mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -9,6 +9,9 @@ from typing import BinaryIO
 from endian.core.errors import HostError, MalformedError
 from endian.core.staging import StagedFile
 from endian.serialization.files.external import StrPath
+from endian.serialization.files.splicing import Piece
+
+_BATCH = 32 << 20
 
 
 @contextmanager
@@ -39,6 +42,16 @@ def atomic_outputs(
             targets[0].unlink(missing_ok=True)
         for each in reversed(staged):
             each.publish()
+
+
+def write_through(file: BinaryIO, pieces: Iterable[Piece]) -> None:
+    """Write `pieces`, and have the disk start on them while later ones are still being made."""
+    sent = written = file.tell()
+    for piece in pieces:
+        written += file.write(piece)
+        if written - sent >= _BATCH and hasattr(os, "posix_fadvise"):
+            os.posix_fadvise(file.fileno(), sent, written - sent, os.POSIX_FADV_DONTNEED)
+            sent = written
 
 
 def _check_targets(targets: list[Path], inputs: list[Path]) -> None:

@@ -5,6 +5,7 @@ a message that is given twice is merged, and a field of the wrong wire type is u
 A node that cannot hold a tensor is passed over, and so is not checked for damage.
 """
 
+from endian.core.blocks import StoredType
 from endian.core.errors import EndianError, MalformedError, UnsupportedError, locate
 from endian.core.limits import Limits
 from endian.core.shapes import Shape, checked_shape
@@ -81,7 +82,7 @@ class _Walker:
         # Models repeat a few shapes and attributes thousands of times, so their bytes are known.
         self.plain_tails = {b""}
         self.shapes: dict[tuple[int, ...], tuple[ElementType, Shape]] = {}
-        self.heads: dict[bytes, tuple[ElementType, Shape]] = {}
+        self.heads: dict[bytes, tuple[StoredType, Shape]] = {}
 
     def model(self) -> None:
         found = fields(self.data, 0, len(self.file))

@@ -1,11 +1,11 @@
 """A model's graphs in outline, read in place: their inputs, and the nodes that are asked for."""
 
 from collections.abc import Iterator, Set
-from dataclasses import dataclass, field
 
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.onnx import tags
 from endian.serialization.onnx.domains import is_standard
+from endian.serialization.outline import Graph, Node, Outline
 from endian.serialization.protobuf.wire import (
     Field,
     fields,
@@ -18,25 +18,7 @@ from endian.serialization.protobuf.wire import (
 )
 
 
-@dataclass(slots=True)
-class Node:
-    op_type: str
-    name: str
-    inputs: list[str]
-    outputs: list[str]
-    axis: int = 0
-    subgraphs: list[tuple[str, "Graph"]] = field(default_factory=list)
-    """Each with its step in a key."""
-
-
-@dataclass(slots=True)
-class Graph:
-    inputs: dict[str, list[int]]
-    """Their dimensions, with 0 for any that is not fixed."""
-    nodes: Iterator[Node]
-
-
-def outline_model(file: Mapped, operators: Set[str]) -> list[tuple[str | None, Graph]]:
+def outline_model(file: Mapped, operators: Set[str]) -> Outline:
     return _Outliner(file, operators).model()
 
 
@@ -44,9 +26,9 @@ class _Outliner:
     def __init__(self, file: Mapped, operators: Set[str]) -> None:
         self._file, self._data, self._operators = file, file.data, operators
 
-    def model(self) -> list[tuple[str | None, Graph]]:
+    def model(self) -> Outline:
         model = fields(self._data, 0, len(self._file))
-        roots: list[tuple[str | None, Graph]] = []
+        roots: Outline = []
         roots.append((None, self._graph(self._inner(model, tags.MODEL_GRAPH))))
         for function in self._each(model, tags.MODEL_FUNCTION):
             inputs = texts_of(self._data, function, tags.FUNCTION_INPUT)

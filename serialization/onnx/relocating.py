@@ -1,9 +1,9 @@
 """Pointing a model's `external_data` entries at a new data file."""
 
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from endian.core.errors import UnsupportedError
+from endian.serialization.copying import JoinedData
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.splicing import Edit
 from endian.serialization.onnx import tags
@@ -34,18 +34,8 @@ _LEADS_TO = {
 }
 
 
-class DataFileMove(NamedTuple):
-    """Where an old data file lies in the new one."""
-
-    offset: int
-    size: int
-    is_last: bool
-
-
-def relocations(
-    file: Mapped, moves: Mapping[str, DataFileMove], name: str, checksum: str, *, is_model: bool
-) -> Iterator[Edit]:
-    """`moves` is by old location. `checksum` is the new file's, for the tensors that state one."""
+def relocations(file: Mapped, data: JoinedData, *, is_model: bool) -> Iterator[Edit]:
+    name, moves, checksum = data
     root = "model" if is_model else "tensor"
     for start, end in _tensors(file, root, 0, len(file)):
         spans, entries = [], {}

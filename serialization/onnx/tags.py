@@ -7,7 +7,7 @@ def _delimited(*numbers: int) -> list[int]:
     return [tag(number, LENGTH) for number in numbers]
 
 
-MODEL_GRAPH, MODEL_TRAINING, MODEL_FUNCTION = _delimited(7, 20, 25)
+MODEL_GRAPH, MODEL_METADATA, MODEL_TRAINING, MODEL_FUNCTION = _delimited(7, 14, 20, 25)
 TRAINING_INITIALIZATION, TRAINING_ALGORITHM = _delimited(1, 2)
 FUNCTION_NAME, FUNCTION_INPUT, FUNCTION_NODE, FUNCTION_ATTRIBUTE = _delimited(1, 4, 7, 11)
 GRAPH_NODE, GRAPH_INITIALIZER, GRAPH_INPUT, GRAPH_SPARSE = _delimited(1, 5, 11, 15)

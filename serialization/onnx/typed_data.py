@@ -20,6 +20,7 @@ class TypedData(DenseData):
     """A typed field. A span is a string, a packed run of numbers, or one unpacked number."""
 
     form = "typed"
+    element: ElementType
     file: Mapped
     spans: list[wire.Span]
 

@@ -1,4 +1,4 @@
-"""Finding every tensor in an ORT model or checkpoint, without reading any data."""
+"""Finding every tensor in an ORT model, checkpoint or adapter, without reading any data."""
 
 from math import prod
 
@@ -11,17 +11,21 @@ from endian.serialization.files.mapped import Mapped
 from endian.serialization.keys import Catalogue, node_step
 from endian.serialization.onnx.typed_data import TypedData
 from endian.serialization.ort.reading import Flatbuffer, Table
-from endian.serialization.ort.tables import CHECKPOINT_VERSION, MODEL_VERSION
+from endian.serialization.ort.tables import ADAPTER_VERSION, CHECKPOINT_VERSION, MODEL_VERSION
+from endian.serialization.record import FileIndex
 from endian.serialization.stored import DenseData, Entry, ExternalData, RawData
 
 
-def index_ort(file: Mapped, files: ExternalFiles, limits: Limits) -> dict[str, Entry]:
+def index_ort(file: Mapped, files: ExternalFiles, limits: Limits) -> FileIndex:
+    def metadata() -> dict[str, str]:
+        return {pair["key"]: pair["value"] for pair in model_table(file, limits)["metadata"]}
+
     index = TensorTables(file, limits)
     index.graph(model_table(file, limits).required("graph"), None, 0)
-    return index.catalogue.keyed()
+    return FileIndex(index.catalogue.keyed(), metadata)
 
 
-def index_checkpoint(file: Mapped, files: ExternalFiles, limits: Limits) -> dict[str, Entry]:
+def index_checkpoint(file: Mapped, files: ExternalFiles, limits: Limits) -> FileIndex:
     root = Flatbuffer(file, limits).root("Checkpoint")
     _check_version("checkpoint", str(root["version"]), CHECKPOINT_VERSION)
     index = TensorTables(file, limits, files)
@@ -37,7 +41,24 @@ def index_checkpoint(file: Mapped, files: ExternalFiles, limits: Limits) -> dict
             parent = path(optimizer["name"], state["parameter"])
             for tensor in state["momentums"]:
                 index.add(tensor, path(parent, tensor["name"]))
-    return index.catalogue.keyed()
+    return FileIndex(index.catalogue.keyed())
+
+
+def index_adapter(file: Mapped, files: ExternalFiles, limits: Limits) -> FileIndex:
+    root = Flatbuffer(file, limits).root("Adapter")
+    _check_version("adapter format", str(root["format_version"]), ADAPTER_VERSION)
+    catalogue = Catalogue(len(file), limits)
+    for parameter in root["parameters"]:
+        name = parameter["name"]
+        with located(f"tensor {name!r}"):
+            element = ElementType.of(parameter["type"])
+            shape = checked_shape(parameter["dims"], element, limits)
+            start, end = parameter["raw"] or (0, 0)
+        file.touch(end - start)
+        data = RawData(element, shape, file, (start, end))
+        catalogue.add(Entry(name, shape, data), initializer=True)
+    versions = {name: root[name] for name in ("adapter_version", "model_version")}
+    return FileIndex(catalogue.keyed(), versions.copy)
 
 
 def model_table(file: Mapped, limits: Limits) -> Table:
@@ -104,8 +125,9 @@ class TensorTables:
             return RawData(element, shape, self._file, raw or (0, 0))
         if self._files is None:
             raise MalformedError("it has an external offset, which only a checkpoint may")
+        name = self._files.model_name("its data is in a file named after the checkpoint")
         entries = {
-            "location": f"{self._files.model_name()}.data",
+            "location": f"{name}.data",
             "offset": str(offset),
             "length": str(element.nbytes(prod(shape))),
         }

@@ -5,14 +5,12 @@ from collections.abc import Set
 from endian.core.limits import Limits
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.onnx.domains import is_standard
-from endian.serialization.onnx.outline import Graph, Node
 from endian.serialization.ort.index import model_table
 from endian.serialization.ort.reading import Table
+from endian.serialization.outline import Graph, Node, Outline
 
 
-def outline_ort(
-    file: Mapped, operators: Set[str], limits: Limits
-) -> list[tuple[str | None, Graph]]:
+def outline_ort(file: Mapped, operators: Set[str], limits: Limits) -> Outline:
     return [(None, _graph(model_table(file, limits).required("graph"), operators))]
 
 

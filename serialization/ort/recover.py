@@ -33,7 +33,7 @@ def to_onnx(path_or_buffer: "StrPath | Buffer", *, limits: Limits = DEFAULT_LIMI
     file = map_source(path_or_buffer)
     with located(describe(file)):
         if (found := detect(file)) is not Format.ORT:
-            raise UnsupportedError(f"this is an {found.value}, not an ORT model")
+            raise UnsupportedError(f"this is {found.noun}, not an ORT model")
         return read_model(file, limits)
 
 

@@ -14,6 +14,7 @@ from endian.core.types import ElementType
 
 MODEL_IDENTIFIER, MODEL_VERSION = b"ORTM", 6
 CHECKPOINT_IDENTIFIER, CHECKPOINT_VERSION = b"ODTC", 2
+ADAPTER_IDENTIFIER, ADAPTER_VERSION = b"TORT", 1
 
 _DESCRIPTION = {
     "Session": "version:text model:Model - resolver:Resolver",
@@ -50,6 +51,8 @@ _DESCRIPTION = {
     "Module": "trainable:[Tensor] frozen:[Tensor] is_nominal:u8 has_external_data:u8",
     "Optimizer": "name:text - - states:[OptimizerState]",
     "OptimizerState": "parameter:text momentums:[Tensor]",
+    "Adapter": "format_version:i32 adapter_version:i32 model_version:i32 parameters:[Parameter]",
+    "Parameter": "name:text dims:[i64] type:i32 raw:data",
 }
 
 SCALARS: dict[str, Any] = {

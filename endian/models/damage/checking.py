@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from endian.core.blocks import StoredType
 from endian.core.codec import Buffer
 from endian.core.errors import EndianError, following_subgraphs, locate, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.shapes import Shape
 from endian.core.types import ElementType
 from endian.models.damage import uses
+from endian.models.damage.blocks import judge_blocks
 from endian.models.damage.hazards import Hazard, hazards
 from endian.models.damage.judging import Judgement, Verdict, judge
 from endian.models.damage.requirements import Requirement, sparse_indices
 from endian.models.damage.tensor_bytes import TensorBytes
 from endian.serialization.files.external import StrPath
-from endian.serialization.files.mapped import Mapped
-from endian.serialization.formats import describe, map_source
-from endian.serialization.reader import StoredModel
+from endian.serialization.reader import StoredModel, open_model
 from endian.serialization.stored import DenseData, Entry, storage
 
 _WORST_FIRST: tuple[Verdict, ...] = ("damaged", "unknown", "ok")
@@ -28,7 +28,7 @@ _SMALL_BYTES = 64
 @dataclass(frozen=True, slots=True)
 class Finding:
     name: str
-    type: ElementType
+    type: StoredType
     shape: Shape
     values: Judgement
     indices: Judgement | None = None
@@ -79,20 +79,23 @@ class Report:
 
 
 def check(source: "StrPath | Buffer", *, limits: Limits = DEFAULT_LIMITS) -> Report:
-    """Judge every tensor of an `.onnx`, `.ort`, checkpoint or `.pb` file, or of such a buffer."""
-    file = map_source(source)
-    with StoredModel(file, None, limits) as model:
-        return check_model(file, model, limits)
+    """Judge every tensor of a model: a file, a folder or a buffer."""
+    with open_model(source, limits=limits) as model:
+        return check_model(model, limits)
 
 
-def check_model(file: Mapped, model: StoredModel, limits: Limits) -> Report:
-    """`check`, for the `model` that was opened from `file`."""
+def check_model(model: StoredModel, limits: Limits) -> Report:
+    """`check`, for an open `model`."""
     judge_ = _Judge(limits)
     findings = []
-    with located(describe(file)):
+    with located(str(model.path or "<buffer>")):
         with following_subgraphs():
-            needs = uses.requirements(file, model.format, model, limits)
+            needs = uses.requirements(model)
+        of_blocks = judge_blocks({key: storage(t).values for key, t in model.items()})
         for key, tensor in model.items():
+            if key in of_blocks:
+                findings.append(Finding(key, tensor.type, tensor.shape, of_blocks[key]))
+                continue
             try:
                 parts = judge_.entry(storage(tensor), needs.get(key, ()))
             except EndianError as error:
@@ -129,7 +132,7 @@ class _Judge:
         if data.element is ElementType.STRING:
             return Judgement("ok", "has no byte order")
         contents = TensorBytes(data)
-        needs = [need for need in needs if need.suits(data.element)]
+        needs = [need for need in needs if need.suits(contents.element)]
         if contents.size > _SMALL_BYTES or contents.entries:
             return judge(contents, needs)
         held = contents.read(0, contents.size).tobytes()

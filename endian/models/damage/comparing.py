@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from endian.core.blocks import BlockType
 from endian.core.codec import Buffer, to_buffer
 from endian.core.errors import EndianError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import ElementType
+from endian.models.damage.blocks import relate_blocks
 from endian.models.damage.relations import IDENTICAL, TensorRelation, difference, exact_relation
 from endian.models.damage.tensor_bytes import TensorBytes
 from endian.serialization.files.external import StrPath
@@ -125,7 +127,11 @@ def _fingerprints(tensor: StoredTensor) -> list[tuple[Any, ...]]:
     kind = (tensor.type, tensor.shape)
     if tensor.type is ElementType.STRING:
         return [(*kind, *tensor.numpy().reshape(-1)[:4].tolist())]
-    head = _contents(tensor).read(0, 1024)
+    if isinstance(tensor.type, BlockType):
+        head = next(storage(tensor).values.chunks(), np.empty(0, np.uint8))
+        head = head[: 4 * tensor.type.dtype.itemsize]
+    else:
+        head = _contents(tensor).read(0, 1024)
     return [(*kind, hashlib.sha256(data.data).digest()) for data in (head, np.sort(head))]
 
 
@@ -133,9 +139,11 @@ def _relate(a: StoredTensor, b: StoredTensor, *, measure: bool = True) -> Tensor
     if a.shape != b.shape:
         return TensorRelation("different", f"the shape is {list(b.shape)} in B")
     other_type = "" if a.type is b.type else f"the type is {b.type} in B"
-    if ElementType.STRING in (a.type, b.type):
-        if other_type:
-            return TensorRelation("different", other_type)
+    if other_type and {a.type.kind, b.type.kind} & {"string", "block"}:
+        return TensorRelation("different", other_type)
+    if isinstance(a.type, BlockType):
+        return relate_blocks(storage(a).values, storage(b).values, a.type)
+    if a.type is ElementType.STRING:
         count = int(np.count_nonzero(a.numpy() != b.numpy()))
         detail = f"{count:,} of {prod(a.shape):,} values differ"
         return TensorRelation("different", detail, {"count": count}) if count else IDENTICAL

@@ -17,8 +17,8 @@ from endian.models.damage.widening import numbers, patterns, unit_type
 Verdict: TypeAlias = Literal["ok", "damaged", "unknown"]
 
 # Odds in bits. A false alarm costs more than a doubt, so damage must be a million to one.
-_DAMAGED = 20.0
-_OK = 4.0
+DAMAGED = 20.0
+OK = 4.0
 # The share of its lead by which the best reading must beat any that gives other values.
 _MARGIN = 0.15
 # A large tensor that holds nothing but ones is common, and one that holds any other constant not.
@@ -47,8 +47,8 @@ def judge(contents: TensorBytes, needs: Sequence[Requirement] = (), row: int = 1
         return Judgement("ok", "empty")
     if element.swap_width == 1:
         if element.bits == 8 and element.kind != "bool" and len(contents.shape) > 1:
-            return _narrowing(contents, ()) or _NO_ORDER
-        return _NO_ORDER
+            return _narrowing(contents, ()) or NO_ORDER
+        return NO_ORDER
     sample = contents.sample(row)
     if sample.distinct.size <= element.swap_width and (found := _narrowing(contents, needs)):
         return found
@@ -60,7 +60,8 @@ def judge(contents: TensorBytes, needs: Sequence[Requirement] = (), row: int = 1
     return _weigh(contents, sample, needs)
 
 
-_NO_ORDER = Judgement("ok", "has no byte order")
+NO_ORDER = Judgement("ok", "has no byte order")
+PARTLY_REVERSED = Judgement("unknown", "some parts look reversed, and others do not")
 
 
 def _weigh(contents: TensorBytes, sample: Sample, needs: Sequence[Requirement]) -> Judgement:
@@ -81,25 +82,25 @@ def _weigh(contents: TensorBytes, sample: Sample, needs: Sequence[Requirement]) 
     own = readings[0]
     best = max(readings, key=lambda reading: reading.lead)
     others = [reading for reading in readings if not np.array_equal(reading.values, best.values)]
-    margin = max(_OK, _MARGIN * (best.lead - best.context))
+    margin = max(OK, _MARGIN * (best.lead - best.context))
     is_clear = all(reading.lead <= best.lead - margin for reading in others)
-    shown = evidence.both_ways(sample, unit, best.damage if best.lead > _OK else own.damage)
+    shown = evidence.both_ways(sample, unit, best.damage if best.lead > OK else own.damage)
     reasons = "; ".join([shown, *(need.text for need in broken[:1])])
     is_mended = unit.kind == "float" and floats.is_plainly_healthy(best.values, unit)
     if not is_mended and _is_partly_reversed(sample, unit):
-        return Judgement("unknown", "some parts look reversed, and others do not")
-    if best.lead >= _DAMAGED and is_clear and (is_mended or broken or _is_final(best.values, unit)):
+        return PARTLY_REVERSED
+    if best.lead >= DAMAGED and is_clear and (is_mended or broken or _is_final(best.values, unit)):
         # Kinds that give the same values are one and the same: take the likeliest's name.
         same = (each for each in readings if np.array_equal(each.values, best.values))
         damage = _refined(next(each for each in same if each.lead > 0).damage, contents)
         return Judgement("damaged", f"{damage}: {reasons}", damage)
-    if best.lead > _OK:
+    if best.lead > OK:
         return Judgement("unknown", f"may be {best.damage}: {reasons}", best.damage)
     if any(need.weight >= RULE for need in broken):
         return Judgement("unknown", f"wrong either way: {reasons}")
     if np.array_equal(own.values, sample.distinct):
         return Judgement("ok", "the same when reversed")
-    if own.lead > -_OK:
+    if own.lead > -OK:
         return Judgement("unknown", f"could be either: {reasons}")
     return Judgement("ok", shown)
 
@@ -114,7 +115,7 @@ def _applies(damage: Reversed | Widened, contents: TensorBytes) -> bool:
 
 def _is_final(values: Array, unit: ElementType) -> bool:
     """Whether the mended `values` would not be called damaged in their turn."""
-    return all(reading.lead < _DAMAGED for reading in other_readings(values, unit))
+    return all(reading.lead < DAMAGED for reading in other_readings(values, unit))
 
 
 def _is_fill_of_ones(contents: TensorBytes, values: Array) -> bool:
@@ -140,7 +141,7 @@ def _is_partly_reversed(sample: Sample, unit: ElementType) -> bool:
     for window in sample.ordered[:length], sample.ordered[-length:]:
         values = widening.stored(distinct(patterns(window, unit.swap_width)))
         leads.append(next(other_readings(values, unit)).lead if values.size else 0)
-    return min(leads) <= -2 * _DAMAGED and max(leads) >= 2 * _DAMAGED
+    return min(leads) <= -2 * DAMAGED and max(leads) >= 2 * DAMAGED
 
 
 def _refined(damage: Reversed | Widened, contents: TensorBytes) -> Damage:

@@ -8,7 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from endian.core.byteorder import reversed_units
+from endian.core.blocks import BlockType, StoredType
+from endian.core.byteorder import reversed_fields, reversed_units
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.types import Array, ElementType
 from endian.models.damage import widening
@@ -53,6 +54,18 @@ class Reversed(Damage):
 
     def undo(self, data: Array, element: ElementType) -> Array:
         return _reversed(data, self.width)
+
+
+@dataclass(frozen=True)
+class ReversedFields(Damage):
+    """Blocks are in the other byte order. It is the one kind that they can have."""
+
+    def __str__(self) -> str:
+        return "reversed in each field"
+
+    @property
+    def spelling(self) -> str:
+        return "reversed"
 
 
 @dataclass(frozen=True)
@@ -144,6 +157,20 @@ class Entries(Damage):
 
     def undo(self, data: Array, element: ElementType) -> Array:
         return data  # Such entries fit the type only once reversed, so reading has undone it.
+
+
+def fitted(damage: Damage, kind: StoredType) -> Damage:
+    """`damage` as it applies to an element type or a block type, or an error if it cannot."""
+    if not isinstance(kind, BlockType):
+        return damage.fitted(kind)
+    if damage not in (Reversed(), ReversedFields()):
+        raise UnsupportedError(f"the fields of {kind} have widths of their own: say reversed")
+    return ReversedFields()
+
+
+def undone(damage: Damage, data: Array, kind: StoredType) -> Array:
+    """`undo`, for a damage that is fitted to an element type or a block type."""
+    return reversed_fields(data, kind) if isinstance(kind, BlockType) else damage.undo(data, kind)
 
 
 def parse(spelling: str) -> Damage | None:

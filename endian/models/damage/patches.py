@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from endian.core.blocks import BlockType
+from endian.core.byteorder import reordered
 from endian.core.types import Array
-from endian.models.damage.kinds import Damage, Entries
+from endian.models.damage.kinds import Damage, Entries, Widened, undone
 from endian.models.damage.tensor_bytes import TensorBytes
 from endian.models.damage.widening import numbers
 from endian.serialization.files.splicing import Edit
 from endian.serialization.onnx import typed
 from endian.serialization.onnx.typed_data import TypedData
 from endian.serialization.protobuf.varints import count_varints, encode_varints
-from endian.serialization.stored import DenseData, ExternalData
+from endian.serialization.stored import DenseData
 
 
 class Place(NamedTuple):
@@ -29,22 +31,27 @@ def place(data: DenseData) -> Place | None:
     """None for a typed field that is not one plain run, and so cannot be shared."""
     if (extent := data.extent()) is None:
         return None
-    path = extent.file.path if isinstance(data, ExternalData) else None
+    path = extent.file.path if data.is_beside else None
     return Place(path and path.resolve(), extent.start, extent.end)
 
 
 def changes_anything(data: DenseData, damage: Damage) -> bool:
     """Also refuses a `damage` that the values rule out."""
-    changed = [
-        not np.array_equal(chunk, damage.undo(chunk, data.element))
-        for chunk in TensorBytes(data).chunks()
-    ]
+    changed = (not np.array_equal(*pair) for pair in _before_and_after(data, damage))
+    if isinstance(damage, Widened):  # Any one value may rule it out.
+        return sum(changed) > 0
     return isinstance(damage, Entries) or any(changed)
+
+
+def _before_and_after(data: DenseData, damage: Damage) -> Iterator[tuple[Array, Array]]:
+    chunks = data.chunks() if isinstance(data.element, BlockType) else TensorBytes(data).chunks()
+    return ((chunk, undone(damage, chunk, data.element)) for chunk in chunks)
 
 
 def edits(data: DenseData, damage: Damage) -> list[Edit]:
     def mended() -> Iterator[memoryview]:
-        return (damage.undo(chunk, data.element).data for chunk in TensorBytes(data).chunks())
+        for _, chunk in _before_and_after(data, damage):
+            yield reordered(chunk, data.element, "little", data.order).data
 
     if where := place(data):
         return [Edit(where.start, where.end, where.end - where.start, mended)]

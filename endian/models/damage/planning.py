@@ -11,7 +11,7 @@ from endian.core.types import ElementType
 from endian.models.damage import patches, widening
 from endian.models.damage.checking import Finding
 from endian.models.damage.judging import Judgement
-from endian.models.damage.kinds import Damage, Narrowed, Reversed, Widened
+from endian.models.damage.kinds import Damage, Narrowed, Reversed, Widened, fitted
 from endian.models.damage.tensor_bytes import TensorBytes
 from endian.serialization.stored import DenseData, StoredTensor, storage
 
@@ -109,7 +109,7 @@ def _told(every: Sequence[Part], orders: Sequence[Order]) -> dict[str, Damage | 
 def _fits(damage: Damage, part: Part) -> bool:
     """A pattern passes over what it cannot apply to, and over types that have no byte order."""
     try:
-        damage.fitted(part.data.element)
+        fitted(damage, part.data.element)
     except EndianError:
         return False
     return part.data.element.swap_width > 1
@@ -119,9 +119,10 @@ def _step(part: Part, damage: Damage | None, source: str) -> RepairStep | None:
     if damage is None:
         return None
     element = part.data.element
-    if element.bits < 8 or element is ElementType.BOOL:
+    is_packed = element.bits < 8 and element.swap_width == 1
+    if is_packed or element is ElementType.BOOL:
         raise UnsupportedError(f"{element} has no byte order")
-    damage = damage.fitted(element)
+    damage = fitted(damage, element)
     if isinstance(damage, Narrowed):
         detail = f"{damage}{source}: the values are gone; take them from the original model"
         return RepairStep(part.name, part.data, part.shape, "lost", damage, detail)
@@ -139,7 +140,8 @@ def _caveat(data: DenseData, damage: Damage) -> str:
         return ""
     if damage.narrow is ElementType.BFLOAT16:  # It is widened by a shift.
         return ""
-    counts = [widening.quiet_nans(chunk, data.element) for chunk in TensorBytes(data).chunks()]
+    contents = TensorBytes(data)
+    counts = [widening.quiet_nans(chunk, contents.element) for chunk in contents.chunks()]
     quiet, nans = map(sum, zip(*counts, strict=True))
     if not quiet or quiet < nans:
         return ""

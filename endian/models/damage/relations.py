@@ -32,12 +32,12 @@ IDENTICAL = TensorRelation("identical")
 def exact_relation(a: TensorBytes, b: TensorBytes) -> TensorRelation | None:
     """For arrays of one type and size: what was done to one of them to give the other, if known."""
     if b.entries != a.entries:
-        return _named(b.entries or a.entries) if _holds(np.array_equal, a, b) else None
+        return named(b.entries or a.entries) if _holds(np.array_equal, a, b) else None
     if _holds(np.array_equal, a, b):
         return IDENTICAL
     for damage, test in _tests(a.element):
         if _holds(test, a, b):
-            return _named(damage)
+            return named(damage)
         if isinstance(damage, Narrowed) and _holds(test, b, a):
             return TensorRelation(str(damage), "in A", {"damage": damage.spelling, "in": "A"})
     return None
@@ -69,7 +69,7 @@ def difference(a: TensorBytes, b: TensorBytes) -> TensorRelation:
     return TensorRelation("different", ", ".join(words), facts)
 
 
-def _named(damage: Damage | None) -> TensorRelation:
+def named(damage: Damage | None) -> TensorRelation:
     return TensorRelation(str(damage), "", {"damage": damage and damage.spelling})
 
 

@@ -1,30 +1,19 @@
 """Writing a copy of a model with its damage undone, and every other byte as it was."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
 
-from endian.core.errors import LimitError, UnsupportedError, located
+from endian.core.errors import UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.models.damage import patches, planning
 from endian.models.damage.checking import check_model
 from endian.models.damage.kinds import Damage
 from endian.models.damage.patches import Place
 from endian.models.damage.planning import Order, Part, RepairStep
-from endian.serialization.files.external import PAGE, ExternalFiles, StrPath, data_path
-from endian.serialization.files.mapped import Mapped
-from endian.serialization.files.output import atomic_outputs
-from endian.serialization.files.splicing import Edit, edited
-from endian.serialization.formats import Format
-from endian.serialization.onnx.relocating import DataFileMove, relocations
-from endian.serialization.protobuf.lengths import with_lengths
-from endian.serialization.protobuf.wire import LARGEST_MESSAGE
-from endian.serialization.reader import StoredModel
-from endian.serialization.stored import ExternalData
-
-_PROTOBUF = (Format.ONNX, Format.TENSOR)
+from endian.serialization.files.external import StrPath
+from endian.serialization.files.splicing import Edit
+from endian.serialization.reader import open_model, write_edited
 
 
 @dataclass(frozen=True)
@@ -41,37 +30,17 @@ def repair(
     unknown: Damage | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Repair:
-    """Write `out` in `source`'s format, and all its external data to `OUT.data`."""
-    source, out = Path(source), Path(out)
-    file = Mapped.open(source)
-    with StoredModel(file, None, limits) as model:
-        findings = check_model(file, model, limits).findings
-        every = list(planning.parts(model, findings))
+    """Write `out` in `source`'s format and byte order, with its external data or shards."""
+    with open_model(source, limits=limits) as model:
+        every = list(planning.parts(model, check_model(model, limits).findings))
         with located(str(source)):
             steps = planning.plan(every, orders, unknown)
             edits = _edits(every, [step for step in steps if step.outcome == "repaired"])
-        external = [part.data for part in every if isinstance(part.data, ExternalData)]
-        files = ExternalFiles(source)
-        locations = dict.fromkeys(data.entries["location"] for data in external)
-        paths = {location: files.path(location).resolve() for location in locations}
-        written = [out, data_path(out)] if paths else [out]
-        with atomic_outputs(written, inputs=[source, *paths.values()]) as outputs:
-            own = edits.get(None, [])
-            if paths:
-                wants_checksum = any("checksum" in data.entries for data in external)
-                moves, checksum = _write_data(outputs[1], paths, edits, wants_checksum)
-                if model.format in _PROTOBUF:  # A checkpoint's data is named after it.
-                    is_model = model.format is Format.ONNX
-                    own += relocations(file, moves, written[1].name, checksum, is_model=is_model)
-            if model.format in _PROTOBUF:
-                own = with_lengths(file, own)
-                _check_size(len(file), own)
-            outputs[0].writelines(edited(file, own))
-    return Repair(steps, written)
+        return Repair(steps, write_edited(model, edits, Path(out)))
 
 
 def _edits(every: Sequence[Part], steps: Sequence[RepairStep]) -> dict[Path | None, list[Edit]]:
-    """By data file, and under None for the model's own."""
+    """By data file or shard, and under None for the model's own."""
     if not steps:
         return {}
     _check_sharing(every, {step.name: step for step in steps})
@@ -106,26 +75,3 @@ def _check_sharing(every: Sequence[Part], steps: dict[str, RepairStep]) -> None:
             )
         if not overlaps or where.end > furthest.end:
             furthest, owner = where, name
-
-
-def _write_data(
-    out: BinaryIO, paths: dict[str, Path], edits: dict[Path | None, list[Edit]], checksum: bool
-) -> tuple[dict[str, DataFileMove], str]:
-    """Copy the data files one after another. Returns where each location went, and the SHA-1."""
-    digest = hashlib.sha1(usedforsecurity=False)
-    distinct = list(dict.fromkeys(paths.values()))
-    moves = {}
-    for path in distinct:
-        file, padding = Mapped.open(path), bytes(-out.tell() % PAGE)
-        moves[path] = DataFileMove(out.tell() + len(padding), len(file), path == distinct[-1])
-        for pieces in [padding], edited(file, edits.get(path, ())):
-            for piece in pieces:
-                out.write(piece)
-                if checksum:
-                    digest.update(piece)
-    return {location: moves[path] for location, path in paths.items()}, digest.hexdigest()
-
-
-def _check_size(size: int, edits: Sequence[Edit]) -> None:
-    if size <= LARGEST_MESSAGE < (grown := size + sum(edit.growth for edit in edits)):
-        raise LimitError(f"the repaired model would take {grown:,} bytes, but protobuf holds 2 GiB")

@@ -6,9 +6,10 @@ from math import prod
 
 import numpy as np
 
+from endian.core.byteorder import reordered
 from endian.core.codec import as_bytes, check_length
 from endian.core.errors import MalformedError
-from endian.core.types import Array
+from endian.core.types import Array, ElementType
 from endian.models.damage.kinds import Entries, Reversed
 from endian.models.damage.widening import patterns, stored
 from endian.serialization.onnx import typed
@@ -34,10 +35,11 @@ class Sample:
 
 
 class TensorBytes:
-    """Reads `data`, whose length is checked here."""
+    """Reads `data`, whose length is checked here. It must not have a block type."""
 
     def __init__(self, data: DenseData) -> None:
-        self.element, self.shape = data.element, data.shape
+        assert isinstance(data.element, ElementType)
+        self.element, self.shape, self._order = data.element, data.shape, data.order
         self.count = prod(data.shape)
         self.size = self.element.nbytes(self.count)
         self.entries: Entries | None = None
@@ -48,6 +50,9 @@ class TensorBytes:
             check_length(self._decoded.size, self.element, self.shape)
 
     def read(self, start: int, end: int) -> Array:
+        return reordered(self._as_stored(start, end), self.element, self._order, "little")
+
+    def _as_stored(self, start: int, end: int) -> Array:
         if self._extent is None:
             return self._decoded[start:end]
         base = self._extent.start
@@ -59,7 +64,7 @@ class TensorBytes:
     def sample(self, row: int = 1) -> Sample:
         """A sample whose windows hold whole rows of `row` elements."""
         width = self.element.swap_width
-        ordered = self.read(0, self.size)  # Only the pages of the windows are touched.
+        ordered = self._as_stored(0, self.size)  # Only the pages of the windows are touched.
         step = row * self.element.bits // 8
         length = max(_WINDOW * width // step, 1) * step
         is_whole = self.size <= WINDOWS * length
@@ -67,6 +72,7 @@ class TensorBytes:
             last = (self.size - length) // step
             starts = (last * index // (WINDOWS - 1) * step for index in range(WINDOWS))
             ordered = np.concatenate([ordered[start : start + length] for start in starts])
+        ordered = reordered(ordered, self.element, self._order, "little")
         found = distinct(patterns(ordered, width))
         if not is_whole and found.size < _ENOUGH:
             found = self._search(found)

@@ -4,18 +4,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from endian.core.limits import Limits
 from endian.models.damage.requirements import (
     ALONG_AN_AXIS,
     BY_OPERATOR,
     Requirement,
     indices_within,
 )
-from endian.serialization.files.mapped import Mapped
-from endian.serialization.formats import Format
 from endian.serialization.keys import node_step
-from endian.serialization.onnx.outline import Graph, Node
-from endian.serialization.reader import read_graphs
+from endian.serialization.outline import Graph, Node
+from endian.serialization.reader import StoredModel, read_graphs
 from endian.serialization.stored import StoredTensor, storage
 
 # Other nodes say nothing about constants.
@@ -35,12 +32,10 @@ class _Scope(NamedTuple):
     """Its inputs, and the outputs of its Constant nodes so far."""
 
 
-def requirements(
-    file: Mapped, found: Format, tensors: Mapping[str, StoredTensor], limits: Limits
-) -> dict[str, list[Requirement]]:
+def requirements(model: StoredModel) -> dict[str, list[Requirement]]:
     """By key. Tensors that nothing is known to be required of are left out."""
-    finder = _Finder(tensors)
-    for path, graph in read_graphs(file, found, _TELLING, limits):
+    finder = _Finder(model)
+    for path, graph in read_graphs(model, _TELLING):
         finder.graph(graph, "" if path is None else f"{path}::", [])
     return {key: list(needs.values()) for key, needs in finder.found.items()}
 

@@ -98,7 +98,7 @@ def _little_digests(path: Path, limits: Limits) -> dict[str, str]:
     with open_model(path, limits=limits) as model:
         if HOST == "big":
             return {key: stored_digest(tensor) for key, tensor in model.items()}
-        return {key: value_digest(tensor.numpy()) for key, tensor in model.items()}
+        return {key: value_digest(tensor.numpy(), tensor.type) for key, tensor in model.items()}
 
 
 def _compared(

@@ -33,7 +33,7 @@ def decode(path: str, limits: Limits) -> dict[str, Any]:
         with open_model(path, limits=limits) as model:
             for key, tensor in model.items():
                 try:
-                    digests[key] = value_digest(tensor.numpy())
+                    digests[key] = value_digest(tensor.numpy(), tensor.type)
                 except EndianError as error:
                     errors.append(str(error))
     except EndianError as error:

@@ -1,0 +1,106 @@
+"""Writing a copy of a model whose tensors may lie in data files, or in shards."""
+
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from endian.serialization.files.external import PAGE, data_path
+from endian.serialization.files.mapped import Mapped
+from endian.serialization.files.output import atomic_outputs, write_through
+from endian.serialization.files.splicing import Edit, edited
+from endian.serialization.record import Edits, Original
+from endian.serialization.stored import ExternalData
+
+
+class DataFileMove(NamedTuple):
+    """Where an old data file lies in the new one."""
+
+    offset: int
+    size: int
+    is_last: bool
+
+
+class JoinedData(NamedTuple):
+    """The one data file of a copy."""
+
+    name: str
+    moves: Mapping[str, DataFileMove]
+    """By old location."""
+    checksum: str
+    """Its SHA-1, if some tensor states one."""
+
+
+def write_with_data(
+    original: Original,
+    edits: Edits,
+    out: Path,
+    finish: Callable[[list[Edit], JoinedData | None], list[Edit]] = lambda edits, data: edits,
+) -> list[Path]:
+    """Write `out`, and all external data to `OUT.data`. `finish` completes the edits to `out`."""
+    arrays = (
+        data for entry in original.index.entries.values() for data in (entry.values, entry.indices)
+    )
+    external = [data for data in arrays if isinstance(data, ExternalData)]
+    locations = dict.fromkeys(data.entries["location"] for data in external)
+    paths = {location: original.files.path(location).resolve() for location in locations}
+    written = [out, data_path(out)] if paths else [out]
+    inputs = filter(None, [original.file.path, *paths.values()])
+    with atomic_outputs(written, inputs=inputs) as outputs:
+        joined = None
+        if paths:
+            wants_checksum = any("checksum" in data.entries for data in external)
+            joined = JoinedData(written[1].name, *_join(outputs[1], paths, edits, wants_checksum))
+        own = finish(list(edits.get(None, ())), joined)
+        write_through(outputs[0], edited(original.file, own))
+    return written
+
+
+def _join(
+    out: BinaryIO, paths: dict[str, Path], edits: Edits, checksum: bool
+) -> tuple[dict[str, DataFileMove], str]:
+    """Copy the data files one after another. Returns where each location went, and the SHA-1."""
+    digest = hashlib.sha1(usedforsecurity=False)
+    distinct = list(dict.fromkeys(paths.values()))
+    moves = {}
+    for path in distinct:
+        file, padding = Mapped.open(path), bytes(-out.tell() % PAGE)
+        moves[path] = DataFileMove(out.tell() + len(padding), len(file), path == distinct[-1])
+        for pieces in [padding], edited(file, edits.get(path, ())):
+            for piece in pieces:
+                out.write(piece)
+                if checksum:
+                    digest.update(piece)
+    return {location: moves[path] for location, path in paths.items()}, digest.hexdigest()
+
+
+def write_each(
+    sources: Sequence[Path], targets: list[Path], edits_to: Callable[[Mapped], Iterable[Edit]]
+) -> list[Path]:
+    """Copy each of `sources` to its target: all of them, or none. The first is the main file."""
+    with atomic_outputs(targets, inputs=sources) as outputs:
+        for source, output in zip(sources, outputs, strict=True):
+            file = Mapped.open(source)
+            write_through(output, edited(file, edits_to(file)))
+    return targets
+
+
+def shard_edits(edits: Edits) -> Callable[[Mapped], Sequence[Edit]]:
+    """For `write_each`, where every tensor lies in a shard."""
+    return lambda file: edits.get(file.path.resolve(), ()) if file.path else ()
+
+
+@contextmanager
+def folders_for(targets: Iterable[Path]) -> Iterator[None]:
+    """Make the folders that `targets` go in. They are removed again if the block fails."""
+    missing = sorted({each for target in targets for each in target.parents if not each.exists()})
+    try:
+        for folder in missing:
+            folder.mkdir()
+        yield
+    except BaseException:
+        for folder in reversed(missing):
+            with suppress(OSError):
+                folder.rmdir()
+        raise

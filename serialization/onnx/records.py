@@ -1,0 +1,81 @@
+"""The records of an ONNX model, and of a single TensorProto."""
+
+from collections.abc import Set
+from functools import partial
+from pathlib import Path
+
+from endian.core.errors import LimitError, MalformedError
+from endian.core.limits import Limits
+from endian.serialization.copying import JoinedData, write_with_data
+from endian.serialization.files.external import ExternalFiles
+from endian.serialization.files.mapped import Mapped
+from endian.serialization.files.splicing import Edit
+from endian.serialization.onnx import tags
+from endian.serialization.onnx.index import index_model, index_tensor, string_entry
+from endian.serialization.onnx.outline import outline_model
+from endian.serialization.onnx.relocating import relocations
+from endian.serialization.protobuf import wire
+from endian.serialization.protobuf.lengths import with_lengths
+from endian.serialization.record import Edits, FileIndex, FormatRecord, Original
+
+
+def why_not(file: Mapped) -> str:
+    """Why neither record took `file`."""
+    try:
+        wire.fields(file.data, 0, len(file))
+    except MalformedError as error:
+        return str(error)
+    return "it parses as protobuf, but has neither a graph nor a tensor's type"
+
+
+def _top_tags(file: Mapped) -> Set[int]:
+    try:
+        return {key for key, _, _ in wire.fields(file.data, 0, len(file))}
+    except MalformedError:
+        return set()
+
+
+def _is_tensor(file: Mapped) -> bool:
+    return tags.TENSOR_DATA_TYPE in _top_tags(file)  # In a model, field 2 is text.
+
+
+def _is_model(file: Mapped) -> bool:
+    found = _top_tags(file)
+    return tags.MODEL_GRAPH in found and tags.TENSOR_DATA_TYPE not in found
+
+
+def _index_model(file: Mapped, files: ExternalFiles, limits: Limits) -> FileIndex:
+    return FileIndex(index_model(file, files, limits), partial(_metadata, file))
+
+
+def _metadata(file: Mapped) -> dict[str, str]:
+    spans = wire.spans_of(wire.fields(file.data, 0, len(file)), tags.MODEL_METADATA)
+    return dict(string_entry(file.data, wire.fields(file.data, *span)) for span in spans)
+
+
+def _write_edited(original: Original, edits: Edits, out: Path, *, is_model: bool) -> list[Path]:
+    file = original.file
+
+    def finish(own: list[Edit], data: JoinedData | None) -> list[Edit]:
+        if data:
+            own += relocations(file, data, is_model=is_model)
+        own = with_lengths(file, own)
+        grown = len(file) + sum(edit.growth for edit in own)
+        if len(file) <= wire.LARGEST_MESSAGE < grown:
+            raise LimitError(f"the new model would take {grown:,} bytes, but protobuf holds 2 GiB")
+        return own
+
+    return write_with_data(original, edits, out, finish)
+
+
+MODEL = FormatRecord(
+    resembles=_is_model,
+    index=_index_model,
+    outline=lambda file, operators, limits: outline_model(file, operators),
+    write_edited=partial(_write_edited, is_model=True),
+)
+TENSOR = FormatRecord(
+    resembles=_is_tensor,
+    index=lambda file, files, limits: FileIndex(index_tensor(file, files, limits)),
+    write_edited=partial(_write_edited, is_model=False),
+)
