@@ -1,9 +1,12 @@
 """A project as its maintainer would have it: a checkout, and a venv in which its tests pass."""
 
+import platform
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+from packaging.specifiers import SpecifierSet
 
 from benchmarks.survey.projects import Project
 from endian.qemu.images import ensure_image
@@ -28,6 +31,7 @@ def set_up(project: Project, folder: Path) -> tuple[str, set[str]]:
         found
         for found in store.index.listing(project.name).releases
         if not (found.tags or found.version.is_prerelease or found.link.yanked)
+        and SpecifierSet(found.link.requires_python or "").contains(platform.python_version())
         and project.version in ("", str(found.version))
     )
     root = Path(shutil.copytree(store.source(release.link), folder / "checkout"))
