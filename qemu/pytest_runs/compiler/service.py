@@ -1,0 +1,51 @@
+"""Starting the server beside a guest."""
+
+import socket
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from endian.qemu import cache
+from endian.qemu.container import Container, guest_start
+from endian.qemu.images.bytecode import bytecode_folder, can_compile
+from endian.qemu.images.image import tool_command
+
+
+@contextmanager
+def serving(container: Container, packages: Path, address: str) -> Iterator[None]:
+    """If nothing answers at `address`, the guest compiles by itself."""
+    image = container.image
+    with socket.socket(socket.AF_UNIX) as listener:
+        try:
+            listener.bind(address)
+            usable = image.emulated and can_compile(image)
+        except OSError:  # The temporary folder has too long a name for a socket.
+            usable = False
+        if usable:
+            version = f"python{image.python_version}"
+            python = tool_command(image.tools, image.host, image.tools / "usr/bin" / version)
+            # That Python is a minimal one, so it borrows the guest's standard library.
+            path = [image.root / "usr/lib" / version, packages / "lib" / version / "site-packages"]
+            path.append(Path(guest_start.__file__).parent)
+            arguments = [str(listener.fileno()), f"{cache.store(container.settings)}/", *path]
+            listener.listen()
+            server = subprocess.Popen(
+                [*python, "-SP", "-Xutf8", Path(__file__).with_name("server.py"), *arguments],
+                env={
+                    "PYTHONHOME": str(image.tools / "usr"),
+                    "PYTHONPYCACHEPREFIX": str(bytecode_folder(image, container.settings)),
+                },
+                pass_fds=[listener.fileno()],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+    try:
+        yield
+    finally:
+        if usable:
+            server.kill()
+            server.communicate()
+        Path(address).unlink(missing_ok=True)
