@@ -55,8 +55,8 @@ def pytest(project: Project, folder: Path, choice: object, side: str) -> dict[st
     with (folder / f"{side}.log").open("wb") as log:
         process = subprocess.Popen(
             ["timeout", str(LIMIT_SECONDS), *command, *shlex.split(project.arguments)],
-            cwd=folder / "checkout" / project.folder,
-            env=os.environ | variables,
+            cwd=folder / "checkout",
+            env={**os.environ, **project.variables, **variables},
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

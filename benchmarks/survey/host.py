@@ -41,7 +41,7 @@ def set_up(project: Project, folder: Path) -> tuple[str, set[str]]:
     own = f"{project.name}=={release.version}"
     target = Target.of(ensure_image(load_settings(folder)))
     lists = read_lists(read_project(root), walk(root), target, None)
-    listed = [r for each in lists if each.chosen for r in each.requirements]
+    listed = [r for each in lists if each.chosen and project.lists for r in each.requirements]
     listed = [str(r) for r in listed if not r.url and r.name != project.name]
     needs = ["pytest", *project.needs.format(version=release.version).split()]
     subprocess.run([*pip, "--prefer-binary", "--no-compile", own, *needs, *listed], check=True)

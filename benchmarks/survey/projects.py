@@ -1,6 +1,7 @@
 """The surveyed projects, and what each one's contributors are told to install and to run."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -10,10 +11,11 @@ class Project:
     """Empty for the newest."""
     needs: str = ""
     """Test requirements that its source release does not list for tests."""
+    lists: bool = True
+    """Whether to install all of its lists for tests."""
     arguments: str = ""
     """For pytest."""
-    folder: str = "."
-    """Where pytest is run."""
+    variables: Mapping[str, str] = field(default_factory=dict)
 
 
 PROJECTS = [
@@ -55,16 +57,16 @@ PROJECTS = [
     Project("multidict"),
     Project("frozenlist", needs="pytest-cov"),
     Project("rpds-py"),
-    Project("greenlet"),
+    Project("greenlet", variables={"GREENLET_SKIP_LEAKCHECKS": "1"}),
     Project("wrapt"),
-    Project("sqlalchemy", arguments="test/base test/sql"),
+    Project("sqlalchemy", lists=False, arguments="test/base test/sql"),
     Project("lxml", arguments="src/lxml/tests"),
     Project("regex"),
     Project("jiter", needs="dirty-equals", arguments="crates/jiter-python/tests"),
     Project("orjson"),
     Project("safetensors", needs="numpy", arguments="bindings/python/tests"),
     Project("soundfile"),
-    Project("datasketch", needs="mock"),
+    Project("mmh3"),  # For datasketch, whose release has no tests.
     Project("h5py", needs="pytest-mpi"),
     Project("pyslsqp"),
 ]
