@@ -55,7 +55,8 @@ def walk(root: Path, *, skip: Path | None = None, most: int | None = None) -> li
 def is_host_output(path: Path, is_folder: bool) -> bool:
     """Whether it was built or installed for the host, and so must stay out of a cross build."""
     if not is_folder:
-        return is_machine_code(path)
+        # Every run writes coverage's data anew, and some builds copy the whole tree.
+        return f"{path.name}.".startswith(".coverage.") or is_machine_code(path)
     if path.name in _GENERATED or path.name.endswith(".egg-info"):
         return True
     try:

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.endian("little")
 
 FILES = {
     "p/README.md": "text",
+    "p/.coverage": "data",
     "p/unused.c": "",
     "p/.hidden/flags": "-O",
     "p/tables/a.tbl": "1",
@@ -25,7 +26,7 @@ FILES = {
     "vendor/far.h": "far",
 }
 BUILD = """
-    cat README.md .hidden/flags ../core/wire.h tables/*.tbl {0}/vendor/far.h pkg/a.py
+    cat .coverage; cat README.md .hidden/flags ../core/wire.h tables/*.tbl {0}/vendor/far.h pkg/a.py
     sh script.sh; test -e FAST || test -e ../core/host.o || echo done > ../core/out.txt
 """
 
@@ -54,6 +55,7 @@ def test_neighbours_are_copied_as_they_are_needed(tmp_path):
         *((name, True) for name in ("p/README.md", "p/.hidden/flags", "p/tables/b.tbl", "p/FAST")),
         *((name, True) for name in ("core/wire.h", "vendor/far.h")),
         *((name, False) for name in ("p/unused.c", "p/pkg/a.py", "p/tables/x.log", "core/new.h")),
+        ("p/.coverage", False),
     ],
 )
 def test_a_file_matters_if_the_build_read_it_or_looked_for_it(tmp_path, name, matters):
