@@ -49,6 +49,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--endian-launcher", help=argparse.SUPPRESS)
     # Marks a session that the host started. xdist passes it on; a nested pytest does not get it.
     group.addoption("--endian-run", help=argparse.SUPPRESS)
+    group.addoption("--endian-compiler", help=argparse.SUPPRESS)
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)

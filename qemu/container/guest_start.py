@@ -28,6 +28,10 @@ def install(
 
     With no container, the image is at `root`, and `ldconfig` lists its libraries.
     """
+    if "endian_pytest" in sys._xoptions:
+        import gc
+
+        gc.disable()  # Nothing that pytest imports is garbage. The plugin enables it again.
     patches = _Patches()
     sys.meta_path.insert(0, patches)
     _follow_content(fixed, patches)

@@ -1,5 +1,6 @@
 """Carries out the host's orders, in a child session and in each of its xdist workers."""
 
+import gc
 import os
 from collections.abc import Generator
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from endian.qemu.pytest_runs import header
 from endian.qemu.pytest_runs.child.cache import separate
 from endian.qemu.pytest_runs.child.sender import Sender
+from endian.qemu.pytest_runs.compiler import client
 from endian.qemu.pytest_runs.journal import events
 from endian.qemu.pytest_runs.journal.files import Journal
 from endian.qemu.pytest_runs.native.pairing import Census, native_cases, pair
@@ -36,6 +38,11 @@ def join(config: pytest.Config, folder: str) -> None:
         raise pytest.UsageError(f"--endian: {message}")
     child.send(events.Proven())
     config.pluginmanager.register(child, "endian-child")
+    # Collections need not walk pytest and its plugins again and again.
+    gc.freeze()
+    gc.enable()
+    if wanted == "big" and (compiler := config.known_args_namespace.endian_compiler):
+        client.install(config, compiler)
 
 
 class Child(Census):

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Collection
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ from endian.qemu.pytest_runs import header
 from endian.qemu.pytest_runs.journal.files import Journal
 from endian.qemu.pytest_runs.journal.progress import cause_of_death
 from endian.qemu.pytest_runs.launch import pristine
-from endian.qemu.pytest_runs.launch.request import Description, GuestRequest
+from endian.qemu.pytest_runs.launch.request import COMPILER, Description, GuestRequest
 
 if TYPE_CHECKING:
     from endian.qemu.pytest_runs.launch.launcher import Prepared
@@ -41,6 +42,8 @@ class Guest:
         self.twin = twin
         self._used = used
         self.folder = Path(tempfile.mkdtemp(dir=folder))
+        self._servers = ExitStack()
+        config.add_cleanup(self._servers.close)
         self._file = self.folder / "request.json"
         options = config.known_args_namespace
         self._python: str = options.endian_launcher or sys.executable
@@ -79,13 +82,15 @@ class Guest:
         with pristine.restored(self.config):
             argv = self._command(journal)
             if self._prepared:
+                self._servers.close()
+                self._servers.enter_context(self._prepared.compiler(self.folder))
                 return self._prepared.container.popen(self._prepared.launch(argv), **options)
             return self._start_launcher("run", *argv, **options)
 
     def _command(self, journal: Journal) -> list[str]:
         """`addopts` and `PYTEST_ADDOPTS` apply again over there."""
         invocation = self.config.invocation_params
-        ours = [f"--endian-run={journal.folder}"]
+        ours = [f"--endian-run={journal.folder}", f"--endian-compiler={self.folder / COMPILER}"]
         if not self.config.pluginmanager.has_plugin("endian"):
             # Loaded by module name; the guest's entry point would load it a second time.
             ours += ["-p", "no:endian"]
@@ -98,7 +103,7 @@ class Guest:
             # pytest-cov measures the native run; a second measurement would overwrite its data.
             end = arguments.index("--") if "--" in arguments else len(arguments)
             arguments.insert(end, "--no-cov")
-        return ["python3", *_python_options(), "-m", "pytest", *ours, *arguments]
+        return ["python3", "-Xendian_pytest", *_python_options(), "-m", "pytest", *ours, *arguments]
 
     def _ask(self, request: GuestRequest) -> Description:
         self._file.write_text(json.dumps(request), encoding="ascii")

@@ -14,6 +14,7 @@ import re
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,8 @@ from endian.qemu.container import Container, Launch
 from endian.qemu.interpreter import Interpreter
 from endian.qemu.progress import note
 from endian.qemu.project import Environment, cached_environment, prepare
-from endian.qemu.pytest_runs.launch.request import Description, GuestRequest
+from endian.qemu.pytest_runs.compiler.service import serving
+from endian.qemu.pytest_runs.launch.request import COMPILER, Description, GuestRequest
 from endian.qemu.settings import Settings, load_settings
 
 
@@ -49,6 +51,9 @@ class Prepared:
             list(environment.foreign_plugins),
             list(environment.used),
         )
+
+    def compiler(self, folder: Path) -> AbstractContextManager[None]:
+        return serving(self.container, self._environment.base, str(folder / COMPILER))
 
     def launch(self, argv: Sequence[str]) -> Launch:
         launch = self._environment.launch(argv)
@@ -104,7 +109,8 @@ def _prepare(file: Path) -> int:
 def _run(file: Path, argv: Sequence[str]) -> int:
     prepared = pickle.loads(file.with_suffix(".pickle").read_bytes())
     try:
-        return int(prepared.container.run(prepared.launch(argv)))
+        with prepared.compiler(file.parent):
+            return int(prepared.container.run(prepared.launch(argv)))
     except EndianError as error:
         note(str(error))
         return EXIT_HOST

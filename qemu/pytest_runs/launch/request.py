@@ -3,6 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+# The socket of the server that compiles for a guest, in that guest's scratch folder.
+COMPILER = "compiler"
+
 
 class GuestRequest(NamedTuple):
     rootpath: str
