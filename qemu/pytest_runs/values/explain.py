@@ -11,7 +11,7 @@ from typing import Any
 
 import pytest
 
-from endian.qemu.pytest_runs.values import reversal
+from endian.qemu.pytest_runs.values import reversal, texts
 
 # The names under which `numpy.testing` and `unittest` hold what they compare.
 _OPERANDS = (("actual", "desired"), ("x", "y"), ("first", "second"))
@@ -34,7 +34,7 @@ class Explainer:
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
         outcome = yield
         compared, self._compared = self._compared, None
-        if outcome.excinfo or not call.excinfo or not call.excinfo.errisinstance(AssertionError):
+        if outcome.excinfo or not call.excinfo:
             return
         report = outcome.get_result()
         if not report.failed or not hasattr(report.longrepr, "addsection"):
@@ -44,9 +44,11 @@ class Explainer:
         # The test may have caught an earlier failure, and failed somewhere else.
         if compared and (frame.f_code, lineno) in compared[1]:
             sentence: str | None = compared[0]
-        else:
+        elif call.excinfo.errisinstance(AssertionError):
             sentences = (_explain(*pair) for pair in _operands(frames, call.excinfo))
             sentence = next(filter(None, sentences), None)
+        else:
+            sentence = _explain_exception(call.excinfo.value, frames)
         if sentence:
             report.longrepr.addsection("byte order", sentence)
             report.endian_reversal = sentence
@@ -62,6 +64,14 @@ def _explain(left: Any, right: Any) -> str | None:
         except Exception:
             # Operands can raise anything from `==`; the test's own failure must still show.
             return None
+
+
+def _explain_exception(error: BaseException, frames: list[tuple[FrameType, int]]) -> str | None:
+    nearby = (value for frame, _ in frames for value in list(frame.f_locals.values()))
+    try:
+        return texts.in_exception(error, nearby)
+    except Exception:  # From its `__str__`.
+        return None
 
 
 def _stack(frame: FrameType | None) -> Iterator[FrameType]:

@@ -5,6 +5,8 @@ import sys
 from itertools import islice
 from typing import Any
 
+from endian.qemu.pytest_runs.values import texts
+
 _WIDTHS = (2, 4, 8)
 _FLOATS = (("d", "float64"), ("f", "float32"), ("e", "float16"))
 # An explanation is a courtesy: it must stay quick on huge or self-containing values.
@@ -17,7 +19,11 @@ def explain(left: Any, right: Any, depth: int = 0) -> str | None:
     if is_array(left) or is_array(right):
         return _arrays(left, right)
     if isinstance(left, int) and isinstance(right, int):
-        return _ints(left, right)
+        return _ints(left, right) or _moved(left, right)
+    if texts.is_dtype(left) or texts.is_dtype(right):
+        return texts.dtypes(left, right)
+    if isinstance(left, str) and isinstance(right, str):
+        return texts.compare(left, right)
     if isinstance(left, float) or isinstance(right, float):
         return _floats(left, right)
     if isinstance(left, bytes | bytearray | memoryview):
@@ -44,6 +50,30 @@ def _ints(left: int, right: int) -> str | None:
             mirrored = (left % size).to_bytes(width, "big")
             if mirrored == (right % size).to_bytes(width, "little"):
                 return f"{left} is {right} with its {width} bytes reversed"
+    return None
+
+
+def _moved(left: int, right: int) -> str | None:
+    """A value that is whole, but in the wrong part of its variable."""
+    for narrow, wide in ((4, 8), (2, 4), (2, 8)):
+        shift, size = 8 * (wide - narrow), 1 << 8 * narrow
+        for damaged, intact in ((left, right), (right, left)):
+            fits = intact and -size // 2 <= intact < size
+            if fits and damaged in (intact << shift, (intact % size) << shift):
+                # Programs multiply by 65536 for many other reasons.
+                verb = "may have been" if shift == 16 else "was"
+                return (
+                    f"{damaged} is {intact} shifted by {shift} bits: a {narrow}-byte value {verb} "
+                    f"stored into {'an' if wide == 8 else 'a'} {wide}-byte variable"
+                )
+    for bits in (16, 32, 64):
+        size = 1 << 2 * bits
+        fits = -size // 2 <= min(left, right) and max(left, right) < size
+        ours, theirs = (divmod(each % size, 1 << bits) for each in (left, right))
+        if fits and ours != theirs and ours == theirs[::-1]:
+            return (
+                f"{left % size:#x} and {right % size:#x}: the two {bits}-bit halves are exchanged"
+            )
     return None
 
 
@@ -76,6 +106,9 @@ def _bytes(left: bytes, right: bytes) -> str | None:
             return f"{shown} with each group of {width} bytes reversed"
     if left == right[::-1]:
         return f"{shown} with its {len(left)} bytes reversed"
+    half = len(left) // 2
+    if len(left) in (4, 8, 16) and left == right[half:] + right[:half]:
+        return f"{shown}: the two {8 * half}-bit halves are exchanged".replace(" is ", " and ")
     return _fields(left, right)
 
 

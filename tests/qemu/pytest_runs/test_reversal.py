@@ -37,8 +37,37 @@ H = bytes.fromhex
         ),
         ([7, 256], [7, 1], "at [1], 256 is 1 with its 2 bytes reversed"),
         ({"a": (256,)}, {"a": (1,)}, "at ['a'][0], 256 is 1 with its 2 bytes reversed"),
+        (
+            21474836480,
+            5,
+            "21474836480 is 5 shifted by 32 bits: "
+            "a 4-byte value was stored into an 8-byte variable",
+        ),
+        (
+            -2,
+            0xFFFE0000,
+            "4294836224 is -2 shifted by 16 bits: "
+            "a 2-byte value may have been stored into a 4-byte variable",
+        ),
+        (
+            0x700000009,
+            0x900000007,
+            "0x700000009 and 0x900000007: the two 32-bit halves are exchanged",
+        ),
+        (
+            H("01020304"),
+            H("03040102"),
+            "01 02 03 04 and 03 04 01 02: the two 16-bit halves are exchanged",
+        ),
+        (
+            ["\u6f00\u6b00"],
+            ["ok"],
+            "at [0], without a byte-order mark, 'utf-16' reads in host order: "
+            "each code unit is reversed",
+        ),
+        (np.dtype(">f4"), "<f4", "the dtypes differ only in byte order: '>f4' and '<f4'"),
     ],
-    ids=range(14),
+    ids=range(20),
 )
 def test_plain_values(left, right, sentence):
     assert explain(left, right) == sentence
@@ -112,8 +141,14 @@ def test_large_values():
         (np.array([1, 2], ">i2"), np.array([1, 2], "<i2")),
         (np.array(["ab"]), np.array(["ba"])),
         (np.array([1.0]), None),
+        (5 << 31, 5),
+        (0, 1 << 32),
+        (np.dtype(">f4"), "<i4"),
+        (np.dtype(">f4"), "no dtype"),
+        ("<f4", "float64"),
+        ("'float32'", "float32"),
     ],
-    ids=range(19),
+    ids=range(25),
 )
 def test_other_differences_are_not_called_reversals(left, right):
     assert explain(left, right) is None
