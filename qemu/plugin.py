@@ -45,6 +45,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="Write this run's s390x failures to that file",
     )
+    # Two flags, since an option that may take a value would take the path that follows it.
+    for flag, mode, words in (
+        ("--endian-trace", "list", "List where bytes that depend on byte order leave the project"),
+        ("--endian-trace=fail", "fail", "The same, and fail the run if there is such a place"),
+    ):
+        group.addoption(flag, action="store_const", const=mode, dest="endian_trace", help=words)
     # From `endian test`: the interpreter that has endian installed.
     group.addoption("--endian-launcher", help=argparse.SUPPRESS)
     # Marks a session that the host started. xdist passes it on; a nested pytest does not get it.
@@ -57,10 +63,14 @@ def pytest_load_initial_conftests(
     early_config: pytest.Config, args: list[str]
 ) -> Generator[None, Any, None]:
     options = early_config.known_args_namespace
-    if options.endian_launcher and not options.endian:
+    if (options.endian_launcher or options.endian_trace) and not options.endian:
         # Only now is it known that `addopts` makes no other choice.
         options.endian = "both"
         args.insert(0, "--endian=both")
+    if options.endian_trace and options.endian != "both":
+        raise pytest.UsageError("--endian-trace compares two runs, so it needs --endian=both")
+    if options.endian_trace and byte_order() == "big" and not options.endian_run:
+        raise pytest.UsageError("--endian-trace needs a little-endian host to compare with")
     if options.endian_run:
         from endian.qemu.pytest_runs.child import session
 

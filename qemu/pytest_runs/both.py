@@ -17,6 +17,7 @@ from endian.qemu.pytest_runs.native import recording
 from endian.qemu.pytest_runs.native.usage import USAGE, Used
 from endian.qemu.pytest_runs.replay import Replay
 from endian.qemu.pytest_runs.state import RECORDS
+from endian.qemu.pytest_runs.traces.tracing import Tracing
 from endian.qemu.pytest_runs.values import same_bytes
 from endian.qemu.pytest_runs.verdicts import causes, summary
 from endian.qemu.pytest_runs.verdicts.judge import Judge
@@ -191,15 +192,25 @@ class Both:
                 self.results.skipped_subtests[self.run.native_id(event.nodeid)] += 1
 
     def _judge(self) -> None:
-        if not self.held:
-            return
-        judge = Judge(self.guest, self.results, self.replay.announce)
-        for nodeid, verdict in judge.verdicts(self.held).items():
-            self._show(nodeid, self.held.pop(nodeid), verdict)
+        results, announce = self.results, self.replay.announce
+        judge = Judge(self.guest, results, announce)
+        tracing = Tracing(self.guest, lambda: judge.twin, results, announce)
+        verdicts = judge.verdicts(self.held) if self.held else {}
+        try:
+            tracing.failures(
+                {n: self.held[n] for n in verdicts if verdicts[n] is Verdict.S390X_ONLY}
+            )
+        finally:
+            for nodeid, verdict in verdicts.items():
+                self._show(nodeid, self.held.pop(nodeid), verdict)
+        mode = self.config.option.endian_trace
+        if mode and (reason := tracing.passes()) and mode == "fail":
+            self._fail_session(f"--endian-trace=fail: {reason}", ExitCode.TESTS_FAILED)
+            self.exit_code = self.exit_code or ExitCode.TESTS_FAILED
 
     def _show(self, nodeid: str, test: list[events.PlainReport], verdict: Verdict) -> None:
         self.results.verdicts[nodeid] = verdict
-        self.replay.show(test, verdict.value)
+        self.replay.show(test, verdict.value, self.results.faulty_lines.get(nodeid, ()))
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         verbose = self.config.option.verbose > 0

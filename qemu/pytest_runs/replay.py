@@ -19,9 +19,11 @@ class Replay:
         self._warnings = 0
         self._judged: set[str] = set()
 
-    def show(self, test: Sequence[PlainReport], verdict: str | None = None) -> None:
+    def show(
+        self, test: Sequence[PlainReport], verdict: str | None = None, trace: Sequence[str] = ()
+    ) -> None:
         hook = self._config.hook
-        decoded = [reports.decode(plain, verdict) for plain in test]
+        decoded = [reports.decode(plain, verdict, trace) for plain in test]
         if verdict:
             self._judged.add(decoded[0].nodeid)
         if isinstance(decoded[0], pytest.CollectReport):

@@ -43,6 +43,10 @@ def join(config: pytest.Config, folder: str) -> None:
     gc.enable()
     if wanted == "big" and (compiler := config.known_args_namespace.endian_compiler):
         client.install(config, compiler)
+    if child.orders.trace:
+        from endian.qemu.pytest_runs.traces.record.recorder import Recorder
+
+        config.pluginmanager.register(Recorder(config, child.orders.trace), "endian-recorder")
 
 
 class Child(Census):
@@ -71,6 +75,10 @@ class Child(Census):
                 Path(option.basetemp).parent.mkdir(exist_ok=True)
             if orders.only is not None and getattr(option, "numprocesses", None):
                 option.numprocesses = 1  # So that the tests run in the order given.
+            if orders.trace:
+                # A trace is of one process, and of the same examples in each run.
+                option.numprocesses = 0
+                option.hypothesis_seed = getattr(option, "hypothesis_seed", None) or "0"
             if not runs_tests(config):
                 self.send(events.Listing())
             sender = Sender(config, self.send, self.journal.log if orders.records else None)

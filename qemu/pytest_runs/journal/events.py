@@ -20,6 +20,8 @@ class Orders(NamedTuple):
     options: Mapping[str, object] = {}
     # Run only these tests, in this order. They are named as in the native run, if they were in it.
     only: Sequence[str] | None = None
+    # The fields of a `TraceOrders`.
+    trace: Sequence[Any] | None = None
 
 
 class Proven(NamedTuple):

@@ -1,6 +1,6 @@
 """Test reports as plain data, and back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
@@ -64,17 +64,19 @@ def encode(report: pytest.TestReport | pytest.CollectReport) -> PlainReport:
 
 
 def decode(
-    plain: PlainReport, verdict: str | None = None
+    plain: PlainReport, verdict: str | None = None, trace: Sequence[str] = ()
 ) -> pytest.TestReport | pytest.CollectReport:
     """The guest's report under a tagged node id, with the verdict wherever a reader looks."""
     nodeid = plain.nodeid + TAG
     sections = [(title, text) for title, text in plain.sections]
-    longrepr = _longrepr(plain, verdict if plain.outcome == "failed" else None)
+    longrepr = _longrepr(plain, verdict if plain.outcome == "failed" else None, trace)
     if plain.location is None:
         return pytest.CollectReport(nodeid, plain.outcome, longrepr, [], sections)
     properties = [(name, value) for name, value in plain.properties]
     if verdict:
         properties.append(("endian_verdict", verdict))
+    if trace:
+        properties.append(("endian_trace", trace[0]))
     path, lineno, name = plain.location
     extra: dict[str, Any] = {} if plain.wasxfail is None else {"wasxfail": plain.wasxfail}
     return pytest.TestReport(
@@ -113,13 +115,13 @@ def crash_of(plain: PlainReport) -> Crash:
     return Crash(plain.nodeid.partition("::")[0], 0, message)
 
 
-def _longrepr(plain: PlainReport, verdict: str | None) -> Any:
+def _longrepr(plain: PlainReport, verdict: str | None, trace: Sequence[str]) -> Any:
     if plain.skip:
         return tuple(plain.skip)
     if plain.text is None:
         return None
     text, crash = plain.text, crash_of(plain)
     if verdict:
-        text = f"{text}\n\nendian: {verdict}"
+        text = "\n  ".join([f"{text}\n\nendian: {verdict}", *trace])
         crash.message = f"{verdict}: {crash.message}"
     return Failure(text, crash)

@@ -28,7 +28,7 @@ _SEEDS = ("randomly_seed", "random_order_seed")
 class Run:
     """One child session. Each test's reports reach `on_test` together, once it has ended.
 
-    `only` and `options` are as in `Orders`.
+    `only`, `options` and `trace` are as in `Orders`.
     """
 
     def __init__(
@@ -37,6 +37,7 @@ class Run:
         *,
         only: Sequence[str] | None = None,
         options: Mapping[str, object] | None = None,
+        trace: Sequence[object] | None = None,
         on_test: Callable[[list[PlainReport]], None] = lambda reports: None,
         on_event: Callable[[Event], None] = lambda event: None,
     ) -> None:
@@ -48,6 +49,7 @@ class Run:
             records=str(config.stash[RECORDS][1]),
             options={**seeds, **(options or {})},
             only=only,
+            trace=trace,
         )
         self.journal = Journal.create(Path(tempfile.mkdtemp(dir=guest.folder)), orders)
         self.progress = Progress()

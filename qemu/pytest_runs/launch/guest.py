@@ -81,6 +81,8 @@ class Guest:
         """Run the user's own command there. `options` are those of `Popen`."""
         with pristine.restored(self.config):
             argv = self._command(journal)
+            if journal.orders().trace:
+                os.environ["PYTHONHASHSEED"] = _hash_seed()
             if self._prepared:
                 self._servers.close()
                 self._servers.enter_context(self._prepared.compiler(self.folder))
@@ -123,6 +125,12 @@ class Guest:
         # -P, so that a file in the user's folder cannot stand in for a module.
         command = [self._python, "-P", "-Wignore", "-c", _LAUNCHER, str(os.getpid())]
         return subprocess.Popen([*command, verb, self._file, *argv], **options)
+
+
+def _hash_seed() -> str:
+    """Traces can be compared only if sets have one order in them all."""
+    given = os.environ.get("PYTHONHASHSEED", "")
+    return given if given.isdigit() else "0"
 
 
 def _python_options() -> list[str]:

@@ -25,7 +25,12 @@ class Rerun(NamedTuple):
     trouble: str | None
 
 
-def rerun(guest: Guest, tests: Sequence[str], collectors: Collection[str] = ()) -> Rerun:
+def rerun(
+    guest: Guest,
+    tests: Sequence[str],
+    collectors: Collection[str] = (),
+    trace: Sequence[object] | None = None,
+) -> Rerun:
     """Run `tests` in this order, in one process. After a crash, another process takes the rest.
 
     Tests go by their node ids in the native run, if they were in it.
@@ -33,7 +38,7 @@ def rerun(guest: Guest, tests: Sequence[str], collectors: Collection[str] = ()) 
     found: dict[str, list[PlainReport]] = {}
     while True:
         ended: list[list[PlainReport]] = []
-        run = Run(guest, only=tests, options=_EVERY_TEST, on_test=ended.append)
+        run = Run(guest, only=tests, options=_EVERY_TEST, trace=trace, on_test=ended.append)
         run.to_the_end()
         found |= {run.native_id(reports[0].nodeid): reports for reports in ended}
         if run.progress.collected is not None:

@@ -6,6 +6,7 @@ all that ran before them.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from endian.core.errors import EndianError
 from endian.qemu.pytest_runs.journal.events import PlainReport
@@ -28,7 +29,7 @@ class Judge:
         self._collectors = [name for name, test in failures.items() if test[0].when == "collect"]
         alone = [name for name in failures if name not in self._collectors]
         self._announce(f"{len(failures)} failure(s) again, in the twin image and on s390x")
-        twin = self._twin()
+        twin = self.twin
         in_twin = self._outcomes(twin, alone)
         # Waiting for these again would tell nothing more.
         slow = {n for n in failures if timed_out(failures[n]) and in_twin.get(n) == "passed"}
@@ -55,7 +56,8 @@ class Judge:
         reports = self._results.reports
         return [n for n in ran if n not in reports or reports[n][0].when != "collect"]
 
-    def _twin(self) -> Guest | None:
+    @cached_property
+    def twin(self) -> Guest | None:
         try:
             twin = self._guest.make_twin()
         except EndianError as error:

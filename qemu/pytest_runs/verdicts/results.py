@@ -28,6 +28,9 @@ class Results:
         # The native id of each test that has another on s390x.
         self.guest_ids: dict[str, str] = {}
         self.verdicts: dict[str, Verdict] = {}
+        # What traces say of each "s390x only" failure, and of the tests that pass.
+        self.faulty_lines: dict[str, list[str]] = {}
+        self.traced: list[str] = []
         # The failures that the baseline lists.
         self.excused: set[str] = set()
         # How many more of a test's subtests were skipped on s390x than natively.

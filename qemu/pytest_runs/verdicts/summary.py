@@ -2,7 +2,7 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from endian.qemu.pytest_runs.launch.request import Description
 from endian.qemu.pytest_runs.native.usage import Used
@@ -39,11 +39,15 @@ def lines(
                 test[0].nodeid: (verdict is Verdict.MISSING and causes.missing(test, used, guest))
                 or causes.message(test)
                 for test in tests
-            }
+            },
+            details={
+                results.reports[n][0].nodeid: each for n, each in results.faulty_lines.items()
+            },
         )
         if verdict is Verdict.PACKAGE_VERSIONS:
             yield "  A byte-order fault may hide behind these. What differs from the native run:"
             yield from (f"    {line}" for line in _differences(used, guest))
+    yield from results.traced
     if untested := dict(_untested(results)):
         yield f"{len(untested)} test(s) passed natively but were skipped or absent on s390x:"
         yield from _grouped(untested, None if verbose else _MOST_SKIPS_NAMED)
@@ -56,18 +60,33 @@ def lines(
         yield NOT_TESTED
 
 
-def _grouped(cause_of: Mapping[str, str], most: int | None = None) -> Iterator[str]:
+def _grouped(
+    cause_of: Mapping[str, str], most: int | None = None, details: Mapping[str, Sequence[str]] = {}
+) -> Iterator[str]:
+    """A test's `details` follow its name. Those that start alike are given in full once."""
+    shown: set[str] = set()
     groups: dict[str, list[str]] = {}
     for nodeid, cause in cause_of.items():
         groups.setdefault(cause, []).append(nodeid)
     for cause, nodeids in sorted(groups.items(), key=lambda group: -len(group[1])):
         if len(nodeids) == 1:
             yield f"  {nodeids[0]}: {cause}"
+            yield from (f"    {line}" for line in _once(details.get(nodeids[0], ()), shown))
             continue
         yield f"  {len(nodeids)} tests: {cause}"
         yield from (f"    {nodeid}" for nodeid in nodeids[:most])
         if most and len(nodeids) > most:
             yield f"    and {len(nodeids) - most} more, which -v lists"
+        found = {each[0]: each for name in nodeids if (each := details.get(name))}
+        for lines in found.values():
+            yield from (f"    {line}" for line in _once(lines, shown))
+
+
+def _once(lines: Sequence[str], shown: set[str]) -> Sequence[str]:
+    if lines and lines[0] in shown:
+        return lines[:1]
+    shown.update(lines[:1])
+    return lines
 
 
 def _untested(results: Results) -> Iterator[tuple[str, str]]:

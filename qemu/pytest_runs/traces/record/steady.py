@@ -1,0 +1,54 @@
+"""Makes traced runs alike, and shows them what is sent. No run that counts is changed so."""
+
+import os
+import random
+import socket
+import sys
+from typing import Any
+from zlib import crc32
+
+_generator = random.Random(0)
+_urandom = os.urandom
+
+
+def install() -> None:
+    # `secrets` and NumPy's `default_rng()` go through the second.
+    os.urandom = random._urandom = _repeatable  # type: ignore[attr-defined]
+    _show_sending()
+
+
+def seed(test: str) -> None:
+    """Each test has its own numbers, since tests make names of them."""
+    number = crc32(test.encode("utf-8", "surrogatepass"))
+    _generator.seed(number)
+    random.seed(number)
+    # Not `numpy.random`, which would import it.
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed(number)
+
+
+def _repeatable(size: int, /) -> bytes:
+    # A UUID may name something that outlives the run.
+    unique = sys._getframe(1).f_globals.get("__name__") == "uuid"
+    return _urandom(size) if unique or size < 0 else _generator.randbytes(size)
+
+
+def _show_sending() -> None:
+    """A trace function sees the arguments only of functions written in Python."""
+    compiled: Any = socket.SocketType
+
+    def send(self: socket.socket, data: Any, *more: Any) -> Any:
+        return compiled.send(self, data, *more)
+
+    def sendall(self: socket.socket, data: Any, *more: Any) -> Any:
+        return compiled.sendall(self, data, *more)
+
+    def sendto(self: socket.socket, data: Any, *more: Any) -> Any:
+        return compiled.sendto(self, data, *more)
+
+    def write(descriptor: int, data: Any, original: Any = os.write) -> Any:
+        return original(descriptor, data)
+
+    for method in (send, sendall, sendto):
+        setattr(socket.socket, method.__name__, method)
+    os.write = write

@@ -1,0 +1,84 @@
+"""Running tests again, traced."""
+
+import tempfile
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from endian.qemu.pytest_runs.journal.reports import outcome
+from endian.qemu.pytest_runs.launch.guest import Guest
+from endian.qemu.pytest_runs.launch.rerun import rerun
+from endian.qemu.pytest_runs.traces import steps
+from endian.qemu.pytest_runs.traces.comparison import Comparison
+from endian.qemu.pytest_runs.traces.origins import FaultOrigin, further_back
+from endian.qemu.pytest_runs.traces.steps import Totals, TracedStep, TraceOrders
+
+
+class Traced(NamedTuple):
+    steps: dict[str, list[TracedStep]]
+    # Only of tests that ran to their end.
+    totals: dict[str, Totals]
+    outcomes: dict[str, str]
+
+
+class Compared:
+    """Three runs of the same tests, statement by statement."""
+
+    def __init__(self, big: Traced, little: Traced, control: Traced) -> None:
+        self.big, self.little = big, little
+        self.tests = {
+            name: Comparison(*(run.steps.get(name, []) for run in (big, little, control)))
+            for name in big.steps | little.steps
+        }
+
+    def origin(
+        self, test: str, find: Callable[[Comparison], FaultOrigin | None]
+    ) -> FaultOrigin | None:
+        """A shared fixture, a cache or a constant takes its value before the test begins."""
+        if test not in self.tests or not (origin := find(self.tests[test])):
+            return None
+        names = list(self.tests)
+        for name in reversed(names[: names.index(test)]):
+            origin = further_back(origin, self.tests[name])
+        return origin
+
+
+class TracedRuns:
+    """Makes traced runs, and adds what goes wrong with them to `troubles`."""
+
+    def __init__(self, guest: Guest, twin: Guest, troubles: list[str]) -> None:
+        self.root = guest.config.rootpath
+        self._troubles = troubles
+        self._guests = {"big": guest, "little": twin}
+
+    def exits(
+        self, order: str, tests: Sequence[str], wanted: Mapping[str, Sequence[str]] | None = None
+    ) -> Traced:
+        """What leaves the project's functions, in the guest of that byte order."""
+        return self._trace(order, TraceOrders(tests, steps=wanted))
+
+    def compare(
+        self,
+        tests: Sequence[str],
+        collectors: Collection[str] = (),
+        closer: Compared | None = None,
+    ) -> Compared:
+        """`closer` is an earlier result. This then adds imports, and the ends of long loops.
+
+        s390x runs between the other two, so that they cannot agree on a time which it missed.
+        """
+        totals = {name: closer.big.totals.get(name, []) for name in tests} if closer else None
+        orders = TraceOrders(tests, list(collectors), statements=True, totals=totals)
+        little, big, control = (self._trace(each, orders) for each in ("little", "big", "little"))
+        return Compared(big, little, control)
+
+    def _trace(self, order: str, orders: TraceOrders) -> Traced:
+        guest = self._guests[order]
+        file = Path(tempfile.mkdtemp(dir=guest.folder), "trace")
+        file.touch()
+        fields = orders._replace(file=str(file))
+        reports, trouble = rerun(guest, orders.tests, orders.collectors, fields)
+        words = f"tracing {'in the twin' if guest.twin else 'on s390x'}: {trouble}"
+        if trouble and words not in self._troubles:
+            self._troubles.append(words)
+        return Traced(*steps.read(file), {name: outcome(test) for name, test in reports.items()})
