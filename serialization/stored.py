@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from endian.core.blocks import StoredType
+from endian.core.blocks import StoredType, item_bytes
 from endian.core.byteorder import ByteOrder, reordered
 from endian.core.codec import as_bytes, check_length, decode, frozen, to_buffer
 from endian.core.errors import EndianError, MalformedError, locate, located
@@ -38,7 +38,7 @@ class DenseData(ABC):
 
     def chunks(self, order: ByteOrder = "little") -> Iterator[Array]:
         """Its raw bytes in `order`, a bounded number of whole elements or blocks at a time."""
-        extent, unit = self.extent(), self.element.dtype.itemsize
+        extent, unit = self.extent(), item_bytes(self.element)
         pieces = extent.chunks(unit) if extent else [to_buffer(self.read(False))]
         return (reordered(as_bytes(piece), self.element, self.order, order) for piece in pieces)
 

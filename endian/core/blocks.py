@@ -92,6 +92,12 @@ class BlockType(Enum):
 StoredType: TypeAlias = ElementType | BlockType
 
 
+def item_bytes(kind: StoredType) -> int:
+    """The size of one item of an array of `kind`, without loading ml_dtypes for its `dtype`."""
+    is_plain = isinstance(kind, ElementType) and kind is not ElementType.STRING
+    return kind.nbytes(1) if is_plain else kind.dtype.itemsize
+
+
 def _widest(dtype: np.dtype[Any]) -> int:
     if dtype.names is None:
         return dtype.itemsize

@@ -7,7 +7,7 @@ from typing import SupportsIndex, TypeAlias
 
 import numpy as np
 
-from endian.core.blocks import BlockType, StoredType
+from endian.core.blocks import BlockType, StoredType, item_bytes
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.limits import Limits
 
@@ -26,7 +26,7 @@ def checked_shape(dims: ShapeLike, element: StoredType, limits: Limits) -> Shape
     limits.check("max_rank", len(shape), "the rank")
     if len(shape) > _NUMPY_MAX_RANK:
         raise UnsupportedError(f"the rank is {len(shape)}, but NumPy holds {_NUMPY_MAX_RANK}")
-    size = element.dtype.itemsize
+    size = item_bytes(element)
     for dim in shape:
         if dim < 0:
             raise MalformedError(f"the shape {list(shape)} has a negative dimension")

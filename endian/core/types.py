@@ -1,9 +1,10 @@
 """The one table of ONNX element types. Codecs, tests and docs all derive from it."""
 
 from enum import IntEnum
+from functools import cached_property
+from importlib import import_module
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 import numpy.typing as npt
 
@@ -16,8 +17,8 @@ DTypeLike: TypeAlias = "npt.DTypeLike | int"
 class ElementType(IntEnum):
     """An ONNX element type. It equals its ONNX id, and `name` is ONNX's name for it."""
 
-    dtype: np.dtype[Any]
-    """How arrays hold it, in native order. Sub-byte types take a whole byte an element."""
+    _scalar: Any
+    """NumPy's class, or the name of ml_dtypes' one."""
     bits: int
     """Stored width. 0 for STRING, which has none."""
     kind: str
@@ -43,19 +44,19 @@ class ElementType(IntEnum):
     UINT64 = 13, np.uint64, 64, "uint", "uint64_data"
     COMPLEX64 = 14, np.complex64, 64, "complex", "float_data"
     COMPLEX128 = 15, np.complex128, 128, "complex", "double_data"
-    BFLOAT16 = 16, ml_dtypes.bfloat16, 16, "float", "int32_data"
-    FLOAT8E4M3FN = 17, ml_dtypes.float8_e4m3fn, 8, "float", "int32_data"
-    FLOAT8E4M3FNUZ = 18, ml_dtypes.float8_e4m3fnuz, 8, "float", "int32_data"
-    FLOAT8E5M2 = 19, ml_dtypes.float8_e5m2, 8, "float", "int32_data"
-    FLOAT8E5M2FNUZ = 20, ml_dtypes.float8_e5m2fnuz, 8, "float", "int32_data"
-    UINT4 = 21, ml_dtypes.uint4, 4, "uint", "int32_data", 2
-    INT4 = 22, ml_dtypes.int4, 4, "int", "int32_data", 2
-    FLOAT4E2M1 = 23, ml_dtypes.float4_e2m1fn, 4, "float", "int32_data", 2
-    FLOAT8E8M0 = 24, ml_dtypes.float8_e8m0fnu, 8, "float", "int32_data"
-    UINT2 = 25, ml_dtypes.uint2, 2, "uint", "int32_data", 4
-    INT2 = 26, ml_dtypes.int2, 2, "int", "int32_data", 4
-    FLOAT6E2M3 = 27, ml_dtypes.float6_e2m3fn, 6, "float", "int32_data"
-    FLOAT6E3M2 = 28, ml_dtypes.float6_e3m2fn, 6, "float", "int32_data"
+    BFLOAT16 = 16, "bfloat16", 16, "float", "int32_data"
+    FLOAT8E4M3FN = 17, "float8_e4m3fn", 8, "float", "int32_data"
+    FLOAT8E4M3FNUZ = 18, "float8_e4m3fnuz", 8, "float", "int32_data"
+    FLOAT8E5M2 = 19, "float8_e5m2", 8, "float", "int32_data"
+    FLOAT8E5M2FNUZ = 20, "float8_e5m2fnuz", 8, "float", "int32_data"
+    UINT4 = 21, "uint4", 4, "uint", "int32_data", 2
+    INT4 = 22, "int4", 4, "int", "int32_data", 2
+    FLOAT4E2M1 = 23, "float4_e2m1fn", 4, "float", "int32_data", 2
+    FLOAT8E8M0 = 24, "float8_e8m0fnu", 8, "float", "int32_data"
+    UINT2 = 25, "uint2", 2, "uint", "int32_data", 4
+    INT2 = 26, "int2", 2, "int", "int32_data", 4
+    FLOAT6E2M3 = 27, "float6_e2m3fn", 6, "float", "int32_data"
+    FLOAT6E3M2 = 28, "float6_e3m2fn", 6, "float", "int32_data"
 
     def __new__(
         cls,
@@ -68,12 +69,21 @@ class ElementType(IntEnum):
     ) -> "ElementType":
         member = int.__new__(cls, onnx_id)
         member._value_ = onnx_id
-        member.dtype = np.dtype(scalar)
+        member._scalar = scalar
         member.bits, member.kind, member.field, member.per_entry = bits, kind, field, per_entry
         return member
 
     def __str__(self) -> str:
         return self.name
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """How arrays hold it, in native order. Sub-byte types take a whole byte an element."""
+        scalar = self._scalar
+        if isinstance(scalar, str):  # Importing ml_dtypes 0.7 takes many times as long as NumPy.
+            scalar = getattr(import_module("ml_dtypes"), scalar)
+        found: np.dtype[Any] = np.dtype(scalar)
+        return found
 
     @property
     def swap_width(self) -> int:
@@ -91,8 +101,8 @@ class ElementType(IntEnum):
             if (found := _BY_ID.get(int(dtype))) is None:
                 raise UnsupportedError(f"{dtype} is not an ONNX element type (1 to {len(cls)})")
             return found
-        if isinstance(dtype, str) and dtype in cls.__members__:
-            return cls[dtype]
+        if isinstance(dtype, str) and (found := cls.__members__.get(dtype) or _BY_NAME.get(dtype)):
+            return found
         if dtype is None:  # NumPy would take it for float64.
             raise UnsupportedError("None is not an element type")
         try:
@@ -101,14 +111,16 @@ class ElementType(IntEnum):
             raise UnsupportedError(f"{dtype!r} is not an element type") from None
         if resolved.kind in "SUT":
             return cls.STRING
-        if (found := _BY_SCALAR.get(resolved.type)) is None:
+        found = _BY_SCALAR.get(resolved.type) or _BY_NAME.get(resolved.type.__name__)
+        if found is None:
             raise UnsupportedError(f"ONNX has no element type for the dtype {resolved}")
         return found
 
 
 _BY_ID = {int(member): member for member in ElementType}
 # Keyed by scalar class: a swapped ml_dtypes dtype compares unreliably, and its kind is "V".
-_BY_SCALAR = {member.dtype.type: member for member in ElementType}
+_BY_NAME = {member._scalar: member for member in ElementType if isinstance(member._scalar, str)}
+_BY_SCALAR = {each._scalar: each for each in ElementType if each not in _BY_NAME.values()}
 # C's `long` and `long long` are distinct classes even where their widths are equal.
 _BY_SCALAR |= {
     np.dtype(code).type: _BY_SCALAR[np.dtype(np.dtype(code).str).type] for code in "iIlLqQ"
