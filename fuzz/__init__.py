@@ -4,4 +4,4 @@ A target is a module with `seeds()`, which gives valid inputs, and `check(data)`
 `data` gave a right result, and raises `EndianError` if it was refused. Anything else is a fault.
 """
 
-TARGETS = ("onnx_wire", "ort_files", "tensors", "kserve", "lock")
+TARGETS = ("onnx_wire", "ort_files", "gguf_files", "safetensors_files", "tensors", "kserve", "lock")

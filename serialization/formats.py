@@ -11,9 +11,11 @@ from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.serialization.files.external import LFS_POINTER
 from endian.serialization.files.folders import snapshot
 from endian.serialization.files.mapped import Mapped
+from endian.serialization.gguf import records as gguf
 from endian.serialization.onnx import records as onnx
 from endian.serialization.ort import records as ort
 from endian.serialization.record import FormatRecord
+from endian.serialization.safetensors import records as safetensors
 
 
 class Format(Enum):
@@ -26,6 +28,8 @@ class Format(Enum):
     ORT = "ORT model", ort.MODEL
     CHECKPOINT = "ORT checkpoint", ort.CHECKPOINT
     ADAPTER = "ORT adapter", ort.ADAPTER
+    GGUF = "GGUF model", gguf.MODEL
+    SAFETENSORS = "safetensors model", safetensors.MODEL
 
     def __new__(cls, title: str, record: Any = None) -> "Format":
         member = object.__new__(cls)
@@ -51,12 +55,11 @@ _OTHERS = [
     (rb"\x28\xb5\x2f\xfd", f"a zstd archive: {_UNPACK}"),
     (rb"7z\xbc\xaf", f"a 7z archive: {_UNPACK}"),
     (rb".{257}ustar", f"a tar archive: {_UNPACK}"),
-    (rb"GGUF", f"a GGUF model: {_EXPORT}"),
+    (rb"lmgg|fmgg|tjgg", "a GGML model, from before GGUF: convert it to GGUF first"),
     (rb".{4}TFL3", f"a TensorFlow Lite model: {_EXPORT}"),
     (rb"\x89HDF", f"an HDF5 (Keras) file: {_EXPORT}"),
-    (rb".{4}\0{4}\{", f"a safetensors file: {_EXPORT}"),
     (rb"\x93NUMPY", "a NumPy .npy array, not a model"),
-    (rb"\x80[\x02-\x05]", f"a Python pickle (an older PyTorch file is one): {_EXPORT}"),
+    (rb"\x80[\x02-\x05]", "a Python pickle (an older PyTorch file is one): save it as safetensors"),
     (rb"(\xef\xbb\xbf)?\s*<", "an HTML or XML page, not a model: did a download fail?"),
     (rb"(\xef\xbb\xbf)?\s*[{\[]", "JSON text: only ONNX's binary form is read"),
     (rb"[\t\r\n -~]{8,}\Z|\xef\xbb\xbf|\xff\xfe", "text: only ONNX's binary form is read"),
@@ -66,7 +69,7 @@ _OTHERS = [
 def map_source(source: "str | os.PathLike[str] | Buffer") -> Mapped:
     """Map a file or the one model in a folder, or wrap a buffer."""
     if not isinstance(source, str | os.PathLike):
-        return Mapped(source)
+        return source if isinstance(source, Mapped) else Mapped(source)
     path = Path(source)
     if path.is_dir():
         with located(str(path)):
@@ -117,4 +120,6 @@ def detect(file: Mapped) -> Format:
             "this ORT model predates the ORTM identifier, which onnxruntime demands: "
             "convert the original .onnx again"
         )
-    raise MalformedError(f"this is not a whole ONNX or ORT file: {onnx.why_not(file)}")
+    raise MalformedError(
+        f"this is not a whole ONNX or ORT file, nor GGUF or safetensors: {onnx.why_not(file)}"
+    )

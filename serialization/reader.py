@@ -1,5 +1,6 @@
 """`open_model`: any supported file as a read-only mapping of its tensors, and its graphs."""
 
+import os
 from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 from pathlib import Path
@@ -34,7 +35,7 @@ class StoredModel(Mapping[str, StoredTensor]):
             with following_subgraphs():
                 index = self.format.record.index(file, files, limits)
         file.release()
-        is_folder = file.path is not None and file.path != Path(source)
+        is_folder = isinstance(source, str | os.PathLike) and file.path != Path(source)
         self._original: Original | None = Original(file, files, index, limits, is_folder)
 
     @property

@@ -18,7 +18,7 @@ COMMANDS = {
     "lint": "find byte-order assumptions in Python, Cython, C and C++, with no emulation",
     "verify": "does a model read and run the same on both byte orders?",
     "inspect": "list a file's tensors, with types, shapes and digests",
-    "convert": "convert between .onnx and .ort",
+    "convert": "convert between .onnx and .ort, or a GGUF model to the other byte order",
     "check": "find byte-order damage in a model",
     "repair": "mend byte-order damage in a model",
     "diff": "compare the tensors of two files, and name how they differ",

@@ -1,21 +1,27 @@
-"""`endian convert`: between `.onnx` and `.ort`."""
+"""`endian convert`: between `.onnx` and `.ort`, or from one byte order to the other."""
 
 import argparse
 from pathlib import Path
 
 from endian.cli._options import add_limits, limits_from
-from endian.cli._report import count_text, print_line
+from endian.cli._report import count_text, print_line, warn
 from endian.core.errors import EXIT_CLEAN, MalformedError, located
-from endian.serialization.formats import Format
-from endian.serialization.model_files import load_model, save_model, source_files
-from endian.serialization.onnx.densify import densify
+from endian.core.limits import Limits
+from endian.models.hazards import hazards
+from endian.serialization.formats import Format, detect, map_source
+from endian.serialization.reader import open_model, write_reordered
 
 _FORMATS = {"onnx": Format.ONNX, "ort": Format.ORT}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, help="an .onnx or .ort model")
+    parser.add_argument("input", type=Path, help="an .onnx, .ort or GGUF model")
     parser.add_argument("output", type=Path, help="the file to write")
+    parser.add_argument(
+        "--byteorder",
+        choices=("big", "little"),
+        help="write a GGUF model for hosts of this byte order; s390x is big",
+    )
     parser.add_argument("--to", choices=_FORMATS, help="the format (default: the output's suffix)")
     parser.add_argument(
         "--densify",
@@ -32,11 +38,40 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    limits = limits_from(args)
+    convert = _change_order if args.byteorder else _change_format
+    for path in convert(args, limits_from(args)):
+        print_line(f"wrote {path} ({count_text(path.stat().st_size, 'byte')})")
+    return EXIT_CLEAN
+
+
+def _change_order(args: argparse.Namespace, limits: Limits) -> list[Path]:
+    if args.to or args.densify or args.external_data is not None:
+        raise MalformedError(
+            "--byteorder keeps the format, and cannot go with the options for ONNX"
+        )
+    with open_model(args.input, limits=limits) as model:
+        written = write_reordered(model, args.byteorder, args.output)
+        if model.byteorder == args.byteorder:
+            warn(f"{args.input} is {args.byteorder}-endian already")
+    with open_model(written[0], limits=limits) as copy:
+        for hazard in hazards(copy):
+            warn(f"{hazard.text} ({count_text(len(hazard.tensors), 'tensor')}): {hazard.way_round}")
+    return written
+
+
+def _change_format(args: argparse.Namespace, limits: Limits) -> list[Path]:
+    # Importing onnx takes longer than changing a small model's byte order.
+    from endian.serialization.model_files import load_model, save_model, source_files
+    from endian.serialization.onnx.densify import densify
+
+    file = map_source(args.input)
+    with located(str(args.input)):
+        if (found := detect(file)).record.write_reordered:
+            raise MalformedError(f"{found.noun} is converted with --byteorder big or little")
     to = _FORMATS.get(args.to or args.output.suffix.lower().removeprefix("."))
+    model = load_model(file, limits=limits)
     if to is None:
         raise MalformedError(f"{args.output} ends in neither .onnx nor .ort: choose with --to")
-    model = load_model(args.input, limits=limits)
     inputs = source_files(model, args.input, limits)
     with located(str(args.input)):
         made_dense = densify(model, args.input, limits=limits) if args.densify else 0
@@ -51,6 +86,4 @@ def run(args: argparse.Namespace) -> int:
         )
     if args.densify:
         print_line(f"made {count_text(made_dense, 'sparse tensor')} dense")
-    for path in written:
-        print_line(f"wrote {path} ({count_text(path.stat().st_size, 'byte')})")
-    return EXIT_CLEAN
+    return written

@@ -1,18 +1,32 @@
-"""What is valid in a file, but hits a known fault of a library on s390x."""
+"""What is valid in a file, but keeps a library from reading it rightly, mostly on s390x."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from endian.core.blocks import BlockType
 from endian.core.types import ElementType
 from endian.serialization.onnx.typed_data import TypedData
-from endian.serialization.stored import Entry, StoredTensor, storage
+from endian.serialization.reader import StoredModel
+from endian.serialization.stored import Entry, storage
+
+# ggml keeps these types' tables as 32- and 64-bit numbers, and reads them byte by byte. No order of
+# a file's bytes makes up for that.
+GRID_TYPES = (
+    BlockType.IQ1_S,
+    BlockType.IQ1_M,
+    BlockType.IQ2_XXS,
+    BlockType.IQ2_XS,
+    BlockType.IQ2_S,
+    BlockType.IQ3_XXS,
+    BlockType.IQ3_S,
+)
 
 
 @dataclass(frozen=True)
 class Hazard:
     fault: str
-    """The name of the probe that tells whether an installation has the fault."""
+    """Its name. If `doctor --libraries` can probe an installation for it, the probe has it too."""
     tensors: tuple[str, ...]
     text: str
     way_round: str
@@ -31,6 +45,10 @@ def _is_typed(entry: Entry) -> bool:
     return at_risk and isinstance(entry.values, TypedData) and bool(entry.values.spans)
 
 
+def _has_grid(entry: Entry) -> bool:
+    return entry.values.order == "big" and entry.values.element in GRID_TYPES
+
+
 _KNOWN: list[tuple[Callable[[Entry], bool], str, str, str]] = [
     (
         _is_sparse,
@@ -46,12 +64,26 @@ _KNOWN: list[tuple[Callable[[Entry], bool], str, str, str]] = [
         "edit the model on a little-endian host, or first move them to raw_data with "
         "endian.serialization.from_array",
     ),
+    (
+        _has_grid,
+        "ggml-grids",
+        "ggml 0.27 on s390x computes wrong values, however the file is converted, for the types "
+        + ", ".join(map(str, GRID_TYPES)),
+        "use the model in another quantization, such as Q4_K_M, Q3_K_M or IQ4_XS",
+    ),
 ]
 
 
-def hazards(tensors: Mapping[str, StoredTensor]) -> list[Hazard]:
+def hazards(model: StoredModel) -> list[Hazard]:
+    mixed = (
+        lambda entry: entry.values.order != model.byteorder,
+        "mixed-shards",
+        f"the first shard is {model.byteorder}-endian and others are not, so no host loads it",
+        "give them one order with `endian convert IN OUT --byteorder ORDER`",
+    )
+    entries = {key: storage(tensor) for key, tensor in model.items()}
     found = []
-    for is_hit, fault, text, way_round in _KNOWN:
-        if keys := tuple(key for key, tensor in tensors.items() if is_hit(storage(tensor))):
+    for is_hit, fault, text, way_round in [*_KNOWN, mixed]:
+        if keys := tuple(key for key, entry in entries.items() if is_hit(entry)):
             found.append(Hazard(fault, keys, text, way_round))
     return found

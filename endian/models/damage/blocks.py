@@ -20,6 +20,8 @@ _WINDOWS, _WINDOW = 8, 32
 _SHOWN = 3
 # This many damaged tensors, and no healthy one, outweigh scales that lean slightly the other way.
 _MANY = 3
+# In bits: what the model of scales may be wrong by, for a tensor that has only one.
+_SLIGHT = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,10 +44,13 @@ def judge_blocks(tensors: Mapping[str, DenseData]) -> dict[str, Judgement]:
     leads = [each.lead for each in found.values() if isinstance(each, _Weighed)]
     damaged = sum(lead >= DAMAGED for lead in leads)
     healthy = sum(lead <= -DAMAGED / 2 for lead in leads)
-    # Many that each lean the same way are as good as one that is certain.
-    are_all_reversed = not healthy and (damaged or sum(leads) >= 2 * DAMAGED)
-    least = DAMAGED if not are_all_reversed else 0 if 0 < damaged < _MANY else -OK
-    most = OK if healthy and not damaged else -OK
+    # Many that lean one way are as good as one that is certain. Equal scales count once.
+    together, doubt = sum(set(leads)), 2 * DAMAGED + _SLIGHT * len(set(leads))
+    least, most = DAMAGED, -OK
+    if not healthy and (damaged or together >= doubt):
+        least = _SLIGHT if 0 < damaged < _MANY else -OK
+    elif not damaged and (healthy or together <= -doubt):
+        most = OK
     return {
         key: _verdict(each, least, most) if isinstance(each, _Weighed) else each
         for key, each in found.items()

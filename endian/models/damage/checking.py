@@ -12,10 +12,10 @@ from endian.core.shapes import Shape
 from endian.core.types import ElementType
 from endian.models.damage import uses
 from endian.models.damage.blocks import judge_blocks
-from endian.models.damage.hazards import Hazard, hazards
 from endian.models.damage.judging import Judgement, Verdict, judge
 from endian.models.damage.requirements import Requirement, sparse_indices
 from endian.models.damage.tensor_bytes import TensorBytes
+from endian.models.hazards import Hazard, hazards
 from endian.serialization.files.external import StrPath
 from endian.serialization.reader import StoredModel, open_model
 from endian.serialization.stored import DenseData, Entry, storage

@@ -1,36 +1,13 @@
 import json
 
-import flatbuffers
 import numpy as np
 import pytest
 
 import endian
 from endian.serialization import open_model
+from tests.serialization.ort.adapters import adapter
 
 WEIGHTS = np.random.default_rng(0).normal(0, 0.05, (8, 16)).astype(np.float32)
-
-
-def adapter(parameters, version=1):
-    """Each parameter is a name, an ONNX type id, a shape and its bytes."""
-    builder, tables = flatbuffers.Builder(), []
-    for name, element, shape, data in parameters:
-        parts = builder.CreateString(name), builder.CreateNumpyVector(np.array(shape, "<i8"))
-        raw = builder.CreateByteVector(data)
-        builder.StartObject(4)
-        for slot, part in zip((0, 1, 3), (*parts, raw), strict=True):
-            builder.PrependUOffsetTRelativeSlot(slot, part, 0)
-        builder.PrependInt32Slot(2, element, 0)
-        tables.append(builder.EndObject())
-    builder.StartVector(4, len(tables), 4)
-    for table in reversed(tables):
-        builder.PrependUOffsetTRelative(table)
-    vector = builder.EndVector()
-    builder.StartObject(4)
-    for slot, number in enumerate((version, 258, 7)):
-        builder.PrependInt32Slot(slot, number, 0)
-    builder.PrependUOffsetTRelativeSlot(3, vector, 0)
-    builder.Finish(builder.EndObject(), b"TORT")
-    return bytes(builder.Output())
 
 
 def lora(order):

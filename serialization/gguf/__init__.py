@@ -1,0 +1,1 @@
+"""GGUF, the format of llama.cpp. A file is little-endian or big-endian, as its header says."""
