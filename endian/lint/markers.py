@@ -14,7 +14,7 @@ from collections.abc import Iterator
 MARKER = re.compile(r"(?:#|//|/\*)\s*endian:\s*host-order\b", re.IGNORECASE)
 SAYS_HOST_ORDER = re.compile(
     r"(?i)\b(native|host|machine)('s)?[- ](byte[- ]?order|endian)|(endian\w*|byte order)[- ]"
-    r"(neutral|agnostic|independent|(does not|doesn't) matter)"
+    r"(neutral|agnostic|independent|(does not|doesn't) matter)|any endian"
 )
 """Prose that does a marker's job less surely."""
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)

@@ -2,6 +2,7 @@
 
 import ast
 import gc
+import re
 import sys
 import tokenize
 import warnings
@@ -14,9 +15,8 @@ from endian.core.errors import HostError, needs_extra
 from endian.lint.findings import LintReport
 from endian.lint.markers import marked_lines
 from endian.lint.python.cython import as_python
-from endian.lint.python.cython_memory import memory_findings
-from endian.lint.python.index import last_name
-from endian.lint.python.module import lint_module
+from endian.lint.python.cython_memory import function_texts, memory_findings
+from endian.lint.python.module import WORTH_A_LOOK, lint_module
 from endian.lint.sources import language_of, source_files
 
 
@@ -64,14 +64,12 @@ def _lint_python(path: Path, report: LintReport) -> None:
     is_cython = language_of(path) == "cython"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        source = as_python(source) if is_cython else source
+        source = as_python(source, not WORTH_A_LOOK.search(source)) if is_cython else source
         tree = ast.parse(source)
     found = list(lint_module(path, source, tree))
-    if is_cython:
-        found += memory_findings(path, written, tree)
-        for function in (each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef)):
-            called = {last_name(each) for each in ast.walk(function) if isinstance(each, ast.Call)}
-            report.calls.setdefault(function.name, set()).update(called)
+    for function, body in function_texts(written, tree) if is_cython else ():
+        found += memory_findings(path, function, body)
+        report.calls.setdefault(function.name, set()).update(re.findall(r"\b(\w+)\(", body))
     marked = marked_lines(source, tree) if found else frozenset()
     report.findings += [each for each in found if each.line not in marked]
     report.files += 1

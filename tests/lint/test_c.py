@@ -30,6 +30,7 @@ BODIES = {
     "char *unused = (char *)&n;": "EC002?",
     "int one = 1; return *(char *)&one;": "",
     "fwrite(&n, 4, 1, file);": "EC002",
+    "const size_t *w = (const size_t *)opaque; fwrite(w + 1, 8, n, file);": "",
     "read(fd, &n, 4);": "EC002",
     "n = htonl(n); send(fd, &n, 4, 0);": "EC002?",
     "write(pipe_fd, &n, 4);": "EC002?",

@@ -17,6 +17,9 @@ BODIES = {
     'layout = "I"\nlayout = "<I"\nreturn struct.unpack(layout, data)': "",
     'layout, _ = {1: ("I", "<I"), 2: ("Q", "<Q")}[n]\nreturn struct.unpack(layout, data)': "EP001",
     'return struct.Struct("H").unpack(data)': "EP001",
+    'x.header = construct.Struct("Head", n)': "",
+    'f.write(struct.pack("II", 0, 0) + np.zeros(n).tobytes())': "",
+    'np.fromfile(f, "i4", 3)': "",
     'return struct.unpack(x + "I", data)': "EP001?",
     'f.write(struct.pack("<I", n) + struct.pack("!H", n) + struct.pack("4sB?", x, n, n))': "",
     'return struct.unpack("f", struct.pack("I", n))': "",
@@ -68,6 +71,8 @@ BODIES = {
     'return np.frombuffer(data, "u2").byteswap()': "EP007",
     "if f.is_big_endian:\n    x.byteswap()\nreturn x": "EP007",
     "if f.needs_swap:\n    x.byteswap()\nreturn x": "EP007?",
+    "if f.byte_order != x.byte_order:\n    x.byteswap()\nreturn x": "EP007?",
+    "if x[0] != 42:\n    x = x.byteswap()\nreturn x": "EP007?",
     'if sys.byteorder == "big":\n    x.byteswap()\nreturn x': "",
     'return np.frombuffer(data, "u2").byteswap().tobytes()': "",
     "return x.byteswap().view(x.dtype.newbyteorder())": "",
@@ -93,6 +98,7 @@ def test_a_function(tmp_path, body, expected):
 
 MODULES = {
     'from struct import unpack as u\nn = u("I", f.read(4))': "EP001",
+    "def a(s): s.x = s.x.astype(s.x.dtype)\ndef b(s): return s.x.tobytes()": "EP003?",
     'from struct import *\nn = unpack("I", f.read(4))': "EP001",
     'from msgpack import unpack\nimport struct\nn = unpack("I", f.read(4))': "",
     'import struct\nHEAD = struct.Struct("IH")\ndef get(f): return HEAD.unpack(f.read(6))': "EP001",
@@ -132,6 +138,17 @@ cdef class Reader:
 cdef void mask(unsigned char *p, uint32_t key):
     (<uint32_t*>p)[0] ^= key
 """
+
+
+def test_cython_with_nothing_for_the_rules_of_python(tmp_path):
+    source = """
+        cdef int first(unsigned char *p) nogil:
+            if p: return 0
+            else:
+                return (<int32_t*>p)[0]
+            return (<int16_t*>p)[0]  # endian: host-order
+    """
+    assert verdicts(tmp_path / "a.pyx", source) == "EC001"
 
 
 def test_cython_keeps_its_lines(tmp_path):

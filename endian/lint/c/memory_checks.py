@@ -139,6 +139,11 @@ def transfer(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
         descriptor = text(arguments(call.node)[0]) if _TRANSFERS[name] else ""
         local = re.search(r"(?i)pipe|event|timer|signal|wake|rand|fds?\[", descriptor)
         local = local or re.search(r"urandom|/dev/|/proc/", unit.code_around(call.place))
+        # Bytes that were cast to words leave as they came.
+        root = re.match(r"\w*", text(_buffer_of(name, call.node)))
+        found = unit.types.declaration(root[0] if root else "", call.place.start_byte)
+        if found and re.search(r"=\s*\([\w\s]+\*\)\s*(?!\w*alloc)\w+\s*;", text(found[0])):
+            return
         yield CSite(call.place, "EC002", f"{name} moves {what} in the host's byte order", not local)
 
 

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from endian.lint.python.flow import Reach, Site, destination, origin
+from endian.lint.python.flow import Reach, Site, destination, is_zero, origin
 from endian.lint.python.index import ModuleIndex, argument, last_name, receiver
 from endian.lint.python.layouts import (
     SAME_TYPE,
@@ -54,6 +54,8 @@ def array_from_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     parent = index.parent[call]
     if last_name(parent) == "byteswap":
         return  # `blind_swap` judges the two together.
+    if isinstance(parent, ast.Expr) and index.is_from(call.func, "numpy"):
+        return  # It only skips some bytes.
     from_file = name in ("fromfile", "memmap")
     reach = Reach.OUTSIDE if from_file else origin(index, data, layout.width)
     yield from _array_site(call, "EP002", layout, reach)
@@ -80,8 +82,8 @@ def array_to_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     name, array = last_name(call), receiver(call)
     if array is None or (name == "tofile" and argument(call, 1, "sep")):
         return
-    if last_name(array) == "byteswap":
-        return  # `blind_swap` judges the two together.
+    if last_name(array) == "byteswap" or is_zero(array):
+        return  # `blind_swap` judges the first.
     layout = array_layout(index, array)
     if name == "tostring" and layout.ordering is not Ordering.NATIVE:
         return  # XML libraries have one too.
@@ -103,10 +105,13 @@ def _any_array(index: ModuleIndex, node: ast.expr) -> bool:
         return False
     if parameter.annotation:
         return bool(re.search("(?i)ndarray", ast.unparse(parameter.annotation)))
-    # The callers of a private function are near, and have often chosen an order.
-    is_public = not scope.name.startswith("_")
-    is_image = re.search("im(g|age)?$", parameter.arg)
-    return is_public and not is_image and "numpy" in index.imports.values()
+    if scope.name.startswith("_") or re.search("im(g|age)?$", parameter.arg):
+        return False  # Its callers are near, and have often chosen an order. Pixels are bytes.
+    given = (
+        each.value for call in index.calls for each in call.args if isinstance(each, ast.Constant)
+    )
+    states_orders = any(isinstance(each, str) and re.match(r"[<>]\w", each) for each in given)
+    return not states_orders and "numpy" in index.imports.values()
 
 
 def array_data(index: ModuleIndex, node: ast.Attribute) -> Iterator[Site]:
@@ -177,7 +182,7 @@ def blind_swap(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     array = receiver(call)
     if keeps or not array or array_layout(index, array).ordering < Ordering.UNKNOWN:
         return
-    if last_name(index.parent[call]) == "tobytes" and last_name(array) == "frombuffer":
+    if {last_name(index.parent[call]), last_name(array)} <= {"frombuffer", "view", "tobytes"}:
         return  # From bytes to bytes, which is the same on any host.
     later = index.later_uses(array)
     if isinstance(statement, ast.Expr) and statement.value is call:

@@ -13,14 +13,14 @@ _DECLARATION = re.compile(r"(?:cdef\s+)?(?:[\w.]+(?:\[[^\]]*\])?[\s*]+)+(?=\w+\s
 _LAYOUT = (tokenize.NL, tokenize.COMMENT, tokenize.INDENT, tokenize.DEDENT, tokenize.ENDMARKER)
 
 
-def as_python(source: str) -> str:
-    """A statement that has no Python form becomes an empty one."""
+def as_python(source: str, outline: bool = False) -> str:
+    """A statement that has no Python form becomes an empty one, as all do in an outline."""
     lines = source.split("\n")
     for first, last, comments in _statements(source):
         own = lines[first - 1 : last]
         code = [line[: comments.get(at)] for at, line in enumerate(own, first)]
         indent = own[0][: len(own[0]) - len(own[0].lstrip())]
-        text = _translated("\n".join(code).strip())
+        text = _translated("\n".join(code).strip(), outline)
         new = (indent + text).split("\n")
         new += [""] * (len(own) - len(new))
         for at, column in comments.items():
@@ -43,12 +43,14 @@ def _statements(source: str) -> Iterator[tuple[int, int, dict[int, int]]]:
             first = token.start[0]
 
 
-def _translated(text: str) -> str:
+def _translated(text: str, outline: bool) -> str:
     if heading := _HEADING.match(text):
         parameters = (re.findall(r"\w+", each.partition("=")[0]) for each in heading[2].split(","))
         names = dict.fromkeys(each[-1] for each in parameters if each)
         text = f"def {heading[1]}({', '.join(names)}):"
         return text if _parses(f"{text} 0") else f"def {heading[1]}():"
+    if outline:
+        return "if 1:" if text.endswith(":") else "pass"
     text = _ADDRESS.sub(r"\1 ", CAST.sub(lambda cast: " " * len(cast[0]), text)).lstrip()
     text = re.sub(r"^cdef class\b", "class", re.sub(r"\bcimport\b", "import", text))
     keyword = re.match(r"\w*", text)

@@ -19,16 +19,25 @@ _AWARE = re.compile(r"(?i)endian|byte_?order|swap|[nh]to[nh][sl]|[lb]e\d\dtoh|ht
 _MASKS = re.compile(r"\)\[\w+\]\s*[&|^]=")
 
 
-def memory_findings(path: Path, source: str, tree: ast.Module) -> Iterator[LintFinding]:
+def function_texts(source: str, tree: ast.Module) -> Iterator[tuple[ast.FunctionDef, str]]:
+    """Each function as it is written, without comments."""
     lines = source.split("\n")
-    for function in (each for each in ast.walk(tree) if isinstance(each, ast.FunctionDef)):
-        own = [line.partition("#")[0] for line in lines[function.lineno - 1 : function.end_lineno]]
-        body = "\n".join(own)
-        for number, line in enumerate(own, function.lineno):
-            for start, rule, what, likely in (*_casts(line, body), *_copies(line, body)):
-                likely = likely and not _AWARE.search(body) and not _MASKS.search(body)
-                message = f"{what} in the host's byte order"
-                yield LintFinding(path, number, start + 1, rule, message, likely, function.name)
+    waiting: list[ast.stmt] = list(tree.body)
+    for node in waiting:
+        waiting += [*getattr(node, "body", ()), *getattr(node, "orelse", ())]
+        if isinstance(node, ast.FunctionDef):
+            own = lines[node.lineno - 1 : node.end_lineno]
+            yield node, "\n".join(line.partition("#")[0] for line in own)
+
+
+def memory_findings(path: Path, function: ast.FunctionDef, body: str) -> Iterator[LintFinding]:
+    for number, line in enumerate(body.split("\n"), function.lineno):
+        if "*" not in line and "mem" not in line:
+            continue
+        for start, rule, what, likely in (*_casts(line, body), *_copies(line, body)):
+            likely = likely and not _AWARE.search(body) and not _MASKS.search(body)
+            message = f"{what} in the host's byte order"
+            yield LintFinding(path, number, start + 1, rule, message, likely, function.name)
 
 
 def _casts(line: str, body: str) -> Iterator[tuple[int, str, str, bool]]:

@@ -192,6 +192,18 @@ def _is_unpacked(index: ModuleIndex, node: ast.AST, depth: int = _DEPTH) -> bool
     return bool(parts) and all(_is_unpacked(index, each, depth - 1) for each in parts)
 
 
+def is_zero(node: ast.AST) -> bool:
+    """Zeros are the same in either order."""
+    match node:
+        case ast.Constant(value):
+            return value == 0
+        case ast.List(values) | ast.Tuple(values):
+            return all(map(is_zero, values))
+        case ast.Call(_, [first, *_]):
+            return last_name(node) == "zeros" or (last_name(node) == "array" and is_zero(first))
+    return False
+
+
 def stores(function: str) -> bool:
     """Whether a function's name says that its bytes are stored or sent."""
     return bool(_STORES.match(function))

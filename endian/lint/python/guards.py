@@ -67,9 +67,10 @@ class Guards:
         words = scope.words - {"byteswap", "swapaxes", "swapcase"}
         if any(_LOCAL_WORD.search(word) for word in words):
             return Awareness.MUCH
-        tests = (each.test for each in ast.walk(scope.node) if hasattr(each, "test"))
-        for part in (part for test in tests for part in ast.walk(test)):
-            if self._asks_host(part) or "swap" in last_name(part).lower():
+        for branch in (
+            e for e in ast.walk(scope.node) if isinstance(e, ast.If | ast.IfExp | ast.Assert)
+        ):
+            if self._decides_order(branch):
                 return Awareness.MUCH
         first, last = getattr(scope.node, "lineno", 1), getattr(scope.node, "end_lineno", 0)
         if SAYS_HOST_ORDER.search("\n".join(self._lines[first - 1 : last])):
@@ -77,6 +78,22 @@ class Guards:
         if "newbyteorder" in words or any(_HOST_WORD.search(word) for word in words):
             return Awareness.MUCH
         return Awareness.NONE
+
+    def _decides_order(self, branch: ast.If | ast.IfExp | ast.Assert) -> bool:
+        parts = list(ast.walk(branch.test))
+        names = [last_name(each) for each in parts]
+        if any(map(self._asks_host, parts)) or any("swap" in each.lower() for each in names):
+            return True
+        if isinstance(branch.test, ast.Compare):
+            sides = [branch.test.left, *branch.test.comparators]
+            if all(_ORDER_WORD.search(last_name(each)) for each in sides):
+                return True  # One order against another, which is likely the host's.
+        # A magic number in the array says whether to swap it.
+        indexed = {last_name(each.value) for each in parts if isinstance(each, ast.Subscript)}
+        return any(
+            last_name(swap.value) in indexed and branch in self._index.ancestors(swap)
+            for swap in self._index.attributes.get("byteswap", ())
+        )
 
     @cached_property
     def _of_module(self) -> Awareness:

@@ -84,9 +84,9 @@ def _of_format(text: str) -> ElementLayout:
     return ElementLayout(Ordering.NATIVE, text, width)
 
 
-def dtype_layout(index: ModuleIndex, node: ast.AST | None) -> ElementLayout:
+def dtype_layout(index: ModuleIndex, node: ast.AST | None, depth: int = 3) -> ElementLayout:
     if isinstance(node, ast.Attribute) and node.attr == "dtype" and not index.values(node):
-        return array_layout(index, node.value, 2)
+        return array_layout(index, node.value, min(depth - 1, 2))
     return merged(map(_of_dtype, filter(None, texts(index, node))))
 
 
@@ -100,6 +100,8 @@ def _of_dtype(text: str) -> ElementLayout:
     width = _WIDTHS.get(name, 0)
     if (sized := _SIZED.fullmatch(name)) and sized[2].isdigit():
         width = int(sized[2][:4]) // (8 if sized[1][1:] else 1) // (2 if name[0] == "c" else 1)
+        if not width:
+            return BYTES
     if text.strip().startswith(("<", ">")):
         return ElementLayout(Ordering.STATED, text, width)
     return ElementLayout(Ordering.NATIVE, text, width) if width or sized else UNKNOWN
@@ -116,9 +118,9 @@ def array_layout(index: ModuleIndex, node: ast.AST | None, depth: int = 6) -> El
         case ast.Call():
             name = last_name(node)
             if is_stdlib_array(index, node) or (name == "cast" and receiver(node)):
-                return dtype_layout(index, argument(node, 0, "format"))
+                return dtype_layout(index, argument(node, 0, "format"), depth)
             if name in ("astype", "view") and receiver(node):
-                return dtype_layout(index, argument(node, 0, "dtype"))
+                return dtype_layout(index, argument(node, 0, "dtype"), depth)
             if name == "newbyteorder":
                 return ElementLayout(Ordering.STATED)
             if name in ("bytes", "bytearray", "packbits", "read"):
@@ -136,7 +138,7 @@ def _made_by_numpy(index: ModuleIndex, call: ast.Call, depth: int) -> ElementLay
     name = last_name(call)
     position, is_float = _MAKERS.get(name, (99, name in ("rand", "randn", "random")))
     if dtype := argument(call, position, "dtype"):
-        return dtype_layout(index, dtype) if last_name(dtype) != "dtype" or depth > 2 else UNKNOWN
+        return dtype_layout(index, dtype, depth)
     first = argument(call, 0)
     if is_float:
         return ElementLayout(Ordering.NATIVE, "float64", 8)

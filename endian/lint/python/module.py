@@ -36,7 +36,7 @@ _CHECKS = {
     for name in names.split()
 }
 # Most modules have none of these, and need no index.
-_WORTH_A_LOOK = re.compile(
+WORTH_A_LOOK = re.compile(
     r"import\b.*\b(?:struct|array|numpy|torch|ctypes)\b|from (?:struct|array|numpy|torch|ctypes)"
     r"|\.(?:tobytes|tofile|byteswap|view|itemsize|dtype)\b|memoryview|\.cast\(.[A-Za-z]\W\W|byteorder"
     r"|from_buffer|Struct\(|make_tensor|['\"][uU](?:tf|TF)?[-_ ]?(?:16|32)"
@@ -44,7 +44,7 @@ _WORTH_A_LOOK = re.compile(
 
 
 def lint_module(path: Path, source: str, tree: ast.Module) -> Iterator[LintFinding]:
-    if not _WORTH_A_LOOK.search(source):
+    if not WORTH_A_LOOK.search(source):
         return
     index = ModuleIndex(tree)
     lines = source.split("\n")
@@ -73,7 +73,7 @@ def _sites(index: ModuleIndex) -> Iterator[Site]:
 
 
 def _is_likely(site: Site, awareness: Awareness, function: str, guards: Guards) -> bool:
-    if site.needs is None or awareness is Awareness.MUCH:
+    if site.needs is None or awareness is Awareness.MUCH or function == "__hash__":
         return False
     if site.rule == "EP008" and guards.mentions(site.node, "BOM|bom"):
         return False

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from endian.lint.python.flow import Reach, Site, destination, held_in, only_masked, origin
+from endian.lint.python.flow import Reach, Site, destination, held_in, is_zero, only_masked, origin
 from endian.lint.python.index import ModuleIndex, argument, last_name, receiver
 from endian.lint.python.layouts import Ordering, format_layout
 from endian.lint.python.texts import texts
@@ -20,7 +20,7 @@ def struct_call(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     else:
         owner = receiver(call)
         makers = [owner, *index.values(owner)] if owner else []
-        made = [e for e in makers if isinstance(e, ast.Call) and last_name(e) == "Struct"]
+        made = [e for e in makers if isinstance(e, ast.Call) and _makes_struct(index, e)]
         if not made:
             return
         layout, skip = format_layout(index, argument(made[0], 0, "format")), 0
@@ -32,6 +32,8 @@ def struct_call(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
         if only_masked(index, call):
             return
     else:
+        if name == "pack" and call.args[skip:] and all(map(is_zero, call.args[skip:])):
+            return
         reach = destination(index, call) if name == "pack" else held_in(index, data)
     if layout.ordering is Ordering.NATIVE:
         # Whoever writes "@" has chosen the host's order.
@@ -44,8 +46,15 @@ def struct_call(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
         yield Site(call, "EP001", "this struct format may have no byte order", reach, None)
 
 
+def _makes_struct(index: ModuleIndex, call: ast.Call) -> bool:
+    """Other libraries have a class of that name."""
+    return last_name(call) == "Struct" and index.is_from(call.func, "struct")
+
+
 def struct_object(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     """`read = Struct("I").unpack`, whose calls are not followed."""
+    if not _makes_struct(index, call):
+        return
     parent = index.parent[call]
     layout = format_layout(index, argument(call, 0, "format"))
     bound = last_name(parent) in STRUCT_CALLS and not isinstance(index.parent[parent], ast.Call)

@@ -30,7 +30,7 @@ def reverse(data, width):
     )
 
 
-def swapped(array):  # endian: host-order
+def swapped(array):
     """The values that `array`'s become when each is reversed."""
     return array.view(f"u{array.itemsize}").byteswap().view(array.dtype)
 

@@ -1,0 +1,118 @@
+"""Lint on other projects' source releases: known faults, and speed.
+
+`python -m benchmarks.lint survey` and `… formats` print the findings to read for precision.
+"""
+
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from benchmarks.harness import report
+from benchmarks.survey.projects import PROJECTS
+from endian.lint.findings import LintFinding
+from endian.lint.run import lint_paths
+from endian.qemu.project.pypi.indexes import PythonIndexes
+from endian.qemu.project.pypi.settings import read_index_settings
+from endian.qemu.project.userbase.store import Store
+
+# Each release, the places of its reported fault, and the release that mends it.
+FAULTY = [
+    ("sqlite-fts4==1.0.1", "sqlite_fts4/__init__.py:35", "1.0.3"),
+    ("bitarray==2.3.4", "_bitarray.c:242", "2.3.5"),
+    ("subliminal==2.4.0", "test_subtitle.py:206", "2.5.0"),
+    ("pyxdf==1.16.6", "pyxdf.py:477", "1.16.8"),
+    ("wyoming==1.7.1", "pyaudioop.py:60 pyaudioop.py:81 pyaudioop.py:215", "1.11.0"),
+    ("json-tricks==3.17.3", "encoders.py:435", None),
+    (
+        "pydicom==3.0.2",
+        "processing.py:170 processing.py:465 numpy_handler.py:127 numpy_handler.py:202",
+        None,
+    ),
+    ("datasketch==2.0.0", "b_bit_minhash.py:170", None),
+    ("datasketch==2.0.0", "lean_minhash.py:315 datasketch/lsh.py:553", None),
+]
+TIMED = {
+    "Python": ["pydicom==3.0.2"],
+    "C with Python": ["regex==2026.12.23", "cffi==2.1.1"],
+}
+# Readers and writers of binary formats, on which no rule was tuned.
+FORMATS = """
+    asammdf bioread biopython dbfread fabio fitparse flowio hdf5storage kaldiio lasio
+    mpyq pyabf pygltflib pyoptsparse pyvista readlif soundcard spectral pcapkit uproot
+"""
+
+
+def speed(source: Callable[[str], Path]) -> None:
+    for name, releases in TIMED.items():
+        folders = list(map(source, releases))
+        start = time.process_time()
+        lines = sum(lint_paths([folder]).lines for folder in folders)
+        seconds = (time.process_time() - start) * 100_000 / lines
+        report(f"CPU time for 100,000 of {lines:,} lines of {name}", seconds, 5, at_most=1)
+
+
+def known_faults(source: Callable[[str], Path]) -> None:
+    missed = noisy = 0
+    for release, places, mended in FAULTY:
+        found = lint_paths([source(release)]).findings
+        named = [[f for f in found if place(f).endswith(each)] for each in places.split()]
+        by_default = all(any(f.likely for f in each) for each in named)
+        missed += not by_default
+        line = (
+            f"{release}: {'named' if by_default else 'only by --all' if all(named) else 'missed'}"
+        )
+        if mended:
+            left = likely(source(f"{release.partition('==')[0]}=={mended}"))
+            noisy += bool(left)
+            line += f"; {len(left)} findings in {mended}"
+        print(line, flush=True)
+    print("MISSED" if missed > 1 else "met   ", f"{missed} of {len(FAULTY)} not named, at most 1")
+    print("MISSED" if noisy else "met   ", f"{noisy} mended releases have findings")
+
+
+def sample(folders: list[Path]) -> None:
+    found = [(folder, each) for folder in folders for each in likely(folder)]
+    print(f"{len(found)} findings in {len(folders)} projects")
+    for folder, each in sorted(random.Random(0).sample(found, min(50, len(found)))):
+        print(f"{each.path.relative_to(folder)}:{each.line}: {each.rule} {each.message}")
+
+
+def likely(folder: Path) -> list[LintFinding]:
+    return [each for each in lint_paths([folder]).findings if each.likely]
+
+
+def place(finding: LintFinding) -> str:
+    return f"{finding.path.as_posix()}:{finding.line}"
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        store = Store(Path(folder), PythonIndexes(lambda: read_index_settings(Path(folder))))
+
+        @cache
+        def source(release: str) -> Path:
+            name, _, version = release.partition("==")
+            link = next(
+                each.link
+                for each in store.index.listing(name).releases
+                if not (each.tags or each.version.is_prerelease)
+                and version in ("", str(each.version))
+            )
+            return store.source(link)
+
+        match sys.argv[1:]:
+            case ["survey"]:
+                sample([source(f"{each.name}=={each.version}") for each in PROJECTS])
+            case ["formats"]:
+                sample(list(map(source, FORMATS.split())))
+            case _:
+                known_faults(source)
+                speed(source)
+
+
+if __name__ == "__main__":
+    main()
