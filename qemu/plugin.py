@@ -53,6 +53,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         group.addoption(flag, action="store_const", const=mode, dest="endian_trace", help=words)
     # From `endian test`: the interpreter that has endian installed.
     group.addoption("--endian-launcher", help=argparse.SUPPRESS)
+    group.addoption("--endian-watch", help=argparse.SUPPRESS)  # The watcher's folder.
     # Marks a session that the host started. xdist passes it on; a nested pytest does not get it.
     group.addoption("--endian-run", help=argparse.SUPPRESS)
     group.addoption("--endian-compiler", help=argparse.SUPPRESS)
@@ -100,6 +101,8 @@ def pytest_load_initial_conftests_outer(
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    if config.option.endian_watch and hasattr(config.option, "failedfirst"):
+        config.option.failedfirst = True
     handed_over = config.stash.get(_HANDED_OVER, None)
     if handed_over:
         # The list may be the caller's of `pytest.main`.

@@ -1,4 +1,4 @@
-"""`endian test [--python PATH] [--] [PYTEST_ARGS...]`."""
+"""`endian test [--python PATH] [--watch] [--] [PYTEST_ARGS...]`."""
 
 import argparse
 import os
@@ -7,20 +7,23 @@ import sys
 from pathlib import Path
 
 import endian
-from endian.core.errors import HostError, MalformedError
+from endian.core.errors import HostError, MalformedError, needs_extra
 from endian.qemu.checkout import files_above
 
 _VISITOR = Path(endian.__file__).parent / "qemu/pytest_runs/visitor"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "endian test [--python PATH] [--] [PYTEST_ARGS...]"
+    parser.usage = "endian test [--python PATH] [--watch] [--] [PYTEST_ARGS...]"
     parser.epilog = "Other arguments go to pytest. Without --endian=..., the tests run on both."
     parser.add_argument(
         "--python",
         metavar="PATH",
         help="the interpreter or environment that has the project and pytest "
         "(default: the active environment, then .venv, then the python on PATH)",
+    )
+    parser.add_argument(
+        "--watch", action="store_true", help="stay, and run the tests again when a file is saved"
     )
     parser.add_argument("pytest_args", nargs="*", help=argparse.SUPPRESS)
 
@@ -35,7 +38,7 @@ def separate(arguments: list[str]) -> list[str]:
             theirs += words
         elif word == "--python":
             ours.append(f"--python={next(words, '')}")
-        elif word in ("-h", "--help") or word.startswith("--python="):
+        elif word in ("-h", "--help", "--watch") or word.startswith("--python="):
             ours.append(word)
         else:
             theirs.append(word)
@@ -46,10 +49,16 @@ def run(args: argparse.Namespace) -> int:
     if os.name != "posix":
         raise HostError("`endian test` needs Linux; elsewhere, use `endian image export`")
     python = find_python(args.python)
-    ours = ["-p", "endian", f"--endian-launcher={sys.executable}"]
-    sys.stdout.flush()
-    # Signals, the terminal and the exit code are then pytest's own.
-    os.execv(python, [python, str(_VISITOR / "_endian_start.py"), *ours, *args.pytest_args])
+    start = str(_VISITOR / "_endian_start.py")
+    ours = [start, "-p", "endian", f"--endian-launcher={sys.executable}"]
+    if not args.watch:
+        sys.stdout.flush()
+        # Signals, the terminal and the exit code are then pytest's own.
+        os.execv(python, [python, *ours, *args.pytest_args])
+    with needs_extra("qemu"):
+        from endian.qemu.pytest_runs.watch.loop import watch
+
+    return watch(python, ours, args.pytest_args)
 
 
 def find_python(given: str | None) -> str:

@@ -115,8 +115,8 @@ def _supervise(role: str, parent: int, child: int, report: int | None) -> "NoRet
 def _traced_guest(proot: int) -> int:
     """proot ignores signals. The guest is its grandchild, or is about to be."""
     for _ in range(100):
-        for shell in _children(proot):
-            if guests := _children(shell):
+        for shell in children(proot):
+            if guests := children(shell):
                 return guests[0]
         time.sleep(0.01)
     return proot
@@ -146,7 +146,7 @@ def _wait(parent: int, child: int, on_signal: "Callable[[int], None]") -> int:
     return signal.SIGKILL
 
 
-def _children(parent: int) -> list[int]:
+def children(parent: int) -> list[int]:
     found = []
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
@@ -163,7 +163,7 @@ def _end_descendants() -> None:
     try:
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
-                for pid in _children(os.getpid()):
+                for pid in children(os.getpid()):
                     os.kill(pid, signal.SIGKILL)
                 os.waitpid(-1, 0)
     except (ChildProcessError, PermissionError):

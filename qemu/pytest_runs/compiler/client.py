@@ -23,7 +23,7 @@ def install(config: pytest.Config, address: str) -> None:
     source_to_code, read_pyc = SourceFileLoader.source_to_code, rewrite._read_pyc
     rewriter, own_cache = _rewriter(), f"{sys.pycache_prefix}/"
 
-    def ask(*request: object) -> bytes:
+    def ask(*request: str | bytes) -> bytes:
         server = None
         try:
             server = socket(_socket.AF_UNIX)
@@ -42,7 +42,7 @@ def install(config: pytest.Config, address: str) -> None:
         plain = type(data) is bytes and type(path) is str and options.get("_optimize", -1) == -1
         if plain and len(data) > _SMALL_BYTES and (code := ask("compile", data, path)):
             return loads(code)
-        return source_to_code(self, data, path, *more, **options)  # type: ignore[call-arg]
+        return source_to_code(self, data, path, *more, **options)
 
     def rewritten(source: Path, pyc: Path, *more: Any, **options: Any) -> Any:
         code = read_pyc(source, pyc, *more, **options)
@@ -55,7 +55,7 @@ def install(config: pytest.Config, address: str) -> None:
 
     # Under this name it is left out of tracebacks, and warnings look past it.
     compiled.__code__ = compiled.__code__.replace(co_filename="<frozen importlib._bootstrap>")
-    SourceFileLoader.source_to_code = compiled  # type: ignore[method-assign, assignment]
+    SourceFileLoader.source_to_code = compiled  # type: ignore[method-assign]
     if all(function.__globals__ is vars(rewrite) for function in rewriter):
         rewrite._read_pyc = rewritten
 

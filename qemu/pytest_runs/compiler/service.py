@@ -28,7 +28,8 @@ def serving(container: Container, packages: Path, address: str) -> Iterator[None
             # That Python is a minimal one, so it borrows the guest's standard library.
             path = [image.root / "usr/lib" / version, packages / "lib" / version / "site-packages"]
             path.append(Path(guest_start.__file__).parent)
-            arguments = [str(listener.fileno()), f"{cache.store(container.settings)}/", *path]
+            store = f"{cache.store(container.settings)}/"
+            arguments = [str(listener.fileno()), store, *map(str, path)]
             listener.listen()
             server = subprocess.Popen(
                 [*python, "-SP", "-Xutf8", Path(__file__).with_name("server.py"), *arguments],

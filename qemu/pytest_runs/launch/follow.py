@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from endian.qemu.foreground import Process
 from endian.qemu.pytest_runs.journal.events import Event, Left, Orders, PlainReport
 from endian.qemu.pytest_runs.journal.files import Journal
 from endian.qemu.pytest_runs.journal.progress import Progress, cause_of_death
@@ -147,7 +148,7 @@ class Run:
             self._on_test(reports)
 
 
-def _ends_within(process: "subprocess.Popen[bytes]", seconds: float) -> bool:
+def _ends_within(process: Process, seconds: float) -> bool:
     try:
         process.wait(seconds)
     except subprocess.TimeoutExpired:

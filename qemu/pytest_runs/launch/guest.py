@@ -14,12 +14,13 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from endian.core.errors import EndianError, HostError, needs_extra
-from endian.qemu.foreground import wait
+from endian.qemu.foreground import Process, wait
 from endian.qemu.interpreter import Interpreter
 from endian.qemu.pytest_runs import header
 from endian.qemu.pytest_runs.journal.files import Journal
 from endian.qemu.pytest_runs.journal.progress import cause_of_death
 from endian.qemu.pytest_runs.launch import pristine
+from endian.qemu.pytest_runs.launch.forked import WATCHER, Forked, ask
 from endian.qemu.pytest_runs.launch.request import COMPILER, Description, GuestRequest
 
 if TYPE_CHECKING:
@@ -59,13 +60,17 @@ class Guest:
                 sorted(used),
             )
             self._prepared: Prepared | None = None
+            # The twin's traces must differ in all but byte order, so even in their addresses.
+            warm = options.endian_watch and not (twin and options.endian_trace)
+            self._watcher = Path(options.endian_watch) if warm else None
             if not (options.endian_launcher or twin or used):
                 # The usual case is spared the start of another Python.
                 with needs_extra("qemu"):
                     from endian.qemu.pytest_runs.launch.launcher import cached
 
                     self._prepared = cached(request)
-            self.description = self._prepared.describe() if self._prepared else self._ask(request)
+            prepare = self._ask_watcher if warm else self._ask
+            self.description = self._prepared.describe() if self._prepared else prepare(request)
 
     def make_twin(self) -> "Guest":
         return Guest(self.config, self.folder, twin=True, used=self._used)
@@ -77,10 +82,13 @@ class Guest:
             *header.libraries(found.versions),
         ]
 
-    def start_pytest(self, journal: Journal, **options: Any) -> "subprocess.Popen[bytes]":
+    def start_pytest(self, journal: Journal, **options: Any) -> Process:
         """Run the user's own command there. `options` are those of `Popen`."""
         with pristine.restored(self.config):
-            argv = self._command(journal)
+            arguments = self._arguments(journal)
+            if self._watcher:
+                return Forked(self._watcher / ("twin" if self.twin else "s390x"), arguments)
+            argv = ["python3", "-Xendian_pytest", *_python_options(), *arguments]
             if journal.orders().trace:
                 os.environ["PYTHONHASHSEED"] = _hash_seed()
             if self._prepared:
@@ -89,10 +97,11 @@ class Guest:
                 return self._prepared.container.popen(self._prepared.launch(argv), **options)
             return self._start_launcher("run", *argv, **options)
 
-    def _command(self, journal: Journal) -> list[str]:
+    def _arguments(self, journal: Journal) -> list[str]:
         """`addopts` and `PYTEST_ADDOPTS` apply again over there."""
         invocation = self.config.invocation_params
-        ours = [f"--endian-run={journal.folder}", f"--endian-compiler={self.folder / COMPILER}"]
+        compiler = (self._watcher or self.folder) / COMPILER
+        ours = [f"--endian-run={journal.folder}", f"--endian-compiler={compiler}"]
         if not self.config.pluginmanager.has_plugin("endian"):
             # Loaded by module name; the guest's entry point would load it a second time.
             ours += ["-p", "no:endian"]
@@ -105,7 +114,16 @@ class Guest:
             # pytest-cov measures the native run; a second measurement would overwrite its data.
             end = arguments.index("--") if "--" in arguments else len(arguments)
             arguments.insert(end, "--no-cov")
-        return ["python3", "-Xendian_pytest", *_python_options(), "-m", "pytest", *ours, *arguments]
+        return ["-m", "pytest", *ours, *arguments]
+
+    def _ask_watcher(self, request: GuestRequest) -> Description:
+        assert self._watcher
+        address, python = self._watcher / WATCHER, ["python3", *_python_options()]
+        if found := ask(address, [request, python, None]):
+            return Description(*found)
+        built = self._ask(request)
+        ask(address, [request, python, str(self._file)])
+        return built
 
     def _ask(self, request: GuestRequest) -> Description:
         self._file.write_text(json.dumps(request), encoding="ascii")

@@ -35,11 +35,11 @@ class Prepared:
 
     def __init__(self, environment: Environment, settings: Settings, host: Interpreter) -> None:
         self.container = Container(environment.image, settings)
-        self._environment = environment
+        self.environment = environment
         self._host = host
 
     def describe(self) -> Description:
-        environment, image = self._environment, self._environment.image
+        environment, image = self.environment, self.environment.image
         return Description(
             image.suite,
             image.python_version,
@@ -53,10 +53,10 @@ class Prepared:
         )
 
     def compiler(self, folder: Path) -> AbstractContextManager[None]:
-        return serving(self.container, self._environment.base, str(folder / COMPILER))
+        return serving(self.container, self.environment.base, str(folder / COMPILER))
 
     def launch(self, argv: Sequence[str]) -> Launch:
-        launch = self._environment.launch(argv)
+        launch = self.environment.launch(argv)
         # Tests may hold paths into the project's own packages, which may lie under /usr.
         sites = [Path(entry) for entry in self._host.path if entry.endswith("/site-packages")]
         return replace(launch, binds=[*launch.binds, *sites])
@@ -67,6 +67,12 @@ def cached(request: GuestRequest) -> Prepared | None:
     settings, root, options = _arguments(request)
     environment = cached_environment(settings, root, **options)
     return Prepared(environment, settings, options["host"]) if environment else None
+
+
+def load(file: Path) -> Prepared:
+    """The guest that `prepare` made for the request in `file`."""
+    prepared: Prepared = pickle.loads(file.with_suffix(".pickle").read_bytes())
+    return prepared
 
 
 def _build(request: GuestRequest) -> Prepared:
@@ -107,10 +113,10 @@ def _prepare(file: Path) -> int:
 
 
 def _run(file: Path, argv: Sequence[str]) -> int:
-    prepared = pickle.loads(file.with_suffix(".pickle").read_bytes())
+    prepared = load(file)
     try:
         with prepared.compiler(file.parent):
-            return int(prepared.container.run(prepared.launch(argv)))
+            return prepared.container.run(prepared.launch(argv))
     except EndianError as error:
         note(str(error))
         return EXIT_HOST

@@ -63,18 +63,19 @@ QUESTION = "import edited; print(edited.answer)"
 
 
 class EditedProject:
-    def __init__(self, folder, monkeypatch, seed):
+    def __init__(self, folder, monkeypatch, seed, variables=True):
         self.root = write(folder / "python", {"pyproject.toml": PYPROJECT})
         self.random = random.Random(seed)
         self._monkeypatch = monkeypatch
         self._history = [dict.fromkeys(FILES, 0)]
+        self._variables = VARIABLES if variables else ()
         self._due = []
         self._become({}, self._history[0])
 
     def edit(self):
         """Make one change, and say what it was. Each kind has its turn before any has a second."""
         if not self._due:
-            self._due = [*FILES, *OPTIONAL, *VARIABLES, "revert", "revert"]
+            self._due = [*FILES, *OPTIONAL, *self._variables, "revert", "revert"]
             self.random.shuffle(self._due)
         name, old = self._due.pop(), self._history[-1]
         if name == "revert":

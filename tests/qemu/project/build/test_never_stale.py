@@ -9,6 +9,7 @@ from endian import HostError
 from tests.qemu.project.build.edits import QUESTION, EditedProject
 from tests.qemu.project.build.test_builds import C_PROJECT, FIRST, MODULE, pyproject
 from tests.qemu.project.packages import ELF, write
+from tests.qemu.pytest_runs.watching import Watching
 
 pytestmark = [pytest.mark.endian("little"), pytest.mark.slow]
 
@@ -33,6 +34,20 @@ def test_after_any_edit_the_answer_is_that_of_a_build_from_nothing(
             done.append("half of the cache deleted")
             assert guest(project.root, QUESTION, backend=backend).out == run.out, done
         done.append(project.edit())
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="the reference build needs a compiler")
+def test_so_it_is_while_watching(tmp_path, monkeypatch):
+    project = EditedProject(tmp_path / "checkout", monkeypatch, seed=391, variables=False)
+    test = "import edited\ndef test_it(): print('answer', edited.answer)\n"
+    write(project.root, {"test_it.py": test})
+    with Watching(project.root, "--endian=big", "-s") as watching:
+        output, done = watching.next_run(), []
+        for _ in range(STEPS // 3):
+            assert f"answer {project.answer_from_nothing()}" in output, done
+            watching.settle()
+            done.append(project.edit())
+            output = watching.next_run("\n")
 
 
 def test_what_a_build_did_not_use_leaves_it_alone(tmp_path, guest, monkeypatch, capfd):
