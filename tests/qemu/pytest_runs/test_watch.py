@@ -1,4 +1,4 @@
-"""`endian test --watch`. What is the same in every warm parent is tested natively, which is quick."""
+"""`endian test --watch`. What all warm parents share is tested natively, which is quick."""
 
 import os
 import pty
