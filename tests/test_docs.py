@@ -6,7 +6,8 @@ from dataclasses import fields
 
 import pytest
 
-from endian import ElementType, Limits
+from endian import BlockType, ElementType, Limits
+from endian.models.hazards import GRID_TYPES
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,6 +37,30 @@ def type_table():
 
 def test_the_type_table_is_current():
     assert type_table() in (ROOT / "docs" / "library.md").read_text(), type_table()
+
+
+def wide_fields(dtype):
+    for name in dtype.names:
+        if (field := dtype[name].base).names:
+            yield from wide_fields(field)
+        elif field.itemsize > 1:
+            yield f"`{name}` {field.itemsize}"
+
+
+def block_table():
+    rows = [
+        "| Id | Type | Values | Bytes | Reversed fields, with their widths | ggml on s390x |",
+        "|---|---|---|---|---|---|",
+    ]
+    for each in BlockType:
+        cells = [each.value, each, each.block_size, each.dtype.itemsize]
+        cells += [", ".join(wide_fields(each.dtype)) or "none", "wrong" * (each in GRID_TYPES)]
+        rows.append(f"| {' | '.join(map(str, cells))} |")
+    return "\n".join(rows)
+
+
+def test_the_block_table_is_current():
+    assert block_table() in (ROOT / "docs" / "formats.md").read_text(), block_table()
 
 
 def test_every_limit_is_documented_with_its_default():
