@@ -9,8 +9,7 @@ import numpy as np
 from onnx import ModelProto, TensorProto, helper
 
 from benchmarks.harness import MINILM, best_times, hub_model, report
-from endian.models import Session, lower_bf16
-from endian.models.bf16.audit import audit
+from endian.models import Session, audit_bf16, lower_bf16
 from endian.models.runtime import load_runtime
 from endian.serialization import from_array
 
@@ -63,7 +62,7 @@ def main() -> None:
         targets.append("onnxruntime")
     growth("lowering", lower_bf16)
     for target in targets:
-        growth(f"auditing for {target}", partial(audit, target=target))
+        growth(f"auditing for {target}", partial(audit_bf16, target=target))
 
 
 if __name__ == "__main__":

@@ -9,10 +9,11 @@ if TYPE_CHECKING:
     import endian.serialization.ort as ort
     from endian.serialization.onnx.sparse_tensor import from_sparse, to_sparse
     from endian.serialization.onnx.tensor import from_array, to_array
-    from endian.serialization.reader import open_model
+    from endian.serialization.reader import StoredModel, open_model
     from endian.serialization.stored import StoredTensor
 
 __all__ = [
+    "StoredModel",
     "StoredTensor",
     "from_array",
     "from_sparse",
@@ -27,6 +28,7 @@ __all__ = [
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
+        "StoredModel": ".reader",
         "StoredTensor": ".stored",
         "from_array": ".onnx.tensor",
         "from_sparse": ".onnx.sparse_tensor",

@@ -5,6 +5,7 @@ import inspect
 import io
 import json
 from contextlib import redirect_stdout
+from dataclasses import is_dataclass
 from enum import Enum
 from importlib import import_module
 from itertools import chain
@@ -59,7 +60,9 @@ def members(name, value):
         yield from (f"{name} is a {base.__name__}" for base in value.__mro__[1:-2])
         yield from (f"{name}.{each}" for each in inspect.get_annotations(value))
     else:
-        if not issubclass(value, Enum) and not value.__name__.startswith("Stored"):  # Only given.
+        is_report = is_dataclass(value) and value.__module__.startswith("endian.models")
+        # Users are given these, and do not make them.
+        if not (issubclass(value, Enum) or value.__name__.startswith("Stored") or is_report):
             yield from parameters(name, value)
         ours = [base for base in value.__mro__ if base.__module__.startswith("endian")]
         names = {each for base in ours for each in (*vars(base), *inspect.get_annotations(base))}

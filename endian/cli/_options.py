@@ -4,6 +4,7 @@ import argparse
 import os
 from dataclasses import fields
 
+from endian.cli._report import RowChoice
 from endian.core.errors import MalformedError
 from endian.core.limits import Limits
 
@@ -12,6 +13,27 @@ MODEL_HELP = "a model file of any format, or a folder that holds one"
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
+
+
+def add_listing(parser: argparse.ArgumentParser, noun: str = "tensor") -> None:
+    """For a table that may outgrow the screen. It goes with `add_json`."""
+    parser.add_argument(
+        "--all", action="store_true", help=f"list every {noun}, even past a screenful"
+    )
+    parser.add_argument(
+        "--name",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help=f"list each {noun} whose name holds this text, or fits a pattern such as 'fc*.bias'; "
+        "may be repeated",
+    )
+
+
+def listing_from(args: argparse.Namespace) -> RowChoice:
+    if args.name and args.json:
+        raise MalformedError("--name chooses rows of the table, and --json is always whole")
+    return RowChoice(args.all, tuple(args.name))
 
 
 def add_limits(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,9 @@ import onnx
 
 from endian.cli import _bf16_report
 from endian.cli._options import add_json, add_limits, limits_from
+from endian.cli._progress import showing_progress
 from endian.cli._report import print_json, print_line, print_table, warn
-from endian.core.errors import EXIT_CLEAN, EXIT_FINDING, located
+from endian.core.errors import EXIT_CLEAN, EXIT_FINDING
 from endian.models.bf16 import audit, lower
 from endian.models.bf16.operator_table import Operator, operator_table
 from endian.serialization.model_files import load_model
@@ -60,11 +61,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _lower(args: argparse.Namespace) -> int:
     limits = limits_from(args)
-    model = load_model(args.model, limits=limits)
     lowering = lower.lowering_to(args.to, round_results=not args.no_rounding)
-    lowered, paths = lower.save_lowered(
-        model, args.output, lowering, source=args.model, limits=limits
-    )
+    with showing_progress(f"lowering {args.model}"):
+        model = load_model(args.model, limits=limits)
+        lowered, paths = lower.save_lowered(
+            model, args.output, lowering, source=args.model, limits=limits
+        )
     if args.json:
         print_json({"lowered": lowered, "to": args.to, "files": list(map(str, paths))})
     else:
@@ -74,11 +76,9 @@ def _lower(args: argparse.Namespace) -> int:
 
 
 def _audit(args: argparse.Namespace) -> int:
-    limits = limits_from(args)
-    model = load_model(args.model, limits=limits)
-    with located(str(args.model)):
-        result = audit.audit(
-            model, args.target, source=args.model, providers=args.provider, limits=limits
+    with showing_progress(f"auditing {args.model}"):
+        result = audit.audit_bf16(
+            args.model, target=args.target, providers=args.provider, limits=limits_from(args)
         )
     if args.target == "onnx" and (result.opset or 0) > newest_opset():
         warn(

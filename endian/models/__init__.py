@@ -5,10 +5,25 @@ from typing import TYPE_CHECKING
 from endian._lazy import lazy_names
 
 if TYPE_CHECKING:
+    from endian.models.bf16.audit import audit_bf16
+    from endian.models.bf16.findings import Audit
     from endian.models.bf16.lower import lower_bf16
     from endian.models.session import Session
 
-__all__ = ["Session", "lower_bf16"]
+__all__ = [
+    "Audit",
+    "Session",
+    "audit_bf16",
+    "lower_bf16",
+]
 
 # Lazy, because importing onnx is slow, and the tools that work on a file's bytes do not need it.
-__getattr__, __dir__ = lazy_names(__name__, {"Session": ".session", "lower_bf16": ".bf16.lower"})
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "Audit": ".bf16.findings",
+        "Session": ".session",
+        "audit_bf16": ".bf16.audit",
+        "lower_bf16": ".bf16.lower",
+    },
+)

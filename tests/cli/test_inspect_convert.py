@@ -87,7 +87,7 @@ def test_a_limit_comes_from_the_option_then_the_variable(cli, cases, monkeypatch
 @pytest.mark.endian("little")
 def test_output_piped_into_head(tmp_path):
     path = save(tmp_path / "m", dense=[int16(f"w{index}") for index in range(5000)])
-    command = [sys.executable, "-m", "endian", "inspect", path]
+    command = [sys.executable, "-m", "endian", "inspect", "--all", path]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         assert process.stdout.readline().startswith(b"name")
         process.stdout.close()

@@ -1,6 +1,7 @@
 """Auditing a model's bfloat16 against a target."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from onnx import ModelProto
 
@@ -11,6 +12,7 @@ from endian.models.bf16.audit_runtime import RuntimeJudge
 from endian.models.bf16.audit_schemas import SchemaJudge
 from endian.models.bf16.findings import Audit, bf16_nodes
 from endian.models.bf16.inference import Inference
+from endian.models.bf16.lower import in_file, own_copy
 from endian.models.bf16.nnpa_range import weights_out_of_range
 from endian.serialization.files.external import ExternalFiles, StrPath
 from endian.serialization.onnx.opsets import opsets_of
@@ -18,15 +20,27 @@ from endian.serialization.onnx.opsets import opsets_of
 TARGETS = ("onnx", "onnxruntime", "nnpa-z16", "nnpa-z17")
 
 
-def audit(
-    model: ModelProto,
-    target: str,
+def audit_bf16(
+    model: ModelProto | StrPath,
     *,
-    source: StrPath | None = None,
+    target: Literal["onnx", "onnxruntime", "nnpa-z16", "nnpa-z17"] = "onnx",
     providers: Sequence[str] = (),
+    base_dir: StrPath | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Audit:
-    """`model` is used up. `source` is the file that its external data is relative to."""
+    """Whether `target` allows bfloat16 at each node of `model`, and if not, what would fix it.
+
+    For the NNPA, it says where each node would run. `providers` are for the target onnxruntime.
+    External data is found through `base_dir` or the model's path.
+    """
+    own, source = own_copy(model, base_dir, limits)
+    with in_file(source):
+        return _audit(own, target, source, providers, limits)
+
+
+def _audit(
+    model: ModelProto, target: str, source: StrPath | None, providers: Sequence[str], limits: Limits
+) -> Audit:
     if target not in TARGETS:
         raise UnsupportedError(f"the targets are {', '.join(TARGETS)}, and not {target!r}")
     if providers and target != "onnxruntime":

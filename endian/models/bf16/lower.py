@@ -47,17 +47,24 @@ def lower_bf16(
     `base_dir` or the model's path, and is brought into the result.
     """
     lowering = lowering_to(to, round_results=round_results)
-    if isinstance(model, ModelProto):
-        result = ModelProto()
-        result.CopyFrom(model)
-    elif isinstance(model, str | os.PathLike):
-        result, base_dir = load_model(model, limits=limits), base_dir or model
-    else:
-        raise MalformedError(f"expected a ModelProto or a path, not {type(model).__name__}")
+    result, base_dir = own_copy(model, base_dir, limits)
     lower_in_place(result, base_dir, lowering, limits)
     if base_dir is not None:
         inline_external(result, base_dir, limits=limits)
     return result
+
+
+def own_copy(
+    model: ModelProto | StrPath, base_dir: StrPath | None, limits: Limits
+) -> tuple[ModelProto, StrPath | None]:
+    """A model that may be changed, and what its external data is relative to."""
+    if isinstance(model, str | os.PathLike):
+        return load_model(model, limits=limits), base_dir or model
+    if not isinstance(model, ModelProto):
+        raise MalformedError(f"expected a ModelProto or a path, not {type(model).__name__}")
+    copy = ModelProto()
+    copy.CopyFrom(model)
+    return copy, base_dir
 
 
 def lowering_to(to: str, *, round_results: bool) -> Lowering:

@@ -28,7 +28,7 @@ def execute(
         version = runtime.__version__
         feeds = read_arrays(Path(inputs))
         if through_session:
-            from endian.models import Session
+            from endian.models.session import Session
 
             session = Session(model, providers=[CPU], limits=limits)
             names = [each.name for each in session.get_outputs()]

@@ -6,7 +6,7 @@ import pytest
 from onnx import helper
 
 from endian import HostError, LimitError, UnsupportedError
-from endian.models.bf16.audit import audit
+from endian.models import audit_bf16
 from endian.models.bf16.operator_table import operator_table
 from tests.models.bf16.build import (
     BF16,
@@ -29,17 +29,17 @@ from tests.models.bf16.build import (
 
 
 def problems(source, target="onnx"):
-    nodes = audit(source, target).nodes
+    nodes = audit_bf16(source, target=target).nodes
     return {each.name: [(p.path, p.lowest_opset) for p in each.problems] for each in nodes}
 
 
 def test_where_takes_bfloat16_from_opset_16():
-    result = audit(where(15), "onnx")
+    result = audit_bf16(where(15), target="onnx")
     (problem,) = result.nodes[0].problems
     assert problem.reason == "Where does not take bfloat16 for X, Y, output at opset 15"
     assert problem.fix.startswith("move to opset 16")
     assert (result.is_clean, result.lowest_opset) == (False, 16)
-    assert audit(where(16), "onnx").is_clean
+    assert audit_bf16(where(16), target="onnx").is_clean
 
 
 @needs_opset(22)
@@ -56,7 +56,7 @@ def test_many_more_take_it_from_opset_22(op_type):
 
 def test_an_operator_that_never_takes_it():
     source = model([node("Binarizer", "x", "y", domain="ai.onnx.ml")], "x", "y")
-    result = audit(source, "onnx")
+    result = audit_bf16(source, target="onnx")
     assert result.nodes[0].problems[0].fix == "no opset will do: run endian bf16 lower"
     assert result.lowest_opset is None
 
@@ -97,7 +97,7 @@ def test_nodes_in_subgraphs_are_named_by_their_path():
 
 
 def test_an_unknown_operator_is_neither_passed_nor_failed():
-    result = audit(model([node("Foo", "x", "y", domain="mine")], "x", "y"), "onnx")
+    result = audit_bf16(model([node("Foo", "x", "y", domain="mine")], "x", "y"), target="onnx")
     assert result.nodes[0].allowed is None
     assert "no schema for mine.Foo" in result.nodes[0].problems[0].reason
 
@@ -105,7 +105,7 @@ def test_an_unknown_operator_is_neither_passed_nor_failed():
 @pytest.mark.parametrize("target", ["onnx", "nnpa-z16"])
 def test_expansion_is_limited(target):
     with pytest.raises(LimitError, match="max_expansion"):
-        audit(doubling_functions(29), target)
+        audit_bf16(doubling_functions(29), target=target)
 
 
 @pytest.mark.parametrize("opset", [13, 15, 17])
@@ -118,7 +118,7 @@ def test_verdicts_on_operators_of_one_input_agree_with_the_checker(opset):
             passes = True
         except onnx.shape_inference.InferenceError:
             passes = False
-        assert audit(source, "onnx").is_clean is passes, name
+        assert audit_bf16(source, target="onnx").is_clean is passes, name
         verdicts.add(passes)
     assert verdicts == {True, False}
 
@@ -138,7 +138,7 @@ def test_the_runtime_target_agrees_with_what_the_runtime_loads():
     for name, inputs in ("Add", "x x"), ("Transpose", "x"), ("Sin", "x"), ("Softmax", "x"):
         source = model([node(name, inputs, "y")], "x", "y")
         content = source.SerializeToString()
-        causes[name] = [p.cause for p in audit(source, "onnxruntime").nodes[0].problems]
+        causes[name] = [p.cause for p in audit_bf16(source, target="onnxruntime").nodes[0].problems]
         if causes[name]:
             with pytest.raises(Exception, match=r"NOT_IMPLEMENTED|INVALID_GRAPH"):
                 ort.InferenceSession(content)
@@ -156,7 +156,7 @@ def test_the_runtime_target_opens_functions():
 def test_a_lowered_model_is_clean_for_the_runtime():
     runtime()
     nodes = [node("Constant", "", "w", value=tensor("", np.ones(1, bf16))), node("Add", "x w", "y")]
-    result = audit(lowered(model(nodes, "x", "y")), "onnxruntime")
+    result = audit_bf16(lowered(model(nodes, "x", "y")), target="onnxruntime")
     assert {each.allowed for each in result.nodes} == {True}
 
 
@@ -164,7 +164,7 @@ def test_what_the_runtime_cannot_load_for_other_reasons_is_unknown():
     runtime()
     source = model([node("Transpose", "x", "y")], "x", "y")
     source.graph.node[0].attribute.append(helper.make_attribute("stray", 1))
-    (report,) = audit(source, "onnxruntime").nodes
+    (report,) = audit_bf16(source, target="onnxruntime").nodes
     assert report.allowed is None
     assert "stray" in report.problems[0].reason
 
@@ -172,4 +172,4 @@ def test_what_the_runtime_cannot_load_for_other_reasons_is_unknown():
 def test_a_missing_provider_is_named():
     runtime()
     with pytest.raises(HostError, match="no NoSuchProvider here"):
-        audit(where(16), "onnxruntime", providers=["NoSuchProvider"])
+        audit_bf16(where(16), target="onnxruntime", providers=["NoSuchProvider"])

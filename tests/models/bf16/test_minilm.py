@@ -6,8 +6,7 @@ import onnx.version_converter
 import pytest
 
 from benchmarks.harness import MINILM, hub_model
-from endian.models import Session
-from endian.models.bf16.audit import audit
+from endian.models import Session, audit_bf16
 from tests.models.bf16.build import BF16, FLOAT, bf16, runtime, tensor
 
 pytestmark = pytest.mark.slow
@@ -58,7 +57,11 @@ def test_it_runs_through_session_and_not_without(original, narrow):
 
 
 def test_its_schemas_allow_what_the_runtime_lacks(narrow):
-    assert audit(narrow, "onnx").is_clean
-    refused = {each.op_type for each in audit(narrow, "onnxruntime").nodes if each.allowed is False}
+    assert audit_bf16(narrow, target="onnx").is_clean
+    refused = {
+        each.op_type
+        for each in audit_bf16(narrow, target="onnxruntime").nodes
+        if each.allowed is False
+    }
     assert {"Add", "MatMul"} <= refused
     assert not {"Gather", "Reshape", "Cast"} & refused

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from endian.models.bf16.audit import audit
+from endian.models import audit_bf16
 from tests.models.bf16.build import (
     BF16,
     BOOL,
@@ -27,7 +27,7 @@ IMAGE, KERNEL = [1, 2, 8, 8], [2, 2, 3, 3]
 
 
 def causes(source, level="z16"):
-    nodes = audit(source, f"nnpa-{level}").nodes
+    nodes = audit_bf16(source, target=f"nnpa-{level}").nodes
     return {each.name: sorted({p.cause for p in each.problems}) for each in nodes}
 
 
@@ -96,7 +96,7 @@ def test_ranks_are_followed_into_functions_and_subgraphs():
     functions = [function("F", "p", "q", [node("Relu", "p", "t"), node("Exp", "t", "q")])]
     inputs = [value("x", FLOAT, IMAGE), value("c", BOOL, [])]
     source = model(nodes, inputs, [value("y", FLOAT, None)], functions=functions)
-    found = {each.name: each.problems for each in audit(source, "nnpa-z16").nodes}
+    found = {each.name: each.problems for each in audit_bf16(source, target="nnpa-z16").nodes}
     assert found["a"] == ()
     assert [(p.path, p.reason) for p in found["b"]] == [(("F", "Exp"), "Exp needs rank 4, not 2")]
     assert [p.cause for p in found["y::then_branch::e"]] == ["rank"]
@@ -104,7 +104,7 @@ def test_ranks_are_followed_into_functions_and_subgraphs():
 
 def test_the_suggested_lowering_moves_bfloat16_to_the_accelerator():
     source = model([node("Add", "x x", "t"), node("Relu", "t", "y")], "x", "y")
-    nodes = audit(lowered(source, round_results=False), "nnpa-z16").nodes
+    nodes = audit_bf16(lowered(source, round_results=False), target="nnpa-z16").nodes
     assert [each.op_type for each in nodes if each.allowed] == ["Add", "Relu"]
 
 
@@ -116,8 +116,10 @@ def test_weights_out_of_range(tmp_path):
     ]
     nodes = [node("Constant", "", "eps", value=tensor("", np.float32(1e-12)))]
     thin = sparse("thin", np.float32([3e38]), [4], 9)
-    result = audit(
-        model(nodes, [], [], weights, sparse_initializer=[thin]), "nnpa-z17", source=tmp_path
+    result = audit_bf16(
+        model(nodes, [], [], weights, sparse_initializer=[thin]),
+        target="nnpa-z17",
+        base_dir=tmp_path,
     )
     assert [(w.name, w.shape, w.overflow, w.flushed) for w in result.weights] == [
         ("large", (3,), 2, 0),

@@ -1,0 +1,86 @@
+"""Reports past a screenful, and progress on a terminal."""
+
+import json
+import os
+import select
+import sys
+
+import pytest
+
+from endian.cli import _progress
+from endian.cli._report import names_text, print_groups, print_next
+from endian.models.progress import counted
+from tests.serialization.models import external, int16, model_of, raw
+from tests.support import save
+
+
+@pytest.fixture
+def long_model(tmp_path):
+    dense = [int16(f"block.{index}.fc1.bias") for index in range(60)]
+    dense += [raw("table", 1, [80], "0000c03f" * 80), external("gone", 1, [1], location="gone")]
+    return save(tmp_path / "m.onnx", model_of(dense=dense))
+
+
+def test_a_long_table_is_summed_up_after_its_conclusion(cli, long_model):
+    result = cli("inspect", long_model)
+    lines = [" ".join(line.split()) for line in result.out.splitlines() if line]
+    assert result.code == 2 and lines == [
+        f"{long_model}: an ONNX model with 62 tensors, 141 values",
+        "by type: 60 INT16, 2 FLOAT",
+        "tensors type shape storage names",
+        "1 FLOAT [80] raw table",
+        "60 INT16 [1] raw block.*.fc1.bias",
+        "1 FLOAT [1] external gone",
+        "name type shape storage sha256",
+        "gone FLOAT [1] external unreadable",
+        "Add --all to list every tensor, or --name PATTERN for some.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [("--all", 62), ("--name block.*.bias", 60), ("--name k.1 --name table", 12)],
+)
+def test_the_rest_can_be_listed(cli, long_model, options, rows):
+    lines = cli("inspect", long_model, *options.split()).out.splitlines()
+    assert len(lines) == rows + 2 and "62 tensors" in lines[-1]
+
+
+def test_json_stays_whole(cli, long_model):
+    assert len(json.loads(cli("inspect", long_model, "--json").out)["tensors"]) == 62
+    assert "--json is always whole" in cli("inspect", long_model, "--json", "--name", "x").err
+
+
+def test_a_name_that_fits_nothing_is_said(cli, cases):
+    result = cli("inspect", "mlp.onnx", "--name", "w3")
+    assert result.code == 0 and "no name fits 'w3'" in result.err
+
+
+def test_groups_past_the_first_few_are_counted(capsys):
+    print_groups(["kind"], [(f"w{index}", index // 2) for index in range(25)], "tensor")
+    assert capsys.readouterr().out.endswith("... and 5 tensors in 3 more groups\n")
+    assert names_text(["q.1", "k.1"]) == "q.1, ..."
+
+
+def test_the_next_command_can_be_pasted(capsys):
+    print_next("To mend it", "repair", "my $model.onnx")
+    assert capsys.readouterr().out == "To mend it: endian repair 'my $model.onnx'\n"
+
+
+def test_progress_is_drawn_on_a_terminal_and_erased(monkeypatch):
+    screen, terminal = os.openpty()
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(_progress, "_QUIET_SECONDS", 0)
+
+    def read_until(ending, seen=b""):
+        while not seen.endswith(ending):
+            assert select.select([screen], [], [], 30)[0], seen
+            seen += os.read(screen, 4096)
+
+    with os.fdopen(terminal, "w") as stderr, monkeypatch.context() as patch:
+        patch.setattr(sys, "stderr", stderr)
+        with _progress.showing_progress("opening") as progress:
+            next(counted(range(2000), "reading\a", progress))
+            read_until(rb"s: reading\x07 1 of 2,000")
+        read_until(b"\r\x1b[K")
+    os.close(screen)
