@@ -1,7 +1,7 @@
 """Tables for people and JSON for programs.
 
-A table is printed whole, with its conclusion last, unless `RowChoice.is_too_long`. Then the report is
-the conclusion, `print_groups`, `print_first` of the worst, and `print_next`.
+A table is printed whole, with its conclusion last, unless `RowChoice.is_too_long`. Then the report
+is the conclusion, `print_groups`, `print_first` of the worst, and `print_next`.
 """
 
 import json
