@@ -13,6 +13,7 @@ from endian.core.codec import check_length
 from endian.core.errors import MalformedError
 from endian.core.shapes import Shape
 from endian.core.types import Array, ElementType
+from endian.serialization.files.folders import homes_of
 from endian.serialization.files.mapped import Mapped
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -59,6 +60,7 @@ class ExternalFiles:
 
     def __init__(self, base: StrPath | None) -> None:
         self._base = None if base is None else Path(base).absolute()
+        self._homes: list[Path] = []
         self._open: dict[str, Mapped] = {}
 
     def extent(self, entries: Mapping[str, str], element: ElementType, shape: Shape) -> Extent:
@@ -93,17 +95,17 @@ class ExternalFiles:
                 "known: pass base_dir, or open the model by its path"
             )
         folder = self._base.parent if self._base.is_file() else self._base
-        homes = [folder.resolve()]
-        if folder != self._base:
-            homes.append(self._base.resolve().parent)
+        self._homes = self._homes or homes_of(self._base)
         path = folder / relative
         try:
             target = Path(os.path.realpath(path, strict=True))
         except (OSError, UnicodeError) as error:
             cause = "is missing from" if isinstance(error, FileNotFoundError) else "is unusable in"
             raise MalformedError(f"{what} {location!r} {cause} {folder}") from error
-        if not any(target.is_relative_to(home) for home in homes):
-            hint = "" if homes[1:] else "; if the model is a link too, pass its path as base_dir"
+        if not any(target.is_relative_to(home) for home in self._homes):
+            hint = "; if the model is a link too, pass its path as base_dir" * (
+                folder == self._base
+            )
             raise MalformedError(
                 f"{what} {location!r} is a link to {target}, outside the model's folder" + hint
             )

@@ -1,8 +1,11 @@
 """Folders that hold a model, as the Hugging Face cache lays them out."""
 
+import os
 from pathlib import Path
 
 from endian.core.errors import MalformedError
+
+_SHARED_STORE = "blobs/.huggingface-shared-blobs"
 
 
 def snapshot(folder: Path) -> Path:
@@ -16,6 +19,25 @@ def snapshot(folder: Path) -> Path:
     if len(revisions) > 1:
         raise MalformedError(f"say which of its snapshots to read: {', '.join(revisions)}")
     return next(iter(revisions.values()), folder)
+
+
+def homes_of(base: Path) -> list[Path]:
+    """The real folders in which a model's files may lie. `base` is its main file, or its folder."""
+    homes = [base.parent.resolve(), base.resolve().parent] if base.is_file() else [base.resolve()]
+    return homes + [folder for home in homes for folder in _blob_folders(home)]
+
+
+def _blob_folders(home: Path) -> list[Path]:
+    """A cache may move large files from each repository's blobs to a store that all share."""
+    for repository in home, *home.parents:
+        # Unlike Path.is_file, this does not raise on a folder that is someone else's.
+        if os.path.isfile(repository.parent / _SHARED_STORE):  # noqa: PTH113
+            return [
+                each
+                for each in (repository / "blobs", repository.parent / "blobs")
+                if each.is_dir()
+            ]
+    return []
 
 
 def files_ending(folder: Path, suffix: str) -> list[Path]:

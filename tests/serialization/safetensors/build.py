@@ -47,3 +47,13 @@ def write_cached(repository, files):
         link = repository / "snapshots" / "abc" / name
         link.symlink_to(f"{'../' * name.count('/')}../../blobs/{number}")
     return repository / "snapshots" / "abc"
+
+
+def share_blobs(cache, links):
+    """Move the files behind `links` to the store in which huggingface_hub 2 keeps Xet downloads."""
+    for number, link in enumerate(links):
+        blob, name = link.resolve(), f"blobs/{number:02}/{number:02}{'f' * 62}"
+        (cache / name).parent.mkdir(parents=True)
+        blob.rename(cache / name)
+        blob.symlink_to(f"../../{name}")
+    (cache / "blobs" / ".huggingface-shared-blobs").write_text("1\n")

@@ -10,6 +10,7 @@ from tests.serialization.safetensors.build import (
     framed,
     safetensors_bytes,
     sharded,
+    share_blobs,
     weights,
     write_cached,
 )
@@ -109,6 +110,21 @@ def test_a_model_in_the_cache_opens_by_any_of_its_paths(tmp_path):
             assert model.metadata == {"format": "pt", "total_size": 3072}
             assert np.array_equal(model["b"].numpy().flat, np.frombuffer(weights(1)[2], "<f4"))
     assert list(open_model(snapshot / "model-00002-of-00002.safetensors")) == ["b", "c"]
+
+
+@pytest.mark.parametrize("shared", ["*.safetensors", "*.json", "model*"])
+def test_a_cache_that_shares_large_files_between_repositories(tmp_path, shared):
+    snapshot = write_cached(tmp_path / "models--a--b", sharded())
+    share_blobs(tmp_path, snapshot.glob(shared))
+    assert np.array_equal(
+        open_model(snapshot)["b"].numpy().flat, np.frombuffer(weights(1)[2], "<f4")
+    )
+    shard = snapshot / "model-00001-of-00002.safetensors"
+    (tmp_path / "private").write_bytes(shard.read_bytes())
+    shard.unlink()
+    shard.symlink_to(tmp_path / "private")
+    with pytest.raises(endian.MalformedError, match="outside the model's folder"):
+        open_model(snapshot)
 
 
 @pytest.mark.parametrize(
