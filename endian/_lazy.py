@@ -40,6 +40,15 @@ def former_modules(package: str, *names: str) -> None:
         return getattr(sys.modules[package], name)
 
     for name in names:
-        module = ModuleType(f"{package}.{name}")
-        vars(module).update(__getattr__=getattr_, __spec__=ModuleSpec(module.__name__, None))
-        sys.modules[module.__name__] = module
+        _stand_in(f"{package}.{name}", getattr_)
+
+
+def moved_module(former: str, present: str, *names: str) -> None:
+    """Keep pickles loading that hold parts of a public object, whose classes `names` moved."""
+    _stand_in(former, lazy_names(former, dict.fromkeys(names, present))[0])
+
+
+def _stand_in(name: str, getattr_: Callable[[str], Any]) -> None:
+    module = ModuleType(name)
+    vars(module).update(__getattr__=getattr_, __spec__=ModuleSpec(name, None))
+    sys.modules[name] = module

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from endian._lazy import former_modules, lazy_names
+from endian._lazy import former_modules, lazy_names, moved_module
 
 if TYPE_CHECKING:
     import endian.serialization.kserve as kserve
@@ -40,3 +40,5 @@ __getattr__, __dir__ = lazy_names(
     },
 )
 former_modules(__name__, "sparse_tensor", "tensor")
+moved_module(f"{__name__}.external", "..files.external", "ExternalFiles")
+moved_module(f"{__name__}.mapped", "..files.mapped", "Mapped")

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+import numpy.typing as npt
 
+from endian._lazy import lazy_names
 from endian.core.blocks import StoredType, item_bytes
 from endian.core.byteorder import ByteOrder, reordered
 from endian.core.codec import as_bytes, check_length, decode, frozen, to_buffer
@@ -16,9 +18,13 @@ from endian.core.shapes import Shape
 from endian.core.types import Array, ElementType
 from endian.serialization.files.external import Extent, ExternalFiles
 from endian.serialization.files.mapped import Mapped
+from endian.serialization.selecting import select_sparse, select_stored
 from endian.sparse import Coo
 
 SHARD = "the shard"
+
+# Pickles of 0.1.0 look for it here.
+__getattr__, __dir__ = lazy_names(__name__, {"TypedData": "..onnx.typed_data"})
 
 
 @dataclass(slots=True)
@@ -44,6 +50,10 @@ class DenseData(ABC):
 
     @abstractmethod
     def read(self, copy: bool) -> Array: ...
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        for name, value in ({"order": "little"} | state[1]).items():  # 0.1.0 pickled no order.
+            setattr(self, name, value)
 
 
 @dataclass(slots=True)
@@ -139,6 +149,26 @@ class StoredTensor:
         except EndianError as error:
             locate(error, self._where())
             raise
+
+    def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
+        array = self.numpy(copy=bool(copy))
+        return array if dtype is None else array.astype(dtype, copy=False)
+
+    def __getitem__(self, key: Any) -> Array:
+        """`self.numpy()[key]`, read-only, for which only the chosen rows are read and swapped.
+
+        Strings, and integers in ONNX's typed fields, have no fixed width and are decoded whole.
+        """
+        entry, data = self._entry, self._entry.values
+        with located(self._where()):
+            if entry.is_sparse:
+                part = select_sparse(entry.coo(self._limits), self._limits, key)
+            elif extent := data.extent():
+                part = select_stored(extent, data.element, data.shape, data.order, key)
+            else:
+                part = data.read(False)[key]
+        result: Array = frozen(part) if isinstance(part, np.ndarray) else part
+        return result
 
     def sparse(self) -> Coo | None:
         """The sparse form, or None for a tensor that is stored dense."""

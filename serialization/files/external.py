@@ -69,17 +69,16 @@ class ExternalFiles:
             raise MalformedError("STRING data cannot be external")
         location = entries.get("location", "")
         start = _number(entries, "offset") or 0
-        length = _number(entries, "length")
+        # Without a length, or with 0, onnxruntime reads what the shape needs, whatever follows.
+        needed = _number(entries, "length") or element.nbytes(prod(shape))
         file = self.file(location)
-        needed = element.nbytes(prod(shape)) if length is None else length
         if start + needed > len(file):
             raise MalformedError(
                 f"external data {location!r} is too short: {needed:,} bytes are needed "
                 f"at offset {start:,}, but the file has {len(file):,}"
             )
-        end = len(file) if length is None else start + length
-        check_length(end - start, element, shape)
-        return Extent(file, start, end)
+        check_length(needed, element, shape)
+        return Extent(file, start, start + needed)
 
     def path(self, location: str, what: str = _DATA) -> Path:
         """The path of `location`, which must be a regular file that belongs to the model."""

@@ -42,9 +42,8 @@ def check_entry_count(found: int, element: ElementType, shape: Shape) -> None:
 def from_integers(chunks: Iterable[Array], count: int, element: ElementType, shape: Shape) -> Array:
     """The array held by `count` integer entries, which arrive in `chunks` to bound memory."""
     check_entry_count(count, element, shape)
-    low, high = (0, 255) if element.per_entry > 1 else value_range(element)
-    if element is ElementType.INT4:
-        low = -128  # A pair is a byte, and a writer may have taken it for a signed one.
+    # Packed elements fill a byte, which a writer may have taken for a signed one.
+    low, high = (-128, 255) if element.per_entry > 1 else value_range(element)
     narrowed = np.empty(count, _integer_view(element))
     done = 0
     for chunk in chunks:

@@ -1,5 +1,6 @@
 """Finding every tensor in an ORT model, checkpoint or adapter, without reading any data."""
 
+from functools import partial
 from math import prod
 
 from endian.core.errors import MalformedError, UnsupportedError, located
@@ -17,12 +18,13 @@ from endian.serialization.stored import DenseData, Entry, ExternalData, RawData
 
 
 def index_ort(file: Mapped, files: ExternalFiles, limits: Limits) -> FileIndex:
-    def metadata() -> dict[str, str]:
-        return {pair["key"]: pair["value"] for pair in model_table(file, limits)["metadata"]}
-
     index = TensorTables(file, limits)
     index.graph(model_table(file, limits).required("graph"), None, 0)
-    return FileIndex(index.catalogue.keyed(), metadata)
+    return FileIndex(index.catalogue.keyed(), partial(_metadata, file, limits))
+
+
+def _metadata(file: Mapped, limits: Limits) -> dict[str, str]:
+    return {pair["key"]: pair["value"] for pair in model_table(file, limits)["metadata"]}
 
 
 def index_checkpoint(file: Mapped, files: ExternalFiles, limits: Limits) -> FileIndex:

@@ -38,6 +38,8 @@ def test_external_data_is_swapped(read, folder):
     for tensor in (
         floats(location="w.bin", offset=16, length=8, basepath="/ignored"),
         floats(location="./sub/../sub/pöids 1.bin", offset=16),
+        floats(location="w.bin", offset=16),
+        floats(location="w.bin", offset=16, length=0),
     ):
         before = tensor.SerializeToString()
         array = read(tensor, folder)
@@ -52,7 +54,7 @@ def test_external_data_is_swapped(read, folder):
         ({"location": "w.bin", "offset": 24}, "too short: 8 bytes are needed at offset 24"),
         ({"location": "w.bin", "offset": 16, "length": 2**60}, "too short"),
         ({"location": "w.bin", "offset": 16, "length": 4}, "needs 8 bytes, but found 4"),
-        ({"location": "w.bin", "offset": 16}, "needs 8 bytes, but found 12"),
+        ({"location": "w.bin", "offset": 16, "length": 12}, "needs 8 bytes, but found 12"),
         ({"location": "w.bin", "offset": -1}, "offset must be a whole number"),
         ({"location": "w.bin", "length": "9" * 5000}, "length must be a whole number"),
         ({"location": "../secret"}, "outside the model's folder"),

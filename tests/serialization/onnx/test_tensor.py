@@ -110,8 +110,18 @@ def test_every_type_in_every_form(element, as_raw):
                 assert found.flags.writeable == copy
 
 
-def test_a_pair_of_int4_may_be_a_signed_byte(read):
-    assert read(typed("INT4", [2], [-31])).tolist() == [1, -2]
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("INT4", [1, -2]),
+        ("UINT4", [1, 14]),
+        ("FLOAT4E2M1", [0.5, -4]),
+        ("UINT2", [1, 0, 2, 3]),
+        ("INT2", [1, 0, -2, -1]),
+    ],
+)
+def test_a_packed_byte_may_be_signed(read, name, values):
+    assert read(typed(name, [len(values)], [0xE1 - 256])).astype(np.float32).tolist() == values
 
 
 def test_strings_from_any_text_array():
@@ -131,6 +141,7 @@ def test_strings_from_any_text_array():
         (typed("BFLOAT16", [1], [0x3FC00000]), "does not fit BFLOAT16"),
         (typed("FLOAT6E2M3", [1], [64]), "does not fit FLOAT6E2M3"),
         (typed("UINT4", [2], [256]), "does not fit UINT4"),
+        (typed("UINT4", [2], [-129]), "does not fit UINT4"),
         (typed("INT4", [3], [1, 2, 3]), "needs 2 entries in int32_data, but found 3"),
         (typed("COMPLEX64", [1], [1]), "needs 2 entries in float_data, but found 1"),
         (typed("INT64", [2**40], []), "needs 1,099,511,627,776 entries"),
