@@ -96,6 +96,28 @@ _MODEL = Message(name=_NAME, version=Field(2, "string"))
 _READY = Message(ready=Field(1, "bool"))
 _TENSOR_METADATA = Message(**_DESCRIPTION)
 
+STAGES = ("compute_input", "compute_infer", "compute_output")
+OUTCOMES = ("success", "fail", "queue", *STAGES, "cache_hit", "cache_miss")
+_DURATION = Message(count=Field(1, "uint"), ns=Field(2, "uint"))
+_STATISTICS = Message(
+    **_MODEL.fields,
+    last_inference=Field(3, "uint"),
+    inference_count=Field(4, "uint"),
+    execution_count=Field(5, "uint"),
+    inference_stats=Field(
+        6, Message(**{name: Field(number, _DURATION) for number, name in enumerate(OUTCOMES, 1)})
+    ),
+    batch_stats=Field(
+        7,
+        Message(
+            batch_size=Field(1, "uint"),
+            **{name: Field(number, _DURATION) for number, name in enumerate(STAGES, 2)},
+        ),
+        repeated=True,
+    ),
+)
+_INDEX_ENTRY = Message(**_MODEL.fields, state=Field(3, "string"), reason=Field(4, "string"))
+
 # The request and response of every method but ModelInfer.
 METHODS = {
     "ServerLive": (_EMPTY, Message(live=Field(1, "bool"))),
@@ -118,5 +140,9 @@ METHODS = {
         ),
     ),
     "ModelConfig": (_MODEL, Message(config=Field(1, _CONFIG))),
+    "ModelStatistics": (_MODEL, Message(model_stats=Field(1, _STATISTICS, repeated=True))),
+    "RepositoryIndex": (_EMPTY, Message(models=Field(1, _INDEX_ENTRY, repeated=True))),
+    "RepositoryModelLoad": (_EMPTY, _EMPTY),
+    "RepositoryModelUnload": (_EMPTY, _EMPTY),
 }
 ALL_METHODS = (*METHODS, "ModelInfer")

@@ -44,7 +44,12 @@ def test_health_and_metadata(client):
     assert client.server_metadata() == {
         "name": "endian",
         "version": endian.__version__,
-        "extensions": ["binary_tensor_data", "model_configuration"],
+        "extensions": [
+            "binary_tensor_data",
+            "model_configuration",
+            "model_repository",
+            "statistics",
+        ],
     }
     assert client.model_metadata("add_bf16") == {
         "name": "add_bf16",

@@ -63,7 +63,8 @@ def test_what_goes_over_http():
     ):
         for _ in range(2):
             options = {"id": "7", "parameters": {"priority": 1}, "headers": {"x-a": "2"}}
-            assert client.infer("m/n", INPUTS, version=3, **options)["y"].tolist() == [258]
+            answer = client.infer("m/n", INPUTS, version=3, outputs=["y"], **options)
+            assert answer["y"].tolist() == [258]
     (first, _), (request, body) = seen
     assert request.peer == first.peer  # One connection served both.
     assert request.line == "POST /team%20a/v2/models/m%2Fn/versions/3/infer HTTP/1.1"
@@ -73,6 +74,7 @@ def test_what_goes_over_http():
     document = json.loads(body[:length])
     assert document["id"] == "7"
     assert document["parameters"] == {"binary_data_output": True, "priority": 1}
+    assert document["outputs"] == [{"name": "y", "parameters": {"binary_data": True}}]
 
 
 def test_what_goes_over_grpc():

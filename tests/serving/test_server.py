@@ -118,7 +118,7 @@ def test_bytes_that_onnx_cannot_hold(client):
             "'classification' is not supported",
         ),
         ("add_bf16/infer", (None, {}), 405, "Method Not Allowed: GET"),
-        ("add_bf16/stats", (None, {}), 404, "Not Found: GET /v2/models/add_bf16/stats"),
+        ("add_bf16/trace", (None, {}), 404, "Not Found: GET /v2/models/add_bf16/trace"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -38,6 +39,11 @@ def test_tritonclient_gets_right_answers_from_our_server_on_s390x(big_server, pr
     assert (report["input"]["data_type"], report["input"]["dims"]) == ("TYPE_BF16", any_size)
     assert report["error"] == "input 'INPUT0': the datatype is FP32, but the model takes BF16"
     assert report["in_one_process"] == "ok"
+    assert report["index"] == {"name": "add_bf16", "version": "1", "state": "READY"}
+    statistics = report["statistics"]
+    (batch,) = statistics["batch_stats"]
+    assert int(statistics["inference_stats"]["fail"]["count"]) >= 1
+    assert int(batch["compute_infer"]["count"]) == int(statistics["inference_count"]) >= 4
 
 
 def is_ready(url):
@@ -109,6 +115,8 @@ def test_tritonservers_metadata_and_errors(triton, protocol):
             client.model_metadata("absent")
         with pytest.raises(ServerError, match=r"'INT8'.*expects 'BF16'"):
             client.infer("add_bf16", {"INPUT0": np.int8([1]), "INPUT1": np.int8([1])})
+        ones = dict.fromkeys(["INPUT0", "INPUT1"], np.ones(1, ml_dtypes.bfloat16))
+        assert client.infer("add_bf16", ones, outputs=["OUTPUT"])["OUTPUT"].tolist() == [2]
         inputs = {"INPUT0": np.float32([np.inf, np.nan]), "INPUT1": np.float32([1, 1])}
         assert (
             str(client.infer("add_fp32", inputs, binary=False)["OUTPUT"].tolist()) == "[inf, nan]"

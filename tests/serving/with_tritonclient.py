@@ -45,6 +45,7 @@ with Client(f"{protocol}://{address}") as ours:
     in_one_process = check(ours.infer, "BF16", True)
 
 config = client.get_model_config("add_bf16", **as_json)
+index = client.get_model_repository_index(**as_json)
 report = {
     "sums": check_all(infer),
     "compressed": [check(compressed(each), "BF16", True) for each in ("gzip", "deflate")],
@@ -58,6 +59,8 @@ report = {
     "output": client.get_model_metadata("add_bf16", **as_json)["outputs"][0],
     "input": config.get("config", config)["input"][1],
     "error": error,
+    "index": (index["models"] if as_json else index)[0],
+    "statistics": client.get_inference_statistics("add_bf16", **as_json)["model_stats"][0],
     "in_one_process": in_one_process,
 }
 print(json.dumps(report))

@@ -17,7 +17,7 @@ from endian.serialization.kserve.budget import Budget
 from endian.serialization.kserve.chunks import PIECE, Chunk, join, pieces, size
 from endian.serialization.kserve.http_headers import decompressed
 from endian.serialization.kserve.json_data import parse_object
-from endian.serialization.kserve.messages import Request, Response
+from endian.serialization.kserve.messages import Request, Response, wanted_outputs
 from endian.serving.client.deadline import Deadline, TimedReader
 from endian.serving.client.transport import Address, Call, timed_out
 from endian.serving.errors import ServerError, TransportError
@@ -59,7 +59,10 @@ class HttpTransport:
     def infer(self, request: Request, binary: bool, call: Call) -> Response:
         if binary:
             parameters = {"binary_data_output": True, **request.parameters}
-            request = replace(request, parameters=parameters)
+            # Triton heeds that parameter only where no output is named.
+            wanted = {"binary_data": parameters["binary_data_output"]}
+            outputs = {name: {**wanted, **own} for name, own in wanted_outputs(request)}
+            request = replace(request, parameters=parameters, output_parameters=outputs)
         chunks, headers = http_body.encode_chunks(request, binary)
         headers["Content-Length"] = str(size(chunks))
         path = self._path("ModelInfer", request.model, request.version)

@@ -20,7 +20,9 @@ from endian.serving.server.model import Model
 from endian.serving.server.service import LOG, Service, refusal
 
 _MODEL_PATHS = ("/v2/models/{model:[^/]+}", "/v2/models/{model:[^/]+}/versions/{version:[^/]+}")
+_ALL_STATISTICS = "/v2/models/stats"
 QUERIES = {
+    _ALL_STATISTICS: "ModelStatistics",
     "/v2": "ServerMetadata",
     "/v2/": "ServerMetadata",
     "/v2/health/live": "ServerLive",
@@ -28,6 +30,12 @@ QUERIES = {
     **dict.fromkeys(_MODEL_PATHS, "ModelMetadata"),
     **{f"{path}/ready": "ModelReady" for path in _MODEL_PATHS},
     **{f"{path}/config": "ModelConfig" for path in _MODEL_PATHS},
+    **{f"{path}/stats": "ModelStatistics" for path in _MODEL_PATHS},
+}
+POSTED_QUERIES = {
+    "/v2/repository/index": "RepositoryIndex",
+    "/v2/repository/models/{model:[^/]+}/load": "RepositoryModelLoad",
+    "/v2/repository/models/{model:[^/]+}/unload": "RepositoryModelUnload",
 }
 INFER_PATHS = [f"{path}/infer" for path in _MODEL_PATHS]
 _BROKEN_HTTP = (http.HttpProcessingError, web.RequestPayloadError, ConnectionError)
@@ -60,7 +68,11 @@ class HttpFront:
     async def _start(self, listener: socket.socket) -> None:
         app = web.Application(middlewares=[_errors_as_json])
         for path, method in QUERIES.items():
-            app.router.add_get(path, partial(self._query, method))
+            # A model of that name keeps the path for its metadata.
+            if path != _ALL_STATISTICS or "stats" not in self._service.models:
+                app.router.add_get(path, partial(self._query, method))
+        for path, method in POSTED_QUERIES.items():
+            app.router.add_post(path, partial(self._query, method))
         for path in INFER_PATHS:
             app.router.add_post(path, self._infer)
         # Bodies are decompressed here, within the limit.
@@ -82,7 +94,8 @@ class HttpFront:
         await asyncio.gather(*leftovers, asyncio.sleep(0), return_exceptions=True)
 
     async def _query(self, method: str, request: web.Request) -> web.Response:
-        return web.json_response(self._service.query(method, *_model_of(request)))
+        answer = self._service.query(method, *_model_of(request))
+        return web.json_response(answer["models"] if method == "RepositoryIndex" else answer)
 
     async def _infer(self, request: web.Request) -> web.Response:
         limits, model = self._service.limits, self._service.model(*_model_of(request))

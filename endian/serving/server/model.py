@@ -1,8 +1,9 @@
 """One version of a model: what it accepts, and running it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
+from time import perf_counter_ns
 from typing import Any, TypeAlias
 
 from endian.core.errors import MalformedError, UnsupportedError, located
@@ -13,6 +14,7 @@ from endian.serialization.kserve import Request, Response, tensors
 from endian.serialization.kserve.budget import Budget
 from endian.serialization.kserve.messages import brief
 from endian.serving.server.config import BACKEND, PLATFORM, TensorSpec
+from endian.serving.server.statistics import Statistics
 
 # From the outputs' names and the inputs, to the outputs.
 Run: TypeAlias = Callable[[list[str], dict[str, Array]], list[Any]]
@@ -29,6 +31,7 @@ class Model:
     outputs: tuple[TensorSpec, ...]
     run: Run
     max_batch_size: int = 0
+    statistics: Statistics = field(default_factory=Statistics, init=False, compare=False)
 
     def metadata(self) -> dict[str, Any]:
         def described(specs: tuple[TensorSpec, ...]) -> list[dict[str, Any]]:
@@ -55,17 +58,29 @@ class Model:
         }
 
     def infer(self, request: Request) -> Response:
+        start = perf_counter_ns()
+        try:
+            return self._infer(request, start)
+        except Exception:
+            self.statistics.failed(perf_counter_ns() - start)
+            raise
+
+    def _infer(self, request: Request, start: int) -> Response:
         for parameters in (*request.input_parameters.values(), *request.output_parameters.values()):
             if refused := [key for key in _REFUSED_PARAMETERS if parameters.get(key)]:
                 raise UnsupportedError(f"the parameter {refused[0]!r} is not supported")
         feeds = self._feeds(request.inputs)
         wanted = [self._spec(self.outputs, name, "output") for name in request.outputs]
         wanted = wanted or list(self.outputs)
+        fed = perf_counter_ns()
         results = self.run([spec.name for spec in wanted], feeds)
+        ran = perf_counter_ns()
         outputs = {
             spec.name: self._result(spec, array)
             for spec, array in zip(wanted, results, strict=True)
         }
+        batch_size = max(map(len, feeds.values()), default=1) if self.max_batch_size else 1
+        self.statistics.succeeded(batch_size, fed - start, ran - fed, perf_counter_ns() - ran)
         return Response(outputs, model=self.name, version=self.version, id=request.id)
 
     def bare_request(self, body: memoryview, budget: Budget) -> Request:

@@ -5,12 +5,14 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from endian import __version__
-from endian.core.errors import EndianError, LimitError
+from endian.core.errors import EndianError, LimitError, UnsupportedError
 from endian.core.limits import Limits
 from endian.serialization.kserve.messages import brief
 from endian.serving.server.model import Model
 
 LOG = logging.getLogger("endian.serving")
+
+_EXTENSIONS = ["binary_tensor_data", "model_configuration", "model_repository", "statistics"]
 
 
 class _NotFoundError(EndianError):
@@ -48,14 +50,31 @@ class Service:
         if method == "ServerReady":
             return {"ready": True}
         if method == "ServerMetadata":
-            extensions = ["binary_tensor_data", "model_configuration"]
-            return {"name": "endian", "version": __version__, "extensions": extensions}
+            return {"name": "endian", "version": __version__, "extensions": _EXTENSIONS}
+        if method == "RepositoryIndex":
+            return {"models": [_named(each) | {"state": "READY"} for each in self._chosen("", "")]}
+        if method == "ModelStatistics":
+            chosen = self._chosen(name, version)
+            return {"model_stats": [_named(each) | each.statistics.report() for each in chosen]}
+        if method in ("RepositoryModelLoad", "RepositoryModelUnload"):  # As Triton, by default.
+            raise UnsupportedError("models are loaded when the server starts, and not on request")
         model = self.model(name, version)
         if method == "ModelReady":
             return {"name": name, "ready": True}
         if method == "ModelConfig":
             return model.config()
         return model.metadata() | {"versions": list(self.models[name])}
+
+    def _chosen(self, name: str, version: str) -> list[Model]:
+        """Without a `name`, every model; without a `version`, every version."""
+        if not name:
+            return [each for name in sorted(self.models) for each in self.models[name].values()]
+        model = self.model(name, version)
+        return [model] if version else list(self.models[name].values())
+
+
+def _named(model: Model) -> dict[str, Any]:
+    return {"name": model.name, "version": model.version}
 
 
 def refusal(error: Exception) -> Refusal:
