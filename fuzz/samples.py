@@ -6,7 +6,7 @@ import numpy as np
 from onnx import ModelProto, SparseTensorProto, TensorProto, helper
 
 from endian import ElementType
-from endian.models.verify.sample import sample_values
+from endian.models.verification.sample import sample_values
 from endian.serialization import from_array, from_sparse
 from endian.sparse import Coo
 

@@ -11,8 +11,8 @@ from endian.cli._report import (
     print_table,
     shape_text,
 )
-from endian.models.verify.running import RunOptions, RunReport
-from endian.models.verify.verifying import ModelResult, TensorResult, Verification
+from endian.models.verification.running import RunOptions, RunReport
+from endian.models.verification.verifying import ModelResult, TensorResult, Verification
 
 _CAUSES = {
     "s390x only": "s390x only: the same package versions on this CPU do not behave like that",

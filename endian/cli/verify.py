@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 from endian.cli import _images, _verify_report
 from endian.cli._options import MODEL_HELP, add_json, add_limits, limits_from
 from endian.core.errors import EXIT_BAD_INPUT, EXIT_CLEAN, EXIT_FINDING, MalformedError
-from endian.models.verify.inputs import DEFAULT_DIMENSION
-from endian.models.verify.running import RunOptions
-from endian.models.verify.sample import write_sample
-from endian.models.verify.tolerance import Tolerance
-from endian.models.verify.verifying import verify
+from endian.models.verification.inputs import DEFAULT_DIMENSION
+from endian.models.verification.running import RunOptions
+from endian.models.verification.sample import write_sample
+from endian.models.verification.tolerance import Tolerance
+from endian.models.verification.verifying import verify
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 from endian import ElementType, LimitError, Limits, MalformedError
-from endian.models.verify.inputs import given_inputs, seeded_inputs
-from endian.models.verify.tolerance import Tolerance, differences
+from endian.models.verification.inputs import given_inputs, seeded_inputs
+from endian.models.verification.tolerance import Tolerance, differences
 from tests.serialization.models import int16, model_of, value
 
 INPUTS = [value("ids", ElementType.INT64, ["batch", None]), value("x", ElementType.BFLOAT16, [2])]

@@ -10,7 +10,7 @@ from endian.core.errors import EndianError
 from endian.core.limits import Limits
 from endian.core.types import Array, ElementType
 from endian.models.runtime import CPU, LOG_FATAL_ONLY, copied_out, is_runtime_error, load_runtime
-from endian.models.verify.exchange import read_arrays, write_arrays
+from endian.models.verification.exchange import read_arrays, write_arrays
 from endian.serialization.formats import Format, detect, map_source
 from endian.sparse import Coo
 

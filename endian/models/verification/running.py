@@ -9,10 +9,10 @@ from onnx import ModelProto
 
 from endian.core.errors import EndianError, UnsupportedError
 from endian.core.types import Array
-from endian.models.verify.exchange import read_arrays, write_arrays
-from endian.models.verify.inputs import given_inputs, seeded_inputs
-from endian.models.verify.sides import Side, Sides, WorkerError
-from endian.models.verify.tolerance import Tolerance, differences
+from endian.models.verification.exchange import read_arrays, write_arrays
+from endian.models.verification.inputs import given_inputs, seeded_inputs
+from endian.models.verification.sides import Side, Sides, WorkerError
+from endian.models.verification.tolerance import Tolerance, differences
 from endian.serialization.model_files import load_model, save_model
 from endian.serialization.onnx.dataflow import implicit_inputs, in_running_order, node_label
 from endian.serialization.onnx.densify import densify

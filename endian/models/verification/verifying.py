@@ -12,9 +12,9 @@ from endian.core.errors import EndianError, HostError, needs_extra
 from endian.core.limits import Limits
 from endian.models.damage import Finding, Report, check
 from endian.models.digests import stored_digest, value_digest
-from endian.models.verify import worker
-from endian.models.verify.running import RunOptions, RunReport, run_on_both
-from endian.models.verify.sides import Side, Sides
+from endian.models.verification import worker
+from endian.models.verification.running import RunOptions, RunReport, run_on_both
+from endian.models.verification.sides import Side, Sides
 from endian.qemu.debian.suites import package_set
 from endian.qemu.images.request import suite_name
 from endian.qemu.settings import Settings

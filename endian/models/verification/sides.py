@@ -14,7 +14,7 @@ from endian.core.limits import Limits
 from endian.qemu.guest import run_module
 from endian.qemu.settings import Settings
 
-_WORKER = "endian.models.verify.worker"
+_WORKER = "endian.models.verification.worker"
 
 
 class Side(Enum):
