@@ -8,7 +8,7 @@ import time
 import pytest
 
 from endian.cli import _libraries
-from endian.models.damage import hazards
+from endian.models.hazards import _KNOWN
 from endian.models.library_faults.probe import Library, Probe, expect
 from endian.models.library_faults.running import LIBRARIES, ProbeResult, run_all
 
@@ -62,7 +62,8 @@ def test_a_hang_and_a_crash_on_import(tmp_path, monkeypatch):
 
 def test_each_warning_of_check_has_a_probe():
     names = {probe.name for each in LIBRARIES for probe in each.probes}
-    assert {fault for _, fault, _, _ in hazards._KNOWN} <= names
+    # ggml is no Python library: tests/serialization/gguf/test_ggml.py tries it.
+    assert {fault for _, fault, _, _ in _KNOWN} - names == {"ggml-grids"}
 
 
 @pytest.mark.endian("little")

@@ -10,7 +10,6 @@ happens only here, in a process of its own.
 import json
 import os
 import pickle
-import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -45,7 +44,7 @@ class Prepared:
             image.python_version,
             self.container.backend.name,
             dict(environment.versions),
-            {name: re.sub(r"\+b\d+$", "", version) for name, version in image.packages.items()},
+            dict(image.packages),
             dict(environment.absent),
             [*environment.caveats, *filter(None, [self.container.native_gap])],
             list(environment.foreign_plugins),

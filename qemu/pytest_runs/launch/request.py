@@ -25,7 +25,6 @@ class Description(NamedTuple):
     python_version: str
     backend: str
     versions: Mapping[str, str]
-    # The source version of each Debian package: a rebuild for one CPU is no difference.
     debian_versions: Mapping[str, str]
     absent: Mapping[str, str]
     caveats: Sequence[str]

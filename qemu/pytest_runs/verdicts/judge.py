@@ -5,6 +5,7 @@ in the same order are compared: first the failures alone, then, where that settl
 all that ran before them.
 """
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 
@@ -16,6 +17,9 @@ from endian.qemu.pytest_runs.launch.request import Description
 from endian.qemu.pytest_runs.launch.rerun import rerun
 from endian.qemu.pytest_runs.verdicts.causes import timed_out
 from endian.qemu.pytest_runs.verdicts.results import Results, Verdict
+
+# A rebuild for one CPU is no difference.
+_REBUILD = re.compile(r"\+b\d+$")
 
 
 class Judge:
@@ -96,5 +100,6 @@ def differences(guest: Description, twin: Description) -> Iterator[str]:
         if ours != theirs:
             yield f"{name} is {theirs} there, but {ours} on s390x"
     for name, version in guest.debian_versions.items():
-        if (other := twin.debian_versions.get(name, version)) != version:
+        other = twin.debian_versions.get(name, version)
+        if _REBUILD.sub("", other) != _REBUILD.sub("", version):
             yield f"Debian's {name} is {other} there, but {version} on s390x"

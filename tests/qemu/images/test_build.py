@@ -19,7 +19,7 @@ from endian.qemu.debian.suites import host_architecture
 from endian.qemu.images import ensure_image, ensure_twin
 from endian.qemu.images.lookup import ensure
 from endian.qemu.images.request import request_for
-from endian.qemu.pytest_runs.verdicts import differences
+from endian.qemu.pytest_runs.verdicts.judge import differences
 from tests.qemu.debian.mirror import MTIME, PYTHON, tar
 
 pytestmark = pytest.mark.endian("little")
@@ -135,7 +135,7 @@ def test_a_twin_comes_from_the_same_index(mirror, settings):
     assert (twin.root / "usr/share/sed" / host_architecture()).exists()
     assert not twin.emulated
     assert not twin.emulator.exists()
-    sides = (SimpleNamespace(image=each, versions={}) for each in (image, twin))
+    sides = (SimpleNamespace(debian_versions=each.packages, versions={}) for each in (image, twin))
     assert list(differences(*sides)) == ["Debian's grep is 1.0-1 there, but 2.0-1 on s390x"]
     assert mirror.requests.count("dists/tiny/InRelease") == 1
 
