@@ -45,6 +45,13 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         action="store_true",
         help="Write this run's s390x failures to that file",
     )
+    group.addoption(
+        "--endian-select",
+        choices=("all", "bytes"),
+        default="all",
+        help="With `bytes`, run on s390x only the tests that natively reached something whose "
+        "result can depend on byte order",
+    )
     # Two flags, since an option that may take a value would take the path that follows it.
     for flag, mode, words in (
         ("--endian-trace", "list", "List where bytes that depend on byte order leave the project"),
@@ -64,12 +71,15 @@ def pytest_load_initial_conftests(
     early_config: pytest.Config, args: list[str]
 ) -> Generator[None, Any, None]:
     options = early_config.known_args_namespace
-    if (options.endian_launcher or options.endian_trace) and not options.endian:
+    selects = options.endian_select == "bytes"
+    if (options.endian_launcher or options.endian_trace or selects) and not options.endian:
         # Only now is it known that `addopts` makes no other choice.
         options.endian = "both"
         args.insert(0, "--endian=both")
     if options.endian_trace and options.endian != "both":
         raise pytest.UsageError("--endian-trace compares two runs, so it needs --endian=both")
+    if selects and options.endian != "both":
+        raise pytest.UsageError("--endian-select watches a native run, so it needs --endian=both")
     if options.endian_trace and byte_order() == "big" and not options.endian_run:
         raise pytest.UsageError("--endian-trace needs a little-endian host to compare with")
     if options.endian_run:

@@ -16,12 +16,13 @@ from endian.qemu.pytest_runs.launch.guest import Guest
 from endian.qemu.pytest_runs.native import recording
 from endian.qemu.pytest_runs.native.usage import USAGE, Used
 from endian.qemu.pytest_runs.replay import Replay
+from endian.qemu.pytest_runs.selection.choice import Choice
 from endian.qemu.pytest_runs.state import RECORDS
 from endian.qemu.pytest_runs.traces.tracing import Tracing
 from endian.qemu.pytest_runs.values import same_bytes
 from endian.qemu.pytest_runs.verdicts import causes, summary
 from endian.qemu.pytest_runs.verdicts.judge import Judge
-from endian.qemu.pytest_runs.verdicts.next_run import NextRun
+from endian.qemu.pytest_runs.verdicts.next_run import NextRun, last_failed
 from endian.qemu.pytest_runs.verdicts.results import Results, Verdict
 
 
@@ -33,7 +34,7 @@ def install(config: pytest.Config) -> None:
         )
     known_failures(config.option, config.invocation_params.dir)  # To fail early.
     recording.start(config)
-    with config.stash[USAGE].unwatched():
+    with recording.unwatched(config):
         both = Both(config)
     config.pluginmanager.register(both, "endian-both")
     config.pluginmanager.register(NextRun(config, both.results), "endian-next-run")
@@ -109,6 +110,7 @@ class Both:
         for nodeid, outcome in self.results.native.items():
             if outcome != "passed":
                 shutil.rmtree(same_bytes.folder_of(self.records, nodeid), ignore_errors=True)
+        self._select()
         self.replay.announce("s390x")
         self.used = self.config.stash[USAGE].everywhere()
         guest = self.guest.description
@@ -125,11 +127,20 @@ class Both:
         self.run.to_the_end()
         self.exit_code = self._conclude(self.run)
 
+    def _select(self) -> None:
+        if recorder := self.config.pluginmanager.get_plugin(recording.SELECTION):
+            recorder.save()
+            results, failed = self.results, last_failed(self.config)
+            choice = Choice(self.records, self.config.rootpath, results.native, failed)
+            results.left_out = set(choice.tests)
+            results.notes += choice.lines(verbose=self.config.option.verbose > 0)
+
     def _conclude(self, run: Run) -> int | None:
         """The exit code, where the reports alone do not give the right one."""
         progress, results = run.progress, self.results
         failed = "failed" in results.guest.values()
         missed = progress.unfinished()
+        expected = (self.native_count or 0) - len(results.left_out)
         if reason := progress.unproven(run.code):
             return self._fail_session(reason, EXIT_HOST)
         if progress.crashed(run.code) and progress.running:
@@ -138,7 +149,7 @@ class Both:
         if trouble := run.trouble():
             code = 0 if progress.crashed(run.code) else run.code
             return self._fail_session(trouble, code or ExitCode.TESTS_FAILED)
-        if run.code == ExitCode.NO_TESTS_COLLECTED and self.native_count:
+        if run.code == ExitCode.NO_TESTS_COLLECTED and expected:
             return self._fail_session("no tests were collected on s390x", run.code)
         if missed or run.code == ExitCode.INTERRUPTED:
             reason = "; ".join(filter(None, [run.last_words(), missed]))

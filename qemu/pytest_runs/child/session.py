@@ -15,6 +15,7 @@ from endian.qemu.pytest_runs.compiler import client
 from endian.qemu.pytest_runs.journal import events
 from endian.qemu.pytest_runs.journal.files import Journal
 from endian.qemu.pytest_runs.native.pairing import Census, native_cases, pair
+from endian.qemu.pytest_runs.selection.choice import LeftOut, left_out
 from endian.qemu.pytest_runs.state import NATIVE_ID, RECORDS, byte_order, is_worker, runs_tests
 
 # The host does these for both runs. Done again, each would erase the host's work.
@@ -55,6 +56,8 @@ class Child(Census):
         self.config = config
         self.journal = journal
         self.orders = journal.orders()
+        records = self.orders.records
+        self.left_out = left_out(Path(records)) if records else LeftOut((), ())
         writer = journal.writer()
         self.send = writer.send
         config.add_cleanup(writer.close)
@@ -94,6 +97,10 @@ class Child(Census):
         if plugin is self.config.pluginmanager.get_plugin("lfplugin"):
             separate(self.config, self._name, read_only=bool(self.orders.records))
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        return str(collection_path) in self.left_out.files or None
+
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, None]:
         yield
@@ -103,6 +110,7 @@ class Child(Census):
         self.send(events.Paired(native_ids))
         for item in items:
             item.stash[NATIVE_ID] = native_ids.get(item.nodeid, item.nodeid)
+        items[:] = [item for item in items if item.nodeid not in self.left_out.tests]
         if self.orders.only is not None:
             by_id = {item.stash[NATIVE_ID]: item for item in items}
             items[:] = [by_id[nodeid] for nodeid in self.orders.only if nodeid in by_id]

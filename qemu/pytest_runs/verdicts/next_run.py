@@ -11,6 +11,12 @@ _LAST_FAILED = "cache/lastfailed"
 _STEPWISE = "cache/stepwise"
 
 
+def last_failed(config: pytest.Config) -> set[str]:
+    """Until the session finishes, these are of the one before."""
+    cache = getattr(config, "cache", None)
+    return set(cache.get(_LAST_FAILED, {}) if cache else ())
+
+
 class NextRun:
     def __init__(self, config: pytest.Config, results: Results) -> None:
         self._config = config

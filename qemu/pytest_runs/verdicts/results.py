@@ -1,6 +1,7 @@
 """Each test's outcome in the two runs. A test goes by its native id, if it has one."""
 
 from collections import Counter
+from collections.abc import Iterator
 from enum import Enum
 
 from endian.qemu.pytest_runs import baseline
@@ -35,6 +36,8 @@ class Results:
         self.excused: set[str] = set()
         # How many more of a test's subtests were skipped on s390x than natively.
         self.skipped_subtests: Counter[str] = Counter()
+        # By `--endian-select`.
+        self.left_out: set[str] = set()
         self.notes: list[str] = []
         self.reached_guest = False
         # Did the guest run every test that it collected?
@@ -59,7 +62,11 @@ class Results:
     def nothing_passed(self) -> bool:
         """On s390x, that is, although something did natively."""
         ran = self.excused or "passed" in self.guest.values()
-        return not ran and "passed" in self.native.values()
+        return not ran and any(self.owed())
+
+    def owed(self) -> Iterator[str]:
+        """The tests that passed natively, and were to run on s390x."""
+        return (n for n, how in self.native.items() if how == "passed" and n not in self.left_out)
 
 
 def skip_reason(report: PlainReport) -> str | None:

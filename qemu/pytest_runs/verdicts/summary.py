@@ -91,9 +91,7 @@ def _once(lines: Sequence[str], shown: set[str]) -> Sequence[str]:
 
 def _untested(results: Results) -> Iterator[tuple[str, str]]:
     """Each test that passed natively and proved less on s390x, and why."""
-    for nodeid, outcome in results.native.items():
-        if outcome != "passed":
-            continue
+    for nodeid in results.owed():
         # If the test is not there, its class, file or folder may have been skipped as a whole.
         parts = [nodeid[:i] for i in range(len(nodeid), 0, -1) if nodeid[i : i + 1] in ":/"]
         name = next((each for each in parts if each in results.guest), None)

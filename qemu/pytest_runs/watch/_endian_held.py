@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _STANDARD = os.path.dirname(os.path.realpath(os.__file__)) + "/"
 
 
-class Unit:
+class ImportUnit:
     """One import, with all that it imported in turn."""
 
     def __init__(self, name: str, modules: "dict[str, Any]", sought: "set[str]") -> None:
@@ -34,12 +34,12 @@ class Unit:
         self.standard = all(each.partition(".")[0] in sys.stdlib_module_names for each in modules)
 
 
-class Held:
+class HeldImports:
     """`installed` are further folders of installed code. `root` is the checkout."""
 
     def __init__(self, root: str, installed: "Sequence[str]") -> None:
         self._root, self._installed = f"{os.path.realpath(root)}/", (_STANDARD, *installed)
-        self._units: list[Unit] = []
+        self._units: list[ImportUnit] = []
         self._owners: dict[str, int] = {}
         self._folders: dict[str, bool] = {}
         self._variables = _variables()
@@ -58,7 +58,7 @@ class Held:
             self._folders[folder] = real.startswith(self._installed) or "-packages/" in real
         return self._folders[folder]
 
-    def add(self, noted: "Noted") -> Unit:
+    def add(self, noted: "Noted") -> ImportUnit:
         """Import a module, after the earlier ones as in the run that noted it."""
         name, _, path = noted
         self._show(len(self._units))
@@ -69,7 +69,7 @@ class Held:
             import_module(name)
         finally:
             undo()
-        unit = Unit(name, {n: m for n, m in sys.modules.items() if n not in before}, sought)
+        unit = ImportUnit(name, {n: m for n, m in sys.modules.items() if n not in before}, sought)
         self._owners |= dict.fromkeys(unit.modules, len(self._units))
         self._units.append(unit)
         self._visible += 1
@@ -138,7 +138,7 @@ class Held:
             sys.modules.update(unit.modules)
         self._visible = count
 
-    def _outdated(self, units: "list[Unit]") -> "Unit | None":
+    def _outdated(self, units: "list[ImportUnit]") -> "ImportUnit | None":
         """The first whose import might go otherwise now."""
         others = [f or os.getcwd() for f in sys.path if not self._is_installed_folder(f)]
         local = {n.partition(".")[0] for f in others if os.path.isdir(f) for n in os.listdir(f)}

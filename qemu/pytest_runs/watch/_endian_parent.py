@@ -24,9 +24,9 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
-    from endian.qemu.pytest_runs.watch._endian_held import Held, Noted, file_of
+    from endian.qemu.pytest_runs.watch._endian_held import HeldImports, Noted, file_of
 else:
-    from _endian_held import Held, file_of
+    from _endian_held import HeldImports, file_of
 
 del sys.path[0]
 
@@ -41,7 +41,7 @@ class Parent:
         self._listener.set_inheritable(False)
         self._address = address
         self._noted, self._refused_file = f"{address}.noted", f"{address}.refused"
-        self._held = Held(root, [*installed, *unchanging])
+        self._held = HeldImports(root, [*installed, *unchanging])
         self._unchanging = tuple(unchanging)
         with open(self._refused_file) as file:
             self._refused = set(file.read().split())
