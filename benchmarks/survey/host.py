@@ -21,11 +21,8 @@ from endian.qemu.project.userbase.store import Store
 from endian.qemu.settings import load_settings
 
 
-def set_up(project: Project, folder: Path) -> tuple[str, set[str]]:
-    """Fill `folder` with `checkout` and `venv`. Returns the version, and its compiled modules.
-
-    The host's build is the project's own wheel, which spares it compilers and libraries.
-    """
+def check_out(project: Project, folder: Path) -> str:
+    """Unpack its source release as `checkout` in `folder`. Returns the version."""
     store = Store(folder / "downloads", PythonIndexes(lambda: read_index_settings(folder)))
     release = next(
         found
@@ -34,16 +31,25 @@ def set_up(project: Project, folder: Path) -> tuple[str, set[str]]:
         and SpecifierSet(found.link.requires_python or "").contains(platform.python_version())
         and project.version in ("", str(found.version))
     )
-    root = Path(shutil.copytree(store.source(release.link), folder / "checkout"))
+    shutil.copytree(store.source(release.link), folder / "checkout")
     shutil.rmtree(folder / "downloads")
+    return str(release.version)
+
+
+def set_up(project: Project, folder: Path) -> tuple[str, set[str]]:
+    """Fill `folder` with `checkout` and `venv`. Returns the version, and its compiled modules.
+
+    The host's build is the project's own wheel, which spares it compilers and libraries.
+    """
+    version, root = check_out(project, folder), folder / "checkout"
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
     pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python", "-q", "install"]
-    own = f"{project.name}=={release.version}"
+    own = f"{project.name}=={version}"
     target = Target.of(ensure_image(load_settings(folder)))
     lists = read_lists(read_project(root), walk(root), target, None)
     listed = [r for each in lists if each.chosen and project.lists for r in each.requirements]
     listed = [str(r) for r in listed if not r.url and r.name != project.name]
-    needs = ["pytest", *project.needs.format(version=release.version).split()]
+    needs = ["pytest", *project.needs.format(version=version).split()]
     subprocess.run([*pip, "--prefer-binary", "--no-compile", own, *needs, *listed], check=True)
 
     package = installed_in(folder.glob("venv/lib/*/site-packages"))[project.name]
@@ -56,4 +62,4 @@ def set_up(project: Project, folder: Path) -> tuple[str, set[str]]:
             if not copy.exists():
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy2(package.site / name, copy)
-    return str(release.version), package.extensions
+    return version, package.extensions

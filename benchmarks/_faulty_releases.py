@@ -1,0 +1,116 @@
+"""Public releases with a byte-order fault, where it is, and the tests that reach it.
+
+Where a source release ships no such test, one is written here from the fault's description.
+"""
+
+from typing import NamedTuple
+
+
+class Release(NamedTuple):
+    name: str
+    version: str
+    fixed: str | None
+    # One pattern for each fault: a place that the summary must give.
+    lines: list[str]
+    arguments: str = "test_added.py"
+    needs: str = ""
+    added: str = ""
+    added_when_fixed: str = ""
+
+
+_MATCHINFO = """
+import sys
+from sqlite_fts4 import decode_matchinfo
+def test_decode():
+    assert decode_matchinfo((3).to_bytes(4, {})) == (3,)
+"""
+_XDF = """
+import struct
+import pyxdf
+HEADER = (b"<info><name>a</name><type>b</type><channel_count>2</channel_count>"
+          b"<nominal_srate>10</nominal_srate><channel_format>int16</channel_format></info>")
+def chunk(tag, body):
+    return struct.pack("<BIH", 4, len(body) + 2, tag) + body
+def test_load(tmp_path):
+    samples = struct.pack("<IBB", 0, 1, 1) + struct.pack("<Bd2h", 8, 1.0, 192, 255)
+    path = tmp_path / "a.xdf"
+    path.write_bytes(b"XDF:" + chunk(2, bytes(4) + HEADER) + chunk(3, samples))
+    streams, _ = pyxdf.load_xdf(str(path), synchronize_clocks=False, dejitter_timestamps=False)
+    assert streams[0]["time_series"].tolist() == [[192, 255]]
+"""
+_COMPACT = """
+from json_tricks import loads
+def test_decode():
+    text = '{"__ndarray__": "b64:AAAAAAAA+D8=", "dtype": "float64", "shape": [1]}'
+    assert loads(text).tolist() == [1.5]
+"""
+_SKETCHES = """
+import pickle
+from datasketch import LeanMinHash, MinHash, MinHashLSH, bBitMinHash
+def sketch():
+    found = MinHash(num_perm=16)
+    found.update(b"word")
+    return found
+def test_b_bit():
+    small = bBitMinHash(sketch(), 2)
+    assert pickle.loads(pickle.dumps(small)) == small
+def test_lean():
+    lean = LeanMinHash(sketch())
+    assert pickle.loads(pickle.dumps(lean)) == lean
+def test_index():
+    index = MinHashLSH(num_perm=16, params=(4, 4))
+    index.insert("a", sketch())
+    assert index.query(sketch()) == ["a"]
+"""
+
+RELEASES = [
+    Release(
+        "sqlite-fts4",
+        "1.0.1",
+        "1.0.3",
+        ["test_added.py:5"],
+        added=_MATCHINFO.format("'little'"),
+        added_when_fixed=_MATCHINFO.format("sys.byteorder"),
+    ),
+    Release(
+        "bitarray",
+        "2.3.4",
+        "2.3.5",
+        ["_bitarray.c:242"],
+        "bitarray/test_bitarray.py -k 'test_ilshift or test_insert_random'",
+    ),
+    Release(
+        "subliminal",
+        "2.4.0",
+        "2.5.0",
+        ["test_subtitle.py:206"],
+        "tests/test_subtitle.py -k line_ending",
+    ),
+    Release("pyxdf", "1.16.6", "1.16.8", ["pyxdf.py:477"], added=_XDF),
+    # The lines that its fix changed: the test's packing, or the conversion.
+    Release(
+        "wyoming",
+        "1.7.1",
+        "1.11.0",
+        [r"(test_pyaudioop.py:7|/pyaudioop.py:(9\d|1[0-3]\d))"],
+        "tests/test_pyaudioop.py",
+    ),
+    Release("json-tricks", "3.17.3", None, ["decoders.py:328"], needs="numpy", added=_COMPACT),
+    Release(
+        "pydicom",
+        "3.0.2",
+        None,
+        ["numpy_handler.py:127", "numpy_handler.py:202", "processing.py:170", "processing.py:465"],
+        "tests/test_waveform.py tests/pixels/test_processing.py "
+        "-k 'test_as_raw or test_uint08_16 or test_sequence_12bit_signed'",
+        needs="numpy pydicom-data",
+    ),
+    Release(
+        "datasketch",
+        "2.0.0",
+        None,
+        [r"b_bit_minhash.py:(168|170)", r"lean_minhash.py:(315|318)", "lsh.py:553"],
+        "test_added.py --endian-trace",
+        added=_SKETCHES,
+    ),
+]

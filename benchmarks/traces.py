@@ -1,0 +1,106 @@
+"""Traces on other projects: are known faults named, are the rest quiet, and what does it cost?
+
+`python -m benchmarks.traces [--keep FOLDER] [NAME...]`. Times are the CPU's, with children.
+"""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks._faulty_releases import RELEASES, Release
+from benchmarks.harness import report
+from benchmarks.survey import host
+from benchmarks.survey.plugin import survey_plugin
+from benchmarks.survey.projects import PROJECTS, Project
+
+HEALTHY = "h11 idna pyjwt markupsafe click attrs jinja2 wrapt python-dateutil requests"
+MOST_TESTS = 50
+
+
+def set_up(project: Project, folder: Path) -> Path:
+    if not (folder / "venv").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        host.set_up(project, folder)
+    return folder
+
+
+def endian_test(folder: Path, arguments: str) -> tuple[str, float]:
+    """The run's summary, and its seconds."""
+    (folder / "choice.json").write_text(json.dumps(MOST_TESTS))
+    variables = {
+        "PYTHONPATH": str(Path(survey_plugin.__file__).parent),
+        "SURVEY_CHOICE": str(folder / "choice.json"),
+        "SURVEY_RESULT": os.devnull,
+    }
+    command = [sys.executable, "-m", "endian", "test", "--python", str(folder / "venv")]
+    command += ["-p", "survey_plugin", "--tb=no", *shlex.split(arguments)]
+    before = os.times()
+    with (folder / "traces.log").open("w") as log:
+        env = os.environ | variables
+        subprocess.run(command, cwd=folder / "checkout", env=env, stdout=log, stderr=log)
+    seconds = sum(os.times()[2:4]) - sum(before[2:4])
+    return (folder / "traces.log").read_text().partition("= byte order =")[2], seconds
+
+
+def summary_of(release: Release, version: str, work: Path) -> str:
+    project = Project(release.name, version, release.needs)
+    folder = set_up(project, work / f"{release.name}-{version}")
+    added = (version == release.fixed and release.added_when_fixed) or release.added
+    (folder / "checkout/test_added.py").write_text(added)
+    return endian_test(folder, release.arguments)[0]
+
+
+def is_named(release: Release, work: Path) -> bool:
+    """By the trace, or among the first three suspects."""
+    summary = summary_of(release, release.version, work)
+    summary = re.sub(r"(suspects.*\n( +)\S.*\n(?:\2\S.*\n){2})(?:\2\S.*\n)+", r"\1", summary)
+    missing = [line for line in release.lines if not re.search(rf"{line}\b", summary)]
+    words = f"not named: {', '.join(missing)}" if missing else "named"
+    print(f"       {release.name} {release.version}: {words}", flush=True)
+    return not missing
+
+
+def check(met: bool, words: str) -> None:
+    print(f"{'met   ' if met else 'MISSED'} {words}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="projects; by default, all")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for checkouts, venvs and logs")
+    args = parser.parse_args()
+    names = args.names or [*(each.name for each in RELEASES), *HEALTHY.split()]
+    with tempfile.TemporaryDirectory() as temporary:
+        work = (args.keep or Path(temporary)).resolve()
+        if releases := [each for each in RELEASES if each.name in names]:
+            named = sum(is_named(release, work) for release in releases)
+            check(named >= len(releases) - 1, f"{named} of {len(releases)} faulty releases named")
+        for release in releases:
+            if release.fixed:
+                summary = summary_of(release, release.fixed, work)
+                quiet = bool(re.search(r"^s390x: +\d+ passed", summary, re.MULTILINE))
+                check(quiet, f"{release.name} {release.fixed} is quiet")
+        for project in PROJECTS:
+            if project.name in names and project.name in HEALTHY.split():
+                healthy(project, set_up(project, work / project.name))
+
+
+def healthy(project: Project, folder: Path) -> None:
+    """The first run also fills the caches."""
+    arguments = f"--continue-on-collection-errors {project.arguments}"
+    summary, _ = endian_test(folder, f"--endian-trace {arguments}")
+    found = re.search(r"^traced .*", summary, re.MULTILINE)
+    words = found[0] if found else "nothing was traced"
+    check(": no place" in words, f"{project.name}: {words}")
+    plain, traced = (endian_test(folder, f"{o} {arguments}")[1] for o in ("", "--endian-trace"))
+    report(f"{project.name}, traced against untraced", traced, plain, at_most=3)
+
+
+if __name__ == "__main__":
+    main()
