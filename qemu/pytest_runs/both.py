@@ -208,9 +208,8 @@ class Both:
         tracing = Tracing(self.guest, lambda: judge.twin, results, announce)
         verdicts = judge.verdicts(self.held) if self.held else {}
         try:
-            tracing.failures(
-                {n: self.held[n] for n in verdicts if verdicts[n] is Verdict.S390X_ONLY}
-            )
+            failed = {n: self.held[n] for n in verdicts if verdicts[n] is Verdict.S390X_ONLY}
+            tracing.failures(failed, judge.history)
         finally:
             for nodeid, verdict in verdicts.items():
                 self._show(nodeid, self.held.pop(nodeid), verdict)

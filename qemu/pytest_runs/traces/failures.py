@@ -12,12 +12,16 @@ from endian.qemu.pytest_runs.traces.runs import Compared, TracedRuns
 from endian.qemu.pytest_runs.traces.suspects import Suspects
 
 _MOST_TRACED = 60
+_MOST_BEFORE = 5
 
 
 def faulty_lines(
-    runs: TracedRuns, failures: Mapping[str, Sequence[PlainReport]], suspects: Suspects
+    runs: TracedRuns,
+    failures: Mapping[str, Sequence[PlainReport]],
+    history: Sequence[str],
+    suspects: Suspects,
 ) -> dict[str, list[str]]:
-    """What to say of each failure."""
+    """What to say of each failure. Those in `history` may need the tests before them there."""
     groups = by_cause(failures)
     chosen = choose(groups)
     collectors = [name for name in chosen if failures[name][0].when == "collect"]
@@ -25,8 +29,13 @@ def faulty_lines(
     first = runs.compare(tests, collectors)
     found = {name: _origin(first, name) for name in chosen}
     repeated = [name for name in chosen if _outcomes(first, name) == ("failed", "passed")]
-    if unsettled := [n for n in repeated if not ((origin := found[n]) and origin.is_settled)]:
-        closer = runs.compare([n for n in tests if n in unsettled], collectors, first)
+    unsettled = {n for n in repeated if not ((origin := found[n]) and origin.is_settled)}
+    dependent = [name for name in history if name in chosen and name not in repeated]
+    if unsettled or dependent:
+        before, near = _before(dependent, history)
+        order = list(dict.fromkeys([*before, *(name for name in tests if name in unsettled)]))
+        unsettled.update(dependent)
+        closer = runs.compare(order, collectors, first, untraced=set(order) - unsettled - near)
         found |= {name: each for name in unsettled if (each := _origin(closer, name))}
 
     lines: dict[str, list[str]] = {}
@@ -47,6 +56,13 @@ def faulty_lines(
             words = f"not traced; probably at {places.pop()}, like others that fail in this way"
         lines = {name: [words] for name in group} | lines
     return lines
+
+
+def _before(tests: Sequence[str], history: Sequence[str]) -> tuple[Sequence[str], set[str]]:
+    """The history up to the last of `tests`, and the few just before each, which are traced too."""
+    places = [history.index(name) for name in tests]
+    near = {name for at in places for name in history[max(0, at - _MOST_BEFORE) : at]}
+    return history[: max(places, default=-1) + 1], near
 
 
 def _outcomes(compared: Compared, name: str) -> tuple[str, ...]:

@@ -62,13 +62,14 @@ class TracedRuns:
         tests: Sequence[str],
         collectors: Collection[str] = (),
         closer: Compared | None = None,
+        untraced: Collection[str] = (),
     ) -> Compared:
         """`closer` is an earlier result. This then adds imports, and the ends of long loops.
 
         s390x runs between the other two, so that they cannot agree on a time which it missed.
         """
         totals = {name: closer.big.totals.get(name, []) for name in tests} if closer else None
-        orders = TraceOrders(tests, list(collectors), statements=True, totals=totals)
+        orders = TraceOrders(tests, list(collectors), True, dict.fromkeys(untraced, ()), totals)
         little, big, control = (self._trace(each, orders) for each in ("little", "big", "little"))
         return Compared(big, little, control)
 

@@ -82,7 +82,7 @@ class TraceOrders(NamedTuple):
     collectors: Sequence[str] = ()
     # Follow each statement. Otherwise, record only what leaves the project's functions.
     statements: bool = False
-    # For each test, the keys of the only steps that matter.
+    # For some tests, the keys of the only steps that matter. With none, a test runs untraced.
     steps: Mapping[str, Sequence[str]] | None = None
     # From an earlier run, for a closer look: at imports, and at the last rounds of each loop.
     totals: Mapping[str, Totals] | None = None

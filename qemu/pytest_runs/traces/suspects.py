@@ -23,13 +23,14 @@ class Suspects:
 
     def __call__(self, origin: FaultOrigin | None, steps: Sequence[TracedStep]) -> list[str]:
         """`steps` are all of that test's."""
+        others = sorted({name for step in steps for name in step.compiled})
         if origin and origin.step.compiled:
-            others = sorted({name for step in steps for name in step.compiled})
             return self._ask(["compiled", origin.step.compiled, others])
         if origin and origin.is_settled and (origin.certain or converts(origin.step)):
             return []
         ran = {(step.path, step.function) for step in steps if step.owner != "dependency"}
-        return self._ask(["python", sorted(ran)]) if ran else []
+        found = self._ask(["python", sorted(ran)]) if ran else []
+        return found or (self._ask(["compiled", others, []]) if others else [])
 
     def _ask(self, question: object) -> list[str]:
         if self._process is None:

@@ -28,10 +28,10 @@ class Tracing:
         self._results = results
         self._announce = announce
 
-    def failures(self, failed: Mapping[str, Sequence[PlainReport]]) -> None:
+    def failures(self, failed: Mapping[str, Sequence[PlainReport]], history: Sequence[str]) -> None:
         if failed and (runs := self._runs(f"tracing {len(failed)} failure(s)")):
             with closing(Suspects(self._guest.config)) as suspects:
-                self._results.faulty_lines = failures.faulty_lines(runs, failed, suspects)
+                self._results.faulty_lines = failures.faulty_lines(runs, failed, history, suspects)
 
     def passes(self) -> str | None:
         """Trace the tests that passed in both runs. Gives a reason, unless all is well."""

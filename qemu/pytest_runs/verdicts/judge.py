@@ -28,6 +28,8 @@ class Judge:
         self._results = results
         self._announce = announce
         self._collectors: list[str] = []
+        # The s390x run, up to the last "s390x only" failure that needs the tests before it.
+        self.history: list[str] = []
 
     def verdicts(self, failures: Mapping[str, Sequence[PlainReport]]) -> dict[str, Verdict]:
         self._collectors = [name for name, test in failures.items() if test[0].when == "collect"]
@@ -51,6 +53,7 @@ class Judge:
             if unsettled:
                 again |= self._outcomes(self._guest, self._history(unsettled), of=unsettled)
             found |= {name: _verdict(in_twin.get(name), again.get(name)) for name in doubtful}
+            self.history = self._history([n for n in doubtful if found[n] is Verdict.S390X_ONLY])
         return found
 
     def _history(self, tests: Sequence[str]) -> list[str]:

@@ -88,9 +88,10 @@ def test_each_kind_of_failure(tmp_path_factory):
         "2 test(s) passed natively but were skipped or absent on s390x",
         "test_undefined: no such test on s390x",
         "test_fewer_subtests: 1 subtest(s) skipped",
+        "first differs at test_it.py:42, in test_prepares",
     ):
         assert words in summary
-    assert summary.count("test_module[1]") == summary.count("test_cached") == 1
+    assert summary.count("test_module[1]") == summary.count("::test_cached") == 1
 
 
 @pytest.mark.parametrize(

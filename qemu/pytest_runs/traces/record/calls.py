@@ -20,7 +20,7 @@ from endian.qemu.pytest_runs.traces.steps import (
 )
 
 # How many runs of a statement are recorded in one call, and how many are watched at all.
-_MOST_VISITS = {"test": 200, "project": 20, "dependency": 5}
+_MOST_VISITS = {"test": 100, "project": 20, "dependency": 5}
 _MOST_LINES = {"test": 100_000, "project": 20_000, "dependency": 2_000}
 _CONVERSIONS = HOST_ORDER | SOMETIMES
 
@@ -136,8 +136,8 @@ class EachStatement(FollowedCall):
         self._open, self._inputs, self._compiled = statement, None, []
         self.visits[statement.line] += 1
         visit = self.visits[statement.line]
-        early = self._room and visit <= _MOST_VISITS[self.source.owner]
-        if early or self._overflow.is_among_the_last((self.name, statement.line), visit):
+        most, key = _MOST_VISITS[self.source.owner], (self.name, statement.line)
+        if (self._room and visit <= most) or self._overflow.is_among_the_last(key, visit, most):
             self._inputs = self._values(frame, statement.reads)
 
     def _end(self, frame: FrameType, *, last: bool = False) -> None:

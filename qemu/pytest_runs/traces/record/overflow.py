@@ -4,8 +4,6 @@ from typing import Any
 
 from endian.qemu.pytest_runs.traces.steps import Totals
 
-_LAST = 6
-
 
 class Overflow:
     """A test that fails in a loop does so in its last round. Only a second run knows which."""
@@ -14,6 +12,6 @@ class Overflow:
         self._ends = {tuple(key): total for key, total in earlier}
         self.totals: dict[tuple[Any, ...], int] = {}
 
-    def is_among_the_last(self, key: tuple[Any, ...], number: int) -> bool:
+    def is_among_the_last(self, key: tuple[Any, ...], number: int, last: int) -> bool:
         self.totals[key] = number
-        return 0 <= self._ends.get(key, 0) - number < _LAST
+        return 0 <= self._ends.get(key, 0) - number < last

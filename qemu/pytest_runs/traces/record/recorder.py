@@ -55,9 +55,9 @@ class Recorder:
 
     def _begin(self, nodeid: str) -> None:
         self._send(nodeid)
-        wanted = self._orders.steps
+        wanted = self._orders.steps or {}
         totals = (self._orders.totals or {}).get(nodeid, ())
-        self._tracer.begin_test(None if wanted is None else wanted.get(nodeid, ()), totals)
+        self._tracer.begin_test(wanted.get(nodeid), totals)
         steady.seed(nodeid)
 
     def _end(self) -> None:

@@ -74,7 +74,7 @@ class Tracer:
         number = self._counts[site] = self._counts[site] + 1
         most = (self._most_from_a_line, 1, 0)[min(self._steps // _MOST_STEPS, 2)]
         early = number <= most and self._counts[function] < self._most
-        if not (early or self.overflow.is_among_the_last(site, number)):
+        if not (early or self.overflow.is_among_the_last(site, number, self._most_from_a_line)):
             if self._each_statement and (caller := _caller(frame)):
                 caller.gaps = True
             return None
