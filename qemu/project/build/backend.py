@@ -162,6 +162,8 @@ class BuildBackend:
             variables |= self._native_cython(contents, image.host_program("python3"))
         base = assemble(contents, self._planner.store.folder / "tools", image, settings)
         variables |= _GIT
+        if settings.env.keys() & {"CFLAGS", "CXXFLAGS"}:
+            variables["CPPFLAGS"] = None  # Ours would come after the user's, and undo a -g or -O2.
         versioned = "git" in image.packages | image.host_packages and has_scm_version(project)
         if not versioned and not (project.root / "PKG-INFO").is_file():
             variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = project.version or "0"

@@ -147,6 +147,9 @@ def test_c_that_the_hosts_compiler_accepts_and_rebuilds_through_ccache(
     old = """
         typedef enum { false, true } bool;  /* Keywords in C23. */
         int *pointer(long *wide) { int unused; return wide; }  /* An error from GCC 14. */
+        #ifdef __OPTIMIZE__
+        #error The CFLAGS of the settings were overruled.
+        #endif
     """
     setup = """
         from setuptools import Extension, setup
@@ -164,7 +167,7 @@ def test_c_that_the_hosts_compiler_accepts_and_rebuilds_through_ccache(
         "demo/__init__.py": "",
     }
     root, log = write(tmp_path / "p", files), tmp_path / "ccache.log"
-    env = {"CCACHE_STATSLOG": str(log), "CCACHE_DIR": str(tmp_path / "ccache")}
+    env = {"CCACHE_STATSLOG": str(log), "CCACHE_DIR": str(tmp_path / "ccache"), "CFLAGS": "-O0"}
     assert guest(root, FIRST, env=env).out == "1"
     log.unlink()
     edit_unseen(root / "second/value.h", "0x01", "0x07")
