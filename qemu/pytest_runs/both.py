@@ -190,6 +190,7 @@ class Both:
             self._show(nodeid, test, Verdict.MISSING)
         else:
             self.held.setdefault(nodeid, []).extend(test)
+            self.guest.expect_twin()
 
     def _on_event(self, event: events.Event) -> None:
         match event:

@@ -16,6 +16,7 @@ import pytest
 from endian.core.errors import EndianError, HostError, needs_extra
 from endian.qemu.foreground import Process, wait
 from endian.qemu.interpreter import Interpreter
+from endian.qemu.progress import if_slow
 from endian.qemu.pytest_runs import header
 from endian.qemu.pytest_runs.journal.files import Journal
 from endian.qemu.pytest_runs.journal.progress import cause_of_death
@@ -46,6 +47,7 @@ class Guest:
         self._servers = ExitStack()
         config.add_cleanup(self._servers.close)
         self._file = self.folder / "request.json"
+        self._early_twin: subprocess.Popen[bytes] | None = None
         options = config.known_args_namespace
         self._python: str = options.endian_launcher or sys.executable
         with pristine.restored(config):
@@ -59,6 +61,7 @@ class Guest:
                 (host.prefix, host.version, path),
                 sorted(used),
             )
+            self._request = request
             self._prepared: Prepared | None = None
             # The twin's traces must differ in all but byte order, so even in their addresses.
             warm = options.endian_watch and not (twin and options.endian_trace)
@@ -72,7 +75,22 @@ class Guest:
             prepare = self._ask_watcher if warm else self._ask
             self.description = self._prepared.describe() if self._prepared else prepare(request)
 
+    def expect_twin(self) -> None:
+        """Fill the cache for it while the tests go on. `make_twin` meets any error again."""
+        if self._early_twin or self._watcher:
+            return
+        file = self.folder / "twin.json"
+        file.write_text(json.dumps(self._request._replace(twin=True)), encoding="ascii")
+        silent: dict[str, Any] = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        with pristine.restored(self.config):
+            self._early_twin = self._start_launcher("prepare", file, **silent)
+        self.config.add_cleanup(self._early_twin.wait)  # type: ignore[arg-type]
+        self.config.add_cleanup(self._early_twin.kill)
+
     def make_twin(self) -> "Guest":
+        if self._early_twin:
+            with if_slow("preparing the twin"):
+                self._early_twin.wait()
         return Guest(self.config, self.folder, twin=True, used=self._used)
 
     def header(self) -> list[str]:
@@ -95,7 +113,7 @@ class Guest:
                 self._servers.close()
                 self._servers.enter_context(self._prepared.compiler(self.folder))
                 return self._prepared.container.popen(self._prepared.launch(argv), **options)
-            return self._start_launcher("run", *argv, **options)
+            return self._start_launcher("run", self._file, *argv, **options)
 
     def _arguments(self, journal: Journal) -> list[str]:
         """`addopts` and `PYTEST_ADDOPTS` apply again over there."""
@@ -127,7 +145,7 @@ class Guest:
 
     def _ask(self, request: GuestRequest) -> Description:
         self._file.write_text(json.dumps(request), encoding="ascii")
-        code = wait(self._start_launcher("prepare", stdin=subprocess.DEVNULL))
+        code = wait(self._start_launcher("prepare", self._file, stdin=subprocess.DEVNULL))
         if code == -signal.SIGINT:
             raise KeyboardInterrupt
         if code:
@@ -139,10 +157,12 @@ class Guest:
             raise error
         return Description(*answer["description"])
 
-    def _start_launcher(self, verb: str, *argv: str, **options: Any) -> "subprocess.Popen[bytes]":
+    def _start_launcher(
+        self, verb: str, file: Path, *argv: str, **options: Any
+    ) -> "subprocess.Popen[bytes]":
         # -P, so that a file in the user's folder cannot stand in for a module.
         command = [self._python, "-P", "-Wignore", "-c", _LAUNCHER, str(os.getpid())]
-        return subprocess.Popen([*command, verb, self._file, *argv], **options)
+        return subprocess.Popen([*command, verb, file, *argv], **options)
 
 
 def _hash_seed() -> str:
