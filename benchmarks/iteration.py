@@ -1,0 +1,154 @@
+"""The time from an edit to a result on s390x, and what `--endian-select=bytes` saves and loses.
+
+`python -m benchmarks.iteration [--keep FOLDER] [watch] [edit] [select] [lost]`
+"""
+
+import argparse
+import itertools
+import os
+import re
+import shlex
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks._faulty_releases import RELEASES
+from benchmarks.harness import best_times, report
+from benchmarks.survey.projects import PROJECTS, Project
+from benchmarks.traces import check, set_up
+from tests.qemu.pytest_runs.watching import Watching
+
+FIRST_RELEASE = "039e6ee"
+ROOT = Path(__file__).resolve().parent.parent
+ENDIAN_TEST = [sys.executable, "-m", "endian", "test", "--python", "../venv"]
+PYTEST = ["../venv/bin/pytest"]
+MOSTLY_PURE = ["idna", "h11", "click", "jinja2", "attrs"]
+KNOWN = ["--endian-baseline=../known.txt", "--endian-baseline-update"]
+
+
+class Edit(NamedTuple):
+    project: str
+    module: str
+    tests: str
+    one: str
+    # The first release inferred none.
+    packages: str = ""
+
+
+EDITS = [
+    Edit("h11", "h11/_events.py", "h11/tests/test_events.py", "test_intenum_status_code"),
+    Edit("markupsafe", "src/markupsafe/__init__.py", "tests/test_markupsafe.py", "test_adding"),
+    Edit("soundfile", "soundfile.py", "tests/test_argspec.py", "test_read_defaults", "libsndfile1"),
+]
+_edits = itertools.count()
+
+
+def checkout(name: str, work: Path) -> Path:
+    project = next(each for each in PROJECTS if each.name == name)
+    return set_up(project, work / name) / "checkout"
+
+
+def save(path: Path) -> None:
+    with path.open("a") as file:
+        file.write(f"_edit = {time.time_ns()}{next(_edits)}\n")
+
+
+def run(root: Path, *command: str, **variables: str) -> str:
+    env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPATH": "src:.", **variables}
+    done = subprocess.run(command, cwd=root, env=env, capture_output=True, text=True)
+    if not re.search(r"\d+ (passed|xfailed)", done.stdout):
+        sys.exit(f"no test passed in {root}:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def after_edit(root: Path, edit: Edit, *command: str) -> None:
+    save(root / edit.module)
+    run(root, *command, ENDIAN_DEBIAN_PACKAGES=edit.packages)
+
+
+def watching(root: Path, edit: Edit) -> None:
+    test, ours = f"{edit.tests}::{edit.one}", []
+    env = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "", "PYTHONPATH": "src:."}
+    watch = Watching(root, "--endian=big", test, python="../venv", env=env)
+    with redirect_stdout(None), watch:
+        watch.next_run()
+        for _ in range(7):
+            watch.settle()
+            start = time.perf_counter()
+            save(root / edit.module)
+            output = watch.next_run()
+            ours.append(time.perf_counter() - start)
+            if "s390x, big-endian" not in output or not re.search(r"= \d+ passed in", output):
+                sys.exit(output)
+    native = best_times(lambda: after_edit(root, edit, *PYTEST, test), rounds=7)
+    report(f"{edit.project}: from a save, against native pytest", min(ours), *native, at_most=1.5)
+
+
+def ordinary(root: Path, edit: Edit) -> None:
+    """Each version of endian is installed beside the tests, as the first had to be."""
+    commands = []
+    for revision in ("HEAD", FIRST_RELEASE):
+        venv = root.parent / f"venv-{revision}"
+        subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", venv], check=True)
+        pip = [sys.executable, "-m", "pip", "--python"]
+        frozen = subprocess.check_output([*pip, root.parent / "venv", "freeze"], text=True).split()
+        ours = f"endian[qemu] @ git+{ROOT.as_uri()}@{revision}"
+        subprocess.run([*pip, venv, "install", "-q", ours, *frozen], check=True)
+        commands.append([f"{venv}/bin/pytest", "--endian=big", edit.tests])
+    jobs = [lambda command=command: after_edit(root, edit, *command) for command in commands]
+    name = f"{edit.project}: a test file after an edit, against {FIRST_RELEASE}"
+    report(name, *best_times(*jobs, rounds=4), at_most=0.8)
+
+
+def selected(name: str, root: Path) -> tuple[float, float]:
+    """Failures are in a baseline, as in a job that gates merges."""
+    command = [*ENDIAN_TEST, "--endian-select=bytes", *KNOWN]
+    words = re.search(r"\d+ of \d+ test\(s\) left out", run(root, *command))
+    ours, native = best_times(lambda: run(root, *command), lambda: run(root, *PYTEST), rounds=2)
+    print(f"       {name}: {ours:.3g} s against {native:.3g} s; {words and words[0]}", flush=True)
+    return ours, native
+
+
+def failures(root: Path, *arguments: str) -> set[str]:
+    (root.parent / "known.txt").unlink(missing_ok=True)
+    # What failed last time would be selected for that alone.
+    run(root, *ENDIAN_TEST, "--cache-clear", *KNOWN, *arguments, PYTHONPATH="")
+    lines = (root.parent / "known.txt").read_text().splitlines()
+    return {line for line in lines if not line.startswith("#")}
+
+
+def lost(work: Path) -> None:
+    for release in RELEASES:
+        project = Project(release.name, release.version, release.needs)
+        root = set_up(project, work / f"{release.name}-{release.version}") / "checkout"
+        (root / "test_added.py").write_text(release.added)
+        arguments = [word for word in shlex.split(release.arguments) if word != "--endian-trace"]
+        every, kept = (failures(root, *arguments, f"--endian-select={s}") for s in ("all", "bytes"))
+        check(every <= kept, f"{release.name}: {len(every & kept)} of {len(every)} failures kept")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["watch", "edit", "select", "lost"])
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for checkouts and venvs")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        work = (args.keep or Path(temporary)).resolve()
+        for part, measure in (("watch", watching), ("edit", ordinary)):
+            for edit in EDITS if part in args.parts else ():
+                measure(checkout(edit.project, work), edit)
+        if "select" in args.parts:
+            times = [selected(name, checkout(name, work)) for name in MOSTLY_PURE]
+            middle = statistics.median(ours / native for ours, native in times)
+            report("selected suites, the median against native", middle, 1, at_most=4, unit="x")
+        if "lost" in args.parts:
+            lost(work)
+
+
+if __name__ == "__main__":
+    main()
