@@ -168,7 +168,7 @@ def test_a_lock_learns_of_the_compiler(tmp_path):
     """
     guest, host = debian_needs(load_settings(write(tmp_path / "p", {"pyproject.toml": pyproject})))
     assert {"python3-numpy", "libpython3-dev"} <= set(guest)
-    assert host == ["g++-s390x-linux-gnu"]
+    assert host == ["ccache", "dash", "g++-s390x-linux-gnu"]
 
 
 def test_a_record_from_a_newer_release_is_refused(tmp_path):

@@ -48,7 +48,7 @@ def test_a_worktree_gets_its_library_its_version_and_what_it_loads(tmp_path, gue
     main, root = write(tmp_path / "main", PROJECT), tmp_path / "work tree"
     for command in ("init", "add .", "commit -m first", "tag 1.2"):
         git(main, *command.split())
-    git(main, "worktree", "add", str(root))
+    git(main, "worktree", "add", "--detach", str(root))
     index = main / ".git/worktrees/work-tree/index"
     before = index.read_bytes()
 

@@ -105,7 +105,7 @@ def test_the_projects_interpreter_needs_only_pytest_and_python_310():
     assert "endian.qemu.pytest_runs.verdicts.judge" in seen
     # rich draws only the steps of a build, which endian's own interpreter runs.
     tops = {name.partition(".")[0] for name in foreign}
-    assert tops - sys.stdlib_module_names <= {"pytest", "rich"}
+    assert tops - sys.stdlib_module_names <= {"pytest", "_pytest", "rich"}
     assert not foreign & {"tomllib", "typing.Self", "enum.StrEnum", "datetime.UTC"}
 
 
