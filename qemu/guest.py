@@ -28,6 +28,14 @@ def default_image(settings: Settings, sets: Iterable[str] | None = None) -> Imag
     return ensure_image(settings, default_packages(settings, sets))
 
 
+def module_image(settings: Settings, sets: Iterable[str] | None, *, twin: bool = False) -> Image:
+    """The image that `run_module` uses. If it has to be built, that prints its own progress."""
+    # Debian builds the library's stack for its default Python.
+    settings = replace(settings, python=None)
+    architecture = host_architecture() if twin else GUEST
+    return ensure_image(settings, default_packages(settings, sets), architecture=architecture)
+
+
 def run_module(
     module: str,
     *arguments: str | Path,
@@ -42,10 +50,8 @@ def run_module(
     command = ["-P", "-m", module, *map(str, arguments)]
     if sys.byteorder == "big":
         return subprocess.run([sys.executable, *command], input=input or b"", capture_output=True)
-    # Debian builds the library's stack for its default Python.
     settings = replace(settings or load_settings(), python=None)
-    architecture = host_architecture() if twin else GUEST
-    image = ensure_image(settings, default_packages(settings, sets), architecture=architecture)
+    image = module_image(settings, sets, twin=twin)
     # The host's PYTHONPATH may hold extensions for the host's CPU.
     launch = Launch(["python3", *command], env={"PYTHONPATH": None}, binds=binds)
     return Container(image, settings).capture(launch, input=input)

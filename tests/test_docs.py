@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from dataclasses import fields
 
 import pytest
@@ -98,3 +100,17 @@ def test_command_examples(page, cases, cli):
         expected = int(match[1]) if (match := re.search(r"# exit (\d)$", command)) else 0
         result = cli(*shlex.split(command, comments=True))
         assert result.code == expected, f"endian {command}\n{result.out}{result.err}"
+
+
+@pytest.mark.endian("little")
+@pytest.mark.slow
+def test_python_examples_pass_a_users_strict_mypy(tmp_path):
+    pytest.importorskip("mypy")
+    for page in PAGES:
+        if source := "\n".join(blocks(page, "python")):
+            (tmp_path / f"example_{page.stem.replace('-', '_')}.py").write_text(source)
+    # As for an installed package, only the user's own files are judged, and by none of our settings.
+    command = [sys.executable, "-m", "mypy", "--strict", "--config-file=", "--follow-imports=silent"]
+    command += [f"--cache-dir={ROOT / '.mypy_cache' / 'examples'}", *tmp_path.iterdir()]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr

@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 from endian.cli import _bf16_report
-from endian.cli._options import add_json, add_limits, limits_from
+from endian.cli._options import add_json, add_limits, add_listing, limits_from, listing_from
 from endian.cli._progress import showing_progress
 from endian.cli._report import print_json, print_line, print_table, warn
 from endian.core.errors import EXIT_CLEAN, EXIT_FINDING
@@ -31,6 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         return subparser
 
     auditing = action("audit", "is bfloat16 allowed at each node, and if not, what would fix it?")
+    add_listing(auditing, "node")
     auditing.add_argument("--target", choices=audit.TARGETS, default="onnx", help="(default onnx)")
     auditing.add_argument(
         "--provider",
@@ -76,6 +77,7 @@ def _lower(args: argparse.Namespace) -> int:
 
 
 def _audit(args: argparse.Namespace) -> int:
+    listing = listing_from(args)
     with showing_progress(f"auditing {args.model}"):
         result = audit.audit_bf16(
             args.model, target=args.target, providers=args.provider, limits=limits_from(args)
@@ -88,7 +90,7 @@ def _audit(args: argparse.Namespace) -> int:
     if args.json:
         _bf16_report.as_json(result)
     else:
-        _bf16_report.as_text(result)
+        _bf16_report.as_text(result, args.model, listing)
     return EXIT_CLEAN if result.is_clean else EXIT_FINDING
 
 

@@ -59,6 +59,21 @@ def test_a_refusal_leaves_no_files(cli, tmp_path):
     assert sorted(each.name for each in tmp_path.iterdir()) == ["m.onnx", "weights.bin"]
 
 
+def test_a_long_audit_leads_with_its_conclusion(cli, tmp_path):
+    nodes = [node("Pow", f"v{n} x", f"v{n + 1}") for n in range(50)]
+    path = save(tmp_path / "m.onnx", model([node("Identity", "x", "v0"), *nodes], "x", "v50"))
+    pytest.importorskip("onnxruntime")
+    done = cli("bf16", "audit", path, "--target", "onnxruntime")
+    first, header, worst, fine, lower, _ = filter(None, done.out.splitlines())
+    assert (done.code, first) == (1, "51 nodes with bfloat16: 1 ok, 50 refused.")
+    assert header.split() == ["nodes", "operator", "verdict", "why", "fix", "names"]
+    assert worst.split()[:3] == ["50", "Pow", "refused"] and worst.endswith(" v*")
+    assert fine.split() == ["1", "Identity", "ok", "v0"]
+    assert lower == f"To lower it: endian bf16 lower {path} -o {tmp_path / 'm.lowered.onnx'}"
+    assert len(cli("bf16", "audit", path, "--all").out.splitlines()) == 54
+    assert len(cli("bf16", "audit", path, "--name", "v4?").out.splitlines()) == 13
+
+
 def test_audit(cli, tmp_path):
     done = cli("bf16", "audit", save(tmp_path / "m.onnx", dropout_gradient(15)))
     assert done.code == 1

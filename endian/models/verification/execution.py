@@ -1,4 +1,4 @@
-"""Running a model in the worker."""
+"""Running a model in this process, which for `verify` is a worker."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +11,7 @@ from endian.core.limits import Limits
 from endian.core.types import Array, ElementType
 from endian.models.runtime import CPU, LOG_FATAL_ONLY, copied_out, is_runtime_error, load_runtime
 from endian.models.verification.exchange import read_arrays, write_arrays
+from endian.serialization.files.external import data_path
 from endian.serialization.formats import Format, detect, map_source
 from endian.sparse import Coo
 
@@ -18,25 +19,12 @@ from endian.sparse import Coo
 _BEYOND_NUMPY = {f"tensor({e.name.lower()})": e for e in ElementType if e.dtype.isbuiltin != 1}
 
 
-def execute(
-    model: str, inputs: str, outputs: str, through_session: bool, limits: Limits
-) -> dict[str, Any]:
-    """Run `model` on the arrays in the file `inputs`, and write the file `outputs`."""
+def execute(inputs: str, outputs: str, **how: Any) -> dict[str, Any]:
+    """`compute`, on the arrays in the file `inputs`. It writes the file `outputs`."""
     version = None
     try:
-        runtime = load_runtime()
-        version = runtime.__version__
-        feeds = read_arrays(Path(inputs))
-        if through_session:
-            from endian.models.session import Session
-
-            session = Session(model, providers=[CPU], limits=limits)
-            names = [each.name for each in session.get_outputs()]
-            results = dict(zip(names, session.run(None, feeds), strict=True))
-        else:
-            results = _run_bare(runtime, model, feeds)
-        flat = (pair for name, value in results.items() for pair in _arrays(name, value, limits))
-        write_arrays(Path(outputs), dict(flat))
+        version = load_runtime().__version__
+        write_arrays(Path(outputs), compute(feeds=read_arrays(Path(inputs)), **how))
     except Exception as error:
         if not (isinstance(error, EndianError | ValueError) or is_runtime_error(error)):
             raise
@@ -44,9 +32,42 @@ def execute(
     return {"runtime": version}
 
 
-def _run_bare(runtime: Any, model: str, feeds: dict[str, Array]) -> dict[str, Any]:
-    options = runtime.SessionOptions()
+def compute(
+    model: str,
+    feeds: dict[str, Array],
+    *,
+    through_session: bool,
+    limits: Limits,
+    optimize: bool = True,
+    optimized_to: str | None = None,
+) -> dict[str, Array]:
+    """`model`'s outputs. The bare runtime can also save its optimized graph, to `optimized_to`."""
+    runtime = load_runtime()
+    options, levels = runtime.SessionOptions(), runtime.GraphOptimizationLevel
     options.log_severity_level = LOG_FATAL_ONLY
+    # An x86 without VNNI lets 8-bit products saturate unless told this, and would be no reference.
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    if not optimize:
+        options.graph_optimization_level = levels.ORT_DISABLE_ALL
+    if optimized_to:
+        options.graph_optimization_level = levels.ORT_ENABLE_EXTENDED  # Higher is for one CPU.
+        options.optimized_model_filepath = optimized_to
+        options.add_session_config_entry(
+            "session.optimized_model_external_initializers_file_name",
+            data_path(Path(optimized_to)).name,
+        )
+    if through_session:
+        from endian.models.session import Session
+
+        session = Session(model, options, providers=[CPU], limits=limits)
+        names = [each.name for each in session.get_outputs()]
+        results = dict(zip(names, session.run(None, feeds), strict=True))
+    else:
+        results = _run_bare(runtime, model, options, feeds)
+    return dict(pair for name, value in results.items() for pair in _arrays(name, value, limits))
+
+
+def _run_bare(runtime: Any, model: str, options: Any, feeds: dict[str, Array]) -> dict[str, Any]:
     # The runtime would go by the suffix.
     is_ort = detect(map_source(model)) is Format.ORT
     options.add_session_config_entry("session.load_model_format", "ORT" if is_ort else "ONNX")

@@ -1,24 +1,54 @@
-"""The inputs for a run: seeded, or from the user's files."""
+"""The inputs for a run, seeded or from the user's files, and the outputs that those expect."""
 
 import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from math import prod
 from pathlib import Path
 
 import numpy as np
-from onnx import GraphProto, ValueInfoProto
+from google.protobuf.message import DecodeError
+from onnx import GraphProto, OptionalProto, SequenceProto, ValueInfoProto
 
 from endian.core.byteorder import native
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import Limits
 from endian.core.shapes import checked_shape
 from endian.core.types import Array, ElementType
-from endian.serialization import open_model
+from endian.serialization import open_model, to_array
 from endian.serialization.formats import Format
 from endian.serialization.onnx.traversal import initializer_names
 
 DEFAULT_DIMENSION = 2
+
+
+@dataclass(frozen=True)
+class InputOptions:
+    path: Path | None = None
+    seed: int = 0
+    dimensions: Mapping[str, int] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.path and (self.seed or self.dimensions):
+            raise MalformedError("a seed and dimensions are for drawn inputs, and not given ones")
+        for number in self.seed, *self.dimensions.values():
+            if not isinstance(number, int) or number < 0:
+                raise MalformedError(f"a seed or a dimension is a whole number, not {number!r}")
+
+
+@dataclass(frozen=True)
+class DataSet:
+    origin: str
+    inputs: dict[str, Array]
+    expected: dict[str, Array] = field(default_factory=dict)
+
+
+def data_sets(graph: GraphProto, options: InputOptions, limits: Limits) -> list[DataSet]:
+    if options.path:
+        return given_sets(graph, options.path, limits)
+    inputs = seeded_inputs(graph, options.seed, options.dimensions, limits)
+    return [DataSet(f"seed {options.seed}", inputs)]
 
 
 def seeded_inputs(
@@ -48,13 +78,13 @@ def seeded_inputs(
     return made
 
 
-def given_inputs(graph: GraphProto, path: Path, limits: Limits) -> list[dict[str, Array]]:
-    """The sets of inputs in an `.npz` file, a `test_data_set` folder, or a folder of those."""
-    with located(str(path)):
-        if not path.is_dir():
-            return [_matched(graph, _read_npz(path, limits))]
-        folders = sorted(each for each in path.glob("test_data_set*") if each.is_dir()) or [path]
-        return [_matched(graph, _read_data_set(graph, folder, limits)) for folder in folders]
+def given_sets(graph: GraphProto, path: Path, limits: Limits) -> list[DataSet]:
+    """What an `.npz` file holds, or a `test_data_set` folder, or a folder of those."""
+    if not path.is_dir():
+        with located(str(path)):
+            return [DataSet(str(path), _matched(graph, _read_npz(path, limits)))]
+    folders = sorted(each for each in path.glob("test_data_set*") if each.is_dir()) or [path]
+    return [_read_data_set(graph, folder, limits) for folder in folders]
 
 
 def _required(graph: GraphProto) -> list[ValueInfoProto]:
@@ -90,21 +120,55 @@ def _read_npz(path: Path, limits: Limits) -> dict[str, Array]:
         raise MalformedError(f"this is not an .npz file of plain arrays: {error}") from None
 
 
-def _read_data_set(graph: GraphProto, folder: Path, limits: Limits) -> dict[str, Array]:
-    by_position = [value.name for value in _required(graph)]
-    declared = {value.name for value in graph.input}
-    arrays = {}
-    for path in folder.iterdir():
-        if not (match := re.fullmatch(r"input_([0-9]+)\.pb", path.name, re.IGNORECASE)):
-            continue
-        with open_model(path, limits=limits) as file:
-            if file.format is not Format.TENSOR:
-                raise MalformedError(f"{path.name} is an {file.format.value}, not a tensor")
-            ((name, tensor),) = file.items()
-            if name not in declared and int(match[1]) < len(by_position):
-                name = by_position[int(match[1])]
-            arrays[name] = tensor.numpy()
-    return arrays
+def _read_data_set(graph: GraphProto, folder: Path, limits: Limits) -> DataSet:
+    required, inputs, expected = _required(graph), {}, {}
+    with located(str(folder)):
+        for place, path in _numbered(folder, "input"):
+            name, array = _read_tensor(path, limits)
+            if place < len(required) and all(name != each.name for each in graph.input):
+                name = required[place].name
+            inputs[name] = array
+        for place, path in _numbered(folder, "output"):
+            if place >= len(graph.output):
+                raise MalformedError(f"the model has no output for {path.name}")
+            output = graph.output[place]
+            if output.type.WhichOneof("value") in ("tensor_type", None):
+                name, array = _read_tensor(path, limits)
+                is_named = any(name == each.name for each in graph.output)
+                expected[name if is_named else output.name] = array
+            else:
+                expected |= _read_members(output, path, limits)
+        return DataSet(str(folder), _matched(graph, inputs), expected)
+
+
+def _numbered(folder: Path, role: str) -> Iterator[tuple[int, Path]]:
+    for path in sorted(folder.iterdir()):
+        if match := re.fullmatch(rf"{role}_([0-9]+)\.pb", path.name, re.IGNORECASE):
+            yield int(match[1]), path
+
+
+def _read_tensor(path: Path, limits: Limits) -> tuple[str, Array]:
+    with open_model(path, limits=limits) as file:
+        if file.format is not Format.TENSOR:
+            raise MalformedError(f"{path.name} is {file.format.noun}, not a tensor")
+        ((name, tensor),) = file.items()
+        return name, tensor.numpy()
+
+
+def _read_members(output: ValueInfoProto, path: Path, limits: Limits) -> dict[str, Array]:
+    """The tensors of a sequence or an optional, named as a run names them. Maps are passed over."""
+    kind, tensors = output.type.WhichOneof("value"), {}
+    try:
+        sequence = SequenceProto.FromString(path.read_bytes() if kind == "sequence_type" else b"")
+        if kind == "optional_type":
+            optional = OptionalProto.FromString(path.read_bytes())
+            sequence = optional.sequence_value
+            if optional.HasField("tensor_value"):
+                tensors[output.name] = optional.tensor_value
+    except DecodeError as error:
+        raise MalformedError(f"{path.name} is not of {kind}: {error}") from None
+    tensors |= {f"{output.name}[{at}]": each for at, each in enumerate(sequence.tensor_values)}
+    return {name: to_array(each, path.parent, limits=limits) for name, each in tensors.items()}
 
 
 def _matched(graph: GraphProto, arrays: dict[str, Array]) -> dict[str, Array]:

@@ -4,14 +4,16 @@ import json
 import subprocess
 import sys
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import Any
 
+from endian.core.byteorder import HOST
 from endian.core.errors import HostError
 from endian.core.limits import Limits
-from endian.qemu.guest import run_module
+from endian.models.progress import Progress
+from endian.qemu.guest import module_image, run_module
 from endian.qemu.settings import Settings
 
 _WORKER = "endian.models.verification.worker"
@@ -34,9 +36,17 @@ class Sides:
     scratch: Path
     models: Sequence[Path]
     with_runtime: bool
+    progress: Progress
+    _built: set[Side] = field(default_factory=lambda: {Side.HERE})
 
-    def ask(self, side: Side, job: dict[str, Any]) -> dict[str, Any]:
+    def ask(self, side: Side, job: dict[str, Any], doing: str) -> dict[str, Any]:
         """Do `job` in a new process, so that a crash in the runtime is a result."""
+        sets, twin = ["runtime"] if self.with_runtime else [], side is Side.TWIN
+        if HOST == "little" and side not in self._built:
+            self.progress("")  # A build shows its own.
+            module_image(self.settings, sets, twin=twin)
+            self._built.add(side)
+        self.progress(f"{doing} {side.value}")
         request, reply = self.scratch / "job.json", self.scratch / "result.json"
         request.write_text(json.dumps(job | {"limits": asdict(self.limits)}))
         reply.unlink(missing_ok=True)
@@ -50,8 +60,8 @@ class Sides:
                 request,
                 reply,
                 settings=self.settings,
-                sets=["runtime"] if self.with_runtime else [],
-                twin=side is Side.TWIN,
+                sets=sets,
+                twin=twin,
                 binds=[self.scratch, *folders],
             )
         if not reply.exists():

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from endian.core.errors import MalformedError
 from endian.core.types import Array, ElementType
 
 
@@ -14,6 +15,13 @@ class Tolerance:
 
     rtol: float | None = None
     atol: float | None = None
+    steps: int = 0
+    """How far integers of up to 16 bits may differ. Wider ones are never quantized values."""
+
+    def __post_init__(self) -> None:
+        for name, bound in ("rtol", self.rtol), ("atol", self.atol):
+            if bound is not None and not 0 <= bound < float("inf"):
+                raise MalformedError(f"{name} must be a number of 0 or more, not {bound!r}")
 
     def bounds(self, bits: int) -> tuple[float, float]:
         # CPUs add in different orders, which one rounding to 16 bits can turn into a whole step.
@@ -31,12 +39,24 @@ def differences(
     """How each output differs, for those that do."""
     result = dict.fromkeys(sorted(expected.keys() ^ found.keys()), "only one run gave it")
     for name, array in expected.items():
-        if name in found and (text := _difference(array, found[name], tolerance)):
+        if name in found and (text := difference(array, found[name], tolerance)):
             result[name] = text
     return result
 
 
-def _difference(expected: Array, found: Array, tolerance: Tolerance) -> str | None:
+def largest_gap(expected: Array, found: Array) -> float:
+    """The largest absolute difference. It is infinite where no number can say."""
+    if expected.shape != found.shape or object in (expected.dtype, found.dtype):
+        return 0 if np.array_equal(expected, found) else float("inf")
+    wide = np.complex128 if "c" in (expected.dtype.kind, found.dtype.kind) else np.float64
+    with np.errstate(all="ignore"):
+        ours, theirs = expected.astype(wide).reshape(-1), found.astype(wide).reshape(-1)
+        gaps = np.abs(ours - theirs)[~np.isclose(ours, theirs, 0, 0, equal_nan=True)]
+    return float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0))
+
+
+def difference(expected: Array, found: Array, tolerance: Tolerance) -> str | None:
+    """How `found` differs from `expected`, if it does."""
     element, other = ElementType.of(expected.dtype), ElementType.of(found.dtype)
     if (element, expected.shape) != (other, found.shape):
         return f"{other} {list(found.shape)} against {element} {list(expected.shape)}"
@@ -47,6 +67,9 @@ def _difference(expected: Array, found: Array, tolerance: Tolerance) -> str | No
             expected, found = expected.astype(wide), found.astype(wide)
             wrong = ~np.isclose(found, expected, *tolerance.bounds(element.bits), equal_nan=True)
             worst = np.where(wrong, np.nan_to_num(np.abs(found - expected), nan=np.inf), 0)
+        elif element.kind in ("int", "uint") and element.bits <= 16:
+            worst = np.abs(found.astype(np.int32) - expected.astype(np.int32))
+            wrong = worst > tolerance.steps
         else:
             worst = wrong = found != expected
     if not wrong.any():

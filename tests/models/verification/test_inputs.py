@@ -1,11 +1,13 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from onnx import SequenceProto, helper
 
 from endian import ElementType, LimitError, Limits, MalformedError
-from endian.models.verification.inputs import given_inputs, seeded_inputs
+from endian.models.verification.inputs import given_sets, seeded_inputs
 from endian.models.verification.tolerance import Tolerance, differences
 from tests.serialization.models import int16, model_of, value
+from tests.support import save
 
 INPUTS = [value("ids", ElementType.INT64, ["batch", None]), value("x", ElementType.BFLOAT16, [2])]
 GRAPH = model_of(inputs=[*INPUTS, value("w", ElementType.INT16, [1])], dense=[int16("w")]).graph
@@ -29,7 +31,7 @@ def test_seeded_inputs_follow_the_seed_and_the_dimensions():
 
 def test_an_npz_file_of_either_byte_order(tmp_path):
     np.savez(tmp_path / "in.npz", ids=np.array([[258]], ">i8"), x=X)
-    (inputs,) = given_inputs(GRAPH, tmp_path / "in.npz", Limits())
+    inputs = given_sets(GRAPH, tmp_path / "in.npz", Limits())[0].inputs
     assert inputs["ids"].dtype.isnative
     assert (inputs["ids"].tolist(), inputs["x"].tolist()) == ([[258]], [1.5, -2])
 
@@ -46,7 +48,25 @@ def test_an_npz_file_of_either_byte_order(tmp_path):
 def test_inputs_that_do_not_fit(tmp_path, arrays, message):
     np.savez(tmp_path / "in.npz", **arrays)
     with pytest.raises(MalformedError, match=message):
-        given_inputs(GRAPH, tmp_path / "in.npz", Limits())
+        given_sets(GRAPH, tmp_path / "in.npz", Limits())
+
+
+def test_expected_outputs_go_by_name_or_else_by_place(tmp_path):
+    outputs = [value(name, ElementType.INT16) for name in "ab"]
+    outputs.append(helper.make_tensor_sequence_value_info("list", 5, None))
+    graph = model_of(outputs=outputs).graph
+    save(tmp_path / "output_0.pb", int16("b", 258))
+    save(tmp_path / "OUTPUT_2.PB", SequenceProto(elem_type=1, tensor_values=[int16("", 3)] * 2))
+
+    def expected():
+        return {n: a.tolist() for n, a in given_sets(graph, tmp_path, Limits())[0].expected.items()}
+
+    assert expected() == {"b": [258], "list[0]": [3], "list[1]": [3]}
+    save(tmp_path / "output_0.pb", int16("other", 258))
+    assert expected()["a"] == [258]
+    save(tmp_path / "output_3.pb", int16(""))
+    with pytest.raises(MalformedError, match=r"the model has no output for output_3\.pb"):
+        expected()
 
 
 def differs(expected, found, dtype, **bounds):

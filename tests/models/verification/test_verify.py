@@ -1,6 +1,7 @@
 """`endian verify`, with real s390x processes."""
 
 import json
+import platform
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from onnx import TensorProto, helper
 import endian
 from benchmarks.harness import MINILM, hub_model
 from endian import ElementType
+from tests.models.verification.test_diagnosis import quantized_sum
 from tests.serialization.models import model_of, raw, value
 from tests.support import corpus, save
 
@@ -88,9 +90,34 @@ def test_run_passes_on_given_inputs_with_bfloat16_and_a_sequence(verify, tmp_pat
     (tmp_path / "test_data_set_0").mkdir()
     given = raw("", ElementType.BFLOAT16, [2], "c03f 00c0").SerializeToString()
     (tmp_path / "test_data_set_0" / "input_0.pb").write_bytes(given)
+    (tmp_path / "test_data_set_0" / "output_0.pb").write_bytes(given)
     code, report = verify(path, "--run", "--inputs", tmp_path)
     run = report["models"][0]["run"]
-    assert (code, run["status"], run["outputs"]) == (0, "passed", 3)
+    assert (code, run["status"], run["outputs"], run["expected"]) == (0, "passed", 3, 1)
+
+
+@from_a_little_endian_host
+@pytest.mark.slow
+def test_session_runs_bfloat16_and_wrong_expected_outputs_fail(tmp_path):
+    pytest.importorskip("onnxruntime")
+    nodes = [helper.make_node("Pow", ["x", "x"], ["y"])]
+    path = saved(tmp_path, model_of(nodes, [value("x", 16, [2])], [value("y", 16, [2])]))
+    save(tmp_path / "input_0.pb", raw("", ElementType.BFLOAT16, [2], "0040 4040"))  # 2, 3
+    save(tmp_path / "output_0.pb", raw("", ElementType.BFLOAT16, [2], "8040 8040"))  # 4, 4
+    result = endian.models.verify(path, run=True, engine="session", inputs=tmp_path)
+    run = result.models[0].run
+    assert (result.passed, run.cause, run.differences) == (False, "expected outputs", {})
+    assert run.unexpected == {"y": "1 of 2 values differ; element 1 is 27 against 4"}
+
+
+@from_a_little_endian_host
+@pytest.mark.slow
+def test_a_quantized_sum_that_rounds_the_other_way_passes(verify, tmp_path):
+    code, report = verify(saved(tmp_path, quantized_sum()), "--run")
+    run = report["models"][0]["run"]
+    assert (code, run["status"]) == (0, "passed")
+    if platform.machine() == "x86_64":  # Its kernel breaks ties in another way than s390x's.
+        assert (run["cause"], run["first_node"]) == ("rounding", "the QLinearAdd node 'q'")
 
 
 @from_a_little_endian_host
@@ -150,3 +177,18 @@ def test_run_needs_a_little_endian_host(cli, cases):
 def test_bad_usage(cli, arguments, message):
     result = cli("verify", *arguments.split())
     assert result.code == 2 and message in result.err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"models": []}, "no model to verify"),
+        ({"seed": 1}, "need run=True"),
+        ({"run": True, "engine": "tvm"}, "onnxruntime and session, not 'tvm'"),
+        ({"run": True, "rtol": -1}, "rtol must be a number of 0 or more"),
+        ({"run": True, "dimensions": {"n": -1}}, "a whole number, not -1"),
+    ],
+)
+def test_bad_arguments(options, message):
+    with pytest.raises(endian.EndianError, match=message):
+        endian.models.verify(**{"models": "m.onnx"} | options)

@@ -1,0 +1,61 @@
+"""The options of commands that can run a model: `verify` and `diff`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from endian.core.errors import MalformedError
+
+_NEED_RUN = ("engine", "inputs", "seed", "dim", "rtol", "atol")
+
+
+def add_running(parser: argparse.ArgumentParser, purpose: str) -> Any:
+    """Returns the group of options, for a command to add its own."""
+    running = parser.add_argument_group("running")
+    running.add_argument("--run", action="store_true", help=purpose)
+    running.add_argument(
+        "--inputs", type=Path, metavar="PATH", help="an .npz file, or a test_data_set folder"
+    )
+    running.add_argument("--seed", type=_whole, metavar="N", help="for drawn inputs (default 0)")
+    running.add_argument(
+        "--dim",
+        type=_dimension,
+        action="append",
+        metavar="[NAME=]N",
+        help="the size of one dynamic dimension, or of all (default 2)",
+    )
+    running.add_argument("--rtol", type=_bound, metavar="X", help="floats' relative tolerance")
+    running.add_argument("--atol", type=_bound, metavar="X", help="floats' absolute tolerance")
+    return running
+
+
+def running_from(args: argparse.Namespace) -> dict[str, Any]:
+    """The options that were given, as the library's keyword arguments."""
+    given = {name: v for name in _NEED_RUN if (v := getattr(args, name, None)) is not None}
+    if given and not args.run:
+        raise MalformedError(f"--{next(iter(given))} needs --run")
+    if args.inputs and (drawing := {"seed", "dim"}.intersection(given)):
+        raise MalformedError(f"--{min(drawing)} is for drawn inputs, and cannot go with --inputs")
+    if "dim" in given:
+        given["dimensions"] = dict(given.pop("dim"))
+    return given
+
+
+def _whole(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def _dimension(text: str) -> tuple[str, int]:
+    name, _, size = text.rpartition("=")
+    return name or "*", _whole(size)
+
+
+def _bound(text: str) -> float:
+    try:
+        if 0 <= float(text) < float("inf"):
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of 0 or more")
