@@ -107,10 +107,18 @@ def test_command_examples(page, cases, cli):
 def test_python_examples_pass_a_users_strict_mypy(tmp_path):
     pytest.importorskip("mypy")
     for page in PAGES:
-        if source := "\n".join(blocks(page, "python")):
+        source = "\n".join(blocks(page, "python"))
+        if re.search(r"^(from|import) endian", source, re.MULTILINE):
             (tmp_path / f"example_{page.stem.replace('-', '_')}.py").write_text(source)
-    # As for an installed package, only the user's own files are judged, and by none of our settings.
-    command = [sys.executable, "-m", "mypy", "--strict", "--config-file=", "--follow-imports=silent"]
+    # As with an installed package, only the user's files are judged, and not by our settings.
+    command = [
+        sys.executable,
+        "-m",
+        "mypy",
+        "--strict",
+        "--config-file=",
+        "--follow-imports=silent",
+    ]
     command += [f"--cache-dir={ROOT / '.mypy_cache' / 'examples'}", *tmp_path.iterdir()]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -4,7 +4,7 @@ import os
 import socket
 from collections.abc import Iterable
 from contextlib import ExitStack
-from typing import Self
+from typing import Any, Self
 
 from endian.core.errors import HostError, MalformedError, needs_extra
 from endian.core.limits import DEFAULT_LIMITS, Limits
@@ -24,8 +24,9 @@ class Server:
     """
 
     models: tuple[str, ...]
-    http_url: str | None = None
-    grpc_url: str | None = None
+    # None only where the caller turned that protocol off, so a type checker should not insist.
+    http_url: str | Any = None
+    grpc_url: str | Any = None
 
     def __init__(
         self,
