@@ -4,10 +4,11 @@ import argparse
 from pathlib import Path
 
 from endian.cli._options import add_limits, limits_from
+from endian.cli._progress import showing_progress
 from endian.cli._report import count_text, print_line, warn
 from endian.core.errors import EXIT_CLEAN, MalformedError, located
 from endian.core.limits import Limits
-from endian.models.hazards import hazards
+from endian.models.damage import check
 from endian.serialization.formats import Format, detect, map_source
 from endian.serialization.reader import open_model, write_reordered
 
@@ -49,13 +50,20 @@ def _change_order(args: argparse.Namespace, limits: Limits) -> list[Path]:
         raise MalformedError(
             "--byteorder keeps the format, and cannot go with the options for ONNX"
         )
-    with open_model(args.input, limits=limits) as model:
-        written = write_reordered(model, args.byteorder, args.output)
-        if model.byteorder == args.byteorder:
-            warn(f"{args.input} is {args.byteorder}-endian already")
-    with open_model(written[0], limits=limits) as copy:
-        for hazard in hazards(copy):
-            warn(f"{hazard.text} ({count_text(len(hazard.tensors), 'tensor')}): {hazard.way_round}")
+    with showing_progress(f"converting {args.input}"):
+        with open_model(args.input, limits=limits) as model:
+            written, was = write_reordered(model, args.byteorder, args.output), model.byteorder
+        report = check(written[0], limits=limits)
+    if was == args.byteorder:
+        warn(f"{args.input} is {was}-endian already")
+    if report.damaged:  # Converting trusts the header, so a mixed file stays mixed.
+        warn(
+            f"{args.input} seems to hold {count_text(len(report.damaged), 'tensor')} in another "
+            "order than its header says, and so does the copy: see `endian check`, and mend it "
+            "with `endian repair`"
+        )
+    for hazard in report.hazards:
+        warn(f"{hazard.text} ({count_text(len(hazard.tensors), 'tensor')}): {hazard.way_round}")
     return written
 
 

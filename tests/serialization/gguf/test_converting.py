@@ -38,6 +38,13 @@ def test_every_type_and_all_metadata_convert_there_and_back(cli, tmp_path, versi
     assert cli("diff", "0", "1").code == 0
 
 
+@pytest.mark.parametrize("order", ["little", "big"])
+def test_a_mixed_file_is_not_passed_off_as_converted(cli, cases, order):
+    assert cli("convert", "tiny.gguf", "out", "--byteorder", order).err.count("seems") == 0
+    result = cli("convert", "tiny.mixed.gguf", "out", "--byteorder", order)
+    assert result.code == 0 and "3 tensors in another order" in result.err
+
+
 def test_a_tensor_of_many_pieces(cli, tmp_path):
     """No piece's size is a multiple of this block's 22 bytes by chance."""
     kind, (rows, values), data = blocks("Q5_0", 999)
