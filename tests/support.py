@@ -7,16 +7,15 @@ import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
 CASES = Path(__file__).resolve().parent / "cases"
+CORPUS = ROOT.parent / "shared" / "corpus"
 
 
 def corpus():
     """The public test files. They live outside the project; CI must have them."""
-    folder = ROOT.parent / "shared" / "corpus"
-    if not folder.is_dir():
-        if os.environ.get("CI"):
-            pytest.fail(f"CI needs the corpus at {folder}")
-        pytest.skip(f"no corpus at {folder}")
-    return folder
+    if not CORPUS.is_dir():
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop(f"no corpus at {CORPUS}: run python -m tests.corpus")
+    return CORPUS
 
 
 def save(path, proto):
