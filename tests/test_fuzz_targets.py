@@ -1,6 +1,7 @@
 """A quick seeded run of each fuzz target, which needs no atheris."""
 
 import random
+from contextlib import nullcontext
 from importlib import import_module
 
 import pytest
@@ -18,7 +19,11 @@ def mutated(generator, seed):
     return bytes(data)
 
 
-@pytest.mark.parametrize("name", TARGETS)
+# Only a little-endian host reads Debian's files.
+ON_THE_HOST = {name: [pytest.mark.endian("little")] for name in TARGETS if "debian" in name}
+
+
+@pytest.mark.parametrize("name", [pytest.param(n, marks=ON_THE_HOST.get(n, [])) for n in TARGETS])
 def test_damaged_input_gives_a_result_or_our_error(name):
     target = import_module(f"fuzz.{name}")
     seeds = list(target.seeds())
@@ -31,3 +36,24 @@ def test_damaged_input_gives_a_result_or_our_error(name):
         except EndianError:
             outcomes.add("refused")
     assert outcomes == {"result", "refused"}
+
+
+@pytest.mark.endian("little")
+@pytest.mark.parametrize(
+    ("name", "seed", "old", "new", "refusal"),
+    [
+        ("debian_indexes", 1, b"Package: c", b"Package: \xff", "no s390x package c"),
+        ("debian_indexes", 1, b"v (= 3), w", b"\xff", "no s390x package x or v"),
+        ("debian_indexes", 1, b"1.1really", b"1.1 really", "b: Invalid version"),
+        ("debian_indexes", 1, b"Package: a", b"Provides: x\nPackage: a", None),
+        ("debian_indexes", 2, b"Package", b"Parcel", None),
+        ("debian_archives", 1, b"14524770400\0", b"\x80" + b"\x7f" * 11, "is damaged"),
+        ("debian_archives", 1, b"00000000003\0", b"\x80" + b"\x7f" * 11, "is damaged"),
+    ],
+)
+def test_odd_debian_files_are_read_or_refused(name, seed, old, new, refusal):
+    target = import_module(f"fuzz.{name}")
+    data = list(target.seeds())[seed]
+    assert old in data
+    with pytest.raises(EndianError, match=refusal) if refusal else nullcontext():
+        target.check(data.replace(old, new))

@@ -148,7 +148,8 @@ def _condense_sources(packed: bytes) -> Iterator[bytes]:
             needs = ", ".join(
                 filter(None, map(fields.get, ("build-depends", "build-depends-arch")))
             )
-            if made := re.findall(r"\bpython3-[^\s,]+", fields.get("binary", "")):
+            made = re.findall(r"\bpython3-[^\s,]+", fields.get("binary", ""))
+            if made and "package" in fields:
                 yield from (f"{name}\t{needs}\n".encode() for name in (fields["package"], *made))
 
 

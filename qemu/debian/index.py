@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from endian.core.errors import HostError
+from endian.core.errors import HostError, MalformedError
 from endian.qemu.debian.control import parse_stanza
 
 
@@ -70,7 +70,7 @@ class MirrorIndex(DebianIndex):
         self._content = b"\n" + content
         self._starts: dict[str, list[int]] = {}
         for match in re.finditer(rb"\nPackage: (\S+)", self._content):
-            self._starts.setdefault(match[1].decode(), []).append(match.start())
+            self._starts.setdefault(match[1].decode(errors="replace"), []).append(match.start())
 
     def versions(self, name: str) -> list[Package]:
         return _newest_first([self._stanza(start) for start in self._starts.get(name, ())])
@@ -81,7 +81,7 @@ class MirrorIndex(DebianIndex):
             for position, line in self._provides_lines
             if name in line and name in re.split(r"[\s,(]+", line)
         )
-        return [self._stanza(start) for start in starts]
+        return [self._stanza(start) for start in starts if start >= 0]
 
     def names(self) -> list[str]:
         return list(self._starts)
@@ -98,7 +98,7 @@ class MirrorIndex(DebianIndex):
     @cached_property
     def _provides_lines(self) -> list[tuple[int, str]]:
         found = re.finditer(rb"\nProvides: (.*)", self._content)
-        return [(match.start(), match[1].decode()) for match in found]
+        return [(match.start(), match[1].decode(errors="replace")) for match in found]
 
     def _stanza(self, start: int) -> Package:
         end = self._content.find(b"\n\n", start)
@@ -146,4 +146,7 @@ def _newest_first(packages: list[Package]) -> list[Package]:
         return packages
     from debian.debian_support import Version
 
-    return sorted(packages, key=lambda package: Version(package.version), reverse=True)
+    try:
+        return sorted(packages, key=lambda package: Version(package.version), reverse=True)
+    except ValueError as error:
+        raise MalformedError(f"{packages[0].name}: {error}") from None

@@ -31,6 +31,16 @@ _LEFT_OUT = re.compile(
     r"usr/share/(man|info|locale|lintian|bug|doc-base)(/|$)|usr/share/doc/[^/]+/(?!copyright$)"
 )
 _ALTERNATIVE = re.compile(r"--(?:install|slave)\s+(/\S+)\s+\S+\s+(/\S+)")
+# The last two are for a size or a time that no system holds.
+_DAMAGE = (
+    tarfile.TarError,
+    lzma.LZMAError,
+    zlib.error,
+    gzip.BadGzipFile,
+    EOFError,
+    ValueError,
+    OverflowError,
+)
 
 
 @dataclass
@@ -130,5 +140,5 @@ def _part(deb: BinaryIO, stem: str) -> Iterator[tarfile.TarFile]:
     try:
         with tarfile.open(fileobj=io.BytesIO(found[name].read())) as archive:
             yield archive
-    except (tarfile.TarError, lzma.LZMAError, zlib.error, gzip.BadGzipFile, EOFError) as error:
+    except _DAMAGE as error:
         raise HostError(f"its {name} is damaged: {error}") from None

@@ -43,6 +43,10 @@ def deb(members, postinst=b""):
         "control.tar.xz": lzma.compress(tar({"postinst": postinst}), preset=0),
         "data.tar.xz": lzma.compress(tar(members), preset=0),
     }
+    return ar(parts)
+
+
+def ar(parts):
     return b"!<arch>\n" + b"".join(
         f"{name:<16}{0:<12}{0:<6}{0:<6}{644:<8}{len(body):<10}`\n".encode()
         + body
