@@ -3,7 +3,12 @@
 Where a source release ships no such test, one is written here from the fault's description.
 """
 
+import shutil
+from pathlib import Path
 from typing import NamedTuple
+
+from benchmarks.survey import host
+from benchmarks.survey.projects import Project
 
 
 class Release(NamedTuple):
@@ -12,10 +17,31 @@ class Release(NamedTuple):
     fixed: str | None
     # One pattern for each fault: a place that the summary must give.
     lines: list[str]
+    # For pytest, in the checkout.
     arguments: str = "test_added.py"
     needs: str = ""
     added: str = ""
     added_when_fixed: str = ""
+    # Whether it has faults that every test passes, which only `--endian-trace` finds.
+    symmetric: bool = False
+
+    def prepared(self, work: Path, *, fixed: bool = False) -> Path:
+        """A folder in `work` with its `checkout` and `venv`, or with those of its fixed release."""
+        version = (fixed and self.fixed) or self.version
+        project = Project(self.name, version, self.needs)
+        folder = set_up_once(project, work / f"{self.name}-{version}")
+        if added := (fixed and self.added_when_fixed) or self.added:
+            (folder / "checkout/test_added.py").write_text(added)
+        return folder
+
+
+def set_up_once(project: Project, folder: Path) -> Path:
+    if not (folder / "ready").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        host.set_up(project, folder)
+        (folder / "ready").touch()
+    return folder
 
 
 _MATCHINFO = """
@@ -110,7 +136,7 @@ RELEASES = [
         "2.0.0",
         None,
         [r"b_bit_minhash.py:(168|170)", r"lean_minhash.py:(315|318)", "lsh.py:553"],
-        "test_added.py --endian-trace",
         added=_SKETCHES,
+        symmetric=True,
     ),
 ]

@@ -13,21 +13,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks._faulty_releases import RELEASES, Release
+from benchmarks._faulty_releases import RELEASES, Release, set_up_once
 from benchmarks.harness import report
-from benchmarks.survey import host
 from benchmarks.survey.plugin import survey_plugin
 from benchmarks.survey.projects import PROJECTS, Project
 
 HEALTHY = "h11 idna pyjwt markupsafe click attrs jinja2 wrapt python-dateutil requests"
 MOST_TESTS = 50
-
-
-def set_up(project: Project, folder: Path) -> Path:
-    if not (folder / "venv").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        host.set_up(project, folder)
-    return folder
 
 
 def endian_test(folder: Path, arguments: str) -> tuple[str, float]:
@@ -48,22 +40,22 @@ def endian_test(folder: Path, arguments: str) -> tuple[str, float]:
     return (folder / "traces.log").read_text().partition("= byte order =")[2], seconds
 
 
-def summary_of(release: Release, version: str, work: Path) -> str:
-    project = Project(release.name, version, release.needs)
-    folder = set_up(project, work / f"{release.name}-{version}")
-    added = (version == release.fixed and release.added_when_fixed) or release.added
-    (folder / "checkout/test_added.py").write_text(added)
-    return endian_test(folder, release.arguments)[0]
-
-
 def is_named(release: Release, work: Path) -> bool:
     """By the trace, or among the first three suspects."""
-    summary = summary_of(release, release.version, work)
+    arguments = release.arguments + " --endian-trace" * release.symmetric
+    summary, _ = endian_test(release.prepared(work), arguments)
     summary = re.sub(r"(suspects.*\n( +)\S.*\n(?:\2\S.*\n){2})(?:\2\S.*\n)+", r"\1", summary)
     missing = [line for line in release.lines if not re.search(rf"{line}\b", summary)]
     words = f"not named: {', '.join(missing)}" if missing else "named"
     print(f"       {release.name} {release.version}: {words}", flush=True)
     return not missing
+
+
+def is_quiet(release: Release, work: Path) -> bool:
+    """Its fixed release passes, and `--endian-trace` lists nothing."""
+    folder = release.prepared(work, fixed=True)
+    summary, _ = endian_test(folder, f"{release.arguments} --endian-trace")
+    return bool(re.search(r"^s390x: +\d+ passed", summary, re.M)) and ": no place" in summary
 
 
 def check(met: bool, words: str) -> None:
@@ -83,12 +75,10 @@ def main() -> None:
             check(named >= len(releases) - 1, f"{named} of {len(releases)} faulty releases named")
         for release in releases:
             if release.fixed:
-                summary = summary_of(release, release.fixed, work)
-                quiet = bool(re.search(r"^s390x: +\d+ passed", summary, re.MULTILINE))
-                check(quiet, f"{release.name} {release.fixed} is quiet")
+                check(is_quiet(release, work), f"{release.name} {release.fixed} is quiet")
         for project in PROJECTS:
             if project.name in names and project.name in HEALTHY.split():
-                healthy(project, set_up(project, work / project.name))
+                healthy(project, set_up_once(project, work / project.name))
 
 
 def healthy(project: Project, folder: Path) -> None:
