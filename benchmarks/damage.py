@@ -3,7 +3,6 @@
 Pass `rates` or `cost` to run only that part.
 """
 
-import json
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -37,12 +36,8 @@ def arrays_of(paths: Iterable[Path]) -> Iterator[np.ndarray]:
 
 
 def safetensors_of(repository: str) -> Iterator[np.ndarray]:
-    data = hub_model(repository, "model.safetensors").read_bytes()
-    start = 8 + int.from_bytes(data[:8], "little")
-    for entry in json.loads(data[8:start]).values():
-        if entry.get("dtype") == "F32":
-            first, last = entry["data_offsets"]
-            yield np.frombuffer(data[start + first : start + last], "<f4").astype(np.float32)
+    arrays = arrays_of([hub_model(repository, "model.safetensors")])
+    return (array for array in arrays if array.dtype == np.float32)
 
 
 def readable_corpus() -> list[Path]:

@@ -38,19 +38,27 @@ def best_times(*jobs: Callable[[], object], rounds: int = 5) -> list[float]:
     return best
 
 
-def _seconds(job: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
+def _seconds(
+    job: Callable[..., object], *arguments: object, clock: Callable[[], float] = time.perf_counter
+) -> float:
+    start = clock()
     result = job(*arguments)
-    elapsed = time.perf_counter() - start
+    elapsed = clock() - start
     del result
     return elapsed
 
 
-def fresh_times(*runs: tuple[Callable[[Path], object], Path], rounds: int = 5) -> list[float]:
+def fresh_times(
+    *runs: tuple[Callable[[Path], object], Path],
+    rounds: int = 5,
+    clock: Callable[[], float] = time.perf_counter,
+) -> list[float]:
     """Each run's best time, in a new process each: freed heap from one would speed the next."""
     context = multiprocessing.get_context("fork")
     with context.Pool(1, maxtasksperchild=1) as pool:
-        times = [[pool.apply(_seconds, run) for run in runs] for _ in range(rounds)]
+        times = [
+            [pool.apply(_seconds, run, {"clock": clock}) for run in runs] for _ in range(rounds)
+        ]
     return [min(column) for column in zip(*times, strict=True)]
 
 
