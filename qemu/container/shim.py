@@ -11,6 +11,7 @@ from endian.qemu.settings import Settings
 
 # An editable install keeps these outside the package's own folder.
 _MAPPED = ("qemu", "serialization", "sparse")
+_FOR_THE_HOST = ("container", "debian", "images", "lint", "project", "sandbox")
 
 
 def package_parts() -> dict[str, Path]:
@@ -72,5 +73,5 @@ def ensure_shim(image: Image, settings: Settings, parts: dict[str, Path]) -> Pat
     folder = cache.scratch(settings) / image.id / name
     if not cache.intact(folder):
         cache.publish_sealed(folder, fill)
-        byte_compile(image, settings, [folder / "lib"])
+        byte_compile(image, settings, [folder / "lib"], skip=_FOR_THE_HOST)
     return folder

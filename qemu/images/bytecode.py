@@ -7,7 +7,7 @@ same suite's Python for the host writes it.
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from endian.core.errors import HostError
@@ -117,8 +117,13 @@ def bytecode_folder(image: Image, settings: Settings) -> Path:
     return folder
 
 
-def byte_compile(image: Image, settings: Settings, folders: Iterable[Path]) -> None:
-    """Write the guest's bytecode for the Python files under `folders`, following links."""
+def byte_compile(
+    image: Image, settings: Settings, folders: Iterable[Path], skip: Collection[str] = ()
+) -> None:
+    """Write the guest's bytecode for the Python files under `folders`, following links.
+
+    `skip` names further folders to leave to their first use.
+    """
     from concurrent.futures import ThreadPoolExecutor
 
     if not can_compile(image):
@@ -127,7 +132,7 @@ def byte_compile(image: Image, settings: Settings, folders: Iterable[Path]) -> N
     jobs = [
         (source, f"{prefix}{bytecode_name(source, image.python_version)}", source)
         for folder in folders
-        for source in _sources(folder.absolute())
+        for source in _sources(folder.absolute(), _SELDOM_USED.union(skip))
     ]
     workers = min(usable_cores(), 1 + len(jobs) // 20)
 
@@ -140,12 +145,12 @@ def byte_compile(image: Image, settings: Settings, folders: Iterable[Path]) -> N
         list(pool.map(work, range(workers)))
 
 
-def _sources(folder: Path) -> Iterator[str]:
+def _sources(folder: Path, skip: Collection[str]) -> Iterator[str]:
     seen = set()
     for parent, children, names in os.walk(folder, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
             children.clear()
             continue
         seen.add(real)
-        children[:] = (c for c in children if c not in _SELDOM_USED and not c.startswith("."))
+        children[:] = (c for c in children if c not in skip and not c.startswith("."))
         yield from (f"{parent}/{name}" for name in names if name.endswith(".py"))

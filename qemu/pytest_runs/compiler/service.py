@@ -3,7 +3,7 @@
 import socket
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from endian.qemu import cache
@@ -27,6 +27,10 @@ def serving(container: Container, packages: Path, address: str) -> Iterator[None
             python = tool_command(image.tools, image.host, image.tools / "usr/bin" / version)
             # That Python is a minimal one, so it borrows the guest's standard library.
             path = [image.root / "usr/lib" / version, packages / "lib" / version / "site-packages"]
+            prefix = bytecode_folder(image, container.settings)
+            with suppress(OSError):  # And its bytecode, which is filed under the guest's paths.
+                (seen := prefix / image.root.relative_to("/")).mkdir(parents=True, exist_ok=True)
+                (seen / "usr").symlink_to(prefix / "usr")
             path.append(Path(guest_start.__file__).parent)
             store = f"{cache.store(container.settings)}/"
             arguments = [str(listener.fileno()), store, *map(str, path)]
@@ -35,7 +39,7 @@ def serving(container: Container, packages: Path, address: str) -> Iterator[None
                 [*python, "-SP", "-Xutf8", Path(__file__).with_name("server.py"), *arguments],
                 env={
                     "PYTHONHOME": str(image.tools / "usr"),
-                    "PYTHONPYCACHEPREFIX": str(bytecode_folder(image, container.settings)),
+                    "PYTHONPYCACHEPREFIX": str(prefix),
                 },
                 pass_fds=[listener.fileno()],
                 stdin=subprocess.PIPE,
