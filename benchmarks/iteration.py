@@ -17,10 +17,10 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks._faulty_releases import RELEASES
+from benchmarks._faulty_releases import RELEASES, set_up_once
 from benchmarks.harness import best_times, report
-from benchmarks.survey.projects import PROJECTS, Project
-from benchmarks.traces import check, set_up
+from benchmarks.survey.projects import PROJECTS
+from benchmarks.traces import check
 from tests.qemu.pytest_runs.watching import Watching
 
 FIRST_RELEASE = "039e6ee"
@@ -50,7 +50,7 @@ _edits = itertools.count()
 
 def checkout(name: str, work: Path) -> Path:
     project = next(each for each in PROJECTS if each.name == name)
-    return set_up(project, work / name) / "checkout"
+    return set_up_once(project, work / name) / "checkout"
 
 
 def save(path: Path) -> None:
@@ -124,10 +124,7 @@ def failures(root: Path, *arguments: str) -> set[str]:
 
 def lost(work: Path) -> None:
     for release in RELEASES:
-        project = Project(release.name, release.version, release.needs)
-        root = set_up(project, work / f"{release.name}-{release.version}") / "checkout"
-        (root / "test_added.py").write_text(release.added)
-        arguments = [word for word in shlex.split(release.arguments) if word != "--endian-trace"]
+        root, arguments = release.prepared(work) / "checkout", shlex.split(release.arguments)
         every, kept = (failures(root, *arguments, f"--endian-select={s}") for s in ("all", "bytes"))
         check(every <= kept, f"{release.name}: {len(every & kept)} of {len(every)} failures kept")
 
