@@ -35,6 +35,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="put an .onnx model's weights in OUTPUT.data (default: if the input's are external, "
         "or too large for one file)",
     )
+    parser.add_argument(
+        "--no-casts",
+        action="store_true",
+        help="leave an .ort model's float16 operators as they are, for a provider that has their "
+        "kernels; the CPU's does not",
+    )
     add_limits(parser)
 
 
@@ -46,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _change_order(args: argparse.Namespace, limits: Limits) -> list[Path]:
-    if args.to or args.densify or args.external_data is not None:
+    if args.to or args.densify or args.no_casts or args.external_data is not None:
         raise MalformedError(
             "--byteorder keeps the format, and cannot go with the options for ONNX"
         )
@@ -69,6 +75,7 @@ def _change_order(args: argparse.Namespace, limits: Limits) -> list[Path]:
 
 def _change_format(args: argparse.Namespace, limits: Limits) -> list[Path]:
     # Importing onnx takes longer than changing a small model's byte order.
+    from endian.models.float16_casts import cast_around_float16
     from endian.serialization.model_files import load_model, save_model, source_files
     from endian.serialization.onnx.densify import densify
 
@@ -83,6 +90,8 @@ def _change_format(args: argparse.Namespace, limits: Limits) -> list[Path]:
     inputs = source_files(model, args.input, limits)
     with located(str(args.input)):
         made_dense = densify(model, args.input, limits=limits) if args.densify else 0
+        needs_casts = to is Format.ORT and not args.no_casts
+        cast = cast_around_float16(model, limits) if needs_casts else 0
         written = save_model(
             model,
             args.output,
@@ -94,4 +103,6 @@ def _change_format(args: argparse.Namespace, limits: Limits) -> list[Path]:
         )
     if args.densify:
         print_line(f"made {count_text(made_dense, 'sparse tensor')} dense")
+    if cast:
+        print_line(f"put Casts around {count_text(cast, 'float16 node')}, so that the CPU runs it")
     return written
