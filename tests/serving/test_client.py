@@ -143,3 +143,22 @@ def test_a_server_error_survives_pickling():
 def test_bad_settings_are_refused_before_connecting(url, options, message):
     with pytest.raises(MalformedError, match=message):
         Client(url, **options)
+
+
+def test_a_stray_errno_of_grpcio_costs_no_call():
+    grpc = pytest.importorskip("grpc")
+
+    class Stray(grpc.RpcError):
+        def details(self):
+            return "failed to connect to all addresses; last error: UNKNOWN: x: Invalid argument"
+
+    with NumpyServer(adder("INT32", name="m")) as server, Client(url_of(server, "grpc")) as client:
+        methods = client._transport._methods
+        real = methods["ModelInfer"]
+
+        def fail_once(*_, **__):
+            methods["ModelInfer"] = real
+            raise Stray
+
+        methods["ModelInfer"] = fail_once
+        assert client.infer("m", ONES)["OUTPUT"].tolist() == [2]

@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,9 @@ from endian.serving.client.transport import Address, Call, timed_out
 from endian.serving.errors import ServerError, TransportError
 
 _TOO_LARGE = re.compile(r"Received message larger than max \((\d+) vs\. (\d+)\)")
+# Debian's grpcio 1.51 now and then takes another call's errno for that of `connect`.
+_STRAY_ERRNO = re.compile(r"failed to connect.*: (Invalid argument|No such file or directory)$")
+_RECONNECT_SECONDS = 2
 
 
 class GrpcTransport:
@@ -58,7 +62,7 @@ class GrpcTransport:
     def close(self) -> None:
         self._channel.close()
 
-    def _exchange(self, method: str, data: bytes, call: Call) -> bytes:
+    def _exchange(self, method: str, data: bytes, call: Call, *, again: bool = True) -> bytes:
         for name in call.headers:
             if not re.fullmatch(r"[-_.0-9a-z]+", name) or name.endswith("-bin"):
                 raise MalformedError(f"gRPC cannot send the header {name} as text")
@@ -67,6 +71,10 @@ class GrpcTransport:
                 data, timeout=call.timeout, metadata=tuple(call.headers.items())
             )
         except grpc.RpcError as error:
+            if again and _STRAY_ERRNO.search(error.details() or ""):  # Nothing was sent.
+                with suppress(grpc.FutureTimeoutError):
+                    grpc.channel_ready_future(self._channel).result(_RECONNECT_SECONDS)
+                return self._exchange(method, data, call, again=False)
             raise self._failure(error, method, len(data), call) from None
         return answer
 
