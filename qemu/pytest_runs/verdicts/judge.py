@@ -61,7 +61,14 @@ class Judge:
         ran = list(self._results.guest)
         ran = ran[: ran.index(tests[-1]) + 1] if tests else []
         reports = self._results.reports
-        return [n for n in ran if n not in reports or reports[n][0].when != "collect"]
+
+        def was_run(name: str) -> bool:
+            """The twin would run what only s390x skips, and so have another history."""
+            if self._results.guest[name] == "skipped":
+                return any(report.when == "call" for report in reports[name])
+            return name not in reports or reports[name][0].when != "collect"
+
+        return list(filter(was_run, ran))
 
     @cached_property
     def twin(self) -> Guest | None:

@@ -55,6 +55,8 @@ SUITE = """
             assert False
 
     def test_prepares(): state.update(one=struct.pack("=H", 1), spoilt=not NATIVE)
+    @pytest.mark.endian("little")
+    def test_left_out_on_s390x(): state.update(one=b"\\1\\0" if NATIVE else None)
     def test_needs_the_earlier(): assert state["one"] == b"\\1\\0"
     def test_spoilt_by_the_earlier(): assert not state.get("spoilt")
 """
@@ -85,7 +87,7 @@ def test_each_kind_of_failure(tmp_path_factory):
         "  3 tests: the module no_such_module; add its distribution to python-packages\n    test_",
         "test_library: the library libhost.so; add its package to debian-packages",
         "test_program: the program no-such-program; add its package to debian-packages",
-        "2 test(s) passed natively but were skipped or absent on s390x",
+        "3 test(s) passed natively but were skipped or absent on s390x",
         "test_undefined: no such test on s390x",
         "test_fewer_subtests: 1 subtest(s) skipped",
         "first differs at test_it.py:42, in test_prepares",

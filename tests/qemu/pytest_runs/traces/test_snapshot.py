@@ -11,6 +11,8 @@ from endian.qemu.pytest_runs.traces.record.snapshot import snapshot
 
 
 @pytest.mark.parametrize("base", [object, list, dict, str, bytes, int, Exception, io.BytesIO])
+# Closing the BytesIO, when it is collected, meets the spy's `__getattribute__`.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 def test_none_of_a_values_own_code_runs(base):
     called = []
     names = ["repr", "str", "iter", "len", "getitem", "eq", "bool", "getattribute", "array"]
