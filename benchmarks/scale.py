@@ -13,8 +13,8 @@ COMMANDS = [
     "check {damaged}",
     "diff {model} {model}",
     "diff {model} {damaged}",
-    "repair {model} -o {out}.onnx",
-    "repair {damaged} -o {out}.onnx",
+    "repair {model} -o {out}.onnx --no-load",
+    "repair {damaged} -o {out}.onnx --no-load",
     "convert {model} {out}.onnx",
     "convert {model} {out}.ort",
     "bf16 audit {model}",
@@ -49,9 +49,11 @@ def main() -> None:
                 for n in (count, 10 * count)
             )
             for model in small, large:
-                command_cost("repair", model, "-o", damaged(model), "--tensor", "*=reversed")
+                reversing = "-o", damaged(model), "--tensor", "*=reversed", "--no-load"
+                command_cost("repair", model, *reversing, exit_code=1)
             os.sync()  # So that writing the models is not charged to the first command.
             measure("verify {model}", small)  # Builds the image, if need be.
+            seconds = {}
             for command in COMMANDS:
                 if external and command.endswith(".ort"):
                     continue  # The format ends at 2 GiB.
@@ -60,6 +62,12 @@ def main() -> None:
                 growth = 1.2 if external and command.startswith(STREAMING) else 12
                 report(f"{name}, {what}", *times, at_most=12)
                 report(f"{name}, {what}", *peaks, at_most=growth, unit="MB")
+                seconds[name] = times[0]
+            for name in () if external else ("check", "repair"):
+                times = seconds[f"{name} damaged"], seconds[name]
+                report(
+                    f"{name} of {10 * count:,} damaged tensors, against healthy", *times, at_most=3
+                )
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -30,6 +31,8 @@ class JoinedData(NamedTuple):
     """By old location."""
     checksum: str
     """Its SHA-1, if some tensor states one."""
+    read: Callable[[str, int, int], bytes]
+    """The new bytes of one tensor, by its old location, start and end."""
 
 
 def write_with_data(
@@ -51,10 +54,24 @@ def write_with_data(
         joined = None
         if paths:
             wants_checksum = any("checksum" in data.entries for data in external)
-            joined = JoinedData(written[1].name, *_join(outputs[1], paths, edits, wants_checksum))
+            moves, checksum = _join(outputs[1], paths, edits, wants_checksum)
+            joined = JoinedData(written[1].name, moves, checksum, _reader(paths, edits))
         own = finish(list(edits.get(None, ())), joined)
         write_through(outputs[0], edited(original.file, own))
     return written
+
+
+def _reader(paths: Mapping[str, Path], edits: Edits) -> Callable[[str, int, int], bytes]:
+    @cache
+    def opened(path: Path) -> tuple[Mapped, dict[tuple[int, int], Edit]]:
+        return Mapped.open(path), {edit[:2]: edit for edit in edits.get(path, ())}
+
+    def read(location: str, start: int, end: int) -> bytes:
+        file, by_span = opened(paths[location])
+        edit = by_span.get((start, end))
+        return b"".join(edit.pieces()) if edit else bytes(file.data[start:end])
+
+    return read
 
 
 def _join(

@@ -106,6 +106,11 @@ def read_graphs(model: StoredModel, operators: Set[str]) -> Outline:
     return model.format.record.outline(model._open().file, operators, model._limits)
 
 
+def read_domains(model: StoredModel) -> Set[str]:
+    with located(model._origin):
+        return model.format.record.domains(model._open().file)
+
+
 def write_edited(model: StoredModel, edits: Edits, out: Path) -> list[Path]:
     """Write a copy in the same format with `edits` made, and return the files written."""
     return model.format.record.write_edited(model._open(), edits, out)

@@ -56,6 +56,8 @@ class FormatRecord:
     index: Callable[[Mapped, ExternalFiles, Limits], FileIndex]
     outline: Callable[[Mapped, Set[str], Limits], Outline] = lambda file, operators, limits: []
     """The graphs, with only the nodes of these operators."""
+    domains: Callable[[Mapped], Set[str]] = lambda file: frozenset()
+    """The opsets that it imports, which can show what saved it."""
     write_edited: Callable[[Original, Edits, Path], list[Path]]
     """Write a copy in which tensors' bytes are replaced. Returns the files written."""
     write_reordered: Callable[[Original, ByteOrder, Path], list[Path]] | None = None

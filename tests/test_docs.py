@@ -9,10 +9,12 @@ from dataclasses import fields
 import pytest
 
 from endian import BlockType, ElementType, Limits
+from endian.cli import main
 from endian.models.hazards import GRID_TYPES
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+VERSION = r"(Python|NumPy|onnxruntime|onnx|here,) \d+(\.\d+)+"
 
 
 def blocks(page, language):
@@ -92,14 +94,24 @@ def run_python(page):
 @pytest.mark.endian("little")
 @pytest.mark.slow
 @pages_with("console")
-def test_command_examples(page, cases, cli):
-    commands = re.findall(r"^\$ endian (.*)$", "".join(blocks(page, "console")), re.MULTILINE)
+def test_command_examples(page, cases, capfd):
+    text = "".join(blocks(page, "console"))
+    commands = re.findall(r"^\$ endian (.*)\n((?:(?!\$ ).*\n)*)", text, re.MULTILINE)
     assert commands
     run_python(page)  # It may write the files that the commands read.
-    for command in commands:
+    capfd.readouterr()
+    for command, shown in commands:
         expected = int(match[1]) if (match := re.search(r"# exit (\d)$", command)) else 0
-        result = cli(*shlex.split(command, comments=True))
-        assert result.code == expected, f"endian {command}\n{result.out}{result.err}"
+        code = main(shlex.split(command, comments=True))
+        out, err = capfd.readouterr()
+        assert code == expected and shows(shown, out), f"endian {command}\n{out}{err}"
+
+
+def shows(shown, printed):
+    """Whether the manual's output is the real one. "..." is any text, and versions may differ."""
+    shown, printed = (re.sub(VERSION, r"\1 X", text) for text in (shown, printed))
+    pattern = ".*".join(re.escape(piece.strip("\n")) for piece in shown.split("..."))
+    return not shown or re.fullmatch(pattern, printed.strip("\n"), re.DOTALL)
 
 
 @pytest.mark.endian("little")

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from endian.core.errors import printable
 
@@ -76,9 +76,11 @@ def print_groups(header: Sequence[str], rows: Iterable[Sequence[object]], noun: 
         print(f"... and {members} in {count_text(len(rest), 'more group')}")
 
 
-def print_first(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def print_first(
+    header: Sequence[str], rows: Sequence[Any], cells: Callable[[Any], Sequence[object]] = tuple
+) -> None:
     """Print the first few of `rows`, and count the others."""
-    print_table(header, rows[:FEW])
+    print_table(header, map(cells, rows[:FEW]))
     if len(rows) > FEW:
         print(f"... and {len(rows) - FEW:,} more")
 

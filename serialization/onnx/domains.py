@@ -1,5 +1,8 @@
 """ONNX's own operators have two names for their domain. Nothing here needs onnx."""
 
+# Every model that onnxruntime saves imports this opset.
+RUNTIME_DOMAIN = "com.microsoft.nchwc"
+
 
 def is_standard(domain: str) -> bool:
     return domain in ("", "ai.onnx")

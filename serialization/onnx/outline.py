@@ -22,6 +22,11 @@ def outline_model(file: Mapped, operators: Set[str]) -> Outline:
     return _Outliner(file, operators).model()
 
 
+def imported_domains(file: Mapped) -> set[str]:
+    opsets = spans_of(fields(file.data, 0, len(file)), tags.MODEL_OPSET)
+    return {text_of(file.data, fields(file.data, *span), tags.OPSET_DOMAIN) for span in opsets}
+
+
 class _Outliner:
     def __init__(self, file: Mapped, operators: Set[str]) -> None:
         self._file, self._data, self._operators = file, file.data, operators

@@ -12,7 +12,7 @@ from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.splicing import Edit
 from endian.serialization.onnx import tags
 from endian.serialization.onnx.index import index_model, index_tensor, string_entry
-from endian.serialization.onnx.outline import outline_model
+from endian.serialization.onnx.outline import imported_domains, outline_model
 from endian.serialization.onnx.relocating import relocations
 from endian.serialization.protobuf import wire
 from endian.serialization.protobuf.lengths import with_lengths
@@ -72,6 +72,7 @@ MODEL = FormatRecord(
     resembles=_is_model,
     index=_index_model,
     outline=lambda file, operators, limits: outline_model(file, operators),
+    domains=imported_domains,
     write_edited=partial(_write_edited, is_model=True),
 )
 TENSOR = FormatRecord(

@@ -7,9 +7,12 @@ from endian.serialization.copying import JoinedData
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.splicing import Edit
 from endian.serialization.onnx import tags
+from endian.serialization.onnx.domains import RUNTIME_DOMAIN
 from endian.serialization.onnx.index import string_entry
+from endian.serialization.onnx.outline import imported_domains
 from endian.serialization.protobuf import wire
 
+_MOST_INSIDE = 127
 # For each message, the fields that lead to tensors.
 _LEADS_TO = {
     "model": {
@@ -35,21 +38,30 @@ _LEADS_TO = {
 
 
 def relocations(file: Mapped, data: JoinedData, *, is_model: bool) -> Iterator[Edit]:
-    name, moves, checksum = data
+    """onnxruntime can save shapes as external data, and then not load them: those come inside."""
+    name, moves, checksum, read = data
+    most_inside = _MOST_INSIDE if is_model and RUNTIME_DOMAIN in imported_domains(file) else -1
     root = "model" if is_model else "tensor"
     for start, end in _tensors(file, root, 0, len(file)):
-        spans, entries = [], {}
+        spans, flags, entries = [], [], {}
         for key, first, last in wire.fields(file.data, start, end):
             if key == tags.TENSOR_EXTERNAL_DATA:
                 spans.append((start, last))
                 setting, value = string_entry(file.data, wire.fields(file.data, first, last))
                 entries[setting] = value
+            elif key == tags.TENSOR_DATA_LOCATION:
+                flags.append((start, last))
             start = last
         if spans and "location" not in entries and len(moves) > 1:
             raise UnsupportedError("a tensor's external_data is split over several messages")
         if (move := moves.get(entries.get("location", ""))) is None:
             continue
         offset = int(entries.get("offset") or 0)
+        if flags and (length := int(entries.get("length") or move.size - offset)) <= most_inside:
+            raw = read(entries["location"], offset, offset + length)
+            yield Edit.of(*spans[0], _field(tags.TENSOR_RAW_DATA, raw))
+            yield from (Edit.of(*span, b"") for span in spans[1:] + flags)
+            continue
         entries["location"] = name
         if move.offset:
             entries["offset"] = str(offset + move.offset)

@@ -1,6 +1,8 @@
-"""Finding, naming and mending byte-order damage. The commands are public; these names are not."""
+"""Finding, naming and mending byte-order damage. `endian.models` has the public names."""
 
-from endian.models.damage.checking import Finding, Report, check
+from endian.models.damage.checking import CheckReport, Finding, check
 from endian.models.hazards import Hazard
 
-__all__ = ["Finding", "Hazard", "Report", "check"]
+Report = CheckReport
+
+__all__ = ["CheckReport", "Finding", "Hazard", "Report", "check"]

@@ -10,16 +10,15 @@ from typing import Any
 import numpy as np
 
 from endian.core.blocks import BlockType
-from endian.core.codec import Buffer, to_buffer
+from endian.core.codec import to_buffer
 from endian.core.errors import EndianError, located
-from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import ElementType
 from endian.models.damage.blocks import relate_blocks
 from endian.models.damage.relations import IDENTICAL, TensorRelation, difference, exact_relation
 from endian.models.damage.tensor_bytes import TensorBytes
-from endian.serialization.files.external import StrPath
+from endian.models.progress import Progress, counted
 from endian.serialization.files.mapped import Mapped
-from endian.serialization.reader import open_model
+from endian.serialization.reader import StoredModel
 from endian.serialization.stored import RawData, StoredTensor, storage
 
 ONLY_IN_A, ONLY_IN_B = TensorRelation("only in A"), TensorRelation("only in B")
@@ -52,26 +51,24 @@ class Pair:
         return described | self.relation.facts
 
 
-def diff(
-    a: "StrPath | Buffer", b: "StrPath | Buffer", *, limits: Limits = DEFAULT_LIMITS
-) -> list[Pair]:
-    """A's tensors in their order, then those that only B has.
+def pair_models(left: StoredModel, right: StoredModel, progress: Progress) -> list[Pair]:
+    """`left`'s tensors in their order, then those that only `right` has.
 
     Tensors are paired by key, then by the name of a Constant's output, then by content.
     """
-    with open_model(a, limits=limits) as left, open_model(b, limits=limits) as right:
-        partners = _by_name(left, right)
-        pairs = {
-            key: Pair(left[key], _relate(left[key], right[other]), other)
-            for key, other in partners.items()
-        }
-        taken = set(partners.values())
-        if strays := [tensor for key, tensor in left.items() if key not in pairs]:
-            pairs |= _by_content(strays, right, taken)
-        return [
-            *(pairs.get(key) or Pair(tensor, ONLY_IN_A) for key, tensor in left.items()),
-            *(Pair(tensor, ONLY_IN_B, key) for key, tensor in right.items() if key not in taken),
-        ]
+    partners = _by_name(left, right)
+    pairs = {
+        key: Pair(left[key], _relate(left[key], right[other]), other)
+        for key, other in counted(partners.items(), "comparing tensor", progress)
+    }
+    taken = set(partners.values())
+    if strays := [tensor for key, tensor in left.items() if key not in pairs]:
+        progress("pairing tensors by their contents")
+        pairs |= _by_content(strays, right, taken)
+    return [
+        *(pairs.get(key) or Pair(tensor, ONLY_IN_A) for key, tensor in left.items()),
+        *(Pair(tensor, ONLY_IN_B, key) for key, tensor in right.items() if key not in taken),
+    ]
 
 
 def _by_name(left: Mapping[str, Any], right: Mapping[str, Any]) -> dict[str, str]:

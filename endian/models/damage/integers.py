@@ -17,6 +17,9 @@ _MOST_FOR_IMPLAUSIBLE = 10.0
 _LEAST_GAIN = {2: 3.0, 4: 9.0, 8: 18.0}
 # In 64 bits, these are 1, 2, 4 and 8 reversed far more often than they are flags.
 _NOT_FLAGS = frozenset(1 << bit for bit in range(56, 60))
+# A type's limits mean "to the end" and "to the start", and count as numbers of so many bits.
+_LIMIT_LENGTH = 8.0
+_COMMONER = 4.0
 
 
 def lead(stored: Array, other: Array, width: int) -> float:
@@ -24,6 +27,8 @@ def lead(stored: Array, other: Array, width: int) -> float:
     values, largest = stored.tolist(), int(np.iinfo(stored.dtype).max)
     if all(abs(value) == largest for value in values):
         return -_MOST_FOR_IMPLAUSIBLE  # "To the end", which is far commoner than -129.
+    if stored.itemsize > 2 and other.tolist() == [-largest - 1]:
+        return -_COMMONER  # 128, or "to the start" reversed.
     gains = _lengths(stored) - _lengths(other)
     total = float(gains.sum())
     if total <= 0:
@@ -37,6 +42,9 @@ def lead(stored: Array, other: Array, width: int) -> float:
 
 def _lengths(values: Array) -> Array:
     lengths: Array = np.log2(np.abs(values.astype(np.float64)) + 1)
+    if values.dtype.kind == "i" and values.itemsize > 2:
+        limits = np.iinfo(values.dtype)
+        lengths[(values == limits.max) | (values <= -limits.max)] = _LIMIT_LENGTH
     return lengths
 
 

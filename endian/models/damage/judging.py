@@ -19,13 +19,14 @@ Verdict: TypeAlias = Literal["ok", "damaged", "unknown"]
 # Odds in bits. A false alarm costs more than a doubt, so damage must be a million to one.
 DAMAGED = 20.0
 OK = 4.0
+CERTAIN = 40.0
 # The share of its lead by which the best reading must beat any that gives other values.
 _MARGIN = 0.15
 # A large tensor that holds nothing but ones is common, and one that holds any other constant not.
 _FILL, _FILL_OF_ONES = 16, 10.0
 
 # These have wider entries in their typed fields.
-_NARROW_INTEGERS = (ElementType.INT16, ElementType.UINT16, ElementType.UINT32)
+NARROW_INTEGERS = (ElementType.INT16, ElementType.UINT16, ElementType.UINT32)
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,10 +35,25 @@ class Judgement:
     evidence: str
     damage: Damage | None = None
     """With `unknown`, this is what it may be."""
+    lead: float | None = None
+    """The odds in bits on plain reversal, if the verdict turns on that and on nothing else."""
+    is_inferred: bool = False
+    """Whether the file's other tensors decided it."""
+    is_compared: bool = False
+    """Whether a healthy relative decided it."""
 
 
-def judge(contents: TensorBytes, needs: Sequence[Requirement] = (), row: int = 1) -> Judgement:
-    """`row` is how many elements in a row `needs` must see together."""
+def judge(
+    contents: TensorBytes,
+    needs: Sequence[Requirement] = (),
+    row: int = 1,
+    *,
+    expect_reversed: bool = False,
+) -> Judgement:
+    """`row` is how many elements in a row `needs` must see together.
+
+    With `expect_reversed`, floats that are plainly healthy once reversed get no other reading.
+    """
     element = contents.element
     if contents.entries:
         field = element.field
@@ -56,7 +72,12 @@ def judge(contents: TensorBytes, needs: Sequence[Requirement] = (), row: int = 1
         return Judgement("ok", "all zeros, the same when reversed")
     unit = unit_type(element)
     if unit.kind == "float" and floats.is_plainly_healthy(sample.distinct, unit):
-        return Judgement("ok", evidence.magnitudes(sample.distinct, unit))
+        return Judgement("ok", evidence.magnitudes(sample.distinct, unit), lead=-CERTAIN)
+    if expect_reversed and unit.kind == "float":
+        damage = Reversed(unit.swap_width)
+        if floats.is_plainly_healthy(damage.undo(sample.distinct, unit), unit):
+            shown = evidence.both_ways(sample, unit, damage)
+            return Judgement("damaged", f"{damage}: {shown}", damage, CERTAIN)
     return _weigh(contents, sample, needs)
 
 
@@ -93,16 +114,19 @@ def _weigh(contents: TensorBytes, sample: Sample, needs: Sequence[Requirement]) 
         # Kinds that give the same values are one and the same: take the likeliest's name.
         same = (each for each in readings if np.array_equal(each.values, best.values))
         damage = _refined(next(each for each in same if each.lead > 0).damage, contents)
-        return Judgement("damaged", f"{damage}: {reasons}", damage)
+        lead = best.lead if damage == own.damage else None
+        return Judgement("damaged", f"{damage}: {reasons}", damage, lead)
+    is_symmetric = np.array_equal(own.values, sample.distinct)
     if best.lead > OK:
-        return Judgement("unknown", f"may be {best.damage}: {reasons}", best.damage)
+        lead = None if is_symmetric else own.lead
+        return Judgement("unknown", f"may be {best.damage}: {reasons}", best.damage, lead)
     if any(need.weight >= RULE for need in broken):
         return Judgement("unknown", f"wrong either way: {reasons}")
-    if np.array_equal(own.values, sample.distinct):
+    if is_symmetric:
         return Judgement("ok", "the same when reversed")
     if own.lead > -OK:
-        return Judgement("unknown", f"could be either: {reasons}")
-    return Judgement("ok", shown)
+        return Judgement("unknown", f"could be either: {reasons}", lead=own.lead)
+    return Judgement("ok", shown, lead=own.lead)
 
 
 def _applies(damage: Reversed | Widened, contents: TensorBytes) -> bool:
@@ -168,8 +192,8 @@ def _refined(damage: Reversed | Widened, contents: TensorBytes) -> Damage:
 def _narrowing(contents: TensorBytes, needs: Sequence[Requirement]) -> Judgement | None:
     """Narrowing a reversed entry keeps its top bytes, which hold nothing but the sign."""
     element = contents.element
-    least = 2 if element in _NARROW_INTEGERS or needs else 32
-    if contents.count < least or (element.bits > 16 and element not in _NARROW_INTEGERS):
+    least = 2 if element in NARROW_INTEGERS or needs else 32
+    if contents.count < least or (element.bits > 16 and element not in NARROW_INTEGERS):
         return None
     for chunk in contents.chunks():
         bits = patterns(chunk, element.swap_width)

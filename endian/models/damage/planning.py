@@ -1,6 +1,6 @@
 """What a repair will do to each tensor: what `check` found, unless the user says otherwise."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
@@ -9,13 +9,11 @@ from typing import Any, Literal
 from endian.core.errors import EndianError, MalformedError, UnsupportedError, located
 from endian.core.types import ElementType
 from endian.models.damage import patches, widening
-from endian.models.damage.checking import Finding
 from endian.models.damage.judging import Judgement
 from endian.models.damage.kinds import Damage, Narrowed, Reversed, Widened, fitted
+from endian.models.damage.parts import Part
 from endian.models.damage.tensor_bytes import TensorBytes
-from endian.serialization.stored import DenseData, StoredTensor, storage
-
-INDICES = "::indices"
+from endian.serialization.stored import DenseData
 
 Order = tuple[str, Damage | None]
 """A tensor's key or a pattern, and its damage. None says that it is intact."""
@@ -43,30 +41,10 @@ class RepairStep:
         }
 
 
-@dataclass(frozen=True)
-class Part:
-    """A dense tensor, or the values or the indices of a sparse one."""
-
-    name: str
-    data: DenseData
-    shape: tuple[int, ...]
-    judgement: Judgement
-
-
-def parts(tensors: Mapping[str, StoredTensor], findings: Sequence[Finding]) -> Iterator[Part]:
-    for finding in findings:
-        entry = storage(tensors[finding.name])
-        yield Part(finding.name, entry.values, finding.shape, finding.values)
-        if indices := entry.indices:
-            judgement = finding.indices or Judgement("ok", "empty")
-            yield Part(finding.name + INDICES, indices, indices.shape, judgement)
-
-
 def plan(
-    every: Sequence[Part], orders: Sequence[Order], unknown: Damage | None
+    every: Sequence[Part], told: Mapping[str, Damage | None], unknown: Damage | None
 ) -> list[RepairStep]:
-    """A later order overrides an earlier one. `unknown` is for the rest that are undecided."""
-    told = _told(every, orders)
+    """`told` overrides the verdicts. `unknown` is for the rest that are undecided."""
     steps = []
     for part in every:
         verdict, damage = part.judgement.verdict, part.judgement.damage
@@ -74,7 +52,7 @@ def plan(
             if part.name in told:
                 step = _step(part, told[part.name], ", as told")
             elif verdict == "damaged":
-                step = _step(part, damage, "")
+                step = _step(part, damage, _source(part.judgement))
             elif verdict == "unknown" and unknown and _fits(unknown, part):
                 step = _step(part, unknown, ", as told")
             elif verdict == "unknown":
@@ -87,7 +65,14 @@ def plan(
     return steps
 
 
-def _told(every: Sequence[Part], orders: Sequence[Order]) -> dict[str, Damage | None]:
+def _source(judgement: Judgement) -> str:
+    if judgement.is_compared:
+        return ", by the relative"
+    return ", by the file's rule" if judgement.is_inferred else ""
+
+
+def told_kinds(every: Sequence[Part], orders: Sequence[Order]) -> dict[str, Damage | None]:
+    """By name. A later order overrides an earlier one."""
     names = {part.name for part in every}
     told: dict[str, Damage | None] = {}
     for name, damage in orders:
@@ -128,7 +113,8 @@ def _step(part: Part, damage: Damage | None, source: str) -> RepairStep | None:
         return RepairStep(part.name, part.data, part.shape, "lost", damage, detail)
     if damage == Reversed(1):
         raise UnsupportedError(f"{element} has no byte order of its own: give a width")
-    if not patches.changes_anything(part.data, damage):
+    is_seen = part.judgement.lead is not None and damage == part.judgement.damage
+    if not (is_seen or patches.changes_anything(part.data, damage)):
         return None
     detail = f"{damage}{source}{_caveat(part.data, damage)}"
     return RepairStep(part.name, part.data, part.shape, "repaired", damage, detail)

@@ -1,42 +1,132 @@
 """Writing a copy of a model with its damage undone, and every other byte as it was."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from endian.core.errors import UnsupportedError, located
+from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.models.damage import patches, planning
-from endian.models.damage.checking import check_model
-from endian.models.damage.kinds import Damage
+from endian.models.damage.checking import check_model, parts_of
+from endian.models.damage.kinds import Damage, Neighbours, parse
+from endian.models.damage.loading import Loading, try_loading
+from endian.models.damage.neighbours import is_suspect
+from endian.models.damage.parts import Part
 from endian.models.damage.patches import Place
-from endian.models.damage.planning import Order, Part, RepairStep
+from endian.models.damage.planning import Order, RepairStep
+from endian.models.progress import Progress, silent
 from endian.serialization.files.external import StrPath
 from endian.serialization.files.splicing import Edit
-from endian.serialization.reader import open_model, write_edited
+from endian.serialization.formats import Format
+from endian.serialization.reader import StoredModel, open_model, write_edited
+
+_RUNTIME_FORMATS = {Format.ONNX: "ONNX", Format.ORT: "ORT"}
 
 
 @dataclass(frozen=True)
 class Repair:
     steps: list[RepairStep]
     written: list[Path]
+    rule: str | None
+    """Which tensors the writer had reversed, if that is known."""
+    left: list[RepairStep]
+    """The arrays that may still be damaged in the copy."""
+    loading: Loading
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether nothing suggests that the copy is still damaged."""
+        return not self.left and self.loading.status != "fails"
 
 
 def repair(
     source: StrPath,
     out: StrPath,
     *,
-    orders: Sequence[Order] = (),
-    unknown: Damage | None = None,
+    like: StrPath | None = None,
+    tensors: Mapping[str, str] | Iterable[tuple[str, str]] = (),
+    unknown: str | None = None,
+    suspect: str | None = None,
+    load: bool = True,
     limits: Limits = DEFAULT_LIMITS,
+    progress: Progress = silent,
 ) -> Repair:
-    """Write `out` in `source`'s format and byte order, with its external data or shards."""
-    with open_model(source, limits=limits) as model:
-        every = list(planning.parts(model, check_model(model, limits).findings))
+    """Write a mended copy in `source`'s format and byte order, check it, and try to load it.
+
+    `like` is a healthy relative. `tensors` says what happened to some, by name or pattern, as in
+    `{"fc.*": "reversed"}`. `suspect` says it for those whose neighbours may have been exchanged,
+    and `unknown` for all that are undecided.
+    """
+    orders = [
+        _order(*pair) for pair in (tensors.items() if isinstance(tensors, Mapping) else tensors)
+    ]
+    of_suspects, of_unknown = (None if each is None else parse(each) for each in (suspect, unknown))
+    with open_model(source, limits=limits) as model, _healthy(like, limits, progress) as relative:
+        report = check_model(model, limits, progress, relative)
+        every = list(parts_of(model, report.findings))
+        suspects = {part.name for part in every if is_suspect(part.judgement)}
         with located(str(source)):
-            steps = planning.plan(every, orders, unknown)
+            told = dict.fromkeys(suspects if suspect else (), of_suspects)
+            if unknown and of_unknown is None:
+                told = {p.name: None for p in every if p.judgement.verdict == "unknown"} | told
+            told |= planning.told_kinds(every, orders)
+            steps = planning.plan(every, told, of_unknown)
             edits = _edits(every, [step for step in steps if step.outcome == "repaired"])
-        return Repair(steps, write_edited(model, edits, Path(out)))
+        progress(f"writing {out}")
+        if (
+            relative is not None
+            and (path := relative.path)
+            and Path(out).resolve() in (path.resolve(), path.parent.resolve())
+        ):
+            raise MalformedError(f"{path} is an input, and is never overwritten")
+        written = write_edited(model, edits, Path(out))
+        runtime_format = _RUNTIME_FORMATS.get(model.format)
+
+    # Where nothing was reversed, a tensor that says little of itself is no reason to fear that.
+    is_hit = any(step.damage not in (None, Neighbours()) for step in steps)
+    left = [s for s in steps if s.outcome != "repaired" and (is_hit or s.name in suspects)]
+    vouched = {name for name, damage in told.items() if damage is None}
+    vouched.update(
+        part.name for part in every if part.judgement.is_compared and part.name not in told
+    )
+    left += _still_damaged(written[0], vouched.union(s.name for s in left), limits, progress)
+    loading = Loading("not tried")
+    if load and runtime_format:
+        progress(f"loading {out} in onnxruntime")
+        loading = try_loading(written[0], runtime_format)
+    return Repair(steps, written, report.rule, left, loading)
+
+
+def _order(name: str, kind: str) -> Order:
+    with located(f"{name}={kind}"):
+        return name, parse(kind)
+
+
+@contextmanager
+def _healthy(
+    path: StrPath | None, limits: Limits, progress: Progress
+) -> Iterator[StoredModel | None]:
+    if path is None:
+        yield None
+        return
+    with open_model(path, limits=limits) as model:
+        if damaged := check_model(model, limits, progress).damaged:
+            name, evidence = damaged[0].name, damaged[0].evidence
+            raise MalformedError(f"{path} is no healthy relative: its {name!r} is {evidence}")
+        yield model
+
+
+def _still_damaged(
+    path: Path, settled: Set[str], limits: Limits, progress: Progress
+) -> list[RepairStep]:
+    with open_model(path, limits=limits) as model:
+        report = check_model(model, limits, lambda doing: progress(f"{doing} of the copy"))
+        return [
+            RepairStep(p.name, p.data, p.shape, "undecided", None, f"in the copy: {found.evidence}")
+            for p in parts_of(model, report.damaged)
+            if (found := p.judgement).verdict == "damaged" and p.name not in settled
+        ]
 
 
 def _edits(every: Sequence[Part], steps: Sequence[RepairStep]) -> dict[Path | None, list[Edit]]:

@@ -15,6 +15,7 @@ CUSTOM = 14.0
 
 _MOST_AXES = 64
 _MOST_ELEMENTS = 1 << 40
+_LARGEST_REVERSED = -129
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ def _are_bounds(values: Array) -> bool:
     return all(size < _MOST_ELEMENTS or is_endless(size) for size in map(abs, values.tolist()))
 
 
+def _are_ends(values: Array) -> bool:
+    return _are_bounds(values) and _LARGEST_REVERSED not in values.tolist()
+
+
 def _are_scales(values: Array) -> bool:
     with np.errstate(invalid="ignore"):
         scales = values.astype(np.float64)
@@ -60,6 +65,7 @@ _PADS = "pads that can exist", RULE, _between(-_MOST_ELEMENTS, _MOST_ELEMENTS)
 _AXES = "axes that can exist", RULE, _between(-_MOST_AXES, _MOST_AXES)
 _INDICES = "indices that can exist", RULE, _between(-_MOST_ELEMENTS, _MOST_ELEMENTS)
 _BOUNDS = "bounds within a tensor", CUSTOM, _are_bounds
+_ENDS = 'ends within a tensor, and -129 is "to the end" reversed', CUSTOM, _are_ends
 _SCALES = "positive scales of a usual size", CUSTOM, _are_scales
 
 # For each need, the operators that have it and the position of the input.
@@ -75,7 +81,8 @@ _TABLE = {
     "ReduceSumSquare:1",
     _INDICES: "Gather:1 GatherElements:1 GatherND:1 Scatter:1 ScatterElements:1 ScatterND:1 "
     "SequenceAt:1 SequenceErase:1 SequenceInsert:2",
-    _BOUNDS: "Slice:1 Slice:2 Slice:4 Range:0 Range:1 Range:2 Trilu:1",
+    _BOUNDS: "Slice:1 Slice:4 Range:0 Range:1 Range:2 Trilu:1",
+    _ENDS: "Slice:2",
     _SCALES: "QuantizeLinear:1 DequantizeLinear:1 QLinearConv:1 QLinearConv:4 QLinearConv:6 "
     "QLinearMatMul:1 QLinearMatMul:4 QLinearMatMul:6 Upsample:1 Resize:2",
 }

@@ -122,7 +122,7 @@ LIBRARY = Library(
         Probe(
             "onnxruntime-save-16-bit",
             "saves 16-bit weights with neighbours exchanged",
-            f"{_SAVE_ELSEWHERE}; `endian repair --tensor NAME=neighbours` mends saved ones",
+            f"{_SAVE_ELSEWHERE}; `endian repair --suspect neighbours` mends saved ones",
             _save_halves,
         ),
         Probe(

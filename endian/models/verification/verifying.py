@@ -11,7 +11,7 @@ from typing import Any, get_args
 from endian.core.byteorder import HOST
 from endian.core.errors import EndianError, HostError, MalformedError, UnsupportedError, needs_extra
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.models.damage import Finding, Report, check
+from endian.models.damage import CheckReport, Finding, check
 from endian.models.digests import stored_digest, value_digest
 from endian.models.progress import Progress, silent
 from endian.models.verification import worker
@@ -42,7 +42,7 @@ class TensorResult:
 @dataclass
 class ModelResult:
     path: Path
-    report: Report
+    report: CheckReport
     tensors: list[TensorResult]
     unreadable: str | None = None
     """Why this host could not read the file."""
@@ -124,7 +124,7 @@ def _paths(models: StrPath | Iterable[StrPath]) -> list[Path]:
 
 
 def _read_on_both(paths: Sequence[Path], sides: Sides) -> Verification:
-    read: list[tuple[Report, dict[str, str]] | EndianError] = []
+    read: list[tuple[CheckReport, dict[str, str]] | EndianError] = []
     for path in paths:  # First, so that a bad file is refused before any image is built.
         sides.progress(f"reading {path} here")
         try:
@@ -157,10 +157,10 @@ def _little_digests(path: Path, limits: Limits) -> dict[str, str]:
 
 
 def _compared(
-    path: Path, here: tuple[Report, dict[str, str]] | EndianError, guest: dict[str, Any]
+    path: Path, here: tuple[CheckReport, dict[str, str]] | EndianError, guest: dict[str, Any]
 ) -> ModelResult:
     if isinstance(here, EndianError):
-        return ModelResult(path, Report([], []), [], unreadable=str(here))
+        return ModelResult(path, CheckReport([], []), [], unreadable=str(here))
     report, little = here
     big = guest["digests"]
     tensors = [TensorResult(f, little[f.name], big.get(f.name)) for f in report.findings]

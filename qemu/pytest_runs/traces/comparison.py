@@ -23,7 +23,7 @@ class Difference(NamedTuple):
         return bool(little and big and big.kind == kind and little.rough == big.rough != "")
 
 
-class Comparison:
+class TraceComparison:
     """`control` is a second run in the twin. What differs between those two is noise."""
 
     def __init__(

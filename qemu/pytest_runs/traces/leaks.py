@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from endian.lint.markers import is_marked
 from endian.qemu.pytest_runs.traces import wording
-from endian.qemu.pytest_runs.traces.comparison import Comparison, Difference
+from endian.qemu.pytest_runs.traces.comparison import Difference, TraceComparison
 from endian.qemu.pytest_runs.traces.operations import HOST_ORDER
 from endian.qemu.pytest_runs.traces.origins import FaultOrigin, converts, of_exit
 from endian.qemu.pytest_runs.traces.runs import Compared, TracedRuns
@@ -101,7 +101,7 @@ def _new_results(traces: Mapping[str, list[TracedStep]]) -> dict[str, list[str]]
 
 def _exits(*runs: Mapping[str, list[TracedStep]]) -> Iterator[_Exit]:
     for test, steps in runs[0].items():
-        comparison = Comparison(*(run.get(test, []) for run in runs))
+        comparison = TraceComparison(*(run.get(test, []) for run in runs))
         for step in steps:
             found = comparison.differences(step, "outputs")
             found = [d for d in found if d.little and d.big and not _is_harmless(d)]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from endian.qemu.pytest_runs.traces.comparison import FLAGS, Comparison, Difference
+from endian.qemu.pytest_runs.traces.comparison import FLAGS, Difference, TraceComparison
 from endian.qemu.pytest_runs.traces.operations import HOST_ORDER, SOMETIMES
 from endian.qemu.pytest_runs.traces.steps import CRASHED, RAISED, RETURNED, SENT, Leaf, TracedStep
 
@@ -33,7 +33,7 @@ class FaultOrigin(NamedTuple):
     trail: Sequence[TracedStep]
     # The inputs that were the same on both CPUs.
     same: Sequence[Leaf] = ()
-    # As `Comparison.foreign_array` gives it.
+    # As `TraceComparison.foreign_array` gives it.
     foreign: tuple[str, TracedStep] | None = None
     # Where a test made the difference: the project's `return` whose result it was compared with.
     against: TracedStep | None = None
@@ -50,7 +50,7 @@ def converts(step: TracedStep, operations: frozenset[str] = HOST_ORDER | SOMETIM
     return not words.isdisjoint(operations)
 
 
-def of_failure(runs: Comparison) -> FaultOrigin | None:
+def of_failure(runs: TraceComparison) -> FaultOrigin | None:
     """From the last exception that only s390x raised."""
     raised = [(at, d) for at, found in enumerate(runs.results) for d in found if d.name == RAISED]
     # Where one exception passes through several frames, each is a step. Take the outermost.
@@ -75,7 +75,7 @@ def of_failure(runs: Comparison) -> FaultOrigin | None:
     return origin and origin._replace(certain=False)
 
 
-def _compared_with(runs: Comparison, steps: Sequence[TracedStep]) -> TracedStep | None:
+def _compared_with(runs: TraceComparison, steps: Sequence[TracedStep]) -> TracedStep | None:
     """A test may rightly expect host order, of a function that keeps to one order."""
     if any(step.owner != "test" for step in steps):
         return None
@@ -96,7 +96,7 @@ def _is_evident(origin: FaultOrigin) -> bool:
     return bool(shows or converts(step) or step.compiled or _SHOWS_AN_ORDER.search(step.text))
 
 
-def of_crash(runs: Comparison) -> FaultOrigin | None:
+def of_crash(runs: TraceComparison) -> FaultOrigin | None:
     """A step is written as it ends, so the one that crashed is the next that the twin has."""
     at = max((i + 1 for i, step in enumerate(runs.steps) if step.key in runs.big), default=0)
     if at == len(runs.steps):
@@ -108,7 +108,7 @@ def of_crash(runs: Comparison) -> FaultOrigin | None:
     return FaultOrigin(step, Difference(CRASHED, None, None), None, None, False, [])
 
 
-def of_exit(runs: Comparison, call: str, leaves: Sequence[Difference]) -> FaultOrigin | None:
+def of_exit(runs: TraceComparison, call: str, leaves: Sequence[Difference]) -> FaultOrigin | None:
     """Of what left that call."""
     end = max((at + 1 for at, step in enumerate(runs.steps) if step.call == call), default=0)
     values = {each[1:] for each in leaves}
@@ -118,7 +118,7 @@ def of_exit(runs: Comparison, call: str, leaves: Sequence[Difference]) -> FaultO
     return None
 
 
-def further_back(origin: FaultOrigin, runs: Comparison) -> FaultOrigin:
+def further_back(origin: FaultOrigin, runs: TraceComparison) -> FaultOrigin:
     """`runs` are of what came before the test, and may have made the input that differs."""
     if not origin.earlier or (at := runs.maker(origin.earlier)) is None:
         return origin
@@ -126,7 +126,7 @@ def further_back(origin: FaultOrigin, runs: Comparison) -> FaultOrigin:
     return found._replace(trail=[*found.trail, origin.step, *origin.trail])
 
 
-def _walk(runs: Comparison, at: int, wanted: Sequence[Difference] = ()) -> FaultOrigin:
+def _walk(runs: TraceComparison, at: int, wanted: Sequence[Difference] = ()) -> FaultOrigin:
     trail: list[TracedStep] = []
     while cause := next(_causes(runs, at, wanted), None):
         trail.append(runs.steps[at])
@@ -144,7 +144,7 @@ def _walk(runs: Comparison, at: int, wanted: Sequence[Difference] = ()) -> Fault
     return FaultOrigin(step, result, earlier, only_on, certain, trail[::-1], same, foreign)
 
 
-def _causes(runs: Comparison, at: int, wanted: Sequence[Difference]) -> Iterator[_Cause]:
+def _causes(runs: TraceComparison, at: int, wanted: Sequence[Difference]) -> Iterator[_Cause]:
     """Earlier steps that may account for this one's difference, the likeliest first."""
     shared = runs.is_shared(at)
     children = [i for i in runs.children(at) if shared and not _is_idle(runs, i)]
@@ -162,7 +162,7 @@ def _causes(runs: Comparison, at: int, wanted: Sequence[Difference]) -> Iterator
         yield from _read_from_what_differs(runs, at)
 
 
-def _makers(runs: Comparison, at: int) -> Iterator[_Cause]:
+def _makers(runs: TraceComparison, at: int) -> Iterator[_Cause]:
     for each in runs.inputs(at):
         maker = runs.maker(each, at)
         if maker is None or _is_idle(runs, maker):
@@ -171,7 +171,7 @@ def _makers(runs: Comparison, at: int) -> Iterator[_Cause]:
             yield maker, [each]
 
 
-def _read_from_what_differs(runs: Comparison, at: int) -> Iterator[_Cause]:
+def _read_from_what_differs(runs: TraceComparison, at: int) -> Iterator[_Cause]:
     """A right swap spoils a value that was read from bytes in host order. Those are the fault."""
     step = runs.steps[at]
     for i in reversed(range(at)):
@@ -182,7 +182,7 @@ def _read_from_what_differs(runs: Comparison, at: int) -> Iterator[_Cause]:
             return
 
 
-def _is_healed(runs: Comparison, at: int, siblings: list[int]) -> bool:
+def _is_healed(runs: TraceComparison, at: int, siblings: list[int]) -> bool:
     """Whether a step that only one CPU ran gave what the other gave from another line."""
     outputs = runs.steps[at].outputs
     returns = {name: leaf for name, leaf in outputs.items() if name.startswith(RETURNED)}
@@ -191,7 +191,7 @@ def _is_healed(runs: Comparison, at: int, siblings: list[int]) -> bool:
     return bool(returns) and alike and not runs.is_shared(at)
 
 
-def _fork(runs: Comparison, at: int) -> Iterator[_Cause]:
+def _fork(runs: TraceComparison, at: int) -> Iterator[_Cause]:
     """The last shared step before one that only one CPU ran, unless it asks which CPU it is."""
     for i in reversed(range(at)):
         other = runs.steps[i]
@@ -202,13 +202,13 @@ def _fork(runs: Comparison, at: int) -> Iterator[_Cause]:
             return
 
 
-def _differs(runs: Comparison, at: int) -> bool:
+def _differs(runs: TraceComparison, at: int) -> bool:
     return any(not d.is_flag or runs.maker(d, at) is not None for d in runs.inputs(at)) or any(
         not _is_idle(runs, i) for i in runs.children(at)
     )
 
 
-def _is_idle(runs: Comparison, at: int) -> bool:
+def _is_idle(runs: TraceComparison, at: int) -> bool:
     """Whether a step only tells the CPUs apart, or sets memory aside: neither is a fault."""
     step = runs.steps[at]
     if _UNINITIALISED.search(step.text):

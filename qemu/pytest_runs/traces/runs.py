@@ -9,7 +9,7 @@ from endian.qemu.pytest_runs.journal.reports import outcome
 from endian.qemu.pytest_runs.launch.guest import Guest
 from endian.qemu.pytest_runs.launch.rerun import rerun
 from endian.qemu.pytest_runs.traces import steps
-from endian.qemu.pytest_runs.traces.comparison import Comparison
+from endian.qemu.pytest_runs.traces.comparison import TraceComparison
 from endian.qemu.pytest_runs.traces.origins import FaultOrigin, further_back
 from endian.qemu.pytest_runs.traces.steps import Totals, TracedStep, TraceOrders
 
@@ -27,12 +27,12 @@ class Compared:
     def __init__(self, big: Traced, little: Traced, control: Traced) -> None:
         self.big, self.little = big, little
         self.tests = {
-            name: Comparison(*(run.steps.get(name, []) for run in (big, little, control)))
+            name: TraceComparison(*(run.steps.get(name, []) for run in (big, little, control)))
             for name in big.steps | little.steps
         }
 
     def origin(
-        self, test: str, find: Callable[[Comparison], FaultOrigin | None]
+        self, test: str, find: Callable[[TraceComparison], FaultOrigin | None]
     ) -> FaultOrigin | None:
         """A shared fixture, a cache or a constant takes its value before the test begins."""
         if test not in self.tests or not (origin := find(self.tests[test])):

@@ -102,7 +102,7 @@ def test_a_mixed_file_is_found_named_and_mended(cli, tmp_path, order):
     ]
     assert relations == ["identical", "reversed at width 2", *["reversed in each field"] * 3]
     assert cli("repair", bad, "-o", out).code == 0 and out.read_bytes() == good.read_bytes()
-    assert cli("repair", good, "-o", out, "--tensor", "[bql]*=reversed").code == 0
+    assert cli("repair", good, "-o", out, "--tensor", "[bql]*=reversed").code == 1
     assert out.read_bytes() == bad.read_bytes()
     assert "say reversed" in cli("repair", good, "-o", out, "--tensor", "q5=reversed:4").err
 

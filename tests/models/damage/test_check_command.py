@@ -26,7 +26,7 @@ def test_real_damage_is_partial(cli, name):
     assert entries(result)["w1"]["shape"] == [16, 32]
 
 
-@pytest.mark.parametrize("name", ["mlp.onnx", "half.onnx", "half.damaged.onnx"])
+@pytest.mark.parametrize("name", ["mlp.onnx", "half.onnx"])
 def test_sound_values_pass(cli, name):
     result = cli("check", CASES / name)
     assert result.code == 0

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from endian.models.damage.comparing import diff
+from endian.models import diff
 from tests.models.damage.build import entries, model, raw, sparse, swapped, typed, weights
 from tests.support import CASES, save
 
@@ -11,7 +11,7 @@ INT16 = np.array([1, 258, -2], np.int16)
 
 
 def compared(a, b):
-    pairs = diff(a.SerializeToString(), b.SerializeToString())
+    pairs = diff(a.SerializeToString(), b.SerializeToString()).pairs
     return {pair.tensor.name: pair.as_json() for pair in pairs}
 
 

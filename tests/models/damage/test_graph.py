@@ -93,7 +93,8 @@ def test_uses_are_followed_through_constants_subgraphs_and_formats():
     constant = helper.make_node("Constant", [], ["node"], value=axes(""))
     flag = helper.make_tensor_value_info("flag", TensorProto.BOOL, [])
     proto = model([axes("outer"), axes("hidden")], [constant, choice], [X, flag])
-    assert {each.name for each in check(proto.SerializeToString()).damaged} == {
+    damaged = check(proto.SerializeToString()).damaged
+    assert {each.name for each in damaged if not each.values.is_inferred} == {
         "outer",
         "node::value",
         "y::else_branch::hidden",

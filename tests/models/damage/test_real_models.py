@@ -67,7 +67,7 @@ def test_minilm_saved_on_s390x_repairs_to_its_source(cli, tmp_path):
     assert {each.name for each in check(damaged).damaged} == changed
     assert len(changed) > 100
 
-    assert cli("repair", damaged, "-o", mended).code == 0
+    assert "onnxruntime loads it" in cli("repair", damaged, "-o", mended).out
     expected = {key.removesuffix("::value"): data for key, data in tensor_bytes(source).items()}
     assert tensor_bytes(mended) == expected
 

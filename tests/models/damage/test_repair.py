@@ -26,7 +26,7 @@ def repair(cli, tmp_path):
     def run(proto, *options):
         source, out = tmp_path / "in.onnx", tmp_path / "out.onnx"
         source.write_bytes(proto if isinstance(proto, bytes) else proto.SerializeToString())
-        result = cli("repair", source, "-o", out, *options)
+        result = cli("repair", source, "-o", out, "--no-load", *options)
         result.data = out.read_bytes() if out.exists() else None
         return result
 

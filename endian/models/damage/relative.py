@@ -1,0 +1,98 @@
+"""Verdicts from a healthy relative of a model: its original, or one that was tuned differently."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from endian.core.errors import MalformedError
+from endian.core.types import ElementType
+from endian.models.damage.comparing import ONLY_IN_B, Pair, pair_models
+from endian.models.damage.judging import CERTAIN, Judgement
+from endian.models.damage.kinds import Damage, Entries, Neighbours, Reversed, fitted, parse
+from endian.models.damage.parts import Part
+from endian.models.damage.relations import IDENTICAL
+from endian.models.damage.tensor_bytes import TensorBytes
+from endian.models.damage.widening import numbers
+from endian.models.progress import Progress
+from endian.serialization.reader import StoredModel
+from endian.serialization.stored import storage
+
+_SAMPLE_BYTES = 1 << 14
+_FEWEST_VALUES = 16
+# How many times nearer to the relative's values one reading must be than the others.
+_NEARER = 4
+
+
+def apply_relative(
+    parts: Sequence[Part], model: StoredModel, good: StoredModel, progress: Progress
+) -> None:
+    """Revise the verdicts of the `parts` of `model` that have a counterpart in `good`."""
+    dense = {p.name: p for p in parts if not p.is_sparse and p.data.element.swap_width > 1}
+    pairs = [pair for pair in pair_models(good, model, progress) if pair.name_in_b in dense]
+    found = 0
+    # Merged constants may lead to one tensor, and then equality is the likelier reading.
+    for pair in sorted(pairs, key=lambda pair: pair.relation == IDENTICAL):
+        part = dense[str(pair.name_in_b)]
+        if pair.relation != ONLY_IN_B and (judgement := _judged(part, pair)):
+            part.judgement, found = judgement, found + 1
+    if dense and not found:
+        raise MalformedError(f"{good.path} is no relative: none of its tensors is like one here")
+
+
+def _judged(part: Part, pair: Pair) -> Judgement | None:
+    if pair.relation == IDENTICAL:
+        return _verdict(part, None, "equal to the relative's")
+    if pair.relation.facts.get("in") == "A" or isinstance(part.judgement.damage, Entries):
+        return None
+    if spelling := pair.relation.facts.get("damage"):
+        damage = parse(spelling)
+        assert damage is not None
+        if damage == Neighbours() and _ends_alike(part, pair):
+            return Judgement("unknown", f"{damage}, but for its last value", is_compared=True)
+        return _verdict(part, fitted(damage, part.data.element), "from the relative's")
+    return _nearest(part, pair)
+
+
+def _ends_alike(part: Part, pair: Pair) -> bool:
+    """Whether an odd last value is intact, which mending would reverse."""
+    width = part.data.element.swap_width
+    if not part.size // width % 2 or storage(pair.tensor).is_sparse:
+        return False
+    ours, theirs = (
+        TensorBytes(data).read(part.size - width, part.size)
+        for data in (part.data, storage(pair.tensor).values)
+    )
+    return not np.array_equal(ours[::-1], theirs)
+
+
+def _nearest(part: Part, pair: Pair) -> Judgement | None:
+    """Tuning and rounding change weights a little, and damage changes them altogether."""
+    element, entry = part.data.element, storage(pair.tensor)
+    if entry.is_sparse or entry.shape != part.shape or not isinstance(element, ElementType):
+        return None
+    if (element.kind, entry.values.element.kind) != ("float", "float"):
+        return None
+    data, other = TensorBytes(part.data).read(0, _SAMPLE_BYTES), TensorBytes(entry.values)
+    count = data.size // element.swap_width
+    if count < _FEWEST_VALUES or other.element.bits < 8:
+        return None
+    readings: list[Damage | None] = [None, Reversed(element.swap_width), Neighbours()]
+    with np.errstate(all="ignore"):
+        theirs = numbers(other.read(0, other.element.nbytes(count)), other.element).astype(float)
+        gaps = []
+        for damage in readings:
+            ours = numbers(damage.undo(data, element) if damage else data, element).astype(float)
+            gaps.append(np.median(np.nan_to_num(np.abs(ours - theirs), nan=np.inf)))
+    best, second = np.argsort(gaps)[:2]
+    if gaps[best] >= gaps[second] / _NEARER:
+        return None
+    damage = readings[best]
+    return _verdict(part, damage, f"{'and then ' if damage else ''}near to the relative's")
+
+
+def _verdict(part: Part, damage: Damage | None, how: str) -> Judgement:
+    if damage is None:
+        lead = None if part.judgement.lead is None else -CERTAIN
+        return Judgement("ok", how, lead=lead, is_compared=True)
+    lead = CERTAIN if damage == Reversed(part.data.element.swap_width) else None
+    return Judgement("damaged", f"{damage}, {how}", damage, lead, is_compared=True)
