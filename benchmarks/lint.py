@@ -39,7 +39,7 @@ TIMED = {
     "Python": ["pydicom==3.0.2"],
     "C with Python": ["regex==2026.12.23", "cffi==2.1.1"],
 }
-# Readers and writers of binary formats, on which no rule was tuned.
+# Readers and writers of binary formats, which the survey has few of.
 FORMATS = """
     asammdf bioread biopython dbfread fabio fitparse flowio hdf5storage kaldiio lasio
     mpyq pyabf pygltflib pyoptsparse pyvista readlif soundcard spectral pcapkit uproot
@@ -78,7 +78,8 @@ def sample(folders: list[Path]) -> None:
     found = [(folder, each) for folder in folders for each in likely(folder)]
     print(f"{len(found)} findings in {len(folders)} projects")
     for folder, each in sorted(random.Random(0).sample(found, min(50, len(found)))):
-        print(f"{each.path.relative_to(folder)}:{each.line}: {each.rule} {each.message}")
+        line = each.path.read_bytes().splitlines()[each.line - 1].decode(errors="replace").strip()
+        print(f"{each.path.relative_to(folder)}:{each.line}: {each.rule} {line}")
 
 
 def likely(folder: Path) -> list[LintFinding]:
