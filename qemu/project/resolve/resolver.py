@@ -69,15 +69,22 @@ def _plan(provider: "_Provider", needs: Needs, upgrades: Sequence[Requirement] =
     met = list(needs.required)
     provider.may_compile = None
     plan.picks = provider.solve(met, long_builds=True)
-    for requirements in (needs.optional, inferred, needs.spare):
+
+    def add(group: Sequence[Requirement], asked: bool) -> None:
+        """Usually one or two cannot be had, so halving finds them in few solves."""
+        try:
+            plan.picks = provider.solve([*met, *group], long_builds=asked and len(group) == 1)
+            met.extend(group)
+        except UnavailableError as error:
+            if half := len(group) // 2:
+                add(group[:half], asked)
+                add(group[half:], asked)
+            else:
+                plan.left_out.setdefault(group[0].name, error.problem)
+
+    for requirements in filter(None, (needs.optional, inferred, needs.spare)):
         provider.may_compile = set(plan.picks) if requirements is needs.spare else None
-        for requirement in requirements:
-            try:
-                asked = requirements is needs.optional
-                plan.picks = provider.solve([*met, requirement], long_builds=asked)
-                met.append(requirement)
-            except UnavailableError as error:
-                plan.left_out.setdefault(requirement.name, error.problem)
+        add(list(requirements), requirements is needs.optional)
     plan.left_out = {name: why for name, why in plan.left_out.items() if name not in plan.picks}
     return plan
 

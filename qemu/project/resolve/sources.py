@@ -1,6 +1,7 @@
 """The ways to get a package, quickest first."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 
 from packaging.requirements import Requirement
@@ -40,6 +41,9 @@ class Sources:
         self.store = store
         self.unbuildable: dict[str, str] = {}
         """Why a package's source releases are no use."""
+        # Every solve asks again, and a listing may hold thousands of files.
+        self._releases = cache(self._find_releases)
+        self._wheels = cache(self._find_wheels)
 
     def picks(
         self, name: str, wanted: SpecifierSet, needs: Needs, *, debian_first: bool, compile: bool
@@ -56,7 +60,7 @@ class Sources:
 
         preferred = str(here.version) if here and fits else needs.locked.get(name)
         releases = self._releases(name, wanted, preferred)
-        wheels = self._wheels(releases)
+        wheels = dict(self._wheels(name, wanted, preferred))
         if releases and (usual := releases[0].version) in wheels:
             if here and wheels[usual].filename.endswith("-any.whl") and here.extensions:
                 yield from self._compiled_picks(name, releases, needs)
@@ -76,8 +80,7 @@ class Sources:
 
     def wheel(self, name: str, version: str) -> Link | None:
         """The best wheel of one version."""
-        releases = self._releases(name, SpecifierSet(f"=={version}"))
-        return self._wheels(releases).get(Version(version))
+        return self._wheels(name, SpecifierSet(f"=={version}")).get(Version(version))
 
     def source(self, name: str, version: str) -> Link | None:
         releases = self._releases(name, SpecifierSet(f"=={version}"))
@@ -167,7 +170,7 @@ class Sources:
             self.unbuildable[name] = f"its source needs a {language} compiler, which endian lacks"
         return not language
 
-    def _releases(
+    def _find_releases(
         self, name: str, wanted: SpecifierSet, preferred: str | None = None
     ) -> list[ReleaseFile]:
         """The newest first, but for a preferred version, which may even be yanked."""
@@ -185,8 +188,11 @@ class Sources:
         )
         return sorted(usable, key=lambda release: release.version != first)
 
-    def _wheels(self, releases: list[ReleaseFile]) -> dict[Version, Link]:
-        """The best wheel of each version, in the order of `releases`."""
+    def _find_wheels(
+        self, name: str, wanted: SpecifierSet, preferred: str | None = None
+    ) -> dict[Version, Link]:
+        """The best wheel of each version, in the order of the releases."""
+        releases = self._releases(name, wanted, preferred)
         best: dict[Version, tuple[int, Link]] = {}
         # Where the first version has only compiled wheels, a pure one is an antique or a stand-in.
         first = {t.platform for r in releases if r.version == releases[0].version for t in r.tags}
@@ -220,7 +226,7 @@ class Sources:
                 )
             place = "its URL"
         releases = self._releases(name, wanted)
-        if not self._wheels(releases):
+        if not self._wheels(name, wanted):
             facts.append(
                 f"{place} has no {self.target.machine} wheel for Python {self.target.python}"
             )
