@@ -90,9 +90,13 @@ class BuildBackend:
         planner: Planner,
         libraries: Sequence[str] = (),
         programs: Sequence[str] = (),
+        switches: Sequence[str] = (),
     ) -> None:
-        """`libraries` and `programs` are further Debian packages: the target's, and the host's."""
-        self._libraries, self._programs = libraries, programs
+        """`libraries` and `programs` are further Debian packages: the target's, and the host's.
+
+        `switches` are variables to set to 1.
+        """
+        self._libraries, self._programs, self._switches = libraries, programs, switches
         self.output = b""
         self.image: Image | None = None
         self._project = project
@@ -102,6 +106,7 @@ class BuildBackend:
         self._copy = SourceCopy(project.root, files, work, planner.settings.cache_dir)
         self._variables = dict(os.environ)
         self._replaced: set[str] = set()
+        self._looked_up: set[str] = set()
         self._heard = True
         self._cargo: CargoTarget | None = None
 
@@ -109,6 +114,11 @@ class BuildBackend:
     def looked_for(self) -> set[str]:
         """The paths of the image that the build opened or asked after, found or not."""
         return self._copy.system
+
+    @property
+    def unset_variables(self) -> set[str]:
+        """Those that the build looked up, and that the user has no value for."""
+        return self._looked_up - {*self._variables, *self._planner.settings.env}
 
     def build(self, tools: PackagePlan, packages: list[str], folder: Path) -> list[Requirement]:
         """Leave the installed project in `folder`/site, and the output in `folder`/build.log.
@@ -135,9 +145,7 @@ class BuildBackend:
 
     def inputs(self, shipped: list[tuple[str, str]]) -> BuildInputs:
         """After the build. See `SourceCopy.inputs`."""
-        log = self._work / "variables"
-        asked = os.fsdecode(log.read_bytes()).split("\0") if log.exists() else []
-        asked += self._cargo.variables if self._cargo else []
+        asked = [*sorted(self._looked_up), *(self._cargo.variables if self._cargo else ())]
         copied, outside = self._copy.inputs(shipped, heard=self._heard)
         variables = variable_digests(self._variables)
         return BuildInputs(
@@ -146,7 +154,7 @@ class BuildBackend:
             outside,
             variables,
             asked,
-            sorted(self._replaced),
+            sorted(self._replaced.difference(self._switches)),
             self._copy.scripts(),
         )
 
@@ -161,7 +169,7 @@ class BuildBackend:
         if image.emulated and "python3" in toolchain.tools:
             variables |= self._native_cython(contents, image.host_program("python3"))
         base = assemble(contents, self._planner.store.folder / "tools", image, settings)
-        variables |= _GIT
+        variables |= _GIT | dict.fromkeys(self._switches, "1")
         if settings.env.keys() & {"CFLAGS", "CXXFLAGS"}:
             variables["CPPFLAGS"] = None  # Ours would come after the user's, and undo a -g or -O2.
         versioned = "git" in image.packages | image.host_packages and has_scm_version(project)
@@ -246,6 +254,8 @@ class BuildBackend:
                 process.kill()
                 raise
         self._heard &= listener.complete
+        if (log := self._work / "variables").exists():
+            self._looked_up = set(os.fsdecode(log.read_bytes()).split("\0"))
         return not process.returncode
 
     def _native_cython(self, contents: UserBaseParts, python: str) -> dict[str, str]:

@@ -15,7 +15,7 @@ from endian.qemu.project.build import long_builds
 from endian.qemu.project.build.backend import BuildBackend, build_needs, workspace
 from endian.qemu.project.build.built import Built
 from endian.qemu.project.build.evidence import Evidence
-from endian.qemu.project.build.retries import Attempt, build_with_retries
+from endian.qemu.project.build.retries import Added, Attempt, build_with_retries
 from endian.qemu.project.build.toolchain import toolchain_rules
 from endian.qemu.project.failures import BuildError, UnavailableError
 from endian.qemu.project.resolve.plan import PackagePlan, Pick
@@ -78,10 +78,10 @@ class Builder:
         given = [dict(self.settings.env), expected, linked, in_repository(project.root)]
         recipe = digest(self.planner.image_id, plan.abi, toolchain_rules(), given)
 
-        def attempt(libraries: list[str], programs: list[str], staging: Path) -> Attempt:
+        def attempt(added: Added, staging: Path) -> Attempt:
             shutil.rmtree(staging / "site", ignore_errors=True)
             with workspace(self.settings, project, self.target) as work:
-                backend = BuildBackend(project, files, work, self.planner, libraries, programs)
+                backend = BuildBackend(project, files, work, self.planner, *added)
                 if failure := self._run(backend, project, plan, staging):
                     return Attempt(backend, failure)
                 overlay, shipped = lay_over(project, staging / "site", folder / "site")

@@ -1,15 +1,25 @@
-"""Building again with more system packages, until the build makes all that the host's does."""
+"""Building again with more packages or variables, until it makes all that the host's does."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from endian.qemu.progress import note
 from endian.qemu.project.build.asked import Asked
 from endian.qemu.project.build.backend import BuildBackend
 from endian.qemu.project.build.built import Built
 from endian.qemu.project.build.evidence import Evidence
+from endian.qemu.project.build.switches import switches_among
 from endian.qemu.project.failures import BuildError
 from endian.qemu.project.fallbacks import unmade
+
+
+class Added(NamedTuple):
+    """What an attempt is given: see `BuildBackend`."""
+
+    libraries: list[str]
+    programs: list[str]
+    switches: list[str]
 
 
 class Attempt(NamedTuple):
@@ -18,19 +28,25 @@ class Attempt(NamedTuple):
 
 
 def build_with_retries(
-    attempt: Callable[[list[str], list[str]], Attempt], evidence: Evidence, expected: Sequence[str]
+    attempt: Callable[[Added], Attempt], evidence: Evidence, expected: Sequence[str]
 ) -> Built:
-    """`attempt` takes libraries and programs. `expected` are the host's compiled modules.
+    """`expected` are the host's compiled modules.
 
-    This ends, since each round adds a package for a want that no earlier round had.
+    This ends, since each round adds a variable or a package that no earlier round had.
     """
-    worked: tuple[list[str], list[str]] | None = None
+    worked: Added | None = None
+    switches: list[str] = []
     whole = False
     while True:
-        packages = evidence.libraries, [*evidence.added.programs]
-        backend, result = attempt(*packages)
+        added = Added(evidence.libraries, [*evidence.added.programs], switches)
+        backend, result = attempt(added)
         if isinstance(result, Built):
-            worked = packages
+            worked = added
+            lacking = unmade(expected, result.site)
+            if lacking and (new := switches_among(backend.unset_variables - {*switches})):
+                note(f"setting {'=1, '.join(new)}=1: the build left out {lacking[0]}")
+                switches = [*switches, *new]
+                continue
         if not (image := backend.image):
             break
         asked = Asked(backend.output, backend.looked_for, image.root)
@@ -42,10 +58,10 @@ def build_with_retries(
     missing = evidence.missing()
     evidence.added.remember(proven=isinstance(result, Built))
     if isinstance(result, BuildError) and worked:  # What was added broke it.
-        packages, result = worked, attempt(*worked).result
+        added, result = worked, attempt(worked).result
     if isinstance(result, BuildError):
         raise BuildError(result.name, "; ".join([result.problem, *missing]), result.advice)
-    versions = {name: evidence.added.index.versions(name)[0].version for name in packages[0]}
+    versions = {name: evidence.added.index.versions(name)[0].version for name in added.libraries}
     # With no recipe, it is not reused once the lock or the mirror can give what it lacked.
     recipe = result.recipe if whole or evidence.added.settled else ""
     return replace(result, recipe=recipe, libraries=versions, missing=[] if whole else missing)
