@@ -108,6 +108,8 @@ def test_the_faults_of_the_real_libraries(cli, tmp_path, monkeypatch):
         "ml-dtypes-read": "0.5",
         "ml-dtypes-assign": "0.5",
         "ml-dtypes-pickle": "0.5",
+        "gguf-dequantize": "0.19",
+        "gguf-write": "0.19",
     }
     for name, version in known.items():
         if (probes[name]["version"] or "").startswith(version):

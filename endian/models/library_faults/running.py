@@ -12,7 +12,7 @@ from importlib import import_module, metadata
 from importlib.util import find_spec
 from typing import Any, Literal, TypeAlias
 
-from endian.models.library_faults import of_arrays, of_onnx, of_runtime
+from endian.models.library_faults import of_arrays, of_gguf, of_onnx, of_runtime
 from endian.models.library_faults.probe import Fault, Library, Probe
 
 LIBRARIES = (
@@ -22,6 +22,7 @@ LIBRARIES = (
     of_arrays.ML_DTYPES,
     of_arrays.TRITON,
     of_arrays.SAFETENSORS,
+    of_gguf.LIBRARY,
 )
 
 Status: TypeAlias = Literal["faulty", "crashed", "sound", "not run", "not installed"]
