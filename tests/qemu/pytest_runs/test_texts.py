@@ -12,6 +12,8 @@ FOREIGN = "<" if sys.byteorder == "big" else ">"
 @pytest.mark.parametrize("code", ["f4", "f8", "u2", "c8"])
 @pytest.mark.parametrize("text", [repr, lambda a: str(a.dtype), lambda a: a.dtype.str])
 def test_a_dtype_in_text(code, text):
+    if text is repr and FOREIGN not in repr(np.ones(2, FOREIGN + code)):
+        pytest.skip("this NumPy's repr does not show the order")
     assert compare(text(np.ones(2, FOREIGN + code)), text(np.ones(2, code))) == (
         f"the texts differ only in a dtype's byte order: '{FOREIGN}{code}' is not native here"
     )
