@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 FOLDER = Path(__file__).resolve().parent
-NAMES = sorted({path.stem for path in FOLDER.glob("[a-z]*.py")} - {"harness"} | {"survey"})
+NAMES = sorted({path.stem for path in FOLDER.glob("[a-z]*")} - {"harness"})
 ALSO_ON_S390X = {"codec", "reader"}
 
 

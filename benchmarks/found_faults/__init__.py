@@ -1,0 +1,1 @@
+"""The faults that docs/found.md lists, confirmed on s390x."""
