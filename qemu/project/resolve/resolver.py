@@ -162,10 +162,16 @@ class _Provider(resolvelib.AbstractProvider):  # type: ignore[type-arg]
         item = requirement_or_candidate
         return item.name if isinstance(item, _Want) else item.pick.name, item.extra
 
-    def get_preference(self, identifier: tuple[str, str], *_: Any, **__: Any) -> Any:
+    def get_preference(
+        self, identifier: tuple[str, str], *_: Any, backtrack_causes: Sequence[Any] = (), **__: Any
+    ) -> Any:
+        # What just failed is tried again at once. Left for last, it would fail again after each
+        # combination of the others' versions.
+        failed = any(c.parent and self.identify(c.parent) == identifier for c in backtrack_causes)
         # Pure packages are settled first, so that they keep the host's versions.
         here = self.sources.host.packages.get(identifier[0])
-        return identifier[0] not in self.needs.local, not here or here.compiled, identifier
+        local = identifier[0] in self.needs.local
+        return not failed, not local, not here or here.compiled, identifier
 
     def find_matches(
         self,
