@@ -180,3 +180,13 @@ def test_debians_package_must_be_built_for_a_chosen_python(world, python, expect
     wheel(world.links, "c", "1.0", tag=S390X)
     wheel(world.links, "c", "2.0", tag=X86)
     assert world.resolve("c") == {"c": f"1.0 {expected}"}
+
+
+def test_what_cannot_be_had_is_ruled_out_without_trying_the_others_versions_together(world):
+    others = [f"a{at}" for at in range(8)]
+    for name in others:
+        for version in "1234":
+            wheel(world.links, name, version)
+    wheel(world.links, "z", "1", ["absent"])
+    with pytest.raises(HostError, match="absent, which z 1 needs, cannot be had"):
+        world.resolve(*others, "z")
