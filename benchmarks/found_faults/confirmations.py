@@ -103,7 +103,7 @@ def test_pyabf_reads_a_header():
 def test_pybloom_finds_a_key_in_a_stored_filter():
     from pybloom_live import BloomFilter
 
-    stored = struct.pack("<dQQQQ", 0.1, 4, 5, 4, 1) + bytes.fromhex("902008")
+    stored = struct.pack("<dQQQQ", 0.1, 4, 7, 4, 1) + bytes.fromhex("20500008")
     assert "key" in BloomFilter.fromfile(io.BytesIO(stored))
 
 

@@ -87,6 +87,15 @@ class TraceComparison:
                     return at
         return None
 
+    def last_change(self, value: Difference, before: int) -> int | None:
+        """The last traced step that left a buffer different, which untraced rounds then changed."""
+        if value.big and value.big.kind in ("bytes", "array"):
+            for at in reversed(range(before)):
+                same_call = self.steps[at].call == self.steps[before].call
+                if same_call and any(each.name == value.name for each in self.results[at]):
+                    return at
+        return None
+
     def foreign_array(self, at: int) -> tuple[str, TracedStep] | None:
         """An array that this step got, not native on s390x alone, and the step that made it."""
         step = self.steps[at]

@@ -164,7 +164,8 @@ def _causes(runs: TraceComparison, at: int, wanted: Sequence[Difference]) -> Ite
 
 def _makers(runs: TraceComparison, at: int) -> Iterator[_Cause]:
     for each in runs.inputs(at):
-        maker = runs.maker(each, at)
+        if (maker := runs.maker(each, at)) is None:
+            maker = runs.last_change(each, at)
         if maker is None or _is_idle(runs, maker):
             continue
         if runs.is_shared(at) or runs.is_shared(maker):

@@ -101,6 +101,7 @@ class EachStatement(FollowedCall):
         self._compiled: list[str] = []
         self._lines = 0
         self._room = True
+        self._returning: tuple[Statement, Leaves | None, Leaves, list[str], bool] | None = None
 
     @property
     def step(self) -> str | None:
@@ -111,6 +112,10 @@ class EachStatement(FollowedCall):
         statement = self._statements.at(frame.f_lineno or 0)
         # A return's line can be that of a `with` which has ended.
         if not self._open or (statement.line != self._open.line and event != "return"):
+            if self._open and self._open.returns:
+                # Its value arrives only after each `with` and `finally` around it has run.
+                self._returning = self._open, self._inputs, self.outputs, self._compiled, self.gaps
+                self._open = None
             self._end(frame)
             self._begin(frame, statement)
         if event == "line":
@@ -121,6 +126,10 @@ class EachStatement(FollowedCall):
                 self.outputs |= snapshot(RAISED, argument[1])
                 self._end(frame, last=True)
         elif event == "return":
+            if self._returning and not (self._open and self._open.returns):
+                self._end(frame)
+                self._open, self._inputs, self.outputs, self._compiled, self.gaps = self._returning
+            self._returning = None
             if argument is not None:
                 self.outputs |= snapshot(RETURNED, argument)
                 if self._caller and self._caller.step == self._parent:

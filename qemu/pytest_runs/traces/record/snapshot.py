@@ -15,7 +15,14 @@ from os import close as close_file
 from os import open as open_file
 from os import read as read_file
 from os import stat as stat_file
-from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, ModuleType
+from types import (
+    BuiltinMethodType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 from zlib import adler32, crc32
 
@@ -96,6 +103,8 @@ def _members(value: Any) -> Any:
     for base in _SEQUENCES:
         if issubclass(kind, base):
             yield from ((f"[{i}]", member) for i, member in enumerate(base.__iter__(value)))
+    if kind in (BuiltinMethodType, MethodType):  # As after `write = file.write`.
+        yield ".__self__", value.__self__
     if kind is FunctionType:
         # A test's parameters are made where it is defined.
         for mark in vars(value).get("pytestmark", ()):
@@ -118,7 +127,8 @@ def _leaf(value: Any) -> Leaf | None:
     if issubclass(kind, bytes):
         return bytes_leaf(bytes.__getitem__(value, slice(_MOST_BYTES)))
     if kind in (list, tuple) and _SCALARS.issuperset(map(type, value[:_MOST_ITEMS])):
-        return _scalars(value[:_MOST_ITEMS], "[{}]" if kind is list else "({})")
+        form = "[{}]" if kind is list else "({},)" if len(value) == 1 else "({})"
+        return _scalars(value[:_MOST_ITEMS], form)
     if issubclass(kind, int):
         return _scalars([int.__index__(value)], "{}")
     if issubclass(kind, BaseException):

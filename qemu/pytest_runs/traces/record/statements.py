@@ -47,6 +47,7 @@ class Statement(NamedTuple):
     methods: list[str]
     # An import or a definition, which matters only if it computes something.
     declares: bool = False
+    returns: bool = False
 
 
 class Statements:
@@ -117,7 +118,8 @@ def _describe(node: Any) -> Statement:
     shown = text if focus is node else ast.unparse(focus)
     shown = shown[:_LONGEST] + "..." * (len(shown) > _LONGEST)
     methods = list(_methods([node, *inside]))
-    return Statement(node.lineno, text[:500], (focus.lineno, shown), [*reads], [*writes], methods)
+    found = Statement(node.lineno, text[:500], (focus.lineno, shown), [*reads], [*writes], methods)
+    return found._replace(returns=isinstance(node, ast.Return))
 
 
 def _heading(node: Any) -> str:

@@ -2,7 +2,7 @@
 
 # A comment names each line that should be found.
 WIRE = """
-    import array, hashlib, os, platform, struct, sys, time
+    import array, hashlib, io, os, platform, struct, sys, time
 
     MAGIC = struct.pack("=H", 258)  # constant
 
@@ -38,6 +38,21 @@ WIRE = """
         return struct.pack("=H", n)  # late
     def frame(body):
         return MAGIC + body
+    def read_and_close(data):
+        try:
+            with io.BytesIO(data) as file:
+                return struct.unpack("=H", file.read())[0]  # closing
+        finally:
+            data = None
+    def log(file, n):
+        write = file.write
+        write(struct.pack("=H", n))  # bound
+    def table():
+        data = bytearray(200)
+        struct.pack_into("=H", data, 0, 1)  # first field
+        for at in range(2, 200, 2):
+            struct.pack_into("=H", data, at, at)
+        return data
 
     def dump(n):
         data = struct.pack("=I", n)  # returned
@@ -67,7 +82,7 @@ WIRE = """
         return values, struct.pack("<I", n), noise
 """
 FAILING = r"""
-    import os, struct
+    import io, os, struct
     import pytest
     import wire
 
@@ -104,6 +119,11 @@ FAILING = r"""
         data = os.urandom(4)
         assert wire.read_count(data) == int.from_bytes(data, "little", signed=True)
     def test_expects_host_order(): assert wire.widen(b"\1") == struct.pack("=H", 256)  # expects
+    def test_closing(): assert wire.read_and_close(b"\1\0") == 1
+    def test_bound():
+        wire.log(file := io.BytesIO(), 1)
+        assert file.getvalue() == b"\1\0"
+    def test_table(): assert wire.table()[0] == 1
     def test_raises():
         with pytest.raises(ValueError):
             wire.check_magic(b"\1\2")
