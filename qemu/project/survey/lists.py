@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,7 +50,8 @@ def read_lists(
         else:
             with suppress(*() if listed.chosen else [MalformedError]):
                 _read_file(project.root / name, project, listed)
-        listed.requirements = list(filter(target.applies, listed.requirements))
+        applying = filter(target.applies, listed.requirements)
+        listed.requirements = [each for r in applying for each in _spelt_out(r, project, target)]
         yield listed
 
 
@@ -83,6 +85,16 @@ def _read_file(path: Path, project: Declared, listed: RequirementList) -> None:
         other = project if folder == project.root else read_project(folder)
         if other.name:
             listed.requirements.append(parse(f"{other.name}{extras} @ {folder.as_uri()}"))
+
+
+def _spelt_out(requirement: Requirement, project: Declared, target: Target) -> list[Requirement]:
+    """Of `project[extra]`, the host may have only a part."""
+    extras = {e for e in requirement.extras if canonicalize_name(e) in project.extras}
+    if requirement.name != project.name or not extras:
+        return [requirement]
+    rest = copy(requirement)
+    rest.extras = requirement.extras - extras
+    return [rest, *(each for extra in sorted(extras) for each in _extra(project, extra, target))]
 
 
 def _extra(project: Declared, extra: str, target: Target) -> list[Requirement]:

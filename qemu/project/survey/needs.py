@@ -171,6 +171,11 @@ def _add_origins(
     declared = project.origins | workspace.origins(target)
     locked = {name: lock.origin for name, lock in locks.items() if lock.origin}
     installed = {name: origin for name, p in host.packages.items() if (origin := p.origin)}
+    if (project.root / "PKG-INFO").is_file():
+        # A source release lacks its workspace. The host took those neighbours from the index.
+        for origins in (declared, locked):
+            for name in [n for n in host.packages if origins.get(n) == Origin()]:
+                del origins[name]
     needs.files += [*paths, *workspace.files]
     while True:
         asked = [r for r in needs.everything if r.name not in needs.local]

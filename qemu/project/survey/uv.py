@@ -64,9 +64,7 @@ class Workspace:
 
     def _origin(self, name: str, source: dict[str, Any], folder: Path) -> Origin:
         if source.get("workspace"):
-            if name not in self._members_by_name:
-                raise MalformedError(f"tool.uv.sources: the workspace has no member {name}")
-            return Origin(folder=self._members_by_name[name])
+            return Origin(folder=self._members_by_name.get(name))
         if "index" in source:
             for path, table in self.tables.items():
                 for index, _ in declared_indexes(table, path.parent):

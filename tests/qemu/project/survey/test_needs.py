@@ -8,6 +8,7 @@ from endian import MalformedError
 from endian.qemu.project.survey.host_packages import HostPackages
 from endian.qemu.project.survey.metadata import read_project
 from endian.qemu.project.survey.needs import Choices, find_needs
+from endian.qemu.project.survey.origins import Origin
 from endian.qemu.project.survey.tree import walk
 from tests.qemu.project.packages import ELF, TARGET, X86, install, write
 
@@ -197,3 +198,26 @@ def test_a_distributions_package_needs_no_record(site):
     files = {"Old-1.0.egg-info/PKG-INFO": "Name: Old\nVersion: 1.0\n", "old/_c.so": ELF}
     old = HostPackages([write(site, files)]).packages["old"]
     assert (str(old.version), old.compiled) == ("1.0", True)
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"pyproject.toml": PYPROJECT + "tests-plots = ['app[plots]']"},
+        {"pyproject.toml": PYPROJECT, "requirements-test.txt": "-e .[plots]"},
+    ],
+)
+def test_a_list_that_names_an_extra_brings_only_what_the_host_has_of_it(needs, site, files):
+    for name in ("app", "charts"):
+        install(site, name, "2.0")
+    found = needs(files)
+    assert {r.name for r in found.optional} == {"app", "charts"}
+    assert not any(r.extras for r in found.optional) and not found.spare
+
+
+@pytest.mark.parametrize("source", ["workspace = true", "path = '../gone'"])
+def test_only_a_source_release_takes_an_absent_neighbour_from_the_index(needs, site, source):
+    files = {"pyproject.toml": f"{PYPROJECT}[tool.uv.sources]\n    base.{source}"}
+    install(site, "base", "1.0")
+    assert needs(files).origins == {"base": Origin()}
+    assert needs(files | {"PKG-INFO": "Metadata-Version: 2.1\nName: app\nVersion: 1"}).origins == {}
