@@ -20,6 +20,7 @@ class Release(NamedTuple):
     # For pytest, in the checkout.
     arguments: str = "test_added.py"
     needs: str = ""
+    lists: bool = True
     added: str = ""
     added_when_fixed: str = ""
     # Whether it has faults that every test passes, which only `--endian-trace` finds.
@@ -28,7 +29,7 @@ class Release(NamedTuple):
     def prepared(self, work: Path, *, fixed: bool = False) -> Path:
         """A folder in `work` with its `checkout` and `venv`, or with those of its fixed release."""
         version = (fixed and self.fixed) or self.version
-        project = Project(self.name, version, self.needs)
+        project = Project(self.name, version, self.needs, self.lists)
         folder = set_up_once(project, work / f"{self.name}-{version}")
         if added := (fixed and self.added_when_fixed) or self.added:
             (folder / "checkout/test_added.py").write_text(added)
@@ -128,7 +129,7 @@ RELEASES = [
         None,
         ["numpy_handler.py:127", "numpy_handler.py:202", "processing.py:170", "processing.py:465"],
         "tests/test_waveform.py tests/pixels/test_processing.py "
-        "-k 'test_as_raw or test_uint08_16 or test_sequence_12bit_signed'",
+        "-k 'test_as_raw or test_uint08_16 or test_sequence_bit_shift'",
         needs="numpy pydicom-data",
     ),
     Release(
@@ -136,6 +137,7 @@ RELEASES = [
         "2.0.0",
         None,
         [r"b_bit_minhash.py:(168|170)", r"lean_minhash.py:(315|318)", "lsh.py:553"],
+        lists=False,
         added=_SKETCHES,
         symmetric=True,
     ),

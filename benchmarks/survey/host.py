@@ -55,7 +55,10 @@ def set_up(project: Project, folder: Path) -> tuple[str, set[str]]:
     package = installed_in(folder.glob("venv/lib/*/site-packages"))[project.name]
     # As an in-place build would: where tests import the checkout, it must be whole.
     homes = {
-        home for home in (root, root / "src") for top in package.modules if (home / top).is_dir()
+        home
+        for home in (root, root / "src", root / "lib")
+        for top in package.modules
+        if (home / top).is_dir()
     }
     for name in (name for name in package.files if ".dist-info/" not in name):
         for copy in (home / name for home in homes):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,6 @@ from typing import Any
 import pytest
 
 _outcomes: dict[str, str] = {}
-_seconds: dict[str, float] = {}
 
 
 @pytest.hookimpl(trylast=True)
@@ -19,7 +19,12 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
         items[:] = spread(sorted(items, key=lambda item: item.nodeid), chosen, order=items)
     else:
         wanted = set(chosen)
-        items[:] = [item for item in items if item.nodeid in wanted]
+        items[:] = [item for item in items if name_of(item.nodeid) in wanted]
+
+
+def name_of(nodeid: str) -> str:
+    """Without the version of a system library, which some suites put in their classes' names."""
+    return re.sub(r"(_\d+){3}::", "::", nodeid)
 
 
 def spread(items: list[Any], most: int, order: list[Any]) -> list[Any]:
@@ -29,9 +34,9 @@ def spread(items: list[Any], most: int, order: list[Any]) -> list[Any]:
 
 
 def pytest_runtest_logreport(report: pytest.TestReport) -> None:
-    if _outcomes.get(report.nodeid, "passed") == "passed" and not hasattr(report, "context"):
-        _outcomes[report.nodeid] = report.outcome
-    _seconds[report.nodeid] = _seconds.get(report.nodeid, 0) + report.duration
+    name = name_of(report.nodeid)
+    if _outcomes.get(name, "passed") == "passed" and not hasattr(report, "context"):
+        _outcomes[name] = report.outcome
 
 
 def pytest_sessionfinish() -> None:
@@ -44,7 +49,6 @@ def pytest_sessionfinish() -> None:
     result = {
         "order": sys.byteorder,
         "outcomes": _outcomes,
-        "seconds": _seconds,
         "modules": machines,
     }
     Path(os.environ["SURVEY_RESULT"]).write_text(json.dumps(result))

@@ -138,7 +138,8 @@ def _walk(runs: TraceComparison, at: int, wanted: Sequence[Difference] = ()) -> 
     result = min(runs.results[at], key=lambda each: each[1:] not in values, default=None)
     little, control = (run.get(step.key, step) for run in (runs.little, runs.control))
     certain = not earlier and (not step.gaps or converts(step)) and little.inputs == control.inputs
-    only_on = None if shared else "big" if step.key in runs.big else "little"
+    # An import has no text, and is recorded only where it raises.
+    only_on = None if shared or not step.text else "big" if step.key in runs.big else "little"
     same = [leaf for name, leaf in step.inputs.items() if little.inputs.get(name) == leaf]
     foreign = runs.foreign_array(at)
     return FaultOrigin(step, result, earlier, only_on, certain, trail[::-1], same, foreign)

@@ -91,7 +91,8 @@ def _decorators(node: ast.AST) -> list[Any]:
 
 def _describe(node: Any) -> Statement:
     if isinstance(node, _DECLARATIONS) and not _decorators(node):
-        return Statement(node.lineno, "", (node.lineno, ""), [], [], [], declares=True)
+        heading = node.lineno, _heading(node)[:_LONGEST]
+        return Statement(node.lineno, "", heading, [], [], [], declares=True)
     parts = [
         child
         for child in ast.iter_child_nodes(node)
