@@ -92,7 +92,8 @@ def watching(root: Path, edit: Edit) -> None:
 def ordinary(root: Path, edit: Edit) -> None:
     """Each version of endian is installed beside the tests, as the first had to be."""
     commands = []
-    for revision in ("HEAD", FIRST_RELEASE):
+    head = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
+    for revision in (head, FIRST_RELEASE):
         venv = root.parent / f"venv-{revision}"
         subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", venv], check=True)
         pip = [sys.executable, "-m", "pip", "--python"]
