@@ -23,9 +23,8 @@ Kind = gguf.GGMLQuantizationType
 def container(big: bool) -> Container:
     settings = load_settings()
     architecture = GUEST if big else host_architecture()
-    return Container(
-        ensure_image(settings, ["llama.cpp-tools"], architecture=architecture), settings
-    )
+    packages = ["llama.cpp-tools", "llama.cpp-tools-extra"]
+    return Container(ensure_image(settings, packages, architecture=architecture), settings)
 
 
 def tool(*command: object, folder: Path, big: bool = False) -> str:

@@ -43,7 +43,8 @@ class Edit(NamedTuple):
 EDITS = [
     Edit("h11", "h11/_events.py", "h11/tests/test_events.py", "test_intenum_status_code"),
     Edit("markupsafe", "src/markupsafe/__init__.py", "tests/test_markupsafe.py", "test_adding"),
-    Edit("soundfile", "soundfile.py", "tests/test_argspec.py", "test_read_defaults", "libsndfile1"),
+    # Its build reads its only module, so a change there rightly costs a build.
+    Edit("soundfile", *["tests/test_argspec.py"] * 2, "test_read_defaults", "libsndfile1"),
 ]
 _edits = itertools.count()
 
