@@ -137,6 +137,7 @@ RELEASES = [
         "2.0.0",
         None,
         [r"b_bit_minhash.py:(168|170)", r"lean_minhash.py:(315|318)", "lsh.py:553"],
+        needs="pytest-cov",
         lists=False,
         added=_SKETCHES,
         symmetric=True,

@@ -91,7 +91,7 @@ def watching(root: Path, edit: Edit) -> None:
 
 
 def ordinary(root: Path, edit: Edit) -> None:
-    """Each version of endian is installed beside the tests, as the first had to be."""
+    """By `endian test`, and with endian installed beside the tests, as the first had to be."""
     commands = []
     head = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
     for revision in (head, FIRST_RELEASE):
@@ -102,9 +102,12 @@ def ordinary(root: Path, edit: Edit) -> None:
         ours = f"endian[qemu] @ git+{ROOT.as_uri()}@{revision}"
         subprocess.run([*pip, venv, "install", "-q", ours, *frozen], check=True)
         commands.append([f"{venv}/bin/pytest", "--endian=big", edit.tests])
+    commands.insert(0, [*ENDIAN_TEST, "--endian=big", edit.tests])
     jobs = [lambda command=command: after_edit(root, edit, *command) for command in commands]
-    name = f"{edit.project}: a test file after an edit, against {FIRST_RELEASE}"
-    report(name, *best_times(*jobs, rounds=4), at_most=0.8)
+    *ours, first = best_times(*jobs, rounds=4)
+    for way, seconds in zip(("endian test", "pytest"), ours, strict=True):
+        name = f"{edit.project}: a test file after an edit, by {way}, against {FIRST_RELEASE}"
+        report(name, seconds, first, at_most=0.8)
 
 
 def selected(name: str, root: Path) -> tuple[float, float]:
