@@ -13,8 +13,15 @@ def find_root(start: Path) -> Path | None:
         # A folder of tests may have requirements of its own, and is still part of its project.
         marks = _METADATA if folder.name in ("test", "tests") else (*_METADATA, *_HINTS)
         if any(os.path.isfile(folder / mark) for mark in marks):  # noqa: PTH113
-            return folder
+            return _release_around(folder) or folder
     return None
+
+
+def _release_around(folder: Path) -> Path | None:
+    """maturin moves pyproject.toml to the top of a source release, away from the tests."""
+    if any(os.path.isfile(folder / name) for name in ("pyproject.toml", "setup.py", "PKG-INFO")):  # noqa: PTH113
+        return None
+    return next((path.parent for path in files_above(folder, "PKG-INFO")), None)
 
 
 def files_above(root: Path, name: str) -> list[Path]:

@@ -60,7 +60,8 @@ def set_up(project: Project, folder: Path) -> tuple[str, set[str]]:
         for top in package.modules
         if (home / top).is_dir()
     }
-    for name in (name for name in package.files if ".dist-info/" not in name):
+    # Not headers, though: those of the libraries in a wheel would hide the system's.
+    for name in (n for n in package.files if ".dist-info/" not in n and not n.endswith(".h")):
         for copy in (home / name for home in homes):
             if not copy.exists():
                 copy.parent.mkdir(parents=True, exist_ok=True)

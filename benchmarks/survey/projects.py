@@ -25,7 +25,7 @@ PROJECTS = [
         "pytest-socket pyopenssl",
         arguments="test",
     ),
-    Project("idna"),
+    Project("idna", needs="hypothesis"),
     Project("requests", needs="pytest-httpbin httpbin trustme pysocks"),
     Project("charset-normalizer", needs="pytest-cov"),
     Project(

@@ -23,8 +23,8 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 
 def name_of(nodeid: str) -> str:
-    """Without the version of a system library, which some suites put in their classes' names."""
-    return re.sub(r"(_\d+){3}::", "::", nodeid)
+    """Without addresses, or a system library's version, which some suites put in a class's name."""
+    return re.sub(r"(_\d+){3}(?=::)| at 0x[0-9a-f]+", "", nodeid)
 
 
 def spread(items: list[Any], most: int, order: list[Any]) -> list[Any]:

@@ -92,6 +92,15 @@ class Asked:
         """The programs that it looked for in vain, and would have found on the host."""
         return [w for w in self._absent() if w.kind == "program" and has_program(w.name)]
 
+    def private_folders(self) -> dict[str, str]:
+        """For each library that it lacked, a folder that has it but is not searched."""
+        found = {}
+        for want in self.named():
+            if want.kind == "library to link":
+                for path in sorted(self._root.glob(f"usr/lib/*-linux-gnu/*/**/{want.name}"))[:1]:
+                    found[want.name] = f"/{path.parent.relative_to(self._root)}"
+        return found
+
     def looked_for(self, program: str) -> bool:
         return f"/usr/bin/{program}" in self._tried
 

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,6 +15,7 @@ from packaging.requirements import Requirement
 from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.container import Container, Launch
+from endian.qemu.debian.suites import GUEST
 from endian.qemu.images import Image, ensure_image
 from endian.qemu.images.bytecode import bytecode_folder
 from endian.qemu.progress import step
@@ -25,7 +26,7 @@ from endian.qemu.project.build.source_copy import SourceCopy
 from endian.qemu.project.build.syscalls import PathListener, Use
 from endian.qemu.project.build.toolchain import PROVIDED, Toolchain
 from endian.qemu.project.build.toolchain.advice import explain
-from endian.qemu.project.build.toolchain.rust import cargo_home
+from endian.qemu.project.build.toolchain.rust import as_on_s390x, cargo_home
 from endian.qemu.project.build.toolchain.table import ACCELERATORS
 from endian.qemu.project.build.toolchain.workbench import Workbench
 from endian.qemu.project.failures import BuildError
@@ -90,20 +91,18 @@ class BuildBackend:
         planner: Planner,
         libraries: Sequence[str] = (),
         programs: Sequence[str] = (),
-        switches: Sequence[str] = (),
+        variables: Mapping[str, str] = {},
     ) -> None:
-        """`libraries` and `programs` are further Debian packages: the target's, and the host's.
-
-        `switches` are variables to set to 1.
-        """
-        self._libraries, self._programs, self._switches = libraries, programs, switches
+        """`libraries` and `programs` are further Debian packages: the target's, and the host's."""
+        self._libraries, self._programs, self._added = libraries, programs, variables
         self.output = b""
         self.image: Image | None = None
         self._project = project
         self._name = str(project.name)
         self._work = work
         self._planner = planner
-        self._copy = SourceCopy(project.root, files, work, planner.settings.cache_dir)
+        adapt = as_on_s390x if planner.target.architecture == GUEST else None
+        self._copy = SourceCopy(project.root, files, work, planner.settings.cache_dir, adapt)
         self._variables = dict(os.environ)
         self._replaced: set[str] = set()
         self._looked_up: set[str] = set()
@@ -154,7 +153,7 @@ class BuildBackend:
             outside,
             variables,
             asked,
-            sorted(self._replaced.difference(self._switches)),
+            sorted(self._replaced - self.unset_variables.intersection(self._added)),
             self._copy.scripts(),
         )
 
@@ -169,7 +168,7 @@ class BuildBackend:
         if image.emulated and "python3" in toolchain.tools:
             variables |= self._native_cython(contents, image.host_program("python3"))
         base = assemble(contents, self._planner.store.folder / "tools", image, settings)
-        variables |= _GIT | dict.fromkeys(self._switches, "1")
+        variables |= _GIT | dict(self._added)
         if settings.env.keys() & {"CFLAGS", "CXXFLAGS"}:
             variables["CPPFLAGS"] = None  # Ours would come after the user's, and undo a -g or -O2.
         versioned = "git" in image.packages | image.host_packages and has_scm_version(project)

@@ -55,7 +55,9 @@ class Evidence:
     def missing(self) -> list[str]:
         """Why the last failed build went without what it needed, in sentences."""
         lacking = {} if self._faulty else self.added.lacking
-        likely = (want for want in lacking if want in self.added.withheld or not want.guess)
+        # Where the build said what it wants, a guess that was too large to try is no cause.
+        withheld = () if self._named else self.added.withheld
+        likely = (want for want in lacking if want in withheld or not want.guess)
         return [lacking[w] for w in [w for w in self._named if w in lacking] or likely]
 
     def _in_order(self, asked: Asked) -> Iterator[tuple[list[Want], str]]:

@@ -4,12 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from endian.qemu.progress import note
 from endian.qemu.project.build.asked import Asked
 from endian.qemu.project.build.backend import BuildBackend
 from endian.qemu.project.build.built import Built
 from endian.qemu.project.build.evidence import Evidence
-from endian.qemu.project.build.switches import switches_among
+from endian.qemu.project.build.variables import variables_to_try
 from endian.qemu.project.failures import BuildError
 from endian.qemu.project.fallbacks import unmade
 
@@ -19,7 +18,7 @@ class Added(NamedTuple):
 
     libraries: list[str]
     programs: list[str]
-    switches: list[str]
+    variables: dict[str, str]
 
 
 class Attempt(NamedTuple):
@@ -35,21 +34,20 @@ def build_with_retries(
     This ends, since each round adds a variable or a package that no earlier round had.
     """
     worked: Added | None = None
-    switches: list[str] = []
+    variables: dict[str, str] = {}
     whole = False
     while True:
-        added = Added(evidence.libraries, [*evidence.added.programs], switches)
+        added = Added(evidence.libraries, [*evidence.added.programs], variables)
         backend, result = attempt(added)
         if isinstance(result, Built):
             worked = added
-            lacking = unmade(expected, result.site)
-            if lacking and (new := switches_among(backend.unset_variables - {*switches})):
-                note(f"setting {'=1, '.join(new)}=1: the build left out {lacking[0]}")
-                switches = [*switches, *new]
-                continue
         if not (image := backend.image):
             break
         asked = Asked(backend.output, backend.looked_for, image.root)
+        lacking = unmade(expected, result.site) if isinstance(result, Built) else []
+        if new := variables_to_try(backend.unset_variables, lacking, asked, variables):
+            variables = variables | new
+            continue
         whole = isinstance(result, Built) and _is_whole(result, expected, asked)
         more = not whole and evidence.widen(asked, [*image.packages, *image.host_packages])
         if not (evidence.wants_git(asked) or more):

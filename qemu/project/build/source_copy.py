@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,10 +27,19 @@ class SourceCopy:
 
     The copy lies at the checkout's own path below `work`/tree. Whatever else the build looks for
     there, such as `../core/wire.h`, is copied just before the kernel looks, so that the build
-    finds what it would on the host and writes nothing there.
+    finds what it would on the host and writes nothing there. `adapt` may change the copy of each
+    of Cargo's build scripts.
     """
 
-    def __init__(self, root: Path, files: Sequence[str], work: Path, cache: Path) -> None:
+    def __init__(
+        self,
+        root: Path,
+        files: Sequence[str],
+        work: Path,
+        cache: Path,
+        adapt: Callable[[Path], None] | None = None,
+    ) -> None:
+        self._adapt = adapt
         self._root, self._work, self._cache = root, work, f"{cache}/"
         self._tree = f"{work}/tree"
         # A source release, in the cache, never changes, and has no neighbours.
@@ -173,6 +182,10 @@ class SourceCopy:
                     os.utime(copy, (found.st_atime, max(found.st_mtime, 315_619_200)))
             if not self.released:
                 self._facts[real] = fact(copy, content=True, hiding=False)
+            if self._adapt and real.endswith("/build.rs"):
+                vendored = Path(real).with_name(".cargo-checksum.json").exists()
+                if not (vendored or Path(copy).is_symlink()):
+                    self._adapt(Path(copy))
             if real.endswith("/.git") and not Path(copy).is_symlink():
                 # A worktree names its repository, and git would write to the real one's index.
                 inside = os.fsencode(f"gitdir: {self._tree}/")

@@ -1,6 +1,7 @@
 """Rust: the host CPU's cargo and rustc, with the target's standard library."""
 
 import os
+import re
 from pathlib import Path
 
 from endian.qemu.debian.suites import HOSTS
@@ -16,6 +17,7 @@ _HOSTS_VARIABLES = (
 # Unoptimised Rust is too slow to emulate, and overflows stacks that the release's code does not.
 _QUICK = {"OPT_LEVEL": "1", "LTO": "off", "CODEGEN_UNITS": "256", "DEBUG": "false"}
 _HOST_GCC = "host-gcc"
+_ASKS_THE_CPU = re.compile(rb'\btarget_(?:arch|endian)\s*=\s*"(\w+)"')
 
 
 def cargo_home(scratch: Path) -> Path:
@@ -70,6 +72,15 @@ def _cross(bench: Workbench, setup: Setup) -> None:
         'case " $*" in *" --target"*) exec /usr/bin/rustc "$@";; esac\n'
         f'exec /usr/bin/rustc --target {triple} "$@"\n'
     )
+
+
+def as_on_s390x(script: Path) -> None:
+    """A build script is compiled for the host, so its `cfg` would answer for the wrong CPU."""
+
+    def answer(question: re.Match[bytes]) -> bytes:
+        return b"all()" if question[1] in (b"s390x", b"big") else b"any()"
+
+    script.write_bytes(_ASKS_THE_CPU.sub(answer, script.read_bytes()))
 
 
 def _profiles(root: Path) -> set[str]:

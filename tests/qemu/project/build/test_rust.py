@@ -31,6 +31,10 @@ BUILD_SCRIPT = """
     }
 """
 MADE = 'include!(concat!(env!("OUT_DIR"), "/made.rs"))'
+ONLY_FOR_S390X = """
+    #[cfg(any(target_arch = "x86_64", not(target_endian="big")))]
+    compile_error!("the build script took the host for the target");
+"""
 
 
 def manifest(name, more=""):
@@ -56,7 +60,7 @@ def test_pyo3_with_maturin_in_a_workspace_above_the_project(tmp_path, guest, log
     files = {
         "Cargo.toml": "[workspace]\nmembers = ['wire', 'bindings']\nresolver = '2'\n",
         "wire/Cargo.toml": manifest("wire"),
-        "wire/build.rs": BUILD_SCRIPT,
+        "wire/build.rs": BUILD_SCRIPT + ONLY_FOR_S390X,
         "wire/number.txt": "5",
         "wire/src/data.bin": "A",
         "wire/src/lib.rs": f"""

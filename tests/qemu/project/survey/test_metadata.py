@@ -267,3 +267,9 @@ def test_the_root_is_the_nearest_project(tmp_path):
 def test_the_requirements_of_a_tests_folder_do_not_make_it_the_root(tmp_path):
     write(tmp_path, {"pyproject.toml": "", "tests/requirements.txt": "", "tests/pytest.ini": ""})
     assert find_root(tmp_path / "tests") == tmp_path
+
+
+def test_a_source_release_is_the_root_of_a_folder_that_has_only_settings(tmp_path):
+    files = {"PKG-INFO": "", "pyproject.toml": "", "a/setup.cfg": "", "b/setup.py": ""}
+    write(tmp_path, files)
+    assert (find_root(tmp_path / "a"), find_root(tmp_path / "b")) == (tmp_path, tmp_path / "b")

@@ -1,7 +1,8 @@
 import pytest
 
 from endian import HostError
-from endian.qemu.project.build.switches import switches_among
+from endian.qemu.project.build.asked import Asked
+from endian.qemu.project.build.variables import switches_among, variables_to_try
 from tests.qemu.project.build.test_builds import C_PROJECT, FIRST
 from tests.qemu.project.packages import ELF, write
 
@@ -16,6 +17,15 @@ def test_only_names_that_ask_for_compiled_modules_are_switches():
     on = ["A_USE_MYPYC", "A_WITH_C_EXTENSIONS", "HATCH_BUILD_HOOKS_ENABLE", "USE_CYTHON"]
     others = ["A_NO_BUILD_EXT", "DISABLE_A_CEXT", "A_USE_CUDA", "A_CYTHON_ABI3", "A_PURE_PYTHON"]
     assert switches_among([*others, *on]) == on
+
+
+def test_a_library_in_a_folder_of_its_own_is_put_on_the_paths_once(tmp_path):
+    folder = "/usr/lib/s390x-linux-gnu/wave/serial"
+    root = write(tmp_path, {f"{folder[1:]}/libwave.so": ""})
+    asked = Asked(b"ld: cannot find -lwave\nld: cannot find -lother", [], root)
+    found = variables_to_try(set(), [], asked, {})
+    assert found == {"LIBRARY_PATH": folder, "LD_LIBRARY_PATH": folder}
+    assert variables_to_try(set(), [], asked, found) == {}
 
 
 @pytest.mark.endian("little")
