@@ -20,6 +20,13 @@ def test_dbfread_reads_a_double():
     assert FieldParser(table).parseB(None, DOUBLE) == 1.5
 
 
+def test_edfio_reads_samples():
+    from edfio import Edf, EdfSignal, read_edf
+
+    header = Edf([EdfSignal(np.array(VALUES), 2)]).to_bytes()[:-4]
+    assert read_edf(header + b"\1\0\2\1").signals[0].digital.tolist() == [1, 258]
+
+
 def fcs_file():
     from flowio import create_fcs
 
