@@ -22,13 +22,13 @@ HEALTHY = "h11 idna pyjwt markupsafe click attrs jinja2 wrapt python-dateutil re
 MOST_TESTS = 50
 
 
-def endian_test(folder: Path, arguments: str) -> tuple[str, float]:
-    """The run's summary, and its seconds."""
-    (folder / "choice.json").write_text(json.dumps(MOST_TESTS))
+def endian_test(folder: Path, arguments: str, choice: object = MOST_TESTS) -> tuple[str, float]:
+    """The run's summary, and its seconds. `choice` is a number of tests, or their names."""
+    (folder / "choice.json").write_text(json.dumps(choice))
     variables = {
         "PYTHONPATH": str(Path(survey_plugin.__file__).parent),
         "SURVEY_CHOICE": str(folder / "choice.json"),
-        "SURVEY_RESULT": os.devnull,
+        "SURVEY_RESULT": str(folder / "result.json"),
     }
     command = [sys.executable, "-m", "endian", "test", "--python", str(folder / "venv")]
     command += ["-p", "survey_plugin", "--tb=no", *shlex.split(arguments)]
@@ -84,11 +84,15 @@ def main() -> None:
 def healthy(project: Project, folder: Path) -> None:
     """The first run also fills the caches."""
     arguments = f"--continue-on-collection-errors {project.arguments}"
-    summary, _ = endian_test(folder, f"--endian-trace {arguments}")
+    endian_test(folder, f"--endian=native {arguments}")
+    outcomes = json.loads((folder / "result.json").read_bytes())["outcomes"]
+    tests = [name for name, outcome in outcomes.items() if outcome == "passed"]
+    summary, _ = endian_test(folder, f"--endian-trace {arguments}", tests)
     found = re.search(r"^traced .*", summary, re.MULTILINE)
     words = found[0] if found else "nothing was traced"
     check(": no place" in words, f"{project.name}: {words}")
-    plain, traced = (endian_test(folder, f"{o} {arguments}")[1] for o in ("", "--endian-trace"))
+    (folder / "summary.txt").write_text(summary)
+    plain, traced = (endian_test(folder, f"{o} {arguments}", tests)[1] for o in ("", "--endian-trace"))
     report(f"{project.name}, traced against untraced", traced, plain, at_most=3)
 
 
