@@ -92,7 +92,9 @@ def healthy(project: Project, folder: Path) -> None:
     words = found[0] if found else "nothing was traced"
     check(": no place" in words, f"{project.name}: {words}")
     (folder / "summary.txt").write_text(summary)
-    plain, traced = (endian_test(folder, f"{o} {arguments}", tests)[1] for o in ("", "--endian-trace"))
+    plain, traced = (
+        endian_test(folder, f"{o} {arguments}", tests)[1] for o in ("", "--endian-trace")
+    )
     report(f"{project.name}, traced against untraced", traced, plain, at_most=3)
 
 

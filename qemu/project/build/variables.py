@@ -20,11 +20,14 @@ def variables_to_try(
     if unmade and (switches := switches_among(unset.difference(tried))):
         note(f"setting {'=1, '.join(switches)}=1: the build left out {unmade[0]}")
         return dict.fromkeys(switches, "1")
-    folders = list(filter(None, tried.get("LIBRARY_PATH", "").split(":")))
+    folders = list(filter(None, tried.get("LD_LIBRARY_PATH", "").split(":")))
     for library, folder in asked.private_folders().items():
         if folder not in folders:
             note(f"searching {folder}: the build asked for the library {library}")
-            return dict.fromkeys(("LIBRARY_PATH", "LD_LIBRARY_PATH"), ":".join([*folders, folder]))
+            folders.append(folder)
+            # A cross compiler ignores LIBRARY_PATH.
+            flags = " ".join(f"-L{each}" for each in folders)
+            return {"LDFLAGS": flags, "LD_LIBRARY_PATH": ":".join(folders)}
     return {}
 
 

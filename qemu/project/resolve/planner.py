@@ -111,7 +111,8 @@ class Planner:
             package.name for package in self.host.closure(needs.everything) if package.compiled
         ]
         index.prefetch(name for name in names if name not in {*needs.local, *needs.omit, *fixed})
-        with step(f"choosing {'Python packages' if self.host.packages else 'build tools'}"):
+        what = "Python packages" if self.host.packages else "build tools"
+        with step(f"choosing {what}", subject=self.sources.subject):
             plan = resolve(needs, self.sources, fixed)
         plan.provisional = bool(index.failed and plan.left_out)
         return plan

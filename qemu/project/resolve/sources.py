@@ -8,6 +8,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from endian.qemu.progress import Subject
 from endian.qemu.project.pypi.links import Link, ReleaseFile
 from endian.qemu.project.resolve.debian import Debian, DebianBuild
 from endian.qemu.project.resolve.plan import Pick
@@ -28,6 +29,8 @@ _SLOW_TOOLS = frozenset({"maturin", "mypy", "setuptools-rust"})
 # Each older version costs a download, to learn its requirements.
 _WHEELS_TRIED = 20
 _SOURCES_TRIED = 5
+# Of a package that the host does without.
+_SPARES_TRIED = 1
 
 
 class Sources:
@@ -41,6 +44,7 @@ class Sources:
         self.store = store
         self.unbuildable: dict[str, str] = {}
         """Why a package's source releases are no use."""
+        self.subject = Subject()
         # Every solve asks again, and a listing may hold thousands of files.
         self._releases = cache(self._find_releases)
         self._wheels = cache(self._find_wheels)
@@ -49,6 +53,7 @@ class Sources:
         self, name: str, wanted: SpecifierSet, needs: Needs, *, debian_first: bool, compile: bool
     ) -> Iterator[Pick]:
         """Each way to meet `wanted`. The index is asked only when the earlier ways are refused."""
+        self.subject.name = name
         here = self.host.packages.get(name)
         fits = here is not None and wanted.contains(here.version, prereleases=True)
         if here and fits and not here.compiled and self.target.runs(here.requires_python):
@@ -66,9 +71,10 @@ class Sources:
                 yield from self._compiled_picks(name, releases, needs)
             yield Pick(name, str(usual), "wheel", link=wheels.pop(usual))
         yield from debian
-        for version, link in islice(wheels.items(), _WHEELS_TRIED):
+        for version, link in islice(wheels.items(), _WHEELS_TRIED if compile else _SPARES_TRIED):
             yield Pick(name, str(version), "wheel", link=link)
-        for release in islice((r for r in releases if not r.tags), _SOURCES_TRIED):
+        sources = (release for release in releases if not release.tags)
+        for release in islice(sources, _SOURCES_TRIED if compile else _SPARES_TRIED):
             if name not in self.unbuildable and (compile or self._is_pure(release, releases)):
                 long = self._is_long(release.link)
                 if long or self._can_build(name, release.link):
@@ -88,6 +94,7 @@ class Sources:
 
     def requires(self, pick: Pick, needs: Needs, extra: str) -> list[Requirement]:
         """What a pick, or one of its extras, needs in turn."""
+        self.subject.name = f"{pick.name} {pick.version}"
         here = self.host.packages.get(pick.name)
         if pick.source == "local":
             project = needs.local[pick.name]

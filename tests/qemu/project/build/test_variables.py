@@ -24,7 +24,7 @@ def test_a_library_in_a_folder_of_its_own_is_put_on_the_paths_once(tmp_path):
     root = write(tmp_path, {f"{folder[1:]}/libwave.so": ""})
     asked = Asked(b"ld: cannot find -lwave\nld: cannot find -lother", [], root)
     found = variables_to_try(set(), [], asked, {})
-    assert found == {"LIBRARY_PATH": folder, "LD_LIBRARY_PATH": folder}
+    assert found == {"LDFLAGS": f"-L{folder}", "LD_LIBRARY_PATH": folder}
     assert variables_to_try(set(), [], asked, found) == {}
 
 

@@ -190,3 +190,11 @@ def test_what_cannot_be_had_is_ruled_out_without_trying_the_others_versions_toge
     wheel(world.links, "z", "1", ["absent"])
     with pytest.raises(HostError, match="absent, which z 1 needs, cannot be had"):
         world.resolve(*others, "z")
+
+
+def test_old_versions_are_searched_only_for_what_is_really_wanted(world):
+    for version in "2345":
+        wheel(world.links, "heavy", version, ["absent"])
+    wheel(world.links, "heavy", "1")
+    assert world.resolve(spare=["heavy"]) == {}
+    assert world.resolve(optional=["heavy"]) == {"heavy": "1 wheel"}
