@@ -58,8 +58,9 @@ PYBIND11_MODULE(counts, module) {
 }
 """
 RUST_SETUP = """
-from setuptools_rust import RustExtension, build_rust
-setup(name="counts", version="1", py_modules=[], rust_extensions=[RustExtension("counts")],
+from setuptools_rust import Binding, RustExtension, build_rust
+extension = RustExtension("counts", binding=Binding.NoBinding)
+setup(name="counts", version="1", py_modules=[], rust_extensions=[extension],
       cmdclass={"build_rust": timed(build_rust)})
 """
 MANIFEST = """
