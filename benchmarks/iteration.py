@@ -119,19 +119,19 @@ def selected(name: str, root: Path) -> tuple[float, float]:
     return ours, native
 
 
-def failures(root: Path, *arguments: str) -> set[str]:
-    (root.parent / "known.txt").unlink(missing_ok=True)
-    # What failed last time would be selected for that alone.
-    run(root, *ENDIAN_TEST, "--cache-clear", *KNOWN, *arguments, PYTHONPATH="")
-    lines = (root.parent / "known.txt").read_text().splitlines()
-    return {line for line in lines if not line.startswith("#")}
-
-
 def lost(work: Path) -> None:
+    """By what is selected, since a test with random input may fail in only one of two runs."""
     for release in RELEASES:
         root, arguments = release.prepared(work) / "checkout", shlex.split(release.arguments)
-        every, kept = (failures(root, *arguments, f"--endian-select={s}") for s in ("all", "bytes"))
-        check(every <= kept, f"{release.name}: {len(every & kept)} of {len(every)} failures kept")
+        known = root.parent / "known.txt"
+        known.unlink(missing_ok=True)
+        # What failed last time would be selected for that alone.
+        command = [*ENDIAN_TEST, "--cache-clear", *KNOWN, *arguments]
+        run(root, *command, PYTHONPATH="")
+        failed = {line for line in known.read_text().splitlines() if not line.startswith("#")}
+        output = run(root, *command, "--endian-select=bytes", "-vv", PYTHONPATH="")
+        kept = failed.intersection(re.findall(r"selected for .*?: (.*)", output))
+        check(kept == failed, f"{release.name}: {len(kept)} of {len(failed)} failures selected")
 
 
 def main() -> None:
