@@ -136,7 +136,9 @@ class PathListener:
         if path := self._path(pid, call, arguments):
             use: Use = "read" if call.reads else "look"
             flags = os.O_PATH if call.open_flags is None else arguments[call.open_flags]
-            if not flags & os.O_PATH:
+            # A recursive glob tries to list every file, which reads nothing of it.
+            in_vain = flags & os.O_DIRECTORY and os.path.isfile(path)  # noqa: PTH113
+            if not (flags & os.O_PATH or in_vain):
                 use = "write" if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL) else "read"
             self._hear(path, use, pid)
         with suppress(FileNotFoundError):

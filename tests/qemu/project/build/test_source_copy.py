@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -17,6 +18,7 @@ FILES = {
     "p/README.md": "text",
     "p/.coverage": "data",
     "p/unused.c": "",
+    "p/pkg/data.wav": "",
     "p/.hidden/flags": "-O",
     "p/tables/a.tbl": "1",
     "p/pkg/a.py": "",
@@ -27,6 +29,7 @@ FILES = {
 }
 BUILD = """
     cat .coverage; cat README.md .hidden/flags ../core/wire.h tables/*.tbl {0}/vendor/far.h pkg/a.py
+    "{1}" -ISc 'import os; list(os.walk("pkg/data.wav"))'
     sh script.sh; test -e FAST || test -e ../core/host.o || echo done > ../core/out.txt
 """
 
@@ -35,7 +38,7 @@ def build(folder, *, heard=True):
     root = write(folder, FILES) / "p"
     copy = SourceCopy(root, walk(root), folder / "cache/work", folder / "cache")
     with PathListener(copy.hear) as listener:
-        command = ["sh", "-c", f'cd "$0"; {BUILD.format(folder)}', copy.folder]
+        command = ["sh", "-c", f'cd "$0"; {BUILD.format(folder, sys.executable)}', copy.folder]
         output = subprocess.check_output(command, preexec_fn=listener.attach)
     assert listener.complete
     facts = copy.inputs([("pkg/a.py", "pkg/a.py")], heard=heard)
@@ -56,6 +59,7 @@ def test_neighbours_are_copied_as_they_are_needed(tmp_path):
         *((name, True) for name in ("core/wire.h", "vendor/far.h")),
         *((name, False) for name in ("p/unused.c", "p/pkg/a.py", "p/tables/x.log", "core/new.h")),
         ("p/.coverage", False),
+        ("p/pkg/data.wav", False),
     ],
 )
 def test_a_file_matters_if_the_build_read_it_or_looked_for_it(tmp_path, name, matters):
