@@ -148,7 +148,7 @@ def _walk(runs: TraceComparison, at: int, wanted: Sequence[Difference] = ()) -> 
 def _causes(runs: TraceComparison, at: int, wanted: Sequence[Difference]) -> Iterator[_Cause]:
     """Earlier steps that may account for this one's difference, the likeliest first."""
     shared = runs.is_shared(at)
-    children = [i for i in runs.children(at) if shared and not _is_idle(runs, i)]
+    children = [i for i in runs.children(at) if shared and _tells(runs, i)]
     values = {each[1:] for each in wanted or runs.results[at]}
     for i in reversed(children):
         if found := [each for each in runs.results[i] if each[1:] in values]:
@@ -161,6 +161,11 @@ def _causes(runs: TraceComparison, at: int, wanted: Sequence[Difference]) -> Ite
     if not shared:
         yield from _fork(runs, at)
         yield from _read_from_what_differs(runs, at)
+
+
+def _tells(runs: TraceComparison, at: int) -> bool:
+    """A bare `return False` on one CPU does, if it was a value that led there."""
+    return not _is_idle(runs, at) or (not runs.is_shared(at) and any(_fork(runs, at)))
 
 
 def _makers(runs: TraceComparison, at: int) -> Iterator[_Cause]:

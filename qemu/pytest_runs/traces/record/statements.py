@@ -29,6 +29,8 @@ _BUILT_IN |= dict.fromkeys(("list", "tuple", "iter", "sorted"), "__iter__")
 _LONGEST = 100
 _BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
 _DECLARATIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+# A `with` is reached again as it ends, when its body has changed what it made.
+_REREAD = (ast.AugAssign, ast.With, ast.AsyncWith)
 
 Chain = tuple[str, ...]
 
@@ -106,7 +108,7 @@ def _describe(node: Any) -> Statement:
     for each in inside:
         if id(each) not in inner and (chain := _chain(each)):
             stored = isinstance(each.ctx, ast.Store)  # type: ignore[attr-defined]
-            (writes if stored and not isinstance(node, ast.AugAssign) else reads)[chain] = None
+            (writes if stored and not isinstance(node, _REREAD) else reads)[chain] = None
     text = " ".join(map(ast.unparse, _decorators(node))) or _heading(node)
     if _decorators(node):
         writes[(node.name,)] = None

@@ -47,6 +47,15 @@ WIRE = """
     def log(file, n):
         write = file.write
         write(struct.pack("=H", n))  # bound
+    def to_memory(n):
+        with io.BytesIO() as file:
+            file.write(struct.pack("=H", n))  # within
+            return file.getvalue()
+    def is_small(data):
+        (n,) = struct.unpack("=H", data)  # predicate
+        if n > 9:
+            return False
+        return True
     def table():
         data = bytearray(200)
         struct.pack_into("=H", data, 0, 1)  # first field
@@ -123,6 +132,8 @@ FAILING = r"""
     def test_bound():
         wire.log(file := io.BytesIO(), 1)
         assert file.getvalue() == b"\1\0"
+    def test_within(): assert wire.to_memory(1) == b"\1\0"
+    def test_predicate(): assert wire.is_small(b"\1\0")
     def test_table(): assert wire.table()[0] == 1
     def test_raises():
         with pytest.raises(ValueError):

@@ -41,7 +41,8 @@ def test_a_project_with_many_faults(tmp_path_factory):
     lines |= dict.fromkeys(("shared_first", "shared_again", "random"), "count")
     lines |= {"raises": "magic", "loop": "late", "parameter[9]": "parameter", "utf16": "text"}
     lines |= {"exception": "length", "expects_host_order": "expects"}
-    lines |= {"closing": "closing", "bound": "bound", "table": "first field"}
+    lines |= {name: name for name in ("closing", "bound", "within", "predicate")}
+    lines |= {"table": "first field"}
     for test, line in lines.items():
         assert f"\n  first differs at {place(line)}, in " in found[test]
     assert f"look at {place('one order')}: widen" in found["expects_host_order"]
@@ -74,7 +75,7 @@ def test_a_project_with_many_faults(tmp_path_factory):
     assert place("sent") in project.junit()["session [s390x]"].find("error").text
     # Its outcome stands, and the summary says what was missed.
     assert "did not pass when traced, and may hide more:\n  test_passing.py::test_fails_if" in out
-    assert "s390x:  30 failed, 14 passed" in out
+    assert "s390x:  32 failed, 14 passed" in out
 
 
 def test_it_needs_both_runs(tmp_path):
