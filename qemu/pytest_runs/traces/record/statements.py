@@ -27,6 +27,7 @@ _OPERATORS = {
 _BUILT_IN = {name: f"__{name}__" for name in ("len", "hash", "str", "repr", "int", "next")}
 _BUILT_IN |= dict.fromkeys(("list", "tuple", "iter", "sorted"), "__iter__")
 _LONGEST = 100
+_MOST_LINES = 500
 _BLOCKS = ("body", "orelse", "handlers", "finalbody", "cases")
 _DECLARATIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 # A `with` is reached again as it ends, when its body has changed what it made.
@@ -95,6 +96,10 @@ def _describe(node: Any) -> Statement:
     if isinstance(node, _DECLARATIONS) and not _decorators(node):
         heading = node.lineno, _heading(node)[:_LONGEST]
         return Statement(node.lineno, "", heading, [], [], [], declares=True)
+    if getattr(node, "value", None) and node.end_lineno - node.lineno > _MOST_LINES:
+        # A table of data, which would take emulated Python many seconds to walk.
+        node = copy(node)
+        node.value = ast.copy_location(ast.Constant(...), node.value)
     parts = [
         child
         for child in ast.iter_child_nodes(node)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from endian.qemu.pytest_runs.traces.record.snapshot import snapshot
+from endian.qemu.pytest_runs.traces.record.statements import Statements
 
 
 @pytest.mark.parametrize("base", [object, list, dict, str, bytes, int, Exception, io.BytesIO])
@@ -56,3 +57,9 @@ def test_a_cycle_ends():
     value = [b"a"]
     value.append(value)
     assert list(snapshot("x", value)) == ["x[0]"]
+
+
+def test_a_long_table_is_not_walked(tmp_path):
+    (tmp_path / "data.py").write_text("table = [\n" + "    other,\n" * 600 + "]\n")
+    statement = Statements(str(tmp_path / "data.py")).at(300)
+    assert (statement.text, statement.reads, statement.writes) == ("table = ...", [], [("table",)])
