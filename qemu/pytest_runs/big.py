@@ -35,7 +35,7 @@ def run(config: pytest.Config) -> int:
             progress.follow(event)
     if reason := progress.unproven(code):
         raise HostError(reason)
-    if code == -signal.SIGINT:
+    if code == -signal.SIGINT or progress.withdrawn:
         return pytest.ExitCode.INTERRUPTED
     if progress.crashed(code):
         verb = "was stopped" if code in _STOPPED_FROM_OUTSIDE else "crashed"

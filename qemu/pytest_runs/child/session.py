@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -44,10 +45,25 @@ def join(config: pytest.Config, folder: str) -> None:
     gc.enable()
     if wanted == "big" and (compiler := config.known_args_namespace.endian_compiler):
         client.install(config, compiler)
+    if (watcher := config.known_args_namespace.endian_watch) and not child.orders.records:
+        from endian.qemu.pytest_runs.launch.forked import WATCHER, ask
+
+        if not ask(Path(watcher, WATCHER), {"loaded": _loaded(config)}):
+            child.send(events.Withdrawn())
+            os._exit(pytest.ExitCode.INTERRUPTED)
     if child.orders.trace:
         from endian.qemu.pytest_runs.traces.record.recorder import Recorder
 
         config.pluginmanager.register(Recorder(config, child.orders.trace), "endian-recorder")
+
+
+def _loaded(config: pytest.Config) -> list[str]:
+    """The files that this session has used so far, and that an editor may change."""
+    modules = (each for each in list(sys.modules.values()) if issubclass(type(each), type(sys)))
+    files = [object.__getattribute__(each, "__dict__").get("__file__") for each in modules]
+    files += [arg[1:] for arg in config.invocation_params.args if arg.startswith("@")]
+    files.append(config.inipath and str(config.inipath))
+    return [f for f in files if type(f) is str and not ("-packages/" in f or "/lib/python3" in f)]
 
 
 class Child(Census):

@@ -32,6 +32,10 @@ class Refused(NamedTuple):
     message: str
 
 
+class Withdrawn(NamedTuple):
+    """The watcher began this session early, and has no use for it."""
+
+
 class Listing(NamedTuple):
     """The session was asked only to print something, as by `--collect-only`."""
 
@@ -104,6 +108,7 @@ class Finished(NamedTuple):
 Event = (
     Proven
     | Refused
+    | Withdrawn
     | Listing
     | Started
     | Collected

@@ -12,6 +12,7 @@ class Progress:
     def __init__(self) -> None:
         self.proven = False
         self.refusal: str | None = None
+        self.withdrawn = False
         self.listing = False
         self.started = False
         self.finished = False
@@ -26,6 +27,8 @@ class Progress:
                 self.proven = True
             case events.Refused():
                 self.refusal = event.message
+            case events.Withdrawn():
+                self.withdrawn = True
             case events.Listing():
                 self.listing = True
             case events.Started():

@@ -29,6 +29,11 @@ def ask(address: Path, question: object) -> Any:
         return json.loads(server.makefile("rb").readline())
 
 
+def answer(client: socket.socket, value: object) -> None:
+    with client, suppress(ConnectionError):
+        client.sendall(json.dumps(value).encode() + b"\n")
+
+
 class Forked:
     """The part of `Popen` that runs need. `arguments` are those of Python, less its options."""
 

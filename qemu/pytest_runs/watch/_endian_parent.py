@@ -53,7 +53,9 @@ class Parent:
     def serve(self) -> None:
         while True:
             self._warm_up()
+            open(f"{self._address}.idle", "w").close()
             client = self._listener.accept()[0]
+            os.unlink(f"{self._address}.idle")
             with client, client.makefile("rb") as lines:
                 arguments = json.loads(lines.readline() or "null")
                 if arguments and not self._run(client, arguments):

@@ -19,8 +19,9 @@ from endian.core.errors import HostError
 from endian.qemu.checkout import find_root
 from endian.qemu.progress import note
 from endian.qemu.pytest_runs.journal.progress import cause_of_death
-from endian.qemu.pytest_runs.launch.forked import WATCHER, Forked, StaleParentError
+from endian.qemu.pytest_runs.launch.forked import WATCHER, Forked, StaleParentError, answer
 from endian.qemu.pytest_runs.launch.request import GuestRequest
+from endian.qemu.pytest_runs.watch.head_start import HeadStart, imported_from
 from endian.qemu.pytest_runs.watch.keys import ALL, QUIT, RERUN, Keys
 from endian.qemu.pytest_runs.watch.parents import Parents, listen
 from endian.qemu.pytest_runs.watch.saves import Saves
@@ -68,6 +69,8 @@ class Watcher:
         self._listener = listen(folder / WATCHER)
         self._keys = Keys()
         self._typed: list[str] = []
+        self._head_start: HeadStart | None = None
+        self._may_start_early = False
 
     def go(self) -> None:
         try:
@@ -78,6 +81,7 @@ class Watcher:
                 with self._keys.at_once():
                     key = self._next_reason()
         finally:
+            self._withdraw()
             self._listener.close()
             self._parents.stop()
             with suppress(ChildProcessError):  # The supervisors, which end all below them.
@@ -86,10 +90,7 @@ class Watcher:
 
     def _run(self, arguments: Sequence[str]) -> None:
         for _ in range(_MOST_RESTARTS):
-            with (
-                suppress(StaleParentError),
-                Forked(self._parents.native(), [*self._command, *arguments]) as run,
-            ):
+            with suppress(StaleParentError), self._start(arguments) as run:
                 with nullcontext() if self._debugging else self._keys.at_once():
                     self._attend(run)
                 if (code := run.wait()) < 0:
@@ -99,17 +100,40 @@ class Watcher:
             note("restarting, since what was kept imported has changed")
         raise HostError("the warm interpreters keep ending; run without --watch to see why")
 
-    def _attend(self, run: Forked) -> None:
-        """Until the run ends, give it the guests that it asks for."""
+    def _start(self, arguments: Sequence[str]) -> Forked:
+        early, self._head_start = self._head_start, None
+        self._may_start_early = early is not None
+        if early:
+            return early.release()
+        return Forked(self._parents.native(), [*self._command, *arguments])
+
+    def _start_early(self) -> None:
+        if self._parents.guest_is_current():
+            with suppress(StaleParentError):
+                run = self._start(self._arguments)
+                self._attend(run, early=True)
+                if not self._head_start:
+                    run.wait()
+            if not self._head_start:
+                self._parents.after_run()
+        self._may_start_early = False
+
+    def _withdraw(self) -> None:
+        early, self._head_start = self._head_start, None
+        if early:
+            early.withdraw()
+
+    def _attend(self, run: Forked, *, early: bool = False) -> None:
+        """Answer the run's questions until it ends, or until an `early` one has to wait."""
         try:
-            while True:
+            while not self._head_start:
                 sources: list[Forked | socket.socket | Keys] = [run, self._listener]
                 sources += [self._keys] * (self._keys.open and not self._debugging)
                 ready = select.select(sources, [], [])[0]
                 if run in ready:
                     return
                 if self._listener in ready:
-                    self._answer(self._listener.accept()[0])
+                    self._answer(self._listener.accept()[0], run if early else None)
                 if self._keys in ready:
                     self._read_keys()
         except BaseException:
@@ -118,12 +142,19 @@ class Watcher:
                 run.wait(_TEARDOWN_SECONDS)
             raise
 
-    def _answer(self, client: socket.socket) -> None:
-        with client, suppress(ConnectionError), client.makefile("rb") as lines:
-            if line := lines.readline():
-                request, python, built = json.loads(line)
-                description = self._parents.guest(GuestRequest(*request), python, built)
-                client.sendall(json.dumps(description).encode() + b"\n")
+    def _answer(self, client: socket.socket, early: Forked | None) -> None:
+        with client.makefile("rb") as lines:
+            question = json.loads(lines.readline() or "null")
+        match question:
+            case [request, python, built]:
+                answer(client, self._parents.guest(GuestRequest(*request), python, built))
+            case {"loaded": loaded} if early:
+                self._head_start = HeadStart(early, client, loaded, self._saves.names)
+            case {"loaded": loaded}:
+                self._may_start_early = not imported_from(self._parents.checkouts, loaded)
+                answer(client, True)
+            case _:
+                client.close()
 
     def _read_keys(self) -> None:
         self._typed += self._keys.read()
@@ -139,6 +170,8 @@ class Watcher:
         while not (saved or self._typed):
             if select.select([self._keys] if self._keys.open else [], [], [], pause)[0]:
                 self._read_keys()
+            if self._may_start_early and not self._typed and self._parents.idle:
+                self._start_early()
             start = time.monotonic()
             saved = self._saves.changed(self._parents.checkouts)
             pause = max(_POLL_SECONDS, _RESTING * (time.monotonic() - start))
@@ -157,6 +190,13 @@ class Watcher:
                 saved += (more := self._saves.changed(self._parents.checkouts))
             names = list(dict.fromkeys(map(os.path.relpath, saved)))
             note(f"changed: {names[0]}" + (f", and {len(names) - 1} more" if names[1:] else ""))
+        if self._head_start and not (
+            saved
+            and not self._typed
+            and self._head_start.serves(saved, self._saves.names)
+            and self._parents.guest_is_current()
+        ):
+            self._withdraw()
         key = ALL if ALL in self._typed else RERUN
         self._typed.clear()
         return key

@@ -53,6 +53,11 @@ class WarmParent:
         process = self._process
         return process is not None and (process.poll() is not None or not self.address.exists())
 
+    @property
+    def idle(self) -> bool:
+        """It has imported all that it will. A run that came sooner would cut that short."""
+        return self.address.with_suffix(".idle").exists() and not self.ended
+
     def ensure(self, key: object, starter: Starter, unchanging: Sequence[str] = ()) -> None:
         """`starter` takes Python's arguments, and `Popen`'s options. A new `key` restarts it."""
         if self._process and key == self._key and not self.ended:
@@ -86,6 +91,7 @@ class WarmParent:
             self._process.kill()
             self._process.wait()
             self._process = None
+            self.address.with_suffix(".idle").unlink(missing_ok=True)
 
 
 def _command(pid: int) -> bytes:
@@ -93,6 +99,12 @@ def _command(pid: int) -> bytes:
         return Path(f"/proc/{pid}/cmdline").read_bytes()
     except OSError:
         return b""
+
+
+def _identity(prepared: launcher.Prepared) -> object:
+    container, environment = prepared.container, prepared.environment
+    folders = [container.image.root, environment.base]
+    return container.settings, environment.binds, [(each, state(each)) for each in folders]
 
 
 class Parents:
@@ -135,8 +147,7 @@ class Parents:
             return prepared.container.popen(prepared.launch([*python, *arguments]), **options)
 
         container, environment = prepared.container, prepared.environment
-        folders = [container.image.root, environment.base]
-        key = [container.settings, python, environment.binds, [(f, state(f)) for f in folders]]
+        key = _identity(prepared)
         parent = self._all["twin" if request.twin else "s390x"]
         if request.twin and built:
             parent.stop()  # It may load only the libraries that were there when it started.
@@ -148,7 +159,7 @@ class Parents:
                 self._compiler.close()
                 self._compiler.enter_context(prepared.compiler(self._folder))
                 self._key = key
-        parent.ensure(key, starter, ["/usr/lib/", f"{cache.store(container.settings)}/"])
+        parent.ensure([key, python], starter, ["/usr/lib/", f"{cache.store(container.settings)}/"])
         return prepared.describe()
 
     def environment_changed(self) -> bool:
@@ -156,10 +167,17 @@ class Parents:
         if self._current is None:
             return False
         with suppress(EndianError):
-            if launcher.cached(self._current):
+            if (prepared := launcher.cached(self._current)) and _identity(prepared) == self._key:
                 return False
         self._current = None
         return True
+
+    def guest_is_current(self) -> bool:
+        return not self.environment_changed() and self._current is not None
+
+    @property
+    def idle(self) -> bool:
+        return self._all["native"].idle and self._all["s390x"].idle
 
     def after_run(self) -> bool:
         """Whether a parent has gone stale, so that the run must be repeated."""

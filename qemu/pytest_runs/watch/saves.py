@@ -1,7 +1,7 @@
 """Noticing saved files. Polling also works on network drives and in containers' mounts."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from glob import escape
 from pathlib import Path
@@ -18,6 +18,10 @@ class Saves:
         self._digests: dict[str, bytes] = {}
         self._before: dict[str, bytes | None] = {}
         self._roots: Sequence[Path] = ()
+
+    @property
+    def names(self) -> Collection[str]:
+        return self._files.keys()
 
     def changed(self, roots: Sequence[Path]) -> list[str]:
         """The files that came, went or were written since the last call."""

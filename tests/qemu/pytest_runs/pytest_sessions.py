@@ -127,7 +127,7 @@ def alive(pid):
 def wait_for(condition, seconds):
     deadline = time.monotonic() + seconds
     while not condition() and time.monotonic() < deadline:
-        time.sleep(0.05)
+        time.sleep(0.005)
 
 
 def distribution(site, name, entry_points=""):
