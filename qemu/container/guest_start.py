@@ -32,13 +32,12 @@ def install(
         import gc
 
         gc.disable()  # Nothing that pytest imports is garbage. The plugin enables it again.
-    patches = _Patches()
     sys.meta_path.insert(0, patches)
-    _follow_content(fixed, patches)
+    _follow_content(fixed)
     if twin:
-        _refuse_host_libraries(fixed, root, patches)
+        _refuse_host_libraries(fixed, root)
     else:
-        _report_failed_starts(patches)
+        _report_failed_starts()
     if ldconfig:
         patches.wanted["ctypes.util"] = lambda util: _find_libraries_with(ldconfig, util)
     for folder in packages:
@@ -68,7 +67,10 @@ class _Patches:
         return spec
 
 
-def _follow_content(fixed: tuple[str, ...], patches: _Patches) -> None:
+patches = _Patches()
+
+
+def _follow_content(fixed: tuple[str, ...]) -> None:
     """Bytecode is matched to its source by size and time. Put a hash in the time's place."""
 
     def stat(path: "Any", **options: "Any") -> os.stat_result:
@@ -92,7 +94,7 @@ def _follow_content(fixed: tuple[str, ...], patches: _Patches) -> None:
     patches.wanted["_pytest.assertion.rewrite"] = patch_pytest
 
 
-def _report_failed_starts(patches: _Patches) -> None:
+def _report_failed_starts() -> None:
     """qemu runs vfork as fork, so posix_spawn never learns that its program did not start."""
 
     def checked(spawn: "Callable[..., int]", searches: bool) -> "Callable[..., int]":
@@ -116,7 +118,7 @@ def _report_failed_starts(patches: _Patches) -> None:
     patches.wanted["subprocess"] = lambda module: setattr(module, "_USE_POSIX_SPAWN", False)
 
 
-def _refuse_host_libraries(fixed: tuple[str, ...], root: str, patches: _Patches) -> None:
+def _refuse_host_libraries(fixed: tuple[str, ...], root: str) -> None:
     """The twin could load what was built for the host, and pass where s390x has no library.
 
     It may load the image's, the store's, and what the run itself has made.

@@ -37,7 +37,8 @@ class Environment:
     absent: Mapping[str, str] = field(default_factory=dict)
     """Why each package that was wanted is not there."""
     foreign_plugins: Sequence[str] = ()
-    """The pytest plugins that came along with other packages, and that the host lacks."""
+    """The pytest plugins that came along with other packages. The host lacks them, or has
+    them only for endian."""
     used: Sequence[str] = ()
     """All that native runs were seen to use, as `prepare` was told."""
     binds: Sequence[Path] = field(default=(), repr=False)

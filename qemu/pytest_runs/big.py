@@ -25,7 +25,7 @@ def run(config: pytest.Config) -> int:
     known_failures(config.known_args_namespace, config.invocation_params.dir)  # To fail early.
     progress = Progress()
     with tempfile.TemporaryDirectory(prefix="endian-pytest-") as folder:
-        guest = Guest(config, Path(folder))
+        guest = Guest(config, Path(folder), once=True)
         orders = Orders("big", guest.header(), guest.description.caveats)
         journal = Journal.create(Path(folder, "s390x"), orders)
         sys.stdout.flush()

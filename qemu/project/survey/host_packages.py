@@ -25,6 +25,24 @@ class HostPackages:
     def plugins(self) -> set[str]:
         return {name for name, package in self.packages.items() if package.is_pytest_plugin}
 
+    def only_for_endian(self, wanted: Iterable[str]) -> set[str]:
+        """What came with endian's dependencies, and is of no use to `wanted` or to the user's."""
+        if "endian" not in self.packages:
+            return set()
+        ours = self._led_to(["endian"])
+        theirs = [n for n, p in self.packages.items() if n not in ours or not p.came_along]
+        direct = {requirement.name for requirement in self.packages["endian"].requires}
+        return ours - self._led_to({*theirs, *wanted} - {"endian"}) - direct - {"endian"}
+
+    def _led_to(self, names: Iterable[str]) -> set[str]:
+        """Under any extra or marker, and never by way of endian."""
+        found, due = set(), list(names)
+        while due:
+            if (name := due.pop()) not in found and name in self.packages:
+                found.add(name)
+                due += (r.name for r in self.packages[name].requires if r.name != "endian")
+        return found
+
     def meets(self, requirement: Requirement) -> bool:
         found = self.packages.get(requirement.name)
         return found is not None and requirement.specifier.contains(found.version, prereleases=True)

@@ -117,6 +117,12 @@ class Installed:
             return {}
 
     @property
+    def came_along(self) -> bool:
+        """pip installed it only for another package. Other installers do not tell."""
+        read = self.distribution.read_text
+        return (read("INSTALLER") or "").strip() == "pip" and read("REQUESTED") is None
+
+    @property
     def editable(self) -> bool:
         return bool(dig(self._direct_url, "dir_info.editable", False))
 

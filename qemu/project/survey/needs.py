@@ -46,6 +46,8 @@ class Needs:
     chosen: set[str] = field(default_factory=set)
     """What the user's settings ask for, by name or by its list."""
     omit: set[str] = field(default_factory=set)
+    idle_plugins: set[str] = field(default_factory=set)
+    """The pytest plugins that the host has only because it has endian. They are not loaded."""
     local: dict[str, Declared] = field(default_factory=dict)
     """Packages that come from a source tree: the project, its neighbours, editable installs."""
     origins: dict[str, Origin] = field(default_factory=dict)
@@ -92,6 +94,8 @@ def find_needs(
         # Listed only for its pytest option. The container supplies that, with no dependencies.
         for listed in (needs.required, needs.optional, needs.inferred, needs.spare):
             listed[:] = [r for r in listed if r.name != "endian" or r.name in needs.local]
+    wanted = imported.union(requirement.name for requirement in needs.everything)
+    needs.idle_plugins = host.plugins & host.only_for_endian(wanted)
     used = host.packages.keys() & map(canonicalize_name, choices.used)
     needs.inferred += map(parse, sorted(imported | ((used | host.plugins) - {"endian"})))
 

@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 
 from endian.qemu.pytest_runs import header
+from endian.qemu.pytest_runs.child import debugger
 from endian.qemu.pytest_runs.child.cache import separate
 from endian.qemu.pytest_runs.child.sender import Sender
 from endian.qemu.pytest_runs.compiler import client
@@ -43,9 +44,12 @@ def join(config: pytest.Config, folder: str) -> None:
     # Collections need not walk pytest and its plugins again and again.
     gc.freeze()
     gc.enable()
+    watcher = config.known_args_namespace.endian_watch
+    if not watcher:  # A warm parent holds pdb already.
+        debugger.import_on_demand(config)
     if wanted == "big" and (compiler := config.known_args_namespace.endian_compiler):
         client.install(config, compiler)
-    if (watcher := config.known_args_namespace.endian_watch) and not child.orders.records:
+    if watcher and not child.orders.records:
         from endian.qemu.pytest_runs.launch.forked import WATCHER, ask
 
         if not ask(Path(watcher, WATCHER), {"loaded": _loaded(config)}):

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -21,7 +22,7 @@ from endian.qemu.pytest_runs import header
 from endian.qemu.pytest_runs.journal.files import Journal
 from endian.qemu.pytest_runs.journal.progress import cause_of_death
 from endian.qemu.pytest_runs.launch import pristine
-from endian.qemu.pytest_runs.launch.forked import WATCHER, Forked, ask
+from endian.qemu.pytest_runs.launch.forked import WATCHER, Forked, answer, ask
 from endian.qemu.pytest_runs.launch.request import COMPILER, Description, GuestRequest
 
 if TYPE_CHECKING:
@@ -34,11 +35,18 @@ _VISITOR = str(Path(__file__).parent.parent / "visitor")
 class Guest:
     """The project's environment in a container. Making one builds whatever is missing.
 
-    `folder` is scratch space. `used` names distributions that the guest should have.
+    `folder` is scratch space. `used` names distributions that the guest should have. With
+    `once`, one pytest will be started, at once and with no options.
     """
 
     def __init__(
-        self, config: pytest.Config, folder: Path, *, twin: bool = False, used: Collection[str] = ()
+        self,
+        config: pytest.Config,
+        folder: Path,
+        *,
+        twin: bool = False,
+        used: Collection[str] = (),
+        once: bool = False,
     ) -> None:
         self.config = config
         self.twin = twin
@@ -48,6 +56,7 @@ class Guest:
         config.add_cleanup(self._servers.close)
         self._file = self.folder / "request.json"
         self._early_twin: subprocess.Popen[bytes] | None = None
+        self._standing_by: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         options = config.known_args_namespace
         self._python: str = options.endian_launcher or sys.executable
         with pristine.restored(config):
@@ -73,6 +82,8 @@ class Guest:
 
                     self._prepared = cached(request)
             prepare = self._ask_watcher if warm else self._ask
+            if once and options.endian_launcher and not warm:
+                prepare = self._ask_to_stand_by
             self.description = self._prepared.describe() if self._prepared else prepare(request)
 
     def expect_twin(self) -> None:
@@ -113,6 +124,10 @@ class Guest:
                 self._servers.close()
                 self._servers.enter_context(self._prepared.compiler(self.folder))
                 return self._prepared.container.popen(self._prepared.launch(argv), **options)
+            if self._standing_by:
+                launcher, line = self._standing_by
+                answer(line, argv)
+                return launcher
             return self._start_launcher("run", self._file, *argv, **options)
 
     def _arguments(self, journal: Journal) -> list[str]:
@@ -142,6 +157,19 @@ class Guest:
         built = self._ask(request)
         ask(address, [request, python, str(self._file)])
         return built
+
+    def _ask_to_stand_by(self, request: GuestRequest) -> Description:
+        """One launcher describes the guest and then runs it, which saves the start of another."""
+        self._file.write_text(json.dumps(request), encoding="ascii")
+        ours, theirs = socket.socketpair()
+        with theirs:
+            shared = theirs.fileno()
+            launcher = self._start_launcher("stand-by", self._file, str(shared), pass_fds=[shared])
+        self._servers.enter_context(launcher)
+        with self._servers.enter_context(ours).makefile("rb") as lines:
+            found = json.loads(lines.readline() or "null")
+        self._standing_by = (launcher, ours) if found else None
+        return Description(*found) if found else self._ask(request)
 
     def _ask(self, request: GuestRequest) -> Description:
         self._file.write_text(json.dumps(request), encoding="ascii")

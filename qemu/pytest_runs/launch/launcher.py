@@ -2,6 +2,7 @@
 
     PARENT prepare FILE       FILE holds a request, and gets the answer
     PARENT run FILE ARGV...   run a command in the guest so prepared, and end as it did
+    PARENT stand-by FILE FD   both over a socket, unless there is something to build
 
 Building imports libraries that patch others, and must not see what tests have patched. So it
 happens only here, in a process of its own.
@@ -11,6 +12,7 @@ import json
 import os
 import pickle
 import signal
+import socket
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -111,8 +113,18 @@ def _prepare(file: Path) -> int:
     return 0
 
 
-def _run(file: Path, argv: Sequence[str]) -> int:
-    prepared = load(file)
+def _stand_by(file: Path, descriptor: int) -> int:
+    with socket.socket(fileno=descriptor) as parent, parent.makefile("rb") as lines:
+        try:
+            prepared = cached(GuestRequest(*json.loads(file.read_bytes())))
+        except EndianError:
+            prepared = None
+        parent.sendall(json.dumps(prepared and prepared.describe()).encode() + b"\n")
+        argv = prepared and lines.readline()
+    return _run(prepared, file, json.loads(argv)) if prepared and argv else 0
+
+
+def _run(prepared: Prepared, file: Path, argv: Sequence[str]) -> int:
     try:
         with prepared.compiler(file.parent):
             return prepared.container.run(prepared.launch(argv))
@@ -125,7 +137,12 @@ def main() -> None:
     parent, verb, file, *argv = sys.argv[1:]
     _end_with(int(parent))
     try:
-        code = _prepare(Path(file)) if verb == "prepare" else _run(Path(file), argv)
+        if verb == "prepare":
+            code = _prepare(Path(file))
+        elif verb == "run":
+            code = _run(load(Path(file)), Path(file), argv)
+        else:
+            code = _stand_by(Path(file), int(argv[0]))
     except KeyboardInterrupt:
         code = -signal.SIGINT
     if code < 0:

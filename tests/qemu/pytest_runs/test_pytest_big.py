@@ -143,6 +143,19 @@ def test_pdb_on_a_terminal(project):
         os.close(ours)
 
 
+def test_breakpoint_suspends_the_capture_though_pdb_is_imported_late(project):
+    test = """
+        import sys
+        def test_it():
+            assert "pdb" not in sys.modules
+            breakpoint()
+    """
+    project.write(test_it=test)
+    result = project.run("--endian=big", input="p sys.byteorder * 2\ncontinue\n")
+    assert "'bigbig'" in result.stdout
+    assert result.returncode == 0
+
+
 def test_no_guest_outlives_ctrl_c(project):
     project.write(test_it=SLEEPER)
     code, out, left = interrupt(project, "--endian=big")

@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 import termios
 
@@ -123,6 +124,45 @@ def test_on_s390x_with_verdicts_a_crash_and_the_keys(tmp_path_factory):
         assert watching.process.wait(60) == 0
         assert processes
         assert not any(map(alive, processes))
+
+
+def test_a_run_that_began_early_serves_only_an_edit_of_python_code(tmp_path_factory):
+    tests = """
+        import os, wire
+        def test_it(pytestconfig):
+            print("pid", os.getpid(), "saw", wire.VALUE, pytestconfig.getini("python_files"))
+    """
+    project = reused_project(tmp_path_factory, test_it=tests, wire="VALUE = 1", conftest="")
+    with Watching(project.folder, "--endian=big", "-s") as watching:
+
+        def after(change):
+            watching.settle()
+            waiting = watching.descendants()
+            change()
+            output = watching.next_run()
+            assert output.count("endian: ") == 3  # The cause, the header and the prompt.
+            pid, seen = re.search(r"pid (\d+) saw (.*)", output).groups()
+            return int(pid) in waiting, seen
+
+        watching.next_run()
+        assert after(lambda: project.write(wire="VALUE = 2")) == (
+            True,
+            "2 ['test_*.py', '*_test.py']",
+        )
+        assert after(lambda: project.write(conftest="import wire; wire.VALUE = 3"))[1][0] == "3"
+        ini = project.folder / "pytest.ini"
+        assert after(lambda: ini.write_text("[pytest]\npython_files = test_i*.py")) == (
+            False,
+            "3 ['test_i*.py']",
+        )
+        assert not after(lambda: project.write(more=""))[0]
+
+        # A plugin is imported as pytest starts.
+        ini.write_text("[pytest]\npythonpath = .\naddopts = -p wire")
+        project.write(conftest="")
+        watching.next_run()
+        early, seen = after(lambda: project.write(wire="VALUE = 4"))
+        assert (early, seen[0]) == (False, "4")
 
 
 def test_ctrl_c_tears_fixtures_down_and_restores_the_terminal(tmp_path_factory):
