@@ -19,7 +19,6 @@ class DataFileMove(NamedTuple):
     """Where an old data file lies in the new one."""
 
     offset: int
-    size: int
     is_last: bool
 
 
@@ -27,6 +26,8 @@ class JoinedData(NamedTuple):
     """The one data file of a copy."""
 
     name: str
+    arrays: Sequence[ExternalData]
+    """What it holds, as the original describes them."""
     moves: Mapping[str, DataFileMove]
     """By old location."""
     checksum: str
@@ -55,7 +56,7 @@ def write_with_data(
         if paths:
             wants_checksum = any("checksum" in data.entries for data in external)
             moves, checksum = _join(outputs[1], paths, edits, wants_checksum)
-            joined = JoinedData(written[1].name, moves, checksum, _reader(paths, edits))
+            joined = JoinedData(written[1].name, external, moves, checksum, _reader(paths, edits))
         own = finish(list(edits.get(None, ())), joined)
         write_through(outputs[0], edited(original.file, own))
     return written
@@ -83,7 +84,7 @@ def _join(
     moves = {}
     for path in distinct:
         file, padding = Mapped.open(path), bytes(-out.tell() % PAGE)
-        moves[path] = DataFileMove(out.tell() + len(padding), len(file), path == distinct[-1])
+        moves[path] = DataFileMove(out.tell() + len(padding), path == distinct[-1])
         for pieces in [padding], edited(file, edits.get(path, ())):
             for piece in pieces:
                 out.write(piece)

@@ -1,6 +1,7 @@
 """Pointing a model's `external_data` entries at a new data file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from math import prod
 
 from endian.core.errors import UnsupportedError
 from endian.serialization.copying import JoinedData
@@ -11,6 +12,7 @@ from endian.serialization.onnx.domains import RUNTIME_DOMAIN
 from endian.serialization.onnx.index import string_entry
 from endian.serialization.onnx.outline import imported_domains
 from endian.serialization.protobuf import wire
+from endian.serialization.stored import ExternalData
 
 _MOST_INSIDE = 127
 # For each message, the fields that lead to tensors.
@@ -39,7 +41,8 @@ _LEADS_TO = {
 
 def relocations(file: Mapped, data: JoinedData, *, is_model: bool) -> Iterator[Edit]:
     """onnxruntime can save shapes as external data, and then not load them: those come inside."""
-    name, moves, checksum, read = data
+    name, arrays, moves, checksum, read = data
+    lengths = _lengths(arrays)
     most_inside = _MOST_INSIDE if is_model and RUNTIME_DOMAIN in imported_domains(file) else -1
     root = "model" if is_model else "tensor"
     for start, end in _tensors(file, root, 0, len(file)):
@@ -57,7 +60,8 @@ def relocations(file: Mapped, data: JoinedData, *, is_model: bool) -> Iterator[E
         if (move := moves.get(entries.get("location", ""))) is None:
             continue
         offset = int(entries.get("offset") or 0)
-        if flags and (length := int(entries.get("length") or move.size - offset)) <= most_inside:
+        length = lengths.get(frozenset(entries.items()))
+        if flags and length is not None and length <= most_inside:
             raw = read(entries["location"], offset, offset + length)
             yield Edit.of(*spans[0], _field(tags.TENSOR_RAW_DATA, raw))
             yield from (Edit.of(*span, b"") for span in spans[1:] + flags)
@@ -65,12 +69,21 @@ def relocations(file: Mapped, data: JoinedData, *, is_model: bool) -> Iterator[E
         entries["location"] = name
         if move.offset:
             entries["offset"] = str(offset + move.offset)
-        if not move.is_last and not entries.get("length"):  # It meant "to the end of the file".
-            entries["length"] = str(move.size - offset)
+        if not move.is_last and length is not None:  # Without one, onnx reads to the file's end.
+            entries["length"] = str(length)
         if "checksum" in entries:
             entries["checksum"] = checksum
         yield Edit.of(*spans[0], b"".join(map(_pair, entries.items())))
         yield from (Edit.of(*span, b"") for span in spans[1:])
+
+
+def _lengths(arrays: Iterable[ExternalData]) -> dict[frozenset[tuple[str, str]], int | None]:
+    """What the shapes need, by `external_data`. None where tensors that share it disagree."""
+    lengths: dict[frozenset[tuple[str, str]], int | None] = {}
+    for array in arrays:
+        key, length = frozenset(array.entries.items()), array.element.nbytes(prod(array.shape))
+        lengths[key] = length if lengths.get(key, length) == length else None
+    return lengths
 
 
 def _tensors(file: Mapped, message: str, start: int, end: int) -> Iterator[wire.Span]:
