@@ -98,6 +98,14 @@ def test_an_unknown_fault_fails_without_a_guess(datatype, add, detail):
     assert all(each.fault is None and each.detail.startswith(detail) for each in failed)
 
 
+def test_right_answers_beside_a_refusal_name_no_fault():
+    def refuses_zeros(a, b):
+        return a + b if float(a[0]) else 1 // 0
+
+    failed = findings(adder("BF16", refuses_zeros))
+    assert [(each.case, each.fault) for each in failed] == [("zeros", None)]
+
+
 def test_big_endian_length_prefixes_in_answers(monkeypatch):
     from endian.serialization.kserve import tensors
 

@@ -124,7 +124,8 @@ def _fault(
 ) -> str | None:
     pairs = [(c, a) for c, a in zip(cases, answers, strict=True) if not isinstance(a, Exception)]
     if datatype != "BYTES":
-        return diagnose(datatype, pairs) if pairs else None
+        # Right answers agree with any fault that only a refused case would have shown.
+        return diagnose(datatype, pairs) if any(_mismatch(*pair) for pair in pairs) else None
     # A reversed length breaks the framing, so the evidence is which lengths get through.
     whole = b"x" * EITHER_ORDER_LENGTH
 
