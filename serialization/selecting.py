@@ -25,6 +25,8 @@ def select_stored(
         if shape and 0 not in shape:
             return _by_rows(key, shape[0], partial(_packed_rows, extent, element, shape))
         return decode(extent.view(), element, shape, order, False)[key]
+    if isinstance(element, BlockType) and _names_fields(key):
+        return decode(extent.view(), element, shape, order, False)[key]
     # NumPy picks among items that are only bytes to it, and just those are decoded.
     per_item = element.block_size if isinstance(element, BlockType) else 1
     items = as_bytes(extent.file.data)[extent.start : extent.end].view(f"V{item_bytes(element)}")
@@ -47,6 +49,10 @@ def select_sparse(coo: Coo, limits: Limits, key: Any) -> Any:
         return Coo(coo.values[kept], positions, shape, limits=limits).to_dense(limits=limits)
 
     return _by_rows(key, coo.shape[0], read)
+
+
+def _names_fields(key: Any) -> bool:
+    return isinstance(key[0] if isinstance(key, list) and key else key, str)
 
 
 def _by_rows(key: Any, count: int, read: Callable[[int, int], Array]) -> Any:

@@ -90,6 +90,7 @@ def test_rows_of_blocks(order):
     tensor = open_model(gguf_bytes({"w": (8, (3, 64), data)}, order=order))["w"]
     scales = np.ndarray((3, 2), "<f2", data, strides=(68, 34))
     assert tensor[[2, 0]]["d"].tolist() == scales[[2, 0]].tolist()
+    assert tensor["d"].tolist() == tensor[["d", "qs"]]["d"].tolist() == scales.tolist()
 
 
 def test_numpy_takes_a_stored_tensor_for_its_values():
