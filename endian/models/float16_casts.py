@@ -15,10 +15,10 @@ from endian.serialization.ort.operators import Operators
 from endian.serialization.ort.value_types import TypedGraph, typed_graph
 
 _HALF, _FLOAT = TensorProto.FLOAT16, TensorProto.FLOAT
-# These only move values, and have kernels for every type.
+# These only move values, and have kernels for every type. BitCast needs the very bits.
 _TAKE_FLOAT16 = frozenset(
     """Cast ConstantOfShape Identity Shape Size Reshape Flatten Squeeze Unsqueeze Transpose Concat
-    Slice Gather GatherElements GatherND""".split()  # noqa: SIM905
+    Slice Gather GatherElements GatherND BitCast""".split()  # noqa: SIM905
 )
 
 

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx.parser
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
@@ -66,3 +67,16 @@ def test_a_float16_ort_file_runs_on_the_cpu(cli, tmp_path):
     cli("convert", source, tmp_path / "bare.ort", "--no-casts")
     with pytest.raises(Exception, match="NOT_IMPLEMENTED"):
         outputs(tmp_path / "bare.ort", feeds)
+
+
+@pytest.mark.skipif(not onnx.defs.has("BitCast"), reason="BitCast came with opset 26")
+def test_a_bit_cast_keeps_its_float16(cli, tmp_path):
+    text = """<ir_version: 10, opset_import: ["" : 26]> g (int16[2] x) => (int16[2] y) {
+        half = BitCast<to = 10>(x)
+        negated = Neg(half)
+        y = BitCast<to = 5>(negated)
+    }"""
+    source = save(tmp_path / "m.onnx", onnx.parser.parse_model(text))
+    assert "Casts around 1 float16 node," in cli("convert", source, tmp_path / "m.ort").out
+    (y,) = outputs(tmp_path / "m.ort", {"x": np.int16([0x3E00, 0x4000])})
+    assert y.view(np.uint16).tolist() == [0xBE00, 0xC000]
