@@ -152,6 +152,8 @@ def _relate(a: StoredTensor, b: StoredTensor, *, measure: bool = True) -> Tensor
     if not measure:
         return TensorRelation("different")
     relation = difference(left, right)
+    if not (other_type or relation.facts["count"]):  # Only the padding after packed values differs.
+        return IDENTICAL
     return replace(relation, detail="; ".join(filter(None, [other_type, relation.detail])))
 
 

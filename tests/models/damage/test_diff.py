@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+from endian import ElementType
 from endian.models import diff
 from tests.models.damage.build import entries, model, raw, sparse, swapped, typed, weights
 from tests.support import CASES, save
@@ -149,3 +150,12 @@ def test_tensors_that_a_runtime_moved_renamed_merged_or_added(cli, tmp_path):
     assert result.code == 0
     assert "'renamed' in B" in result.out
     assert cli("diff", first, CASES / "half.onnx", "--common").code == 1
+
+
+@pytest.mark.parametrize(("other", "relation"), [("21f3", "identical"), ("21f4", "different")])
+def test_the_padding_after_packed_values_is_no_difference(other, relation):
+    a, b = (
+        TensorProto(name="w", data_type=int(ElementType.INT4), dims=[3], raw_data=bytes.fromhex(x))
+        for x in ("2103", other)
+    )
+    assert relations(a, b) == {"w": relation}
