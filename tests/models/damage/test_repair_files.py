@@ -99,6 +99,18 @@ def test_an_input_is_never_overwritten(cli, tmp_path, out):
     assert contents(tmp_path) == before
 
 
+@pytest.mark.parametrize("out", ["out.onnx", "out.onnx.data"])
+def test_the_data_of_a_relative_is_never_overwritten(cli, tmp_path, out):
+    (tmp_path / "w").write_bytes(reverse(A, 4))
+    (tmp_path / "out.onnx.data").write_bytes(b"pad." + A)
+    source = save(tmp_path / "m.onnx", model([external("a", location="w")]))
+    good = save(tmp_path / "good.onnx", model([external("a", location="out.onnx.data", offset=4)]))
+    before = contents(tmp_path)
+    result = cli("repair", source, "-o", tmp_path / out, "--like", good)
+    assert result.code == 2 and "out.onnx.data is an input" in result.err
+    assert contents(tmp_path) == before
+
+
 def test_a_full_disk_leaves_the_old_output(cli, tmp_path, monkeypatch):
     def refuse(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
