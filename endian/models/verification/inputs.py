@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import prod
@@ -116,7 +117,7 @@ def _read_npz(path: Path, limits: Limits) -> dict[str, Array]:
         limits.check("max_dense_bytes", size, "the size in bytes of its arrays")
         with np.load(path, allow_pickle=False) as arrays:
             return {name: native(arrays[name]) for name in arrays.files}
-    except (zipfile.BadZipFile, ValueError, EOFError) as error:
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
         raise MalformedError(f"this is not an .npz file of plain arrays: {error}") from None
 
 

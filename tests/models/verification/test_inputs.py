@@ -51,6 +51,15 @@ def test_inputs_that_do_not_fit(tmp_path, arrays, message):
         given_sets(GRAPH, tmp_path / "in.npz", Limits())
 
 
+def test_an_npz_file_that_does_not_inflate(tmp_path):
+    np.savez_compressed(path := tmp_path / "in.npz", ids=np.arange(1000))
+    data = path.read_bytes()
+    start = 30 + data[26] + data[28]  # After the first member's header, name and extra field.
+    path.write_bytes(data[:start] + b"\xff" + data[start + 1 :])
+    with pytest.raises(MalformedError, match="invalid block type"):
+        given_sets(GRAPH, path, Limits())
+
+
 def test_expected_outputs_go_by_name_or_else_by_place(tmp_path):
     outputs = [value(name, ElementType.INT16) for name in "ab"]
     outputs.append(helper.make_tensor_sequence_value_info("list", 5, None))
