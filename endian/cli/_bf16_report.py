@@ -64,7 +64,9 @@ def as_text(result: Audit, path: Path, listing: RowChoice) -> None:
         print()
         if any(LOWER in problem.fix for node in result.nodes for problem in node.problems):
             lowered = path.with_stem(f"{path.stem}.lowered")
-            print_next("To lower it", "bf16", "lower", path, "-o", lowered)
+            # The Casts that round would run on the CPU, between every two of the NNPA's nodes.
+            options = ["--no-rounding"] if words is _PLACES else []
+            print_next("To lower it", "bf16", "lower", path, "-o", lowered, *options)
         print_how_to_list("node")
         return
     chosen = listing.chosen(everything, lambda each: each.name)

@@ -74,6 +74,14 @@ def test_a_long_audit_leads_with_its_conclusion(cli, tmp_path):
     assert len(cli("bf16", "audit", path, "--name", "v4?").out.splitlines()) == 13
 
 
+def test_the_lowering_offered_for_the_nnpa_does_not_round(cli, tmp_path):
+    nodes = [node("Add", f"v{n} v0", f"v{n + 1}") for n in range(50)]
+    path = save(tmp_path / "m.onnx", model(nodes, "v0", "v50"))
+    lower = cli("bf16", "audit", path, "--target", "nnpa-z16").out.splitlines()[-2]
+    out = tmp_path / "m.lowered.onnx"
+    assert lower == f"To lower it: endian bf16 lower {path} -o {out} --no-rounding"
+
+
 def test_audit(cli, tmp_path):
     done = cli("bf16", "audit", save(tmp_path / "m.onnx", dropout_gradient(15)))
     assert done.code == 1
