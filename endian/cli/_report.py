@@ -11,6 +11,7 @@ import sys
 from collections.abc import Callable, Iterable, Sequence, Sized
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Any, TypeVar
 
 from endian.core.errors import printable
@@ -88,6 +89,15 @@ def print_first(
 def print_next(purpose: str, *arguments: object) -> None:
     """Print a command that can be pasted: `print_next("To mend it", "repair", path, ...)`."""
     print_line(f"{purpose}: {shlex.join(['endian', *map(str, arguments)])}")
+
+
+def print_how_to_mend(model: Path) -> None:
+    file = model if model.name not in ("", "..") else model.resolve()
+    if file.is_dir() or file.suffix.lower() == ".json":  # An index of shards needs a folder.
+        name = f"{file.name.removesuffix('.json')}.mended"
+    else:
+        name = f"mended.{file.name}"
+    print_next("To mend it", "repair", model, "-o", file.with_name(name))
 
 
 def print_how_to_list(noun: str = "tensor") -> None:

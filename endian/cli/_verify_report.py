@@ -12,6 +12,7 @@ from endian.cli._report import (
     print_first,
     print_groups,
     print_how_to_list,
+    print_how_to_mend,
     print_json,
     print_line,
     print_next,
@@ -122,8 +123,7 @@ def _print_findings(
         if finding.verdict == "damaged":
             print_line(f"damaged: {finding.name!r}: {finding.evidence}")
     if model.report.damaged:
-        mended = model.path.with_stem(f"{model.path.stem}.repaired")
-        print_next("To mend it", "repair", model.path, "-o", mended)
+        print_how_to_mend(model.path)
     if not (run := model.run):
         return
     for line in _run_lines(run, most_outputs):

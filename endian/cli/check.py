@@ -21,9 +21,9 @@ from endian.cli._report import (
     print_first,
     print_groups,
     print_how_to_list,
+    print_how_to_mend,
     print_json,
     print_line,
-    print_next,
     print_table,
     shape_text,
 )
@@ -72,7 +72,7 @@ def _print(report: CheckReport, file: Path, listing: RowChoice, *, quiet: bool) 
         _print_hazards(report)
         _print_conclusion(report, file)
     if report.damaged:
-        print_next("To mend it", "repair", file, "-o", _mended_path(file))
+        print_how_to_mend(file)
 
 
 def _row(finding: Finding) -> tuple[object, ...]:
@@ -95,10 +95,3 @@ def _print_hazards(report: CheckReport) -> None:
         names = ", ".join(map(repr, hazard.tensors[:_NAMES_SHOWN]))
         names += f" and {more:,} more" if more > 0 else ""
         print_fault(f"warning: {hazard.text} ({names})", hazard.way_round)
-
-
-def _mended_path(file: Path) -> Path:
-    file = file if file.name not in ("", "..") else file.resolve()
-    if file.is_dir() or file.suffix.lower() == ".json":  # An index of shards needs a folder.
-        return file.with_name(f"{file.name.removesuffix('.json')}.mended")
-    return file.with_name(f"mended.{file.name}")
