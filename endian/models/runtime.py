@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib.util import find_spec
 from math import prod
 from typing import Any
 
@@ -35,6 +36,13 @@ _STORED_WIDER = frozenset(
 _SCHEMA_ERROR = re.compile(
     rb"^Schema error: Trying to register schema with name .*already registered.*\n\n?", re.MULTILINE
 )
+
+
+def need_runtime() -> None:
+    """Refuse a host that has no onnxruntime, without the cost of importing it."""
+    with needs_extra("runtime"):
+        if find_spec("onnxruntime") is None:
+            raise ModuleNotFoundError(name="onnxruntime")
 
 
 @cache

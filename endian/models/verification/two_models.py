@@ -1,16 +1,16 @@
 """Running two models on this host with the same inputs, to compare what they compute."""
 
 from dataclasses import dataclass, field
-from importlib.util import find_spec
 from math import isfinite
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from endian.core.errors import UnsupportedError, needs_extra
+from endian.core.errors import UnsupportedError
 from endian.core.limits import Limits
 from endian.core.types import Array
 from endian.models.progress import Progress
+from endian.models.runtime import need_runtime
 from endian.models.verification.asking import WorkerError, ask_worker
 from endian.models.verification.exchange import read_arrays, write_arrays
 from endian.models.verification.inputs import InputOptions, data_sets
@@ -43,9 +43,7 @@ def run_both(
     a: Path, b: Path, inputs: InputOptions, tolerance: Tolerance, limits: Limits, progress: Progress
 ) -> ComparedRuns:
     """The inputs are made for `a`. Both run through `Session`, so bfloat16 models can."""
-    with needs_extra("runtime"):
-        if find_spec("onnxruntime") is None:
-            raise ModuleNotFoundError(name="onnxruntime")
+    need_runtime()
 
     def outputs(path: Path, feeds: dict[str, Array]) -> dict[str, Array]:
         progress(f"running {path}")
@@ -79,4 +77,4 @@ def _outputs(path: Path, feeds: dict[str, Array], limits: Limits) -> dict[str, A
             raise UnsupportedError(f"{path} does not run: {result['error']}")
         if not (arrays := read_arrays(made)):
             raise UnsupportedError(f"{path} has no output that can be compared")
-        return {name: array.copy() for name, array in arrays.items()}
+        return arrays

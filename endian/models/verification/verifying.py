@@ -3,17 +3,17 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
 from endian.core.byteorder import HOST
-from endian.core.errors import EndianError, HostError, MalformedError, UnsupportedError, needs_extra
+from endian.core.errors import EndianError, HostError, MalformedError, UnsupportedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.models.damage import CheckReport, Finding, check
 from endian.models.digests import stored_digest, value_digest
 from endian.models.progress import Progress, silent
+from endian.models.runtime import need_runtime
 from endian.models.verification import worker
 from endian.models.verification.inputs import InputOptions
 from endian.models.verification.runner import Engine
@@ -87,9 +87,9 @@ def verify(
 ) -> Verification:
     """Whether each of `models` reads the same on s390x, and with `run`, computes rightly there.
 
-    Without `models`, it verifies a sample of every element type. A lone file that cannot be read
-    raises; one of many is reported. The other arguments are those of `endian verify`; in
-    `dimensions`, "*" stands for all that are not named.
+    Without `models`, it verifies a sample of every element type. A file that cannot be opened
+    raises, as does a lone one that is malformed; one of many is reported. The other arguments are
+    those of `endian verify`; in `dimensions`, "*" stands for all that are not named.
     """
     if engine not in get_args(Engine):
         raise UnsupportedError(f"the engines are {' and '.join(get_args(Engine))}, not {engine!r}")
@@ -142,9 +142,7 @@ def _read_on_both(paths: Sequence[Path], sides: Sides) -> Verification:
 def _check_can_run(settings: Settings) -> None:
     if HOST == "big":
         raise HostError("--run compares s390x with a little-endian host: use it on one")
-    with needs_extra("runtime"):
-        if find_spec("onnxruntime") is None:
-            raise ModuleNotFoundError(name="onnxruntime")
+    need_runtime()
     if not package_set(suite_name(settings), "runtime"):
         raise HostError(f"the {settings.image} image has no onnxruntime: use --image forky")
 
