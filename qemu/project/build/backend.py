@@ -102,7 +102,7 @@ class BuildBackend:
         self._work = work
         self._planner = planner
         adapt = as_on_s390x if planner.target.architecture == GUEST else None
-        self._copy = SourceCopy(project.root, files, work, planner.settings.cache_dir, adapt)
+        self._copy = SourceCopy(project.root, files, work, planner.settings, adapt)
         self._variables = dict(os.environ)
         self._replaced: set[str] = set()
         self._looked_up: set[str] = set()

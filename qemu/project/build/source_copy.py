@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from endian.qemu import cache
 from endian.qemu.project.build.inputs import Facts, fact, kind_of, visible_names
 from endian.qemu.project.build.syscalls import Use
 from endian.qemu.project.survey.tree import SOURCE, is_by_product, is_test
+from endian.qemu.settings import Settings
 
 # A larger file is linked instead.
 _DATA_BYTES = 20_000_000
@@ -36,14 +38,16 @@ class SourceCopy:
         root: Path,
         files: Sequence[str],
         work: Path,
-        cache: Path,
+        settings: Settings,
         adapt: Callable[[Path], None] | None = None,
     ) -> None:
         self._adapt = adapt
-        self._root, self._work, self._cache = root, work, f"{cache}/"
+        self._root, self._work = root, work
+        # Not the whole cache folder, which may be one that holds the project too.
+        self._cached = (f"{cache.store(settings)}/", f"{cache.scratch(settings)}/")
         self._tree = f"{work}/tree"
         # A source release, in the cache, never changes, and has no neighbours.
-        self.released = root.is_relative_to(cache)
+        self.released = root.is_relative_to(cache.store(settings))
         self.folder = Path(self._tree + (f"/{root.name}" if self.released else str(root)))
         self.folder.mkdir(parents=True)
         self._files = files
@@ -82,7 +86,7 @@ class SourceCopy:
 
     def may_change(self, path: str) -> bool:
         """Whether a path that the build uses is the user's, or a copy of one."""
-        if path.startswith((self._cache, f"{self._work}/")):
+        if f"{path}/".startswith(self._cached) or path.startswith(f"{self._work}/"):
             return path.startswith(self._tree) and not self.released
         if self.cargo_home and path.startswith(f"{self.cargo_home}/"):
             return path.removesuffix(".toml") == f"{self.cargo_home}/config"

@@ -10,6 +10,7 @@ from endian.qemu.project.build.inputs import BuildInputs, variable_digests
 from endian.qemu.project.build.source_copy import SourceCopy
 from endian.qemu.project.build.syscalls import PathListener
 from endian.qemu.project.survey.tree import walk
+from endian.qemu.settings import Settings
 from tests.qemu.project.packages import ELF, write
 
 pytestmark = pytest.mark.endian("little")
@@ -34,9 +35,9 @@ BUILD = """
 """
 
 
-def build(folder, *, heard=True):
+def build(folder, *, heard=True, cache="cache"):
     root = write(folder, FILES) / "p"
-    copy = SourceCopy(root, walk(root), folder / "cache/work", folder / "cache")
+    copy = SourceCopy(root, walk(root), folder / "cache/work", Settings(cache_dir=folder / cache))
     with PathListener(copy.hear) as listener:
         command = ["sh", "-c", f'cd "$0"; {BUILD.format(folder, sys.executable)}', copy.folder]
         output = subprocess.check_output(command, preexec_fn=listener.attach)
@@ -81,6 +82,14 @@ def test_so_does_a_variable(tmp_path, monkeypatch, name, matters):
 @pytest.mark.parametrize("name", ["p/unused.c", "p/pkg/a.py", "p/tables/new.any"])
 def test_where_nothing_can_be_heard_every_file_matters(tmp_path, name):
     _, inputs = build(tmp_path, heard=False)
+    assert inputs.hold()
+    write(tmp_path, {name: "edit"})
+    assert not inputs.hold()
+
+
+@pytest.mark.parametrize("name", ["p/README.md", "vendor/far.h"])
+def test_a_project_inside_the_cache_folder_is_no_source_release(tmp_path, name):
+    _, inputs = build(tmp_path, cache=".")
     assert inputs.hold()
     write(tmp_path, {name: "edit"})
     assert not inputs.hold()
