@@ -55,6 +55,8 @@ class Declared:
     compiled: bool = False
     hooks: list[str] = field(default_factory=list)
     """The files of its own code that its build runs, or that configure other code to run."""
+    lists: list[Path] = field(default_factory=list)
+    """The further files that its requirements are read from, whether or not they exist."""
 
     def add(self, texts: Any, extra: str | None = None) -> None:
         """Add requirement strings, under `extra` if there is one."""
@@ -123,8 +125,9 @@ def _from_pyproject(declared: Declared, toml: dict[str, Any]) -> None:
     for extra, texts in project.get("optional-dependencies", {}).items():
         declared.add(texts, extra)
     for name in _strings(dig(tool, "setuptools.dynamic.dependencies.file", ())):
-        if (declared.root / name).is_file():
-            lines = _strings(read_utf8(declared.root / name))
+        declared.lists.append(path := declared.root / name)
+        if path.is_file():
+            lines = _strings(read_utf8(path))
             declared.add(line for line in lines if not line.startswith("-"))
     declared.entry_points = {
         **project.get("entry-points", {}),

@@ -112,6 +112,7 @@ def find_needs(
             needs.origins[name] = Origin.of(requirement.url, project.root)
         elif name in needs.origins and not needs.origins[name].index:
             del needs.origins[name]
+    needs.files += [path for local in needs.local.values() for path in local.lists]
     return needs
 
 

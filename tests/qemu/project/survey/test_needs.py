@@ -221,3 +221,12 @@ def test_only_a_source_release_takes_an_absent_neighbour_from_the_index(needs, s
     install(site, "base", "1.0")
     assert needs(files).origins == {"base": Origin()}
     assert needs(files | {"PKG-INFO": "Metadata-Version: 2.1\nName: app\nVersion: 1"}).origins == {}
+
+
+def test_a_file_that_gives_the_dependencies_is_an_input_whatever_its_name(needs, tmp_path):
+    text = """
+        project = {name = "app", dynamic = ["dependencies"]}
+        tool.setuptools.dynamic.dependencies.file = ["requirements.in"]
+    """
+    found = needs({"pyproject.toml": text, "requirements.in": "six"})
+    assert tmp_path / "project/requirements.in" in found.files
