@@ -13,6 +13,7 @@ _TOOLS = {
 _WITHOUT_COMPILER = ("Go", "CUDA")
 _FORTRAN = re.compile(r"\.(f|for|f77|f90|f95|f03|f08|pyf)(\.in|\.src)?$", re.IGNORECASE)
 _CALLS_CARGO = re.compile(rb"\b(cargo|corrosion|setuptools_rust)\b", re.IGNORECASE)
+_DESCRIPTION = re.compile(rb'\bDESCRIPTION\s+"[^"]*"')
 _BUILD_FILES = ("meson.build", "CMakeLists.txt")
 _MOST_FILES = 20_000
 
@@ -49,7 +50,7 @@ def _declared(project: Declared) -> set[str]:
     for name in _BUILD_FILES:
         # Only the opening call: a language enabled later is often optional.
         text = _without_comments(project.root / name)
-        call = re.search(rb"\bproject\s*\(\s*\S+?[\s,]([^)]*)", text, re.I)
+        call = re.search(rb"\bproject\s*\(\s*[^\s,)]+([^)]*)", _DESCRIPTION.sub(b"", text), re.I)
         words = re.split(rb"[\s,\[\]']+", call[1].lower()) if call else []
         found |= {name for name in ("Fortran", "Rust", "CUDA") if name.lower().encode() in words}
     return found

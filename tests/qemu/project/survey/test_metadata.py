@@ -245,6 +245,9 @@ def test_setuptools_metadata(tmp_path, files):
         ({"meson.build": "project(\n  'a',\n  ['c', 'cuda'],\n)"}, "CUDA"),
         ({"CMakeLists.txt": "project(a LANGUAGES CXX CUDA)"}, "CUDA"),
         ({"CMakeLists.txt": "project(rust C) # Fortran\nenable_language(CUDA)"}, None),
+        ({"CMakeLists.txt": 'project(a)\noption(GPU "Build with CUDA too" OFF)'}, None),
+        ({"CMakeLists.txt": 'project(a DESCRIPTION "No CUDA needed" LANGUAGES C)'}, None),
+        ({"CMakeLists.txt": 'project(a DESCRIPTION "Fast (very)" LANGUAGES CUDA)'}, "CUDA"),
     ],
 )
 def test_languages_without_a_compiler_are_recognised(tmp_path, files, language):
