@@ -24,9 +24,19 @@ def read_setup_cfg(path: Path) -> dict[str, Any]:
     options = section("metadata") | section("options")
     folder = re.search(r"^\s*=\s*(.+)", options.get("package_dir", ""), re.MULTILINE)
     options["package_dir"] = {"": folder[1].strip()} if folder else {}
-    options["extras_require"] = section("options.extras_require")
+    for key in options.keys() & {"install_requires", "setup_requires", "tests_require"}:
+        options[key] = _one_a_line(options[key])
+    extras = section("options.extras_require")
+    options["extras_require"] = {name: _one_a_line(value) for name, value in extras.items()}
     options["entry_points"] = section("options.entry_points")
     return options
+
+
+def _one_a_line(requirements: str) -> str:
+    """On a single line, semicolons separate them. One before a quoted value starts a marker."""
+    return (
+        requirements if "\n" in requirements else re.sub(r""";(?![^;]*["'])""", "\n", requirements)
+    )
 
 
 def literal_arguments(source: bytes) -> dict[str, Any]:

@@ -238,6 +238,20 @@ def test_setuptools_metadata(tmp_path, files):
     assert sorted(texts(project.requires)) == ['mock; extra == "test"', "six>=1"]
 
 
+def test_a_line_of_setup_cfg_may_hold_several_requirements(tmp_path):
+    text = """
+        [options]
+        install_requires = six; attrs
+        [options.extras_require]
+        pdf = ReportLab>=1.2; RXP
+        win = colorama; os_name == 'nt'
+    """
+    assert texts(read_project(write(tmp_path, {"setup.cfg": text})).requires) == [
+        *("six", "attrs", 'reportlab>=1.2; extra == "pdf"', 'rxp; extra == "pdf"'),
+        'colorama; os_name == "nt" and extra == "win"',
+    ]
+
+
 @pytest.mark.parametrize(
     ("files", "language"),
     [
