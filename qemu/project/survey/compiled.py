@@ -21,7 +21,7 @@ def host_extensions(project: Declared, files: Sequence[str], host: HostPackages)
     for_host = re.compile(rf"(^|/)\w+(\.abi3|\.{tag}-(?!s390x)[^/]*)?\.so$")
     libraries = [path for path in files if for_host.search(path) and not is_test(path)]
     for root in project.import_roots or ["."]:
-        prefix = "" if root == "." else f"{root.strip('/')}/"
+        prefix = "" if root == "." else f"{root}/"
         inside = (path.removeprefix(prefix) for path in libraries if path.startswith(prefix))
         packages = {
             path.removeprefix(prefix).rpartition("/")[0] for path in files if path.endswith(".py")

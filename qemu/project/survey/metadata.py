@@ -87,7 +87,7 @@ def read_project(root: Path) -> Declared:
         raise MalformedError(f"{root}: the project's name {declared.name!r} is not a valid one")
     declared.name = canonicalize_name(declared.name) if declared.name else None
     declared.version = str(version_of(str(declared.version))) if declared.version else None
-    roots = [*declared.import_roots, "src"]
+    roots = [*(str(Path(name)) for name in declared.import_roots), "src"]
     declared.import_roots = [name for name in dict.fromkeys(roots) if (root / name).is_dir()]
     if declared.name and "." not in declared.import_roots and not _holds_packages(declared):
         declared.import_roots.append(".")

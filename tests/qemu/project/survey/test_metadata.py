@@ -7,6 +7,8 @@ import pytest
 
 from endian import MalformedError
 from endian.qemu.checkout import find_root
+from endian.qemu.project.survey.compiled import host_extensions
+from endian.qemu.project.survey.host_packages import HostPackages
 from endian.qemu.project.survey.languages import unsupported_language
 from endian.qemu.project.survey.metadata import read_project
 from endian.qemu.project.survey.requirements import read_requirements
@@ -236,6 +238,13 @@ def test_setuptools_metadata(tmp_path, files):
     project = read_project(write(tmp_path, {**files, "lib/old.py": ""}))
     assert (project.name, project.import_roots, project.compiled) == ("old", ["lib"], False)
     assert sorted(texts(project.requires)) == ['mock; extra == "test"', "six>=1"]
+
+
+@pytest.mark.parametrize("folder", ["./lib", "lib/", "./"])
+def test_a_module_built_in_place_is_found_however_its_folder_is_spelt(tmp_path, folder):
+    write(tmp_path / folder, {"a/__init__.py": "", "a/_fast.abi3.so": ""})
+    write(tmp_path, {"setup.py": f"setup(name='a', package_dir={{'': {folder!r}}})"})
+    assert host_extensions(read_project(tmp_path), walk(tmp_path), HostPackages([])) == {"a._fast"}
 
 
 def test_a_line_of_setup_cfg_may_hold_several_requirements(tmp_path):
