@@ -54,22 +54,30 @@ def read_requirements(
 ) -> RequirementsFile:
     """Read a requirements file. Local projects are relative to `root`, where pip would run."""
     result = result or RequirementsFile()
-    _read(path, root, result, result.requirements)
+    _read(path, root, result, result.requirements, set())
     return result
 
 
-def _read(path: Path, root: Path, result: RequirementsFile, into: list[Requirement]) -> None:
-    if path.resolve() in result.files:
+def _read(
+    path: Path,
+    root: Path,
+    result: RequirementsFile,
+    into: list[Requirement],
+    seen: set[tuple[Path, bool]],
+) -> None:
+    # One file may be included both as constraints and as requirements.
+    if (visit := (path.resolve(), into is result.constraints)) in seen:
         return
+    seen.add(visit)
     result.files.append(path.resolve())
     for number, line in _lines(_text(path)):
         option, value = match.groups() if (match := _OPTION.match(line)) else ("", line)
         value = value.strip("\"'") if option else value
         with located(f"{path}, line {number}"):
             if option in ("-r", "--requirement") and "://" not in value:
-                _read(path.parent / value, root, result, into)
+                _read(path.parent / value, root, result, into, seen)
             elif option in ("-c", "--constraint") and "://" not in value:
-                _read(path.parent / value, root, result, result.constraints)
+                _read(path.parent / value, root, result, result.constraints, seen)
             elif option in _INDEX_OPTIONS:
                 local = "://" not in value and (path.parent / value).exists()
                 words = [str(path.parent / value) if local else value] if value else []

@@ -134,6 +134,12 @@ def test_a_requirements_file_with_options(tmp_path, monkeypatch):
     ]
 
 
+def test_a_file_of_constraints_can_be_required_too(tmp_path):
+    write(tmp_path, {"r.txt": "-c base.txt\n-r base.txt", "base.txt": "six<2"})
+    found = read_requirements(tmp_path / "r.txt", tmp_path)
+    assert texts(found.requirements) == texts(found.constraints) == ["six<2"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [("six\nnumpy=>1\n", r"r\.txt, line 2: 'numpy=>1' is not"), ("-r gone.txt", r"line 1.*gone")],
