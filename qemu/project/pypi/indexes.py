@@ -115,7 +115,7 @@ class PythonIndexes:
         from endian.qemu.project.pypi.client import link_to
 
         origin, listing, tiers = self.origins.get(name), PackageListing(), settings.tiers
-        links = list(map(link_to, origin.files if origin else ()))
+        links = [link_to(url) for url in (origin.files if origin else ()) if not _is_gone(url)]
         pages = settings.find_links
         if origin and not _is_public(origin, settings):
             pinned = [origin.index] if origin.index and origin.index.url else []
@@ -162,6 +162,11 @@ class PythonIndexes:
 def _is_public(origin: Origin, settings: IndexSettings) -> bool:
     urls = [origin.index.url] if origin.index else origin.files
     return bool(urls) and all(urlsplit(url).hostname in settings.public for url in urls)
+
+
+def _is_gone(url: str) -> bool:
+    """People delete an archive once they have installed it."""
+    return url.startswith("file:") and not os.path.isfile(path_of(url))  # noqa: PTH113
 
 
 def _content(path: Path) -> object:

@@ -21,6 +21,7 @@ from endian.qemu.project.survey.needs import Needs
 from endian.qemu.project.survey.target import Target
 from endian.qemu.project.survey.tree import walk
 from endian.qemu.project.userbase.store import Store
+from endian.qemu.urls import without_password
 
 # A source release above this size, such as NumPy's or gRPC's, takes many minutes to compile.
 LONG_BUILD_BYTES = 8_000_000
@@ -228,9 +229,9 @@ class Sources:
         place = "its own index" if listing.private else "the index"
         if origin and listing.private and not origin.index:
             if not listing.releases:
-                return (
-                    f"{'; '.join(facts)}; it comes from a URL or a folder that endian cannot read"
-                )
+                where = "".join(f" ({without_password(url)})" for url in origin.files[:1])
+                facts.append(f"it comes from a URL or a folder that endian cannot read{where}")
+                return "; ".join(facts)
             place = "its URL"
         releases = self._releases(name, wanted)
         if not self._wheels(name, wanted):

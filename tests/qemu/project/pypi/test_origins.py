@@ -131,6 +131,14 @@ def test_what_was_installed_from_a_url_is_not_looked_up(world, public, private, 
     assert world.project({"pyproject.toml": APP}, packages=["acme"])["acme"] == "99 wheel"
 
 
+def test_a_package_whose_source_release_was_deleted_is_left_out(world, public):
+    url = (world.folder / "acme-1.tar.gz").as_uri()
+    origin = json.dumps({"url": url, "archive_info": {}})
+    install(world.site, "acme", "1", tag=X86, info={"direct_url.json": origin})
+    assert world.project({"test_a.py": "import acme"}) == {}
+    assert world.plan.left_out["acme"].endswith(f"cannot read ({url})")
+
+
 def test_condas_own_build_folder_is_no_origin(world, private):
     origin = json.dumps({"url": "file:///feedstock/work", "dir_info": {}})
     install(
