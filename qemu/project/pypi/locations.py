@@ -22,7 +22,7 @@ def index_files(prefix: str) -> list[Path]:
     """Settings outside the project, and folders of wheels. `prefix` is the host environment's."""
     folders = (
         user_folder("config") / "pip",
-        Path("~/.pip").expanduser(),
+        os.path.expanduser("~/.pip"),  # noqa: PTH111 - pathlib's fails for a user with no home
         prefix,
         "/etc",
         "/etc/xdg/pip",

@@ -9,6 +9,7 @@ import pytest
 from endian import HostError, MalformedError
 from endian.qemu.project.pypi.indexes import PythonIndexes
 from endian.qemu.project.pypi.links import Link
+from endian.qemu.project.pypi.locations import index_files
 from endian.qemu.project.pypi.settings import IndexSettings, read_index_settings
 from endian.qemu.project.survey.origins import IndexAddress
 from endian.qemu.project.userbase.store import Store
@@ -168,3 +169,9 @@ def test_the_settings_are_pips_after_uvs(tmp_path, public, monkeypatch):
         "pip",
     ]
     assert (found.timeout, found.find_links[-1]) == (7, f"{tmp_path.as_uri()}/wheels")
+
+
+def test_a_user_with_no_home_has_the_other_settings(tmp_path, monkeypatch):
+    monkeypatch.delenv("HOME", raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert tmp_path / "pip.conf" in index_files(str(tmp_path))
