@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from endian.qemu.debian.suites import HOSTS
 from endian.qemu.images import Image
 from endian.qemu.project.survey.metadata import Declared
 from endian.qemu.project.survey.target import Target
@@ -22,7 +23,7 @@ class Workbench:
 
     @property
     def triplet(self) -> str:
-        return f"{self.target.machine}-linux-gnu"
+        return HOSTS[self.target.architecture].triplet
 
     def program(self, tool: str) -> str:
         """The path of one of GCC's programs or of the binutils."""

@@ -1,6 +1,7 @@
 """Which rows a project gets, the host's dialect, and advice. Nothing here starts a container."""
 
 import os
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -87,3 +88,8 @@ def test_advice_follows_the_output(tmp_path, output, expected):
     bench = Workbench(None, TARGET, SimpleNamespace(host_packages=versions), tmp_path, tmp_path)
     said = " ".join(explain(output.encode(), bench))
     assert expected in said
+
+
+def test_a_twins_compiler_has_debians_name_for_the_cpu(tmp_path):
+    bench = Workbench(None, replace(TARGET, architecture="ppc64el"), None, tmp_path, tmp_path)
+    assert bench.program("gcc") == "/usr/bin/powerpc64le-linux-gnu-gcc"
