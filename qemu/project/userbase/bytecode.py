@@ -51,6 +51,7 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
     if not can_compile(image):
         return
     pytest = installed_in([site]).get("pytest")
+    python = f"{image.suite}-{image.python_version}"
 
     def compiled(package: Path) -> Path:
         def fill(folder: Path) -> None:
@@ -62,7 +63,7 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
             ]
             compile_files(image.tools, image.host, image.python_version, jobs)
 
-        return cache.publish_sealed(package.with_name(f"{package.name}.{image.suite}"), fill)
+        return cache.publish_sealed(package.with_name(f"{package.name}.{python}"), fill)
 
     def rewritten(package: Path) -> Path:
         def fill(folder: Path) -> None:
@@ -71,7 +72,7 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
             paths = library, site, package, folder
             run_natively(image.tools, image.host, image.python_version, _REWRITE, *paths)
 
-        name = f"{package.name}.{image.suite}.rewritten-{pytest and pytest.version}"
+        name = f"{package.name}.{python}.rewritten-{pytest and pytest.version}"
         return cache.publish_sealed(package.with_name(name), fill)
 
     prefix = bytecode_folder(image, settings)
