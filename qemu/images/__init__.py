@@ -2,6 +2,6 @@
 
 from endian.qemu.debian.state import in_one_state
 from endian.qemu.images.image import Image
-from endian.qemu.images.lookup import cached_image, ensure_image, ensure_twin, obtainable
+from endian.qemu.images.lookup import cached_image, ensure_image, ensure_twin
 
-__all__ = ["Image", "cached_image", "ensure_image", "ensure_twin", "in_one_state", "obtainable"]
+__all__ = ["Image", "cached_image", "ensure_image", "ensure_twin", "in_one_state"]

@@ -56,20 +56,6 @@ def ensure_twin(settings: Settings, image: Image) -> Image:
     return ensure(settings, request.twin())
 
 
-def obtainable(
-    settings: Settings,
-    packages: Iterable[str],
-    host_packages: Iterable[str] = (),
-    *,
-    architecture: str = GUEST,
-) -> bool:
-    """Whether the lock, or else the index, has all that `ensure_image` would need for these."""
-    from endian.qemu.images.recipe import resolvable
-
-    request = request_for(settings, packages, host_packages)
-    return resolvable(settings, request if architecture == GUEST else request.twin())
-
-
 def ensure(settings: Settings, request: ImageRequest) -> Image:
     found = _cached(settings, request) or in_own_state(lambda: _renewed(settings, request))
     image, state = found

@@ -8,7 +8,8 @@ from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.archive import package_index, refresh_indexes
 from endian.qemu.debian.suites import CROSS_COMPILER
-from endian.qemu.images import ensure_image, ensure_twin, in_one_state, obtainable, recipe
+from endian.qemu.images import ensure_image, ensure_twin, in_one_state, recipe
+from endian.qemu.images.request import request_for
 from endian.qemu.settings import load_settings
 
 pytestmark = pytest.mark.endian("little")
@@ -113,7 +114,7 @@ def test_a_lock_holds_what_a_colleague_may_need_and_says_what_it_lacks(mirror, c
     mirror.add("tar")
     mirror.publish()
     locked = load_settings()
-    assert obtainable(locked, ["libatomic1"], [CROSS_COMPILER])
-    assert not obtainable(locked, ["git"])
+    assert recipe.resolvable(locked, request_for(locked, ["libatomic1"], [CROSS_COMPILER]))
+    assert not recipe.resolvable(locked, request_for(locked, ["git"]))
     image = ensure_image(locked, ["libatomic1"])
     assert ("gcc-base" in image.packages, "tar" in image.packages) == (True, False)
