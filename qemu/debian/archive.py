@@ -4,8 +4,9 @@ import gzip
 import lzma
 import sys
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
@@ -106,6 +107,14 @@ def refresh_indexes(settings: Settings, architectures: Iterable[str] = ()) -> bo
     return previous != content
 
 
+@contextmanager
+def unpacking(index: str) -> Iterator[None]:
+    try:
+        yield
+    except (lzma.LZMAError, zlib.error, gzip.BadGzipFile, EOFError) as error:
+        raise HostError(f"the mirror's {index} cannot be unpacked: {error}") from None
+
+
 @lru_cache(maxsize=2)
 def _load(origin: str, architecture: str, path: Path) -> DebianIndex:
     return MirrorIndex(origin, architecture, path.read_bytes())
@@ -161,17 +170,15 @@ def _fetch_packages(
 ) -> bytes:
     failures = []
     for path in _paths(settings, release, architecture):
-        (folder, _, form), (sha256, size) = path.rpartition("/"), release.files[path]
-        # By hash first: the plain name may already be the next release's.
-        for name in [f"{folder}/by-hash/SHA256/{sha256}"] * release.by_hash + [path]:
+        for name in release.places(path):
             try:
-                return _FORMS[form](downloader.read(f"dists/{settings.image}/{name}", sha256, size))
+                packed = downloader.read(f"dists/{settings.image}/{name}", *release.files[path])
+                with unpacking(path):
+                    return _FORMS[path.rpartition("/")[2]](packed)
             except MirrorError as error:
                 if not error.answered:
                     raise
                 failures += [error] * (name == path)
-            except (lzma.LZMAError, zlib.error, gzip.BadGzipFile, EOFError) as error:
-                raise HostError(f"the mirror's {path} cannot be unpacked: {error}") from None
     if refusal := next((each for each in failures if not isinstance(each, MissingError)), None):
         raise refusal
     raise HostError(f"{failures[0]}; set ENDIAN_MIRROR to a mirror that carries {architecture}")

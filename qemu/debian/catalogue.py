@@ -9,7 +9,6 @@ import io
 import lzma
 import mmap
 import re
-import zlib
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -17,7 +16,7 @@ from typing import NamedTuple
 
 from endian.core.errors import HostError
 from endian.qemu import cache, progress
-from endian.qemu.debian.archive import fetch_release, refresh_indexes
+from endian.qemu.debian.archive import fetch_release, refresh_indexes, unpacking
 from endian.qemu.debian.control import parse_stanza
 from endian.qemu.debian.download import Downloader, MirrorError
 from endian.qemu.debian.lock import followed_lock
@@ -100,13 +99,13 @@ class SuiteCatalogue:
         release, suite = parse_release(content), self._settings.image
         if index not in release.files:
             raise HostError(f"the mirror's Debian {suite} has no {index}")
-        (sha256, size), (folder, _, name) = release.files[index], index.rpartition("/")
+        (sha256, size), name = release.files[index], index.rpartition("/")[2]
         path = index_folder(self._settings, mirror) / sha256
         if _is_ours(path):
             return path
         text = f"reading Debian's {name}, to look up system packages: {size / 1e6:.0f} MB"
         with cache.locked(path.parent), progress.step(text, size) as advance:
-            for place in [f"{folder}/by-hash/SHA256/{sha256}"] * release.by_hash + [index]:
+            for place in release.places(index):
                 packed = io.BytesIO()
                 try:
                     Downloader([mirror]).save(
@@ -116,10 +115,8 @@ class SuiteCatalogue:
                 except MirrorError as error:
                     if place == index or not error.answered:
                         raise
-            try:
+            with unpacking(index):
                 lines = sorted(condense(packed.getvalue()))
-            except (lzma.LZMAError, zlib.error, gzip.BadGzipFile, EOFError) as error:
-                raise HostError(f"the mirror's {index} cannot be unpacked: {error}") from None
             path.parent.mkdir(exist_ok=True)
             cache.write_file(path, b"".join([_HEADER, *lines]))
         return path

@@ -23,6 +23,11 @@ class SuiteRelease:
     by_hash: bool
     files: dict[str, tuple[str, int]]  # Each path's SHA-256 and size.
 
+    def places(self, path: str) -> list[str]:
+        """Where to ask for a file. By hash first: the plain name may already be the next one's."""
+        hashed = f"{path.rpartition('/')[0]}/by-hash/SHA256/{self.files[path][0]}"
+        return [hashed, path] if self.by_hash else [path]
+
 
 def verified_text(signed: bytes, keyring: Path | None) -> bytes:
     """The text that a trusted key signed. `keyring` replaces the pinned keys."""
