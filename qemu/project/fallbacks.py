@@ -22,13 +22,18 @@ def unmade(on_host: Iterable[str], site: Path | None) -> list[str]:
     return sorted(module for module in set(on_host) - made if not _HELPER.fullmatch(module))
 
 
+def unexcused(name: str, modules: Iterable[str], accepted: Sequence[str]) -> list[str]:
+    """Those modules of the project `name` that the setting accept-fallback does not cover."""
+    return sorted(module for module in modules if not {module, name}.intersection(accepted))
+
+
 def check_project(
     name: str, on_host: set[str], built: Built | None, accepted: Sequence[str], machine: str
 ) -> list[str]:
     """Fail if the host has a compiled module that `built` lacks. Returns lines for the summary."""
     missing = unmade(on_host, built.site if built else None)
     cause = "".join(f"; {sentence}" for sentence in built.missing) if built else ""
-    refused = [module for module in missing if not {module, name}.intersection(accepted)]
+    refused = unexcused(name, missing, accepted)
     if refused:
         why = "the project declares no build that could make it"
         if built:

@@ -18,6 +18,7 @@ from endian.qemu.project.build.evidence import Evidence
 from endian.qemu.project.build.retries import Added, Attempt, build_with_retries
 from endian.qemu.project.build.toolchain import toolchain_rules
 from endian.qemu.project.failures import BuildError, UnavailableError
+from endian.qemu.project.fallbacks import unexcused
 from endian.qemu.project.resolve.plan import PackagePlan, Pick
 from endian.qemu.project.resolve.planner import Planner
 from endian.qemu.project.survey.compiled import host_extensions
@@ -72,8 +73,7 @@ class Builder:
         """
         folder, name = parent / os.urandom(8).hex(), str(project.name)
         on_host = host_extensions(project, files, self.planner.host)
-        accepted = self.settings.accept_fallback
-        expected = sorted(module for module in on_host if not {module, name}.intersection(accepted))
+        expected = unexcused(name, on_host, self.settings.accept_fallback)
         linked = host_links(name, project.root, files, self.planner.host)
         given = [dict(self.settings.env), expected, linked, in_repository(project.root)]
         recipe = digest(self.planner.image_id, plan.abi, toolchain_rules(), given)

@@ -18,7 +18,7 @@ from packaging.version import Version
 from endian.core.errors import MalformedError
 from endian.qemu.project.survey.origins import Origin
 from endian.qemu.project.survey.requirements import parse, version_of
-from endian.qemu.project.survey.tree import extension_modules, is_machine_code
+from endian.qemu.project.survey.tree import TAGGED, extension_modules, is_machine_code
 from endian.qemu.text import dig
 
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
@@ -98,7 +98,7 @@ class Installed:
         """Whether it needs its machine code. A pure wheel may carry programs as mere data."""
         tags = re.findall(r"^Tag: *(\S+)", self.distribution.read_text("WHEEL") or "", re.M)
         if tags and all(tag.endswith("-any") for tag in tags):
-            return any(re.search(r"\.(cpython-[^/]*|abi3)\.so$", path) for path in self.files)
+            return any(map(TAGGED.search, self.files))
         if tags and not any(re.search(r"\.pyi?$", path) for path in self.files):
             return True
         outside = self.prefix_files.values()

@@ -15,7 +15,7 @@ _BY_PRODUCT = re.compile(
     r"(^|/)\.(coverage.*|#.*|DS_Store)$|(\.(log|pyc|sw[a-p]|orig|rej)|~)$"
     r"|^[^/]*(junit|report|result|coverage)[^/]*\.(xml|jsonl?|html|lcov)$"
 )
-_TAGGED = re.compile(r"\.(cpython-[^/]*|abi3)\.so$")
+TAGGED = re.compile(r"\.(cpython-[^/]*|abi3)\.so$")
 COMPILABLE = re.compile(r"\.(c|cc|cpp|cxx|pyx|rs|f|f90|go|zig)$", re.IGNORECASE)
 SOURCE = re.compile(
     r"(\.(c|cc|cpp|cxx|c\+\+|h|hh|hpp|hxx|inc|inl|ipp|tcc|s|pyx|pxd|pxi|in|tp|cmake|toml|cfg)"
@@ -110,7 +110,7 @@ def module_name(path: str) -> str | None:
 def extension_modules(folder: Path, files: Iterable[str]) -> set[str]:
     """The dotted names of the compiled modules among `files` of `folder`."""
     libraries = (path for path in files if path.endswith(".so"))
-    found = (path for path in libraries if _TAGGED.search(path) or is_extension(folder / path))
+    found = (path for path in libraries if TAGGED.search(path) or is_extension(folder / path))
     return set(filter(None, map(module_name, found)))
 
 

@@ -104,5 +104,6 @@ def toolchain_rules() -> object:
 
 def runtime_libraries(project: Declared) -> list[str]:
     """The packages that the project's languages need where the tests run."""
-    rows = (row for name, row in LANGUAGES.items() if name in languages_of(project))
+    written_in = languages_of(project)
+    rows = (row for name, row in LANGUAGES.items() if name in written_in)
     return [package for row in rows for package in row.runtime]
