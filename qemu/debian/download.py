@@ -69,6 +69,8 @@ class Downloader:
                 return
             except FetchError as failure:
                 failures[without_password(mirror)] = failure
+                if self._cancelled.is_set():
+                    break
         reasons = "; ".join(f"{mirror}: {failure.reason}" for mirror, failure in failures.items())
         statuses = {failure.status for failure in failures.values()}
         if statuses <= {404, 410}:

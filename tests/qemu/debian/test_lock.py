@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from endian.core.errors import EndianError, MalformedError, UnsupportedError
+from endian.qemu.debian.download import Downloader, MirrorError
 from endian.qemu.debian.index import Package
 from endian.qemu.debian.lock import Lock, format_lock, parse_lock
 from endian.qemu.images import ensure_image, ensure_twin
@@ -121,6 +122,15 @@ def test_a_snapshot_mirror_supplies_only_what_is_gone(locked, cli, key):
         snapshot.close()
     assert json.loads(result.out)["images"][0]["packages"]["sed"] == "1.0-1"
     assert set(snapshot.downloads()) == {"sed_1.0-1_s390x.deb"}
+
+
+@host_side
+def test_a_cancelled_download_does_not_turn_to_the_next_mirror(mirror):
+    downloader = Downloader([mirror.url, f"{mirror.url}/snapshot"])
+    downloader.cancel()
+    with pytest.raises(MirrorError, match="cancelled") as failure:
+        downloader.read("pool/main/sed_1.0-1_s390x.deb")
+    assert f"{mirror.url}/snapshot" not in str(failure.value)
 
 
 @host_side
