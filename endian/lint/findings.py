@@ -15,9 +15,7 @@ class LintFinding:
     likely: bool
     """False for what only `--all` shows."""
     function: str = ""
-    """The enclosing function or C macro, without its class; empty at the top of a file."""
-    python_names: tuple[str, ...] = ()
-    """What Python calls that C function, by a method table, a type's slot or a binding."""
+    """The enclosing function, without its class; empty at the top of a file."""
 
 
 @dataclass
@@ -44,18 +42,3 @@ class LintReport:
             level = {each for caller in level for each in self.calls.get(caller, ())} - set(found)
             depth += 1
         return found
-
-    def suspects(self, called: str) -> list[LintFinding]:
-        """Every finding: those in `called`, then in what it calls, then the rest.
-
-        Among those that it reaches, and among the rest, likely ones come first.
-        """
-        distance = self.distances(called)
-        return sorted(
-            self.findings,
-            key=lambda each: (
-                each.function not in distance,
-                not each.likely,
-                distance.get(each.function, 0),
-            ),
-        )

@@ -4,7 +4,6 @@ import codecs
 import os
 import re
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from tree_sitter import Node
@@ -29,7 +28,6 @@ class CProject:
     def __init__(self, report: LintReport) -> None:
         self._report = report
         self._headers, self._macros = Declarations(), Macros()
-        self._found: list[LintFinding] = []
         self._learnt: set[Path] = set()
 
     def learn(self, path: Path) -> None:
@@ -71,7 +69,7 @@ class CProject:
         for site in sites:
             guarded = site.rule != "EC006" and is_guarded(site.place, unit.host_macros)
             if not guarded and not _is_marked(site.place, lines):
-                self._found.append(_finding(path, unit, site))
+                self._report.findings.append(_finding(path, unit, site))
         self._record_names(unit)
         self._report.files += 1
         self._report.lines += source.count(b"\n")
@@ -90,15 +88,10 @@ class CProject:
     def finish(self) -> None:
         """A method table may be in another file than its functions."""
         report = self._report
-        names: dict[str, list[str]] = {}
         for name, functions in list(report.exported.items()):
             functions.intersection_update(report.calls)
-            for function in functions:
-                names.setdefault(function, []).append(name)
             if not functions:
                 del report.exported[name]
-        for each in self._found:
-            report.findings.append(replace(each, python_names=tuple(names.get(each.function, ()))))
 
 
 def _read(path: Path) -> tuple[bytes, bool]:
