@@ -161,3 +161,14 @@ def test_cython_keeps_its_lines(tmp_path):
         (13, "EP001", "word", True),
         (18, "EC001", "mask", False),
     ]
+
+
+@pytest.mark.parametrize(("comment", "expected"), [("", "EC001"), ("# endian: host-order", "")])
+def test_a_cython_statement_of_several_lines(tmp_path, comment, expected):
+    source = f"""
+        cdef int first(unsigned char *p):
+            return add(1,  {comment}
+                       (<int32_t*>p)[0])
+    """
+    assert verdicts(tmp_path / "a.pyx", source) == expected
+    assert verdicts(tmp_path / "a.pyx", f"{source}        pass\n") == expected

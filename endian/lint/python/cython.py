@@ -21,6 +21,9 @@ def as_python(source: str, outline: bool = False) -> str:
         code = [line[: comments.get(at)] for at, line in enumerate(own, first)]
         indent = own[0][: len(own[0]) - len(own[0].lstrip())]
         text = _translated("\n".join(code).strip(), outline)
+        if text == "pass" and last > first:
+            # A marker, and the function that it ends, must still cover all its lines.
+            text = "(" + "\n" * (last - first) + ")"
         new = (indent + text).split("\n")
         new += [""] * (len(own) - len(new))
         for at, column in comments.items():
