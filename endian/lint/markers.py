@@ -30,8 +30,15 @@ def is_marked(path: str | os.PathLike[str], line: int) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def _lines_of_file(path: str, _modified: int) -> frozenset[int]:
-    with tokenize.open(path) as file:
-        return marked_lines(file.read())
+    return marked_lines(read_python(path))
+
+
+def read_python(path: str | os.PathLike[str]) -> str:
+    try:
+        with tokenize.open(path) as file:
+            return file.read()
+    except LookupError:  # A codec such as hex.
+        raise SyntaxError("its coding is not one for text") from None
 
 
 def marked_lines(source: str, tree: ast.AST | None = None) -> frozenset[int]:

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from endian.core.errors import HostError, needs_extra
 from endian.lint.findings import LintReport
-from endian.lint.markers import marked_lines
+from endian.lint.markers import marked_lines, read_python
 from endian.lint.python.cython import as_python
 from endian.lint.python.cython_memory import function_texts, memory_findings
 from endian.lint.python.module import WORTH_A_LOOK, lint_module
@@ -59,8 +59,7 @@ def lint_paths(
 def _lint_python(path: Path, report: LintReport) -> None:
     if path.exists() and not path.is_file():
         raise ValueError("it is not a regular file")
-    with tokenize.open(path) as file:
-        source = written = file.read()
+    source = written = read_python(path)
     is_cython = language_of(path) == "cython"
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -1,5 +1,6 @@
 import pytest
 
+from endian.lint.markers import is_marked
 from endian.lint.run import lint_paths
 from tests.lint.support import verdicts
 
@@ -172,3 +173,9 @@ def test_a_cython_statement_of_several_lines(tmp_path, comment, expected):
     """
     assert verdicts(tmp_path / "a.pyx", source) == expected
     assert verdicts(tmp_path / "a.pyx", f"{source}        pass\n") == expected
+
+
+def test_a_coding_that_is_not_of_text_is_named(tmp_path):
+    (tmp_path / "a.py").write_text("# coding: hex\n")
+    assert list(lint_paths([tmp_path]).unread) == [tmp_path / "a.py"]
+    assert not is_marked(tmp_path / "a.py", 1)
