@@ -48,6 +48,7 @@ def lint_paths(
                 _lint_python(path, report)
         else:
             compiled.append(path)
+    report.unread = {path: why for path, why in report.unread.items() if not is_excluded(path)}
     if compiled:
         _lint_compiled(compiled, report)
     # One finding a rule and line: the likely one, or else the first.

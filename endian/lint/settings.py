@@ -34,7 +34,7 @@ def chosen_rules(start: Path, options: Mapping[str, str | None]) -> set[str]:
 
 
 def exclusion(start: Path) -> Callable[[Path], bool]:
-    """Whether `exclude`, which is written as .gitignore is, leaves a file out."""
+    """Whether `exclude`, which is written as .gitignore is, leaves a file or folder out."""
     file, table = _nearest_table(start.resolve())
     root = file.parent if file else Path.cwd()
     variable = os.environ.get("ENDIAN_EXCLUDE", "").strip()
@@ -51,7 +51,10 @@ def exclusion(start: Path) -> Callable[[Path], bool]:
 
     def is_excluded(path: Path) -> bool:
         whole = path.parent.resolve() / path.name
-        return whole.is_relative_to(root) and spec.match_file(whole.relative_to(root))
+        if not whole.is_relative_to(root):
+            return False
+        ending = "/" if os.path.isdir(whole) else ""  # noqa: PTH112 (It never raises.)
+        return spec.match_file(whole.relative_to(root).as_posix() + ending)
 
     return is_excluded
 

@@ -100,6 +100,19 @@ def test_ignored_and_excluded_files_and_environments_are_left_out(cli):
     assert found(cli, "path", "build/a.py", "vendor/a.py") == ["build/a.py"]
 
 
+def test_an_excluded_folder_need_not_be_readable(cli, monkeypatch):
+    def iterdir(folder, listed=Path.iterdir):
+        if folder.name == "private":
+            raise PermissionError(13, "Permission denied")
+        return listed(folder)
+
+    write("src/private/a.py", "")
+    monkeypatch.setattr(Path, "iterdir", iterdir)
+    assert cli("lint", "src").code == 2
+    write("pyproject.toml", '[tool.endian]\nexclude = ["private/"]\n')
+    assert cli("lint", "src").code == 0
+
+
 def test_sarif(cli):
     assert cli("lint", "--sarif", "out.sarif").code == 1
     (run,) = json.loads(Path("out.sarif").read_text())["runs"]
