@@ -121,7 +121,10 @@ def _checked(key: str, value: Any, folder: Path) -> Any:
     if not isinstance(value, str) or not value or "\0" in value:
         raise MalformedError(f"{key} must be a string that is not empty, not {value!r}")
     if key in ("lock", "keyring"):
-        return None if value == NO_LOCK else folder / Path(value).expanduser()
+        try:
+            return None if value == NO_LOCK else folder / Path(value).expanduser()
+        except RuntimeError:
+            raise MalformedError(f"{key} names a home folder that is not known: {value}") from None
     if key.endswith("mirror"):
         if not re.fullmatch(r"(https?://[^/\s]+|file://)(/.*)?", value, re.IGNORECASE):
             raise MalformedError(f"{key} must start with http://, https:// or file:///")

@@ -67,6 +67,7 @@ def test_the_projects_lock_is_followed_unless_turned_off(no_settings, monkeypatc
         ("image = 12", "image must be a string"),
         ('image = "../etc"', "must name a Debian suite"),
         ('mirror = "example.org/debian"', "must start with http://"),
+        ('lock = "~no-such-user/endian.lock"', "lock names a home folder that is not known"),
         ("env = {DEBUG = true}", "env cannot set 'DEBUG'"),
         ("image = ", "not valid TOML"),
     ],
