@@ -5,7 +5,7 @@ This acts where the tests run, so that `-x`, JUnit and the exit code all follow.
 
 import os
 from collections.abc import Collection, Generator
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import pytest
@@ -97,9 +97,11 @@ class Baseline:
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if is_worker(self.config):
             return
-        # A file or a class is listed if it could not be collected.
+        # A folder, a file or a class is listed if it could not be collected.
         ran = self.passed | self.failed
         collected = {id_.rsplit("::", depth)[0] for id_ in ran for depth in (1, 2, 3)}
+        files = {id_.partition("::")[0] for id_ in ran}
+        collected |= {str(folder) for file in files for folder in PurePosixPath(file).parents}
         mended = sorted(self.known & (self.passed | collected) - self.failed)
         if self.failed and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
             session.exitstatus = pytest.ExitCode.OK

@@ -41,6 +41,18 @@ def test_an_update_keeps_what_did_not_run(run, pytester):
     result.stdout.fnmatch_lines(["2 known s390x fail*", "1 now pass(es)*", "  test_broken.py"])
 
 
+def test_a_folder_that_can_be_collected_again_is_dropped(run, pytester):
+    pytester.makepyfile(**{"a/b/conftest": "raise OSError", "a/b/test_inner": "def test(): pass"})
+    known = pytester.path / "known.txt"
+    run("--endian-baseline-update")
+    assert "a/b" in known.read_text().splitlines()
+
+    (pytester.path / "a/b/conftest.py").unlink()
+    run().stdout.fnmatch_lines(["1 now pass(es)*", "  a/b"])
+    run("--endian-baseline-update")
+    assert "a/b" not in known.read_text().splitlines()
+
+
 def test_a_new_failure_fails_with_a_file_saved_on_windows(run, pytester):
     text = f"\ufeff{HEAD}test_it.py::test_error\n".replace("\n", "\r\n")
     (pytester.path / "known.txt").write_bytes(text.encode())
