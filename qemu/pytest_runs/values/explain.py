@@ -44,11 +44,8 @@ class Explainer:
         # The test may have caught an earlier failure, and failed somewhere else.
         if compared and (frame.f_code, lineno) in compared[1]:
             sentence: str | None = compared[0]
-        elif call.excinfo.errisinstance(AssertionError):
-            sentences = (_explain(*pair) for pair in _operands(frames, call.excinfo))
-            sentence = next(filter(None, sentences), None)
         else:
-            sentence = _explain_exception(call.excinfo.value, frames)
+            sentence = _explain_exception(call.excinfo, frames)
         if sentence:
             report.longrepr.addsection("byte order", sentence)
             report.endian_reversal = sentence
@@ -66,11 +63,16 @@ def _explain(left: Any, right: Any) -> str | None:
             return None
 
 
-def _explain_exception(error: BaseException, frames: list[tuple[FrameType, int]]) -> str | None:
-    nearby = (value for frame, _ in frames for value in list(frame.f_locals.values()))
+def _explain_exception(
+    excinfo: pytest.ExceptionInfo[BaseException], frames: list[tuple[FrameType, int]]
+) -> str | None:
     try:
-        return texts.in_exception(error, nearby)
-    except Exception:  # From its `__str__`.
+        if excinfo.errisinstance(AssertionError):
+            sentences = (_explain(*pair) for pair in _operands(frames, excinfo))
+            return next(filter(None, sentences), None)
+        nearby = (value for frame, _ in frames for value in list(frame.f_locals.values()))
+        return texts.in_exception(excinfo.value, nearby)
+    except Exception:  # From its `__str__`, or from the `__class__` of a proxy.
         return None
 
 
