@@ -12,6 +12,7 @@ import pytest
 
 from endian.core.errors import MalformedError
 from endian.qemu.pytest_runs import header
+from endian.qemu.pytest_runs.journal.reports import is_subtest
 from endian.qemu.pytest_runs.state import is_worker
 
 VERSION = 1
@@ -91,7 +92,7 @@ class Baseline:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if getattr(report, "wasxfail", None) == REASON:
             self.failed.add(report.nodeid)
-        elif report.when == "call" and report.passed and not hasattr(report, "context"):
+        elif report.when == "call" and report.passed and not is_subtest(report):
             self.passed.add(report.nodeid)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:

@@ -99,6 +99,10 @@ def outcome(reports: Iterable[PlainReport]) -> Outcome:
     return "failed" if "failed" in outcomes else "skipped" if "skipped" in outcomes else "passed"
 
 
+def first_failure(reports: Iterable[PlainReport]) -> PlainReport:
+    return next(report for report in reports if report.outcome == "failed")
+
+
 def is_subtest(report: pytest.TestReport) -> bool:
     return hasattr(report, "context")
 

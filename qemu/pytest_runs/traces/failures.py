@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 
 from endian.qemu.pytest_runs.journal.events import PlainReport
-from endian.qemu.pytest_runs.journal.reports import crash_of
+from endian.qemu.pytest_runs.journal.reports import crash_of, first_failure
 from endian.qemu.pytest_runs.traces import origins, wording
 from endian.qemu.pytest_runs.traces.origins import FaultOrigin
 from endian.qemu.pytest_runs.traces.runs import Compared, TracedRuns
@@ -83,7 +83,7 @@ def by_cause(failures: Mapping[str, Sequence[PlainReport]]) -> list[list[str]]:
     """
     groups: dict[object, list[str]] = {}
     for name, test in failures.items():
-        crash = crash_of(next(report for report in test if report.outcome == "failed"))
+        crash = crash_of(first_failure(test))
         kind = re.split(r"\W", crash.message, maxsplit=1)[0]
         function = name.partition("[")[0] if kind in ("AssertionError", "Failed") else ""
         groups.setdefault((crash.path, crash.lineno, kind, function), []).append(name)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Mapping, Sequence
 
 from endian.qemu.pytest_runs.journal.events import PlainReport
-from endian.qemu.pytest_runs.journal.reports import Crash, crash_of
+from endian.qemu.pytest_runs.journal.reports import Crash, crash_of, first_failure
 from endian.qemu.pytest_runs.launch.request import Description
 from endian.qemu.pytest_runs.native.usage import Used
 
@@ -33,19 +33,19 @@ _SPLIT_OFF = {
 
 def message(test: Sequence[PlainReport]) -> str:
     """One line that tests with the same fault are likely to share."""
-    failure = _first_failure(test)
+    failure = first_failure(test)
     return failure.reversal or crash_of(failure).message.partition("\n")[0]
 
 
 def timed_out(test: Sequence[PlainReport]) -> bool:
-    return bool(_TIMEOUT.match(crash_of(_first_failure(test)).message))
+    return bool(_TIMEOUT.match(crash_of(first_failure(test)).message))
 
 
 def missing(
     test: Sequence[PlainReport], used: Mapping[str, Used], guest: Description
 ) -> str | None:
     """The module, library or program for lack of which a test failed, and the cure."""
-    failure = _first_failure(test)
+    failure = first_failure(test)
     crash = crash_of(failure)
     if found := _MODULE.match(crash.message):
         return _module(found[1], used, guest)
@@ -84,7 +84,3 @@ def _program(failure: PlainReport, crash: Crash) -> str | None:
         found = _SHELL.search("\n".join(text for _, text in failure.sections))
         return found[1] if found else "that a shell could not find"
     return None
-
-
-def _first_failure(test: Sequence[PlainReport]) -> PlainReport:
-    return next(report for report in test if report.outcome == "failed")
