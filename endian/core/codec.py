@@ -19,6 +19,18 @@ from endian.core.types import Array, DTypeLike, ElementType
 Buffer: TypeAlias = Any
 
 
+def as_array(values: npt.ArrayLike) -> Array:
+    """A caller's values. Text in a list keeps its trailing NULs, which NumPy's own types drop."""
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise MalformedError(f"the values do not form an array: {error}") from None
+    if array.dtype.kind in "SU" and not isinstance(values, np.ndarray):
+        whole = np.array(values, object)
+        return whole if all(isinstance(each, str | bytes) for each in whole.flat) else array
+    return array
+
+
 def to_bytes(array: npt.ArrayLike, *, byteorder: ByteOrder = "little") -> bytes:
     """`array`'s values in row-major order, with sub-byte types packed."""
     array = np.asarray(array)

@@ -43,6 +43,7 @@ def encode_chunks(
     message: Request | Response, binary: bool | Collection[str]
 ) -> tuple[list[Chunk], dict[str, str]]:
     """`encode_http`, with the body in pieces that share the arrays' memory where they can."""
+    binary = [binary] if isinstance(binary, str) else binary
     document: dict[str, Any] = {}
     if isinstance(message, Response):
         document["model_name"] = text(message.model, "the model's name")

@@ -6,7 +6,7 @@ import numpy as np
 import numpy.typing as npt
 from onnx import TensorProto
 
-from endian.core.codec import as_bytes, decode, frozen, to_bytes
+from endian.core.codec import as_array, as_bytes, decode, frozen, to_bytes
 from endian.core.errors import LimitError, MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.shapes import checked_shape
@@ -68,7 +68,7 @@ def from_array(array: npt.ArrayLike, name: str = "", *, raw: bool = True) -> Ten
     """A TensorProto with `array`'s values: in `raw_data`, or else in its type's own field."""
     tensor = TensorProto()
     with located(f"tensor {name!r}"):
-        write_tensor(tensor, np.asarray(array), raw=raw)
+        write_tensor(tensor, as_array(array), raw=raw)
     if name:
         tensor.name = name
     return tensor

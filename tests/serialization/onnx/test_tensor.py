@@ -170,3 +170,9 @@ def test_unsupported_tensors_are_named(read):
 def test_more_than_protobuf_holds_is_refused_before_copying():
     with pytest.raises(endian.LimitError, match=r"tensor 'w'.*use external data"):
         from_array(np.broadcast_to(np.float32(0), 2**29), "w")
+
+
+def test_plain_lists():
+    assert from_array([b"a\0", b""]).string_data == [b"a\0", b""]
+    with pytest.raises(endian.MalformedError, match="do not form an array"):
+        from_array([[1], [1, 2]])
