@@ -99,6 +99,8 @@ def run(args: argparse.Namespace) -> int:
         )
     else:
         _print(result, listing)
+        if args.file.is_dir():
+            _print_other_weights(args.file, result.written[0].parent)
     return EXIT_CLEAN if result.is_whole else EXIT_FINDING
 
 
@@ -130,6 +132,16 @@ def _print(result: Repair, listing: RowChoice) -> None:
         print_line(
             "To settle what is left, add --like ORIGINAL, or say what happened with --tensor."
         )
+
+
+def _print_other_weights(folder: Path, copy: Path) -> None:
+    """Such as the last layers of a sentence-transformers model. A plain copy could be damaged."""
+    for path in sorted(folder.glob("[!.]*/*.safetensors")):
+        target = copy / path.relative_to(folder)
+        if target.parent.is_dir() and not target.exists():
+            print_line(
+                f"{path} is a model of its own, and is not in the copy: repair it to {target}"
+            )
 
 
 def _row(step: RepairStep) -> tuple[object, ...]:

@@ -30,7 +30,7 @@ _CHUNK = 1 << 20
 
 
 def data_path(model_path: Path) -> Path:
-    return model_path.with_name(f"{model_path.name}.data")
+    return model_path.parent / f"{model_path.name}.data"
 
 
 @dataclass(frozen=True)

@@ -117,7 +117,7 @@ def _healthy(
 def _check_spared(relative: StoredModel, out: Path, every: Sequence[Part]) -> None:
     """The writer knows only the files of the model that it copies."""
     targets = [out.resolve()]
-    if out.name and any(isinstance(part.data, ExternalData) for part in every):
+    if any(isinstance(part.data, ExternalData) for part in every):
         targets.append(data_path(out).resolve())
     if (path := relative.path) and {path.resolve(), path.parent.resolve()}.intersection(targets):
         raise MalformedError(f"{path} is an input, and is never overwritten")

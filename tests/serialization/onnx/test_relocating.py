@@ -53,3 +53,10 @@ def test_tensors_that_differ_only_in_shape_keep_their_sizes(tmp_path):
     copy = open_model(copied(tmp_path, model_of(dense=tensors)))
     found = {key: tensor.numpy().tolist() for key, tensor in copy.items()}
     assert found == {"long": [1, 513], "short": [1], "other": [7]}
+
+
+def test_a_folder_is_no_name_for_the_copy(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a").write_bytes(bytes.fromhex("0100 0102 feff"))
+    save(tmp_path / "m.onnx", model_of(dense=[external("w", ElementType.INT16, [3], location="a")]))
+    assert "not a regular file" in cli("repair", "m.onnx", "-o", ".").err

@@ -160,6 +160,15 @@ def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
 
 
+def test_weights_that_a_folders_copy_lacks_are_named(cli, tmp_path):
+    (tmp_path / "m/2_Dense").mkdir(parents=True)
+    (tmp_path / "m/2_Dense/config.json").write_text("{}")
+    for folder in "m", "m/2_Dense":
+        (tmp_path / folder / "model.safetensors").write_bytes(safetensors_bytes({"w": weights(0)}))
+    said = cli("repair", tmp_path / "m", "-o", tmp_path / "out").out
+    assert f"repair it to {tmp_path}/out/2_Dense/model.safetensors" in said
+
+
 def test_a_folder_is_mended_into_one_that_loads(cli, tmp_path):
     settings = {"config.json": b"{}", "1_Pooling/config.json": b"[]"}
     snapshot = write_cached(tmp_path / "cache", sharded(">") | settings | {"old.bin": b"PK"})
