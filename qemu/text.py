@@ -33,6 +33,10 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise MalformedError(f"{path}: not valid TOML: {error}") from None
 
 
+def read_toml_if_any(path: Path) -> dict[str, Any]:
+    return read_toml(path) if path.is_file() else {}
+
+
 @contextmanager
 def interpreting(path: Path) -> Iterator[None]:
     """Blame `path` for what goes wrong with its tables, instead of checking each value's type."""

@@ -18,7 +18,7 @@ from endian.qemu.project.survey.changes import Watch
 from endian.qemu.settings import Settings
 
 # Raise this when the same inputs would give another environment, so that each is made again.
-_RULES = 4
+_RULES = 5
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,7 @@ from endian.core.errors import HostError
 from endian.qemu.project.pypi.locations import uv_files
 from endian.qemu.project.survey import poetry, uv
 from endian.qemu.project.survey.origins import IndexAddress, url_of
-from endian.qemu.text import dig, interpreting, read_toml
+from endian.qemu.text import dig, interpreting, read_toml, read_toml_if_any
 
 # Asking pip keeps its rules for files, sections and variables, and its default index.
 _ASK_PIP = """
@@ -171,7 +171,7 @@ def _poetry_tiers(
     path: Path, usual: list[IndexAddress]
 ) -> tuple[list[list[IndexAddress]], list[IndexAddress]]:
     """The tiers, and the usual one. A primary source replaces PyPI, unless that is listed too."""
-    table = dig(read_toml(path), "tool.poetry", {}) if path.is_file() else {}
+    table = dig(read_toml_if_any(path), "tool.poetry", {})
     with interpreting(path):
         sources = list(poetry.declared_indexes(table))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from endian.qemu.project.survey.requirements import parse
 from endian.qemu.project.survey.target import Target
 from endian.qemu.project.survey.wants import Kind, Want
-from endian.qemu.text import dig, interpreting, read_toml
+from endian.qemu.text import dig, interpreting, read_toml_if_any
 
 _SPECIFIER = re.compile(r"(?:dep:|pkg:|(?=virtual:))([\w.+:/-]+)[^;]*(;.*)?")
 # Compilers come with the toolchain, and the others with their own package managers.
@@ -40,7 +40,7 @@ def external_to_run(root: Path, target: Target) -> list[Want]:
 
 def _read(root: Path, target: Target, keys: dict[str, Kind]) -> Iterator[Want]:
     path = root / "pyproject.toml"
-    toml = read_toml(path) if path.is_file() else {}
+    toml = read_toml_if_any(path)
     with interpreting(path):
         for key, kind in keys.items():
             for text in dig(toml, f"external.{key}", ()):

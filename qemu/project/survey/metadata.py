@@ -1,7 +1,7 @@
 """What a source tree declares about itself, read without running any of its code."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +18,7 @@ from endian.qemu.project.survey import poetry
 from endian.qemu.project.survey.origins import Origin
 from endian.qemu.project.survey.requirements import parse, version_of
 from endian.qemu.project.survey.setup_arguments import literal_arguments, read_setup_cfg
-from endian.qemu.text import dig, interpreting, read_toml, read_utf8, reading
+from endian.qemu.text import dig, interpreting, read_toml_if_any, read_utf8, reading
 
 _COMPILING_BACKENDS = ("mesonpy", "scikit_build_core", "maturin", "py_build_cmake", "sipbuild")
 _COMPILING_TABLES = (
@@ -72,7 +72,7 @@ class Declared:
 def read_project(root: Path) -> Declared:
     """Read pyproject.toml, setup.cfg, setup.py and PKG-INFO, whichever `root` has."""
     declared, path = Declared(root), root / "pyproject.toml"
-    toml = read_toml(path) if path.is_file() else {}
+    toml = read_toml_if_any(path)
     with _filling(declared, path):
         _from_pyproject(declared, toml)
         project = toml.get("project", {})
@@ -116,6 +116,20 @@ def _strings(value: Any) -> list[str]:
     return [text for line in lines if (text := re.sub(r"(^|\s)#.*", "", line).strip())]
 
 
+def _lines_of(declared: Declared, names: Iterable[str]) -> list[str]:
+    """The requirements in the files that setuptools is sent to."""
+    paths = [declared.root / name.strip() for name in names]
+    declared.lists += paths
+    lines = (line for path in paths if path.is_file() for line in _strings(read_utf8(path)))
+    return [line for line in lines if not line.startswith("-")]
+
+
+def _setup_requirements(declared: Declared, value: Any) -> list[str]:
+    if isinstance(value, str) and value.startswith("file:"):
+        return _lines_of(declared, value.removeprefix("file:").split(","))
+    return _strings(value)
+
+
 def _from_pyproject(declared: Declared, toml: dict[str, Any]) -> None:
     project, tool = toml.get("project", {}), toml.get("tool", {})
     declared.name = project.get("name") or dig(tool, "poetry.name", None)
@@ -124,11 +138,10 @@ def _from_pyproject(declared: Declared, toml: dict[str, Any]) -> None:
     declared.add(project.get("dependencies", ()))
     for extra, texts in project.get("optional-dependencies", {}).items():
         declared.add(texts, extra)
-    for name in _strings(dig(tool, "setuptools.dynamic.dependencies.file", ())):
-        declared.lists.append(path := declared.root / name)
-        if path.is_file():
-            lines = _strings(read_utf8(path))
-            declared.add(line for line in lines if not line.startswith("-"))
+    dynamic = dig(tool, "setuptools.dynamic", {})
+    listed = {None: dynamic.get("dependencies", {}), **dynamic.get("optional-dependencies", {})}
+    for extra, table in listed.items():
+        declared.add(_lines_of(declared, _strings(table.get("file", ()))), extra)
     declared.entry_points = {
         **project.get("entry-points", {}),
         "console_scripts": project.get("scripts", {}),
@@ -240,7 +253,8 @@ def _from_setuptools(declared: Declared, settled: bool) -> None:
     if tests := _strings(options.get("tests_require", ())):
         declared.groups.setdefault("test", []).extend(map(parse, tests))
     if not settled:
-        declared.add(options.get("install_requires", ()))
+        declared.add(_setup_requirements(declared, options.get("install_requires", ())))
         for key, texts in options.get("extras_require", {}).items():
             extra, _, marker = key.partition(":")
-            declared.add([f"{t}; {marker}" if marker else t for t in _strings(texts)], extra)
+            lines = _setup_requirements(declared, texts)
+            declared.add([f"{line}; {marker}" if marker else line for line in lines], extra)

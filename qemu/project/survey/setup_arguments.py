@@ -18,8 +18,15 @@ def read_setup_cfg(path: Path) -> dict[str, Any]:
         raise MalformedError(str(error)) from None
 
     def section(name: str) -> dict[str, Any]:
+        """Only requirements are followed to a `file:`."""
         items = parser.items(name) if parser.has_section(name) else []
-        return {key: value for key, value in items if not value.startswith(("file:", "attr:"))}
+        return {
+            key: value
+            for key, value in items
+            if not value.startswith(("file:", "attr:"))
+            or key == "install_requires"
+            or name == "options.extras_require"
+        }
 
     options = section("metadata") | section("options")
     folder = re.search(r"^\s*=\s*(.+)", options.get("package_dir", ""), re.MULTILINE)

@@ -7,7 +7,7 @@ from pathlib import Path
 from endian.qemu.debian.suites import HOSTS
 from endian.qemu.machine import nearest_existing
 from endian.qemu.project.build.toolchain.workbench import Setup, Workbench
-from endian.qemu.text import dig, read_toml
+from endian.qemu.text import dig, read_toml_if_any
 
 _HOSTS_VARIABLES = (
     *("RUSTC", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS", "RUSTUP_TOOLCHAIN"),
@@ -85,7 +85,7 @@ def as_on_s390x(script: Path) -> None:
 
 def _profiles(root: Path) -> set[str]:
     path = root / "pyproject.toml"
-    toml = read_toml(path) if path.is_file() else {}
+    toml = read_toml_if_any(path)
     return {"release", str(dig(toml, "tool.maturin.profile", "release"))}
 
 

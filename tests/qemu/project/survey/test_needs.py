@@ -230,3 +230,49 @@ def test_a_file_that_gives_the_dependencies_is_an_input_whatever_its_name(needs,
     """
     found = needs({"pyproject.toml": text, "requirements.in": "six"})
     assert tmp_path / "project/requirements.in" in found.files
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {
+            "pyproject.toml": """
+                project = {name = "app", dynamic = ["dependencies", "optional-dependencies"]}
+                [tool.setuptools.dynamic]
+                dependencies.file = "main.in"
+                optional-dependencies.test.file = ["more.in"]
+            """
+        },
+        {
+            "setup.cfg": """
+                [metadata]
+                name = app
+                [options]
+                install_requires = file: main.in
+                [options.extras_require]
+                test = file: absent.in, more.in
+            """
+        },
+    ],
+)
+def test_requirements_that_setuptools_reads_from_files(needs, files):
+    found = needs({**files, "main.in": "six", "more.in": "mock  # why"})
+    assert names(found.local["app"].requires) == {"six", 'mock; extra == "test"'}
+
+
+@pytest.mark.parametrize(
+    ("asked_for", "code", "idle"),
+    [
+        ("", "", {"loops"}),
+        ("loops", "", set()),
+        ("client", "", set()),
+        ("", "import loops", set()),
+    ],
+)
+def test_a_plugin_that_came_only_with_endian_is_idle(needs, site, asked_for, code, idle):
+    for name, requires in {"endian": ["client", "workers"], "client": ["loops"]}.items():
+        install(site, name, "1", requires, info={"INSTALLER": "pip"})
+    for name in "loops", "workers":
+        install(site, name, "1", info={"INSTALLER": "pip", **PLUGIN})
+    (site / f"{asked_for or 'endian'}-1.dist-info/REQUESTED").touch()
+    assert needs({"test_it.py": code}).idle_plugins == idle
