@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="report instead which libraries have byte-order faults on s390x",
     )
-    parser.add_argument("--offline", action="store_true", help="do not contact the mirror")
+    parser.add_argument("--offline", action="store_true", help="do not check the mirror")
     _images.add_source(parser)
     _images.add_backend(parser)
     add_json(parser)

@@ -1,6 +1,7 @@
 """Answers the questions of `Suspects`, a line of JSON each, in endian's own interpreter."""
 
 import json
+import re
 import sys
 from collections.abc import Sequence
 from functools import cache, cached_property
@@ -47,10 +48,9 @@ class Checkout:
 
     def _has(self, called: str) -> bool:
         package = called.partition(".")[0].strip("_")
+        word = re.compile(rf"(?<![a-z0-9])(lib|py)?{re.escape(package)}(module)?(?![a-z0-9])", re.I)
         paths = (str(file.relative_to(self._root)) for file in self._files)
-        return called.rpartition(".")[2] in self._report.exported or any(
-            package in p for p in paths
-        )
+        return called.rpartition(".")[2] in self._report.exported or any(map(word.search, paths))
 
     def _distances(self, names: Sequence[str]) -> dict[str, int]:
         pairs = [pair for name in names for pair in self._report.distances(name).items()]
@@ -63,7 +63,7 @@ class Checkout:
             for path, function in ran
             if (self._root / path).is_file()
             for finding in self._findings_in(path)
-            if finding.function == function.rpartition(".")[2]
+            if finding.function == function.rpartition(".")[2].replace("<module>", "")
         }
         return self._lines(sorted(found, key=lambda each: (not each.likely, each)))
 

@@ -41,4 +41,5 @@ def test_suspects_in_c_start_with_what_was_called(tmp_path):
     for called, lines in (("fast.first_word", ["8", "5"]), ("fast.other", ["5", "8"])):
         _, *found = checkout.compiled([called], [])
         assert [line.split(",")[0] for line in found] == [f"  fast.c:{n}" for n in lines]
-    assert "its source is not here" in checkout.compiled(["elsewhere.read"], [])[0]
+    for dependency in "elsewhere", "ast":
+        assert "its source is not here" in checkout.compiled([f"{dependency}.read"], [])[0]
