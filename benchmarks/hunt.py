@@ -1,0 +1,56 @@
+"""Other libraries' own suites, traced: `python -m benchmarks.hunt [--keep FOLDER] [NAME...]`.
+
+For each, this prints endian's summary of some tests that pass natively. What it shows is a lead;
+`found_faults` has those that were confirmed.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+from benchmarks._faulty_releases import set_up_once
+from benchmarks.survey.projects import Project
+from benchmarks.traces import endian_test
+
+LIBRARIES = """
+    avro cbor2 cdflib dbfread dpkt edfio exifread flowio gguf hyperloglog imageio kafka-python laspy
+    meshio mido mrcfile mutagen nibabel nptdms numpy-stl olefile pg8000 piexif pika plyfile pyabf
+    pybloom-live pydub pyelftools pygltflib pymodbus pymysql pynrrd pypng pyprobables pyshp
+    python-can python-tds tensorboardx tfrecord tifffile tinytag trimesh wfdb
+"""
+MOST_TESTS = 60
+# Without the project's own options, which ask for its coverage and documentation tools.
+ARGUMENTS = "-p offline_plugin -o addopts= --continue-on-collection-errors --timeout=60"
+NEEDS = "pytest-timeout hypothesis mock"
+
+
+def hunt(name: str, folder: Path) -> str:
+    try:
+        set_up_once(Project(name, needs=NEEDS), folder)
+    except (StopIteration, subprocess.CalledProcessError):
+        return "it has no source release that installs"
+    result = folder / "result.json"
+    endian_test(folder, f"--endian=native {ARGUMENTS}", MOST_TESTS)
+    outcomes = json.loads(result.read_bytes())["outcomes"] if result.exists() else {}
+    tests = [test for test, outcome in outcomes.items() if outcome == "passed"]
+    if not tests:
+        return "its source release has no test that passes natively"
+    summary, _ = endian_test(folder, f"--endian-trace {ARGUMENTS}", tests)
+    return summary.partition("\n")[2].partition("\n===")[0] or f"MISSED: see {folder}/traces.log"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", default=LIBRARIES.split(), help="any on the index")
+    parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for checkouts, venvs and logs")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        for name in args.names:
+            summary = hunt(name, (args.keep or Path(temporary)).resolve() / name)
+            print(f"== {name}\n{summary}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
