@@ -10,7 +10,7 @@ from typing import Any
 import pytest
 
 from endian.qemu.pytest_runs import header
-from endian.qemu.pytest_runs.child import debugger
+from endian.qemu.pytest_runs.child import shortcuts
 from endian.qemu.pytest_runs.child.cache import separate
 from endian.qemu.pytest_runs.child.sender import Sender
 from endian.qemu.pytest_runs.compiler import client
@@ -46,7 +46,7 @@ def join(config: pytest.Config, folder: str) -> None:
     gc.enable()
     watcher = config.known_args_namespace.endian_watch
     if not watcher:  # A warm parent holds pdb already.
-        debugger.import_on_demand(config)
+        shortcuts.import_pdb_on_demand(config)
     if wanted == "big" and (compiler := config.known_args_namespace.endian_compiler):
         client.install(config, compiler)
     if watcher and not child.orders.records:
@@ -107,6 +107,11 @@ class Child(Census):
             sender = Sender(config, self.send, self.journal.log if orders.records else None)
             config.pluginmanager.register(sender, "endian-sender")
         yield
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_sessionstart(self) -> Generator[None, Any, None]:
+        with shortcuts.short_search_for_fixtures(self.config):
+            yield
 
     @property
     def _name(self) -> str:
