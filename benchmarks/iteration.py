@@ -82,8 +82,9 @@ def watching(root: Path, edit: Edit) -> None:
             watch.settle()
             start = time.perf_counter()
             save(root / edit.module)
-            output = watch.next_run()
+            watch.wait_for_text(" passed in ")
             ours.append(time.perf_counter() - start)
+            output = watch.next_run()
             if "s390x, big-endian" not in output or not re.search(r"= \d+ passed in", output):
                 sys.exit(output)
     native = best_times(lambda: after_edit(root, edit, *PYTEST, test), rounds=7)

@@ -28,8 +28,8 @@ from endian.qemu.pytest_runs.watch.saves import Saves
 from endian.qemu.sandbox import linux
 from endian.qemu.settings import load_settings
 
-_POLL_SECONDS = 0.04
-_SETTLING_SECONDS = 0.02
+_POLL_SECONDS = 0.015
+_SETTLING_SECONDS = 0.01
 _ENVIRONMENT_SECONDS = 1
 # Looking may take a tenth of the time.
 _RESTING = 10

@@ -49,6 +49,9 @@ class Watching:
         assert PROMPT in output
         return output
 
+    def wait_for_text(self, text):
+        wait_for(lambda: text in self._unseen() or self._prompted(), 390)
+
     def settle(self):
         """Wait until the parents have imported what they will, and any run has ended."""
         idle = 0
