@@ -77,7 +77,7 @@ class Child(Census):
         self.journal = journal
         self.orders = journal.orders()
         records = self.orders.records
-        self.left_out = left_out(Path(records)) if records else LeftOut((), ())
+        self.left_out = left_out(Path(records)) if records else LeftOut((), (), ())
         writer = journal.writer()
         self.send = writer.send
         config.add_cleanup(writer.close)
@@ -125,6 +125,10 @@ class Child(Census):
     @pytest.hookimpl(tryfirst=True)
     def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
         return str(collection_path) in self.left_out.files or None
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makeitem(self, collector: pytest.Collector, name: str) -> list[Any] | None:
+        return [] if f"{collector.nodeid}::{name}" in self.left_out.functions else None
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Generator[None, Any, None]:

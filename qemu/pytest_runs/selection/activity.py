@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from endian.qemu.pytest_runs.selection.causes import CODEC
+from endian.qemu.pytest_runs.selection.causes import CODEC, is_loaded
 from endian.qemu.pytest_runs.selection.reach import Dependence, Namespace, Variable
 
 _READERS = {"open", "read_bytes", "read_text"}
@@ -63,6 +63,15 @@ class Activity:
                 value = variable.namespace.get(variable.name)
                 shared = callable(value) or reach.fingerprints.can_change(value)
                 reach.mark(variable, cause, value_too=shared)
+
+    def let_go(self) -> None:
+        """Of the modules that have been unloaded."""
+        self.ran = {key: each for key, each in self.ran.items() if is_loaded(each[1])}
+        self._before = {
+            key: each
+            for key, each in self._before.items()
+            if not isinstance(key[0], str) or is_loaded(each[0].namespace)
+        }
 
     def _fingerprint(self, variable: Variable) -> int:
         return self._reach.fingerprints.of(variable.namespace.get(variable.name))

@@ -54,6 +54,8 @@ _FUNCTIONS = {
     ("threading", "start"): THREAD,
 }
 _RUNNER = ("_pytest", "pytest", "pluggy", "xdist", "execnet", "_endian", "_endian_plugin")
+# Plugins that look at every fixture and test. What they call to do so is not the test's doing.
+ONLOOKERS = ("_hypothesis_pytestplugin",)
 _OURS = ("endian.qemu.pytest_runs", "endian.qemu.plugin")
 _STANDARD = sysconfig.get_path("stdlib")
 # With no order after it, or with a width still to be filled in.
@@ -72,6 +74,11 @@ def namespace_of(module: ModuleType) -> dict[str, Any]:
 def name_of(namespace: Mapping[str, Any]) -> str:
     name = namespace.get("__name__")
     return name if isinstance(name, str) else ""
+
+
+def is_loaded(namespace: Mapping[str, Any]) -> bool:
+    """False for that of a module which has left `sys.modules`."""
+    return "__spec__" not in namespace or name_of(namespace) in sys.modules
 
 
 class Causes:
@@ -128,7 +135,7 @@ class Causes:
             file = str(namespace_of(module).get("__file__") or _STANDARD)
             # A project may have a module that is called as one of Python's.
             standard = top in sys.stdlib_module_names and file.startswith(_STANDARD)
-            if standard or top in _RUNNER or name.startswith(_OURS):
+            if standard or top in _RUNNER + ONLOOKERS or name.startswith(_OURS):
                 self._trusted.add(name)
             compiled = file.endswith(tuple(EXTENSION_SUFFIXES)) or name in sys.builtin_module_names
             if compiled and name not in _PORTABLE:

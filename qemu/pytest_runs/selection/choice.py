@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from endian.qemu.pytest_runs.native.pairing import Cases, native_cases
+
 _FILE = "left-out.json"
 
 
@@ -13,11 +15,20 @@ class LeftOut(NamedTuple):
     tests: Collection[str]
     # The paths of those that need not even be imported.
     files: Collection[str]
+    # The functions that need not be collected, as `Cases` names them.
+    functions: Collection[str]
 
 
 def left_out(records: Path) -> LeftOut:
     path = records / _FILE
-    return LeftOut(*map(set, json.loads(path.read_bytes()) if path.exists() else ((), ())))
+    return LeftOut(*map(set, json.loads(path.read_bytes()) if path.exists() else ((), (), ())))
+
+
+def _unneeded(cases: Cases, selected: set[str]) -> list[str]:
+    """The functions whose tests were all left out or deselected."""
+    if selected.difference(*cases.values()):  # A plugin renamed or made one later.
+        return []
+    return [function for function, ids in cases.items() if selected.isdisjoint(ids)]
 
 
 class Choice:
@@ -46,7 +57,8 @@ class Choice:
             for names in (self.tests, self.selected)
         )
         unneeded = [path for path in cleared - needed if not files.get(path, "not watched")]
-        (records / _FILE).write_text(json.dumps(LeftOut(self.tests, unneeded)))
+        functions = _unneeded(native_cases(records), {n for n in self.selected if "::" in n})
+        (records / _FILE).write_text(json.dumps(LeftOut(self.tests, unneeded, functions)))
 
     def lines(self, *, verbose: bool) -> Iterator[str]:
         total = len(self.tests) + len(self.selected)

@@ -7,7 +7,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from endian.qemu.pytest_runs.selection.activity import Activity
-from endian.qemu.pytest_runs.selection.causes import name_of
+from endian.qemu.pytest_runs.selection.causes import ONLOOKERS, is_loaded, name_of
 from endian.qemu.pytest_runs.selection.mentions import TopStatement
 from endian.qemu.pytest_runs.selection.reach import Dependence, Namespace
 
@@ -87,6 +87,16 @@ class Observer:
         with self.paused():
             self._settle(self.outside)
 
+    def before_collection(self, phase: str, details: object) -> None:
+        """For `gc.callbacks`. A test that collects may check that a module's values are gone."""
+        caller = sys._getframe().f_back
+        if phase == "start" and caller and "collect" in caller.f_code.co_names:
+            self._current.let_go()
+            kept = {key: each for key, each in self._imports.items() if is_loaded(each.home)}
+            if len(kept) < len(self._imports):
+                self._imports = kept
+                self._current.cause = self._current.cause or UNSEEN
+
     def _is_listening(self) -> bool:
         return sys.gettrace() is self._hook or sys.getprofile() is self._hook
 
@@ -109,6 +119,8 @@ class Observer:
             self._imports[id(code)] = _Import(code, home, {})
             self._importing = True
             self._counted.clear()
+            return
+        elif frame.f_back and name_of(frame.f_back.f_globals) in ONLOOKERS:
             return
         activity = self._line_being_imported(frame) if self._importing else None
         if activity is None:

@@ -1,5 +1,6 @@
 """The plugin that gives each test of a native process its cause for running on s390x, or none."""
 
+import gc
 import json
 import os
 import threading
@@ -34,6 +35,8 @@ class ReachRecorder:
         self._fixtures: dict[int, str] = {}
         self._everything: str | None = None
         config.add_cleanup(self.observer.stop)
+        gc.callbacks.append(self.observer.before_collection)
+        config.add_cleanup(lambda: gc.callbacks.remove(self.observer.before_collection))
         self.observer.listen()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -41,12 +44,8 @@ class ReachRecorder:
         yield
         self.observer.settle_outside()
         self.observer.stop()
-        # A hook of the project's may have left its result anywhere.
-        outside, reach = self.observer.outside, self.observer.reach
-        for code, home, given in outside.ran.values():
-            if Path(code.co_filename).name == "conftest.py":
-                named = reach.named(reach.mentions(code), home, given)
-                self._everything = self._everything or reach.of_code(code, home, named)
+        outside = self.observer.outside
+        self._everything = self._of_hooks(outside)
         if outside.cause:
             outside.mark_changes(outside.cause)
 
@@ -54,8 +53,11 @@ class ReachRecorder:
     def pytest_make_collect_report(self, collector: pytest.Collector) -> _Wrapper:
         with self.observer.activity() as activity:
             outcome = yield
-        if activity.cause:
-            self._collectors[collector.nodeid] = activity.cause
+        # Only hooks run for a folder.
+        own = not activity.cause or collector.path.is_file()
+        own = own or activity.cause not in self._plugins_causes()
+        if cause := activity.cause if own else self._of_hooks(activity):
+            self._collectors[collector.nodeid] = cause
         if isinstance(collector, pytest.File) or str(collector.path) in self._files:
             failed = outcome.excinfo or not outcome.get_result().passed
             cause = activity.cause or activity.import_cause or ("not collected" if failed else None)
@@ -107,6 +109,27 @@ class ReachRecorder:
     def save(self) -> None:
         path = self._config.stash[RECORDS][1] / f"reached-{os.getpid()}"
         path.write_text(json.dumps([self._tests, self._files]))
+
+    def _plugins_causes(self) -> set[str]:
+        """Setting up a plugin, such as Hypothesis, bears only on the tests that use it."""
+        plugins = self._config.pluginmanager.list_plugin_distinfo()
+        return {f"compiled {each.project_name.lower().replace('-', '_')}" for _, each in plugins}
+
+    def _of_hooks(self, activity: Activity) -> str | None:
+        """A hook of the project's may have left its result anywhere."""
+        reach, harmless = self.observer.reach, self._plugins_causes()
+        for code, home, given in activity.ran.values():
+            if Path(code.co_filename).name != "conftest.py":
+                continue
+            said = reach.mentions(code)
+            named = reach.named(said, home, given)
+            if (cause := reach.of_code(code, home, named)) in harmless:
+                imports = (n for n in said.imports if reach.causes.of_module(n) not in harmless)
+                named = [each for each in named if reach.of_variable(each) not in harmless]
+                cause = reach.of_mentions(said._replace(imports=frozenset(imports)), home, named)
+            if cause:
+                return cause
+        return None
 
     def _count(self, item: pytest.Item, activity: Activity) -> str | None:
         fixtures = (self._fixtures.get(id(each)) for each in _fixtures_of(item))

@@ -204,6 +204,36 @@ def test_it_says_so_when_nothing_is_left_to_run(project):
     assert "4 of 4 test(s) left out on s390x" in done.stdout
 
 
+def test_watching_keeps_no_unloaded_module_alive(project):
+    test = """
+        import gc, sys, weakref
+        def test_it():
+            import passing
+            kept = weakref.ref(passing.make())
+            del sys.modules["passing"], passing
+            gc.collect()
+            assert kept() is None
+    """
+    project.write(
+        test_gone=test, passing="class Kept: pass\nkept = Kept()\ndef make(): return kept"
+    )
+    assert project.run("--endian-select=bytes", "test_gone.py").returncode == 0
+
+
+@pytest.mark.parametrize(("more", "count"), [("", 4), ("config.word = struct.pack('H', 1)", 0)])
+def test_a_hook_that_only_sets_up_a_plugin_selects_nothing(tmp_path_factory, more, count):
+    conftest = f"""
+        import hypothesis, pytest, struct
+        def pytest_configure(config):
+            hypothesis.settings.register_profile("quick", max_examples=1); {more}
+        @pytest.fixture
+        def text(): return "a"
+    """
+    project = reused_project(tmp_path_factory, conftest=conftest, wire=LIBRARY, test_pure=PURE)
+    done = project.run("--endian-select=bytes", "-v", "-p", "hypothesispytest")
+    assert f"{count} of 4 test(s) left out" in done.stdout
+
+
 def test_it_needs_both_runs(project):
     done = project.run("--endian-select=bytes", "--endian=big")
     assert done.returncode == 4
