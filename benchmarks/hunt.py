@@ -1,6 +1,6 @@
 """Other libraries' own suites, traced: `python -m benchmarks.hunt [--keep FOLDER] [NAME...]`.
 
-For each, this prints endian's summary of some tests that pass natively. What it shows is a lead;
+For each, this prints endian's summary of some short tests that pass natively. What it shows is a lead;
 `found_faults` has those that were confirmed.
 """
 
@@ -21,8 +21,9 @@ LIBRARIES = """
     python-can python-tds tensorboardx tfrecord tifffile tinytag trimesh wfdb
 """
 MOST_TESTS = 60
+MOST_SECONDS = 0.05
 # Without the project's own options, which ask for its coverage and documentation tools.
-ARGUMENTS = "-p offline_plugin -o addopts= --continue-on-collection-errors --timeout=60"
+ARGUMENTS = "-p offline_plugin -o addopts= --continue-on-collection-errors --timeout=20"
 NEEDS = "pytest-timeout hypothesis mock"
 
 
@@ -33,12 +34,16 @@ def hunt(name: str, folder: Path) -> str:
         return "it has no source release that installs"
     result = folder / "result.json"
     endian_test(folder, f"--endian=native {ARGUMENTS}", MOST_TESTS)
-    outcomes = json.loads(result.read_bytes())["outcomes"] if result.exists() else {}
-    tests = [test for test, outcome in outcomes.items() if outcome == "passed"]
+    native = json.loads(result.read_bytes()) if result.exists() else {"outcomes": {}}
+    passed = (test for test, outcome in native["outcomes"].items() if outcome == "passed")
+    tests = [test for test in passed if native["seconds"][test] < MOST_SECONDS]
     if not tests:
         return "its source release has no test that passes natively"
     summary, _ = endian_test(folder, f"--endian-trace {ARGUMENTS}", tests)
-    return summary.partition("\n")[2].partition("\n===")[0] or f"MISSED: see {folder}/traces.log"
+    return (
+        summary.partition("\n")[2].partition("\n===")[0].partition("\n\n")[0]
+        or f"MISSED: see {folder}/traces.log"
+    )
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import pytest
 
 _outcomes: dict[str, str] = {}
+_seconds: dict[str, float] = {}
 
 
 @pytest.hookimpl(trylast=True)
@@ -35,6 +36,7 @@ def spread(items: list[Any], most: int, order: list[Any]) -> list[Any]:
 
 def pytest_runtest_logreport(report: pytest.TestReport) -> None:
     name = name_of(report.nodeid)
+    _seconds[name] = _seconds.get(name, 0) + report.duration
     if _outcomes.get(name, "passed") == "passed" and not hasattr(report, "context"):
         _outcomes[name] = report.outcome
 
@@ -49,6 +51,7 @@ def pytest_sessionfinish() -> None:
     result = {
         "order": sys.byteorder,
         "outcomes": _outcomes,
+        "seconds": _seconds,
         "modules": machines,
     }
     Path(os.environ["SURVEY_RESULT"]).write_text(json.dumps(result))
