@@ -1,6 +1,6 @@
 """Other libraries' own suites, traced: `python -m benchmarks.hunt [--keep FOLDER] [NAME...]`.
 
-For each, this prints endian's summary of some short tests that pass natively. What it shows is a lead;
+For each, this prints endian's summary of some short tests that pass natively. It gives leads;
 `found_faults` has those that were confirmed.
 """
 

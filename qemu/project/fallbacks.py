@@ -28,9 +28,18 @@ def unexcused(name: str, modules: Iterable[str], accepted: Sequence[str]) -> lis
 
 
 def check_project(
-    name: str, on_host: set[str], built: Built | None, accepted: Sequence[str], machine: str
+    name: str,
+    on_host: set[str],
+    built: Built | None,
+    accepted: Sequence[str],
+    machine: str,
+    *,
+    has_sources: bool,
 ) -> list[str]:
-    """Fail if the host has a compiled module that `built` lacks. Returns lines for the summary."""
+    """Fail if the host has a compiled module that `built` lacks. Returns lines for the summary.
+
+    Without `has_sources` to compile, it was built only in case.
+    """
     missing = unmade(on_host, built.site if built else None)
     cause = "".join(f"; {sentence}" for sentence in built.missing) if built else ""
     refused = unexcused(name, missing, accepted)
@@ -46,7 +55,7 @@ def check_project(
         )
     if missing:
         return [f"{_some(missing)} is not compiled for {machine}, as accept-fallback allows"]
-    if built and not any(built.site.rglob("*.so*")):
+    if built and (has_sources or cause) and not any(built.site.rglob("*.so*")):
         return [f"the build of {name} made no extension module{cause}; see {built.log}"]
     return []
 

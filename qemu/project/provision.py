@@ -19,7 +19,11 @@ from endian.qemu.project.resolve.plan import PackagePlan
 from endian.qemu.project.resolve.planner import Planner
 from endian.qemu.project.runtime import RuntimeNeeds
 from endian.qemu.project.survey.changes import Watch
-from endian.qemu.project.survey.compiled import host_extensions, needs_building
+from endian.qemu.project.survey.compiled import (
+    declares_or_holds_sources,
+    host_extensions,
+    needs_building,
+)
 from endian.qemu.project.survey.host_packages import HostPackages
 from endian.qemu.project.survey.host_system import host_links
 from endian.qemu.project.survey.installed import Installed, installed_in
@@ -225,7 +229,10 @@ class Provisioner:
             host_extensions(project, files, self._host),
             self._settings.accept_fallback,
         )
-        return fallbacks.check_project(name, on_host, built, accepted, builder.target.machine)
+        machine, has_sources = builder.target.machine, declares_or_holds_sources(project, files)
+        return fallbacks.check_project(
+            name, on_host, built, accepted, machine, has_sources=has_sources
+        )
 
 
 def debian_needs(settings: Settings) -> tuple[Sequence[str], Sequence[str]]:

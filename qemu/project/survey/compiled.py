@@ -32,6 +32,10 @@ def host_extensions(project: Declared, files: Sequence[str], host: HostPackages)
     return found
 
 
+def declares_or_holds_sources(project: Declared, files: Sequence[str]) -> bool:
+    return project.compiled or any(COMPILABLE.search(path) and not is_test(path) for path in files)
+
+
 def needs_building(project: Declared, files: Sequence[str], host: HostPackages) -> bool:
     here = host.packages.get(str(project.name))
     if project.compiled or (here and here.source == project.root and here.compiled):
@@ -41,6 +45,6 @@ def needs_building(project: Declared, files: Sequence[str], host: HostPackages) 
     # A hook is any code at all. It is run where there is a sign that it may compile.
     hooks = [project.root / name for name in project.hooks]
     return bool(hooks) and (
-        any(COMPILABLE.search(path) and not is_test(path) for path in files)
+        declares_or_holds_sources(project, files)
         or any(_COMPILES.search(hook.read_bytes()) for hook in hooks if hook.is_file())
     )

@@ -21,6 +21,7 @@ from endian.qemu.pytest_runs.traces.suspects import Suspects
 # How many different results of one `return` are compared, and followed back if they differ.
 _MOST_RESULTS = 24
 _MOST_FOLLOWED = 2
+_READS_A_FILE = re.compile(r"\.(read|readinto|read_bytes|recv)\(")
 
 
 class Leaks(NamedTuple):
@@ -159,6 +160,8 @@ def _add(
         lines = wording.describe(origin._replace(trail=()), "")
         if origin.step.compiled:
             lines += (f"  {line}" for line in suspects(origin, []))
+        if _READS_A_FILE.search(origin.step.text):
+            lines.append("  this line may only read them; the one that wrote them was not traced")
         if not explained:
             lines.append("  these are no plain reordering, so another trait of the CPU may be why")
     where = wording.place(passed[0])
