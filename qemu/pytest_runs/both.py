@@ -16,6 +16,7 @@ from endian.qemu.pytest_runs.launch.guest import Guest
 from endian.qemu.pytest_runs.native import recording
 from endian.qemu.pytest_runs.native.usage import USAGE, Used
 from endian.qemu.pytest_runs.replay import Replay
+from endian.qemu.pytest_runs.reporter import ReporterKeeper
 from endian.qemu.pytest_runs.selection.choice import Choice
 from endian.qemu.pytest_runs.state import RECORDS
 from endian.qemu.pytest_runs.traces.tracing import Tracing
@@ -33,6 +34,7 @@ def install(config: pytest.Config) -> None:
             "--endian=both cannot debug two runs at once: use --endian=big or --endian=native"
         )
     known_failures(config.option, config.invocation_params.dir)  # To fail early.
+    ReporterKeeper(config)
     recording.start(config)
     with recording.unwatched(config):
         both = Both(config)

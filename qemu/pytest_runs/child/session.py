@@ -17,6 +17,7 @@ from endian.qemu.pytest_runs.compiler import client
 from endian.qemu.pytest_runs.journal import events
 from endian.qemu.pytest_runs.journal.files import Journal
 from endian.qemu.pytest_runs.native.pairing import Census, native_cases, pair
+from endian.qemu.pytest_runs.reporter import ReporterKeeper
 from endian.qemu.pytest_runs.selection.choice import LeftOut, left_out
 from endian.qemu.pytest_runs.state import NATIVE_ID, RECORDS, byte_order, is_worker, runs_tests
 
@@ -92,6 +93,7 @@ class Child(Census):
         if orders.records:
             config.stash[RECORDS] = ("compare", Path(orders.records))
             vars(option).update(_LEFT_TO_THE_HOST, **orders.options)
+            ReporterKeeper(config)
         if not is_worker(config):
             if orders.records and option.basetemp:
                 option.basetemp = str(Path(option.basetemp, self._name))

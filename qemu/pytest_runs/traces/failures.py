@@ -26,7 +26,8 @@ def faulty_lines(
     chosen = choose(groups)
     collectors = [name for name in chosen if failures[name][0].when == "collect"]
     tests = [name for name in failures if name in chosen and name not in collectors]
-    first = runs.compare(tests, collectors)
+    first, dropped = runs.compare_affordable(tests, collectors, chosen)
+    chosen = [name for name in chosen if name not in dropped]
     found = {name: _origin(first, name) for name in chosen}
     repeated = [name for name in chosen if _outcomes(first, name) == ("failed", "passed")]
     unsettled = {n for n in repeated if not ((origin := found[n]) and origin.is_settled)}

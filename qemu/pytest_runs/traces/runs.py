@@ -13,6 +13,9 @@ from endian.qemu.pytest_runs.traces.comparison import TraceComparison
 from endian.qemu.pytest_runs.traces.origins import FaultOrigin, further_back
 from endian.qemu.pytest_runs.traces.steps import Totals, TracedStep, TraceOrders
 
+# Of all failures together. That many take about two minutes under emulation.
+_MOST_STEPS = 70_000
+
 
 class Traced(NamedTuple):
     steps: dict[str, list[TracedStep]]
@@ -72,6 +75,23 @@ class TracedRuns:
         orders = TraceOrders(tests, list(collectors), True, dict.fromkeys(untraced, ()), totals)
         little, big, control = (self._trace(each, orders) for each in ("little", "big", "little"))
         return Compared(big, little, control)
+
+    def compare_affordable(
+        self, tests: Sequence[str], collectors: Collection[str], by_worth: Sequence[str]
+    ) -> tuple[Compared, list[str]]:
+        """As `compare`, and the tests that it left out, since the twin showed them to be long."""
+        orders = TraceOrders(tests, list(collectors), True)
+        little, room, dropped = self._trace("little", orders), _MOST_STEPS, []
+        for name in filter(tests.__contains__, by_worth):
+            if (count := len(little.steps.get(name, ()))) <= room:
+                room -= count
+            else:
+                dropped.append(name)
+        if dropped:
+            return self.compare(
+                [name for name in tests if name not in dropped], collectors
+            ), dropped
+        return Compared(self._trace("big", orders), little, self._trace("little", orders)), []
 
     def _trace(self, order: str, orders: TraceOrders) -> Traced:
         guest = self._guests[order]

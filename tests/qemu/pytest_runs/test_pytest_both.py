@@ -173,3 +173,19 @@ def test_no_guest_outlives_ctrl_c(project):
     assert (code, left) == (pytest.ExitCode.INTERRUPTED, [])
     assert "KeyboardInterrupt" in out and "Traceback" not in out
     assert (project.folder / "cleaned").exists()
+
+
+def test_a_reporter_of_another_kind_is_overruled(project):
+    conftest = """
+        import pytest
+        class Fancy:
+            def pytest_runtest_logreport(self): raise AssertionError
+        @pytest.hookimpl(trylast=True)
+        def pytest_configure(config):
+            config.pluginmanager.unregister(name="terminalreporter")
+            config.pluginmanager.register(Fancy(), "terminalreporter")
+    """
+    project.write(conftest=conftest, test_it="def test_it(): pass")
+    result = project.run("--endian=both")
+    assert "conftest cannot show two runs" in result.stdout
+    assert "s390x:  1 passed" in result.stdout

@@ -3,6 +3,7 @@
 import pytest
 
 from endian.qemu.pytest_runs.journal.events import PlainReport
+from endian.qemu.pytest_runs.traces import runs
 from endian.qemu.pytest_runs.traces.failures import by_cause, choose
 from endian.qemu.pytest_runs.traces.linting import Checkout
 from tests.qemu.pytest_runs.traces.samples import EXTENSION
@@ -43,3 +44,17 @@ def test_suspects_in_c_start_with_what_was_called(tmp_path):
         assert [line.split(",")[0] for line in found] == [f"  fast.c:{n}" for n in lines]
     for dependency in "elsewhere", "ast":
         assert "its source is not here" in checkout.compiled([f"{dependency}.read"], [])[0]
+
+
+def test_long_traces_are_left_out_from_the_least_wanted(monkeypatch):
+    lengths, ran = {"a": 40_000, "b": 40_000, "c": 5}, []
+
+    def trace(self, order, orders):
+        ran.append((order, "".join(orders.tests)))
+        return runs.Traced({name: range(lengths[name]) for name in orders.tests}, {}, {})
+
+    monkeypatch.setattr(runs.TracedRuns, "_trace", trace)
+    monkeypatch.setattr(runs, "Compared", lambda *traces: None)
+    traced = object.__new__(runs.TracedRuns)
+    assert traced.compare_affordable(["a", "b", "c"], [], ["b", "a", "c"])[1] == ["a"]
+    assert ran == [("little", "abc"), ("little", "bc"), ("big", "bc"), ("little", "bc")]
