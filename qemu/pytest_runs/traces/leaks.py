@@ -71,7 +71,8 @@ def find(runs: TracedRuns, tests: Sequence[str], suspects: Suspects) -> Leaks:
 def _follow(runs: TracedRuns, exits: list[_Exit]) -> list[tuple[_Exit, FaultOrigin | None]]:
     if not exits:
         return []
-    first = runs.compare(list(dict.fromkeys(each.test for each in exits)))
+    every = list(dict.fromkeys(each.test for each in exits))
+    first, _ = runs.compare_affordable(every, (), every)
     found = [(each, each.origin(first)) for each in exits]
     tests = [e.test for e, origin in found if origin and _has_reordered_input(origin)]
     if not tests:

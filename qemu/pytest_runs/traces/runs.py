@@ -13,7 +13,7 @@ from endian.qemu.pytest_runs.traces.comparison import TraceComparison
 from endian.qemu.pytest_runs.traces.origins import FaultOrigin, further_back
 from endian.qemu.pytest_runs.traces.steps import Totals, TracedStep, TraceOrders
 
-# Of all failures together. That many take about two minutes under emulation.
+# Of all tests together. That many take about two minutes under emulation.
 _MOST_STEPS = 70_000
 
 
