@@ -15,10 +15,10 @@ from benchmarks.survey.projects import Project
 from benchmarks.traces import endian_test
 
 LIBRARIES = """
-    avro cbor2 cdflib dbfread dpkt edfio exifread flowio gguf hyperloglog imageio kafka-python laspy
-    meshio mido mrcfile mutagen nibabel nptdms numpy-stl olefile pg8000 piexif pika plyfile pyabf
-    pybloom-live pydub pyelftools pygltflib pymodbus pymysql pynrrd pypng pyprobables pyshp
-    python-can python-tds tensorboardx tfrecord tifffile tinytag trimesh wfdb
+    amqp bitstring bitstruct cantools cbor2 cdflib dnspython hyperframe hyperloglog imageio
+    kafka-python laspy maxminddb meshio mido mrcfile msgpack mutagen nibabel nptdms olefile pg8000
+    piexif pmtiles pybloom-live pycdlib pyelftools pypng pyshp python-can rarfile smbprotocol
+    tfrecord tifffile wsproto xxhash
 """
 MOST_TESTS = 60
 MOST_SECONDS = 0.05

@@ -10,9 +10,9 @@ from xml.etree import ElementTree
 from benchmarks.harness import report
 
 RELEASES = """
-    dbfread==2.0.7 edfio==0.4.18 flowio==1.4.0 gguf==0.19.0 meshio==5.3.5 nptdms==1.14.0
-    openai==3.76.1 pyabf==2.3.8 pybloom-live==4.0.0 pygltflib==1.16.5 python-tds==1.17.1
-    scapy==2.8.0 tensorboardx==2.6.5
+    cdflib==1.3.16 dbfread==2.0.7 edfio==0.4.18 flowio==1.4.0 gguf==0.19.0 laspy==2.7.0
+    meshio==5.3.5 nptdms==1.14.0 openai==3.76.1 pyabf==2.3.8 pybloom-live==4.0.0 pygltflib==1.16.5
+    python-tds==1.17.1 scapy==2.8.0 tensorboardx==2.6.5
 """
 
 

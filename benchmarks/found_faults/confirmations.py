@@ -12,6 +12,16 @@ FLOATS = bytes.fromhex("0000c03f 000000c0")
 DOUBLE = bytes.fromhex("00000000 0000f83f")  # 1.5
 
 
+def test_cdflib_pads_a_sparse_variable(tmp_path):
+    from cdflib import cdfread, cdfwrite
+
+    spec = {"Variable": "v", "Data_Type": 8, "Num_Elements": 1, "Rec_Vary": True, "Dim_Sizes": []}
+    file = cdfwrite.CDF(tmp_path / "a.cdf", cdf_spec={"rDim_sizes": [1], "Encoding": 6})
+    file.write_var({**spec, "Sparse": "prev_sparse"}, var_data=[[2], np.array([7])])
+    file.close()
+    assert cdfread.CDF(tmp_path / "a.cdf").varget("v").tolist() == [1 - 2**63, 1 - 2**63, 7]
+
+
 def test_dbfread_reads_a_double():
     from dbfread import FieldParser
 
@@ -60,6 +70,15 @@ def test_gguf_writes_a_little_endian_file(tmp_path):
     writer.write_tensors_to_file()
     writer.close()
     assert (tmp_path / "m").read_bytes()[-32:-28] == bytes.fromhex("c03f 00c0")
+
+
+def test_laspy_reads_a_point():
+    import laspy
+
+    laspy.create(point_format=0).write(empty := io.BytesIO())
+    header = bytearray(empty.getvalue())
+    header[107:111] = b"\1\0\0\0"  # The number of points.
+    assert laspy.read(bytes(header) + b"\1\0\0\0" + bytes(16)).X.tolist() == [1]
 
 
 def test_meshio_reads_a_gmsh_file(tmp_path):

@@ -30,6 +30,8 @@ _LEFT_TO_THE_HOST = {
     "report_log": None,
     "xmlpath": None,
 }
+# How many times longer a test may take when it is traced.
+_TRACING_COST = 10
 
 
 def join(config: pytest.Config, folder: str) -> None:
@@ -103,6 +105,9 @@ class Child(Census):
             if orders.trace:
                 # A trace is of one process, and of the same examples in each run.
                 option.numprocesses = 0
+                if config.pluginmanager.has_plugin("timeout"):
+                    limit = option.timeout or os.environ.get("PYTEST_TIMEOUT")
+                    option.timeout = _TRACING_COST * float(limit or config.getini("timeout") or 0)
                 option.hypothesis_seed = getattr(option, "hypothesis_seed", None) or "0"
             if not runs_tests(config):
                 self.send(events.Listing())

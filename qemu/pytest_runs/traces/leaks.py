@@ -161,8 +161,9 @@ def _add(
         lines = wording.describe(origin._replace(trail=()), "")
         if origin.step.compiled:
             lines += (f"  {line}" for line in suspects(origin, []))
-        if _READS_A_FILE.search(origin.step.text):
-            lines.append("  this line may only read them; the one that wrote them was not traced")
+        makes = converts(origin.step) or origin.step.compiled or origin.only_on
+        if not makes or _READS_A_FILE.search(origin.step.text):
+            lines.append("  this line may only pass them on, from one that was not traced")
         if not explained:
             lines.append("  these are no plain reordering, so another trait of the CPU may be why")
     where = wording.place(passed[0])

@@ -13,8 +13,8 @@ from endian.qemu.pytest_runs.traces.comparison import TraceComparison
 from endian.qemu.pytest_runs.traces.origins import FaultOrigin, further_back
 from endian.qemu.pytest_runs.traces.steps import Totals, TracedStep, TraceOrders
 
-# Of all tests together. That many take about two minutes under emulation.
-_MOST_STEPS = 70_000
+# Recorded for all tests together. That many take about two minutes under emulation.
+_MOST_VALUES = 250_000
 
 
 class Traced(NamedTuple):
@@ -81,9 +81,10 @@ class TracedRuns:
     ) -> tuple[Compared, list[str]]:
         """As `compare`, and the tests that it left out, since the twin showed them to be long."""
         orders = TraceOrders(tests, list(collectors), True)
-        little, room, dropped = self._trace("little", orders), _MOST_STEPS, []
+        little, room, dropped = self._trace("little", orders), _MOST_VALUES, []
         for name in filter(tests.__contains__, by_worth):
-            if (count := len(little.steps.get(name, ()))) <= room:
+            count = sum(1 + len(s.inputs) + len(s.outputs) for s in little.steps.get(name, ()))
+            if count <= room or name == by_worth[0]:
                 room -= count
             else:
                 dropped.append(name)

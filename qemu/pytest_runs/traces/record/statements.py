@@ -93,7 +93,8 @@ def _decorators(node: ast.AST) -> list[Any]:
 
 
 def _describe(node: Any) -> Statement:
-    if isinstance(node, _DECLARATIONS) and not _decorators(node):
+    only_a_type = isinstance(node, ast.AnnAssign) and node.value is None
+    if only_a_type or (isinstance(node, _DECLARATIONS) and not _decorators(node)):
         heading = node.lineno, _heading(node)[:_LONGEST]
         return Statement(node.lineno, "", heading, [], [], [], declares=True)
     if getattr(node, "value", None) and node.end_lineno - node.lineno > _MOST_LINES:

@@ -1,5 +1,7 @@
 """Which failures are traced, and which of lint's findings are suspects."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from endian.qemu.pytest_runs.journal.events import PlainReport
@@ -47,11 +49,12 @@ def test_suspects_in_c_start_with_what_was_called(tmp_path):
 
 
 def test_long_traces_are_left_out_from_the_least_wanted(monkeypatch):
-    lengths, ran = {"a": 40_000, "b": 40_000, "c": 5}, []
+    lengths, ran = {"a": 50_000, "b": 50_000, "c": 5}, []
+    step = SimpleNamespace(inputs="xy", outputs="z")
 
     def trace(self, order, orders):
         ran.append((order, "".join(orders.tests)))
-        return runs.Traced({name: range(lengths[name]) for name in orders.tests}, {}, {})
+        return runs.Traced({name: [step] * lengths[name] for name in orders.tests}, {}, {})
 
     monkeypatch.setattr(runs.TracedRuns, "_trace", trace)
     monkeypatch.setattr(runs, "Compared", lambda *traces: None)

@@ -63,3 +63,8 @@ def test_a_long_table_is_not_walked(tmp_path):
     (tmp_path / "data.py").write_text("table = [\n" + "    other,\n" * 600 + "]\n")
     statement = Statements(str(tmp_path / "data.py")).at(300)
     assert (statement.text, statement.reads, statement.writes) == ("table = ...", [], [("table",)])
+
+
+def test_a_bare_annotation_makes_no_value(tmp_path):
+    (tmp_path / "a.py").write_text("self.points: Record\n")
+    assert Statements(str(tmp_path / "a.py")).at(1).writes == []
