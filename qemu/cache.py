@@ -56,13 +56,13 @@ def publish(folder: Path, fill: Callable[[Path], None]) -> Path:
         if not folder.is_dir():
             # Under the lock, a staging folder can only be what a killed process left.
             staging = _sibling(folder, "part")
-            shutil.rmtree(staging, ignore_errors=True)
+            _remove(staging)
             staging.mkdir()
             try:
                 fill(staging)
                 staging.rename(folder)
             finally:
-                shutil.rmtree(staging, ignore_errors=True)
+                _remove(staging)
     return folder
 
 
@@ -80,7 +80,7 @@ def publish_sealed(
         if not intact(folder):
             staging, old = _sibling(folder, "part"), _sibling(folder, "old.part")
             for leftover in (staging, old):
-                shutil.rmtree(leftover, ignore_errors=True)
+                _remove(leftover)
             staging.mkdir()
             try:
                 fill(staging)
@@ -91,7 +91,7 @@ def publish_sealed(
                 staging.rename(folder)
             finally:
                 for leftover in (staging, old):
-                    shutil.rmtree(leftover, ignore_errors=True)
+                    _remove(leftover)
     return folder
 
 
@@ -135,10 +135,21 @@ def discard(folder: Path, *, lock: bool = True) -> None:
         return
     with locked(folder) if lock else nullcontext():
         staging = _sibling(folder, "part")
-        shutil.rmtree(staging, ignore_errors=True)
+        _remove(staging)
         if folder.exists():
-            shutil.rmtree(folder.rename(staging), ignore_errors=True)
+            _remove(folder.rename(staging))
         _sibling(folder, "seal").unlink(missing_ok=True)
+
+
+def _remove(folder: Path) -> None:
+    """proot leaves its mount points with no permissions, which only root can remove as they are."""
+    shutil.rmtree(folder, ignore_errors=True)
+    for parent, inner, _ in os.walk(folder):
+        for path in (Path(parent, name) for name in inner):
+            with suppress(OSError):
+                if not path.is_symlink():
+                    path.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def write_file(path: Path, content: bytes) -> None:

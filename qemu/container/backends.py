@@ -13,7 +13,11 @@ from endian.qemu.images import Image
 from endian.qemu.images.image import tool_command
 
 # With its seccomp shortcut, proot's loader fails on recent kernels.
-PROOT_VARIABLES = {"PROOT_NO_SECCOMP": "1"}
+PROOT_VARIABLES = {
+    "PROOT_NO_SECCOMP": "1",
+    # proot imitates brk. Where qemu's heap grows in small steps, up to 2% of its starts abort.
+    "MALLOC_TOP_PAD_": str(32 << 20),
+}
 
 _HANDLERS = Path("/proc/sys/fs/binfmt_misc")
 # How binfmt_misc shows the start and the end of an s390x program's ELF header.

@@ -14,6 +14,7 @@ from endian.qemu.pytest_runs.journal import events, reports
 from endian.qemu.pytest_runs.launch.follow import Run
 from endian.qemu.pytest_runs.launch.guest import Guest
 from endian.qemu.pytest_runs.native import recording
+from endian.qemu.pytest_runs.native.pairing import native_cases
 from endian.qemu.pytest_runs.native.usage import USAGE, Used
 from endian.qemu.pytest_runs.replay import Replay
 from endian.qemu.pytest_runs.reporter import ReporterKeeper
@@ -133,7 +134,13 @@ class Both:
         if recorder := self.config.pluginmanager.get_plugin(recording.SELECTION):
             recorder.save()
             results, failed = self.results, last_failed(self.config)
-            choice = Choice(self.records, self.config.rootpath, results.native, failed)
+            choice = Choice(
+                self.records,
+                self.config.rootpath,
+                results.native,
+                failed,
+                native_cases(self.records),
+            )
             results.left_out = set(choice.tests)
             results.notes += choice.lines(verbose=self.config.option.verbose > 0)
 

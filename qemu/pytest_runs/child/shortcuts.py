@@ -17,7 +17,8 @@ def import_pdb_on_demand(config: pytest.Config) -> None:
     """pytest imports it, and asyncio with it, only to replace its `set_trace`."""
     hooks: list[Any] = config.hook.pytest_configure.get_hookimpls()
     debugging = next((each for each in hooks if each.plugin_name == "debugging"), None)
-    if not debugging or pytest.version_tuple >= _UNKNOWN_PYTEST:
+    start_up = sys.modules.get("_endian_start")  # That is `guest_start`, in a container.
+    if not (debugging and start_up) or pytest.version_tuple >= _UNKNOWN_PYTEST:
         return
     configure = debugging.function
     stand_in: Any = SimpleNamespace(set_trace=None)
@@ -34,7 +35,7 @@ def import_pdb_on_demand(config: pytest.Config) -> None:
         pdb.set_trace = stand_in.set_trace or pdb.set_trace
 
     debugging.function = configure_without_pdb
-    sys.modules["_endian_start"].patches.wanted["pdb"] = hand_over  # That is `guest_start`.
+    start_up.patches.wanted["pdb"] = hand_over
 
 
 @contextmanager

@@ -2,11 +2,9 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
-
-from endian.qemu.pytest_runs.native.pairing import Cases, native_cases
 
 _FILE = "left-out.json"
 
@@ -15,7 +13,7 @@ class LeftOut(NamedTuple):
     tests: Collection[str]
     # The paths of those that need not even be imported.
     files: Collection[str]
-    # The functions that need not be collected, as `Cases` names them.
+    # The functions that need not be collected, each by its node id without parameters.
     functions: Collection[str]
 
 
@@ -24,7 +22,7 @@ def left_out(records: Path) -> LeftOut:
     return LeftOut(*map(set, json.loads(path.read_bytes()) if path.exists() else ((), (), ())))
 
 
-def _unneeded(cases: Cases, selected: set[str]) -> list[str]:
+def _unneeded(cases: Mapping[str, Sequence[str]], selected: set[str]) -> list[str]:
     """The functions whose tests were all left out or deselected."""
     if selected.difference(*cases.values()):  # A plugin renamed or made one later.
         return []
@@ -35,7 +33,12 @@ class Choice:
     """Made once all native processes have saved what they recorded."""
 
     def __init__(
-        self, records: Path, root: Path, native: Mapping[str, str], failed_last: Collection[str]
+        self,
+        records: Path,
+        root: Path,
+        native: Mapping[str, str],
+        failed_last: Collection[str],
+        cases: Mapping[str, Sequence[str]],
     ) -> None:
         causes: dict[str, str | None] = {}
         files: dict[str, str | None] = {}
@@ -57,7 +60,7 @@ class Choice:
             for names in (self.tests, self.selected)
         )
         unneeded = [path for path in cleared - needed if not files.get(path, "not watched")]
-        functions = _unneeded(native_cases(records), {n for n in self.selected if "::" in n})
+        functions = _unneeded(cases, {n for n in self.selected if "::" in n})
         (records / _FILE).write_text(json.dumps(LeftOut(self.tests, unneeded, functions)))
 
     def lines(self, *, verbose: bool) -> Iterator[str]:

@@ -89,6 +89,12 @@ SLEEPER = """
 """
 
 
+def _as_in_a_terminal():
+    """A shell starts background jobs with SIGINT ignored, and a runner may block it."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
 def interrupt(project, *arguments, number=signal.SIGINT, group=True, **options):
     """Signal a run of SLEEPER. Returns its exit code, its output and the processes left over."""
     log = project.folder / "log"
@@ -97,8 +103,7 @@ def interrupt(project, *arguments, number=signal.SIGINT, group=True, **options):
             *arguments,
             stdout=file,
             start_new_session=True,
-            # A shell starts background jobs with SIGINT ignored.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+            preexec_fn=_as_in_a_terminal,
             **options,
         )
     try:
