@@ -41,6 +41,7 @@ def test_an_update_keeps_what_did_not_run(run, pytester):
     result.stdout.fnmatch_lines(["2 known s390x fail*", "1 now pass(es)*", "  test_broken.py"])
 
 
+@pytest.mark.skipif(pytest.version_tuple < (8,), reason="this pytest does not collect folders")
 def test_a_folder_that_can_be_collected_again_is_dropped(run, pytester):
     pytester.makepyfile(**{"a/b/conftest": "raise OSError", "a/b/test_inner": "def test(): pass"})
     known = pytester.path / "known.txt"
