@@ -5,6 +5,7 @@ import json
 import os
 import threading
 from collections.abc import Generator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -54,9 +55,8 @@ class ReachRecorder:
         with self.observer.activity() as activity:
             outcome = yield
         # Only hooks run for a folder.
-        own = not activity.cause or collector.path.is_file()
-        own = own or activity.cause not in self._plugins_causes()
-        if cause := activity.cause if own else self._of_hooks(activity):
+        by_a_plugin = activity.cause in self._plugins_causes and not collector.path.is_file()
+        if cause := self._of_hooks(activity) if by_a_plugin else activity.cause:
             self._collectors[collector.nodeid] = cause
         if isinstance(collector, pytest.File) or str(collector.path) in self._files:
             failed = outcome.excinfo or not outcome.get_result().passed
@@ -110,6 +110,7 @@ class ReachRecorder:
         path = self._config.stash[RECORDS][1] / f"reached-{os.getpid()}"
         path.write_text(json.dumps([self._tests, self._files]))
 
+    @cached_property
     def _plugins_causes(self) -> set[str]:
         """Setting up a plugin, such as Hypothesis, bears only on the tests that use it."""
         plugins = self._config.pluginmanager.list_plugin_distinfo()
@@ -117,7 +118,7 @@ class ReachRecorder:
 
     def _of_hooks(self, activity: Activity) -> str | None:
         """A hook of the project's may have left its result anywhere."""
-        reach, harmless = self.observer.reach, self._plugins_causes()
+        reach, harmless = self.observer.reach, self._plugins_causes
         for code, home, given in activity.ran.values():
             if Path(code.co_filename).name != "conftest.py":
                 continue
