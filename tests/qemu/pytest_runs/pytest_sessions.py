@@ -89,7 +89,7 @@ SLEEPER = """
 """
 
 
-def _as_in_a_terminal():
+def as_in_a_terminal():
     """A shell starts background jobs with SIGINT ignored, and a runner may block it."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
@@ -103,7 +103,7 @@ def interrupt(project, *arguments, number=signal.SIGINT, group=True, **options):
             *arguments,
             stdout=file,
             start_new_session=True,
-            preexec_fn=_as_in_a_terminal,
+            preexec_fn=as_in_a_terminal,
             **options,
         )
     try:

@@ -13,6 +13,7 @@ from tests.qemu.pytest_runs.pytest_sessions import (
     SLEEPER,
     Project,
     alive,
+    as_in_a_terminal,
     bare_environment,
     reused_project,
     wait_for,
@@ -173,8 +174,7 @@ def test_ctrl_c_tears_fixtures_down_and_restores_the_terminal(tmp_path_factory):
         project.folder,
         "--endian=big",
         stdin=terminal,
-        # A shell starts background jobs with SIGINT ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        preexec_fn=as_in_a_terminal,
     ) as watching:
         wait_for((project.folder / "pids").exists, 390)
         assert termios.tcgetattr(terminal) != usual
