@@ -12,8 +12,8 @@ from endian.qemu.container.plan import LaunchPlan, start
 from endian.qemu.images import Image
 from endian.qemu.images.image import tool_command
 
-# With its seccomp shortcut, proot's loader fails on recent kernels.
 PROOT_VARIABLES = {
+    # With its seccomp shortcut, proot's loader fails on recent kernels.
     "PROOT_NO_SECCOMP": "1",
     # proot imitates brk. Where qemu's heap grows in small steps, up to 2% of its starts abort.
     "MALLOC_TOP_PAD_": str(32 << 20),

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from endian.core import codec
-from endian.core.codec import as_array
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.limits import Limits
 from endian.core.shapes import Shape, checked_shape
@@ -51,7 +50,7 @@ def datatype_of(element: ElementType) -> str:
 
 def describe(values: Any) -> tuple[Array, str]:
     """A caller's `values` as an array, and its datatype."""
-    array = as_array(values)
+    array = codec.as_array(values)
     if array.dtype.kind in "SU" and not isinstance(values, np.ndarray):
         array = np.array(values, object)  # Numbers among text are refused, not spelt out.
     return array, datatype_of(ElementType.of(array.dtype))
