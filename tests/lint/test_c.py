@@ -125,3 +125,10 @@ def test_a_named_file_sees_its_headers_and_knows_its_python_names(tmp_path):
 def test_what_is_not_c_is_named(tmp_path, content):
     (tmp_path / "a.c").write_bytes(content)
     assert list(lint_paths([tmp_path]).unread) == [tmp_path / "a.c"]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_lines_are_counted_however_they_end(tmp_path, end):
+    lines = ["// Reads a word.", "int f(uint8_t *p) {", "  return *(uint32_t *)p;", "}", ""]
+    (tmp_path / "a.c").write_bytes(end.join(lines).encode())
+    assert [finding.line for finding in lint_paths([tmp_path]).findings] == [3]

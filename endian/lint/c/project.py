@@ -98,7 +98,7 @@ def _read(path: Path) -> tuple[bytes, bool]:
     """The source, and whether it is C++."""
     if path.exists() and not path.is_file():
         raise ValueError("it is not a regular file")
-    source = path.read_bytes().removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
+    source = re.sub(rb"\r\n?", b"\n", path.read_bytes().removeprefix(codecs.BOM_UTF8))
     if b"\0" in source:
         raise ValueError("it holds null bytes; save it as UTF-8")
     language = language_of(path)
