@@ -53,8 +53,9 @@ def difference(a: TensorBytes, b: TensorBytes) -> TensorRelation:
                 bits = (each.view(np.uint8).reshape(each.size, -1) for each in (left, right))
                 differs = np.not_equal(*bits).any(axis=1)
             else:
-                wide = _exact(left), _exact(right)
+                wide = _widened(left), _widened(right)
                 differs = (wide[0] != wide[1]) & ~(np.isnan(wide[0]) & np.isnan(wide[1]))
+                differs |= _errors(left, right) > 0
             errors = _errors(left[differs], right[differs])
         count += errors.size
         is_finite = np.isfinite(errors)
@@ -130,14 +131,20 @@ def _values(contents: TensorBytes) -> Iterator[Array]:
             yield widening.numbers(data, element)
 
 
-def _exact(values: Array) -> Array:
+def _widened(values: Array) -> Array:
     return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
 
 
 def _errors(left: Array, right: Array) -> Array:
-    if left.dtype == right.dtype and left.dtype.kind in "iu":
-        # A double cannot tell large integers apart, but can hold their difference.
-        gaps: Array = np.maximum(left, right) - np.minimum(left, right)
-        return gaps.view(f"u{left.itemsize}").astype(np.float64)
-    errors: Array = np.abs(_exact(left) - _exact(right))
+    (left_high, left_low), (right_high, right_low) = _split(left), _split(right)
+    errors: Array = np.abs((left_high - right_high) + (left_low - right_low))
     return errors
+
+
+def _split(values: Array) -> tuple[Array, Array | float]:
+    """Two doubles that add up to each value: one alone would round integers past 2**53."""
+    wide = _widened(values)
+    if values.dtype.kind not in "iu" or values.itemsize < 8:
+        return wide, 0.0
+    low = (values & 0x7FF) * (np.abs(wide) >= 2.0**53)
+    return _widened(values - low), _widened(low)

@@ -159,3 +159,18 @@ def test_the_padding_after_packed_values_is_no_difference(other, relation):
         for x in ("2103", other)
     )
     assert relations(a, b) == {"w": relation}
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "count", "error"),
+    [
+        (np.int64([2**60 + 1, 2**60 + 3]), np.uint64([2**60, 2**60 + 3]), 1, 1),
+        (np.int64([-(2**53) - 1, 2**53 + 2]), np.float64([-(2**53), 2**53 + 2]), 1, 1),
+        (np.uint64([2**64 - 3, 258]), np.float32([2**64, 258]), 1, 3),
+        (np.int64([2**62 + 5, 7]), np.int64([2**62 - 2, 7]), 1, 7),
+        (np.int64([-1, 2**62]), np.float64([-1, 2**62]), 0, 0),
+    ],
+)
+def test_integers_that_a_double_would_round_are_told_apart(a, b, count, error):
+    found = compared(raw("w", a), raw("w", b))["w"]
+    assert (found["count"], found["largest_error"]) == (count, error)
