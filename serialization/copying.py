@@ -12,7 +12,7 @@ from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.output import atomic_outputs, write_through
 from endian.serialization.files.splicing import Edit, edited
 from endian.serialization.record import Edits, Original
-from endian.serialization.stored import ExternalData
+from endian.serialization.stored import SHARD, ExternalData
 
 
 class DataFileMove(NamedTuple):
@@ -36,6 +36,25 @@ class JoinedData(NamedTuple):
     """The new bytes of one tensor, by its old location, start and end."""
 
 
+def files_of(original: Original) -> list[Path]:
+    """Its own file, its data files and its shards."""
+    shards = (original.files.path(name, SHARD) for name in original.index.shards)
+    data = _data_files(original, _external(original))
+    return [*filter(None, [original.file.path]), *data.values(), *shards]
+
+
+def _external(original: Original) -> list[ExternalData]:
+    arrays = (
+        data for entry in original.index.entries.values() for data in (entry.values, entry.indices)
+    )
+    return [data for data in arrays if isinstance(data, ExternalData)]
+
+
+def _data_files(original: Original, external: Iterable[ExternalData]) -> dict[str, Path]:
+    locations = dict.fromkeys(data.entries["location"] for data in external)
+    return {location: original.files.path(location).resolve() for location in locations}
+
+
 def write_with_data(
     original: Original,
     edits: Edits,
@@ -43,14 +62,10 @@ def write_with_data(
     finish: Callable[[list[Edit], JoinedData | None], list[Edit]] = lambda edits, data: edits,
 ) -> list[Path]:
     """Write `out`, and all external data to `OUT.data`. `finish` completes the edits to `out`."""
-    arrays = (
-        data for entry in original.index.entries.values() for data in (entry.values, entry.indices)
-    )
-    external = [data for data in arrays if isinstance(data, ExternalData)]
-    locations = dict.fromkeys(data.entries["location"] for data in external)
-    paths = {location: original.files.path(location).resolve() for location in locations}
+    external = _external(original)
+    paths = _data_files(original, external)
     written = [out, data_path(out)] if paths else [out]
-    inputs = filter(None, [original.file.path, *paths.values()])
+    inputs = filter(None, [original.file.path, *paths.values(), *original.spared])
     with atomic_outputs(written, inputs=inputs) as outputs:
         joined = None
         if paths:
@@ -94,10 +109,13 @@ def _join(
 
 
 def write_each(
-    sources: Sequence[Path], targets: list[Path], edits_to: Callable[[Mapped], Iterable[Edit]]
+    sources: Sequence[Path],
+    targets: list[Path],
+    edits_to: Callable[[Mapped], Iterable[Edit]],
+    spared: Iterable[Path],
 ) -> list[Path]:
     """Copy each of `sources` to its target: all of them, or none. The first is the main file."""
-    with atomic_outputs(targets, inputs=sources) as outputs:
+    with atomic_outputs(targets, inputs=[*sources, *spared]) as outputs:
         for source, output in zip(sources, outputs, strict=True):
             file = Mapped.open(source)
             write_through(output, edited(file, edits_to(file)))

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterator, Mapping, Set
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from endian.core.byteorder import ByteOrder
 from endian.core.codec import Buffer
-from endian.core.errors import UnsupportedError, following_subgraphs, located
+from endian.core.errors import MalformedError, UnsupportedError, following_subgraphs, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
+from endian.serialization.copying import files_of
 from endian.serialization.files.external import ExternalFiles, StrPath
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.formats import Format, describe, detect, map_source
@@ -111,9 +113,16 @@ def read_domains(model: StoredModel) -> Set[str]:
         return model.format.record.domains(model._open().file)
 
 
-def write_edited(model: StoredModel, edits: Edits, out: Path) -> list[Path]:
+def write_edited(
+    model: StoredModel, edits: Edits, out: Path, *, sparing: StoredModel | None = None
+) -> list[Path]:
     """Write a copy in the same format with `edits` made, and return the files written."""
-    return model.format.record.write_edited(model._open(), edits, out)
+    original = model._open()
+    if sparing is not None and sparing.path:
+        if out.resolve() == sparing.path.parent.resolve():  # Its configuration would be replaced.
+            raise MalformedError(f"{sparing.path} is an input, and is never overwritten")
+        original = replace(original, spared=files_of(sparing._open()))
+    return model.format.record.write_edited(original, edits, out)
 
 
 def write_reordered(model: StoredModel, order: ByteOrder, out: Path) -> list[Path]:

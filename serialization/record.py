@@ -39,6 +39,8 @@ class Original:
     limits: Limits
     is_folder: bool
     """Whether the user named the folder that `file` was found in."""
+    spared: Sequence[Path] = ()
+    """Other models' files that the copy must not replace."""
 
 
 def _never(file: Mapped) -> bool:

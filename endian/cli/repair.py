@@ -86,6 +86,7 @@ def run(args: argparse.Namespace) -> int:
             limits=limits_from(args),
             progress=progress,
         )
+    uncopied = _uncopied_weights(args.file, result.written[0].parent)
     if args.json:
         print_json(
             {
@@ -95,12 +96,15 @@ def run(args: argparse.Namespace) -> int:
                 "rule": result.rule,
                 "left": [step.as_json() for step in result.left],
                 "loading": vars(result.loading),
+                "not_copied": [str(path) for path in uncopied],
             }
         )
     else:
         _print(result, listing)
-        if args.file.is_dir():
-            _print_other_weights(args.file, result.written[0].parent)
+        for path, target in uncopied.items():
+            print_line(
+                f"{path} is a model of its own, and is not in the copy: repair it to {target}"
+            )
     return EXIT_CLEAN if result.is_whole else EXIT_FINDING
 
 
@@ -134,14 +138,11 @@ def _print(result: Repair, listing: RowChoice) -> None:
         )
 
 
-def _print_other_weights(folder: Path, copy: Path) -> None:
+def _uncopied_weights(source: Path, copy: Path) -> dict[Path, Path]:
     """Such as the last layers of a sentence-transformers model. A plain copy could be damaged."""
-    for path in sorted(folder.glob("[!.]*/*.safetensors")):
-        target = copy / path.relative_to(folder)
-        if target.parent.is_dir() and not target.exists():
-            print_line(
-                f"{path} is a model of its own, and is not in the copy: repair it to {target}"
-            )
+    found = sorted(source.glob("[!.]*/*.safetensors"))
+    targets = {path: copy / path.relative_to(source) for path in found}
+    return {path: to for path, to in targets.items() if to.parent.is_dir() and not to.exists()}
 
 
 def _row(step: RepairStep) -> tuple[object, ...]:

@@ -41,7 +41,8 @@ def _write_shards(
     original: Original, edits_to: Callable[[Mapped], Iterable[Edit]], out: Path
 ) -> list[Path]:
     sources = [original.files.path(shard, SHARD) for shard in original.index.shards]
-    return write_each(sources, splits.shard_paths(out, original.index.shards), edits_to)
+    targets = splits.shard_paths(out, original.index.shards)
+    return write_each(sources, targets, edits_to, original.spared)
 
 
 def reordering(order: ByteOrder, limits: Limits, file: Mapped) -> Iterator[Edit]:

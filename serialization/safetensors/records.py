@@ -46,10 +46,9 @@ def _write_edited(original: Original, edits: Edits, out: Path) -> list[Path]:
         out = out / main.name
     sources = [main, *(original.files.path(name, "the file") for name in names)]
     targets = [out, *(out.parent / name for name in names)]
+    edits_to = shard_edits({**edits, main.resolve(): edits.get(None, ())})
     with folders_for(targets):
-        return write_each(
-            sources, targets, shard_edits({**edits, main.resolve(): edits.get(None, ())})
-        )
+        return write_each(sources, targets, edits_to, original.spared)
 
 
 def _companions(main: Path, out: Path) -> list[str]:

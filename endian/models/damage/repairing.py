@@ -16,11 +16,10 @@ from endian.models.damage.parts import Part
 from endian.models.damage.patches import Place
 from endian.models.damage.planning import Order, RepairStep
 from endian.models.progress import Progress, silent
-from endian.serialization.files.external import StrPath, data_path
+from endian.serialization.files.external import StrPath
 from endian.serialization.files.splicing import Edit
 from endian.serialization.formats import Format
 from endian.serialization.reader import StoredModel, open_model, write_edited
-from endian.serialization.stored import ExternalData, storage
 
 _RUNTIME_FORMATS = {Format.ONNX: "ONNX", Format.ORT: "ORT"}
 
@@ -75,9 +74,7 @@ def repair(
             steps = planning.plan(every, told, of_unknown)
             edits = _edits(every, [step for step in steps if step.outcome == "repaired"])
         progress(f"writing {out}")
-        if relative is not None:
-            _check_spared(relative, Path(out), every)
-        written = write_edited(model, edits, Path(out))
+        written = write_edited(model, edits, Path(out), sparing=relative)
         runtime_format = _RUNTIME_FORMATS.get(model.format)
 
     # Where nothing was reversed, a tensor that says little of itself is no reason to fear that.
@@ -112,19 +109,6 @@ def _healthy(
             name, evidence = damaged[0].name, damaged[0].evidence
             raise MalformedError(f"{path} is no healthy relative: its {name!r} is {evidence}")
         yield model
-
-
-def _check_spared(relative: StoredModel, out: Path, every: Sequence[Part]) -> None:
-    """The writer knows only the files of the model that it copies."""
-    targets = [out.resolve()]
-    if any(isinstance(part.data, ExternalData) for part in every):
-        targets.append(data_path(out).resolve())
-    if (path := relative.path) and {path.resolve(), path.parent.resolve()}.intersection(targets):
-        raise MalformedError(f"{path} is an input, and is never overwritten")
-    for entry in map(storage, relative.values()):
-        for data in entry.values, entry.indices:
-            if data and data.is_beside and (where := patches.place(data)) and where.file in targets:
-                raise MalformedError(f"{where.file} is an input, and is never overwritten")
 
 
 def _still_damaged(

@@ -167,6 +167,19 @@ def test_weights_that_a_folders_copy_lacks_are_named(cli, tmp_path):
         (tmp_path / folder / "model.safetensors").write_bytes(safetensors_bytes({"w": weights(0)}))
     said = cli("repair", tmp_path / "m", "-o", tmp_path / "out").out
     assert f"repair it to {tmp_path}/out/2_Dense/model.safetensors" in said
+    said = cli("repair", tmp_path / "m", "-o", tmp_path / "out", "--json").out
+    assert json.loads(said)["not_copied"] == [f"{tmp_path}/m/2_Dense/model.safetensors"]
+
+
+@pytest.mark.parametrize("out", ["good", "good/mended.safetensors.index.json"])
+def test_a_relatives_shards_are_never_replaced(cli, tmp_path, out):
+    for folder, mark in ("good", "<"), ("bad", ">"):
+        (tmp_path / folder).mkdir()
+        for name, content in sharded(mark).items():
+            (tmp_path / folder / name).write_bytes(content)
+    result = cli("repair", tmp_path / "bad", "-o", tmp_path / out, "--like", tmp_path / "good")
+    assert result.code == 2 and "never overwritten" in result.err
+    assert contents(tmp_path / "good") == sharded()
 
 
 def test_a_folder_is_mended_into_one_that_loads(cli, tmp_path):
