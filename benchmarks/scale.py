@@ -62,7 +62,7 @@ def main() -> None:
                 growth = 1.2 if external and command.startswith(STREAMING) else 12
                 report(f"{name}, {what}", *times, at_most=12)
                 report(f"{name}, {what}", *peaks, at_most=growth, unit="MB")
-                seconds[name] = times[0]
+                seconds[name.removesuffix(" .onnx")] = times[0]
             for name in () if external else ("check", "repair"):
                 times = seconds[f"{name} damaged"], seconds[name]
                 report(
