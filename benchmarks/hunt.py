@@ -8,6 +8,7 @@ import argparse
 import json
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks._faulty_releases import set_up_once
@@ -50,10 +51,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=LIBRARIES.split(), help="any on the index")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for checkouts, venvs and logs")
+    parser.add_argument("--jobs", type=int, default=2, help="libraries at a time")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        for name in args.names:
-            summary = hunt(name, (args.keep or Path(temporary)).resolve() / name)
+    with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(args.jobs) as pool:
+        work = (args.keep or Path(temporary)).resolve()
+        summaries = pool.map(lambda name: hunt(name, work / name), args.names)
+        for name, summary in zip(args.names, summaries, strict=True):
             print(f"== {name}\n{summary}", flush=True)
 
 

@@ -66,7 +66,11 @@ def main(folder: Path) -> None:
         saved, mended = folder / f"{original.stem}-0.{form}", folder / f"mended.{form}"
         if not saved.exists():
             python = [sys.executable, "-m", "endian", "run", "--bare", "--", "python3", "-c", SAVE]
-            subprocess.run([*python, original, saved, FORMS[form]], check=True, cwd=folder)
+            # Debian's build prints a thousand harmless lines about schemas.
+            command = [*python, original, saved, FORMS[form]]
+            done = subprocess.run(command, cwd=folder, stderr=subprocess.PIPE, text=True)
+            if done.returncode:
+                sys.exit(f"{saved.name} was not saved:\n{done.stderr[-3000:]}")
         result = repair(saved, mended)
         differing = diff(original, mended, common=True).differing
         print(

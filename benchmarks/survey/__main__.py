@@ -107,7 +107,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", help="any on the index; by default, the survey's list")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for checkouts, venvs and logs")
-    parser.add_argument("--jobs", type=int, default=1, help="projects at a time")
+    parser.add_argument("--jobs", type=int, default=2, help="projects at a time")
     args = parser.parse_args()
     known = {project.name: project for project in PROJECTS}
     projects = [known.get(name, Project(name)) for name in args.names or known]
@@ -119,6 +119,8 @@ def main() -> int:
     running = 0
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(args.jobs) as pool:
         work = (args.keep or Path(temporary)).resolve()
+        # In the user's cache, an earlier survey's builds would shorten the first runs.
+        os.environ["ENDIAN_CACHE_DIR"] = str(work / "cache")
         for row in pool.map(lambda p: survey(p, work / p.name), projects):
             print(row.text, flush=True)
             print(*(f"    {line}\n" for line in row.failures[:8]), sep="", end="", file=sys.stderr)
