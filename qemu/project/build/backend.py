@@ -38,8 +38,8 @@ from endian.qemu.project.survey.needs import Needs
 from endian.qemu.project.survey.repository import has_scm_version
 from endian.qemu.project.survey.requirements import parse
 from endian.qemu.project.survey.target import Target
+from endian.qemu.project.userbase.archives import install_wheel
 from endian.qemu.project.userbase.assembly import UserBaseParts, assemble
-from endian.qemu.project.userbase.store import install_wheel
 from endian.qemu.settings import Settings
 
 _DRIVER = Path(build_hooks.__file__)

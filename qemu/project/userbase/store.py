@@ -1,17 +1,8 @@
 """The cache of unpacked packages. Each is fetched once, and hard-linked where it is used."""
 
 import shutil
-import tarfile
-import warnings
-import zipfile
 from collections.abc import Callable
 from pathlib import Path
-
-import installer
-from installer.destinations import SchemeDictionaryDestination
-from installer.exceptions import InstallerError
-from installer.records import InvalidRecordEntry
-from installer.sources import WheelFile
 
 from endian.core.errors import HostError
 from endian.qemu.cache import digest, publish_sealed
@@ -21,10 +12,10 @@ from endian.qemu.project.pypi.links import Link
 from endian.qemu.project.survey.changes import state
 from endian.qemu.project.survey.installed import Installed, installed_in
 from endian.qemu.project.survey.tree import is_machine_code
+from endian.qemu.project.userbase.archives import DAMAGE, install_wheel, unpack_source
 from endian.qemu.urls import path_of
 
 _SIZE = ".size"
-_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, InstallerError, InvalidRecordEntry)
 
 
 class Store:
@@ -93,7 +84,7 @@ class Store:
                 with if_slow(f"fetching {link.filename}"):
                     self.index.download(link, archive)
                     unpack(archive, folder)
-            except (*_DAMAGE, KeyError, ValueError) as error:
+            except (*DAMAGE, KeyError, ValueError) as error:
                 raise HostError(f"{link.url} is damaged: {error}") from error
             archive.unlink()
 
@@ -106,25 +97,6 @@ def _has_its_recorded_files(folder: Path) -> bool:
     return bool(packages) and all((folder / name).exists() for p in packages for name in p.files)
 
 
-def install_wheel(wheel: Path, folder: Path) -> None:
-    """Install a wheel as a folder of the store. Its scripts keep their `#!python`."""
-    with WheelFile.open(wheel) as source, warnings.catch_warnings(action="ignore"):
-        places = {
-            kind: f"{folder}/{source.data_dir}/{kind}" for kind in ("scripts", "data", "headers")
-        }
-        places |= dict.fromkeys(("purelib", "platlib"), str(folder))
-        destination = SchemeDictionaryDestination(
-            places, "python", "posix", overwrite_existing=True
-        )
-        installer.install(source, destination, {})
-
-
 def _unpack_source(archive: Path, folder: Path) -> None:
-    from unearth.errors import UnpackError
-    from unearth.preparer import unpack_archive
-
     (folder / _SIZE).write_text(str(archive.stat().st_size))
-    try:
-        unpack_archive(archive, folder / archive.name.removesuffix(".zip").removesuffix(".tar.gz"))
-    except UnpackError as error:
-        raise ValueError(error) from None
+    unpack_source(archive, folder / archive.name.removesuffix(".zip").removesuffix(".tar.gz"))
