@@ -13,7 +13,7 @@ from benchmarks.harness import hub_model
 from endian.qemu.container import Container, Launch
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.images import ensure_image
-from endian.qemu.settings import load_settings
+from endian.settings import load_settings
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 Kind = gguf.GGMLQuantizationType

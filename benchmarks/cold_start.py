@@ -18,7 +18,7 @@ from benchmarks.harness import report
 from endian.qemu.debian.archive import usable_mirrors
 from endian.qemu.guest import default_packages
 from endian.qemu.sandbox import linux, namespaces
-from endian.qemu.settings import load_settings
+from endian.settings import load_settings
 
 PROJECT = """
 [project]

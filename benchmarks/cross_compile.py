@@ -11,9 +11,9 @@ from unittest import mock
 
 from benchmarks.harness import report
 from endian.qemu.container import Container
-from endian.qemu.project import prepare
-from endian.qemu.project.build.toolchain import Toolchain, rust
-from endian.qemu.settings import load_settings
+from endian.qemu.environment import prepare
+from endian.qemu.environment.crossbuild.toolchain import Toolchain, rust
+from endian.settings import load_settings
 
 PYPROJECT = """
 [build-system]

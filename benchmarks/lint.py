@@ -15,9 +15,9 @@ from benchmarks.harness import report
 from benchmarks.survey.projects import PROJECTS
 from endian.lint.findings import LintFinding
 from endian.lint.run import lint_paths
-from endian.qemu.project.pypi.indexes import PythonIndexes
-from endian.qemu.project.pypi.settings import read_index_settings
-from endian.qemu.project.userbase.store import Store
+from endian.qemu.environment.pypi.indexes import PythonIndexes
+from endian.qemu.environment.pypi.settings import read_index_settings
+from endian.qemu.environment.userbase.store import Store
 
 # Each release, the places of its reported fault, and the release that mends it.
 FAULTY = [

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from benchmarks.harness import best_times, report
 from endian.qemu.container import Container
-from endian.qemu.project import prepare
-from endian.qemu.settings import load_settings
+from endian.qemu.environment import prepare
+from endian.settings import load_settings
 
 ONE_TEST = """
 import sys, time

@@ -14,7 +14,7 @@ from typing import BinaryIO
 from endian.core.errors import HostError, needs_extra
 from endian.core.staging import StagedFile
 from endian.qemu.machine import nearest_existing
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 # A release that lays the cache out differently takes the next number, and leaves this one alone.
 CACHE_VERSION = 1

@@ -14,8 +14,8 @@ from endian.qemu.debian.state import cached_release
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.images import Image
 from endian.qemu.machine import nearest_existing
-from endian.qemu.settings import Settings
 from endian.qemu.urls import without_password
+from endian.settings import Settings
 
 _SPACE_NEEDED = 600_000_000
 

@@ -11,7 +11,7 @@ from endian.qemu.container import Container, Launch
 from endian.qemu.debian.suites import GUEST, host_architecture, package_set
 from endian.qemu.images import Image, ensure_image
 from endian.qemu.images.request import suite_name
-from endian.qemu.settings import Settings, load_settings
+from endian.settings import Settings, load_settings
 
 # An optional set is wanted where the host has its modules.
 _OPTIONAL_SETS = {"runtime": ("onnxruntime",), "serving": ("aiohttp", "grpc")}

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.corpus import entries, lacking, main
-from tests.qemu.project.server import IndexServer
+from tests.qemu.environment.server import IndexServer
 from tests.support import corpus
 
 pytestmark = pytest.mark.endian("little")

@@ -14,8 +14,9 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from endian import settings
 from endian.cli import COMMANDS, build_parser, main
-from endian.qemu import plugin, settings
+from endian.qemu import plugin
 from endian.serialization.formats import Format
 from endian.serialization.kserve.schema import ALL_METHODS, SERVICE
 from endian.serialization.reader import StoredModel

@@ -13,7 +13,7 @@ from tests.source import circle, folder_graph, paths, trees, within
 
 # Each may import those before it.
 CHAIN = ["core", "sparse", "serialization", "models", "serving", "cli"]
-QEMU_CHAIN = ["debian", "images", "container", "project", "pytest_runs"]
+QEMU_CHAIN = ["debian", "images", "container", "environment", "pytest_runs"]
 FORMAT_CHAIN = ["files", "protobuf", "onnx", "ort"]
 CORE_WITHOUT_NUMPY = ["core.errors", "core.limits", "core.staging"]
 MAY_IMPORT = {layer: CHAIN[: at + 1] for at, layer in enumerate(CHAIN)}
@@ -49,7 +49,7 @@ def test_every_layer_has_a_rule():
 
 @pytest.mark.parametrize("layer", MAY_IMPORT)
 def test_imports_run_one_way(graph, layer):
-    allowed = [f"endian.{each}" for each in [*MAY_IMPORT[layer], "_lazy"]]
+    allowed = [f"endian.{each}" for each in [*MAY_IMPORT[layer], "_lazy", "progress", "settings"]]
     wrong = [
         (module, name)
         for module in modules_in(layer)
@@ -90,7 +90,7 @@ def test_no_folders_import_each_other(graph):
     assert [each for each in found if each] == []
 
 
-@pytest.mark.parametrize("package", ["qemu.project.guest", "lint.markers", *CORE_WITHOUT_NUMPY])
+@pytest.mark.parametrize("package", ["qemu.environment.guest", "lint.markers", *CORE_WITHOUT_NUMPY])
 def test_only_the_standard_library_is_imported(graph, package):
     own = CORE_WITHOUT_NUMPY if package in CORE_WITHOUT_NUMPY else [package]
     allowed = [*sys.stdlib_module_names, *(f"endian.{each}" for each in own)]

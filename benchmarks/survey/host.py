@@ -9,16 +9,16 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 
 from benchmarks.survey.projects import Project
+from endian.qemu.environment.pypi.indexes import PythonIndexes
+from endian.qemu.environment.pypi.settings import read_index_settings
+from endian.qemu.environment.survey.installed import installed_in
+from endian.qemu.environment.survey.lists import read_lists
+from endian.qemu.environment.survey.metadata import read_project
+from endian.qemu.environment.survey.target import Target
+from endian.qemu.environment.survey.tree import walk
+from endian.qemu.environment.userbase.store import Store
 from endian.qemu.images import ensure_image
-from endian.qemu.project.pypi.indexes import PythonIndexes
-from endian.qemu.project.pypi.settings import read_index_settings
-from endian.qemu.project.survey.installed import installed_in
-from endian.qemu.project.survey.lists import read_lists
-from endian.qemu.project.survey.metadata import read_project
-from endian.qemu.project.survey.target import Target
-from endian.qemu.project.survey.tree import walk
-from endian.qemu.project.userbase.store import Store
-from endian.qemu.settings import load_settings
+from endian.settings import load_settings
 
 
 def check_out(project: Project, folder: Path) -> str:

@@ -4,11 +4,11 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from endian.qemu import progress
-from endian.qemu.settings import BACKENDS, Settings, load_settings
+from endian import progress
+from endian.settings import BACKENDS, Settings, load_settings
 
 if TYPE_CHECKING:
-    from endian.qemu.project import Environment
+    from endian.qemu.environment import Environment
 
 
 def add_source(parser: argparse.ArgumentParser) -> None:
@@ -49,7 +49,7 @@ def project_root(args: argparse.Namespace) -> Path | None:
 
 
 def project_environment(settings: Settings, root: Path, *, twin: bool = False) -> "Environment":
-    from endian.qemu.project import prepare
+    from endian.qemu.environment import prepare
 
     environment = prepare(settings, root, twin=twin)
     for line in environment.notes:

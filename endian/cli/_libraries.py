@@ -5,12 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+from endian import progress
 from endian.cli import _images
 from endian.cli._report import count_text, print_fault, print_json, print_line, print_table
 from endian.core.errors import EXIT_CLEAN, EXIT_FINDING, HostError
 from endian.models.library_faults.running import ProbeResult
-from endian.qemu import progress
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 # -P, so that a file in the user's folder cannot stand in for a library.
 _ARGUMENTS = ["-P", "-m", "endian.models.library_faults"]

@@ -19,7 +19,7 @@ from endian.qemu.images import Image, in_one_state, manage
 from endian.qemu.images.export import export_image
 from endian.qemu.images.lookup import ensure, forget_requests
 from endian.qemu.images.request import ImageRequest, request_for
-from endian.qemu.settings import LOCK_NAME, Settings
+from endian.settings import LOCK_NAME, Settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -135,7 +135,7 @@ def _remove(args: argparse.Namespace, settings: Settings) -> None:
 def _project_needs(args: argparse.Namespace, settings: Settings) -> tuple[list[str], list[str]]:
     if sys.platform != "linux" or not _images.project_root(args):
         return [], []
-    from endian.qemu.project.provision import debian_needs
+    from endian.qemu.environment.provision import debian_needs
 
     packages, host_packages = debian_needs(settings)
     return list(packages), list(host_packages)

@@ -4,9 +4,9 @@ import argparse
 import os
 from pathlib import Path
 
+from endian import progress
 from endian.cli import _images
 from endian.core.errors import MalformedError
-from endian.qemu import progress
 from endian.qemu.container import Container, Launch, shell_status
 from endian.qemu.container.mounts import SYSTEM
 from endian.qemu.guest import default_image

@@ -19,7 +19,7 @@ from endian.qemu.container.start_up import ensure_start_up
 from endian.qemu.images import Image
 from endian.qemu.images.bytecode import bytecode_folder
 from endian.qemu.images.image import start_up_path
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 # What these name must be visible in the guest.
 _PATH_VARIABLES = ("PYTHONPATH", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")

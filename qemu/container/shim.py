@@ -7,11 +7,11 @@ import endian
 from endian.qemu import cache
 from endian.qemu.images import Image
 from endian.qemu.images.bytecode import byte_compile
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 # An editable install keeps these outside the package's own folder.
 _MAPPED = ("qemu", "serialization", "sparse")
-_FOR_THE_HOST = ("container", "debian", "images", "lint", "project", "sandbox")
+_FOR_THE_HOST = ("container", "debian", "environment", "images", "lint", "sandbox")
 
 
 def package_parts() -> dict[str, Path]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from endian.qemu import cache
 from endian.qemu.images import Image
 from endian.qemu.images.image import start_up_path
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 
 def ensure_start_up(

@@ -13,7 +13,7 @@ from pathlib import Path
 from endian.qemu import cache
 from endian.qemu.images import Image
 from endian.qemu.images.image import tool_command
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 _PROGRAMS = ("usr/bin", "usr/sbin")
 _MOVED = "usr/libexec/endian"

@@ -11,8 +11,9 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
 
+from endian import progress
 from endian.core.errors import HostError, located
-from endian.qemu import cache, progress
+from endian.qemu import cache
 from endian.qemu.debian.download import Downloader, MirrorError, MissingError
 from endian.qemu.debian.index import DebianIndex, LockedIndex, MirrorIndex
 from endian.qemu.debian.lock import followed_lock, read_lock
@@ -20,8 +21,8 @@ from endian.qemu.debian.mirrors import mirror_candidates
 from endian.qemu.debian.release import SuiteRelease, parse_release, verified_text
 from endian.qemu.debian.state import cached_release, index_folder, state_of, using_state
 from endian.qemu.debian.suites import ALIASES, GUEST, host_architecture
-from endian.qemu.settings import Settings
 from endian.qemu.urls import without_password
+from endian.settings import Settings
 
 # The forms of an index, best first.
 _FORMS: dict[str, Callable[[bytes], bytes]] = {

@@ -14,8 +14,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from endian import progress
 from endian.core.errors import HostError
-from endian.qemu import cache, progress
+from endian.qemu import cache
 from endian.qemu.debian.archive import fetch_release, refresh_indexes, unpacking
 from endian.qemu.debian.control import parse_stanza
 from endian.qemu.debian.download import Downloader, MirrorError
@@ -23,7 +24,7 @@ from endian.qemu.debian.lock import followed_lock
 from endian.qemu.debian.release import parse_release
 from endian.qemu.debian.state import cached_release, index_folder, state_of, using_state
 from endian.qemu.debian.suites import GUEST
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 _HEADER = b"\tendian-catalogue 1\n"  # It sorts before every line.
 _CHUNK = 8 << 20

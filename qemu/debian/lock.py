@@ -9,7 +9,7 @@ from typing import Any
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.qemu.debian.index import Package
 from endian.qemu.debian.suites import ALIASES
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 LOCK_VERSION = 1
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from endian.qemu.debian.control import parse_stanza
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 # Debian's primary mirrors, ftp.<country>.debian.org, carry every architecture.
 PUBLIC_MIRROR = "http://ftp.us.debian.org/debian"

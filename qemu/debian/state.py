@@ -8,8 +8,8 @@ from typing import TypeVar
 from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.mirrors import mirror_candidates
-from endian.qemu.settings import Settings
 from endian.qemu.urls import without_password
+from endian.settings import Settings
 
 T = TypeVar("T")
 

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar, cast
 
+from endian import progress
 from endian.core.errors import HostError
-from endian.qemu import cache, progress
+from endian.qemu import cache
 from endian.qemu.debian.archive import refresh_indexes
 from endian.qemu.debian.download import Downloader, MirrorError, MissingError
 from endian.qemu.images.checks import is_whole
@@ -23,7 +24,7 @@ from endian.qemu.images.image import (
 from endian.qemu.images.packages import PackageStore
 from endian.qemu.images.recipe import Recipe, resolve
 from endian.qemu.images.request import ImageRequest
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 T = TypeVar("T")
 

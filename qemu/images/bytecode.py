@@ -14,7 +14,7 @@ from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.images.image import Image, tool_command
 from endian.qemu.machine import usable_cores
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 # Seldom imported. What is left out is compiled on first use, and kept.
 _SELDOM_USED = frozenset(

@@ -9,7 +9,7 @@ from endian.qemu.images.finish import add_standard_files, finish
 from endian.qemu.images.image import USED_PACKAGES, Image
 from endian.qemu.images.packages import read_unpacked
 from endian.qemu.images.tree import Tree
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 
 def is_current(settings: Settings, image: Image) -> bool:

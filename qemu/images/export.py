@@ -18,9 +18,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from endian import __version__
+from endian import __version__, progress
 from endian.core.errors import HostError, MalformedError
-from endian.qemu import cache, progress
+from endian.qemu import cache
 from endian.qemu.debian.state import in_one_state
 from endian.qemu.images.build import with_packages
 from endian.qemu.images.finish import TLS_LINKS
@@ -28,7 +28,7 @@ from endian.qemu.images.gather import gather
 from endian.qemu.images.recipe import resolve
 from endian.qemu.images.request import ImageRequest
 from endian.qemu.images.tree import Tree
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 _MEDIA = "application/vnd.oci.image"
 # From the reference grammar of the OCI distribution specification.

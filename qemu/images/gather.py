@@ -6,7 +6,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
-from endian.qemu import cache, progress
+from endian import progress
+from endian.qemu import cache
 from endian.qemu.debian.archive import package_downloader
 from endian.qemu.debian.index import Package
 from endian.qemu.debian.suites import suite_named
@@ -18,7 +19,7 @@ from endian.qemu.images.recipe import Recipe
 from endian.qemu.images.tree import Tree
 from endian.qemu.links import link_or_copy
 from endian.qemu.machine import usable_cores
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 T = TypeVar("T")
 

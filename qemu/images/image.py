@@ -7,7 +7,7 @@ from pathlib import Path
 from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.suites import HOSTS
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 IMAGE_VERSION = 1
 LAYOUT = 1  # Raise this when the same packages would give a different root.

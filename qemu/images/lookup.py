@@ -8,13 +8,14 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from endian import progress
 from endian.core.errors import HostError
-from endian.qemu import cache, progress
+from endian.qemu import cache
 from endian.qemu.debian.state import cached_release, in_own_state, state_of, using_state
 from endian.qemu.debian.suites import BASE_PACKAGES, GUEST
 from endian.qemu.images.image import LAYOUT, Image, open_image
 from endian.qemu.images.request import ImageRequest, request_for
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 # An image, and its state. That is unknown where the index is lost, or has moved on without it.
 _Found = tuple[Image, str | None]

@@ -14,7 +14,7 @@ from endian.qemu.debian.suites import BUILD_LIBRARIES, BUILD_TOOLS, GUEST, RUNTI
 from endian.qemu.images.image import USED_PACKAGES, Image, images_folder, open_image
 from endian.qemu.images.recipe import resolvable, resolve
 from endian.qemu.images.request import ImageRequest, request_for, suite_name
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 _SPARE_LIBRARIES = (*RUNTIME_LIBRARIES, *BUILD_LIBRARIES)
 

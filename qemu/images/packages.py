@@ -13,7 +13,7 @@ from endian.qemu.debian.download import Downloader
 from endian.qemu.debian.index import Package
 from endian.qemu.debian.unpack import PackageFiles, extract_member, unpack
 from endian.qemu.images.recipe import Recipe
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from endian.qemu.debian.suites import (
 )
 from endian.qemu.images.image import LAYOUT
 from endian.qemu.images.request import ImageRequest
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 # Writing bytecode needs neither TLS nor old character sets.
 _TOOLS_SKIP = SCRIPT_ONLY | {"libc-gconv-modules-extra", "libssl3", "libssl3t64"}

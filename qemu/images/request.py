@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from endian.qemu.debian.suites import ALIASES, CROSS_SUFFIX, GUEST, host_architecture
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 
 @dataclass(frozen=True)

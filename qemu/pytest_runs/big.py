@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from endian.core.errors import HostError
+from endian.progress import note
 from endian.qemu.foreground import wait
-from endian.qemu.progress import note
 from endian.qemu.pytest_runs.baseline import known_failures
 from endian.qemu.pytest_runs.journal.events import Orders
 from endian.qemu.pytest_runs.journal.files import Journal

@@ -12,7 +12,7 @@ import pytest
 from endian.qemu import cache
 from endian.qemu.images.image import open_image
 from endian.qemu.images.request import request_for
-from endian.qemu.settings import Settings, load_settings
+from endian.settings import Settings, load_settings
 from tests.qemu.container.jail import jailed
 from tests.qemu.debian.mirror import SUITE, Mirror
 

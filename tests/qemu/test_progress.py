@@ -1,6 +1,6 @@
 import time
 
-from endian.qemu.progress import Subject, if_slow
+from endian.progress import Subject, if_slow
 
 
 def test_only_work_that_lasts_is_named(capsys):

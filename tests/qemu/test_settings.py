@@ -1,7 +1,7 @@
 import pytest
 
 from endian.core.errors import HostError, MalformedError
-from endian.qemu.settings import load_settings
+from endian.settings import load_settings
 
 pytestmark = pytest.mark.usefixtures("no_settings")
 

@@ -2,13 +2,13 @@
 
 from endian.qemu.debian.download import Downloader
 from endian.qemu.debian.index import Package
+from endian.qemu.environment.records import read_record
+from endian.qemu.environment.resolve.plan import PackagePlan
 from endian.qemu.images.lookup import ensure
 from endian.qemu.images.packages import PackageStore
 from endian.qemu.images.request import ImageRequest
-from endian.qemu.project.records import read_record
-from endian.qemu.project.resolve.plan import PackagePlan
-from endian.qemu.settings import Settings
-from tests.qemu.project.packages import write
+from endian.settings import Settings
+from tests.qemu.environment.packages import write
 
 IMAGE = """
     {"endian-image": 1, "suite": "forky", "architecture": "s390x", "host": "amd64",

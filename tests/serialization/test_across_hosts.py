@@ -62,7 +62,7 @@ def big_side(folder, minilm=None):
 def on_s390x(*arguments):
     from endian.qemu.container import Container, Launch
     from endian.qemu.guest import default_image
-    from endian.qemu.settings import load_settings
+    from endian.settings import load_settings
 
     settings = load_settings()
     launch = Launch(["python3", "-m", __name__, *map(str, arguments)], cwd=ROOT)

@@ -6,7 +6,7 @@ import sys
 import venv
 
 from endian.qemu.cache import digest, publish
-from endian.qemu.settings import load_settings
+from endian.settings import load_settings
 
 VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
 

@@ -13,7 +13,7 @@ from endian.core.limits import Limits
 from endian.models.progress import Progress
 from endian.models.verification.asking import WORKER, ask_worker, start_here
 from endian.qemu.guest import module_image, run_module
-from endian.qemu.settings import Settings
+from endian.settings import Settings
 
 
 class Side(Enum):

@@ -23,9 +23,9 @@ from endian.models.verification.sides import Side, Sides
 from endian.models.verification.tolerance import Tolerance
 from endian.qemu.debian.suites import package_set
 from endian.qemu.images.request import suite_name
-from endian.qemu.settings import Settings, load_settings
 from endian.serialization import open_model
 from endian.serialization.files.external import StrPath
+from endian.settings import Settings, load_settings
 
 
 @dataclass(frozen=True)

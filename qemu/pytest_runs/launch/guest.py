@@ -15,9 +15,9 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from endian.core.errors import EndianError, HostError, needs_extra
+from endian.progress import if_slow
 from endian.qemu.foreground import Process, wait
 from endian.qemu.interpreter import Interpreter
-from endian.qemu.progress import if_slow
 from endian.qemu.pytest_runs import header
 from endian.qemu.pytest_runs.journal.files import Journal
 from endian.qemu.pytest_runs.journal.progress import cause_of_death

@@ -21,14 +21,14 @@ from pathlib import Path
 from typing import Any
 
 from endian.core.errors import EXIT_HOST, EndianError, needs_extra
+from endian.progress import note
 from endian.qemu.checkout import find_root
 from endian.qemu.container import Container, Launch
+from endian.qemu.environment import Environment, cached_environment, prepare
 from endian.qemu.interpreter import Interpreter
-from endian.qemu.progress import note
-from endian.qemu.project import Environment, cached_environment, prepare
 from endian.qemu.pytest_runs.compiler.service import serving
 from endian.qemu.pytest_runs.launch.request import COMPILER, Description, GuestRequest
-from endian.qemu.settings import Settings, load_settings
+from endian.settings import Settings, load_settings
 
 
 class Prepared:

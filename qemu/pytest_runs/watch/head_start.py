@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from endian.qemu.project.survey.changes import state
+from endian.qemu.environment.survey.changes import state
 from endian.qemu.pytest_runs.launch.forked import Forked, StaleParentError, answer
 
 

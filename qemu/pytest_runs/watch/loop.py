@@ -16,8 +16,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from endian.core.errors import HostError
+from endian.progress import note
 from endian.qemu.checkout import find_root
-from endian.qemu.progress import note
 from endian.qemu.pytest_runs.journal.progress import cause_of_death
 from endian.qemu.pytest_runs.launch.forked import WATCHER, Forked, StaleParentError, answer
 from endian.qemu.pytest_runs.launch.request import GuestRequest
@@ -26,7 +26,7 @@ from endian.qemu.pytest_runs.watch.keys import ALL, QUIT, RERUN, Keys
 from endian.qemu.pytest_runs.watch.parents import Parents, listen
 from endian.qemu.pytest_runs.watch.saves import Saves
 from endian.qemu.sandbox import linux
-from endian.qemu.settings import load_settings
+from endian.settings import load_settings
 
 _POLL_SECONDS = 0.015
 _SETTLING_SECONDS = 0.01

@@ -14,7 +14,7 @@ from endian.core.errors import EndianError, HostError
 from endian.qemu import cache
 from endian.qemu.container.plan import LaunchPlan, start
 from endian.qemu.container.shim import package_parts
-from endian.qemu.project.survey.changes import state
+from endian.qemu.environment.survey.changes import state
 from endian.qemu.pytest_runs.launch import launcher
 from endian.qemu.pytest_runs.launch.request import Description, GuestRequest
 from endian.qemu.sandbox.supervisor import children

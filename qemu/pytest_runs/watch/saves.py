@@ -6,8 +6,8 @@ from contextlib import suppress
 from glob import escape
 from pathlib import Path
 
-from endian.qemu.project.survey.changes import MOST_FILES, state
-from endian.qemu.project.survey.tree import COMPILABLE, SOURCE, is_by_product, walk
+from endian.qemu.environment.survey.changes import MOST_FILES, state
+from endian.qemu.environment.survey.tree import COMPILABLE, SOURCE, is_by_product, walk
 
 
 class Saves:

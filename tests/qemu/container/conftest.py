@@ -1,6 +1,6 @@
 import pytest
 
-from endian.qemu.settings import BACKENDS
+from endian.settings import BACKENDS
 
 
 @pytest.fixture(params=BACKENDS)

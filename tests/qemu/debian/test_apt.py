@@ -11,7 +11,7 @@ import pytest
 from endian.qemu.debian import mirrors
 from endian.qemu.debian.mirrors import PUBLIC_MIRROR, mirror_candidates
 from endian.qemu.images import ensure_image
-from endian.qemu.settings import Settings, load_settings
+from endian.settings import Settings, load_settings
 from tests.qemu.debian.mirror import Mirror
 
 host_side = pytest.mark.endian("little")

@@ -10,7 +10,7 @@ from endian.qemu.debian.download import Downloader, MirrorError
 from endian.qemu.debian.index import Package
 from endian.qemu.debian.lock import Lock, format_lock, parse_lock
 from endian.qemu.images import ensure_image, ensure_twin
-from endian.qemu.settings import load_settings
+from endian.settings import load_settings
 from tests.qemu.debian.mirror import Mirror
 
 host_side = pytest.mark.endian("little")

@@ -10,7 +10,7 @@ from endian.qemu.debian.archive import package_index, refresh_indexes
 from endian.qemu.debian.suites import CROSS_COMPILER
 from endian.qemu.images import ensure_image, ensure_twin, in_one_state, recipe
 from endian.qemu.images.request import request_for
-from endian.qemu.settings import load_settings
+from endian.settings import load_settings
 
 pytestmark = pytest.mark.endian("little")
 

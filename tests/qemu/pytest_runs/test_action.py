@@ -7,7 +7,7 @@ import venv
 
 import pytest
 
-from endian.qemu.settings import load_settings
+from endian.settings import load_settings
 from tests.qemu.pytest_runs.pytest_sessions import (
     AUTOLOAD,
     Project,

@@ -12,7 +12,7 @@ from endian.models.hazards import GRID_TYPES
 from endian.qemu.container import Container, Launch
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.images import ensure_image
-from endian.qemu.settings import load_settings
+from endian.settings import load_settings
 from tests.serialization.gguf.build import METADATA, blocks, gguf_bytes, weights
 
 pytestmark = [pytest.mark.endian("little"), pytest.mark.slow]

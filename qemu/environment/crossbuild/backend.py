@@ -1,0 +1,278 @@
+"""Running a project's build backend in a container with the toolchain."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+from endian.core.errors import HostError
+from endian.progress import step
+from endian.qemu import cache
+from endian.qemu.container import Container, Launch
+from endian.qemu.debian.suites import GUEST
+from endian.qemu.environment.crossbuild.cargo_target import CargoTarget, kept_target
+from endian.qemu.environment.crossbuild.failure import excerpt
+from endian.qemu.environment.crossbuild.inputs import BuildInputs, tool_variables, variable_digests
+from endian.qemu.environment.crossbuild.source_copy import SourceCopy
+from endian.qemu.environment.crossbuild.syscalls import PathListener, Use
+from endian.qemu.environment.crossbuild.toolchain import PROVIDED, Toolchain
+from endian.qemu.environment.crossbuild.toolchain.advice import explain
+from endian.qemu.environment.crossbuild.toolchain.rust import as_on_s390x, cargo_home
+from endian.qemu.environment.crossbuild.toolchain.table import ACCELERATORS
+from endian.qemu.environment.crossbuild.toolchain.workbench import Workbench
+from endian.qemu.environment.failures import BuildError
+from endian.qemu.environment.guest import build_hooks, native_cython, variable_log
+from endian.qemu.environment.resolve.plan import PackagePlan
+from endian.qemu.environment.resolve.planner import Planner
+from endian.qemu.environment.survey.metadata import Declared
+from endian.qemu.environment.survey.needs import Needs
+from endian.qemu.environment.survey.repository import has_scm_version
+from endian.qemu.environment.survey.requirements import parse
+from endian.qemu.environment.survey.target import Target
+from endian.qemu.environment.userbase.archives import install_wheel
+from endian.qemu.environment.userbase.assembly import UserBaseParts, assemble
+from endian.qemu.images import Image, ensure_image
+from endian.qemu.images.bytecode import bytecode_folder
+from endian.settings import Settings
+
+_DRIVER = Path(build_hooks.__file__)
+# These differ from one terminal or command to the next, so a build is not shown them.
+_OF_THE_SESSION = (
+    *("_", "OLDPWD", "SHLVL", "PYTEST_CURRENT_TEST", "PYTEST_VERSION", "PYTHONHASHSEED"),
+    *("TERM", "COLORTERM", "COLUMNS", "LINES", "NO_COLOR", "FORCE_COLOR", "PY_COLORS"),
+)
+# git must work on the copy, even under a hook, and without the user's filters, such as LFS.
+_GIT = dict.fromkeys(("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")) | {
+    "GIT_CONFIG_GLOBAL": os.devnull
+}
+
+
+@contextmanager
+def workspace(settings: Settings, project: Declared, target: Target) -> Iterator[Path]:
+    """An empty folder for one build. It has a fixed name, so a killed build's is cleared."""
+    folder = cache.scratch(settings) / "builds" / cache.digest(project.root, target)
+    with cache.locked(folder):
+        shutil.rmtree(folder, ignore_errors=True)
+        (folder / "tmp").mkdir(parents=True)
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def build_needs(project: Declared, target: Target) -> Needs:
+    """The Python packages that `project` declares for its build."""
+    needs = Needs(omit=set(PROVIDED))
+    needs.required = list(filter(target.applies, project.build_requires))
+    script = project.root / "setup.py"
+    if not project.declares_build and script.is_file():
+        # Such a setup.py takes its tools from the environment that it is run in.
+        pattern = rb"^\s*(?:from|import)\s+(Cython|cffi|numpy|pybind11)\b"
+        names = sorted(set(re.findall(pattern, script.read_bytes(), re.M)))
+        needs.required += (parse(name.decode()) for name in names)
+    return needs
+
+
+class BuildBackend:
+    """The PEP 517 backend of `project`, at work on a copy of its `files` in the folder `work`."""
+
+    def __init__(
+        self,
+        project: Declared,
+        files: list[str],
+        work: Path,
+        planner: Planner,
+        libraries: Sequence[str] = (),
+        programs: Sequence[str] = (),
+        variables: Mapping[str, str] = {},
+    ) -> None:
+        """`libraries` and `programs` are further Debian packages: the target's, and the host's."""
+        self._libraries, self._programs, self._added = libraries, programs, variables
+        self.output = b""
+        self.image: Image | None = None
+        self._project = project
+        self._name = str(project.name)
+        self._work = work
+        self._planner = planner
+        adapt = as_on_s390x if planner.target.architecture == GUEST else None
+        self._copy = SourceCopy(project.root, files, work, planner.settings, adapt)
+        self._variables = dict(os.environ)
+        self._replaced: set[str] = set()
+        self._looked_up: set[str] = set()
+        self._heard = True
+        self._cargo: CargoTarget | None = None
+
+    @property
+    def looked_for(self) -> set[str]:
+        """The paths of the image that the build opened or asked after, found or not."""
+        return self._copy.system
+
+    @property
+    def unset_variables(self) -> set[str]:
+        """Those that the build looked up, and that the user has no value for."""
+        return self._looked_up - {*self._variables, *self._planner.settings.env}
+
+    def build(self, tools: PackagePlan, packages: list[str], folder: Path) -> list[Requirement]:
+        """Leave the installed project in `folder`/site, and the output in `folder`/build.log.
+
+        The first call may instead return further tools that the backend asks for.
+        """
+        project, settings, target = self._project, self._planner.settings, self._planner.target
+        toolchain = Toolchain.for_project(project, target, tools, self._programs)
+        image = self.image = self._image(toolchain, tools)
+        bench = Workbench(project, target, image, self._work, cache.scratch(settings))
+        launch = self._launch(toolchain, bench, packages)
+        with step(f"building {self._name} for {target.machine}"):
+            run = self._run_with_cargo if "Rust" in toolchain.languages else self._run
+            if not run(bench, launch):
+                raise self._failure(bench)
+        (folder / "build.log").write_bytes(self.output)
+        for wheel in self._work.glob("*.whl"):
+            install_wheel(wheel, folder / "site")
+            return []
+        asked = json.loads((self._work / build_hooks.ASKS).read_bytes())
+        if not asked:
+            raise self._failure(bench)
+        return list(map(parse, asked))
+
+    def inputs(self, shipped: list[tuple[str, str]]) -> BuildInputs:
+        """After the build. See `SourceCopy.inputs`."""
+        asked = [*sorted(self._looked_up), *(self._cargo.variables if self._cargo else ())]
+        copied, outside = self._copy.inputs(shipped, heard=self._heard)
+        variables = variable_digests(self._variables)
+        return BuildInputs(
+            str(self._project.root),
+            copied,
+            outside,
+            variables,
+            asked,
+            sorted(self._replaced - self.unset_variables.intersection(self._added)),
+            self._copy.scripts(),
+        )
+
+    def _launch(self, toolchain: Toolchain, bench: Workbench, packages: list[str]) -> Launch:
+        project, settings, image = self._project, self._planner.settings, bench.image
+        setup = toolchain.setup(bench)
+        contents = UserBaseParts(packages, aliases=setup.aliases, scripts=setup.scripts)
+        contents.texts["_endian_variable_log.py"] = Path(variable_log.__file__).read_text()
+        contents.texts["_endian_variable_log.pth"] = "import _endian_variable_log\n"
+        variables = dict.fromkeys(_OF_THE_SESSION) | setup.variables
+        variables |= {"TMPDIR": f"{self._work}/tmp", variable_log.LOG: f"{self._work}/variables"}
+        if image.emulated and "python3" in toolchain.tools:
+            variables |= self._native_cython(contents, image.host_program("python3"))
+        base = assemble(contents, self._planner.store.folder / "tools", image, settings)
+        variables |= _GIT | dict(self._added)
+        if settings.env.keys() & {"CFLAGS", "CXXFLAGS"}:
+            variables["CPPFLAGS"] = None  # Ours would come after the user's, and undo a -g or -O2.
+        versioned = "git" in image.packages | image.host_packages and has_scm_version(project)
+        if not versioned and not (project.root / "PKG-INFO").is_file():
+            variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = project.version or "0"
+        # An earlier build's bytecode would stand in for a script of the same size and date.
+        earlier = bytecode_folder(image, settings) / self._work.relative_to("/")
+        shutil.rmtree(earlier, ignore_errors=True)
+        return Launch(
+            [
+                "python3",
+                "-P",
+                str(_DRIVER),
+                str(self._work),
+                project.backend,
+                *project.backend_path,
+            ],
+            cwd=self._copy.folder,
+            env={name: value for name, value in variables.items() if name not in settings.env},
+            path=[base / "bin"],
+            packages=base,
+            binds=[_DRIVER.parent, *setup.binds],
+        )
+
+    def _image(self, toolchain: Toolchain, tools: PackagePlan) -> Image:
+        settings, target = self._planner.settings, self._planner.target
+        if not Container(ensure_image(settings), settings).backend.has_root:
+            raise BuildError(
+                self._name,
+                "the direct backend cannot run a compiler",
+                "`endian doctor` says what the other backends need of this host",
+            )
+        libraries = [*toolchain.libraries, *tools.debian_packages, *self._libraries]
+        with suppress(HostError):
+            return ensure_image(
+                settings, libraries, toolchain.tools, architecture=target.architecture
+            )
+        programs = [name for name in toolchain.tools if name not in ACCELERATORS]
+        try:
+            return ensure_image(settings, libraries, programs, architecture=target.architecture)
+        except HostError as error:
+            if not settings.lock:
+                raise
+            raise BuildError(self._name, str(error)) from None
+
+    def _run_with_cargo(self, bench: Workbench, launch: Launch) -> bool:
+        self._copy.cargo_home = cargo_home(bench.scratch)
+        env = self._planner.settings.env
+        key = cache.digest(bench.image.id, launch.packages, launch.env, dict(env), tool_variables())
+        with kept_target(bench, self._copy, key) as cargo:
+            self._cargo = cargo
+            succeeded = self._run(bench, replace(launch, env={**launch.env, **cargo.settings}))
+            if self._heard:
+                cargo.keep(built=any(self._work.glob("*.whl")))
+        return succeeded
+
+    def _hear(self, path: str, use: Use, pid: int) -> None:
+        self._copy.hear(path, use, pid)
+        if self._cargo:
+            self._cargo.hear(path, use, pid)
+
+    def _run(self, bench: Workbench, launch: Launch) -> bool:
+        container = Container(bench.image, self._planner.settings)
+        given = container.plan(launch).env
+        names = {*given, *self._variables, *launch.env}
+        self._replaced |= {
+            n for n in names if given.get(n) != self._variables.get(n) or n in launch.env
+        }
+        with (
+            PathListener(self._hear) as listener,
+            container.popen(
+                launch,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                preexec_fn=listener.attach,
+            ) as process,
+        ):
+            try:
+                self.output = process.communicate()[0]
+            except BaseException:
+                process.kill()
+                raise
+        self._heard &= listener.complete
+        if (log := self._work / "variables").exists():
+            self._looked_up = set(os.fsdecode(log.read_bytes()).split("\0"))
+        return not process.returncode
+
+    def _native_cython(self, contents: UserBaseParts, python: str) -> dict[str, str]:
+        contents.texts["_endian_cython.py"] = Path(native_cython.__file__).read_text()
+        script = f"#!{python}\nimport _endian_cython\n_endian_cython.command_line()\n"
+        contents.scripts = {**contents.scripts, "cython": script}
+        in_process = not self._project.backend.startswith(("mesonpy", "scikit_build_core"))
+        return {
+            native_cython.PYTHON: python,
+            native_cython.MACHINE: self._planner.target.machine,
+            "ENDIAN_DELEGATE_CYTHON": "1" if in_process else "",
+        }
+
+    def _failure(self, bench: Workbench) -> BuildError:
+        log = self._work.with_name(f"{self._name}-{self._planner.target.machine}.log")
+        log.write_bytes(self.output)
+        problem, advice = explain(self.output, bench)
+        advice = advice or "It said:"
+        return BuildError(
+            self._name, f"{problem} (the log is {log})", advice + excerpt(self.output)
+        )

@@ -1,0 +1,156 @@
+"""Fetching and building what a plan names, for one target."""
+
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, replace
+from functools import partial
+from pathlib import Path
+
+from endian.core.errors import HostError
+from endian.progress import note
+from endian.qemu.cache import digest, locked, publish_sealed
+from endian.qemu.debian.archive import package_index
+from endian.qemu.environment.crossbuild import long_builds
+from endian.qemu.environment.crossbuild.backend import BuildBackend, build_needs, workspace
+from endian.qemu.environment.crossbuild.built import Built
+from endian.qemu.environment.crossbuild.evidence import Evidence
+from endian.qemu.environment.crossbuild.retries import Added, Attempt, build_with_retries
+from endian.qemu.environment.crossbuild.toolchain import toolchain_rules
+from endian.qemu.environment.failures import BuildError, UnavailableError
+from endian.qemu.environment.fallbacks import unexcused
+from endian.qemu.environment.resolve.plan import PackagePlan, Pick
+from endian.qemu.environment.resolve.planner import Planner
+from endian.qemu.environment.survey.compiled import host_extensions
+from endian.qemu.environment.survey.host_packages import HostPackages
+from endian.qemu.environment.survey.host_system import host_links
+from endian.qemu.environment.survey.languages import unsupported_language
+from endian.qemu.environment.survey.metadata import Declared, read_project
+from endian.qemu.environment.survey.needs import Needs
+from endian.qemu.environment.survey.repository import in_repository
+from endian.qemu.environment.userbase.cleanup import keep_recent
+from endian.qemu.environment.userbase.overlay import lay_over
+
+_NO_COMPILER = (
+    "endian cross-compiles C, C++, Cython, Fortran and Rust. Build an s390x wheel of it elsewhere, "
+    'put that in a folder that PIP_FIND_LINKS names, and set python-packages = ["{0}"] in '
+    '[tool.endian]; or do without it with omit = ["{0}"]'
+)
+
+
+class Builder:
+    """Turns picks into folders of the store."""
+
+    def __init__(self, planner: Planner) -> None:
+        self.planner = planner
+        self.settings = planner.settings
+        self.store = planner.store
+        self.target = planner.target
+        # As under pip, a build gets fresh tools: the host's setuptools may predate this Python.
+        nothing = HostPackages([])
+        self.tools = Planner(self.settings, self.target, planner.image_id, nothing, self.store)
+        self.builds: dict[str, Built] = {}
+        """Those that were made or reused, by name."""
+        self._building: list[str] = []
+
+    def packages(self, plan: PackagePlan) -> list[str]:
+        """The folders of all the picks that are neither Debian's nor local."""
+        host = self.planner.host.packages
+        wheels = [pick.link for pick in plan.named("wheel") if pick.link]
+        with ThreadPoolExecutor(8) as pool:
+            fetched = pool.map(self.store.wheel, wheels)
+            folders = [self.store.host_copy(host[pick.name]) for pick in plan.named("host")]
+            folders += fetched
+        folders += [self._dependency(pick, plan) for pick in plan.named("source")]
+        return list(map(str, folders))
+
+    def build(
+        self, project: Declared, files: list[str], plan: PackagePlan, parent: Path, notice: str = ""
+    ) -> Built:
+        """Build a source tree under `parent`, unless a build there read what this one would.
+
+        `notice` is for the user, before the first build there.
+        """
+        folder, name = parent / os.urandom(8).hex(), str(project.name)
+        on_host = host_extensions(project, files, self.planner.host)
+        expected = unexcused(name, on_host, self.settings.accept_fallback)
+        linked = host_links(name, project.root, files, self.planner.host)
+        given = [dict(self.settings.env), expected, linked, in_repository(project.root)]
+        recipe = digest(self.planner.image_id, plan.abi, toolchain_rules(), given)
+
+        def attempt(added: Added, staging: Path) -> Attempt:
+            shutil.rmtree(staging / "site", ignore_errors=True)
+            with workspace(self.settings, project, self.target) as work:
+                backend = BuildBackend(project, files, work, self.planner, *added)
+                if failure := self._run(backend, project, plan, staging):
+                    return Attempt(backend, failure)
+                overlay, shipped = lay_over(project, staging / "site", folder / "site")
+                built = Built(staging, recipe, backend.inputs(shipped), asdict(overlay))
+                return Attempt(backend, built)
+
+        def fill(staging: Path) -> None:
+            evidence = Evidence(project, self.planner, linked)
+            build_with_retries(partial(attempt, staging=staging), evidence, expected).write()
+
+        if language := unsupported_language(project):
+            raise BuildError(name, f"it needs a {language} compiler", _NO_COMPILER.format(name))
+        if name in self._building:
+            raise BuildError(name, "its build needs itself")
+        self._building.append(name)
+        try:
+            with locked(parent):
+                earlier = list(filter(None, map(Built.read, parent.glob("[0-9a-f]" * 16))))
+                built = next((b for b in earlier if b.recipe == recipe and self._holds(b)), None)
+                if not earlier and (notice := notice or long_builds.of_checkout(project, files)):
+                    note(notice)
+                built = built or Built.read(publish_sealed(folder, fill))
+        finally:
+            self._building.pop()
+        if built is None:
+            raise HostError(f"{folder} is damaged: delete it")
+        keep_recent(built.folder, self.settings)
+        self.builds[name] = built
+        return built
+
+    def _run(
+        self, backend: BuildBackend, project: Declared, plan: PackagePlan, staging: Path
+    ) -> BuildError | None:
+        """The backend's own failure is returned. One of its tools' is raised."""
+        needs = build_needs(project, self.target)
+        for _ in ("ask", "build"):
+            tools = self._get_tools(str(project.name), needs, plan)
+            try:
+                more = backend.build(*tools, staging)
+            except BuildError as failure:
+                return failure
+            if not more:
+                break
+            needs.required += filter(self.target.applies, more)
+        return None
+
+    def _holds(self, built: Built) -> bool:
+        """A library's next version may have another ABI."""
+        if built.libraries:
+            index = package_index(self.settings, self.target.architecture)
+            now = {p.name: p.version for p in map(index.get, built.libraries) if p}
+            if now != built.libraries:
+                return False
+        return built.is_current()
+
+    def _dependency(self, pick: Pick, plan: PackagePlan) -> Path:
+        assert pick.link is not None
+        root = self.store.source(pick.link)
+        project = replace(read_project(root), name=pick.name, version=pick.version)
+        files = [str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()]
+        parent = self.store.folder / "builds" / f"{pick.name}-{digest(root, self.target)}"
+        builds = self.planner.sources.debian_builds(pick.name) if pick.long_build else []
+        notice = long_builds.of_dependency(pick, str(builds[0].version) if builds else None)
+        return self.build(project, files, plan, parent, notice).site
+
+    def _get_tools(
+        self, name: str, needs: Needs, plan: PackagePlan
+    ) -> tuple[PackagePlan, list[str]]:
+        try:
+            return self.tools.carry_out(needs, lambda p: (p, self.packages(p)), plan.abi)
+        except UnavailableError as error:
+            raise BuildError(name, f"its build tool {error.problem}") from None

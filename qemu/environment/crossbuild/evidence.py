@@ -1,0 +1,90 @@
+"""The system packages for one project's build, from each kind of evidence in order of trust."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from endian.qemu.environment.crossbuild.asked import Asked
+from endian.qemu.environment.resolve.additions import Additions
+from endian.qemu.environment.resolve.planner import Planner
+from endian.qemu.environment.survey.external import external_to_build
+from endian.qemu.environment.survey.metadata import Declared
+from endian.qemu.environment.survey.repository import asks_git, in_repository
+from endian.qemu.environment.survey.wants import Want
+
+_GIT = Want("program", "git")
+# Debian's own tools, and its packages of what a build here takes from an index.
+_NOT_LIBRARIES = re.compile(
+    r"dpkg-dev|(lib)?python.*|librust-.*|golang-.*|libstd-rust.*|pybind11.*"
+)
+
+
+class Evidence:
+    """`linked` is what the host's own build links."""
+
+    def __init__(self, project: Declared, planner: Planner, linked: Sequence[Want]) -> None:
+        self._project, self._planner, self._name = project, planner, project.name
+        architecture = planner.target.architecture
+        self.added = Additions(planner.settings, architecture, project.root, build=True)
+        self.added.recall()
+        self.added.add(linked, f"this machine's build of {self._name} links {{}}")
+        self._named: list[Want] = []
+        self._faulty = False
+        if asks_git(project):
+            self._add_git()
+
+    @property
+    def libraries(self) -> list[str]:
+        """With pkg-config, by which builds find most of them."""
+        found = self.added.libraries
+        return sorted({*found, "pkgconf"}) if found and "pkgconf" in self.added.index else [*found]
+
+    def wants_git(self, asked: Asked) -> bool:
+        """Whether git is added. Without it many a build succeeds, but with a made-up version."""
+        return asked.looked_for("git") and in_repository(self._project.root) and self._add_git()
+
+    def widen(self, asked: Asked, present: Sequence[str]) -> bool:
+        """After a failed build: whether there is more to try with. Its image had `present`."""
+        self._named, self._faulty = asked.named(), asked.faulty_source
+        if self._faulty:
+            return False
+        return any(self.added.add(wants, why, present) for wants, why in self._in_order(asked))
+
+    def add_declared(self) -> None:
+        self.added.add(*self._declared())
+
+    def missing(self) -> list[str]:
+        """Why the last failed build went without what it needed, in sentences."""
+        lacking = {} if self._faulty else self.added.lacking
+        # Where the build said what it wants, a guess that was too large to try is no cause.
+        withheld = () if self._named else self.added.withheld
+        likely = (want for want in lacking if want in withheld or not want.guess)
+        return [lacking[w] for w in [w for w in self._named if w in lacking] or likely]
+
+    def _in_order(self, asked: Asked) -> Iterator[tuple[list[Want], str]]:
+        yield self._named, f"the build of {self._name} asked for {{}}"
+        if self.added.withheld.intersection(self._named):
+            return  # The cause is known, and no guess would cure it.
+        yield asked.probed(), f"the build of {self._name} looked for {{}}"
+        yield self._declared()
+        yield asked.hosts_programs(), f"the build of {self._name} looked for {{}}"
+        yield self._debians(), f"a guess, as Debian builds its own {self._name} so"
+
+    def _declared(self) -> tuple[list[Want], str]:
+        wants = external_to_build(self._project.root, self._planner.target)
+        return wants, f"[external] of {self._name} names {{}}"
+
+    def _debians(self) -> list[Want]:
+        name = str(self._name)
+        names = [build.package for build in self._planner.sources.debian.candidates(name)]
+        names += [f"python3-{name}", f"python-{name}", name]
+        field = next(filter(None, map(self.added.catalogue.build_depends, names)), "")
+        needed = (entry for entry in field.split(",") if not re.search("<!no(check|doc)", entry))
+        firsts = (found[0] for entry in needed if (found := re.search(r"[a-z0-9][\w+.-]+", entry)))
+        return [
+            Want("package", package, guess=True)
+            for package in firsts
+            if package.endswith("-dev") and not _NOT_LIBRARIES.fullmatch(package)
+        ]
+
+    def _add_git(self) -> bool:
+        return self.added.add([_GIT], f"the build of {self._name} asks git for its version")

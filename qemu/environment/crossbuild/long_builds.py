@@ -1,0 +1,34 @@
+"""What to say before a build that will take minutes."""
+
+from collections.abc import Iterable
+
+from endian.qemu.environment.resolve.plan import Pick
+from endian.qemu.environment.survey.languages import is_slow_to_build
+from endian.qemu.environment.survey.metadata import Declared
+from endian.qemu.environment.survey.tree import is_test
+
+_COMPILED = (".c", ".cc", ".cpp", ".cxx", ".pyx", ".f", ".f90")
+# About a minute of one core.
+_LONG_SOURCE_BYTES = 3_000_000
+
+
+def of_dependency(pick: Pick, debians_version: str | None) -> str:
+    if not pick.long_build:
+        return ""
+    ways = [f'python-packages = ["{pick.name}"] accepts Debian\'s {debians_version}']
+    ways = [*ways * bool(debians_version), f'omit = ["{pick.name}"] does without it']
+    return (
+        f"{pick.name} {pick.version} must be built from source, once, which may take minutes. "
+        f"In [tool.endian], {', and '.join(ways)}; or put a wheel of it where PIP_FIND_LINKS says"
+    )
+
+
+def of_checkout(project: Declared, files: Iterable[str]) -> str:
+    paths = (project.root / n for n in files if n.lower().endswith(_COMPILED) and not is_test(n))
+    size = sum(path.stat().st_size for path in paths if path.is_file())
+    if size < _LONG_SOURCE_BYTES and not is_slow_to_build(project):
+        return ""
+    return (
+        f"the first build of {project.name} may take minutes. Later ones compile only what "
+        "changed, so keep endian's cache between CI runs"
+    )

@@ -1,0 +1,86 @@
+"""C, C++ and Fortran: GCC, behind scripts that any build system finds in its place."""
+
+import os
+import re
+
+from endian.qemu.cache import digest
+from endian.qemu.environment.crossbuild.toolchain.dialect import Dialect
+from endian.qemu.environment.crossbuild.toolchain.workbench import Setup, Workbench
+from endian.qemu.machine import usable_cores
+
+# A test build is run once, so the compiler's time counts for more than the code's.
+_OPTIMISE = "-O1"
+# Resolving each header's links is most of the calls that the build's listener would have to hear.
+_FEWER_CALLS = "-fno-canonical-system-headers"
+_CCACHE_SIZE = "1G"
+_HOSTS_VARIABLES = (
+    *("AR", "CFLAGS", "CXXFLAGS", "LD", "LDFLAGS", "LDSHARED", "LIBRARY_PATH", "PKG_CONFIG_PATH"),
+    *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE"),
+    *("CMAKE_GENERATOR", "CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER", "PYTHONPATH"),
+    *("FC", "F77", "F90", "FFLAGS", "FCFLAGS"),
+)
+_UNWRAPPED = "ar as cpp gcc-ar ld nm objcopy objdump ranlib readelf strip"
+# A newer GCC warns of more, so -Werror goes, except from the programs with which Autoconf, CMake,
+# Meson and Rust's cc crate test the compiler. The default dialect comes first, so a build's wins.
+_WRAPPER = """\
+c='{c}' cxx='{cxx}' dialect=${default} probe=
+case "$*" in *conftest.*|*cmTC_*|*meson-private/*|*flag_check*) probe=1;; esac
+for word do
+    shift
+    case $word in
+        -Werror|-Werror=*|-Werror-*|-pedantic-errors) [ "$probe" ] || continue;;
+        *.cc|*.cpp|*.cxx|*.c++|*.C|*.hpp|c++|c++-header|-xc++*) dialect=$cxx;;
+    esac
+    set -- "$@" "$word"
+done
+exec {compiler} $dialect "$@"
+"""
+
+
+def c_setup(bench: Workbench) -> Setup:
+    dialect = Dialect.of_host()
+    gcc = re.search(r"(\d+)\.", bench.gcc_version)
+    flags = {"c": dialect.c_flags(int(gcc[1]) if gcc else 0), "cxx": f"-std={dialect.cxx}"}
+    launcher = "/usr/bin/ccache " if bench.version("ccache") else ""
+    scripts: dict[str, str] = {}
+    for tool, alias, default in (("gcc", "cc", "c"), ("g++", "c++", "cxx")):
+        compiler = f"{launcher}{bench.program(tool)} {_FEWER_CALLS}"
+        text = _WRAPPER.format(compiler=compiler, default=default, **flags)
+        scripts |= dict.fromkeys((tool, alias, f"{bench.triplet}-{tool}"), bench.script(text))
+    release = [f"-DCMAKE_{name}_FLAGS_RELEASE={_OPTIMISE}" for name in ("C", "CXX", "Fortran")]
+    variables = {
+        **dict.fromkeys(_HOSTS_VARIABLES),
+        **_ccache(bench, digest(bench.image.id, scripts)),
+        "CC": f"{bench.triplet}-gcc",
+        "CXX": f"{bench.triplet}-g++",
+        # Unlike CFLAGS, these are added to Python's own flags.
+        "CPPFLAGS": f"{_OPTIMISE} -g0",
+        "CMAKE_ARGS": " ".join(release),
+        "CMAKE_BUILD_PARALLEL_LEVEL": str(usable_cores()),
+    }
+    return Setup(variables, scripts, {name: bench.program(name) for name in _UNWRAPPED.split()})
+
+
+def fortran_setup(bench: Workbench) -> Setup:
+    text = _WRAPPER.format(compiler=bench.program("gfortran"), default="c", c="", cxx="")
+    names = ("gfortran", "f77", "f95", f"{bench.triplet}-gfortran")
+    variables: dict[str, str | None] = dict.fromkeys(("FC", "F77", "F90"), "gfortran")
+    variables |= dict.fromkeys(("FFLAGS", "FCFLAGS"), f"{_OPTIMISE} -g0")
+    return Setup(variables, dict.fromkeys(names, bench.script(text)))
+
+
+def _ccache(bench: Workbench, compiler: str) -> dict[str, str | None]:
+    return {
+        **dict.fromkeys(name for name in os.environ if name.startswith("CCACHE_")),
+        # So the preprocessor always runs, and is heard to open or to miss each header.
+        "CCACHE_NODIRECT": "1",
+        "CCACHE_NOINODECACHE": "1",
+        "CCACHE_CONFIGPATH": os.devnull,
+        "CCACHE_DIR": str(bench.scratch / "ccache"),
+        "CCACHE_MAXSIZE": _CCACHE_SIZE,
+        "CCACHE_TEMPDIR": str(bench.work / "tmp"),
+        "CCACHE_COMPILERCHECK": f"string:{compiler}",
+        # Meson and CMake build in a folder with a new name each time.
+        "CCACHE_BASEDIR": str(bench.work),
+        "CCACHE_NOHASHDIR": "1",
+    }

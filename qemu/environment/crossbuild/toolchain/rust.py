@@ -1,0 +1,98 @@
+"""Rust: the host CPU's cargo and rustc, with the target's standard library."""
+
+import os
+import re
+from pathlib import Path
+
+from endian.qemu.debian.suites import HOSTS
+from endian.qemu.environment.crossbuild.toolchain.workbench import Setup, Workbench
+from endian.qemu.machine import nearest_existing
+from endian.qemu.text import dig, read_toml_if_any
+
+_HOSTS_VARIABLES = (
+    *("RUSTC", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS", "RUSTUP_TOOLCHAIN"),
+    *("PYO3_PYTHON", "PYO3_CONFIG_FILE", "PYO3_CROSS", "PYO3_CROSS_LIB_DIR", "CARGO_BUILD_TARGET"),
+    *("OPENSSL_DIR", "OPENSSL_LIB_DIR", "OPENSSL_INCLUDE_DIR"),
+)
+# Unoptimised Rust is too slow to emulate, and overflows stacks that the release's code does not.
+_QUICK = {"OPT_LEVEL": "1", "LTO": "off", "CODEGEN_UNITS": "256", "DEBUG": "false"}
+_HOST_GCC = "host-gcc"
+_ASKS_THE_CPU = re.compile(rb'\btarget_(?:arch|endian)\s*=\s*"(\w+)"')
+
+
+def cargo_home(scratch: Path) -> Path:
+    """The user's, with its registries, logins and crates; ours if cargo could not write there."""
+    home = Path(os.environ.get("CARGO_HOME") or os.path.expanduser("~/.cargo"))  # noqa: PTH111
+    return home.resolve() if os.access(nearest_existing(home), os.W_OK) else scratch / "cargo-home"
+
+
+def rust_setup(bench: Workbench) -> Setup:
+    home = cargo_home(bench.scratch)
+    variables: dict[str, str | None] = {
+        **dict.fromkeys(_HOSTS_VARIABLES),
+        "CARGO": "/usr/bin/cargo",
+        "CARGO_HOME": str(home),
+        "CARGO_BUILD_RUSTC": "/usr/bin/rustc",
+        # Empty, these also turn off a wrapper that cargo's settings name, such as sccache.
+        "RUSTC_WRAPPER": "",
+        "RUSTC_WORKSPACE_WRAPPER": "",
+        "CARGO_TERM_COLOR": "never",
+        # Without a Cargo.lock, take the versions that this compiler can build.
+        "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback",
+        f"CARGO_TARGET_{_shout(_triple(bench.image.host))}_LINKER": "/usr/bin/gcc",
+    }
+    for profile in _profiles(bench.project.root):
+        variables |= {f"CARGO_PROFILE_{_shout(profile)}_{k}": v for k, v in _QUICK.items()}
+    setup = Setup(variables, binds=[home])
+    if bench.image.emulated:
+        _cross(bench, setup)
+    return setup
+
+
+def _cross(bench: Workbench, setup: Setup) -> None:
+    triple, python = (
+        _triple(bench.target.architecture),
+        f"usr/lib/python{bench.target.python_version}",
+    )
+    # That folder may hold the settings of the host CPU's Python too, and a link to each.
+    python_settings = (bench.image.root / python / f"_sysconfigdata__{bench.triplet}.py").resolve()
+    setup.variables |= {
+        "CARGO_BUILD_TARGET": triple,
+        f"CARGO_TARGET_{_shout(triple)}_LINKER": bench.program("gcc"),
+        f"CARGO_TARGET_{_shout(_triple(bench.image.host))}_LINKER": _HOST_GCC,
+        "HOST_CC": _HOST_GCC,
+        "PKG_CONFIG_ALLOW_CROSS": "1",
+        "PYO3_CROSS_LIB_DIR": f"/{python}",
+        "_PYTHON_SYSCONFIGDATA_NAME": python_settings.stem,
+    }
+    # Build scripts and macros run on the host's CPU. GCC takes the first `ld` on PATH.
+    setup.scripts[_HOST_GCC] = bench.script('PATH=/usr/bin exec gcc "$@"\n')
+    # For a build that calls the compiler without cargo.
+    setup.scripts["rustc"] = bench.script(
+        'case " $*" in *" --target"*) exec /usr/bin/rustc "$@";; esac\n'
+        f'exec /usr/bin/rustc --target {triple} "$@"\n'
+    )
+
+
+def as_on_s390x(script: Path) -> None:
+    """A build script is compiled for the host, so its `cfg` would answer for the wrong CPU."""
+
+    def answer(question: re.Match[bytes]) -> bytes:
+        return b"all()" if question[1] in (b"s390x", b"big") else b"any()"
+
+    script.write_bytes(_ASKS_THE_CPU.sub(answer, script.read_bytes()))
+
+
+def _profiles(root: Path) -> set[str]:
+    path = root / "pyproject.toml"
+    toml = read_toml_if_any(path)
+    return {"release", str(dig(toml, "tool.maturin.profile", "release"))}
+
+
+def _triple(architecture: str) -> str:
+    cpu = HOSTS[architecture].triplet.partition("-")[0]
+    return f"{'riscv64gc' if cpu == 'riscv64' else cpu}-unknown-linux-gnu"
+
+
+def _shout(name: str) -> str:
+    return name.upper().replace("-", "_")

@@ -1,0 +1,109 @@
+"""The table of languages, and the rows of it that one project needs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from endian.qemu.debian.suites import CROSS_SUFFIX, GUEST
+from endian.qemu.environment.crossbuild.toolchain.dialect import Dialect
+from endian.qemu.environment.crossbuild.toolchain.gcc import c_setup, fortran_setup
+from endian.qemu.environment.crossbuild.toolchain.rust import rust_setup
+from endian.qemu.environment.crossbuild.toolchain.workbench import Setup, Workbench
+from endian.qemu.environment.resolve.plan import PackagePlan
+from endian.qemu.environment.survey.languages import languages_of
+from endian.qemu.environment.survey.metadata import Declared
+from endian.qemu.environment.survey.target import Target
+
+# Build requirements that the toolchain meets. Their s390x wheels would run emulated.
+PROVIDED = frozenset({"cmake", "ninja", "patchelf", "puccinialin"})
+# These only save time, so a build goes without them if an earlier lock or cache lacks them.
+ACCELERATORS = ("ccache", "dash")
+# Raise this when the same sources would give another build.
+_RULES = 1
+
+
+@dataclass(frozen=True)
+class Language:
+    """One row. Packages have Debian's names."""
+
+    setup: Callable[[Workbench], Setup]
+    tools: tuple[str, ...]
+    """Packages for the host's CPU."""
+    libraries: tuple[str, ...] = ()
+    """Packages for the target's CPU."""
+    runtime: tuple[str, ...] = ()
+    """What the compiled code needs to run, beyond what any wheel may link to."""
+    compilers: tuple[str, ...] = ()
+    """The packages of its usual commands. A build that asks for one gets this row instead."""
+
+
+LANGUAGES = {
+    "C": Language(c_setup, (f"g++{CROSS_SUFFIX}",), ("libpython3-dev",), (), ("gcc", "g++")),
+    "Fortran": Language(
+        fortran_setup,
+        (f"gfortran{CROSS_SUFFIX}", "ninja-build"),  # f2py builds with Meson.
+        runtime=("libgfortran5",),
+        compilers=("gfortran",),
+    ),
+    "Rust": Language(
+        rust_setup, ("cargo",), ("libstd-rust-dev",), compilers=("cargo", "rustc", "rustup")
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """The Debian packages that build one project."""
+
+    languages: tuple[str, ...]
+    tools: tuple[str, ...]
+    """Programs for the host's CPU."""
+    libraries: tuple[str, ...]
+    """Packages for the target's CPU."""
+
+    @classmethod
+    def for_project(
+        cls, project: Declared, target: Target, packages: PackagePlan, programs: Sequence[str] = ()
+    ) -> "Toolchain":
+        """The build takes the Python `packages`, and Debian's further `programs`."""
+        written_in = {"C", *languages_of(project)}
+        rows = {
+            name: row
+            for name, row in LANGUAGES.items()
+            if name in written_in or set(row.compilers).intersection(programs)
+        }
+        tools = [name for row in rows.values() for name in row.tools]
+        libraries = [name for row in rows.values() for name in row.libraries]
+        asked = {requirement.name for requirement in project.build_requires}
+        if asked & {"cmake", "scikit-build", "scikit-build-core", "py-build-cmake"}:
+            tools += ["cmake", "ninja-build"]
+        if asked & {"meson", "meson-python", "ninja", "patchelf"}:
+            tools += ["ninja-build", "patchelf"]
+        if len(tools) > 1:
+            libraries.append("pkgconf")
+        if "cython" in packages.picks and packages.picks["cython"].source == "wheel":
+            tools.append("python3")
+        tools += [p for p in programs if not any(p in row.compilers for row in rows.values())]
+        if target.architecture != GUEST:
+            tools = [name.removesuffix(CROSS_SUFFIX) for name in tools]
+        return cls(tuple(rows), tuple(dict.fromkeys([*tools, *ACCELERATORS])), tuple(libraries))
+
+    def setup(self, bench: Workbench) -> Setup:
+        whole = Setup()
+        for part in (LANGUAGES[name].setup(bench) for name in self.languages):
+            whole.variables |= part.variables
+            whole.scripts |= part.scripts
+            whole.aliases |= part.aliases
+            whole.binds += part.binds
+        return whole
+
+
+def toolchain_rules() -> object:
+    """What decides a toolchain's output, besides the image."""
+    return [_RULES, Dialect.of_host()]
+
+
+def runtime_libraries(project: Declared) -> list[str]:
+    """The packages that the project's languages need where the tests run."""
+    written_in = languages_of(project)
+    rows = (row for name, row in LANGUAGES.items() if name in written_in)
+    return [package for row in rows for package in row.runtime]

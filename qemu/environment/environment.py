@@ -1,0 +1,155 @@
+"""A project's environment in the guest, and the warm path to it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from endian import __version__
+from endian.qemu import cache
+from endian.qemu.container import Launch
+from endian.qemu.debian.suites import GUEST, host_architecture
+from endian.qemu.environment.crossbuild.built import Built
+from endian.qemu.environment.pypi.locations import index_variables
+from endian.qemu.environment.records import read_record, write_record
+from endian.qemu.environment.survey.changes import Watch
+from endian.qemu.images import Image, cached_image, in_one_state
+from endian.qemu.interpreter import Interpreter
+from endian.settings import Settings
+
+# Raise this when the same inputs would give another environment, so that each is made again.
+_RULES = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Environment:
+    """An image, with the project and its packages laid over it."""
+
+    image: Image
+    base: Path
+    """The Python user base that holds the packages."""
+    versions: Mapping[str, str]
+    """The version of each distribution in the guest, by its normalised name."""
+    notes: Sequence[str] = ()
+    """What differs from the host. It is given once, and again when it changes."""
+    caveats: Sequence[str] = ()
+    """What a green run does not prove. Every run's summary shows these."""
+    absent: Mapping[str, str] = field(default_factory=dict)
+    """Why each package that was wanted is not there."""
+    foreign_plugins: Sequence[str] = ()
+    """The pytest plugins that came along with other packages. The host lacks them, or has
+    them only for endian."""
+    used: Sequence[str] = ()
+    """All that native runs were seen to use, as `prepare` was told."""
+    binds: Sequence[Path] = field(default=(), repr=False)
+
+    def launch(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path | None = None,
+        env: Mapping[str, str | None] | None = None,
+    ) -> Launch:
+        """What to give a container of `image`, to run `argv` in this environment."""
+        path = [self.base / "bin"]
+        return Launch(argv, cwd, env or {}, path=path, packages=self.base, binds=self.binds)
+
+
+def cached_environment(
+    settings: Settings,
+    root: Path,
+    *,
+    twin: bool = False,
+    host: Interpreter | None = None,
+    used: Iterable[str] = (),
+) -> Environment | None:
+    """What `prepare` last gave, if nothing has changed since. This imports and fetches little."""
+    root, host = root.resolve(), host or Interpreter.current()
+    stamp = _stamp(settings, root, host, twin=twin)
+    if stamp.get("given") != _given(settings, host) or not cache.intact(Path(stamp["base"])):
+        return None
+    known = {*stamp["used"], *stamp["versions"], *stamp["absent"]}
+    if not known.issuperset(_all_used(settings, root, host, used)):
+        return None
+    if not Watch(settings.cache_dir, stamp).unchanged():
+        return None
+    if not all(
+        built and built.is_current() for built in map(Built.read, map(Path, stamp["builds"]))
+    ):
+        return None
+    image = cached_image(settings, stamp["packages"], _architecture(twin), stamp["host_packages"])
+    return _environment(image, stamp) if image and image.id == stamp["image"] else None
+
+
+def prepare(
+    settings: Settings,
+    root: Path,
+    *,
+    twin: bool = False,
+    host: Interpreter | None = None,
+    used: Iterable[str] = (),
+) -> Environment:
+    """The environment of the project in `root`; whatever is missing or outdated is built.
+
+    The `twin` has the same package versions for the host's CPU. `host` is the interpreter whose
+    packages the guest should have; by default, this one. `used` names what a native run was seen
+    to use: distributions, and the system's `library:FILE` and `program:NAME`. They are brought
+    too, now and in later runs.
+    """
+    root, host = root.resolve(), host or Interpreter.current()
+    used = _all_used(settings, root, host, used)
+    if environment := cached_environment(settings, root, twin=twin, host=host, used=used):
+        return environment
+    from endian.qemu.environment.provision import Provisioner
+
+    home, earlier = _home(settings, root, host, twin), _stamp(settings, root, host, twin=twin)
+    watch = Watch(settings.cache_dir, earlier)
+    watch.add(host.site_folders)
+    made = in_one_state(
+        lambda: Provisioner(settings, root, host, watch, used).provide(home, twin=twin)
+    )
+    stamp = vars(made) | watch.record
+    stamp |= {
+        "root": str(root),
+        "given": None if made.provisional else _given(settings, host),
+        "used": used,
+        "packages": made.image.requested,
+        "host_packages": made.image.requested_host,
+        "image": made.image.id,
+        "base": str(made.base),
+        "builds": list(map(str, made.builds)),
+    }
+    write_record(home / "stamp.json", **stamp)
+    told = earlier.get("notes", ())
+    return _environment(made.image, stamp, [line for line in made.notes if line not in told])
+
+
+def _environment(image: Image, stamp: dict[str, Any], notes: Sequence[str] = ()) -> Environment:
+    keys = ("versions", "caveats", "absent", "foreign_plugins", "used")
+    stored = {key: stamp[key] for key in keys}
+    binds = list(map(Path, stamp["trees"]))
+    return Environment(image=image, base=Path(stamp["base"]), notes=notes, binds=binds, **stored)
+
+
+def _all_used(settings: Settings, root: Path, host: Interpreter, used: Iterable[str]) -> list[str]:
+    """With those of earlier runs. The guest's stamp holds them for the twin too."""
+    return sorted({*used, *_stamp(settings, root, host, twin=False).get("used", ())})
+
+
+def _architecture(twin: bool) -> str:
+    return host_architecture() if twin else GUEST
+
+
+def _home(settings: Settings, root: Path, host: Interpreter, twin: bool) -> Path:
+    name = cache.digest(
+        root, host.prefix, settings.image + (settings.python or ""), _architecture(twin)
+    )
+    return cache.store(settings) / "python" / "projects" / name
+
+
+def _stamp(settings: Settings, root: Path, host: Interpreter, *, twin: bool) -> dict[str, Any]:
+    return read_record(_home(settings, root, host, twin) / "stamp.json") or {}
+
+
+def _given(settings: Settings, host: Interpreter) -> str:
+    return cache.digest(vars(settings), host.site_folders, index_variables(), __version__, _RULES)

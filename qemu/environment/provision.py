@@ -1,0 +1,243 @@
+"""The cold path: from a project and the host's packages to an environment in the guest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from endian.qemu import cache
+from endian.qemu.debian.suites import GUEST, RUNTIME_LIBRARIES, host_architecture
+from endian.qemu.environment import fallbacks
+from endian.qemu.environment.crossbuild.backend import build_needs
+from endian.qemu.environment.crossbuild.builder import Builder
+from endian.qemu.environment.crossbuild.evidence import Evidence
+from endian.qemu.environment.crossbuild.toolchain import Toolchain, runtime_libraries
+from endian.qemu.environment.pypi.indexes import PythonIndexes
+from endian.qemu.environment.resolve.notes import differences
+from endian.qemu.environment.resolve.plan import PackagePlan
+from endian.qemu.environment.resolve.planner import Planner
+from endian.qemu.environment.runtime import RuntimeNeeds
+from endian.qemu.environment.survey.changes import Watch
+from endian.qemu.environment.survey.compiled import (
+    declares_or_holds_sources,
+    host_extensions,
+    needs_building,
+)
+from endian.qemu.environment.survey.host_packages import HostPackages
+from endian.qemu.environment.survey.host_system import host_links
+from endian.qemu.environment.survey.installed import Installed, installed_in
+from endian.qemu.environment.survey.metadata import Declared, read_project
+from endian.qemu.environment.survey.needs import Choices, find_needs
+from endian.qemu.environment.survey.target import Target
+from endian.qemu.environment.userbase.assembly import (
+    UserBaseParts,
+    assemble,
+    metadata_files,
+    site_packages,
+)
+from endian.qemu.environment.userbase.cleanup import forget_deleted_projects, keep_recent
+from endian.qemu.environment.userbase.overlay import Overlay, behind_checkout
+from endian.qemu.environment.userbase.store import Store
+from endian.qemu.images import Image, ensure_image, in_one_state
+from endian.qemu.interpreter import Interpreter
+from endian.settings import Settings
+
+
+@dataclass
+class Provisioned:
+    """What `Provisioner.provide` made. Most fields are explained in `Environment`."""
+
+    image: Image
+    base: Path
+    provisional: bool
+    builds: list[Path]
+    versions: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    caveats: list[str] = field(default_factory=list)
+    absent: dict[str, str] = field(default_factory=dict)
+    foreign_plugins: list[str] = field(default_factory=list)
+
+
+class Provisioner:
+    """Takes the project in `root` through the steps. `watch` learns what the result hangs on."""
+
+    def __init__(
+        self, settings: Settings, root: Path, python: Interpreter, watch: Watch, used: Sequence[str]
+    ) -> None:
+        self._settings, self._watch = settings, watch
+        self._python, self._used = python, used
+        self._files = watch.tree(root)
+        self._project = read_project(root)
+        self._host = HostPackages(python.path, python.version)
+        image = ensure_image(settings)
+        choices = Choices(settings.python_packages, settings.extras, settings.omit, used)
+        self._needs = find_needs(self._project, self._files, self._host, Target.of(image), choices)
+        index = PythonIndexes.for_project(root, self._needs, python.prefix)
+        watch.add(self._needs.files)
+        self._store = Store(
+            cache.store(settings) / "python", index, cache.scratch(settings) / "copies"
+        )
+
+    def provide(self, home: Path, *, twin: bool) -> Provisioned:
+        """Build what is missing of the environment, keeping the project's own parts in `home`."""
+        settings, host, builder = self._settings, self._host, self._builder(GUEST)
+
+        def realise(plan: PackagePlan) -> tuple[PackagePlan, list[str]]:
+            for package in (host.packages[pick.name] for pick in plan.named("host")):
+                self._watch.add(f"{package.site}/{name}" for name in package.files)
+            return plan, builder.packages(plan)
+
+        plan, packages = builder.planner.carry_out(self._needs, realise)
+        if twin:
+            builder = self._builder(host_architecture())
+            plan, packages = realise(builder.planner.for_twin(plan))
+        parts, caveats, machine = UserBaseParts(packages), [], builder.target.machine
+        for project in self._checkouts(plan):
+            caveats += self._add_local(parts, project, plan, builder, home)
+
+        wanted = self._image_packages(plan, builder)
+        # A build may load its libraries by the names that only their -dev packages give.
+        wanted += [name for built in builder.builds.values() for name in built.libraries]
+        image = ensure_image(settings, wanted, architecture=builder.target.architecture)
+        runtime = self._runtime(image, plan, packages, builder)
+        libraries, programs = runtime.packages
+        if libraries:
+            image = ensure_image(
+                settings, [*wanted, *libraries], programs, architecture=image.architecture
+            )
+        parts = replace(parts, aliases=runtime.aliases)
+        base = assemble(parts, home, image, settings)
+        keep_recent(base, settings)
+        forget_deleted_projects(home.parent, settings)
+        sites = [site_packages(base, image), image.root / "usr/lib/python3/dist-packages"]
+        found = installed_in(sites)
+        provisional = plan.provisional or runtime.added.catalogue.unreachable
+        made = Provisioned(image, base, provisional, [b.folder for b in builder.builds.values()])
+        made.versions = {pick.name: pick.version for pick in plan.named("debian")}
+        made.versions |= {name: str(package.version) for name, package in found.items()}
+        made.notes = differences(plan, host, builder.target) + runtime.lacking(guesses=True)
+        dependencies = made.versions.keys() - self._needs.local.keys()
+        made.caveats = caveats + fallbacks.check_dependencies(dependencies, host, sites, machine)
+        made.caveats += runtime.lacking(guesses=False)
+        made.absent = dict.fromkeys(self._needs.omit, "the setting omit names it") | plan.left_out
+        made.absent = {name: why for name, why in made.absent.items() if name not in made.versions}
+        made.foreign_plugins = self._foreign_plugins(found)
+        return made
+
+    def debian_needs(self) -> tuple[Sequence[str], Sequence[str]]:
+        builder = self._builder(GUEST)
+        plan = builder.planner.carry_out(self._needs, lambda plan: plan)
+        guest, tools = set(self._image_packages(plan, builder)), set[str]()
+        links = [pick.link for pick in plan.named("source") if pick.link]
+        projects = [read_project(self._store.source(link)) for link in links]
+        for project in [*projects, *filter(self._needs_building, self._local(plan))]:
+            needs = build_needs(project, builder.target)
+            packages = builder.tools.carry_out(needs, lambda plan: plan, plan.abi)
+            files = self._files if project.root == self._project.root else []
+            linked = host_links(str(project.name), project.root, files, self._host)
+            evidence = Evidence(project, builder.planner, linked)
+            evidence.add_declared()
+            programs = evidence.added.programs
+            toolchain = Toolchain.for_project(project, builder.target, packages, programs)
+            guest.update(packages.debian_packages, toolchain.libraries, evidence.libraries)
+            tools.update(toolchain.tools)
+        unbuilt = replace(plan, picks={p.name: p for p in plan.named("host", "wheel")})
+        image = ensure_image(self._settings)
+        runtime = self._runtime(image, plan, builder.packages(unbuilt), builder)
+        runtime.added.recall()
+        libraries, programs = runtime.packages
+        return sorted({*guest, *libraries}), sorted({*tools, *programs})
+
+    def _runtime(
+        self, image: Image, plan: PackagePlan, packages: list[str], builder: Builder
+    ) -> RuntimeNeeds:
+        """What the tests need of the system beyond `image`, from the surest evidence down."""
+        root, prefix = self._project.root, self._python.prefix
+        runtime = RuntimeNeeds(self._settings, image, root, self._host, prefix)
+        runtime.add_used(self._used)
+        for name, built in builder.builds.items():
+            runtime.add_linked(name, built.site, packages)
+        for project in self._checkouts(plan):
+            runtime.add_project(project.name or "", project.root, self._watch.tree(project.root))
+        runtime.add_dependencies(packages)
+        runtime.added.remember()
+        self._watch.add(filter(None, [self._settings.lock]))  # A new one may have what was lacking.
+        return runtime
+
+    def _checkouts(self, plan: PackagePlan) -> list[Declared]:
+        return self._local(plan) if self._project.name else [self._project, *self._local(plan)]
+
+    def _builder(self, architecture: str) -> Builder:
+        image = ensure_image(self._settings, architecture=architecture)
+        return Builder(Planner(self._settings, Target.of(image), image.id, self._host, self._store))
+
+    def _local(self, plan: PackagePlan) -> list[Declared]:
+        # Every container has endian.
+        return [self._needs.local[p.name] for p in plan.named("local") if p.name != "endian"]
+
+    def _needs_building(self, project: Declared) -> bool:
+        return needs_building(project, self._watch.tree(project.root), self._host)
+
+    def _image_packages(self, plan: PackagePlan, builder: Builder) -> list[str]:
+        fetched = [pick.link for pick in plan.named("wheel", "source") if pick.link]
+        native = any(not link.filename.endswith("-any.whl") for link in fetched)
+        if not native and not any(map(self._needs_building, self._local(plan))):
+            return plan.debian_packages
+        libraries: Sequence[str] = RUNTIME_LIBRARIES
+        if self._settings.lock:  # It may lack some, and few packages need them all.
+            libraries = list(filter(builder.planner.sources.debian.offers, libraries))
+        built = [read_project(self._store.source(p.link)) for p in plan.named("source") if p.link]
+        built += filter(self._needs_building, self._local(plan))
+        runtime = [name for project in built for name in runtime_libraries(project)]
+        return [*plan.debian_packages, *libraries, *runtime]
+
+    def _foreign_plugins(self, found: dict[str, Installed]) -> list[str]:
+        own = {*self._host.packages, *self._needs.local, *self._needs.chosen, "endian"}
+        own -= self._needs.idle_plugins
+        packages = (package for name, package in found.items() if name not in own)
+        entries = (p.distribution.entry_points.select(group="pytest11") for p in packages)
+        return sorted(entry.name for group in entries for entry in group)
+
+    def _add_local(
+        self,
+        parts: UserBaseParts,
+        project: Declared,
+        plan: PackagePlan,
+        builder: Builder,
+        home: Path,
+    ) -> list[str]:
+        """Add the project itself, or a neighbour of it. Returns any caveats."""
+        files, name = self._watch.tree(project.root), project.name or ""
+        self._watch.add(project.root / hook for hook in project.hooks)
+        here = self._host.packages.get(name)
+        project = replace(project, version=project.version or (str(here.version) if here else None))
+        here = here if here and here.source == project.root else None
+        built = None
+        if not name:
+            pass  # Loose files, which pytest itself puts on the path.
+        elif self._needs_building(project):
+            built = builder.build(project, files, plan, home / f"built-{name}")
+            parts.overlays.append(Overlay(**built.overlay))
+        elif here and here.editable:
+            parts.packages.append(str(self._store.host_copy(here)))
+        elif here and not here.in_checkout:
+            # The checkout comes first; the installed copy has the files that its build generated.
+            parts.overlays.append(behind_checkout(project, self._store.host_copy(here)))
+        else:
+            parts.overlays.append(Overlay([str(project.root / n) for n in project.import_roots]))
+            parts.texts |= metadata_files(project, here)
+        on_host, accepted = (
+            host_extensions(project, files, self._host),
+            self._settings.accept_fallback,
+        )
+        machine, has_sources = builder.target.machine, declares_or_holds_sources(project, files)
+        return fallbacks.check_project(
+            name, on_host, built, accepted, machine, has_sources=has_sources
+        )
+
+
+def debian_needs(settings: Settings) -> tuple[Sequence[str], Sequence[str]]:
+    """The guest's and the host's Debian packages that a test run of the project may ask for."""
+    root = (settings.project_dir or Path.cwd()).resolve()
+    watch = Watch(settings.cache_dir)
+    host = Interpreter.current()
+    return in_one_state(lambda: Provisioner(settings, root, host, watch, ()).debian_needs())

@@ -1,0 +1,54 @@
+"""A plan: which version of each package the guest gets, and from where."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from endian.qemu.environment.pypi.links import Link
+
+Source = Literal["local", "host", "debian", "wheel", "source"]
+
+
+@dataclass(frozen=True)
+class Pick:
+    """One way to get one version of a package."""
+
+    name: str
+    version: str
+    source: Source
+    debian_package: str | None = None
+    link: Link | None = None
+    long_build: bool = False
+
+
+@dataclass
+class PackagePlan:
+    """Packages that meet each other's requirements."""
+
+    picks: dict[str, Pick] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Optional packages that cannot be had, each with the reason."""
+    provisional: bool = False
+    """An index was out of reach, so the next run should look again for what was left out."""
+
+    def named(self, *sources: Source) -> list[Pick]:
+        return [pick for _, pick in sorted(self.picks.items()) if pick.source in sources]
+
+    @property
+    def debian_packages(self) -> list[str]:
+        return [pick.debian_package for pick in self.named("debian") if pick.debian_package]
+
+    @property
+    def abi(self) -> dict[str, Pick]:
+        """What builds must use: like a distribution's, they get the NumPy that they run with."""
+        return {name: pick for name, pick in self.picks.items() if name == "numpy"}
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "PackagePlan":
+        picks = {
+            name: Pick(**{**pick, "link": pick["link"] and Link(**pick["link"])})
+            for name, pick in data["picks"].items()
+        }
+        return cls(picks, data["left_out"])

@@ -1,0 +1,132 @@
+"""Plans, kept on disk so that only a change of needs leads to the network."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from endian.core.errors import HostError
+from endian.progress import if_slow, step
+from endian.qemu.cache import digest
+from endian.qemu.debian.index import Package
+from endian.qemu.environment.failures import BuildError
+from endian.qemu.environment.records import read_record, write_record
+from endian.qemu.environment.resolve.debian import Debian
+from endian.qemu.environment.resolve.plan import PackagePlan, Pick
+from endian.qemu.environment.resolve.sources import Sources
+from endian.qemu.environment.survey.host_packages import HostPackages
+from endian.qemu.environment.survey.needs import Needs
+from endian.qemu.environment.survey.target import Target
+from endian.qemu.environment.userbase.store import Store
+from endian.settings import Settings
+
+T = TypeVar("T")
+
+
+class Planner:
+    """Makes the plans for one target, whose base image is `image_id`."""
+
+    def __init__(
+        self, settings: Settings, target: Target, image_id: str, host: HostPackages, store: Store
+    ) -> None:
+        self.settings = settings
+        self.target = target
+        self.image_id = image_id
+        self.host = host
+        self.store = store
+
+    @cached_property
+    def sources(self) -> Sources:
+        from endian.qemu.debian.archive import package_downloader, package_index
+        from endian.qemu.images.build import with_packages
+        from endian.qemu.images.packages import PackageStore
+
+        def files(package: Package) -> dict[str, Path]:
+            store = PackageStore(self.settings, package_downloader(self.settings))
+            with if_slow(f"fetching Debian's {package.name}"):
+                found = with_packages(
+                    self.settings, lambda: store.unpacked(package, lambda n: None)
+                )
+            return {path: found.folder / name for path, name in found.contents.files.items()}
+
+        index = package_index(self.settings, self.target.architecture)
+        debian = Debian(index, files, self.settings.python and self.target.python)
+        return Sources(self.target, self.host, debian, self.store)
+
+    def carry_out(
+        self, needs: Needs, realise: Callable[[PackagePlan], T], fixed: Mapping[str, Pick] = {}
+    ) -> T:
+        """Call `realise` with a plan for `needs`, and with another each time a build fails."""
+        path = self.store.folder / "plans" / f"{self._key(needs, fixed)}.json"
+        circumstances = [self.settings.backend, dict(self.settings.env), self.settings.lock]
+        record = read_record(path)
+        plan = record and PackagePlan.from_json(record["plan"])
+        # What was left out is tried again once the user has changed how it would be built.
+        if record and plan and (not plan.left_out or record["tried"] == digest(circumstances)):
+            try:
+                return realise(plan)
+            except BuildError as failure:
+                self.sources.unbuildable[failure.name] = failure.problem
+            except HostError:
+                pass  # A file that the plan names has gone; a new plan finds it, or says so.
+        while True:
+            plan = self._resolve(needs, fixed)
+            try:
+                result = realise(plan)
+                break
+            except BuildError as failure:
+                if failure.name in self.sources.unbuildable:
+                    raise
+                self.sources.unbuildable[failure.name] = failure.problem
+        if not plan.provisional:
+            write_record(path, plan=plan.to_json(), tried=digest(circumstances))
+        return result
+
+    def for_twin(self, plan: PackagePlan) -> PackagePlan:
+        """`plan`'s versions on this target, from the same kind of source where there is one."""
+        path = self.store.folder / "plans" / f"{digest(plan.to_json(), self.image_id)}.json"
+        if record := read_record(path):
+            return PackagePlan.from_json(record["plan"])
+        twin = replace(plan, picks={name: self._twin(pick) for name, pick in plan.picks.items()})
+        write_record(path, plan=twin.to_json())
+        return twin
+
+    def _twin(self, pick: Pick) -> Pick:
+        if pick.link is None or pick.link.filename.endswith("-any.whl"):
+            return pick
+        if wheel := self.sources.wheel(pick.name, pick.version):
+            return replace(pick, source="wheel", link=wheel)
+        if source := self.sources.source(pick.name, pick.version):
+            return replace(pick, source="source", link=source)
+        raise HostError(f"the index has no {pick.name} {pick.version} for {self.target.machine}")
+
+    def _resolve(self, needs: Needs, fixed: Mapping[str, Pick]) -> PackagePlan:
+        from endian.qemu.environment.resolve.resolver import resolve
+
+        index = self.store.index
+        names = [r.name for r in needs.everything if self.target.applies(r)]
+        names = [name for name in names if name not in self.host.packages]
+        names += [
+            package.name for package in self.host.closure(needs.everything) if package.compiled
+        ]
+        index.prefetch(name for name in names if name not in {*needs.local, *needs.omit, *fixed})
+        what = "Python packages" if self.host.packages else "build tools"
+        with step(f"choosing {what}", subject=self.sources.subject):
+            plan = resolve(needs, self.sources, fixed)
+        plan.provisional = bool(index.failed and plan.left_out)
+        return plan
+
+    def _key(self, needs: Needs, fixed: Mapping[str, Pick]) -> str:
+        lists = [needs.required, needs.optional, needs.inferred, needs.spare, needs.constraints]
+        return digest(
+            self.image_id,
+            self.store.index.fingerprint,
+            [list(map(str, requirements)) for requirements in lists],
+            needs.overrides,
+            sorted(needs.omit),
+            needs.locked,
+            dict(fixed),
+            {name: [p.version, *map(str, p.requires)] for name, p in needs.local.items()},
+            sorted(package.stamp for package in self.host.closure(needs.everything)),
+        )

@@ -1,0 +1,104 @@
+"""The system packages that tests need as they run: libraries that are loaded, and programs."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from endian.qemu.debian.suites import HOSTS
+from endian.qemu.elf import library_stem, linked_libraries
+from endian.qemu.environment.resolve.additions import Additions
+from endian.qemu.environment.survey.external import external_to_run
+from endian.qemu.environment.survey.host_packages import HostPackages
+from endian.qemu.environment.survey.host_system import HostLibraries
+from endian.qemu.environment.survey.installed import installed_in
+from endian.qemu.environment.survey.target import Target
+from endian.qemu.environment.survey.tree import is_test
+from endian.qemu.environment.survey.wants import Want
+from endian.qemu.images import Image
+from endian.settings import Settings
+
+_COMPILER_NAMES = {"cc": "gcc", "c++": "g++"} | {
+    n: n for n in ("ar", "as", "cpp", "g++", "gcc", "ld")
+}
+
+
+class RuntimeNeeds:
+    """Adds to `image` for the project in `root`. `prefix` is that of the host's Python."""
+
+    def __init__(
+        self, settings: Settings, image: Image, root: Path, host: HostPackages, prefix: str
+    ) -> None:
+        self.added = Additions(settings, image.architecture, root, build=False)
+        self._image, self._host = image, host
+        self._on_host = HostLibraries(prefix)
+
+    @property
+    def packages(self) -> tuple[list[str], list[str]]:
+        """For the target's CPU, and for the host's: a cross compiler runs at full speed."""
+        if not self.added.programs:
+            return self.added.libraries, []
+        return [*self.added.libraries, "libpython3-dev"], self.added.programs
+
+    @property
+    def aliases(self) -> dict[str, str]:
+        """The plain names of the compiler's programs."""
+        triplet = HOSTS[self._image.architecture].triplet
+        names = _COMPILER_NAMES if self.added.programs else {}
+        return {alias: f"/usr/bin/{triplet}-{name}" for alias, name in names.items()}
+
+    def lacking(self, *, guesses: bool) -> list[str]:
+        """A guess that no package has is probably for another system, and goes unsaid."""
+        return [
+            f"the tests {'may ' * guesses}lack something: {why}"
+            for want, why in self.added.lacking.items()
+            if want.guess == guesses and (not guesses or want in self.added.withheld)
+        ]
+
+    def add_used(self, used: Iterable[str]) -> None:
+        """`used` is as for `prepare`."""
+        wants = [
+            Want("library" if kind == "library" else "program", name)
+            for kind, _, name in (each.partition(":") for each in used)
+            if name
+        ]
+        self._add(wants, "the native run used {}")
+
+    def add_linked(self, name: str, site: Path, others: Sequence[str]) -> None:
+        """For the build in `site`. The folders `others` hold the other packages."""
+        linked = {library for path in site.rglob("*.so*") for library in linked_libraries(path)}
+        wants = [Want("library", library) for library in sorted(linked)]
+        brought = (
+            want
+            for want in wants
+            if not self._has(want)
+            and any(any(Path(f).rglob(want.name)) for f in (str(site), *others))
+        )
+        self._add(sorted(set(wants).difference(brought)), f"the build of {name} links {{}}")
+
+    def add_project(self, name: str, root: Path, files: Sequence[str]) -> None:
+        here = self._host.packages.get(name)
+        shipped = [*files, *(here.files if here else ())]
+        name = name or "the project"
+        self._add(self._on_host.used_by(root, files, shipped), f"the code of {name} names {{}}")
+        declared = external_to_run(root, Target.of(self._image))
+        self._add(declared, f"[external] of {name} names {{}}")
+
+    def add_dependencies(self, folders: Iterable[str]) -> None:
+        """Debian's packages are not among them; they bring what they load."""
+        for name, package in installed_in(folders).items():
+            here = self._host.packages.get(name)
+            code = (path for path in package.files if path.endswith(".py") and not is_test(path))
+            wants = self._on_host.used_by(package.site, code, here.files if here else ())
+            self._add(wants, f"the code of {name} names {{}}")
+
+    def _add(self, wants: list[Want], why: str) -> None:
+        self.added.add([want for want in wants if not self._has(want)], why, self._image.packages)
+
+    def _has(self, want: Want) -> bool:
+        usr = self._image.root / "usr"
+        if want.kind == "library":
+            name = want.name if want.name.endswith(".so") else f"{library_stem(want.name)}.so.*"
+            folder = usr / "lib" / HOSTS[self._image.architecture].triplet
+            # The C library's bare `.so` names are no libraries, and code that has them knows it.
+            glibc = library_stem(name) in ("libc", "libm", "libdl", "librt", "libpthread")
+            return glibc or any(folder.glob(name)) or any((usr / "lib").glob(name))
+        return any((usr / folder / want.name).exists() for folder in ("bin", "sbin"))

@@ -1,0 +1,51 @@
+"""A project's `[external]` table (PEP 725). The PEP is a draft, so its older forms are read too."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from endian.qemu.environment.survey.requirements import parse
+from endian.qemu.environment.survey.target import Target
+from endian.qemu.environment.survey.wants import Kind, Want
+from endian.qemu.text import dig, interpreting, read_toml_if_any
+
+_SPECIFIER = re.compile(r"(?:dep:|pkg:|(?=virtual:))([\w.+:/-]+)[^;]*(;.*)?")
+# Compilers come with the toolchain, and the others with their own package managers.
+_NOT_THE_SYSTEMS = re.compile(r"virtual[:/]compiler/|(pypi|cargo|npm|golang)/")
+_TO_BUILD: dict[str, Kind] = {
+    "build-requires": "program",
+    "host-requires": "external library",
+    "build-host-requires": "external library",
+}
+_TO_RUN: dict[str, Kind] = dict.fromkeys(
+    [
+        "dependencies",
+        *(
+            f"{t}.{n}"
+            for t in ("optional-dependencies", "dependency-groups")
+            for n in ("test", "tests")
+        ),
+    ],
+    "external dependency",
+)
+
+
+def external_to_build(root: Path, target: Target) -> list[Want]:
+    return list(_read(root, target, _TO_BUILD))
+
+
+def external_to_run(root: Path, target: Target) -> list[Want]:
+    return list(_read(root, target, _TO_RUN))
+
+
+def _read(root: Path, target: Target, keys: dict[str, Kind]) -> Iterator[Want]:
+    path = root / "pyproject.toml"
+    toml = read_toml_if_any(path)
+    with interpreting(path):
+        for key, kind in keys.items():
+            for text in dig(toml, f"external.{key}", ()):
+                found = _SPECIFIER.fullmatch(text.strip()) if isinstance(text, str) else None
+                if not found or _NOT_THE_SYSTEMS.match(found[1]):
+                    continue
+                if target.applies(parse(f"any{found[2] or ''}")):
+                    yield Want(kind, found[1].rpartition("/")[2].lower())

@@ -1,0 +1,60 @@
+"""The languages that a project is written in."""
+
+import re
+from pathlib import Path
+
+from endian.qemu.environment.survey.metadata import Declared
+from endian.qemu.environment.survey.tree import is_test, walk
+
+_TOOLS = {
+    "Rust": {"maturin", "setuptools-rust", "puccinialin", "milksnake"},
+    "Go": {"setuptools-golang"},
+}
+_WITHOUT_COMPILER = ("Go", "CUDA")
+_FORTRAN = re.compile(r"\.(f|for|f77|f90|f95|f03|f08|pyf)(\.in|\.src)?$", re.IGNORECASE)
+_CALLS_CARGO = re.compile(rb"\b(cargo|corrosion|setuptools_rust)\b", re.IGNORECASE)
+_DESCRIPTION = re.compile(rb'\bDESCRIPTION\s+"[^"]*"')
+_BUILD_FILES = ("meson.build", "CMakeLists.txt")
+_MOST_FILES = 20_000
+
+
+def languages_of(project: Declared) -> set[str]:
+    """Those that its build needs a compiler for, besides C and C++."""
+    found = _declared(project)
+    files = [name for name in walk(project.root, most=_MOST_FILES) if not is_test(name)]
+    if any(map(_FORTRAN.search, files)):
+        found.add("Fortran")
+    # Rust's compiler is a large download, and a crate may be there for another purpose.
+    scripts = (project.root / name for name in (*project.hooks, *_BUILD_FILES))
+    if any(name.endswith("Cargo.toml") for name in files) and any(
+        _CALLS_CARGO.search(_without_comments(script)) for script in scripts
+    ):
+        found.add("Rust")
+    return found
+
+
+def unsupported_language(project: Declared) -> str | None:
+    """A language that `project` cannot be built without, and that no toolchain has."""
+    return min(_declared(project).intersection(_WITHOUT_COMPILER), default=None)
+
+
+def is_slow_to_build(project: Declared) -> bool:
+    """However small a Rust project is, it brings a compiler and crates that take minutes."""
+    return "Rust" in _declared(project)
+
+
+def _declared(project: Declared) -> set[str]:
+    tools = {requirement.name for requirement in project.build_requires}
+    tools.add(project.backend.partition(".")[0])
+    found = {language for language, names in _TOOLS.items() if tools & names}
+    for name in _BUILD_FILES:
+        # Only the opening call: a language enabled later is often optional.
+        text = _without_comments(project.root / name)
+        call = re.search(rb"\bproject\s*\(\s*[^\s,)]+([^)]*)", _DESCRIPTION.sub(b"", text), re.I)
+        words = re.split(rb"[\s,\[\]']+", call[1].lower()) if call else []
+        found |= {name for name in ("Fortran", "Rust", "CUDA") if name.lower().encode() in words}
+    return found
+
+
+def _without_comments(path: Path) -> bytes:
+    return re.sub(rb"#.*", b"", path.read_bytes()) if path.is_file() else b""

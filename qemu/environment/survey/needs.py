@@ -1,0 +1,212 @@
+"""What a project and its tests need, from its metadata, its imports and the host."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from endian.core.errors import located
+from endian.qemu.environment.survey import lists
+from endian.qemu.environment.survey.host_packages import HostPackages
+from endian.qemu.environment.survey.imports import imported_modules, needed_to_collect
+from endian.qemu.environment.survey.locks import lock_files, read_locks
+from endian.qemu.environment.survey.metadata import Declared, read_project
+from endian.qemu.environment.survey.origins import Origin
+from endian.qemu.environment.survey.requirements import parse, version_in
+from endian.qemu.environment.survey.target import Target
+from endian.qemu.environment.survey.tree import is_test
+from endian.qemu.environment.survey.uv import Workspace
+
+# Older releases fail on these Pythons, although their metadata admits them.
+_TOO_OLD = (
+    "pip>=23.2; python_version >= '3.12'",
+    "pytest>=7.3.2; python_version >= '3.12'",
+    "setuptools>=66.1; python_version >= '3.12'",
+)
+
+
+@dataclass
+class Needs:
+    """Requirements, by what happens when one cannot be met."""
+
+    required: list[Requirement] = field(default_factory=list)
+    """The run stops."""
+    optional: list[Requirement] = field(default_factory=list)
+    """It is left out, so that its tests can skip."""
+    inferred: list[Requirement] = field(default_factory=list)
+    """The same, and as nobody asked for it, it is not worth a long build."""
+    spare: list[Requirement] = field(default_factory=list)
+    """The same, and as the host does without it, it is not worth compiling at all."""
+    constraints: list[Requirement] = field(default_factory=list)
+    overrides: dict[str, Requirement] = field(default_factory=dict)
+    """These replace whatever else is asked of the same name."""
+    chosen: set[str] = field(default_factory=set)
+    """What the user's settings ask for, by name or by its list."""
+    omit: set[str] = field(default_factory=set)
+    idle_plugins: set[str] = field(default_factory=set)
+    """The pytest plugins that the host has only because it has endian. They are not loaded."""
+    local: dict[str, Declared] = field(default_factory=dict)
+    """Packages that come from a source tree: the project, its neighbours, editable installs."""
+    origins: dict[str, Origin] = field(default_factory=dict)
+    """Packages that may come from one place only."""
+    locked: dict[str, str] = field(default_factory=dict)
+    """The versions to prefer, for what the host lacks."""
+    index_options: list[str] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    """The files, besides the projects' own metadata, that all this depends on."""
+
+    @property
+    def everything(self) -> list[Requirement]:
+        """Every requirement, with those of the local projects."""
+        local = [r for project in self.local.values() for r in project.requires]
+        return [*self.required, *self.optional, *self.inferred, *self.spare, *local]
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What bears on the needs besides the project: the user's settings, and the native run."""
+
+    packages: Sequence[str] = ()
+    extras: Sequence[str] | None = None
+    omit: Sequence[str] = ()
+    used: Sequence[str] = ()
+
+
+def find_needs(
+    project: Declared, files: Sequence[str], host: HostPackages, target: Target, choices: Choices
+) -> Needs:
+    """Gather the needs of `project`, whose files are `files`."""
+    needs = Needs(omit={canonicalize_name(name) for name in choices.omit})
+    with located("the setting python-packages"):
+        named = {r.name: r for r in map(parse, choices.packages) if target.applies(r)}
+    needs.required += [parse("pytest"), *named.values()]
+    needs.chosen.update(named)
+    if project.name:
+        needs.local[project.name] = project
+        needs.required.append(parse(project.name))
+
+    imported = host.providers(imported_modules(project.root, files, project.import_roots))
+    _add_lists(needs, project, files, host, target, choices.extras)
+    if "endian" not in imported:
+        # Listed only for its pytest option. The container supplies that, with no dependencies.
+        for listed in (needs.required, needs.optional, needs.inferred, needs.spare):
+            listed[:] = [r for r in listed if r.name != "endian" or r.name in needs.local]
+    wanted = imported.union(requirement.name for requirement in needs.everything)
+    needs.idle_plugins = host.plugins & host.only_for_endian(wanted)
+    used = host.packages.keys() & map(canonicalize_name, choices.used)
+    needs.inferred += map(parse, sorted(imported | ((used | host.plugins) - {"endian"})))
+
+    workspace = Workspace(project.root)
+    needs.constraints += workspace.requirements("constraint-dependencies")
+    overrides = filter(target.applies, workspace.requirements("override-dependencies"))
+    needs.overrides = {requirement.name: requirement for requirement in overrides} | named
+    _keep_the_hosts_plugins(needs, host, target)
+    _add_origins(needs, project, workspace, host, target)
+    for name, requirement in named.items():
+        # The settings send a name to the index, even if there is a checkout or a file of it.
+        needs.local.pop(name, None)
+        if requirement.url:
+            needs.origins[name] = Origin.of(requirement.url, project.root)
+        elif name in needs.origins and not needs.origins[name].index:
+            del needs.origins[name]
+    needs.files += [path for local in needs.local.values() for path in local.lists]
+    return needs
+
+
+def _add_lists(
+    needs: Needs,
+    project: Declared,
+    files: Sequence[str],
+    host: HostPackages,
+    target: Target,
+    extras: Sequence[str] | None,
+) -> None:
+    tests = [path for path in files if is_test(path)]
+    at_top = lists.likely_names(needed_to_collect(project.root, tests))
+    anywhere = lists.likely_names(imported_modules(project.root, tests, ()))
+    # Where the project is installed, the tests run here without what the host lacks.
+    set_up = project.name in host.packages and not host.packages[project.name].in_checkout
+    for listed in lists.read_lists(project, files, target, extras):
+        needs.files += listed.files
+        if listed.chosen:
+            needs.constraints += listed.constraints
+            needs.index_options += listed.index_options
+        for requirement in listed.requirements:
+            name = requirement.name
+            if not listed.chosen:
+                if extras is not None:
+                    continue
+                if not listed.for_tools and host.meets(requirement):
+                    needs.optional.append(requirement)
+                # Without its file's options, the name might be looked up on the wrong index.
+                elif name not in host.packages and name in at_top and not listed.index_options:
+                    needs.spare.append(requirement)
+            elif listed.essential:
+                needs.required.append(requirement)
+            elif extras is not None:
+                needs.optional.append(requirement)
+                needs.chosen.add(name)
+            elif name in host.packages or name == project.name:
+                if not host.meets(requirement):
+                    requirement.specifier = SpecifierSet()  # The native run has the host's.
+                needs.optional.append(requirement)
+            elif name in anywhere or not (set_up or name.startswith("pytest-")):
+                needs.spare.append(requirement)
+
+
+def _keep_the_hosts_plugins(needs: Needs, host: HostPackages, target: Target) -> None:
+    """Both runs must load the same plugins, whatever versions the project's lists pin."""
+    kept = (host.plugins | ({"pytest"} & host.packages.keys())) - needs.overrides.keys()
+    for requirement in [*needs.required, *needs.optional, *needs.constraints]:
+        if requirement.name in kept and not host.meets(requirement):
+            requirement.specifier = SpecifierSet()
+    needs.constraints += filter(target.applies, map(parse, _TOO_OLD))
+
+
+def _add_origins(
+    needs: Needs, project: Declared, workspace: Workspace, host: HostPackages, target: Target
+) -> None:
+    """Find where each package must come from, and follow those that are folders."""
+    paths = [*lock_files(workspace.root), *lock_files(project.root)]
+    locks = read_locks(list(dict.fromkeys(paths)), target)
+    needs.locked = {name: lock.version for name, lock in locks.items() if lock.version}
+    declared = project.origins | workspace.origins(target)
+    locked = {name: lock.origin for name, lock in locks.items() if lock.origin}
+    installed = {name: origin for name, p in host.packages.items() if (origin := p.origin)}
+    if (project.root / "PKG-INFO").is_file():
+        # A source release lacks its workspace. The host took those neighbours from the index.
+        for origins in (declared, locked):
+            for name in [n for n in host.packages if origins.get(n) == Origin()]:
+                del origins[name]
+    needs.files += [*paths, *workspace.files]
+    while True:
+        asked = [r for r in needs.everything if r.name not in needs.local]
+        here = list(host.closure(needs.everything))
+        by_url = {r.name: Origin.of(r.url, project.root) for r in asked if r.url}
+        # The native run tests what is installed, so its origin counts most.
+        needs.origins = locked | by_url | declared | installed
+        folders = {}
+        for name in {*(r.name for r in asked), *(package.name for package in here)}:
+            package, origin = host.packages.get(name), needs.origins.get(name, Origin())
+            if name in needs.local or name == "endian":
+                continue
+            if package and package.source:
+                if package.editable or package.in_checkout or package.compiled:
+                    folders[name] = package.source
+            elif origin.folder and (package is None or package.compiled):
+                folders[name] = origin.folder
+        if not folders:
+            for name in by_url.keys() - installed.keys():
+                # The host's copy serves only if it is of the version that the file holds.
+                versions = filter(None, map(version_in, by_url[name].files))
+                needs.constraints += (parse(f"{name}=={version}") for version in versions)
+            return
+        for name, folder in sorted(folders.items()):
+            needs.local[name] = neighbour = read_project(folder)
+            neighbour.name = name
+            around = Workspace(folder)
+            declared = neighbour.origins | around.origins(target) | declared
+            needs.files += around.files

@@ -1,0 +1,90 @@
+"""What Poetry's tables say: dependencies in a syntax of its own, and their sources."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+
+from endian.core.errors import MalformedError
+from endian.qemu.environment.survey.origins import IndexAddress, Origin
+
+# Poetry takes a refusal as "no such package".
+_LACKS_ON = (401, 403, 404)
+
+
+def groups(table: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The dependencies of each group of [tool.poetry]. The project's own are `main`."""
+    found = {"main": table.get("dependencies", {}), "dev": table.get("dev-dependencies", {})}
+    for name, group in table.get("group", {}).items():
+        found[name] = found.get(name, {}) | group.get("dependencies", {})
+    return found
+
+
+def requirements(dependencies: dict[str, Any], *, optional: bool = False) -> Iterator[str]:
+    """As PEP 508 strings. Those that only an extra brings are given only with `optional`."""
+    for name, entry in _entries(dependencies):
+        if optional or not entry.get("optional"):
+            markers = [f"({entry['markers']})"] if "markers" in entry else []
+            markers += [f"sys_platform == '{entry['platform']}'"] if "platform" in entry else []
+            for bound in _specifier(entry.get("python", "*")):
+                short = bound.version.count(".") < 2 and bound.operator != "~="
+                variable = "python_version" if short else "python_full_version"
+                markers.append(f"{variable} {bound.operator} '{bound.version}'")
+            text = f"{name}[{','.join(entry.get('extras', ()))}]"
+            text += str(_specifier(entry.get("version", "*")))
+            yield f"{text}; {' and '.join(sorted(markers))}" if markers else text
+
+
+def origins(table: dict[str, Any], folder: Path) -> dict[str, Origin]:
+    indexes = {index.name.lower(): index for index, _ in declared_indexes(table)}
+    found: dict[str, Origin] = {}
+    for dependencies in groups(table).values():
+        for name, entry in _entries(dependencies):
+            if "git" in entry:
+                found[name] = Origin()
+            elif where := entry.get("path") or entry.get("file") or entry.get("url"):
+                found[name] = Origin.of(where, folder)
+            elif source := entry.get("source", "").lower():
+                if source not in indexes and source != "pypi":
+                    raise MalformedError(f"{name} needs the source {source!r}, which is not listed")
+                found[name] = Origin(index=indexes.get(source, IndexAddress("")))
+    return found
+
+
+def declared_indexes(table: dict[str, Any]) -> Iterator[tuple[IndexAddress, str]]:
+    """Each [[source]] with its priority. The one called PyPI has no address."""
+    for entry in table.get("source", ()):
+        priority = entry.get("priority", "secondary" if entry.get("secondary") else "primary")
+        address = IndexAddress(
+            entry.get("url", "").strip(), entry["name"].strip(), False, _LACKS_ON
+        )
+        yield address, priority
+
+
+def _entries(dependencies: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, given in dependencies.items():
+        for entry in given if isinstance(given, list) else [given]:
+            if name != "python":
+                yield canonicalize_name(name), {"version": entry} if type(entry) is str else entry
+
+
+def _specifier(text: str) -> SpecifierSet:
+    """Alternatives, which PEP 440 cannot express, come to any version."""
+    bounds = []
+    for operator, version in re.findall(r"([\^~<>=!]*) *(\d[^\s,]*)", "" if "|" in text else text):
+        if operator in ("^", "~"):
+            numbers = list(map(int, re.findall(r"\d+", re.split(r"[^\d.]", version)[0])))
+            last = len(numbers) - 1
+            leading = next((place for place, number in enumerate(numbers) if number), last)
+            place = leading if operator == "^" else min(1, last)
+            limit = ".".join(map(str, [*numbers[:place], numbers[place] + 1]))
+            bounds += [f">={version.removesuffix('.*')}", f"<{limit}"]
+        else:
+            bounds.append(("==" if operator in ("", "=") else operator) + version)
+    try:
+        return SpecifierSet(",".join(bounds))
+    except InvalidSpecifier:
+        return SpecifierSet()

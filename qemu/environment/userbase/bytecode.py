@@ -1,0 +1,93 @@
+"""Bytecode for the store's packages, written once and at native speed."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from endian.qemu import cache
+from endian.qemu.environment.survey.installed import installed_in
+from endian.qemu.images import Image
+from endian.qemu.images.bytecode import (
+    bytecode_folder,
+    bytecode_name,
+    can_compile,
+    compile_files,
+    run_natively,
+    worth_compiling,
+)
+from endian.qemu.links import link_tree
+from endian.qemu.machine import usable_cores
+from endian.settings import Settings
+
+# pytest rewrites the assertions of every module of a plugin's distribution, which for Hypothesis
+# takes most of a minute under emulation. This uses pytest's private functions; if they change, it
+# fails, and the guest does the rewriting itself.
+_REWRITE = """
+import gc, sys, types
+gc.disable()
+library, site, package, output = sys.argv[1:]
+sys.path = [library, *sys.path, site]
+from pathlib import Path
+from _pytest.assertion import rewrite
+state = types.SimpleNamespace(trace=lambda text: None)
+for source in Path(package).rglob("*.py"):
+    pyc = Path(output, source.relative_to(package).parent, source.stem + rewrite.PYC_TAIL)
+    pyc.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        stat, code = rewrite._rewrite_test(source, None)
+    except SyntaxError:
+        continue
+    rewrite._write_pyc(state, code, stat, pyc)
+"""
+# Most of the code that comes with pytest, and left to be compiled on first use.
+_SELDOM_USED = re.compile(r"pygments/lexers/(?!(__init__|_mapping|diff|python)\.py)")
+# A distribution with more code than this is a library, of which its plugin imports little.
+_PLUGIN_BYTES = 2_500_000
+
+
+def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: Settings) -> None:
+    """Give `site`, which holds links to the files of `packages`, their bytecode in `image`."""
+    if not can_compile(image):
+        return
+    pytest = installed_in([site]).get("pytest")
+    python = f"{image.suite}-{image.python_version}"
+
+    def compiled(package: Path) -> Path:
+        def fill(folder: Path) -> None:
+            names = [str(path.relative_to(package)) for path in package.rglob("*.py")]
+            jobs = [
+                (f"{package}/{n}", f"{folder}/{bytecode_name(n, image.python_version)}", n)
+                for n in names
+                if worth_compiling(n) and not _SELDOM_USED.match(n)
+            ]
+            compile_files(image.tools, image.host, image.python_version, jobs)
+
+        return cache.publish_sealed(package.with_name(f"{package.name}.{python}"), fill)
+
+    def rewritten(package: Path) -> Path:
+        def fill(folder: Path) -> None:
+            # The host's Python is a minimal one, so it borrows the guest's standard library.
+            library = image.root / f"usr/lib/python{image.python_version}"
+            paths = library, site, package, folder
+            run_natively(image.tools, image.host, image.python_version, _REWRITE, *paths)
+
+        name = f"{package.name}.{python}.rewritten-{pytest and pytest.version}"
+        return cache.publish_sealed(package.with_name(name), fill)
+
+    prefix = bytecode_folder(image, settings)
+    mirror = prefix / site.relative_to("/")
+    if (mirror / ".complete").exists():
+        return
+    folders = list(map(Path, packages))
+    with cache.writing(prefix), ThreadPoolExecutor(usable_cores()) as pool:
+        mirror.mkdir(parents=True, exist_ok=True)
+        jobs = [pool.submit(rewritten, f) for f in folders if pytest and _is_plugin(f)]
+        for job in [*jobs, *[pool.submit(compiled, folder) for folder in folders]]:
+            link_tree(job.result(), mirror)
+        (mirror / ".complete").touch()
+
+
+def _is_plugin(folder: Path) -> bool:
+    plugin = any(package.is_pytest_plugin for package in installed_in([folder]).values())
+    return plugin and sum(path.stat().st_size for path in folder.rglob("*.py")) < _PLUGIN_BYTES

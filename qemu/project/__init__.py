@@ -1,5 +1,0 @@
-"""A project's environment, mirrored into the guest."""
-
-from endian.qemu.project.environment import Environment, cached_environment, prepare
-
-__all__ = ["Environment", "cached_environment", "prepare"]

@@ -1,0 +1,200 @@
+"""Choosing a source for each package."""
+
+import pytest
+
+from endian import HostError
+from endian.qemu.debian.index import Package
+from endian.qemu.environment.resolve import sources as sources_module
+from endian.qemu.environment.resolve.notes import differences
+from endian.qemu.environment.survey.host_packages import HostPackages
+from endian.qemu.environment.survey.origins import Origin
+from endian.qemu.environment.survey.requirements import parse
+from tests.qemu.environment.packages import S390X, TARGET, X86, install, sdist, wheel
+
+# Packages are chosen only on the host.
+pytestmark = pytest.mark.endian("little")
+
+RUST = {"pyproject.toml": "[build-system]\nrequires = ['maturin']\nbuild-backend = 'maturin'"}
+
+
+def test_pure_packages_come_from_the_host_without_the_network(world):
+    requires = ["b[x]", "c; python_version < '3.12'", "d; platform_machine == 's390x'"]
+    install(world.site, "a", "1.0", requires)
+    install(world.site, "b", "2.0", ["e; extra == 'x'", "c; extra == 'y'"])
+    for name in "cde":
+        install(world.site, name, "3.0")
+    world.debian("a", "5.0")
+    assert world.resolve("a") == {
+        "a": "1.0 host",
+        "b": "2.0 host",
+        "d": "3.0 host",
+        "e": "3.0 host",
+    }
+    assert not world.asked
+
+
+@pytest.mark.parametrize(
+    ("wanted", "expected"),
+    [
+        ("", "2.0 wheel"),
+        ("!=2.0", "1.0 debian"),
+        (">2", "3.0 wheel"),
+        (">3", "4.0 source"),
+    ],
+)
+def test_a_compiled_package_comes_the_quickest_way(world, wanted, expected):
+    install(world.site, "c", "2.0", tag=X86)
+    world.debian("c", "1.0")
+    for version in ("2.0", "3.0"):
+        wheel(world.links, "c", version, tag=S390X)
+    wheel(world.links, "c", "4.0", tag=X86)
+    wheel(world.links, "c", "4.1", tag="cp311-cp311-manylinux2014_s390x")
+    wheel(world.links, "c", "4.2", tag="cp311-abi3-manylinux_2_99_s390x")
+    sdist(world.links, "c", "4.0")
+    assert world.resolve(f"c{wanted}") == {"c": expected}
+
+
+def test_a_pure_package_keeps_its_version_if_what_it_needs_can_be_built(world):
+    install(world.site, "pure", "2.0", ["c>=2"])
+    install(world.site, "c", "2.0", tag=X86)
+    world.debian("c", "1.0")
+    wheel(world.links, "pure", "1.0", ["c"])
+    sdist(world.links, "c", "2.0")
+    assert world.resolve("pure") == {"pure": "2.0 host", "c": "2.0 source"}
+
+
+def test_else_it_goes_back_to_a_version_that_debians_will_do_for(world):
+    install(world.site, "pure", "2.0", ["c>=2"])
+    install(world.site, "c", "2.0", tag=X86)
+    world.debian("c", "1.0")
+    wheel(world.links, "pure", "1.5", ["c>=1.5"])
+    wheel(world.links, "pure", "1.0", ["c"])
+    sdist(world.links, "c", "2.0", files=RUST)
+    assert world.resolve("pure") == {"pure": "1.0 wheel", "c": "1.0 debian"}
+    assert differences(world.plan, HostPackages([world.site]), TARGET)[-2:] == [
+        "c is 1.0 on s390x (from Debian), 2.0 here",
+        "pure is 1.0 on s390x (a wheel), 2.0 here",
+    ]
+    assert world.resolve("pure>=2") == {"pure": "2.0 host", "c": "2.0 source"}
+    assert world.resolve("pure>=2", overrides={"c": parse("c")})["c"] == "1.0 debian"
+    assert world.resolve("pure>=2", omit={"c"}) == {"pure": "2.0 host"}
+
+
+def test_a_long_build_is_the_last_resort(world, monkeypatch):
+    monkeypatch.setattr(sources_module, "LONG_BUILD_BYTES", 10)
+    world.debian("numpy", "1.24")
+    sdist(world.links, "numpy", "2.0")
+    wheel(world.links, "lib", "2.0", ["numpy>=2"])
+    wheel(world.links, "lib", "1.0", ["numpy"])
+    assert world.resolve("lib") == {"lib": "1.0 wheel", "numpy": "1.24 debian"}
+    assert world.resolve("lib>=2") == {"lib": "2.0 wheel", "numpy": "2.0 source"}
+    assert world.resolve(inferred=["lib>=2"]) == {}
+    assert "many minutes" in world.plan.left_out["lib"]
+
+
+def test_an_optional_package_that_cannot_be_had_is_named_and_left_out(world):
+    install(world.site, "runtime", "1.0", tag=X86)
+    install(world.site, "user", "1.0", ["runtime"])
+    install(world.site, "fine", "1.0")
+    wheel(world.links, "runtime", "1.0", tag=X86)
+    wheel(world.links, "runtime", "0.0.1")
+    assert world.resolve(optional=["runtime", "user", "fine"]) == {"fine": "1.0 host"}
+    assert sorted(world.plan.left_out) == ["runtime", "user"]
+    assert "no s390x wheel for Python 3.14.0" in world.plan.left_out["runtime"]
+
+
+@pytest.mark.parametrize(("depends", "expected"), [("libc6", "1.0 debian"), ("", "2.0 wheel")])
+def test_what_debian_brings_along_is_used_unless_it_is_a_pure_fallback(world, depends, expected):
+    install(world.site, "onnx", "2.0", ["protobuf"], tag=X86)
+    install(world.site, "protobuf", "2.0", tag=X86)
+    wheel(world.links, "protobuf", "2.0", tag=S390X)
+    world.debian("onnx", "1.0", "libc6 (>= 2), python3-protobuf")
+    world.debian("protobuf", "1.0", depends)
+    assert world.resolve("onnx", "protobuf")["protobuf"] == expected
+    assert world.resolve("onnx").get("protobuf") == (None if depends else expected)
+
+
+def test_a_package_from_a_url_is_not_taken_from_debian(world):
+    world.debian("private", "1.0")
+    with pytest.raises(HostError, match="comes from a URL"):
+        world.resolve("private", origins={"private": Origin()})
+
+
+def test_constraints_and_requires_python_hold(world):
+    install(world.site, "a", "3.0", python="<3.12")
+    for version in ("1.0", "2.0", "2.5rc1"):
+        wheel(world.links, "a", version)
+    assert world.resolve("a") == {"a": "2.0 wheel"}
+    assert world.resolve("a", constraints=[parse("a<2"), parse("b<2")]) == {"a": "1.0 wheel"}
+
+
+def test_debians_package_must_hold_the_distribution(world):
+    world.debian("pycryptodome", "3.20", holds="pycryptodomex")
+    assert world.resolve("pycryptodomex") == {"pycryptodomex": "3.20 debian"}
+    with pytest.raises(HostError, match="python3-pycryptodome, which seems another project"):
+        world.resolve("pycryptodome")
+
+
+def test_the_extras_of_debians_package_are_followed(world):
+    world.debian("c", "1.0", requires=["brought", "plots; extra == 'draw'", "no; extra == 'x'"])
+    wheel(world.links, "plots", "2.0")
+    assert world.resolve("c[draw]") == {"c": "1.0 debian", "plots": "2.0 wheel"}
+
+
+def test_what_a_lock_holds_only_in_part_is_left_out(world):
+    install(world.site, "c", "1.0", tag=X86)
+    world.debian("c", "1.0", "libc6, libatomic1")
+    assert (world.resolve(inferred=["c"]), list(world.plan.left_out)) == ({}, ["c"])
+
+
+def test_what_the_host_does_without_is_not_compiled(world):
+    compiled = {"setup.py": "setup(ext_modules=[])"}
+    for name in ("needed", "extra"):
+        sdist(world.links, name, "1.0", files=compiled)
+    sdist(world.links, "pure", "1.0")
+    wheel(world.links, "user", "1.0", ["extra"])
+    assert world.resolve("needed", spare=["extra", "user", "pure"]) == {
+        "needed": "1.0 source",
+        "pure": "1.0 source",
+    }
+    assert "so it is not compiled" in world.plan.left_out["user"]
+
+
+@pytest.mark.parametrize(
+    ("files", "debian", "expected"),
+    [({}, "1.0", "source"), ({}, "2.0", "debian"), (RUST, "1.0", "wheel")],
+)
+def test_what_the_host_has_compiled_is_compiled_if_that_is_quick(world, files, debian, expected):
+    install(world.site, "c", "2.0", tag=X86)
+    world.debian("c", debian)
+    wheel(world.links, "c", "2.0")
+    sdist(world.links, "c", "2.0", files=files)
+    assert world.resolve("c") == {"c": f"2.0 {expected}"}
+
+
+@pytest.mark.parametrize(("python", "expected"), [("3.13.2", "wheel"), ("3.15.0", "debian")])
+def test_debians_package_must_be_built_for_a_chosen_python(world, python, expected):
+    world.python = python
+    world.suite.append(Package("python3", "3.14.7-3", "s390x", "", "", 0))
+    world.debian("c", "1.0", "python3 (<< 3.16), python3 (>= 3.14~), python3:any, libc6")
+    wheel(world.links, "c", "1.0", tag=S390X)
+    wheel(world.links, "c", "2.0", tag=X86)
+    assert world.resolve("c") == {"c": f"1.0 {expected}"}
+
+
+def test_what_cannot_be_had_is_ruled_out_without_trying_the_others_versions_together(world):
+    others = [f"a{at}" for at in range(8)]
+    for name in others:
+        for version in "1234":
+            wheel(world.links, name, version)
+    wheel(world.links, "z", "1", ["absent"])
+    with pytest.raises(HostError, match="absent, which z 1 needs, cannot be had"):
+        world.resolve(*others, "z")
+
+
+def test_old_versions_are_searched_only_for_what_is_really_wanted(world):
+    for version in "2345":
+        wheel(world.links, "heavy", version, ["absent"])
+    wheel(world.links, "heavy", "1")
+    assert world.resolve(spare=["heavy"]) == {}
+    assert world.resolve(optional=["heavy"]) == {"heavy": "1 wheel"}

@@ -1,0 +1,64 @@
+"""A host, a Debian suite and Python indexes, all empty at first and all on this machine."""
+
+import os
+
+from endian.qemu.debian.index import LockedIndex, Package
+from endian.qemu.environment.pypi.indexes import PythonIndexes
+from endian.qemu.environment.pypi.settings import IndexSettings
+from endian.qemu.environment.resolve.debian import Debian
+from endian.qemu.environment.resolve.resolver import resolve
+from endian.qemu.environment.resolve.sources import Sources
+from endian.qemu.environment.survey.host_packages import HostPackages
+from endian.qemu.environment.survey.metadata import read_project
+from endian.qemu.environment.survey.needs import Choices, Needs, find_needs
+from endian.qemu.environment.survey.requirements import parse
+from endian.qemu.environment.survey.tree import walk
+from endian.qemu.environment.userbase.store import Store
+from tests.qemu.environment.packages import TARGET, install, write
+
+
+class World:
+    def __init__(self, folder):
+        self.folder = folder
+        self.site, self.links, self.cache = folder / "site", folder / "links", folder / "cache"
+        self.links.mkdir()
+        self.suite = [Package("libc6", "2.41", "s390x", "", "", 0)]
+        self.asked = False
+        self.python = None
+
+    def debian(self, name, version, depends="libc6", *, holds=None, requires=(), **options):
+        """A package that holds the distribution `holds`; by default, the one of its name."""
+        package = Package(f"python3-{name}", f"{version}-1", "s390x", "", "", 0, depends)
+        self.suite.append(package)
+        site = self.folder / package.name / "usr/lib/python3/dist-packages"
+        install(site, holds or name, version, requires, **options)
+
+    def resolve(self, *required, optional=(), inferred=(), spare=(), **more):
+        """Plan for these needs, with `links` as the only index."""
+        lists = [list(map(parse, texts)) for texts in (required, optional, inferred, spare)]
+        needs = Needs(*lists, **more)
+        return self._plan(needs, PythonIndexes(self._settings, needs.origins))
+
+    def project(self, files, inside="", **choices):
+        """Plan for a project, with the indexes that it and the environment name."""
+        root = write(self.folder / "mon projet", files) / inside
+        install(self.site, "pytest", "9.0")
+        host = HostPackages([self.site])
+        needs = find_needs(read_project(root), walk(root), host, TARGET, Choices(**choices))
+        picks = self._plan(needs, PythonIndexes.for_project(root, needs, str(self.folder)))
+        del picks["pytest"]
+        return picks
+
+    def _settings(self):
+        self.asked = True
+        return IndexSettings(find_links=[self.links.as_uri()])
+
+    def _files(self, package):
+        root = self.folder / package.name
+        return {os.path.relpath(path, root): path for path in root.rglob("*") if path.is_file()}
+
+    def _plan(self, needs, index):
+        debian = Debian(LockedIndex("the suite", "s390x", self.suite), self._files, self.python)
+        self.store = Store(self.cache, index)
+        self.plan = resolve(needs, Sources(TARGET, HostPackages([self.site]), debian, self.store))
+        return {name: f"{pick.version} {pick.source}" for name, pick in self.plan.picks.items()}
