@@ -1,31 +1,41 @@
-"""Settings: an option, then an `ENDIAN_*` variable, then `[tool.endian]` in pyproject.toml."""
+"""Settings: an option, then an `ENDIAN_*` variable, then endian.toml or `[tool.endian]`."""
 
 import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
+from endian.checkout import find_root
 from endian.core.errors import HostError, MalformedError, located
-from endian.qemu.checkout import files_above, find_root
-from endian.qemu.machine import user_folder
-from endian.qemu.text import read_toml
+from endian.text import dig, read_toml, read_toml_if_any
 
 BACKENDS = ("namespace", "host-binfmt", "proot", "direct")
+FILE_NAME = "endian.toml"
 LOCK_NAME = "endian.lock"
 NO_LOCK = "none"
 
 _TEXTS = ("image", "python", "mirror", "snapshot-mirror", "backend", "lock", "keyring")
-_LISTS = ("debian-packages", "python-packages", "extras", "omit", "accept-fallback")
-_OF_LINT = ("select", "ignore", "exclude")
-KEYS = (*_TEXTS, *_LISTS, "env", *_OF_LINT)
+_LISTS = (
+    "debian-packages",
+    "python-packages",
+    "extras",
+    "omit",
+    "accept-fallback",
+    "select",
+    "ignore",
+    "exclude",
+)
+_CHOICES = {"backend": ("auto", *BACKENDS)}
+KEYS = (*_TEXTS, *_LISTS, "env")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     cache_dir: Path
     project_dir: Path | None = None
+    settings_dir: Path | None = None  # The folder of the endian.toml or pyproject.toml in use.
     image: str = "forky"
     python: str | None = None
     mirror: str | None = None
@@ -39,6 +49,9 @@ class Settings:
     omit: tuple[str, ...] = ()
     accept_fallback: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    select: tuple[str, ...] = ("ALL",)
+    ignore: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
 
 
 def load_settings(
@@ -50,24 +63,23 @@ def load_settings(
     backend: str | None = None,
     lock: str | Path | None = None,
     debian_packages: Iterable[str] = (),
+    select: str | None = None,
+    ignore: str | None = None,
 ) -> Settings:
     """The settings for the project that holds `start`. An option of None is not given."""
     start = (start or Path.cwd()).resolve()
     root = find_root(start)
-    # As for pytest and uv, a folder with no pyproject.toml takes the settings of the one above.
-    project = next((path.parent for path in files_above(start, "pyproject.toml")), None)
+    project = _settings_folder(start)
     options = {
         "image": image,
         "mirror": mirror,
         "snapshot-mirror": snapshot_mirror,
         "backend": backend,
         "lock": lock,
+        "select": select,
+        "ignore": ignore,
     }
-    values: dict[str, Any] = {}
-    if project:
-        document = read_toml(project / "pyproject.toml")
-        with located(str(project / "pyproject.toml")):
-            values |= _from_table(_own_table(document), project)
+    values = _from_files(project) if project else {}
     for key in (*_TEXTS, *_LISTS):
         variable = "ENDIAN_" + key.upper().replace("-", "_")
         if text := os.environ.get(variable, "").strip():
@@ -75,43 +87,61 @@ def load_settings(
                 values[key] = _checked(key, _split(key, text), Path.cwd())
     for key, option in options.items():
         if option is not None:
-            values[key] = _checked(key, str(option), Path.cwd())
+            values[key] = _checked(key, _split(key, str(option)), Path.cwd())
     added = _checked("debian-packages", list(debian_packages), Path.cwd())
     values["debian-packages"] = (*values.get("debian-packages", ()), *added)
     locks = (folder / LOCK_NAME for folder in (root, project or Path.cwd()) if folder)
     values.setdefault("lock", next(filter(os.path.isfile, locks), None))
     named = {key.replace("-", "_"): value for key, value in values.items()}
-    return Settings(cache_dir=_cache_dir(), project_dir=root, **named)
+    return Settings(cache_dir=_cache_dir(), project_dir=root, settings_dir=project, **named)
 
 
-def _own_table(document: dict[str, Any]) -> dict[str, Any]:
-    tools = document.get("tool", {})
-    table = tools.get("endian", {}) if isinstance(tools, dict) else {}
+def _settings_folder(start: Path) -> Path | None:
+    """Find the nearest folder with a settings file, from `start` upwards, as pytest and uv do."""
+    for folder in (start, *start.parents):
+        # Unlike pathlib, os.path does not raise for a folder that we may not enter.
+        if any(map(os.path.isfile, (folder / FILE_NAME, folder / "pyproject.toml"))):
+            return folder
+    return None
+
+
+def _from_files(folder: Path) -> dict[str, Any]:
+    file = folder / "pyproject.toml"
+    table = dig(read_toml_if_any(file), "tool.endian", {})
     if not isinstance(table, dict):
-        raise MalformedError("tool.endian must be a table")
-    return table
-
-
-def _from_table(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+        raise MalformedError(f"{file}: tool.endian must be a table")
+    if (folder / FILE_NAME).is_file():
+        if table:
+            raise MalformedError(
+                f"{folder} has settings in both {FILE_NAME} and pyproject.toml; keep only one"
+            )
+        file = folder / FILE_NAME
+        table = read_toml(file)
+        if "tool" in table:
+            raise MalformedError(f"{file}: write the settings with no [tool.endian] header")
     values = {}
-    for written, value in table.items():
-        key = written.lower().replace("_", "-")
-        if key not in KEYS:
-            raise MalformedError(f"[tool.endian] has no setting {written!r}; {_hint(key, KEYS)}")
-        if key not in _OF_LINT:
+    with located(str(file)):
+        for written, value in table.items():
+            key = written.lower().replace("_", "-")
+            if key not in KEYS:
+                raise MalformedError(f"endian has no setting {written!r}; {_hint(key, KEYS)}")
             values[key] = _checked(key, value, folder)
     return values
 
 
 def _split(key: str, text: str) -> str | list[str]:
+    """Split the text of a variable or an option into items, if the setting is a list."""
     if key in _TEXTS:
         return text
-    # A comma may be part of a requirement, as in "numpy>=1,<3".
-    return text.split() if key == "python-packages" else text.replace(",", " ").split()
+    if key == "python-packages":
+        return text.split()  # A comma may be part of a requirement, as in "numpy>=1,<3".
+    if key == "exclude":
+        return text.split(",")  # A space may be part of a path.
+    return text.replace(",", " ").split()
 
 
 def _checked(key: str, value: Any, folder: Path) -> Any:
-    """`value` as `Settings` holds it. A path is relative to `folder`."""
+    """Check `value`, and convert it to what `Settings` holds. Paths are relative to `folder`."""
     if key == "env":
         return _checked_variables(value)
     if key in _LISTS:
@@ -130,8 +160,8 @@ def _checked(key: str, value: Any, folder: Path) -> Any:
             raise MalformedError(f"{key} must start with http://, https:// or file:///")
         return value.rstrip("/")
     value = value.lower()
-    if key == "backend" and value not in (choices := ("auto", *BACKENDS)):
-        raise MalformedError(f"there is no backend {value!r}; {_hint(value, choices)}")
+    if key in _CHOICES and value not in _CHOICES[key]:
+        raise MalformedError(f"there is no {key} {value!r}; {_hint(value, _CHOICES[key])}")
     if key == "python" and not re.fullmatch(r"3\.\d+", value):
         raise MalformedError(f"python must be a version such as 3.13, not {value!r}")
     if key == "image" and not re.fullmatch(r"[a-z][a-z0-9-]*", value):
@@ -154,6 +184,12 @@ def _hint(word: str, choices: tuple[str, ...]) -> str:
     if close := get_close_matches(word, choices, n=1):
         return f"did you mean {close[0]!r}?"
     return f"choose from {', '.join(choices)}"
+
+
+def user_folder(kind: Literal["cache", "config"]) -> Path:
+    """Return the user's XDG folder of this kind. It starts with ~ if the user has no home."""
+    chosen = os.environ.get(f"XDG_{kind.upper()}_HOME", "")
+    return Path(chosen if chosen.startswith("/") else os.path.expanduser(f"~/.{kind}"))  # noqa: PTH111
 
 
 def _cache_dir() -> Path:

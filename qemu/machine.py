@@ -2,17 +2,10 @@
 
 import os
 from pathlib import Path
-from typing import Literal
 
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1
-
-
-def user_folder(kind: Literal["cache", "config"]) -> Path:
-    """By the XDG rule, which ignores a relative path. It starts with ~ if there is no home."""
-    chosen = os.environ.get(f"XDG_{kind.upper()}_HOME", "")
-    return Path(chosen if chosen.startswith("/") else os.path.expanduser(f"~/.{kind}"))  # noqa: PTH111
 
 
 def nearest_existing(path: Path) -> Path:

@@ -16,6 +16,7 @@ CHAIN = ["core", "sparse", "serialization", "models", "serving", "cli"]
 QEMU_CHAIN = ["debian", "images", "container", "environment", "pytest_runs"]
 FORMAT_CHAIN = ["files", "protobuf", "onnx", "ort"]
 CORE_WITHOUT_NUMPY = ["core.errors", "core.limits", "core.staging"]
+BELOW_ALL = ["_lazy", "checkout", "progress", "settings", "text"]
 MAY_IMPORT = {layer: CHAIN[: at + 1] for at, layer in enumerate(CHAIN)}
 MAY_IMPORT["models"] += ["qemu"]
 MAY_IMPORT["cli"] += ["lint", "qemu"]
@@ -49,7 +50,7 @@ def test_every_layer_has_a_rule():
 
 @pytest.mark.parametrize("layer", MAY_IMPORT)
 def test_imports_run_one_way(graph, layer):
-    allowed = [f"endian.{each}" for each in [*MAY_IMPORT[layer], "_lazy", "progress", "settings"]]
+    allowed = [f"endian.{each}" for each in [*MAY_IMPORT[layer], *BELOW_ALL]]
     wrong = [
         (module, name)
         for module in modules_in(layer)
@@ -57,6 +58,13 @@ def test_imports_run_one_way(graph, layer):
         if name.startswith("endian.") and not within(name, *allowed)
     ]
     assert wrong == []
+
+
+@pytest.mark.parametrize("module", BELOW_ALL)
+def test_the_shared_modules_import_no_layer(graph, module):
+    allowed = [f"endian.{each}" for each in [*BELOW_ALL, *CORE_WITHOUT_NUMPY]]
+    own = [name for name in graph[f"endian.{module}"] if name.startswith("endian.")]
+    assert [name for name in own if not within(name, *allowed)] == []
 
 
 def test_the_root_package_is_no_way_round_the_layers():

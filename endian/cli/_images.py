@@ -43,7 +43,7 @@ def settings_from(args: argparse.Namespace) -> Settings:
 def project_root(args: argparse.Namespace) -> Path | None:
     if args.bare:
         return None
-    from endian.qemu.checkout import find_root
+    from endian.checkout import find_root
 
     return find_root(Path.cwd())
 

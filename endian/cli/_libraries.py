@@ -30,7 +30,7 @@ def _run(settings: Settings) -> tuple[str, "subprocess.CompletedProcess[bytes]"]
     """Among the libraries that `endian run` would give, or this host's if it is big-endian."""
     if sys.byteorder == "big":
         return "this host", subprocess.run([sys.executable, *_ARGUMENTS], capture_output=True)
-    from endian.qemu.checkout import find_root
+    from endian.checkout import find_root
     from endian.qemu.container import Container, Launch
     from endian.qemu.guest import default_image
 

@@ -13,7 +13,8 @@ from endian.lint.findings import LintFinding, LintReport
 from endian.lint.output import as_annotation, as_json, as_sarif
 from endian.lint.rules import RULES
 from endian.lint.run import lint_paths
-from endian.lint.settings import chosen_rules, exclusion
+from endian.lint.selection import chosen_rules, exclusion
+from endian.settings import load_settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +31,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     paths = args.paths or [Path()]
     start = Path(os.path.commonpath([path.resolve() for path in paths]))
-    rules = chosen_rules(start, {"select": args.select, "ignore": args.ignore})
-    report = lint_paths(paths, exclusion(start))
+    ignore = args.ignore
+    if args.select is not None and ignore is None:
+        ignore = ""  # A rule that is asked for by name runs even if the settings ignore it.
+    settings = load_settings(start, select=args.select, ignore=ignore)
+    rules = chosen_rules(settings)
+    report = lint_paths(paths, exclusion(settings))
     chosen = [each for each in report.findings if each.rule in rules]
     shown = [each for each in chosen if each.likely or args.all]
     for path, reason in report.unread.items():

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import endian
+from endian.checkout import files_above
 from endian.core.errors import HostError, MalformedError, needs_extra
-from endian.qemu.checkout import files_above
 
 _VISITOR = Path(endian.__file__).parent / "qemu/pytest_runs/visitor"
 

@@ -80,6 +80,7 @@ def test_an_option_beats_a_variable_which_beats_the_table(cli, monkeypatch):
         ("", ["absent.py"], "absent.py: no such file"),
         ('ignore = "EP001"', [], "must be a list"),
         ("exclude = [1]", [], "must be a list"),
+        ('exlude = ["a"]', [], "no setting 'exlude'; did you mean 'exclude'"),
         ("select = [", [], "not valid TOML"),
     ],
 )

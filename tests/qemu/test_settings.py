@@ -33,6 +33,26 @@ def test_lists_from_variables_and_options(no_settings, monkeypatch):
     assert load_settings().python_packages == ("numpy>=1,<3", "six")
 
 
+def test_endian_toml_has_the_same_keys_and_marks_the_project(no_settings):
+    (no_settings / "endian.toml").write_text('image = "Trixie"\nexclude = ["a b"]')
+    (no_settings / "src").mkdir()
+    settings = load_settings(no_settings / "src")
+    assert (settings.image, settings.exclude) == ("trixie", ("a b",))
+    assert settings.project_dir == no_settings.resolve()
+
+
+def test_no_settings_file_is_silently_ignored(no_settings):
+    (no_settings / "endian.toml").write_text('image = "trixie"')
+    (no_settings / "pyproject.toml").write_text("[project]")
+    assert load_settings().image == "trixie"
+    (no_settings / "endian.toml").write_text('[tool.endian]\nimage = "trixie"')
+    with pytest.raises(MalformedError, match=r"endian.toml: .* no \[tool.endian\] header"):
+        load_settings()
+    write(no_settings, 'image = "sid"')
+    with pytest.raises(MalformedError, match=r"both endian\.toml and pyproject\.toml"):
+        load_settings()
+
+
 def test_a_file_saved_on_windows(no_settings):
     text = '[tool.endian]\r\nImage = "Bookworm"\r\ndebian_packages = ["git"]\r\nenv.A = "é"\r\n'
     (no_settings / "pyproject.toml").write_bytes(b"\xef\xbb\xbf" + text.encode())

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from endian.qemu.machine import user_folder
+from endian.settings import user_folder
 
 _VARIABLE = re.compile(r"(PIP|UV|POETRY)_.*(INDEX|LINKS|CONFIG|HOST|CERT|PROXY|HTTP_BASIC).*")
 

@@ -15,7 +15,7 @@ from endian.core.errors import HostError
 from endian.qemu.environment.pypi.locations import uv_files
 from endian.qemu.environment.survey import poetry, uv
 from endian.qemu.environment.survey.origins import IndexAddress, url_of
-from endian.qemu.text import dig, interpreting, read_toml, read_toml_if_any
+from endian.text import dig, interpreting, read_toml, read_toml_if_any
 
 # Asking pip keeps its rules for files, sections and variables, and its default index.
 _ASK_PIP = """

@@ -7,7 +7,7 @@ from pathlib import Path
 from endian.qemu.environment.survey.requirements import parse
 from endian.qemu.environment.survey.target import Target
 from endian.qemu.environment.survey.wants import Kind, Want
-from endian.qemu.text import dig, interpreting, read_toml_if_any
+from endian.text import dig, interpreting, read_toml_if_any
 
 _SPECIFIER = re.compile(r"(?:dep:|pkg:|(?=virtual:))([\w.+:/-]+)[^;]*(;.*)?")
 # Compilers come with the toolchain, and the others with their own package managers.

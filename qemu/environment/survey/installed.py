@@ -19,7 +19,7 @@ from endian.core.errors import MalformedError
 from endian.qemu.environment.survey.origins import Origin
 from endian.qemu.environment.survey.requirements import parse, version_of
 from endian.qemu.environment.survey.tree import TAGGED, extension_modules, is_machine_code
-from endian.qemu.text import dig
+from endian.text import dig
 
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")
 

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from endian.core.errors import MalformedError
 from endian.qemu.environment.survey.origins import IndexAddress, Origin, url_of
 from endian.qemu.environment.survey.target import Target
-from endian.qemu.text import interpreting, read_toml
+from endian.text import interpreting, read_toml
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from endian.qemu.environment.survey import poetry
 from endian.qemu.environment.survey.origins import Origin
 from endian.qemu.environment.survey.requirements import parse, version_of
 from endian.qemu.environment.survey.setup_arguments import literal_arguments, read_setup_cfg
-from endian.qemu.text import dig, interpreting, read_toml_if_any, read_utf8, reading
+from endian.text import dig, interpreting, read_toml_if_any, read_utf8, reading
 
 _COMPILING_BACKENDS = ("mesonpy", "scikit_build_core", "maturin", "py_build_cmake", "sipbuild")
 _COMPILING_TABLES = (

@@ -13,8 +13,8 @@ from packaging.version import InvalidVersion, Version
 
 from endian.core.errors import MalformedError, located, printable
 from endian.qemu.environment.survey.origins import url_of
-from endian.qemu.text import reading
 from endian.qemu.urls import path_of
+from endian.text import reading
 
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
 _INDEX_OPTIONS = {

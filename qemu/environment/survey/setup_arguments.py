@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from endian.core.errors import MalformedError
-from endian.qemu.text import read_utf8
+from endian.text import read_utf8
 
 
 def read_setup_cfg(path: Path) -> dict[str, Any]:

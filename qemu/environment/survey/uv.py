@@ -10,12 +10,12 @@ from urllib.parse import urlsplit
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from endian.checkout import files_above
 from endian.core.errors import MalformedError
-from endian.qemu.checkout import files_above
 from endian.qemu.environment.survey.origins import IndexAddress, Origin, url_of
 from endian.qemu.environment.survey.requirements import parse
 from endian.qemu.environment.survey.target import Target
-from endian.qemu.text import dig, interpreting, read_toml
+from endian.text import dig, interpreting, read_toml
 
 # uv makes the same exception: this index answers 403 for a package that it lacks.
 _FORBIDS_THE_ABSENT = "download.pytorch.org"

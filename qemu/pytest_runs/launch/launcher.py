@@ -20,9 +20,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from endian.checkout import find_root
 from endian.core.errors import EXIT_HOST, EndianError, needs_extra
 from endian.progress import note
-from endian.qemu.checkout import find_root
 from endian.qemu.container import Container, Launch
 from endian.qemu.environment import Environment, cached_environment, prepare
 from endian.qemu.interpreter import Interpreter

@@ -15,9 +15,9 @@ from contextlib import nullcontext, suppress
 from itertools import pairwise
 from pathlib import Path
 
+from endian.checkout import find_root
 from endian.core.errors import HostError
 from endian.progress import note
-from endian.qemu.checkout import find_root
 from endian.qemu.pytest_runs.journal.progress import cause_of_death
 from endian.qemu.pytest_runs.launch.forked import WATCHER, Forked, StaleParentError, answer
 from endian.qemu.pytest_runs.launch.request import GuestRequest

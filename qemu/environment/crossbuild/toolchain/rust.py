@@ -7,7 +7,7 @@ from pathlib import Path
 from endian.qemu.debian.suites import HOSTS
 from endian.qemu.environment.crossbuild.toolchain.workbench import Setup, Workbench
 from endian.qemu.machine import nearest_existing
-from endian.qemu.text import dig, read_toml_if_any
+from endian.text import dig, read_toml_if_any
 
 _HOSTS_VARIABLES = (
     *("RUSTC", "RUSTFLAGS", "CARGO_ENCODED_RUSTFLAGS", "CARGO_BUILD_RUSTFLAGS", "RUSTUP_TOOLCHAIN"),

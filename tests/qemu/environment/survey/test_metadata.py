@@ -6,7 +6,7 @@ from itertools import product
 import pytest
 
 from endian import MalformedError
-from endian.qemu.checkout import find_root
+from endian.checkout import find_root
 from endian.qemu.environment.survey.compiled import host_extensions
 from endian.qemu.environment.survey.host_packages import HostPackages
 from endian.qemu.environment.survey.languages import unsupported_language

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 _METADATA = ("pyproject.toml", "setup.py", "setup.cfg")
-_HINTS = ("requirements.txt", "pytest.ini", "tox.ini")
+_HINTS = ("requirements.txt", "pytest.ini", "tox.ini", "endian.toml")
 
 
 def find_root(start: Path) -> Path | None:
