@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 from endian.core.errors import EndianError, HostError, needs_extra
+from endian.qemu import cache
 from endian.qemu.container import Container, Launch, backends
 from endian.qemu.debian.release import parse_release
 from endian.qemu.debian.state import cached_release
@@ -33,7 +34,6 @@ def examine(settings: Settings, *, offline: bool) -> tuple[list[Check], str | No
         host = host_architecture()
         with needs_extra("qemu"):
             from endian.qemu.debian.archive import fetch_release, usable_mirrors
-            from endian.qemu.images.checks import is_whole
             from endian.qemu.images.manage import list_images
 
             if not find_spec("pysequoia"):
@@ -46,7 +46,7 @@ def examine(settings: Settings, *, offline: bool) -> tuple[list[Check], str | No
     suites = parse_release(cached[1]).names if (cached := cached_release(settings)) else ()
     fitting = [i for i in images if i.suite in (settings.image, *suites) and i.host == host]
     # One that has lost files is mended by the next run that asks for it.
-    image = next((i for i in fitting if i.architecture == GUEST and is_whole(settings, i)), None)
+    image = next((i for i in fitting if i.architecture == GUEST and cache.intact(i.folder)), None)
     checks.append(_cache(settings, len(images), warm=image is not None))
 
     if offline:

@@ -17,7 +17,7 @@ from endian.qemu.debian.suites import GUEST, HOSTS, PACKAGE_SETS, host_architect
 from endian.qemu.guest import default_packages
 from endian.qemu.images import Image, in_one_state, manage
 from endian.qemu.images.export import export_image
-from endian.qemu.images.lookup import ensure, forget_requests
+from endian.qemu.images.lookup import ensure
 from endian.qemu.images.request import ImageRequest, request_for
 from endian.settings import LOCK_NAME, Settings
 
@@ -70,8 +70,7 @@ def _build(args: argparse.Namespace, settings: Settings) -> None:
         raise MalformedError(f"{settings.lock} fixes the packages; `endian image lock` moves it on")
     if args.refresh:
         refresh_indexes(settings)
-        forget_requests(settings)
-    images = in_one_state(lambda: _built(args, settings))
+    images = in_one_state(settings, lambda: _built(args, settings))
     _show(list({image.id: image for image in images}.values()), as_json=args.json)
 
 

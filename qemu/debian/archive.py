@@ -16,10 +16,10 @@ from endian.core.errors import HostError, located
 from endian.qemu import cache
 from endian.qemu.debian.download import Downloader, MirrorError, MissingError
 from endian.qemu.debian.index import DebianIndex, LockedIndex, MirrorIndex
-from endian.qemu.debian.lock import followed_lock, read_lock
+from endian.qemu.debian.lock import followed_lock
 from endian.qemu.debian.mirrors import mirror_candidates
 from endian.qemu.debian.release import SuiteRelease, parse_release, verified_text
-from endian.qemu.debian.state import cached_release, index_folder, state_of, using_state
+from endian.qemu.debian.state import cached_release, index_folder
 from endian.qemu.debian.suites import ALIASES, GUEST, host_architecture
 from endian.qemu.urls import without_password
 from endian.settings import Settings
@@ -40,14 +40,12 @@ def package_index(settings: Settings, architecture: str = GUEST) -> DebianIndex:
                 f"{settings.lock} has no packages for {architecture}; "
                 f"run `endian image lock --host {architecture}`"
             )
-        using_state(settings, state_of(read_lock(settings)))
         return LockedIndex(str(settings.lock), architecture, lock.packages[architecture])
     while True:
         if cached := cached_release(settings):
             mirror, content = cached
             path = index_folder(settings, mirror) / _name(settings, content, architecture)
             if path.exists():
-                using_state(settings, state_of(content))
                 return _load(f"Debian {settings.image}", architecture, path)
         refresh_indexes(settings, [architecture])
 
@@ -179,7 +177,8 @@ def _fetch_packages(
             except MirrorError as error:
                 if not error.answered:
                     raise
-                failures += [error] * (name == path)
+                if name == path:
+                    failures.append(error)
     if refusal := next((each for each in failures if not isinstance(each, MissingError)), None):
         raise refusal
     raise HostError(f"{failures[0]}; set ENDIAN_MIRROR to a mirror that carries {architecture}")

@@ -22,7 +22,7 @@ from endian.qemu.debian.control import parse_stanza
 from endian.qemu.debian.download import Downloader, MirrorError
 from endian.qemu.debian.lock import followed_lock
 from endian.qemu.debian.release import parse_release
-from endian.qemu.debian.state import cached_release, index_folder, state_of, using_state
+from endian.qemu.debian.state import cached_release, index_folder
 from endian.qemu.debian.suites import GUEST
 from endian.settings import Settings
 
@@ -81,8 +81,6 @@ class SuiteCatalogue:
         settings = self._settings
         locked = followed_lock(settings) is not None
         if cached := cached_release(settings):
-            if not locked:
-                using_state(settings, state_of(cached[1]))
             try:
                 return self._of_release(*cached, index, condense)
             except MirrorError as error:

@@ -28,7 +28,7 @@ BASE_PACKAGES = (
 )
 
 # What tests take for granted on a Debian machine: venv, and its Essential programs but for dpkg and
-# util-linux, which slow a cold start. An earlier lock or cache may lack them.
+# util-linux, which slow a cold start. A lock may lack them.
 EVERYDAY_PACKAGES = (
     "diffutils",
     "findutils",

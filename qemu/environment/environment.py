@@ -106,7 +106,7 @@ def prepare(
     watch = Watch(settings.cache_dir, earlier)
     watch.add(host.site_folders)
     made = in_one_state(
-        lambda: Provisioner(settings, root, host, watch, used).provide(home, twin=twin)
+        settings, lambda: Provisioner(settings, root, host, watch, used).provide(home, twin=twin)
     )
     stamp = vars(made) | watch.record
     stamp |= {

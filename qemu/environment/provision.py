@@ -240,4 +240,6 @@ def debian_needs(settings: Settings) -> tuple[Sequence[str], Sequence[str]]:
     root = (settings.project_dir or Path.cwd()).resolve()
     watch = Watch(settings.cache_dir)
     host = Interpreter.current()
-    return in_one_state(lambda: Provisioner(settings, root, host, watch, ()).debian_needs())
+    return in_one_state(
+        settings, lambda: Provisioner(settings, root, host, watch, ()).debian_needs()
+    )

@@ -5,12 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar, cast
 
-from endian import progress
 from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.archive import refresh_indexes
-from endian.qemu.debian.download import Downloader, MirrorError, MissingError
-from endian.qemu.images.checks import is_whole
+from endian.qemu.debian.download import MissingError
 from endian.qemu.images.finish import finish
 from endian.qemu.images.gather import gather
 from endian.qemu.images.image import (
@@ -21,7 +19,6 @@ from endian.qemu.images.image import (
     images_folder,
     open_image,
 )
-from endian.qemu.images.packages import PackageStore
 from endian.qemu.images.recipe import Recipe, resolve
 from endian.qemu.images.request import ImageRequest
 from endian.settings import Settings
@@ -29,22 +26,8 @@ from endian.settings import Settings
 T = TypeVar("T")
 
 
-def build(settings: Settings, request: ImageRequest, earlier: str = "") -> Image:
-    """`earlier` is the id of a damaged image, which is made again as it was if it can be."""
-
-    def work() -> Image:
-        smaller = resolve(settings, request, everyday=False)
-        if smaller.id == earlier:
-            return _build(settings, smaller)
-        try:
-            return _build(settings, resolve(settings, request))
-        except MirrorError as error:
-            if error.answered or PackageStore(settings, Downloader([])).lacking(smaller):
-                raise
-            progress.warn(f"the image goes without programs such as tar and find: {error}")
-            return _build(settings, smaller)
-
-    return with_packages(settings, work)
+def build(settings: Settings, request: ImageRequest) -> Image:
+    return with_packages(settings, lambda: _build(settings, resolve(settings, request)))
 
 
 def with_packages(settings: Settings, work: Callable[[], T]) -> T:
@@ -90,9 +73,6 @@ def _build(settings: Settings, recipe: Recipe) -> Image:
         finish(cast(Image, open_image(settings, staging.name)))
 
     folder = images_folder(settings) / recipe.id
-    image = open_image(settings, recipe.id)
-    if image and is_whole(settings, image):
-        return image
     if folder.exists() and not open_image(settings, recipe.id):
         cache.discard(folder)
     cache.publish_sealed(folder, fill)

@@ -21,10 +21,10 @@ from typing import IO, Any
 from endian import __version__, progress
 from endian.core.errors import HostError, MalformedError
 from endian.qemu import cache
-from endian.qemu.debian.state import in_one_state
 from endian.qemu.images.build import with_packages
 from endian.qemu.images.finish import TLS_LINKS
 from endian.qemu.images.gather import gather
+from endian.qemu.images.lookup import in_one_state
 from endian.qemu.images.recipe import resolve
 from endian.qemu.images.request import ImageRequest
 from endian.qemu.images.tree import Tree
@@ -66,7 +66,7 @@ def export_image(
     # Opened first: a bad path should not wait for a build, nor be blamed on the cache.
     with cache.replacing(output) as file:
         staged = _Output(file, output)
-        in_one_state(lambda: with_packages(settings, work))
+        in_one_state(settings, lambda: with_packages(settings, work))
 
 
 class _Output(io.RawIOBase):

@@ -28,7 +28,7 @@ def add_standard_files(root: Tree) -> None:
 
 
 def finish(image: Image) -> None:
-    """Add to a written root what an image from an earlier release can be given offline too."""
+    """Add the certificate links, the start-up file and the loader's cache to a written root."""
     for name, target in TLS_LINKS.items():
         (image.root / name).parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
@@ -37,8 +37,9 @@ def finish(image: Image) -> None:
     mount_point.parent.mkdir(parents=True, exist_ok=True)
     mount_point.touch()
     # ctypes finds libraries through ld.so.cache. ldconfig is static, so it needs no container.
-    command = [*[image.emulator] * image.emulated, image.root / "usr/sbin/ldconfig"]
-    if command[-1].exists() and not (image.root / "etc/ld.so.cache").exists():
+    ldconfig = image.root / "usr/sbin/ldconfig"
+    if ldconfig.exists():
+        command = [image.emulator, ldconfig] if image.emulated else [ldconfig]
         # A host that cannot run it cannot run the image either, and says so then.
         with suppress(OSError):
             subprocess.run([*command, "-X", "-r", image.root], env={}, capture_output=True)

@@ -123,7 +123,7 @@ def _compile(
         jobs = [(str(file), str(staging / file.name), f"/{path}") for path, file in sources.items()]
         bytecode.compile_files(folder / "tools", recipe.request.host, version, jobs)
 
-    entry = cache.publish_sealed(store.entry(package, kind), fill, lambda old: any(old.iterdir()))
+    entry = cache.publish_sealed(store.entry(package, kind), fill)
     files = {}
     for path, file in sources.items():
         if (entry / file.name).exists():

@@ -28,12 +28,12 @@ class PackageStore:
     downloader: Downloader
 
     def entry(self, package: Package, kind: str = "unpacked") -> Path:
-        return _entry(self.settings, package.sha256, kind)
+        return cache.store(self.settings) / "packages" / f"{package.sha256[:32]}-{kind}"
 
     def lacking(self, recipe: Recipe) -> list[Package]:
         """What building `recipe` would download."""
-        found = [package for package in recipe.unpacked if not _whole(self.entry(package))]
-        if recipe.emulator and not _has_emulator(self.entry(recipe.emulator, "emulator")):
+        found = [package for package in recipe.unpacked if not cache.intact(self.entry(package))]
+        if recipe.emulator and not cache.intact(self.entry(recipe.emulator, "emulator")):
             found.append(recipe.emulator)
         return found
 
@@ -43,7 +43,7 @@ class PackageStore:
                 contents = unpack(deb, folder)
             (folder / "contents.json").write_text(json.dumps(asdict(contents)))
 
-        folder = cache.publish_sealed(self.entry(package), fill, _whole)
+        folder = cache.publish_sealed(self.entry(package), fill)
         contents = PackageFiles(**json.loads((folder / "contents.json").read_bytes()))
         return Unpacked(folder, contents)
 
@@ -54,9 +54,7 @@ class PackageStore:
             with self._download(package, folder, advance) as deb, located(package.filename):
                 extract_member(deb, member, folder / "emulator")
 
-        return (
-            cache.publish_sealed(self.entry(package, "emulator"), fill, _has_emulator) / "emulator"
-        )
+        return cache.publish_sealed(self.entry(package, "emulator"), fill) / "emulator"
 
     def _download(self, package: Package, folder: Path, advance: Callable[[int], None]) -> BinaryIO:
         file = cast(BinaryIO, tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
@@ -66,29 +64,3 @@ class PackageStore:
             file.close()
             raise
         return file
-
-
-def read_unpacked(settings: Settings, sha256: str) -> Unpacked | None:
-    """A cached package's list of files, whether or not the files are still there."""
-    folder = _entry(settings, sha256, "unpacked")
-    try:
-        return Unpacked(folder, PackageFiles(**json.loads((folder / "contents.json").read_bytes())))
-    except (OSError, ValueError):
-        return None
-
-
-def _entry(settings: Settings, sha256: str, kind: str) -> Path:
-    return cache.store(settings) / "packages" / f"{sha256[:32]}-{kind}"
-
-
-def _has_emulator(folder: Path) -> bool:
-    return (folder / "emulator").is_file()
-
-
-def _whole(folder: Path) -> bool:
-    """After a power cut, or a cleaner of old files, an entry may be there without its content."""
-    try:
-        names = json.loads((folder / "contents.json").read_bytes())["files"].values()
-    except (OSError, ValueError):
-        return False
-    return {path.name for path in folder.iterdir()}.issuperset(names)

@@ -66,7 +66,8 @@ def _has(index: DebianIndex, names: Iterable[str], skip: Set[str] = SCRIPT_ONLY)
     return True
 
 
-def _python_version(index: DebianIndex, wanted: str | None) -> str:
+def python_version(settings: Settings, request: ImageRequest) -> str:
+    index, wanted = package_index(settings, request.architecture), request.python
     if wanted is None:
         default = index.get("python3")
         return ".".join(re.findall(r"\d+", default.upstream_version if default else "")[:2])
@@ -94,18 +95,16 @@ def _only_for_rustc(index: DebianIndex, request: ImageRequest) -> set[str]:
     )
 
 
-def resolve(settings: Settings, request: ImageRequest, *, everyday: bool = True) -> Recipe:
-    """Without `everyday`, it is the smaller image that the first release made."""
+def resolve(settings: Settings, request: ImageRequest) -> Recipe:
     guest_index, suite = package_index(settings, request.architecture), codename(settings)
     names = {*BASE_PACKAGES, *request.packages}
-    version = _python_version(guest_index, request.python)
+    version = python_version(settings, request)
     names |= _for_python(names, request.python)
     guest = closure(guest_index, names, SCRIPT_ONLY | _only_for_rustc(guest_index, request))
-    if everyday:
-        usual = {*EVERYDAY_PACKAGES, *_for_python(EVERYDAY_PACKAGES, request.python)}
-        added = [name for name in usual if _has(guest_index, [name], _EVERYDAY_SKIP)]
-        more = closure(guest_index, added, _EVERYDAY_SKIP)
-        guest = sorted({p.name: p for p in (*more, *guest)}.values(), key=lambda p: p.name)
+    usual = {*EVERYDAY_PACKAGES, *_for_python(EVERYDAY_PACKAGES, request.python)}
+    added = [name for name in usual if _has(guest_index, [name], _EVERYDAY_SKIP)]
+    more = closure(guest_index, added, _EVERYDAY_SKIP)
+    guest = sorted({p.name: p for p in (*more, *guest)}.values(), key=lambda p: p.name)
     if not request.host:
         return Recipe(request, suite, version, guest)
 

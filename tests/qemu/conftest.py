@@ -88,7 +88,7 @@ def real(roomy):
     from endian.qemu.images.build import build
 
     usual = replace(load_settings(), debian_packages=(), lock=None)
-    image = build(usual, request_for(usual))  # Not whatever an earlier release left for it.
+    image = build(usual, request_for(usual))
     settings = Settings(cache_dir=roomy / "caché dir", image=usual.image)
     shutil.copytree(image.folder, cache.store(settings) / "images" / image.id, symlinks=True)
     cache.seal(cache.store(settings) / "images" / image.id)

@@ -16,7 +16,7 @@ from endian.qemu.container import Container, Launch
 from endian.qemu.container.launch import guest_environment
 from endian.qemu.container.mounts import Mount, plan_mounts
 from endian.qemu.guest import run_module
-from endian.qemu.images import ensure_image, ensure_twin
+from endian.qemu.images import ensure_image
 
 host_side = pytest.mark.endian("little")
 
@@ -160,7 +160,8 @@ def test_a_host_program_is_refused(cli, no_settings):
 @pytest.mark.parametrize("backend", ["auto", "proot", "direct"])
 def test_a_twin_runs_the_same_python_natively(real, backend):
     code = "import sys; print(sys.byteorder, *sys.version_info[:2], sep='.')"
-    twin = Container(ensure_twin(real.usual, real.image), replace(real.settings, backend=backend))
+    image = ensure_image(real.usual, architecture=real.image.host)
+    twin = Container(image, replace(real.settings, backend=backend))
     done = twin.capture(Launch(["python3", "-c", code]))
     assert done.stdout.decode() == f"little.{real.image.python_version}\n"
 

@@ -9,7 +9,7 @@ from endian.core.errors import EndianError, MalformedError, UnsupportedError
 from endian.qemu.debian.download import Downloader, MirrorError
 from endian.qemu.debian.index import Package
 from endian.qemu.debian.lock import Lock, format_lock, parse_lock
-from endian.qemu.images import ensure_image, ensure_twin
+from endian.qemu.images import ensure_image
 from endian.settings import load_settings
 from tests.qemu.debian.mirror import Mirror
 
@@ -99,7 +99,8 @@ def test_a_build_follows_the_lock_without_reading_an_index(mirror, locked):
     mirror.files |= locked
     settings = load_settings()
     image = ensure_image(settings, ["python3-numpy", "python3-onnxruntime"])
-    assert image.packages["sed"] == ensure_twin(settings, image).packages["sed"] == "1.0-1"
+    twin = ensure_image(settings, image.requested, architecture=image.host)
+    assert image.packages["sed"] == twin.packages["sed"] == "1.0-1"
     assert all(path.endswith(".deb") for path in mirror.requests)
 
 

@@ -16,7 +16,7 @@ from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.seek import read_sorted_member
 from endian.qemu.debian.suites import host_architecture
-from endian.qemu.images import ensure_image, ensure_twin
+from endian.qemu.images import ensure_image
 from endian.qemu.images.lookup import ensure
 from endian.qemu.images.request import request_for
 from endian.qemu.pytest_runs.verdicts.judge import differences
@@ -131,7 +131,7 @@ def test_a_twin_comes_from_the_same_index(mirror, settings):
     image = ensure_image(settings)
     mirror.add("python3-numpy", version="9")
     mirror.publish()
-    twin = ensure_twin(settings, image)
+    twin = ensure_image(settings, architecture=image.host)
     assert (twin.root / "usr/share/sed" / host_architecture()).exists()
     assert not twin.emulated
     assert not twin.emulator.exists()

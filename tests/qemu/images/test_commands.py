@@ -92,7 +92,7 @@ def test_export_is_read_by_skopeo_and_umoci(mirror, cli, no_settings, tmp_path):
     assert (root / "usr/share/sed/s390x").read_text() == "sed 1.0-1"
     assert (root / "bin/python").stat().st_mode & 0o777 == 0o755
     assert (root / "bin/python").stat().st_mtime == MTIME
-    assert (root / "usr/lib/python3/dist-packages/endian/qemu/settings.py").is_file()
+    assert (root / "usr/lib/python3/dist-packages/endian/qemu/cache.py").is_file()
     assert not any("qemu-user" in name for name in mirror.downloads())
 
 

@@ -7,8 +7,8 @@ import pytest
 from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.archive import package_index, refresh_indexes
-from endian.qemu.debian.suites import CROSS_COMPILER
-from endian.qemu.images import ensure_image, ensure_twin, in_one_state, recipe
+from endian.qemu.debian.suites import CROSS_COMPILER, host_architecture
+from endian.qemu.images import ensure_image, in_one_state, recipe
 from endian.qemu.images.request import request_for
 from endian.settings import load_settings
 
@@ -21,58 +21,52 @@ def move_on(mirror):
     mirror.publish()
 
 
-def as_first_released(settings):
-    """The first release wrote no seals, and did not record an image's state."""
-    for pattern in ("*/.*.seal", "requests/*.state", "images/*/root/usr/lib/ssl/*"):
-        for path in cache.store(settings).glob(pattern):
-            path.unlink()
-
-
 def test_work_starts_again_when_the_suite_moves_under_it(mirror, settings):
-    ensure_twin(settings, ensure_image(settings))
+    ensure_image(settings)
+    ensure_image(settings, architecture=host_architecture())
     move_on(mirror)
 
     def prepare():
         base, listed = ensure_image(settings), package_index(settings).get("python3")
         run = ensure_image(settings, ["python3-numpy"])
-        images = (base, run, ensure_twin(settings, base))
+        images = (base, run, ensure_image(settings, architecture=base.host))
         return {listed.version, *(image.packages["python3"] for image in images)}
 
-    assert in_one_state(prepare) == {"3.99.0-1"}
+    assert in_one_state(settings, prepare) == {"3.99.0-1"}
 
 
-def test_a_cache_that_was_left_mixed_is_brought_to_one_state(mirror, settings):
-    ensure_image(settings)
-    move_on(mirror)
-    ensure_image(settings, ["python3-numpy"])
-    as_first_released(settings)
-    assert ensure_image(settings).python_version == "3.99"
+def test_a_suite_that_never_stops_moving_is_an_error(mirror, settings):
+    def work():
+        mirror.add("sed", version=str(len(mirror.requests)))
+        mirror.publish()
+        refresh_indexes(settings)
+
+    with pytest.raises(HostError, match="changed 3 times"):
+        in_one_state(settings, work)
 
 
-def test_offline_an_earlier_image_serves_but_not_beside_a_later_one(mirror, settings, capsys):
+def test_offline_an_earlier_image_serves_unless_python_has_moved_on(mirror, settings, capsys):
     first = ensure_image(settings, ["python3-onnx"])
     mirror.add("python3-onnx", version="2")
-    move_on(mirror)
+    mirror.publish()
     refresh_indexes(settings)
-    ensure_image(settings)
-    mirror.close()
+    mirror.faults[".deb"] = ["cut"] * 100
     assert ensure_image(settings, ["python3-onnx"]) == first
     assert "cannot be renewed" in capsys.readouterr().err
-    with pytest.raises(HostError, match="from different dates"):
-        in_one_state(lambda: [ensure_image(settings), ensure_image(settings, ["python3-onnx"])])
+    move_on(mirror)
+    refresh_indexes(settings)
+    with pytest.raises(HostError, match="cannot get"):
+        ensure_image(settings, ["python3-onnx"])
 
 
-@pytest.mark.parametrize("sealed", [True, False], ids=["sealed", "first release"])
 @pytest.mark.parametrize(
     "lost", ["root/usr/share/sed/s390x", "root/bin", "root/etc", "tools/usr", "qemu-s390x", "mount"]
 )
-def test_an_image_is_mended_with_no_download(mirror, settings, lost, sealed):
+def test_an_image_is_mended_with_no_download(mirror, settings, lost):
     mirror.add_compiler()
     mirror.publish()
     image = ensure_image(settings)
     before = sorted(image.folder.rglob("*"))
-    if not sealed:
-        as_first_released(settings)
     path = image.folder / lost
     shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
     mirror.requests.clear()
@@ -90,20 +84,12 @@ def test_only_what_was_lost_everywhere_is_downloaded_again(mirror, settings):
     assert sorted(name.partition("_")[0] for name in mirror.downloads()) == ["qemu-user", "sed"]
 
 
-def test_an_earlier_cache_serves_without_everyday_programs(mirror, settings, cli, monkeypatch):
-    mirror.add("tar")
-    mirror.publish()
-    with monkeypatch.context() as patch:
-        patch.setattr(recipe, "EVERYDAY_PACKAGES", ())
-        old = ensure_image(settings, ["python3-numpy"])
-    as_first_released(settings)
-    mirror.requests.clear()
-    assert (ensure_image(settings, ["python3-numpy"]), mirror.requests) == (old, [])
-    assert (old.root / "usr/lib/ssl/cert.pem").is_symlink()
-    mirror.faults["tar"] = ["cut"] * 3
-    assert "tar" not in ensure_image(settings).packages
-    assert cli("image", "build", "--refresh").code == 0
-    assert "tar" in ensure_image(settings, ["python3-numpy"]).packages
+def test_a_cache_with_no_seals_is_rebuilt(mirror, settings):
+    image = ensure_image(settings)
+    for path in cache.store(settings).glob("*/.*.seal"):
+        path.unlink()
+    assert ensure_image(settings) == image
+    assert cache.intact(image.folder)
 
 
 def test_a_lock_holds_what_a_colleague_may_need_and_says_what_it_lacks(mirror, cli):

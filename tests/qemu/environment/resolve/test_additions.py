@@ -139,7 +139,7 @@ def test_a_catalogue_that_has_left_the_mirror_moves_the_packages_on_too(new, mir
         added.add([Want("header", "w.h")], "{}")
         return added.libraries
 
-    assert in_one_state(work) == ["libnew-dev"]
+    assert in_one_state(settings, work) == ["libnew-dev"]
 
 
 def test_what_a_lock_lacks_is_kept_for_the_next_lock(new, tmp_path):
