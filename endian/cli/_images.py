@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from endian import progress
+from endian.qemu.interpreter import Interpreter, find_python
 from endian.settings import BACKENDS, Settings, load_settings
 
 if TYPE_CHECKING:
@@ -28,6 +29,12 @@ def add_image(parser: argparse.ArgumentParser) -> None:
         help="add a Debian package; may be repeated",
     )
     parser.add_argument("--bare", action="store_true", help="leave out the project's environment")
+    parser.add_argument(
+        "--python",
+        metavar="PATH",
+        help="the interpreter or environment that has the project's packages "
+        "(default: the active environment, then .venv, then the python on PATH)",
+    )
 
 
 def add_backend(parser: argparse.ArgumentParser) -> None:
@@ -48,10 +55,12 @@ def project_root(args: argparse.Namespace) -> Path | None:
     return find_root(Path.cwd())
 
 
-def project_environment(settings: Settings, root: Path, *, twin: bool = False) -> "Environment":
+def project_environment(
+    settings: Settings, root: Path, python: str | None = None, *, twin: bool = False
+) -> "Environment":
     from endian.qemu.environment import prepare
 
-    environment = prepare(settings, root, twin=twin)
+    environment = prepare(settings, root, twin=twin, host=Interpreter.of(find_python(python)))
     for line in environment.notes:
         progress.note(line)
     return environment

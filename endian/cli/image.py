@@ -19,6 +19,7 @@ from endian.qemu.images import Image, in_one_state, manage
 from endian.qemu.images.export import export_image
 from endian.qemu.images.lookup import ensure
 from endian.qemu.images.request import ImageRequest, request_for
+from endian.qemu.interpreter import Interpreter, find_python
 from endian.settings import LOCK_NAME, Settings
 
 
@@ -79,7 +80,7 @@ def _built(args: argparse.Namespace, settings: Settings) -> list[Image]:
     images = [ensure(settings, wanted) for wanted in (request, request.twin())[: 1 + args.twin]]
     if root := _images.project_root(args):
         images += [
-            _images.project_environment(settings, root, twin=twin).image
+            _images.project_environment(settings, root, args.python, twin=twin).image
             for twin in (False, True)[: 1 + args.twin]
         ]
     return images
@@ -136,7 +137,7 @@ def _project_needs(args: argparse.Namespace, settings: Settings) -> tuple[list[s
         return [], []
     from endian.qemu.environment.provision import debian_needs
 
-    packages, host_packages = debian_needs(settings)
+    packages, host_packages = debian_needs(settings, Interpreter.of(find_python(args.python)))
     return list(packages), list(host_packages)
 
 

@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
     variables = {} if command else {"PS1": r"(s390x) \W\$ "}
     # endian's own commands need endian's stack, whatever project the user stands in.
     if argv[0] != "endian" and (root := _images.project_root(args)):
-        environment = _images.project_environment(settings, root)
+        environment = _images.project_environment(settings, root, args.python)
         image, launch = environment.image, environment.launch(argv, env=variables)
     else:
         image, launch = default_image(settings), Launch(argv, env=variables)

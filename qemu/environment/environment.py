@@ -18,7 +18,7 @@ from endian.qemu.interpreter import Interpreter
 from endian.settings import Settings
 
 # Raise this when the same inputs would give another environment, so that each is made again.
-_RULES = 5
+_RULES = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +42,17 @@ class Environment:
     used: Sequence[str] = ()
     """All that native runs were seen to use, as `prepare` was told."""
     binds: Sequence[Path] = field(default=(), repr=False)
+    other_versions: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
+    """For each line that `substitutes` can return, the top-level modules of its package."""
+
+    def substitutes(self, modules: Iterable[str]) -> list[str]:
+        """Return a line for each package of `modules` whose version differs from the host's.
+
+        `modules` are the top-level names that the tests imported. Each line names the setting
+        that gets the host's version.
+        """
+        imported = set(modules)
+        return [line for line, own in self.other_versions.items() if imported.intersection(own)]
 
     def launch(
         self,
@@ -125,7 +136,7 @@ def prepare(
 
 
 def _environment(image: Image, stamp: dict[str, Any], notes: Sequence[str] = ()) -> Environment:
-    keys = ("versions", "caveats", "absent", "foreign_plugins", "used")
+    keys = ("versions", "caveats", "absent", "foreign_plugins", "used", "other_versions")
     stored = {key: stamp[key] for key in keys}
     binds = list(map(Path, stamp["trees"]))
     return Environment(image=image, base=Path(stamp["base"]), notes=notes, binds=binds, **stored)

@@ -12,7 +12,7 @@ from endian.qemu.environment.crossbuild.builder import Builder
 from endian.qemu.environment.crossbuild.evidence import Evidence
 from endian.qemu.environment.crossbuild.toolchain import Toolchain, runtime_libraries
 from endian.qemu.environment.pypi.indexes import PythonIndexes
-from endian.qemu.environment.resolve.notes import differences
+from endian.qemu.environment.resolve.notes import differences, other_versions
 from endian.qemu.environment.resolve.plan import PackagePlan
 from endian.qemu.environment.resolve.planner import Planner
 from endian.qemu.environment.runtime import RuntimeNeeds
@@ -55,6 +55,7 @@ class Provisioned:
     caveats: list[str] = field(default_factory=list)
     absent: dict[str, str] = field(default_factory=dict)
     foreign_plugins: list[str] = field(default_factory=list)
+    other_versions: dict[str, list[str]] = field(default_factory=dict)
 
 
 class Provisioner:
@@ -120,6 +121,8 @@ class Provisioner:
         made.caveats += runtime.lacking(guesses=False)
         made.absent = dict.fromkeys(self._needs.omit, "the setting omit names it") | plan.left_out
         made.absent = {name: why for name, why in made.absent.items() if name not in made.versions}
+        theirs = {name: made.versions[name] for name in dependencies}
+        made.other_versions = other_versions(theirs, host, machine)
         made.foreign_plugins = self._foreign_plugins(found)
         return made
 
@@ -235,11 +238,13 @@ class Provisioner:
         )
 
 
-def debian_needs(settings: Settings) -> tuple[Sequence[str], Sequence[str]]:
+def debian_needs(
+    settings: Settings, host: Interpreter | None = None
+) -> tuple[Sequence[str], Sequence[str]]:
     """The guest's and the host's Debian packages that a test run of the project may ask for."""
     root = (settings.project_dir or Path.cwd()).resolve()
     watch = Watch(settings.cache_dir)
-    host = Interpreter.current()
+    host = host or Interpreter.current()
     return in_one_state(
         settings, lambda: Provisioner(settings, root, host, watch, ()).debian_needs()
     )

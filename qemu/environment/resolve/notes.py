@@ -1,5 +1,7 @@
 """What the user is told, once, about how the guest differs from the host."""
 
+from collections.abc import Mapping
+
 from endian.qemu.environment.failures import way_out
 from endian.qemu.environment.resolve.plan import PackagePlan
 from endian.qemu.environment.survey.host_packages import HostPackages
@@ -27,4 +29,21 @@ def differences(plan: PackagePlan, host: HostPackages, target: Target) -> list[s
         lines.append(f"on {target.machine} but not installed here: {', '.join(added)}")
     for name, problem in sorted(plan.left_out.items()):
         lines.append(f"{name} is left out, so its tests skip or fail: {problem}. {way_out(name)}")
+    return lines
+
+
+def other_versions(
+    versions: Mapping[str, str], host: HostPackages, machine: str
+) -> dict[str, list[str]]:
+    """Describe each of the guest's `versions` that differs from the host's, with its modules."""
+    lines = {}
+    for name in sorted(versions.keys() & host.packages.keys()):
+        package = host.packages[name]
+        exact = package.version.public
+        if version_of(version_of(versions[name]).public) != version_of(exact):
+            line = (
+                f"{name} is {versions[name]} on {machine} but {package.version} here; "
+                f'python-packages = ["{name}=={exact}"] in [tool.endian] gets that version'
+            )
+            lines[line] = sorted({module.partition(".")[0] for module in package.modules})
     return lines

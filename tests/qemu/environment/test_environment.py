@@ -14,7 +14,7 @@ from endian.qemu.environment import cached_environment, prepare
 from endian.qemu.environment.provision import debian_needs
 from endian.qemu.environment.survey.tree import is_machine_code
 from endian.settings import load_settings
-from tests.qemu.environment.packages import ELF, X86, install, wheel, write
+from tests.qemu.environment.packages import ELF, S390X, X86, install, wheel, write
 
 pytestmark = pytest.mark.endian("little")
 
@@ -250,3 +250,17 @@ def test_an_edit_that_changes_no_import_stays_on_the_warm_path(tmp_path):
     assert cached_environment(settings, root).base == base
     write(root, {"test_a.py": "import os, numpy\n"})
     assert cached_environment(settings, root) is None
+
+
+def test_a_substitute_is_named_only_if_the_tests_imported_it(tmp_path, site, links):
+    install(site, "endian-fast", "1", tag=X86, files={"fastjson.py": ""})
+    install(site, "endian-same", "1")
+    wheel(links, "endian-fast", "2", tag=S390X)
+    root = write(tmp_path / "p", {"requirements.txt": "endian-fast\nendian-same"})
+    for _ in ("cold", "warm"):
+        environment = prepare(load_settings(root), root)
+        assert environment.substitutes(["endian_same", "os"]) == []
+        assert environment.substitutes(["fastjson"]) == [
+            "endian-fast is 2 on s390x but 1 here; "
+            'python-packages = ["endian-fast==1"] in [tool.endian] gets that version'
+        ]
