@@ -19,6 +19,9 @@ PROOT_VARIABLES = {
     "MALLOC_TOP_PAD_": str(32 << 20),
 }
 
+# Where an image keeps its own programs. With a cross compiler, some of them are for the host.
+PROGRAM_FOLDERS = ("/usr/bin/", "/usr/sbin/", "/usr/lib/", "/usr/libexec/")
+
 _HANDLERS = Path("/proc/sys/fs/binfmt_misc")
 # How binfmt_misc shows the start and the end of an s390x program's ELF header.
 _S390X_HANDLER = ("magic 7f454c460202", "00020016")

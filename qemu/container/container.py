@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from endian.qemu import cache, foreground
-from endian.qemu.container.backends import choose_backend, guard_obstacle
+from endian.qemu.container.backends import PROGRAM_FOLDERS, choose_backend, guard_obstacle
 from endian.qemu.container.launch import Launch, guest_environment
 from endian.qemu.container.mounts import SYSTEM, plan_mounts, trusted_certificates
 from endian.qemu.container.plan import LaunchPlan, start
@@ -25,15 +25,16 @@ from endian.settings import Settings
 _PATH_VARIABLES = ("PYTHONPATH", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 # With no container, scripts and `shell=True` start the host's.
 _LAUNCHERS = ("/bin/sh", "/bin/bash", "/usr/bin/env")
-_PROGRAM_FOLDERS = ("/usr/bin/", "/usr/sbin/", "/usr/lib/", "/usr/libexec/")
 _CLOCK_TICK = 0.01  # A file's time may lag the clock by this much.
 
 
 class Container:
     """Runs commands in `image`. No process of a guest outlives its command or this process."""
 
-    def __init__(self, image: Image, settings: Settings) -> None:
+    def __init__(self, image: Image, settings: Settings, *, for_build: bool = False) -> None:
+        """A container `for_build` may run programs for the host, such as cargo's build scripts."""
         self.image = image
+        self.for_build = for_build
         self.settings = settings
         self.backend = choose_backend(image, settings.backend)
 
@@ -73,9 +74,9 @@ class Container:
         """Which of the host's programs a guest could run, if any, as a clause for a report."""
         if not self.image.emulated:
             return None
-        if self.image.host_packages:
-            return "the image has programs for the host, so none is refused"
-        if self.backend.name in ("host-binfmt", "direct") and (reason := guard_obstacle()):
+        # An image with no cross compiler needs no seccomp on these two backends.
+        refuses_all = self.backend.name in ("namespace", "proot") and not self.image.host_packages
+        if not refuses_all and (reason := guard_obstacle()):
             return f"programs for the host are not refused, as {reason}"
         return None if self.backend.has_root else "the host's sh, bash and env run natively"
 
@@ -131,21 +132,21 @@ class Container:
     def _guarded(self, plan: LaunchPlan) -> LaunchPlan:
         """Keep the host's programs from an s390x guest, and from its twin, so that both fail alike.
 
-        proot has a way of its own, and a cross compiler must run natively.
+        Only the image's own programs are exempt, such as a cross compiler.
         """
+        if self.for_build:
+            return plan
         image, has_root = self.image, self.backend.has_root
         launchers = () if has_root else tuple(map(os.path.realpath, _LAUNCHERS))
+        own = PROGRAM_FOLDERS if has_root else (f"{self._root}/",)
         if not image.emulated:
             since = time.time() - _CLOCK_TICK
-            own = _PROGRAM_FOLDERS if has_root else (f"{self._root}/",)
             allowed = (*own, *launchers, f"{cache.store(self.settings)}/")
             env = {**plan.env, "ENDIAN_STARTED": str(since)}
             return replace(plan, allowed=allowed, since=since, env=env)
-        if image.host_packages:
-            return plan
-        if self.backend.name == "namespace":
+        if self.backend.name == "namespace" and not image.host_packages:
             return replace(plan, exclusive=True)
-        return replace(plan, allowed=(os.path.realpath(image.emulator), *launchers))
+        return replace(plan, allowed=(os.path.realpath(image.emulator), *own, *launchers))
 
     @cached_property
     def _root(self) -> Path:

@@ -6,10 +6,11 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from endian.qemu.container.backends import PROOT_VARIABLES, proot_command
+from endian.qemu.container.backends import PROGRAM_FOLDERS, PROOT_VARIABLES, proot_command
 from endian.qemu.container.mounts import SYSTEM, host_bundle, host_paths
 from endian.qemu.container.plan import LaunchPlan
 from endian.qemu.container.workcopy import interpreter, is_python
+from endian.qemu.debian.suites import suite_named
 from endian.qemu.images import Image
 
 # proot waits for every process, exits as the last one did, and reports a crash as success.
@@ -45,8 +46,20 @@ def under_proot(
     argv = [*command, "/bin/sh", "-c", _REPORTER, "endian", plan.program, *plan.argv[1:]]
     env = {**plan.env, **PROOT_VARIABLES}
     if image.emulated and not image.host_packages:
-        env["PROOT_FORCE_FOREIGN_BINARY"] = "1"  # All go to qemu, which refuses the host's.
-    return LaunchPlan(program=argv[0], argv=argv, cwd=str(image.folder), env=env, traced=True)
+        # Where seccomp cannot refuse the host's programs, this sends them to qemu, which does.
+        env["PROOT_FORCE_FOREIGN_BINARY"] = "1"
+    # The guard sees the paths that proot has translated, which are the host's.
+    allowed = tuple(f"{root}{path}" if path in PROGRAM_FOLDERS else path for path in plan.allowed)
+    return replace(
+        plan,
+        program=argv[0],
+        argv=argv,
+        cwd=str(image.folder),
+        env=env,
+        allowed=allowed,
+        traced=True,
+        translated=suite_named(image.suite).proot_translates,
+    )
 
 
 def directly(plan: LaunchPlan, root: Path, start_up: Path, bytecode: Path) -> LaunchPlan:

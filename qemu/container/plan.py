@@ -34,6 +34,7 @@ class LaunchPlan:
     allowed: tuple[str, ...] = ()
     since: float = math.inf
     traced: bool = False  # `program` is proot, which starts the guest through a shell.
+    translated: tuple[str, ...] = ()  # The newer system calls that this proot knows.
 
 
 def start(plan: LaunchPlan, **options: Any) -> "subprocess.Popen[bytes]":

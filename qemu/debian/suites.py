@@ -71,6 +71,7 @@ class Suite:
     emulator_package: str = "qemu-user"
     emulator_path: str = "usr/bin/qemu-s390x"
     lacks: tuple[str, ...] = ()
+    proot_translates: tuple[str, ...] = ()  # System calls that proot 5.1 did not know.
 
 
 @dataclass(frozen=True)
@@ -86,14 +87,14 @@ _SUITES = {
         "usr/bin/qemu-s390x-static",
         ("python3-ml-dtypes", "python3-onnxruntime"),
     ),
+    "forky": Suite(proot_translates=("renameat2", "statx")),
     "trixie": Suite(lacks=("python3-ml-dtypes",)),
 }
 
+# Debian has proot and a cross compiler for s390x only on the first two.
 HOSTS = {
     "amd64": HostCpu("x86_64", "x86_64-linux-gnu", "ld-linux-x86-64.so.2"),
     "arm64": HostCpu("aarch64", "aarch64-linux-gnu", "ld-linux-aarch64.so.1"),
-    "ppc64el": HostCpu("ppc64le", "powerpc64le-linux-gnu", "ld64.so.2"),
-    "riscv64": HostCpu("riscv64", "riscv64-linux-gnu", "ld-linux-riscv64-lp64d.so.1"),
     "s390x": HostCpu("s390x", "s390x-linux-gnu", "ld64.so.1"),
 }
 

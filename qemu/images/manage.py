@@ -10,7 +10,7 @@ from endian.core.errors import MalformedError
 from endian.qemu import cache
 from endian.qemu.debian.index import Package
 from endian.qemu.debian.lock import Lock, parse_lock
-from endian.qemu.debian.suites import BUILD_LIBRARIES, BUILD_TOOLS, GUEST, RUNTIME_LIBRARIES
+from endian.qemu.debian.suites import BUILD_LIBRARIES, BUILD_TOOLS, GUEST, HOSTS, RUNTIME_LIBRARIES
 from endian.qemu.images.image import USED_PACKAGES, Image, images_folder, open_image
 from endian.qemu.images.recipe import resolvable, resolve
 from endian.qemu.images.request import ImageRequest, request_for, suite_name
@@ -95,6 +95,6 @@ def make_lock(settings: Settings, requests: Sequence[ImageRequest], hosts: Seque
 def locked_hosts(path: Path) -> set[str]:
     """The hosts that an earlier lock served, which a new one should serve too."""
     try:
-        return set(parse_lock(path.read_bytes()).packages) - {GUEST}
+        return (parse_lock(path.read_bytes()).packages.keys() & HOSTS.keys()) - {GUEST}
     except (OSError, MalformedError):
         return set()

@@ -1,11 +1,11 @@
 """Refuse to start the host's programs, where no private binfmt_misc can.
 
-A seccomp filter holds each `execve` until this process has looked at the file: see
-seccomp_unotify(2). It stops mistakes, not an adversary.
+A seccomp filter holds each start of a program until this process has looked at the file:
+see seccomp_unotify(2). It stops mistakes, not an adversary.
 """
 
 # Paths are strings here: importing pathlib would double the helper's start-up time.
-# ruff: noqa: PTH113, PTH114, PTH115, PTH116, PTH118, PTH123
+# ruff: noqa: PTH113, PTH114, PTH115, PTH116, PTH118, PTH119, PTH123
 
 import ctypes
 import errno
@@ -13,73 +13,44 @@ import fcntl
 import os
 import struct
 
-from . import REFUSAL, linux
+from . import REFUSAL, seccomp
 
-# The numbers of seccomp, execve and execveat.
-_CALLS = {
-    "x86_64": (317, 59, 322),
-    "aarch64": (277, 221, 281),
-    "riscv64": (277, 221, 281),
-    "ppc64le": (358, 11, 362),
-}
-_LOAD, _IF_EQUAL, _RETURN = 0x20, 0x15, 0x06
-_ALLOW, _NOTIFY = 0x7FFF0000, 0x7FC00000
-_SET_FILTER, _SPEC_ALLOW, _NEW_LISTENER, _WAIT_KILLABLE = 1, 4, 8, 32
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
 _AT_FDCWD = -100
 
 
-def install() -> int:
-    """Hold the `execve` calls of all that this process starts. Returns what `serve` takes."""
-    system = os.uname()
-    release = tuple(int(part.partition("-")[0]) for part in system.release.split(".")[:2])
-    if system.machine not in _CALLS or release < (5, 5):
-        raise OSError(errno.ENOSYS, "that needs Linux 5.5")
-    seccomp, execve, execveat = _CALLS[system.machine]
-    steps = [
-        (_LOAD, 0, 0, 0),
-        (_IF_EQUAL, 2, 0, execve),
-        (_IF_EQUAL, 1, 0, execveat),
-        (_RETURN, 0, 0, _ALLOW),
-        (_RETURN, 0, 0, _NOTIFY),
-    ]
-    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-    program = struct.pack("HP", len(steps), ctypes.addressof(code))
-    flags = _SPEC_ALLOW | _NEW_LISTENER | (_WAIT_KILLABLE if release >= (5, 19) else 0)
-    linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
-    return linux.syscall(seccomp, _SET_FILTER, flags, program)
+def serve(listener: int, allowed: tuple[str, ...], since: float, under_proot: bool) -> None:
+    """Let a host program run only if `allowed` names it or its folder, or if it is new.
 
-
-def serve(listener: int, allowed: tuple[str, ...], since: float) -> None:
-    """Let the host's programs run only if `allowed` names them or their folder, or if they are new.
-
-    A folder ends with a slash. A new program is one that was written after `since`.
+    A folder ends with a slash. A new program is one that was written after the time `since`.
     """
+    find_program = _program_that_proot_checks if under_proot else _program_that_starts
     while True:
         notice = bytearray(80)
         try:
             fcntl.ioctl(listener, _RECEIVE, notice)
-        except OSError:  # Its process has died.
+        except OSError:  # The calling process has died.
             continue
         key, pid, _, call, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
+        answer = (0, _CONTINUE)
         try:
-            refused = _host_program(pid, _asked_for(pid, call, arguments), allowed, since)
+            program, readable = find_program(pid, _path_argument(pid, call, arguments))
+            listed = any(program.startswith(a) if a[-1] == "/" else program == a for a in allowed)
+            if not listed and _is_for_host(readable) and os.stat(readable).st_ctime < since:
+                _tell(pid, REFUSAL.format(program))
+                answer = (-errno.EACCES, 0)
         except OSError as error:
-            refused = None
             if error.filename == f"/proc/{pid}/mem" and isinstance(error, PermissionError):
                 _tell(pid, "endian: warning: cannot check that a new program is one for s390x")
-        if refused:
-            _tell(pid, REFUSAL.format(refused))
-        answer = (-errno.EACCES, 0) if refused else (0, _CONTINUE)
         try:
             fcntl.ioctl(listener, _SEND, struct.pack("QqiI", key, 0, *answer))
         except OSError:
             continue
 
 
-def _asked_for(pid: int, call: int, arguments: list[int]) -> str:
+def _path_argument(pid: int, call: int, arguments: list[int]) -> str:
     folder, address = _AT_FDCWD, arguments[0]
-    if call == _CALLS[os.uname().machine][2]:
+    if call in map(seccomp.call_numbers().get, ("execveat", "faccessat")):
         folder, address = ctypes.c_int(arguments[0]).value, arguments[1]
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         name = os.fsdecode(os.pread(memory.fileno(), 4096, address % 2**63).partition(b"\0")[0])
@@ -87,25 +58,44 @@ def _asked_for(pid: int, call: int, arguments: list[int]) -> str:
     return os.path.join(start, name)
 
 
-def _host_program(pid: int, path: str, allowed: tuple[str, ...], since: float) -> str | None:
-    """The host's program that starting `path` comes to, through any `#!` lines."""
+def _first_line(path: str) -> bytes:
+    if not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        return file.readline(256)
+
+
+def _is_for_host(path: str) -> bool:
+    """Say whether the file is a little-endian ELF program."""
+    start = _first_line(path)
+    return start[:4] == b"\x7fELF" and start[5:6] == b"\x01"
+
+
+def _program_that_starts(pid: int, path: str) -> tuple[str, str]:
+    """Follow `#!` lines from `path`, and return the last file as `_resolve` does."""
     for _ in range(5):  # The kernel's own limit.
-        real, readable = _resolve(pid, path)
-        if not os.path.isfile(readable):
+        program, readable = _resolve(pid, path)
+        line = _first_line(readable)
+        if line[:2] != b"#!" or not line[2:].split():
             break
-        with open(readable, "rb") as file:
-            start = file.readline(256)
-        if start[:4] == b"\x7fELF" and start[5:6] == b"\x01":
-            listed = any(real.startswith(a) if a[-1] == "/" else real == a for a in allowed)
-            return None if listed or os.stat(readable).st_ctime >= since else real
-        if start[:2] != b"#!" or not start[2:].split():
-            break
-        path = os.path.join(f"/proc/{pid}/cwd", os.fsdecode(start[2:].split()[0]))
-    return None
+        path = os.path.join(f"/proc/{pid}/cwd", os.fsdecode(line[2:].split()[0]))
+    return program, readable
+
+
+def _program_that_proot_checks(pid: int, path: str) -> tuple[str, str]:
+    """Return empty paths for proot's own loader, and for a guest that only tests a file."""
+    with open(f"/proc/{pid}/status", "rb") as status:
+        is_proot = b"\nTracerPid:\t0\n" in status.read()
+    if is_proot and not os.path.basename(path).startswith(f"prooted-{pid}-"):
+        return _resolve(pid, path)
+    return "", ""
 
 
 def _resolve(pid: int, path: str) -> tuple[str, str]:
-    """The real path in the guest, and one to open it by. The kernel would follow links in ours."""
+    """Return the file's real path in the guest, and a path by which this process can open it.
+
+    The links are followed here, because the kernel would follow absolute ones in our own root.
+    """
     root, done, waiting, followed = f"/proc/{pid}/root", "", path.split("/")[::-1], 0
     while waiting and followed < 40:
         part = waiting.pop()
@@ -126,7 +116,7 @@ def _resolve(pid: int, path: str) -> tuple[str, str]:
 
 
 def _tell(pid: int, message: str) -> None:
-    """On the process's own standard error, or else on ours."""
+    """Write `message` to the standard error of process `pid`, or else to our own."""
     for path in (f"/proc/{pid}/fd/2", "/proc/self/fd/2"):
         try:
             descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK | os.O_NOCTTY)

@@ -42,9 +42,10 @@ def pivot_into(root: str) -> None:
     _check(_libc.umount2(b".", MNT_DETACH), "detach the old root")
 
 
-def syscall(*arguments: int | bytes) -> int:
-    words = (ctypes.c_long(each) if isinstance(each, int) else each for each in arguments)
-    _check(result := _libc.syscall(*words), f"make system call {arguments[0]!r}")
+def seccomp(number: int, operation: int, flags: int, program: bytes) -> int:
+    """`number` is that of the seccomp call itself, for which the C library has no function."""
+    words = map(ctypes.c_long, (number, operation, flags))
+    _check(result := _libc.syscall(*words, program), "install a seccomp filter")
     return int(result)
 
 

@@ -12,6 +12,7 @@ the guest too, and is not passed on a second time.
 # ruff: noqa: PTH123, PTH208
 
 import _thread
+import errno
 import marshal
 import os
 import resource
@@ -19,7 +20,7 @@ import signal
 import sys
 import time
 
-from . import linux, namespaces
+from . import linux, namespaces, seccomp
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -68,7 +69,8 @@ def main() -> "NoReturn":
             if listener is not None:
                 from . import guard
 
-                _thread.start_new_thread(guard.serve, (listener, plan["allowed"], plan["since"]))
+                rules = (plan["allowed"], plan["since"], plan["traced"])
+                _thread.start_new_thread(guard.serve, (listener, *rules))
             _supervise(role, parent, child, report)
         if listener is not None:
             os.close(listener)
@@ -77,14 +79,16 @@ def main() -> "NoReturn":
 
 
 def _install_guard(plan: "dict[str, Any]", failure: int) -> int | None:
-    """The reaper does it, since a kernel may let only an ancestor read a process's memory."""
-    from . import guard
-
+    """The reaper installs it, since a kernel may let only an ancestor read a process's memory."""
     try:
-        return guard.install()
+        return seccomp.hold_program_starts(under_proot=plan["traced"])
     except OSError as error:
         if not plan["argv"]:  # A probe. Its launcher tells the user.
-            os.write(failure, os.fsencode(f"seccomp cannot hold them back: {error.strerror}"))
+            reason = {
+                errno.EINVAL: "it needs Linux 5.7",
+                errno.EBUSY: "another program holds the only listener, as under WSL2",
+            }.get(error.errno or 0, error.strerror)
+            os.write(failure, os.fsencode(f"seccomp cannot pause system calls: {reason}"))
         return None
 
 
@@ -185,6 +189,8 @@ def _become_guest(plan: "dict[str, Any]", failure: int) -> "NoReturn":
     try:
         if plan["stage"]:
             namespaces.enter(plan["stage"], plan["mounts"], plan["emulator"], plan["exclusive"])
+        if plan["traced"]:
+            seccomp.hide_calls_from_proot(plan["translated"])
         os.chdir(plan["cwd"])
     except OSError as error:
         what = error.filename or "set up the container"

@@ -231,7 +231,7 @@ class BuildBackend:
             self._cargo.hear(path, use, pid)
 
     def _run(self, bench: Workbench, launch: Launch) -> bool:
-        container = Container(bench.image, self._planner.settings)
+        container = Container(bench.image, self._planner.settings, for_build=True)
         given = container.plan(launch).env
         names = {*given, *self._variables, *launch.env}
         self._replaced |= {

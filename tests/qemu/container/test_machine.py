@@ -100,11 +100,7 @@ def test_a_guest_is_a_debian_machine_and_never_native(run, backend, real, no_set
 
     found = ast.literal_eval(subprocess.check_output([*run, "python3", "-c", SURVEY], text=True))
     assert not (no_settings / "ran natively").exists()
-    refusals = {
-        "namespace": ["a program for the host"],
-        # qemu refuses it, and now and then aborts as it does so.
-        "proot": ["Invalid ELF image for this architecture", "double free"],
-    }.get(backend, ["a program for the host", "PermissionError"])
+    refusals = ["a program for the host", "PermissionError", "Permission denied"]
     told = found.pop("host")
     assert all(any(map(text.count, refusals)) for text in told), told
     assert found == {
@@ -183,7 +179,57 @@ def test_the_twin_loads_no_library_that_was_built_for_the_host(real, tmp_path, b
         *(f"{name} refused" for name in ("ctypes", "cffi", "compiled cffi", "extension")),
         *(f"{name} loaded" for name in ("the image's", "the run's")),
     ]
-    if backend != "proot":
-        (tmp_path / "python").symlink_to(sys.executable)
-        done = container.capture(Launch(["sh", "-c", "./python -V"], cwd=tmp_path))
-        assert (done.returncode, b"a program for the host" in done.stderr) == (126, True)
+    (tmp_path / "python").symlink_to(sys.executable)
+    done = container.capture(Launch(["sh", "-c", "./python -V"], cwd=tmp_path))
+    assert (done.returncode, b"a program for the host" in done.stderr) == (126, True)
+
+
+@pytest.mark.parametrize("backend", ["auto", "proot"])
+def test_beside_a_cross_compiler_only_the_images_own_tools_run(real, tmp_path, backend):
+    compile_c('int puts(const char *); int main() { puts("native"); }', tmp_path / "old")
+    image = ensure_image(real.usual, host_packages=["binutils-s390x-linux-gnu"])
+    script = (
+        "s390x-linux-gnu-as --version | head -c 13; cp old new; for p in old new; do ./$p; done"
+    )
+    launch, settings = (
+        Launch(["sh", "-c", script], cwd=tmp_path),
+        replace(real.usual, backend=backend),
+    )
+    done = Container(image, settings).capture(launch)
+    assert (done.stdout, done.stderr.count(b"a program for the host")) == (b"GNU assembler", 2)
+    assert Container(image, settings).native_gap is None
+    built = Container(image, settings, for_build=True).capture(launch)
+    assert built.stdout == b"GNU assemblernative\nnative\n"
+
+
+# On the host, this file does not exist.
+NEWER_CALLS = """
+set -e; only=/usr/lib/s390x-linux-gnu/libc.so.6
+mkdir -p d/sub out; echo text >d/sub/f; tar cf a.tar d; cd out; tar xf ../a.tar; cat d/sub/f
+test -r $only; ls $only; mv -n d/sub/f g; test ! -x /usr/bin/git
+python3 -Sc 'import os; os.chmod("g", 0o604, follow_symlinks=False)'; stat -c %a g
+"""
+
+
+@pytest.mark.parametrize("suite", ["forky", pytest.param("bookworm", marks=pytest.mark.slow)])
+def test_under_proot_newer_system_calls_see_the_image(real, tmp_path, suite):
+    settings = replace(real.usual, image=suite, backend="proot")
+    launch = Launch(["sh", "-c", NEWER_CALLS], cwd=tmp_path)
+    done = Container(ensure_image(settings), settings).capture(launch, merge_stderr=True)
+    assert done.stdout == b"text\n/usr/lib/s390x-linux-gnu/libc.so.6\n604\n"
+
+
+def test_under_proot_a_call_that_is_not_listed_does_not_exist():
+    # mount_setattr stands for the calls that Linux adds later: no list of ours names it.
+    script = """if True:
+        import ctypes, errno, os
+        from endian.qemu.sandbox import seccomp
+        libc = ctypes.CDLL(None, use_errno=True)
+        def answer():
+            libc.syscall(442, -1, 0, -1, 0, 0)
+            return errno.errorcode[ctypes.get_errno()]
+        before = answer()
+        seccomp.hide_calls_from_proot(())
+        print(before != "ENOSYS", answer(), len(os.getrandom(3)))
+    """
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"True ENOSYS 3\n"

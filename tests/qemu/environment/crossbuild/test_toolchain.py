@@ -91,5 +91,5 @@ def test_advice_follows_the_output(tmp_path, output, expected):
 
 
 def test_a_twins_compiler_has_debians_name_for_the_cpu(tmp_path):
-    bench = Workbench(None, replace(TARGET, architecture="ppc64el"), None, tmp_path, tmp_path)
-    assert bench.program("gcc") == "/usr/bin/powerpc64le-linux-gnu-gcc"
+    bench = Workbench(None, replace(TARGET, architecture="arm64"), None, tmp_path, tmp_path)
+    assert bench.program("gcc") == "/usr/bin/aarch64-linux-gnu-gcc"

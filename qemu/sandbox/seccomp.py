@@ -1,0 +1,129 @@
+"""Seccomp filters, which decide a system call's fate by its number. See seccomp(2)."""
+
+import ctypes
+import errno
+import os
+import struct
+
+from . import linux
+
+# The numbers of the system calls that the filters name. arm64 has only the `at` form of access.
+_NUMBERS = {
+    "x86_64": {
+        "access": 21,
+        "execve": 59,
+        "kcmp": 312,
+        "sched_setattr": 314,
+        "sched_getattr": 315,
+        "renameat2": 316,
+        "seccomp": 317,
+        "getrandom": 318,
+        "memfd_create": 319,
+        "execveat": 322,
+        "userfaultfd": 323,
+        "membarrier": 324,
+        "mlock2": 325,
+        "copy_file_range": 326,
+        "preadv2": 327,
+        "pwritev2": 328,
+        "statx": 332,
+        "rseq": 334,
+    },
+    "aarch64": {
+        "faccessat": 48,
+        "execve": 221,
+        "kcmp": 272,
+        "sched_setattr": 274,
+        "sched_getattr": 275,
+        "renameat2": 276,
+        "seccomp": 277,
+        "getrandom": 278,
+        "memfd_create": 279,
+        "execveat": 281,
+        "userfaultfd": 282,
+        "membarrier": 283,
+        "mlock2": 284,
+        "copy_file_range": 285,
+        "preadv2": 286,
+        "pwritev2": 287,
+        "statx": 291,
+        "rseq": 293,
+    },
+}
+# Since Linux 5.1, a new call has the same number on every CPU.
+_SHARED_NUMBERS = {
+    "pidfd_send_signal": 424,
+    "pidfd_open": 434,
+    "close_range": 436,
+    "pidfd_getfd": 438,
+    "epoll_pwait2": 441,
+    "futex_waitv": 449,
+}
+# Every proot knows the calls up to kcmp. These later ones take no path and start no process.
+_SAFE_UNDER_PROOT = (
+    *("sched_setattr", "sched_getattr", "seccomp", "getrandom", "memfd_create", "userfaultfd"),
+    *("membarrier", "mlock2", "copy_file_range", "preadv2", "pwritev2", "rseq"),
+    *_SHARED_NUMBERS,
+)
+
+# Classic BPF over `struct seccomp_data`. A step is (operation, skip if true, skip if false, value).
+_Step = tuple[int, int, int, int]
+_LOAD, _IF_EQUAL, _IF_ABOVE, _RETURN = 0x20, 0x15, 0x25, 0x06
+_LOAD_NUMBER = (_LOAD, 0, 0, 0)
+_ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
+_NOTIFY = (_RETURN, 0, 0, 0x7FC00000)
+_NO_SUCH_CALL = (_RETURN, 0, 0, 0x50000 | errno.ENOSYS)
+_SET_FILTER = 1
+_SPEC_ALLOW, _NEW_LISTENER, _TSYNC_ESRCH, _WAIT_KILLABLE = 4, 8, 16, 32
+
+
+def call_numbers() -> dict[str, int]:
+    if (machine := os.uname().machine) not in _NUMBERS:
+        raise OSError(errno.ENOSYS, f"the system calls of {machine} are not known")
+    return _NUMBERS[machine] | _SHARED_NUMBERS
+
+
+def hide_calls_from_proot(translated: "tuple[str, ...]") -> None:
+    """Make the calls that proot does not know fail with ENOSYS, as on an older kernel.
+
+    proot would pass them on untranslated, so they would see the host's files. After ENOSYS, the C
+    library falls back to an older call. Listing the calls that may pass, and not those that may
+    not, covers the ones that Linux adds later. `translated` names what this proot knows besides.
+    """
+    numbers = call_numbers()
+    steps = [_LOAD_NUMBER, (_IF_ABOVE, 1, 0, numbers["kcmp"]), _ALLOW]
+    for name in (*_SAFE_UNDER_PROOT, *translated):
+        steps += [(_IF_EQUAL, 0, 1, numbers[name]), _ALLOW]
+    _install([*steps, _NO_SUCH_CALL], _SPEC_ALLOW)
+
+
+def hold_program_starts(*, under_proot: bool) -> int:
+    """Pause each start of a program until the returned listener has answered for it.
+
+    proot replaces the program in `execve` with its own loader. So under proot, the filter holds
+    the `access(path, X_OK)` with which proot checks each program and interpreter beforehand.
+    """
+    numbers = call_numbers()
+    steps = [_LOAD_NUMBER]
+    if under_proot:
+        name, mode_argument = ("access", 1) if "access" in numbers else ("faccessat", 2)
+        load_mode = (_LOAD, 0, 0, 16 + 8 * mode_argument)
+        steps += [(_IF_EQUAL, 0, 3, numbers[name]), load_mode, (_IF_EQUAL, 0, 1, os.X_OK), _NOTIFY]
+    else:
+        for name in ("execve", "execveat"):
+            steps += [(_IF_EQUAL, 0, 1, numbers[name]), _NOTIFY]
+    steps.append(_ALLOW)
+    # TSYNC_ESRCH has no effect here, but Linux before 5.7 rejects it. That rules out the kernels
+    # that cannot let a held call continue, with no need to trust a version string.
+    flags = _SPEC_ALLOW | _NEW_LISTENER | _TSYNC_ESRCH
+    try:
+        return _install(steps, flags | _WAIT_KILLABLE)
+    except OSError:  # WAIT_KILLABLE, which keeps signals from interrupting a held call, needs 5.19.
+        return _install(steps, flags)
+
+
+def _install(steps: "list[_Step]", flags: int) -> int:
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)
+    return linux.seccomp(call_numbers()["seccomp"], _SET_FILTER, flags, program)
