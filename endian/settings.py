@@ -155,6 +155,8 @@ def _checked(key: str, value: Any, folder: Path) -> Any:
             return None if value == NO_LOCK else folder / Path(value).expanduser()
         except RuntimeError:
             raise MalformedError(f"{key} names a home folder that is not known: {value}") from None
+    if (key, value) == ("snapshot-mirror", "none"):
+        return value
     if key.endswith("mirror"):
         if not re.fullmatch(r"(https?://[^/\s]+|file://)(/.*)?", value, re.IGNORECASE):
             raise MalformedError(f"{key} must start with http://, https:// or file:///")

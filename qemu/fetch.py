@@ -5,7 +5,7 @@ import io
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from email.utils import mktime_tz, parsedate_tz
 from itertools import count
@@ -49,10 +49,13 @@ class Fetcher(PyPIClient):
         client_cert: str | None = None,
         proxy: str | ProxyChoice | None = None,
         timeout: float = 20.0,
+        pauses: Sequence[float] | None = None,
+        cancelled: threading.Event | None = None,
     ) -> None:
         self._routes = Routes(trusted_hosts, ca_bundle, client_cert, proxy)
         self._patience = timeout
-        self.cancelled = threading.Event()
+        self._pauses = pauses
+        self.cancelled = cancelled or threading.Event()
         super().__init__(
             auth=auth,
             transport=self._routes,
@@ -179,7 +182,8 @@ class Fetcher(PyPIClient):
                         )
                     return receive(response, transfer.body())
             except AttemptError as fault:
-                pauses = RETRY_PAUSES[: fault.retries][tried:]
+                usual = RETRY_PAUSES[: fault.retries]
+                pauses = (self._pauses if usual and self._pauses else usual)[tried:]
                 if not pauses or self.cancelled.wait(max(pauses[0], fault.pause)):
                     raise _failure(request.url, fault) from None
         raise AssertionError("unreachable")

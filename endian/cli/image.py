@@ -11,9 +11,9 @@ from endian.cli._report import count_text, print_json, print_line, print_table
 from endian.core.errors import EXIT_CLEAN, MalformedError
 from endian.qemu import cache
 from endian.qemu.container.shim import installed_files
-from endian.qemu.debian.archive import refresh_indexes
+from endian.qemu.debian.archive import package_index, refresh_indexes
 from endian.qemu.debian.lock import format_lock
-from endian.qemu.debian.suites import GUEST, HOSTS, PACKAGE_SETS, host_architecture
+from endian.qemu.debian.suites import GUEST, HOSTS, host_architecture
 from endian.qemu.guest import default_packages
 from endian.qemu.images import Image, in_one_state, manage
 from endian.qemu.images.export import export_image
@@ -76,7 +76,11 @@ def _build(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def _built(args: argparse.Namespace, settings: Settings) -> list[Image]:
-    request = request_for(settings, default_packages(settings))
+    # Debian may have dropped one of the default packages, which the project need not use.
+    offered = package_index(settings)
+    request = request_for(
+        settings, [name for name in default_packages(settings) if name in offered]
+    )
     images = [ensure(settings, wanted) for wanted in (request, request.twin())[: 1 + args.twin]]
     if root := _images.project_root(args):
         images += [
@@ -102,10 +106,8 @@ def _lock(args: argparse.Namespace, settings: Settings) -> None:
     hosts = sorted({*own, *args.host, *manage.locked_hosts(path)}) or ["amd64"]
     with cache.replacing(path) as file:
         refresh_indexes(settings, hosts)
-        # Every optional set, since the next machine's environment may have more than this one's.
-        requests = [request_for(settings, default_packages(settings, PACKAGE_SETS), host=hosts[0])]
-        requests.append(request_for(settings, *_project_needs(args, settings), host=hosts[0]))
-        lock = manage.make_lock(settings, requests, hosts)
+        needed = request_for(settings, *_project_needs(args, settings), host=hosts[0])
+        lock = manage.make_lock(settings, needed, hosts)
         file.write(format_lock(lock))
     counts = ", ".join(f"{len(found)} for {name}" for name, found in sorted(lock.packages.items()))
     print_line(f"{path}: packages of Debian {lock.suite}, {counts}")

@@ -16,7 +16,8 @@ from endian.qemu.images import Image
 # proot waits for every process, exits as the last one did, and reports a crash as success.
 # So a shell reports the command's own status to the supervisor, and then has proot end all.
 _REPORTER = """
-endian_status=$ENDIAN_STATUS_FILE; unset ENDIAN_STATUS_FILE
+endian_status=$ENDIAN_STATUS_FILE
+unset ENDIAN_STATUS_FILE PROOT_FORCE_FOREIGN_BINARY PROOT_NO_SECCOMP PROOT_TMP_DIR
 trap : HUP INT QUIT TERM USR1 USR2
 "$@"
 echo $? >"$endian_status"
@@ -44,7 +45,11 @@ def under_proot(
             command += ["-b", str(path)]
     command += ["-b", f"{root}:{image.root}"]
     argv = [*command, "/bin/sh", "-c", _REPORTER, "endian", plan.program, *plan.argv[1:]]
-    env = {**plan.env, **PROOT_VARIABLES}
+    # proot runs its loader from this folder. /tmp may be mounted noexec, and a build would take
+    # the files there for its inputs.
+    temporary = root.parents[2] / "proot"
+    temporary.mkdir(exist_ok=True)
+    env = {**plan.env, **PROOT_VARIABLES, "PROOT_TMP_DIR": str(temporary)}
     if image.emulated and not image.host_packages:
         # Where seccomp cannot refuse the host's programs, this sends them to qemu, which does.
         env["PROOT_FORCE_FOREIGN_BINARY"] = "1"

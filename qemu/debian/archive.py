@@ -6,18 +6,18 @@ import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from datetime import UTC, datetime
-from functools import lru_cache
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache, partial
 from pathlib import Path
 
 from endian import progress
 from endian.core.errors import HostError, located
 from endian.qemu import cache
-from endian.qemu.debian.download import Downloader, MirrorError, MissingError
+from endian.qemu.debian.download import Downloader, MirrorError, MissingError, SnapshotSource
 from endian.qemu.debian.index import DebianIndex, LockedIndex, MirrorIndex
 from endian.qemu.debian.lock import followed_lock
-from endian.qemu.debian.mirrors import mirror_candidates
+from endian.qemu.debian.mirrors import SNAPSHOT_MIRROR, mirror_candidates, uncertain_mirrors
 from endian.qemu.debian.release import SuiteRelease, parse_release, verified_text
 from endian.qemu.debian.state import cached_release, index_folder
 from endian.qemu.debian.suites import ALIASES, GUEST, host_architecture
@@ -32,8 +32,16 @@ _FORMS: dict[str, Callable[[bytes], bytes]] = {
 }
 
 
+class _NotCarriedError(HostError):
+    """A mirror works, but lacks the suite or an architecture."""
+
+    def __init__(self, reason: str, remedy: str) -> None:
+        super().__init__(f"{reason}; {remedy}")
+        self.reason = reason
+
+
 def package_index(settings: Settings, architecture: str = GUEST) -> DebianIndex:
-    """What images may hold: a lock's packages if one is followed, else the suite's."""
+    """Return what images may hold: a lock's packages if one is followed, else the suite's."""
     if lock := followed_lock(settings):
         if architecture not in lock.packages:
             raise HostError(
@@ -44,14 +52,15 @@ def package_index(settings: Settings, architecture: str = GUEST) -> DebianIndex:
     while True:
         if cached := cached_release(settings):
             mirror, content = cached
-            path = index_folder(settings, mirror) / _name(settings, content, architecture)
-            if path.exists():
-                return _load(f"Debian {settings.image}", architecture, path)
+            with suppress(_NotCarriedError):  # Another mirror may have that architecture.
+                path = index_folder(settings, mirror) / _name(settings, content, architecture)
+                if path.exists():
+                    return _load(f"Debian {settings.image}", architecture, path)
         refresh_indexes(settings, [architecture])
 
 
 def codename(settings: Settings) -> str:
-    """The suite's lasting name: `stable` is trixie for some years, and then forky."""
+    """Return the suite's lasting name: `stable` is trixie for some years, and then forky."""
     if settings.image not in ALIASES:
         return settings.image
     if lock := followed_lock(settings):
@@ -62,13 +71,28 @@ def codename(settings: Settings) -> str:
 
 
 def usable_mirrors(settings: Settings) -> list[str]:
-    """The one whose index is cached, or else all that may be Debian's."""
-    cached = cached_release(settings)
-    return [cached[0]] if cached else mirror_candidates(settings)
+    """Return the mirrors to try. The one whose index is cached comes first."""
+    cached, candidates = cached_release(settings), mirror_candidates(settings)
+    return list(dict.fromkeys([cached[0], *candidates])) if cached else candidates
 
 
 def package_downloader(settings: Settings) -> Downloader:
-    return Downloader(list(filter(None, (*usable_mirrors(settings), settings.snapshot_mirror))))
+    """An index holds only for its own mirror, but a lock's files may come from any."""
+    lock, mirrors = followed_lock(settings), usable_mirrors(settings)
+    snapshot = _snapshot(settings, lock.date if lock else None)
+    return Downloader(mirrors if lock else mirrors[:1], snapshot, uncertain_mirrors(settings))
+
+
+def _snapshot(settings: Settings, locked: datetime | None) -> SnapshotSource | None:
+    # With a keyring, the packages come from an archive of the user's own and not from Debian's.
+    address = settings.snapshot_mirror or (None if settings.keyring else SNAPSHOT_MIRROR)
+    if not address or address == "none" or (locked is None and "{date}" in address):
+        return None
+    if locked:
+        # The service serves its last import before a time, and imports an index some hours after
+        # the index's date. A day later, Debian has not yet deleted any file that the index names.
+        address = address.replace("{date}", f"{locked + timedelta(days=1):%Y%m%dT%H%M%SZ}")
+    return SnapshotSource(address, named=bool(settings.snapshot_mirror))
 
 
 def refresh_indexes(settings: Settings, architectures: Iterable[str] = ()) -> bool:
@@ -76,34 +100,41 @@ def refresh_indexes(settings: Settings, architectures: Iterable[str] = ()) -> bo
     # A build needs the guest's and the host's, and both must come from one release.
     own = [host_architecture()] if sys.platform == "linux" else []
     wanted = sorted({GUEST, *own, *architectures})
-    with cache.locked(index_folder(settings, mirror_candidates(settings)[0])):
-        mirror, content = fetch_release(settings)
-        folder, downloader = index_folder(settings, mirror), Downloader([mirror])
-        release = parse_release(content)
-        folder.mkdir(exist_ok=True)
-        for leftover in folder.glob(".*.part"):
-            leftover.unlink()
-
-        def fetch(architecture: str) -> None:
-            if not (path := folder / _name(settings, content, architecture)).exists():
-                cache.write_file(path, _fetch_packages(settings, downloader, release, architecture))
-
-        text = f"reading the package index of Debian {settings.image} from {mirror}"
-        with progress.step(without_password(text)), ThreadPoolExecutor() as pool:
-            try:
-                list(pool.map(fetch, wanted))
-            finally:
-                downloader.cancel()
-        previous = (cached_release(settings) or ("", b""))[1]
+    candidates = mirror_candidates(settings)
+    with cache.locked(index_folder(settings, candidates[0])):
+        previous = cached_release(settings) or ("", b"")
+        mirror, content = _from_first_mirror(settings, partial(_fetch_indexes, settings, wanted))
+        folder = index_folder(settings, mirror)
         cache.write_file(folder / "Release", content)
+        for other in set(candidates) - {mirror}:
+            (index_folder(settings, other) / "Release").unlink(missing_ok=True)
         # The previous release's files stay, for a process that is about to open them.
-        kept = {
-            sha256 for r in (release, parse_release(previous)) for sha256, _ in r.files.values()
-        }
+        releases = map(parse_release, (content, previous[1]))
+        kept = {sha256 for release in releases for sha256, _ in release.files.values()}
         for path in folder.iterdir():
             if path.name not in kept and path.name != "Release":
                 path.unlink()
-    return previous != content
+    return previous != (mirror, content)
+
+
+def _fetch_indexes(settings: Settings, architectures: list[str], mirror: str) -> bytes:
+    """Cache the mirror's package indexes, and return the text of their release."""
+    content = _fetch_release(settings, mirror)
+    folder, downloader = index_folder(settings, mirror), Downloader([mirror])
+    folder.mkdir(exist_ok=True)
+
+    def fetch(architecture: str) -> None:
+        if not (path := folder / _name(settings, content, architecture)).exists():
+            release = parse_release(content)
+            cache.write_file(path, _fetch_packages(settings, downloader, release, architecture))
+
+    text = f"reading the package index of Debian {settings.image} from {mirror}"
+    with progress.step(without_password(text)), ThreadPoolExecutor() as pool:
+        try:
+            list(pool.map(fetch, architectures))
+        finally:
+            downloader.cancel()
+    return content
 
 
 @contextmanager
@@ -120,14 +151,24 @@ def _load(origin: str, architecture: str, path: Path) -> DebianIndex:
 
 
 def fetch_release(settings: Settings) -> tuple[str, bytes]:
-    """The first mirror that has the suite with a good signature, and the text of its release."""
+    """Return the first mirror that has the suite with a good signature, and its release's text."""
+    return _from_first_mirror(settings, partial(_fetch_release, settings))
+
+
+def _from_first_mirror(settings: Settings, fetch: Callable[[str], bytes]) -> tuple[str, bytes]:
+    """Move on from a mirror that lacks the suite or an architecture, or that may be a vendor's."""
     *others, last = usable_mirrors(settings)
     for mirror in others:
         try:
-            return mirror, _fetch_release(settings, mirror)
+            return mirror, fetch(mirror)
         except HostError as error:
-            progress.note(f"passing over one of apt's sources: {error}")
-    return last, _fetch_release(settings, last)
+            if not isinstance(error, _NotCarriedError) and mirror not in uncertain_mirrors(
+                settings
+            ):
+                raise
+            reason = error.reason if isinstance(error, _NotCarriedError) else error
+            progress.note(f"passing over {without_password(mirror)}: {reason}")
+    return last, fetch(last)
 
 
 def _fetch_release(settings: Settings, mirror: str) -> bytes:
@@ -135,14 +176,14 @@ def _fetch_release(settings: Settings, mirror: str) -> bytes:
     try:
         signed = Downloader([mirror]).read(path)
     except MissingError as error:
-        raise HostError(
-            f"{error}; the image must be a suite that the mirror has, such as forky or bookworm"
-        ) from None
+        remedy = "the image must be a suite that the mirror has, such as forky or bookworm"
+        raise _NotCarriedError(str(error), remedy) from None
     with located(f"{without_password(mirror)}/{path}"):
         content = verified_text(signed, settings.keyring)
         release = parse_release(content)
         if settings.image not in release.names:
             raise HostError(f"refused, as it describes {' or '.join(release.names)}")
+    _paths(settings, release, GUEST)  # This raises if the suite has lost s390x.
     if release.valid_until and release.valid_until < datetime.now(UTC):
         progress.warn(
             f"the mirror's index expired on {release.valid_until:%Y-%m-%d}, "
@@ -155,7 +196,8 @@ def _paths(settings: Settings, release: SuiteRelease, architecture: str) -> list
     paths = [f"main/binary-{architecture}/{form}" for form in _FORMS]
     if listed := [path for path in paths if path in release.files]:
         return listed
-    raise HostError(f"Debian {settings.image} has no {architecture} packages; use another image")
+    reason = f"the mirror's Debian {settings.image} has no {architecture} packages"
+    raise _NotCarriedError(reason, "use another image, or set ENDIAN_MIRROR to another mirror")
 
 
 def _name(settings: Settings, content: bytes, architecture: str) -> str:
@@ -181,4 +223,5 @@ def _fetch_packages(
                     failures.append(error)
     if refusal := next((each for each in failures if not isinstance(each, MissingError)), None):
         raise refusal
-    raise HostError(f"{failures[0]}; set ENDIAN_MIRROR to a mirror that carries {architecture}")
+    remedy = f"set ENDIAN_MIRROR to a mirror that carries {architecture}"
+    raise _NotCarriedError(str(failures[0]), remedy)

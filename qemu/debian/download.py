@@ -2,8 +2,9 @@
 
 import io
 import threading
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, BinaryIO
+from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from urllib.parse import quote
 
 from endian.core.errors import HostError, needs_extra
@@ -13,7 +14,11 @@ if TYPE_CHECKING:
     from endian.qemu.fetch import Fetcher
 
 STALL_SECONDS = 20.0
+# Debian's snapshot service is slow, and throttles a client that opens many connections.
+SNAPSHOT_CONNECTIONS = 2
+SNAPSHOT_PAUSES = (2.0, 5.0, 15.0, 30.0, 60.0)
 _LARGEST_UNSIZED = 16 << 20  # Only InRelease has no known size; it is under 1 MB.
+_MISSING = {404, 410}
 
 
 class MirrorError(HostError):
@@ -28,13 +33,28 @@ class MissingError(MirrorError):
     """Every mirror answered that it has no such file."""
 
 
-class Downloader:
-    """Tries each mirror in turn. Threads may share one; `cancel` stops them all."""
+class SnapshotSource(NamedTuple):
+    address: str
+    named: bool  # The user chose it, so it also stands in for a mirror that is down.
 
-    def __init__(self, mirrors: Sequence[str]) -> None:
-        self.mirrors = mirrors
+
+class Downloader:
+    """Asks each mirror in turn while they lack a file, and then the snapshot.
+
+    An `uncertain` mirror may be a vendor's, so any failure of it moves on to the next. Threads may
+    share a downloader, and `cancel` stops them all.
+    """
+
+    def __init__(
+        self,
+        mirrors: Sequence[str],
+        snapshot: SnapshotSource | None = None,
+        uncertain: Collection[str] = (),
+    ) -> None:
+        self._mirrors, self._snapshot, self._uncertain = mirrors, snapshot, uncertain
         self._cancelled, self._lock = threading.Event(), threading.Lock()
-        self._fetcher: Fetcher | None = None
+        self._snapshot_slots = threading.Semaphore(SNAPSHOT_CONNECTIONS)
+        self._fetchers: dict[bool, Fetcher] = {}
 
     def cancel(self) -> None:
         self._cancelled.set()
@@ -52,29 +72,53 @@ class Downloader:
         size: int | None,
         advance: Callable[[int], None] = lambda amount: None,
     ) -> None:
-        # Only now, since an image whose packages are all cached needs no client.
+        # Imported late, since an image whose packages are all cached needs no HTTP client.
         with needs_extra("qemu"):
-            from endian.qemu.debian import apt
-            from endian.qemu.fetch import Fetcher, FetchError
-        with self._lock:
-            if self._fetcher is None:
-                config = apt.AptConfig.of_this_host()
-                self._fetcher = Fetcher(auth=config, proxy=config.proxy, timeout=STALL_SECONDS)
-                self._fetcher.cancelled = self._cancelled
-        failures = {}
-        for mirror in self.mirrors:
+            from endian.qemu.fetch import FetchError
+        failures: dict[str, FetchError] = {}
+
+        def saved_from(mirror: str, *, patient: bool = False) -> bool:
             url = f"{mirror}/{quote(path, safe='/+~')}"
             try:
-                self._fetcher.save(url, file, sha256, size, limit=_LARGEST_UNSIZED, advance=advance)
-                return
+                with self._snapshot_slots if patient else nullcontext():
+                    self._fetcher(patient).save(
+                        url, file, sha256, size, limit=_LARGEST_UNSIZED, advance=advance
+                    )
             except FetchError as failure:
-                failures[without_password(mirror)] = failure
-                if self._cancelled.is_set():
-                    break
-        reasons = "; ".join(f"{mirror}: {failure.reason}" for mirror, failure in failures.items())
+                failures[mirror] = failure
+            return mirror not in failures
+
+        outage = False
+        for mirror in self._mirrors:
+            if saved_from(mirror):
+                return
+            if outage := failures[mirror].status not in _MISSING and mirror not in self._uncertain:
+                break
+        snapshot = None if self._cancelled.is_set() else self._snapshot
+        # After an outage the network itself may be down, and then patience only delays the error.
+        usable = snapshot and (snapshot.named or not outage)
+        if snapshot and usable and saved_from(snapshot.address, patient=not outage):
+            return
+        reasons = "; ".join(f"{without_password(m)}: {f.reason}" for m, f in failures.items())
         statuses = {failure.status for failure in failures.values()}
-        if statuses <= {404, 410}:
+        if statuses <= _MISSING:
             raise MissingError(f"cannot get {path} ({reasons})")
         raise MirrorError(
             f"cannot get {path} ({reasons}); try again, or set ENDIAN_MIRROR", None not in statuses
         )
+
+    def _fetcher(self, patient: bool) -> "Fetcher":
+        from endian.qemu.debian.apt import AptConfig
+        from endian.qemu.fetch import Fetcher
+
+        with self._lock:
+            if patient not in self._fetchers:
+                config = AptConfig.of_this_host()
+                self._fetchers[patient] = Fetcher(
+                    auth=config,
+                    proxy=config.proxy,
+                    timeout=3 * STALL_SECONDS if patient else STALL_SECONDS,
+                    pauses=SNAPSHOT_PAUSES if patient else None,
+                    cancelled=self._cancelled,
+                )
+            return self._fetchers[patient]

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 from endian.core.errors import MalformedError, UnsupportedError, located
@@ -32,6 +33,7 @@ _REMEDY = "run `endian image lock` to write it again"
 class Lock:
     suite: str
     packages: Mapping[str, Sequence[Package]]  # By the architecture of the index they came from.
+    date: datetime | None = None  # Of that index. It is optional, and older readers ignore it.
 
 
 def format_lock(lock: Lock) -> bytes:
@@ -42,11 +44,13 @@ def format_lock(lock: Lock) -> bytes:
         sections.append(f'    "{architecture}": [\n{lines}\n    ]')
     body = ",\n".join(sections)
     head = f'  "endian-lock": {LOCK_VERSION},\n  "suite": "{lock.suite}",'
+    if lock.date:
+        head += f'\n  "date": "{lock.date.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}",'
     return f'{{\n{head}\n  "packages": {{\n{body}\n  }}\n}}\n'.encode()
 
 
 def parse_lock(content: bytes) -> Lock:
-    """Any bytes give a `Lock` or an `EndianError`."""
+    """Parse a lock. Whatever the bytes are, the only exception is an `EndianError`."""
     try:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
@@ -68,11 +72,11 @@ def parse_lock(content: bytes) -> Lock:
         _text("architecture", name, _NAME): tuple(map(_package, entries))
         for name, entries in sections.items()
     }
-    return Lock(_text("suite", document.get("suite"), _NAME), packages)
+    return Lock(_text("suite", document.get("suite"), _NAME), packages, _date(document))
 
 
 def read_lock(settings: Settings) -> bytes:
-    """The lock file's bytes, or none if no lock is set."""
+    """Return the lock file's content, which is empty if no lock is set."""
     try:
         return settings.lock.read_bytes() if settings.lock else b""
     except OSError as error:
@@ -94,6 +98,16 @@ def followed_lock(settings: Settings) -> Lock | None:
                 "choose that image, or set ENDIAN_LOCK to another lock or to none"
             )
     return lock
+
+
+def _date(document: dict[str, Any]) -> datetime | None:
+    if "date" not in document:
+        return None
+    text = _text("date", document["date"], r"2\d{3}-\d\d-\d\dT\d\d:\d\d:\d\dZ")
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise MalformedError(f"{text!r} is not a valid date; {_REMEDY}") from None
 
 
 def _package(entry: Any) -> Package:

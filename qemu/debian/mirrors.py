@@ -1,4 +1,4 @@
-"""Which mirror to use: the setting, then the host's own Debian source, then a public one."""
+"""Which mirror to use: the setting, or else the host's own Debian source and then Debian's."""
 
 import os
 import re
@@ -11,6 +11,9 @@ from endian.settings import Settings
 
 # Debian's primary mirrors, ftp.<country>.debian.org, carry every architecture.
 PUBLIC_MIRROR = "http://ftp.us.debian.org/debian"
+# A suite moves here at the end of its life, and s390x does so when long-term support begins.
+ARCHIVE_MIRROR = "http://archive.debian.org/debian"
+SNAPSHOT_MIRROR = "https://snapshot.debian.org/archive/debian/{date}"
 APT_FOLDER = Path("/etc/apt")
 
 _SUITES = re.compile(r"bullseye|bookworm|trixie|forky|duke|sid|(old)*stable|testing|unstable")
@@ -25,26 +28,37 @@ class _Source(NamedTuple):
 
 
 def mirror_candidates(settings: Settings) -> list[str]:
-    """Best first. Where there are several, only a signature can tell which is Debian's.
+    """Return the mirrors to try, best first. A mirror that the user named is the only one."""
+    if settings.mirror:
+        return [settings.mirror]
+    certain, uncertain = _apt_mirrors()
+    return list(dict.fromkeys([*certain, *uncertain, PUBLIC_MIRROR, ARCHIVE_MIRROR]))
+
+
+def uncertain_mirrors(settings: Settings) -> list[str]:
+    """Return the candidates of which only a signature can tell whether they are Debian's.
 
     Vendors reuse Debian's names for suites and folders, but sign with keys of their own.
     """
-    if settings.mirror:
-        return [settings.mirror]
+    return [] if settings.mirror else _apt_mirrors()[1]
+
+
+def _apt_mirrors() -> tuple[list[str], list[str]]:
+    """Return the host's source that is certainly Debian's, or else those that may be."""
     possible = []
     for source in _sources():
         address = _address(source.uri)
         if address and "main" in source.components and any(map(_SUITES.fullmatch, source.suites)):
             debians_keys = re.search(r"(^|[/, ])debian-archive-", source.signer)
             if debians_keys or re.match(r"\w+://[^/]*\.debian\.org[:/]", address):
-                return [address]
+                return [address], []
             if not source.signer and "debian" in address.rpartition("/")[2]:
                 possible.append(address)
-    return list(dict.fromkeys([*possible, PUBLIC_MIRROR]))
+    return [], possible
 
 
 def apt_text(path: Path) -> str:
-    """apt takes its files as bytes, and passes over those that it may not read."""
+    """Read a file as apt does: as bytes, and as empty if it cannot be read."""
     try:
         return os.fsdecode(path.read_bytes())
     except OSError:
@@ -52,7 +66,7 @@ def apt_text(path: Path) -> str:
 
 
 def apt_parts(folder: Path, *suffixes: str) -> list[Path]:
-    """The files that apt reads in one of its `.d` folders, in its order."""
+    """List the files that apt reads in one of its `.d` folders, in its order."""
     named = (path for path in folder.glob("*") if re.fullmatch(r"[\w:-][\w.:-]*", path.name, re.A))
     return sorted(path for path in named if path.suffix in suffixes)
 
@@ -65,7 +79,7 @@ def _address(uri: str) -> str | None:
 
 
 def _sources() -> Iterator[_Source]:
-    """The binary sources, as sources.list(5) has them."""
+    """Yield the host's sources of binary packages. See sources.list(5)."""
     parts = apt_parts(APT_FOLDER / "sources.list.d", ".list", ".sources")
     for path in (APT_FOLDER / "sources.list", *parts):
         if path.suffix == ".list":

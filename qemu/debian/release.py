@@ -19,18 +19,19 @@ PINNED_KEYS = {
 @dataclass(frozen=True)
 class SuiteRelease:
     names: tuple[str, ...]
+    date: datetime | None
     valid_until: datetime | None
     by_hash: bool
     files: dict[str, tuple[str, int]]  # Each path's SHA-256 and size.
 
     def places(self, path: str) -> list[str]:
-        """Where to ask for a file. By hash first: the plain name may already be the next one's."""
+        """List a file's paths. The hash comes first, since the name may be a newer file's."""
         hashed = f"{path.rpartition('/')[0]}/by-hash/SHA256/{self.files[path][0]}"
         return [hashed, path] if self.by_hash else [path]
 
 
 def verified_text(signed: bytes, keyring: Path | None) -> bytes:
-    """The text that a trusted key signed. `keyring` replaces the pinned keys."""
+    """Return the text that a trusted key signed. `keyring` replaces the pinned keys."""
     with needs_extra("qemu"):
         import pysequoia
 
@@ -57,13 +58,18 @@ def verified_text(signed: bytes, keyring: Path | None) -> bytes:
 def parse_release(content: bytes) -> SuiteRelease:
     fields = parse_stanza(content.decode(errors="replace"))
     listed = re.findall(r"([0-9a-f]{64}) +(\d+) +(\S+)", fields.get("sha256", ""))
-    try:
-        expiry = parsedate_to_datetime(fields["valid-until"])
-    except (KeyError, ValueError):
-        expiry = None
     return SuiteRelease(
         names=tuple(fields[key] for key in ("codename", "suite") if key in fields),
-        valid_until=expiry and expiry.replace(tzinfo=expiry.tzinfo or UTC),
+        date=_moment(fields.get("date", "")),
+        valid_until=_moment(fields.get("valid-until", "")),
         by_hash=fields.get("acquire-by-hash") == "yes",
         files={path: (sha256, int(size)) for sha256, size, path in listed},
     )
+
+
+def _moment(text: str) -> datetime | None:
+    try:
+        moment = parsedate_to_datetime(text)
+    except ValueError:
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC)

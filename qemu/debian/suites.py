@@ -27,8 +27,8 @@ BASE_PACKAGES = (
     "sed",
 )
 
-# What tests take for granted on a Debian machine: venv, and its Essential programs but for dpkg and
-# util-linux, which slow a cold start. A lock may lack them.
+# What tests take for granted on a Debian machine: venv, time zones, and the Essential programs
+# except dpkg and util-linux, which slow a cold start. A suite or a lock may lack some of them.
 EVERYDAY_PACKAGES = (
     "diffutils",
     "findutils",
@@ -39,6 +39,7 @@ EVERYDAY_PACKAGES = (
     "perl-base",
     "python3-venv",
     "tar",
+    "tzdata-legacy",
 )
 
 # Besides glibc, a manylinux wheel may link to these, as may a build of ours.

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -12,6 +13,7 @@ from endian.qemu.debian.download import MissingError
 from endian.qemu.images.finish import finish
 from endian.qemu.images.gather import gather
 from endian.qemu.images.image import (
+    EMULATOR_PACKAGE,
     IMAGE_VERSION,
     MANIFEST,
     USED_PACKAGES,
@@ -47,8 +49,8 @@ def with_packages(settings: Settings, work: Callable[[], T]) -> T:
     if settings.lock is None:
         raise HostError(f"{missing}; set ENDIAN_MIRROR to another mirror, or use another image")
     raise HostError(
-        f"{missing}; {settings.lock} names that file: set ENDIAN_SNAPSHOT_MIRROR to an archive "
-        "that keeps it, or run `endian image lock` to move to the current packages"
+        f"{missing}; {settings.lock} names that file: run `endian image lock` to move to the "
+        "current packages, or set ENDIAN_SNAPSHOT_MIRROR to an archive that keeps it"
     )
 
 
@@ -70,6 +72,8 @@ def _build(settings: Settings, recipe: Recipe) -> Image:
             "host_packages": {package.name: package.version for package in recipe.host},
         }
         (staging / MANIFEST).write_text(json.dumps(manifest, indent=1))
+        if recipe.emulator:
+            (staging / EMULATOR_PACKAGE).write_text(json.dumps(asdict(recipe.emulator)))
         finish(cast(Image, open_image(settings, staging.name)))
 
     folder = images_folder(settings) / recipe.id

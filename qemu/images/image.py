@@ -10,8 +10,9 @@ from endian.qemu.debian.suites import HOSTS
 from endian.settings import Settings
 
 IMAGE_VERSION = 1
-LAYOUT = 1  # Raise this when the same packages would give a different root.
+LAYOUT = 2  # Raise this when the same packages would give a different root.
 MANIFEST = "image.json"
+EMULATOR_PACKAGE = "emulator.json"
 # The hashes of an image's packages: the guest's, the host's, its tools' and the emulator's.
 USED_PACKAGES = "packages.txt"
 # Where a host-architecture program goes when the guest has one of the same name.

@@ -3,6 +3,7 @@
 For a cached image, this only reads a few files and lists the image's folders.
 """
 
+import json
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +13,8 @@ from endian import progress
 from endian.core.errors import EndianError, HostError
 from endian.qemu import cache
 from endian.qemu.debian.state import suite_state
-from endian.qemu.debian.suites import BASE_PACKAGES, EVERYDAY_PACKAGES, GUEST
-from endian.qemu.images.image import LAYOUT, Image, open_image
+from endian.qemu.debian.suites import BASE_PACKAGES, EVERYDAY_PACKAGES, GUEST, HOSTS, suite_named
+from endian.qemu.images.image import EMULATOR_PACKAGE, LAYOUT, Image, open_image
 from endian.qemu.images.request import ImageRequest, request_for
 from endian.settings import Settings
 
@@ -54,6 +55,19 @@ def ensure(settings: Settings, request: ImageRequest) -> Image:
     image = _cached(settings, request) or _renewed(settings, request)
     # Two requests can resolve to the same packages, and so share an image.
     return replace(image, requested=request.packages, requested_host=request.host_packages)
+
+
+def host_emulator(settings: Settings, image: Image) -> Path:
+    """Return qemu for the host's own CPU, from the package that gave `image` its emulator."""
+    from endian.qemu.debian.archive import package_downloader
+    from endian.qemu.debian.index import Package
+    from endian.qemu.images.packages import PackageStore
+
+    package = Package(**json.loads((image.folder / EMULATOR_PACKAGE).read_bytes()))
+    store = PackageStore(settings, package_downloader(settings))
+    machine = HOSTS[image.host].machine
+    member = suite_named(image.suite).emulator_path.replace(GUEST, machine)
+    return store.emulator(package, member, lambda size: None, kind=f"emulator-{machine}")
 
 
 def in_one_state(settings: Settings, work: Callable[[], T]) -> T:

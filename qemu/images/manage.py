@@ -10,13 +10,21 @@ from endian.core.errors import MalformedError
 from endian.qemu import cache
 from endian.qemu.debian.index import Package
 from endian.qemu.debian.lock import Lock, parse_lock
-from endian.qemu.debian.suites import BUILD_LIBRARIES, BUILD_TOOLS, GUEST, HOSTS, RUNTIME_LIBRARIES
+from endian.qemu.debian.release import parse_release
+from endian.qemu.debian.state import cached_release
+from endian.qemu.debian.suites import (
+    BUILD_LIBRARIES,
+    BUILD_TOOLS,
+    GUEST,
+    HOSTS,
+    PACKAGE_SETS,
+    RUNTIME_LIBRARIES,
+    package_set,
+)
 from endian.qemu.images.image import USED_PACKAGES, Image, images_folder, open_image
 from endian.qemu.images.recipe import resolvable, resolve
 from endian.qemu.images.request import ImageRequest, request_for, suite_name
 from endian.settings import Settings
-
-_SPARE_LIBRARIES = (*RUNTIME_LIBRARIES, *BUILD_LIBRARIES)
 
 
 def list_images(settings: Settings) -> list[Image]:
@@ -73,23 +81,27 @@ def empty_cache(settings: Settings) -> None:
             cache.discard(cache.store(settings), lock=False)
 
 
-def make_lock(settings: Settings, requests: Sequence[ImageRequest], hosts: Sequence[str]) -> Lock:
-    """The packages for each request and its twin, on each of `hosts`.
+def make_lock(settings: Settings, needed: ImageRequest, hosts: Sequence[str]) -> Lock:
+    """Lock the packages of `needed` and of its twin, for each of `hosts`.
 
-    A colleague's environment may have a package that needs a library or a build, so whatever the
-    suite has for those is locked too.
+    A colleague's environment may need a library or a build that this one does not. So the optional
+    packages are locked too, as far as the suite has them.
     """
+    suite = suite_name(settings)
+    libraries = (*package_set(suite, *PACKAGE_SETS), *RUNTIME_LIBRARIES, *BUILD_LIBRARIES)
     packages: dict[str, set[Package]] = {}
     for host in hosts:
-        needed = [replace(request, host=host) for request in requests]
-        spare = [request_for(settings, [name], host=host) for name in _SPARE_LIBRARIES]
-        spare += [request_for(settings, (), [name], host=host) for name in BUILD_TOOLS]
-        for request in (*needed, *spare):
+        required = replace(needed, host=host)
+        optional = [request_for(settings, [name], host=host) for name in libraries]
+        optional += [request_for(settings, (), [name], host=host) for name in BUILD_TOOLS]
+        for request in (required, *optional):
             for variant in (request, request.twin()):
-                if request in needed or resolvable(settings, variant):
+                if request is required or resolvable(settings, variant):
                     for architecture, found in resolve(settings, variant).resolved:
                         packages.setdefault(architecture, set()).update(found)
-    return Lock(suite_name(settings), {name: list(found) for name, found in packages.items()})
+    cached = cached_release(settings)
+    date = parse_release(cached[1]).date if cached else None
+    return Lock(suite, {name: list(found) for name, found in packages.items()}, date)
 
 
 def locked_hosts(path: Path) -> set[str]:

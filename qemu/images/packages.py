@@ -47,14 +47,16 @@ class PackageStore:
         contents = PackageFiles(**json.loads((folder / "contents.json").read_bytes()))
         return Unpacked(folder, contents)
 
-    def emulator(self, package: Package, member: str, advance: Callable[[int], None]) -> Path:
+    def emulator(
+        self, package: Package, member: str, advance: Callable[[int], None], kind: str = "emulator"
+    ) -> Path:
         """The one file that we need of a package that holds 30 emulators."""
 
         def fill(folder: Path) -> None:
             with self._download(package, folder, advance) as deb, located(package.filename):
                 extract_member(deb, member, folder / "emulator")
 
-        return cache.publish_sealed(self.entry(package, "emulator"), fill) / "emulator"
+        return cache.publish_sealed(self.entry(package, kind), fill) / "emulator"
 
     def _download(self, package: Package, folder: Path, advance: Callable[[int], None]) -> BinaryIO:
         file = cast(BinaryIO, tempfile.TemporaryFile(dir=folder))  # noqa: SIM115

@@ -16,6 +16,7 @@ from endian.qemu.debian.suites import BASE_PACKAGES, HOSTS
 
 SUITE = "tiny"
 PYTHON = "{}.{}".format(*sys.version_info)
+DATE = "Sat, 31 Oct 2026 08:10:05 UTC"
 MTIME = 1_700_000_000
 
 
@@ -126,7 +127,9 @@ class Mirror:
         for path, packed in (indexes or {}).items():
             self.files[f"dists/{SUITE}/{path}"] = packed
             listed += f" {hashlib.sha256(packed).hexdigest()} {len(packed)} {path}\n"
-        release = f"Codename: {codename}\nAcquire-By-Hash: yes\n{header}SHA256:\n{listed}"
+        release = (
+            f"Codename: {codename}\nDate: {DATE}\nAcquire-By-Hash: yes\n{header}SHA256:\n{listed}"
+        )
         self.files[f"dists/{SUITE}/InRelease"] = pysequoia.sign(
             (key or self.key).signer(), release.encode(), mode=pysequoia.SignatureMode.CLEAR
         )

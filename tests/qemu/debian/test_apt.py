@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from endian.qemu.debian import mirrors
-from endian.qemu.debian.mirrors import PUBLIC_MIRROR, mirror_candidates
+from endian.qemu.debian.mirrors import ARCHIVE_MIRROR, PUBLIC_MIRROR, mirror_candidates
 from endian.qemu.images import ensure_image
 from endian.settings import Settings, load_settings
 from tests.qemu.debian.mirror import Mirror
@@ -30,18 +30,18 @@ DEB822 = (
 @pytest.mark.parametrize(
     ("files", "expected"),
     [
-        ({}, [PUBLIC_MIRROR]),
-        ({"a.list": "deb http://u.example/ubuntu noble main\n" + VENDOR}, [PUBLIC_MIRROR]),
-        ({"a.list": VENDOR.replace("vendor.gpg", "x-debian-archive-key.gpg")}, [PUBLIC_MIRROR]),
-        ({"a.list": "deb http://v.example/debian sid x # not main"}, [PUBLIC_MIRROR]),
-        ({"b.sources.bak": DEB822, "b c.sources": DEB822}, [PUBLIC_MIRROR]),
+        ({}, []),
+        ({"a.list": "deb http://u.example/ubuntu noble main\n" + VENDOR}, []),
+        ({"a.list": VENDOR.replace("vendor.gpg", "x-debian-archive-key.gpg")}, []),
+        ({"a.list": "deb http://v.example/debian sid x # not main"}, []),
+        ({"b.sources.bak": DEB822, "b c.sources": DEB822}, []),
         (
             {"a.list": "deb http://v.example/debian sid main # é", "b.sources": DEB822},
             ["http://good.example/pool"],
         ),
         (
             {"a.list": "#deb http://no/debian sid main\ndeb http://m.example/debian sid main"},
-            ["http://m.example/debian", PUBLIC_MIRROR],
+            ["http://m.example/debian"],
         ),
     ],
 )
@@ -50,7 +50,11 @@ def test_the_mirror_comes_from_the_hosts_debian_source(tmp_path, monkeypatch, fi
     (tmp_path / "sources.list.d").mkdir()
     for name, text in files.items():
         (tmp_path / "sources.list.d" / name).write_text(text, "latin-1", newline="\r\n")
-    assert mirror_candidates(Settings(cache_dir=tmp_path)) == expected
+    assert mirror_candidates(Settings(cache_dir=tmp_path)) == [
+        *expected,
+        PUBLIC_MIRROR,
+        ARCHIVE_MIRROR,
+    ]
     assert mirror_candidates(Settings(cache_dir=tmp_path, mirror="http://set")) == ["http://set"]
 
 
@@ -61,6 +65,7 @@ def test_a_vendor_that_looks_like_debian_is_told_by_its_signature(
     monkeypatch.delenv("ENDIAN_MIRROR")
     monkeypatch.setattr(mirrors, "APT_FOLDER", tmp_path)
     monkeypatch.setattr(mirrors, "PUBLIC_MIRROR", "file:///nowhere")
+    monkeypatch.setattr(mirrors, "ARCHIVE_MIRROR", "file:///nowhere")
     with closing(Mirror(type(key).generate("Vendor"))) as vendor:
         vendor.add_base()
         vendor.publish()

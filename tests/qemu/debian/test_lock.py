@@ -1,12 +1,13 @@
 import json
 from contextlib import suppress
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from endian.core.errors import EndianError, MalformedError, UnsupportedError
-from endian.qemu.debian.download import Downloader, MirrorError
+from endian.qemu.debian.download import Downloader, MirrorError, SnapshotSource
 from endian.qemu.debian.index import Package
 from endian.qemu.debian.lock import Lock, format_lock, parse_lock
 from endian.qemu.images import ensure_image
@@ -42,6 +43,15 @@ SED = Package(
 def test_version_1_is_read_and_written():
     assert parse_lock(VERSION_1) == Lock("forky", {"s390x": (SED,)})
     assert format_lock(Lock("forky", {"s390x": [SED]})) == VERSION_1
+
+
+def test_a_date_is_one_more_key_of_version_1():
+    dated = VERSION_1.replace(b'"forky",', b'"forky",\n  "date": "2026-10-31T08:10:05Z",')
+    lock = Lock("forky", {"s390x": (SED,)}, datetime(2026, 10, 31, 8, 10, 5, tzinfo=UTC))
+    assert (parse_lock(dated), format_lock(lock)) == (lock, dated)
+    for bad in (b"2026-13-31", b"../../../."):
+        with pytest.raises(MalformedError, match="not a valid date"):
+            parse_lock(dated.replace(b"2026-10-31", bad))
 
 
 def test_a_lock_saved_on_windows():
@@ -127,7 +137,7 @@ def test_a_snapshot_mirror_supplies_only_what_is_gone(locked, cli, key):
 
 @host_side
 def test_a_cancelled_download_does_not_turn_to_the_next_mirror(mirror):
-    downloader = Downloader([mirror.url, f"{mirror.url}/snapshot"])
+    downloader = Downloader([mirror.url], SnapshotSource(f"{mirror.url}/snapshot", named=True))
     downloader.cancel()
     with pytest.raises(MirrorError, match="cancelled") as failure:
         downloader.read("pool/main/sed_1.0-1_s390x.deb")
@@ -143,6 +153,16 @@ def test_locking_again_moves_on_and_keeps_the_hosts(mirror, locked, cli, no_sett
     assert set(parse_lock(first).packages) == {"amd64", "arm64", "s390x"}
     assert mirror.url.encode() not in first
     assert ensure_image(load_settings()).packages["sed"] == "2"
+
+
+@host_side
+def test_a_dropped_optional_package_fails_only_those_who_name_it(mirror, cli):
+    for name in ("python3-onnxruntime", "python3-ml-dtypes"):
+        del mirror.stanzas["s390x"][name]
+    mirror.publish()
+    assert [cli("image", action).code for action in ("lock", "build")] == [0, 0]
+    assert "python3-grpcio" in ensure_image(load_settings(), ["python3-grpcio"]).packages
+    assert cli("image", "lock", "--package", "python3-onnxruntime").code == 3
 
 
 @host_side

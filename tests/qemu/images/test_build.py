@@ -4,6 +4,7 @@ import io
 import json
 import lzma
 import marshal
+import os
 import random
 import shutil
 import subprocess
@@ -16,7 +17,7 @@ from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.seek import read_sorted_member
 from endian.qemu.debian.suites import host_architecture
-from endian.qemu.images import ensure_image
+from endian.qemu.images import ensure_image, host_emulator
 from endian.qemu.images.lookup import ensure
 from endian.qemu.images.request import request_for
 from endian.qemu.pytest_runs.verdicts.judge import differences
@@ -41,6 +42,17 @@ def test_a_root_has_the_closure_and_the_hosts_emulator(mirror, settings):
     assert [path.name for path in image.root.glob("usr/share/[dm][oa][cn]/**/*.*")] == []
     assert [path.name for path in image.root.glob("usr/share/doc/lib/*")] == ["copyright"]
     assert image.emulator.read_bytes() == b"#!s390x"
+
+
+def test_the_hosts_own_emulator_is_extracted_on_demand(mirror, settings):
+    names = {f"usr/bin/qemu-{cpu}": cpu.encode() for cpu in ("aarch64", "s390x", "x86_64")}
+    mirror.add("qemu-user", names)
+    mirror.publish()
+    image = ensure_image(settings)
+    path = host_emulator(settings, image)
+    mirror.requests.clear()
+    assert (host_emulator(settings, image), mirror.requests) == (path, [])
+    assert (path.read_text(), image.emulator.read_text()) == (os.uname().machine, "s390x")
 
 
 def test_a_warm_cache_needs_no_mirror_and_a_variant_shares_files(mirror, settings):
