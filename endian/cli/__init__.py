@@ -15,7 +15,7 @@ __all__ = ["main"]
 
 COMMANDS = {
     "test": "run a project's tests here and on s390x, installing nothing in its environment",
-    "lint": "find byte-order assumptions in Python, Cython, C and C++, with no emulation",
+    "lint": "find byte-order assumptions in Python, Cython, C, C++ and Rust, with no emulation",
     "verify": "does a model read and run the same on both byte orders?",
     "inspect": "list a file's tensors, with types, shapes and digests",
     "convert": "convert between .onnx and .ort, or a GGUF model to the other byte order",

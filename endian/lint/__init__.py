@@ -1,4 +1,4 @@
-"""Byte-order assumptions in Python, Cython, C and C++: source in, findings out.
+"""Byte-order assumptions in Python, Cython, C, C++ and Rust: source in, findings out.
 
 Nothing is imported here, so that `markers` loads on its own in any interpreter.
 """

@@ -1,5 +1,6 @@
-"""What a lint run gives."""
+"""The results of a lint run."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,12 +24,15 @@ class LintReport:
     findings: list[LintFinding] = field(default_factory=list)
     unread: dict[Path, str] = field(default_factory=dict)
     """The files that could not be read or parsed, and why."""
+    other_languages: Counter[str] = field(default_factory=Counter)
+    """The number of source files that lint has no rules for, by suffix."""
     lacks_parsers: bool = False
-    """Whether C and C++ went unread because tree-sitter is not installed."""
+    """Whether files went unread because tree-sitter is not installed."""
     files: int = 0
+    """The number of files that were read."""
     lines: int = 0
     calls: dict[str, set[str]] = field(default_factory=dict)
-    """For each C, C++ or Cython function, the names that it calls."""
+    """For each compiled function, the names that it calls."""
     exported: dict[str, set[str]] = field(default_factory=dict)
     """For each name that Python sees, the C functions behind it."""
 

@@ -1,4 +1,7 @@
-"""Which lines of Python `# endian: host-order` covers. Standard library only, from Python 3.10."""
+"""Find the lines of Python that `# endian: host-order` covers.
+
+This module also runs in the user's interpreter, so it needs only Python 3.10's standard library.
+"""
 
 from __future__ import annotations
 
@@ -12,11 +15,6 @@ import warnings
 from collections.abc import Iterator
 
 MARKER = re.compile(r"(?:#|//|/\*)\s*endian:\s*host-order\b", re.IGNORECASE)
-SAYS_HOST_ORDER = re.compile(
-    r"(?i)\b(native|host|machine)('s)?[- ](byte[- ]?order|endian)|(endian\w*|byte order)[- ]"
-    r"(neutral|agnostic|independent|(does not|doesn't) matter)|any endian"
-)
-"""Prose that does a marker's job less surely."""
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -70,7 +68,7 @@ def marked_lines(source: str, tree: ast.AST | None = None) -> frozenset[int]:
 
 
 def _marks(source: str) -> Iterator[int]:
-    """The line of code that each marker is on, or else the next one."""
+    """Yield the line of each marker, or the next line of code if the marker stands alone."""
     waiting = False
     for token in tokenize.generate_tokens(io.StringIO(source).readline):
         if token.type == tokenize.COMMENT:

@@ -1,9 +1,8 @@
 """Linting files and folders."""
 
-import ast
 import gc
+import os
 import re
-import sys
 import tokenize
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -17,12 +16,13 @@ from endian.lint.markers import marked_lines, read_python
 from endian.lint.python.cython import as_python
 from endian.lint.python.cython_memory import function_texts, memory_findings
 from endian.lint.python.module import WORTH_A_LOOK, lint_module
-from endian.lint.sources import language_of, source_files
+from endian.lint.python.parsing import parse_python
+from endian.lint.sources import language_of, read_compiled, source_files
 
 
 @contextmanager
 def _uncollected() -> Iterator[None]:
-    """Syntax trees hold no cycles, and looking for some in them takes a third of the time."""
+    """Pause the garbage collector, which would spend a third of the time on syntax trees."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -36,47 +36,60 @@ def _uncollected() -> Iterator[None]:
 def lint_paths(
     paths: Iterable[str | Path], is_excluded: Callable[[Path], bool] = lambda _: False
 ) -> LintReport:
-    """Every finding under `paths`, likely or not, that no marker covers, in order of place."""
+    """Lint files and folders. The findings, likely or not, are sorted by place."""
     report = LintReport()
-    compiled = []
-    for path in filterfalse(is_excluded, source_files(map(Path, paths), report.unread)):
+    named = list(map(Path, paths))
+    c_files = []
+    for path in filterfalse(is_excluded, source_files(named, report.unread)):
         language = language_of(path)
-        if language is None:
-            report.unread[path] = "its name is not that of a Python, Cython, C or C++ file"
-        elif language in ("python", "cython"):
-            with _reading(path, report):
-                _lint_python(path, report)
+        if language is None and path in named:
+            report.unread[path] = "its name is not that of a Python, Cython, C, C++ or Rust file"
+        elif language is None:
+            report.other_languages[path.suffix.lower()] += 1
+        elif os.path.exists(path) and not path.is_file():  # noqa: PTH110 (It never raises.)
+            report.unread[path] = "it is not a regular file"
+        elif language in ("c", "c++", "header"):
+            c_files.append(path)
         else:
-            compiled.append(path)
+            with _reading(path, report):
+                lint_file = _lint_rust if language == "rust" else _lint_python
+                lint_file(path, report)
     report.unread = {path: why for path, why in report.unread.items() if not is_excluded(path)}
-    if compiled:
-        _lint_compiled(compiled, report)
-    # One finding a rule and line: the likely one, or else the first.
+    if c_files:
+        _lint_c(c_files, report)
+    # Keep one finding for each rule and line: the likely one, or else the first.
     ranked = sorted(report.findings, key=lambda each: (each.likely, -each.column))
     report.findings = sorted({(f.path, f.line, f.rule): f for f in ranked}.values())
     return report
 
 
 def _lint_python(path: Path, report: LintReport) -> None:
-    if path.exists() and not path.is_file():
-        raise ValueError("it is not a regular file")
-    source = written = read_python(path)
+    written = read_python(path)
     is_cython = language_of(path) == "cython"
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        source = as_python(source, not WORTH_A_LOOK.search(source)) if is_cython else source
-        tree = ast.parse(source)
+    with warnings.catch_warnings(action="ignore"):
+        source = as_python(written, not WORTH_A_LOOK.search(written)) if is_cython else written
+    source, tree = parse_python(source)
     found = list(lint_module(path, source, tree))
-    for function, body in function_texts(written, tree) if is_cython else ():
-        found += memory_findings(path, function, body)
-        report.calls.setdefault(function.name, set()).update(re.findall(r"\b(\w+)\(", body))
+    if is_cython:
+        for function, body in function_texts(written, tree):
+            found += memory_findings(path, function, body)
+            report.calls.setdefault(function.name, set()).update(re.findall(r"\b(\w+)\(", body))
     marked = marked_lines(source, tree) if found else frozenset()
     report.findings += [each for each in found if each.line not in marked]
     report.files += 1
     report.lines += written.count("\n")
 
 
-def _lint_compiled(paths: list[Path], report: LintReport) -> None:
+def _lint_rust(path: Path, report: LintReport) -> None:
+    with needs_extra("linter"):
+        from endian.lint.rust.checks import lint_rust
+    source = read_compiled(path)
+    report.findings += lint_rust(path, source)
+    report.files += 1
+    report.lines += source.count(b"\n")
+
+
+def _lint_c(paths: list[Path], report: LintReport) -> None:
     try:
         with needs_extra("linter"):
             from endian.lint.c.project import CProject
@@ -97,15 +110,16 @@ def _lint_compiled(paths: list[Path], report: LintReport) -> None:
 
 @contextmanager
 def _reading(path: Path, report: LintReport) -> Iterator[None]:
+    """Record why a file could not be read, and go on with the others."""
     try:
         yield
+    except HostError as error:
+        report.unread[path] = str(error)
+        report.lacks_parsers = True
     except OSError as error:
         report.unread[path] = error.strerror or str(error)
     except SyntaxError as error:
-        report.unread[path] = error.msg
-        if error.lineno:  # It may be valid in a newer Python.
-            parser = "Python {}.{}".format(*sys.version_info)
-            report.unread[path] = f"line {error.lineno}: {error.msg}, as {parser} reads it"
+        report.unread[path] = f"line {error.lineno}: {error.msg}" if error.lineno else error.msg
     except (ValueError, tokenize.TokenError) as error:
         report.unread[path] = str(error)
     except (RecursionError, MemoryError):

@@ -1,5 +1,4 @@
 import json
-import re
 import sys
 import tomllib
 from pathlib import Path
@@ -108,6 +107,7 @@ def test_an_excluded_folder_need_not_be_readable(cli, monkeypatch):
         return listed(folder)
 
     write("src/private/a.py", "")
+    write("src/a.py", "")
     monkeypatch.setattr(Path, "iterdir", iterdir)
     assert cli("lint", "src").code == 2
     write("pyproject.toml", '[tool.endian]\nexclude = ["private/"]\n')
@@ -122,6 +122,37 @@ def test_sarif(cli):
         "artifactLocation": {"uri": "my%20caf%C3%A9.py"},
         "region": {"startLine": 2, "startColumn": 13},
     }
+
+
+def test_sarif_can_be_uploaded_from_any_folder_with_a_broken_file(cli, monkeypatch):
+    write(".git/HEAD", "")
+    write("pkg/a.py", FAULTY)
+    write("pkg/broken.py", "def (")
+    monkeypatch.chdir("pkg")
+    cli("lint", "--sarif", "out.sarif")
+    (run,) = json.loads(Path("out.sarif").read_text())["runs"]
+    (invocation,) = run["invocations"]
+    assert invocation["executionSuccessful"] is True
+    places = [run["results"][0], *invocation["toolExecutionNotifications"]]
+    uris = [each["locations"][0]["physicalLocation"]["artifactLocation"]["uri"] for each in places]
+    assert uris == ["pkg/a.py", "pkg/broken.py"]
+
+
+def test_files_in_other_languages_are_counted_and_reading_nothing_is_an_error(cli):
+    for name in ("go/a.go", "go/b.go", "go/c.F90", "go/README.md"):
+        write(name, "")
+    result = cli("lint", "go")
+    assert result.code == 2 and "no Python, Cython, C, C++ or Rust file was read" in result.err
+    assert result.out == "0 findings in 0 files; 3 files in other languages not read (.f90, .go)\n"
+    write("go/a.py", "")
+    assert cli("lint", "go").code == 0
+    assert cli("lint", "go/a.go", "go/a.py").code == 2
+
+
+def test_a_hook_may_name_only_excluded_files(cli):
+    write("endian.toml", 'exclude = ["*.py"]')
+    assert cli("lint", "my café.py").code == 0
+    assert cli("lint").code == 2
 
 
 def test_github_annotations_name_files_from_the_top_of_the_checkout(cli, tmp_path, monkeypatch):
@@ -139,12 +170,10 @@ def test_the_hook_installs_the_parsers():
 
 
 @pytest.mark.parametrize("code", RULES)
-def test_the_manual_has_a_faulty_and_a_mended_example(code):
-    page = (ROOT / "docs" / "lint.md").read_text()
-    heading = re.escape(f"### {code}: {RULES[code].summary}")
-    suffix, example = re.search(rf"{heading}\n.*?```(\w+)\n(.*?)```", page, re.DOTALL).groups()
-    write(f"example.{suffix}", example)
-    marked = [at for at, line in enumerate(example.split("\n"), 1) if code in line]
-    findings = lint_paths([f"example.{suffix}"]).findings
+def test_each_rule_has_an_example_that_is_found_and_a_fix_that_is_not(code):
+    name = {"EP": "example.py", "EC": "example.c", "ER": "example.rs"}[code[:2]]
+    write(name, RULES[code].example)
+    marked = [at for at, line in enumerate(RULES[code].example.split("\n"), 1) if code in line]
+    findings = lint_paths([name]).findings
     assert marked
     assert [(f.line, f.rule) for f in findings if f.likely] == [(at, code) for at in marked]

@@ -20,11 +20,31 @@ BODIES = {
     "switch (n) { case 4: return *(uint32_t *)p; }": "EC001?",
     "n = *(uint32_t *)p;\n#if PY_BIG_ENDIAN\nn = flip(n);\n#endif\n": "EC001?",
     "\n#if __BYTE_ORDER == __LITTLE_ENDIAN\nreturn *(uint32_t *)p;\n#endif\n": "",
-    "if (is_little_endian()) return *(uint32_t *)p;": "",
+    "if (PY_LITTLE_ENDIAN) return *(uint32_t *)p;": "",
+    "int one = 1; int low = *(char *)&one;\nif (low) return *(uint32_t *)p;": "",
+    "if (is_little_endian) return *(uint32_t *)p;": "EC001",
+    "if (file->byte_order == LITTLE_ENDIAN) return *(uint32_t *)p;": "EC001",
+    "int step = 1, stride = 2, swap32 = 3; return *(uint32_t *)p;": "EC001",
+    "size = le32toh(*(uint32_t *)p);\nn = *(uint32_t *)(p + 4);": "EC001",
+    "n = *(uint32_t *)p; n = le32toh(n);": "EC001?",
+    "n = *(uint32_t *)p; if (flag) n = bswap_32(n);": "EC001?",
+    "return __builtin_bswap32(*(uint32_t *)p);": "EC001",
+    "const char *raw = text; return *(unsigned long *)&raw[n];": "EC001",
+    "\n#if defined(__x86_64__) || defined(_M_X64)\nreturn *(uint32_t *)p;\n#endif\n": "",
+    "\n#if __WORDSIZE == 64 || __x86_64__\nreturn *(uint32_t *)p;\n#endif\n": "EC001",
+    "\n#ifdef __SSE2__\nn = 0;\n#else\nreturn *(uint32_t *)p;\n#endif\n": "EC001",
+    "\n#ifndef __s390x__\nreturn *(uint32_t *)p;\n#endif\n": "",
+    "return ntohs(p[0] | p[1] << 8);": "EC007",
+    "n = htonl(n); p[0] = n & 255; p[1] = n >> 8;": "EC007",
+    "return ntohl(n) >> 24;": "",
+    "PyFloat_Pack2(1.5, text, PY_BIG_ENDIAN);": "EC002",
+    "PyFloat_Pack2(1.5, text, 0);": "",
+    "uint64_t word; memcpy(&word, p, 8); memcpy(p + 8, &word, 8);": "EC005?",
+    "int ends[2]; pipe(ends); write(ends[1], &n, 4);": "EC002?",
     "\n#ifndef _WIN32\nreturn *(uint32_t *)p;\n#endif\n": "EC001",
     "return *(uint32_t *)p; /* endian: host-order */": "",
     "\n// endian: host-order\nreturn *(uint32_t *)p;": "",
-    "/* In native byte order. */ return *(uint32_t *)p;": "EC001?",
+    "/* In native byte order. */ return *(uint32_t *)p;": "EC001",
     "return ((unsigned char *)&n)[0];": "EC002",
     "unsigned char *b = (unsigned char *)&n; return b[0];": "EC002",
     "char *unused = (char *)&n;": "EC002?",
@@ -33,7 +53,7 @@ BODIES = {
     "const size_t *w = (const size_t *)opaque; fwrite(w + 1, 8, n, file);": "",
     "read(fd, &n, 4);": "EC002",
     "n = htonl(n); send(fd, &n, 4, 0);": "EC002?",
-    "write(pipe_fd, &n, 4);": "EC002?",
+    "write(pipe_fd, &n, 4);": "EC002",
     "fwrite(p, 1, 4, file); setsockopt(fd, 1, 2, (char *)&n, 4);": "",
     "get_size((int *)&size);": "EC003",
     "get_size((int *)&n);": "",
@@ -100,6 +120,18 @@ def test_a_helper_that_converts_makes_its_callers_less_likely(tmp_path):
     """
     assert verdicts(tmp_path / "a.c", source.format("words[at]")) == "EC001"
     assert verdicts(tmp_path / "a.c", source.format("le32toh(words[at])")) == "EC001?"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [("int one = 1; return *(char *)&one;", ""), ("return flags & 1;", "EC001")],
+)
+def test_a_function_is_a_test_of_the_host_by_its_body(tmp_path, body, expected):
+    source = f"""
+        static int is_little_endian(void) {{ {body} }}
+        int first(uint8_t *p) {{ return is_little_endian() ? *(uint32_t *)p : 0; }}
+    """
+    assert verdicts(tmp_path / "a.c", source) == expected
 
 
 def test_a_named_file_sees_its_headers_and_knows_its_python_names(tmp_path):

@@ -4,7 +4,7 @@ from endian.lint.markers import is_marked
 from endian.lint.run import lint_paths
 from tests.lint.support import verdicts
 
-IMPORTS = "import array, ctypes, hashlib, socket, struct, sys\nimport numpy as np\n"
+IMPORTS = "import array, ctypes, hashlib, os, socket, struct, sys\nimport numpy as np\n"
 # The lines of a function's body, and what lint says of them.
 BODIES = {
     'f.write(struct.pack("I", n))': "EP001",
@@ -86,7 +86,28 @@ BODIES = {
     'if sys.byteorder == "little":\n    f.write(struct.pack("I", n))': "",
     'a = array.array("i", data)\nif sys.byteorder == "big":\n    a.byteswap()': "EP002?",
     'if f.little_endian:\n    return struct.unpack("I", data)': "EP001",
-    '# The kernel wants native byte order.\nf.write(struct.pack("I", n))': "EP001?",
+    '# The kernel wants native byte order.\nf.write(struct.pack("I", n))': "EP001",
+    'if x.system_order or host_is_little:\n    f.write(struct.pack("I", n))': "EP001",
+    'cuda = pipe = shm = swap = 1\nreturn struct.unpack("I", data)': "EP001",
+    'return send_to_cuda(struct.pack("I", n))': "EP001",
+    'if sys.byteorder == "big":\n    print(x)\nf.write(struct.pack("I", n))': "EP001",
+    'assert sys.byteorder == "little"\nf.write(struct.pack("I", n))': "EP001?",
+    'fcntl.ioctl(x, 1, struct.pack("H", n))\nf.write(struct.pack("I", n))': "EP001",
+    'f = open("/dev/input/event0", "rb")\nreturn struct.unpack("llHHi", f.read(24))': "",
+    'r, w = os.pipe()\nos.write(w, struct.pack("I", n))': "",
+    'return f.read(4) == struct.pack("I", n)': "EP001",
+    'if struct.pack("H", 1) == b"\\1\\0":\n    f.write(struct.pack("I", n))': "",
+    'b = struct.pack("I", n)\n' + "len(b)\n" * 20 + "f.write(b)": "EP001",
+    'return np.array(x, "<f4").view(np.complex64)': "EP004",
+    'return np.array(x, np.dtype("f4").newbyteorder("<")).view(np.uint32)': "EP004",
+    'return x.astype(np.float32).view(">u4")': "EP004",
+    'return np.array(x, "<f4").view("<u4"), np.array(x, "<f4").view(np.uint8)': "",
+    'swapped = socket.htonl(n)\nreturn struct.pack("<II", n, swapped)': "EP010",
+    'a, b = struct.unpack("<HH", data)\nreturn socket.ntohs(b)': "EP010",
+    'return socket.htons(n).to_bytes(2, "little")': "EP010",
+    'return socket.ntohl(int.from_bytes(data, "big"))': "EP010",
+    'f.write(struct.pack("I", socket.htonl(n)))': "EP001?",
+    "return socket.socket(17, 3, socket.htons(3))": "",
     'f.write(struct.pack("I", n))  # endian: host-order': "",
 }
 
@@ -108,15 +129,59 @@ MODULES = {
     'import struct, sys\nBE = sys.byteorder == "big"\nif not BE: f.write(struct.pack("I", 1))': "",
     'from ctypes import *\nclass A(Structure): _fields_ = [("n", c_int)]\nf.readinto(A())': "EP005",
     "from ctypes import *\nclass A(BigEndianStructure): pass\nf.readinto(A())": "",
-    'import struct\ndef test_a(): assert parse(struct.pack("I", 1)) == 1': "EP001?",
+    'import struct\ndef test_link(f): f.write(struct.pack("I", 1))': "EP001",
+    'import fcntl, struct\ndef get(data): return struct.unpack("I", data)': "EP001?",
+    'import fcntl, struct\ndef get(f): return struct.unpack("I", f.read())': "EP001",
+    'import socket, struct\ndef f(n): return socket.htonl(n)\nstruct.pack("<I", f(1))': "EP010",
     'import struct\ndef test_a(): assert struct.pack("H", 1) == b"\\1\\0"': "EP001",
-    "import numpy\ndef test_a(f): assert numpy.ones(2).tobytes() == f.read()": "EP003?",
+    "import numpy\ndef test_a(f): assert numpy.ones(2).tobytes() == f.read()": "EP003",
 }
 
 
 @pytest.mark.parametrize(("source", "expected"), MODULES.items())
 def test_a_module(tmp_path, source, expected):
     assert verdicts(tmp_path / "a.py", source) == expected
+
+
+def test_a_test_may_make_its_own_input_in_host_order(tmp_path):
+    source = 'import struct\ndef test_a(): assert parse(struct.pack("I", 1)) == 1'
+    assert verdicts(tmp_path / "test_a.py", source) == "EP001?"
+
+
+@pytest.mark.parametrize(("value", "expected"), [('sys.byteorder == "little"', ""), ("1", "EP001")])
+def test_an_imported_flag_is_a_test_of_the_host_by_its_value(tmp_path, value, expected):
+    (tmp_path / "compat.py").write_text(f"import sys\nHOST_IS_LITTLE = {value}\n")
+    source = """
+        import struct
+        from .compat import HOST_IS_LITTLE
+        if HOST_IS_LITTLE:
+            file.write(struct.pack("I", 1))
+    """
+    assert verdicts(tmp_path / "a.py", source) == expected
+
+
+@pytest.mark.endian("little")  # The parser is not built for the guest.
+@pytest.mark.parametrize(
+    "newer",
+    [
+        "type Pair[T = int] = tuple[T, T]",
+        "class Box[\n    T: (int, str),  # ]\n    *Ts,\n](Base): ...",
+        "async def é[**P](x: list[int]): ...",
+        'name = f"{row["é"]!r:>{width}} {"\\n".join(rows)}" "end"',
+        'name = f"{\n    row  # A comment.\n}"',
+        'query = t"select {row}"',
+        "try: pass\nexcept KeyError, ValueError: pass",
+        "lazy import json",
+        "flat = [*row for row in rows], {**row for row in rows}",
+    ],
+)
+def test_newer_python_keeps_its_lines_and_markers(tmp_path, newer):
+    fault = 'file.write(struct.pack(f"={sizes["n"]}I", 1))'
+    source = f"import struct\n{newer}\n{fault}\n{fault}  # endian: host-order\n"
+    (tmp_path / "a.py").write_text(source, "utf-8")
+    report = lint_paths([tmp_path])
+    assert report.unread == {}
+    assert [each.line for each in report.findings] == [newer.count("\n") + 3]
 
 
 CYTHON = """\
@@ -150,6 +215,20 @@ def test_cython_with_nothing_for_the_rules_of_python(tmp_path):
             return (<int16_t*>p)[0]  # endian: host-order
     """
     assert verdicts(tmp_path / "a.pyx", source) == "EC001"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("return (<unsigned long *> &raw[at])[0]", "EC001"),
+        ("swap = byte_order = 1; return (<uint32_t *> raw)[0]", "EC001"),
+        ("return ntohl((<uint32_t *> raw)[0])", "EC001?"),
+        ("raw = array.data; return (<long *> (raw + at))[0]", "EC001?"),
+    ],
+)
+def test_a_cython_function(tmp_path, body, expected):
+    source = f"cdef inline long load(const char *raw, int at):\n    {body}\n"
+    assert verdicts(tmp_path / "a.pxd", source) == expected
 
 
 def test_cython_keeps_its_lines(tmp_path):

@@ -1,45 +1,82 @@
-"""Whether C code tests the host's byte order."""
+"""Recognise tests of the host in C, and the code that s390x does not compile."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 
 from tree_sitter import Node
 
-from endian.lint.c.syntax import ancestors, part, text
-from endian.lint.c.words import ORDER_TEST, PLATFORM
+from endian.lint.c.branches import ORDER_DIRECTIVE, OTHER_PLATFORM
+from endian.lint.c.syntax import ancestors
+from endian.lint.nodes import children, operator, part, text
 
-# A first byte compared, or a string read as a number.
-_PROBE = re.compile(r"\*\s*\)\s*(&\s*\w+|\"[^\"]*\")\s*\)*\s*(\[0\]\s*)?[=!]=")
-_CONDITIONALS = {"if_statement", "conditional_expression", "preproc_if", "preproc_elif"}
-
-
-def is_host_test(code: str) -> bool:
-    return bool(ORDER_TEST.search(code) or _PROBE.search(code))
-
-
-def is_guarded(node: Node, host_macros: set[str]) -> bool:
-    """Whether it is in either branch of a test of the host, or in the test itself."""
-    return any(
-        is_host_test(test)
-        or PLATFORM.search(test)
-        or not host_macros.isdisjoint(re.findall(r"\w+", test))
-        for test in tests_around(node)
-    )
-
-
-def tests_around(node: Node) -> Iterator[str]:
-    for above in ancestors(node):
-        if above.type in _CONDITIONALS or above.type == "preproc_ifdef":
-            test = text(part(above, "condition") or part(above, "name"))
-            if not (above.type.startswith("preproc") and _holds_for_all(above, node, test)):
-                yield test
+_HOST_TEST = re.compile(
+    r"\b[A-Z_]*(BYTE_?ORDER|(PY|HOST|NATIVE|CPU|WORDS)_\w*ENDIAN\w*|_ENDIAN__)_*\b|endian::native"
+    r"|#\s*(el)?if.*(?i:endian|byte_?order)"
+    # A probe: the first byte of a number, or a string read as a number.
+    r"|\*\s*\)\s*(&\s*\w+|\"[^\"]*\")\s*\)*\s*(\[0\]\s*)?[=!]="
+    r"|(return|[^=]=)[\s(!]*\*[\s(]*[\w ]*(char|int8_t)\s*\*\s*\)\s*&\s*\w+\s*\)*\s*;"
+)
+# `if (IS_BIG_ENDIAN)` is decided when the code is built, unlike `if (order == BIG_ENDIAN)`.
+_BARE_MACRO = re.compile(r"(^|[(!]|&&|\|\|)\s*[A-Z\d_]*ENDIAN[A-Z\d_]*(\(\))?\s*($|\)|&&|\|\|)")
+CONDITIONALS = {
+    "if_statement",
+    "conditional_expression",
+    "preproc_if",
+    "preproc_ifdef",
+    "preproc_elif",
+    "preproc_elifdef",
+}
 
 
-def _holds_for_all(conditional: Node, node: Node, test: str) -> bool:
-    """An include guard, or the branch for every platform but one."""
-    if re.search(r"_H(PP)?_*$", test):
-        return True
-    other = part(conditional, "alternative")
-    in_else = bool(other and node.start_byte >= other.start_byte)
-    negated = test.startswith("!") or text(conditional.child(0)).endswith("ndef")
-    return in_else != negated and not re.search("(?i)endian|order", test)
+def is_host_test(code: str, known: Set[str] = frozenset()) -> bool:
+    """`known` holds the macros, functions and variables whose value comes from such a test."""
+    return bool(_HOST_TEST.search(code)) or not known.isdisjoint(re.findall(r"\w+", code))
+
+
+def tests_host(conditional: Node, known: Set[str]) -> bool:
+    test = text(part(conditional, "condition") or part(conditional, "name"))
+    if conditional.type.startswith("preproc"):
+        is_include_guard = re.search(r"_H(PP)?(_INCLUDED)?_*$", test)
+        if is_include_guard or ORDER_DIRECTIVE.search(test):
+            return not is_include_guard
+    return is_host_test(test, known) or bool(_BARE_MACRO.search(test))
+
+
+def conditionals_around(node: Node) -> Iterator[Node]:
+    return (above for above in ancestors(node) if above.type in CONDITIONALS)
+
+
+def is_guarded(node: Node, known: Set[str]) -> bool:
+    """Whether `node` is under a test of the host's order, or in code for one platform."""
+    for above in conditionals_around(node):
+        if tests_host(above, known):
+            return True
+        if above.type.startswith("preproc"):
+            test = part(above, "condition") or part(above, "name")
+            other = part(above, "alternative")
+            is_negated = text(above.child(0)).endswith("ndef")
+            in_else = other is not None and node.start_byte >= other.start_byte
+            value_needed = is_negated == in_else
+            value = _on_s390x(test)
+            if value is not None and (value != value_needed or "s390" in text(test)):
+                return True
+    return False
+
+
+def _on_s390x(test: Node | None) -> bool | None:
+    """Evaluate a preprocessor condition for s390x. None stands for a value that is not known."""
+    if test is None:
+        return None
+    values = [_on_s390x(each) for each in children(test)]
+    if test.type in ("parenthesized_expression", "preproc_defined") and values:
+        return values[0]
+    if operator(test) == "!":
+        return None if values[0] is None else not values[0]
+    if operator(test) in ("&&", "||"):
+        decisive = operator(test) == "||"
+        if decisive in values:
+            return decisive
+        return None if None in values else not decisive
+    if text(test) == "0" or OTHER_PLATFORM.fullmatch(text(test)):
+        return False
+    return True if re.fullmatch(r"__s390x?__", text(test)) else None

@@ -1,25 +1,25 @@
-"""Memory that is written at one width and read at another: casts, copies and I/O."""
+"""Find memory that is written at one width and read at another: casts, copies and I/O."""
 
 import re
 from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from endian.lint.c.syntax import arguments, as_cast, bare, callee, declared, operator, part, text
+from endian.lint.c.function import SENDS
+from endian.lint.c.syntax import as_cast, bare, callee, declared
 from endian.lint.c.types import CType, written
-from endian.lint.c.unit import CSite, Expression, Unit, function_name
-from endian.lint.c.uses import chosen_by_size, moves_words, use_of, use_of_variable
+from endian.lint.c.unit import CSite, Expression, Unit
+from endian.lint.c.uses import chosen_by_size, moves_words, use_of
+from endian.lint.nodes import arguments, operator, part, text
 
 # The position of the buffer in each.
 _TRANSFERS = dict.fromkeys(["fread", "fwrite", "PyBytes_FromStringAndSize"], 0)
 _TRANSFERS |= dict.fromkeys(["read", "write", "pread", "pwrite", "send", "recv", "sendto"], 1)
 _TRANSFERS |= dict.fromkeys(["gzread", "gzwrite", "recvfrom"], 1)
-_LEAVES = re.compile(r"(?i:write|read|send|recv|hash|update|digest|crc|sha\d|md5|append|PyBytes_)")
-_STORES = re.compile(
-    r"(?i)read|write|load|save|pack|seriali|pars|[de][en]code|hash|digest|crc|checksum|crypt|header"
-    r"|_[lb]e_?(16|32|64)?$"
+_KEEPS_IN_MEMORY = re.compile(
+    r"(?i)(\w*_)?(mem(cpy|move|set|cmp)|[gs]etsockopt|ioctl\w*|free|\w*alloc)"
 )
-# Bytes of any length, from a caller: the order in which they are read decides the result.
+# These functions take bytes from their caller, so the order in which they read them matters.
 _OF_BYTES = re.compile(r"(?i)hash|digest|crc|checksum|_[lb]e_?(16|32|64)?$")
 
 
@@ -35,54 +35,54 @@ def pointer_cast(unit: Unit, cast: Expression) -> Iterator[CSite]:
     if old.depth != 1 or old.width == new.width:
         return
     if old.width == 1 and new.width:
-        if likely := _widened(unit, cast, use_of(cast), bare(value), old, new):
+        if (use := use_of(unit, cast)) != "neutral":
+            likely = _widening_is_likely(unit, cast, use, bare(value), old, new)
             message = f"bytes are used as {new.name!r} in the host's byte order"
-            yield CSite(cast.place, "EC001", message, likely > 1)
+            yield CSite(cast.place, "EC001", message, likely)
     elif old.width == 1 and max(unit.types.widths_in(new), default=0) > 1:
         message = "bytes are used as a structure, whose fields are in the host's byte order"
         yield CSite(cast.place, "EC001", message, False)
     elif old.name == "void" and new.width > 1 and "int" in new.name.lower():
-        use = use_of(cast)
-        if use == "shifted" or (use != "neutral" and _named_for_storage(unit, cast)):
+        use = use_of(unit, cast)
+        if use == "shifted" or (use != "neutral" and unit.function(cast.place).handles_storage):
             message = f"memory is used as {new.name!r} in the host's byte order"
             found = unit.types.declaration(text(bare(value)), cast.place.start_byte)
             is_input = found is not None and "const" in text(found[0])
-            name = function_name(unit.function_at(cast.place))
+            name = unit.function(cast.place).name
             yield CSite(cast.place, "EC001", message, is_input and bool(_OF_BYTES.search(name)))
     elif new.width == 1 and old.width:
         yield from _narrowed(unit, cast, bare(value), old)
-    elif old.width and new.width and use_of(cast) != "neutral":
+    elif old.width and new.width and use_of(unit, cast) != "neutral":
         message = f"{old.name!r} is reached as {new.name!r}, which picks its half by byte order"
         yield CSite(cast.place, "EC003", message, _is_variable(bare(value)))
 
 
-def _widened(unit: Unit, where: Expression, use: str, pointer: Node, old: CType, new: CType) -> int:
-    """0 if the order cannot matter, 1 if it may, and 2 if it likely does."""
-    if use == "neutral":
-        return 0
+def _widening_is_likely(
+    unit: Unit, where: Expression, use: str, pointer: Node, old: CType, new: CType
+) -> bool:
     if use == "shifted":
-        return 2
-    root = re.match(r"[\w\s&(]*?(\w+(?:(?:->|\.)\w+)*)", text(pointer))
-    name = re.escape(root[1]) if root else "$^"
-    code = unit.code_around(where.place)
-    if re.search(r"stride|step|PyArray_|npy_intp|alloc\w*\(", code):
-        return 1  # A char pointer into an array of wider things.
-    if re.search(r"(?i)0x(01|7f|80)\1{3}", code) and not re.search(r"ctz|clz|ffs|BitScan", code):
-        return 1  # Each byte is a lane of its own, and none is picked by its place.
-    if moves_words(where, code, new) or chosen_by_size(where, new):
-        return 1
+        return True
+    function = unit.function(where.place)
+    path = re.match(r"[\w\s&(]*?(?:\w+(?:->|\.))*(\w+)", text(pointer))
+    name = path[1] if path else ""
+    if function.holds_array(name) or function.uses_byte_lanes:
+        return False
+    if moves_words(where, function, new) or chosen_by_size(where, new):
+        return False
     # Plain char is also C's pointer to any memory, and a word may be only a fast way to move it.
-    exact = bool(re.search(r"\d", new.name))
-    bytewise = re.search(rf"(?<![&\w]){name}\[[^]]*\]\s*\)?\s*(<<|&[^&]|==)", code)
-    signs = [old.name != "char", exact, bool(bytewise), _named_for_storage(unit, where)]
-    return 2 if sum(signs) >= (3 if use == "pointer" and not bytewise else 2) else 1
-
-
-def _named_for_storage(unit: Unit, where: Expression) -> bool:
-    name = function_name(unit.function_at(where.place))
-    return bool(
-        _STORES.search(name) or re.search(r"\b(fread|recv)\(", unit.code_around(where.place))
-    )
+    declaration = unit.types.declaration(name, where.place.start_byte)
+    is_input = declaration is not None and text(declaration[0]).startswith("const")
+    is_field = pointer.type != "identifier" and new.name not in ("float", "double")
+    bytewise = function.picks_bytes_of(name)
+    signs = [
+        old.name != "char",
+        bool(re.search(r"\d", new.name)),
+        is_input,
+        is_input and is_field,
+        bytewise,
+        function.handles_storage,
+    ]
+    return sum(signs) >= (3 if use == "pointer" and not (bytewise or is_field) else 2)
 
 
 def _is_variable(pointer: Node) -> bool:
@@ -101,11 +101,11 @@ def _narrowed(unit: Unit, cast: Expression, pointer: Node, old: CType) -> Iterat
     for parent, _ in cast.outwards():
         if parent.type == "argument_list" and parent.parent and not as_cast(parent.parent):
             called = callee(parent.parent)
-            if re.search(r"(?i)mem(cpy|move|set|cmp)|sockopt|ioctl|free|alloc", called):
+            if _KEEPS_IN_MEMORY.fullmatch(called):
                 return
             if called in _TRANSFERS and _buffer_of(called, parent.parent):
                 return  # `transfer` reports it.
-            likely = bool(_LEAVES.search(called))
+            likely = bool(SENDS.search(called))
             break
         if parent.type not in ("parenthesized_expression", "argument_list"):
             if parent.type == "binary_expression" and not _is_variable(pointer):
@@ -113,9 +113,7 @@ def _narrowed(unit: Unit, cast: Expression, pointer: Node, old: CType) -> Iterat
             likely = _is_variable(pointer)
             if parent.type == "init_declarator":
                 # The pointer must be read through, or handed over.
-                held = re.escape(declared(parent)[0])
-                read = rf"\b{held}\[|[=(+|]\s*\*{held}\b|{_LEAVES.pattern}\w*\([^;]*\b{held}\b"
-                likely = likely and bool(re.search(read, unit.code_around(cast.place)))
+                likely = likely and unit.function(cast.place).reads_through(declared(parent)[0])
             break
     message = f"{old.name!r} is used as bytes in the host's byte order"
     yield CSite(cast.place, "EC002", message, likely)
@@ -136,9 +134,9 @@ def transfer(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
     kind = unit.type_of(_buffer_of(name, call.node), call)
     if kind.depth == 1 and max(unit.types.widths_in(kind), default=0) > 1:
         what = repr(kind.name) if kind.width else "a structure"
-        descriptor = text(arguments(call.node)[0]) if _TRANSFERS[name] else ""
-        local = re.search(r"(?i)pipe|event|timer|signal|wake|rand|fds?\[", descriptor)
-        local = local or re.search(r"urandom|/dev/|/proc/", unit.code_around(call.place))
+        given = arguments(call.node)
+        channel = text(given[0] if _TRANSFERS[name] else given[-1])
+        local = not unit.local_descriptors.isdisjoint(re.findall(r"\w+", channel))
         # Bytes that were cast to words leave as they came.
         root = re.match(r"\w*", text(_buffer_of(name, call.node)))
         found = unit.types.declaration(root[0] if root else "", call.place.start_byte)
@@ -153,7 +151,7 @@ def memory_copy(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
         return
     ends = [(unit.type_of(bare(each), call), bare(each)) for each in given[:2]]
     # A void pointer counts as bytes.
-    widths = [kind.pointee_width or int(kind == CType("void", 1)) for kind, _ in ends]
+    widths = [1 if kind == CType("void", 1) else kind.pointee_width for kind, _ in ends]
     if not all(widths) or widths[0] == widths[1]:
         return
     (narrow, pointer), (wide, value) = ends if widths[0] < widths[1] else ends[::-1]
@@ -164,10 +162,31 @@ def memory_copy(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
     elif narrow.name == "void":
         likely = False
     else:
-        use = use_of_variable(unit.code_around(call.place), value)
-        likely = _widened(unit, call, use, pointer, narrow, wide) == 2
-        likely = likely and (_is_variable(value) or _named_for_storage(unit, call))
+        function = unit.function(call.place)
+        variable = text(part(value, "argument"))
+        use = "pointer" if function.only_masks(variable) else "value"
+        likely = _widening_is_likely(unit, call, use, pointer, narrow, wide)
+        likely = likely and (_is_variable(value) or function.handles_storage)
+        likely = likely and not function.only_copies(variable)
     message = (
         f"{name} from {ends[1][0].name!r} to {ends[0][0].name!r} depends on the host's byte order"
     )
     yield CSite(call.place, "EC005", message, likely)
+
+
+def network_swap(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
+    """Report htonl and the like on a number whose bytes are also placed by shifts."""
+    given = arguments(call.node) if re.fullmatch(r"[nh]to[nh](s|ll?)", name) else []
+    if len(given) != 1:
+        return
+    value = text(bare(given[0]))
+    value += unit.function(call.place).assigned[value]
+    message = f"{name} swaps on little-endian hosts only, but shifts work alike on every host"
+    # A hton of assembled bytes is also the right way to fill in a socket address.
+    if re.search(r"\]\s*\)*\s*<<\s*(8|24)\b", value):
+        yield CSite(call.place, "EC007", message, name.startswith("ntoh"))
+    elif name.startswith("hton"):
+        target = next((p for p, _ in call.outwards() if p.type != "parenthesized_expression"), None)
+        variable = text(part(target, "left") or part(target, "declarator"))
+        if target and (operator(target) == ">>" or unit.function(call.place).splits(variable)):
+            yield CSite(call.place, "EC007", message, True)

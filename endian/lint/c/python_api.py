@@ -5,9 +5,10 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from endian.lint.c.syntax import arguments, bare, children, operator, part, text
+from endian.lint.c.syntax import bare
 from endian.lint.c.types import CType
 from endian.lint.c.unit import CSite, Expression, Unit
+from endian.lint.nodes import arguments, children, operator, part, text
 
 # The positions of the format and of the first variable.
 _PARSERS = {"PyArg_Parse": (1, 2), "PyArg_ParseTuple": (1, 2)}
@@ -52,12 +53,25 @@ def format_codes(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
         else:
             # Arguments are promoted, and a narrower code only truncates, on any host.
             kind = unit.type_of(value, call)
-            width, needed = max(kind.width, 4) * bool(kind.width), max(needed, 4) * bool(needed)
-            width *= not kind.depth and code not in "fd"
+            if not (kind.width and needed) or kind.depth or code in "fd":
+                continue
+            width, needed = max(kind.width, 4), max(needed, 4)
             likely = needed > width and code != "#"
         if needed and width and needed != width:
             variable = text(part(value, "argument") if operator(value) == "&" else value)
             yield CSite(call.place, "EC006", _mismatch(code, needed, variable, kind), likely)
+
+
+def order_flag(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
+    """These functions take a flag that asks for little-endian bytes."""
+    if re.fullmatch(r"_?PyFloat_(Pack|Unpack)[248]|_PyLong_(As|From)ByteArray", name):
+        for flag in map(text, arguments(call.node)):
+            if flag == "PY_BIG_ENDIAN":
+                yield CSite(
+                    call.place, "EC002", f"{name} uses the opposite of the host's order", True
+                )
+            elif flag == "PY_LITTLE_ENDIAN":
+                yield CSite(call.place, "EC002", f"{name} is given the host's byte order", False)
 
 
 def member_codes(unit: Unit) -> Iterator[CSite]:
@@ -77,7 +91,7 @@ def _mismatch(code: str, needed: int, variable: str, kind: CType) -> str:
 
 
 def exported_names(unit: Unit) -> Iterator[tuple[str, str]]:
-    """Pairs of a Python name and a C name, from method tables, type slots and `def` bindings."""
+    """Yield pairs of a Python name and a C name, from method tables, slots and `def` calls."""
     rows: list[list[Node]] = []
     if b"Def" in unit.source:
         rows += [children(each)[:3] for each in unit.nodes.get("list", ()) if each.child_count < 14]
@@ -92,4 +106,5 @@ def exported_names(unit: Unit) -> Iterator[tuple[str, str]]:
     for found in _SLOT.finditer(unit.source) if b"PyType" in unit.source else ():
         slot, function = (found[1] or found[4]).decode(), (found[2] or found[3]).decode()
         plain = slot.removeprefix("inplace_")
-        yield f"__{'i' * (plain != slot)}{_SLOTS.get(plain, plain)}__", function
+        prefix = "" if plain == slot else "i"
+        yield f"__{prefix}{_SLOTS.get(plain, plain)}__", function

@@ -1,4 +1,4 @@
-"""Parsing C and C++, and small questions about the tree."""
+"""Parse C and C++, and take their casts, calls and declarators apart."""
 
 import re
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser, Query, QueryCursor, Tree
 
 from endian.lint.c.branches import with_whole_statements
+from endian.lint.nodes import arguments, children, part, text
 
 _WANTED = """
 (function_definition) @function
@@ -36,11 +37,11 @@ _NAMED_CAST = re.compile(r"(reinterpret|static)_cast\s*<")
 @cache
 def _tools(cpp: bool) -> tuple[Parser, Query]:
     language = Language((tree_sitter_cpp if cpp else tree_sitter_c).language())
-    return Parser(language), Query(language, _WANTED + _WANTED_IN_CPP * cpp)
+    return Parser(language), Query(language, _WANTED + _WANTED_IN_CPP if cpp else _WANTED)
 
 
 def parse(source: bytes, cpp: bool) -> tuple[Tree, dict[str, list[Node]]]:
-    """The tree, and the nodes that the rules look at, by kind and in order."""
+    """Return the tree, and the nodes that the rules look at, by kind and in source order."""
     parser, query = _tools(cpp)
     source = with_whole_statements(source)
     tree = parser.parse(_NOISE.sub(lambda noise: b" " * len(noise[0]), source))
@@ -48,28 +49,8 @@ def parse(source: bytes, cpp: bool) -> tuple[Tree, dict[str, list[Node]]]:
     return tree, {kind: sorted(found[kind], key=lambda node: node.start_byte) for kind in found}
 
 
-def text(node: Node | None) -> str:
-    return (node.text or b"").decode(errors="replace") if node else ""
-
-
-def part(node: Node | None, name: str) -> Node | None:
-    return node.child_by_field_name(name) if node else None
-
-
-def operator(node: Node) -> str:
-    return text(part(node, "operator"))
-
-
-def children(node: Node | None) -> list[Node]:
-    return [each for each in node.named_children if each.type != "comment"] if node else []
-
-
-def arguments(call: Node) -> list[Node]:
-    return children(part(call, "arguments"))
-
-
 def callee(call: Node) -> str:
-    """`write` for `write(…)`, `out.write(…)` and `std::write(…)`."""
+    """Return `write` for `write(…)`, `out.write(…)` and `std::write(…)`."""
     function = part(call, "function")
     if function and function.type == "call_expression" and len(given := arguments(function)) == 1:
         function = given[0]  # A macro that wraps the name: `CHECKED(write)(…)`.
@@ -79,7 +60,7 @@ def callee(call: Node) -> str:
 
 
 def as_cast(node: Node) -> tuple[Node, Node] | None:
-    """The type and the operand."""
+    """Return the type and the operand, if `node` is a cast."""
     if node.type == "cast_expression":
         kind, value = part(node, "type"), part(node, "value")
         return (kind, value) if kind and value else None
@@ -90,7 +71,7 @@ def as_cast(node: Node) -> tuple[Node, Node] | None:
 
 
 def bare(node: Node) -> Node:
-    """Without its brackets and casts."""
+    """Strip an expression of its parentheses and casts."""
     while True:
         if node.type == "parenthesized_expression" and (inner := children(node)):
             node = inner[0]
@@ -101,14 +82,19 @@ def bare(node: Node) -> Node:
 
 
 def declared(declarator: Node | None) -> tuple[str, int, bool]:
-    """The name, how many stars and array bounds it has, and whether it is a function."""
+    """Return the name, its number of stars and array bounds, and whether it is a function."""
     depth, is_function = 0, False
     while declarator and declarator.type.endswith("declarator"):
-        depth += "pointer" in declarator.type or "array" in declarator.type
+        if "pointer" in declarator.type or "array" in declarator.type:
+            depth += 1
         is_function |= "function" in declarator.type
         inner = children(declarator) if declarator.type.startswith(("paren", "ref")) else []
         declarator = part(declarator, "declarator") or (inner[-1] if inner else None)
     return text(declarator).rpartition("::")[2], depth, is_function
+
+
+def function_name(function: Node | None) -> str:
+    return declared(part(function, "declarator"))[0]
 
 
 def ancestors(node: Node) -> Iterator[Node]:

@@ -1,6 +1,7 @@
 """The types of C expressions, as wide as they are on s390x Linux."""
 
 import re
+from bisect import bisect_right
 from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -8,7 +9,8 @@ from functools import lru_cache
 
 from tree_sitter import Node
 
-from endian.lint.c.syntax import as_cast, callee, children, declared, operator, part, text
+from endian.lint.c.syntax import as_cast, callee, declared
+from endian.lint.nodes import children, operator, part, text
 
 _WIDTHS = {
     name: width
@@ -33,9 +35,9 @@ class CType:
     name: str = ""
     """A record with no name is called by its place in the file."""
     depth: int = 0
-    """Stars and array bounds."""
+    """The number of stars and array bounds."""
     width: int = 0
-    """Of the number under them; 0 for anything else."""
+    """The size in bytes of the number that they lead to, or 0 if it is not a number."""
 
     @property
     def pointee_width(self) -> int:
@@ -109,8 +111,10 @@ def _width(name: str) -> int:
     words = name.split() or [""]
     if sized := _SIZED.fullmatch(words[-1]):
         return int(sized[1]) // 8
-    if "long" in words or "short" in words:
-        return 2 if "short" in words else 16 if "double" in words else 8
+    if "short" in words:
+        return 2
+    if "long" in words:
+        return 16 if "double" in words else 8
     return _WIDTHS.get(words[-1], 0)
 
 
@@ -142,15 +146,16 @@ class TypeTable:
         return kind
 
     def declaration(self, name: str, at: int) -> tuple[Node, CType] | None:
-        """The one that is in scope at a byte of the file."""
+        """Find the declaration of `name` that is in scope at byte `at` of the file."""
         if self._variables is None:
             self._variables = {}
             for node in self._declarations:
                 for each, kind in variables(node):
                     self._variables.setdefault(each, []).append((node, kind))
-        earlier = [each for each in self._variables.get(name, ()) if each[0].start_byte <= at]
+        known = self._variables.get(name, [])
+        end = bisect_right(known, at, key=lambda each: each[0].start_byte)
         # A local is one of the last few, and a global one of the first.
-        for node, kind in [*reversed(earlier[-12:]), *earlier[:1]]:
+        for node, kind in [*reversed(known[max(end - 12, 0) : end]), *known[: min(end, 1)]]:
             scope = node.parent
             while scope and scope.type.startswith(("preproc", "param", "case", "label")):
                 scope = scope.parent
@@ -200,7 +205,7 @@ class TypeTable:
         return CType()
 
     def widths_in(self, kind: CType, depth: int = 3) -> set[int]:
-        """Of the numbers in a value, an array or a record."""
+        """Return the widths of the numbers in a value, an array or a record."""
         kind = self.resolved(kind)
         if kind.width:
             return {kind.width}

@@ -1,4 +1,4 @@
-"""Unions that are written at one width and read at another, within a function."""
+"""Find unions that are written at one width and read at another, within a function."""
 
 import re
 from collections import defaultdict
@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from endian.lint.c.guards import is_host_test
-from endian.lint.c.syntax import arguments, as_cast, callee, operator, part, text
+from endian.lint.c.syntax import as_cast, callee
 from endian.lint.c.types import CType
 from endian.lint.c.unit import CSite, Unit
+from endian.lint.nodes import arguments, operator, part, text
 
 # The position of the argument that each fills.
 _FILLS = {"memcpy": 0, "memmove": 0, "fread": 0, "read": 1, "recv": 1}
@@ -36,7 +36,7 @@ def punned_unions(unit: Unit) -> Iterator[CSite]:
         if not last or variable in reported[function]:
             continue
         mine, theirs = unit.types.widths_in(kind), unit.types.widths_in(last[2])
-        if not (mine and theirs) or mine == theirs or is_host_test(unit.code_around(node)):
+        if not (mine and theirs) or mine == theirs:
             continue
         reported[function].add(variable)
         if not _PROBE.match(unit.source, last[0].start_byte):

@@ -1,31 +1,38 @@
-"""What C code does with a word that it made of bytes, which decides whether their order matters."""
+"""Follow a word that C code makes from bytes, to decide whether their order matters."""
 
 import re
 
 from tree_sitter import Node
 
-from endian.lint.c.syntax import as_cast, bare, callee, operator, part, text
+from endian.lint.c.function import CFunction
+from endian.lint.c.syntax import as_cast, bare, callee
 from endian.lint.c.types import CType
-from endian.lint.c.unit import Expression
-from endian.lint.c.words import CONVERTS
+from endian.lint.c.unit import Expression, Unit
+from endian.lint.nodes import operator, part, text
 
 _BITWISE = {"&", "|", "^", "&=", "|=", "^=", "==", "!=", "=", "~", "!"}
 _SAME_BYTES = re.compile(r"(?i)~?(0|0x(..)\2*)[ul]*")
+_IGNORES_ORDER = re.compile(
+    r"(?i)\w*(popcount|popcnt|prefetch)\w*|(\w+_)?free|_*(atomic|sync|mm\d*|vld\dq?)_\w+"
+)
 _PASSES = {"parenthesized_expression", "pointer_expression", "subscript_expression"}
 
 
-def use_of(cast: Expression) -> str:
-    """What becomes of a cast pointer: neutral, shifted, value, or pointer if it is not read."""
+def use_of(unit: Unit, cast: Expression) -> str:
+    """Classify the use of a cast pointer: neutral, shifted, value, or pointer if it is not read."""
     use, bitwise = "pointer", False
     for parent, child in cast.outwards():
         sign = operator(parent)
         if parent.type in _PASSES or as_cast(parent):
-            use = use if parent.type == "parenthesized_expression" or as_cast(parent) else "value"
+            if parent.type != "parenthesized_expression" and not as_cast(parent):
+                use = "value"
         elif parent.type == "argument_list" and parent.parent:
             if as_cast(parent.parent):
                 continue
             name = callee(parent.parent)
-            if CONVERTS.search(name) or re.search("(?i)popc|prefetch|free|atomic|^_mm|^vld", name):
+            if _IGNORES_ORDER.fullmatch(name) or (
+                use == "value" and unit.definitions.converts(name)
+            ):
                 return "neutral"
             return use
         elif use == "pointer":
@@ -51,26 +58,17 @@ def use_of(cast: Expression) -> str:
 def _is_alike(other: Node, cast: Expression) -> bool:
     """Whether the other operand is read in the same way, so that the order cancels out."""
     parts = as_cast(cast.node)
-    mark = callee(cast.place) if cast.place != cast.node else text(parts[0]) if parts else "memcpy"
+    mark = text(parts[0]) if parts and cast.place == cast.node else callee(cast.place)
     return re.sub(r"const|\s", "", mark) in re.sub(r"const|\s", "", text(other))
 
 
-def use_of_variable(code: str, address: Node) -> str:
-    """As `use_of` says of a cast, for a variable that memcpy fills."""
-    name = re.escape(text(part(address, "argument"))) or "$^"
-    masked = re.search(
-        rf"\b{name}\s*(\^|&\s*(0x(..)\3+[uUlL]*\b|[A-Z_a-z])|[=!]=\s*[A-Za-z_])", code
-    )
-    return "pointer" if masked else "value"
-
-
-def moves_words(where: Expression, code: str, new: CType) -> bool:
-    """`out[i] = *(uint32_t *)in`, where `out` is such a cast too."""
+def moves_words(where: Expression, function: CFunction, new: CType) -> bool:
+    """Whether this is `out[i] = *(uint32_t *)in`, where `out` is such a cast too."""
     for parent, _ in where.outwards():
         if parent.type == "assignment_expression":
             target = re.match(r"\*?(\w+)(?=\[|\+\+)|\*(\w+)", text(part(parent, "left")))
-            cast = rf"\s*=\s*\(\s*{re.escape(new.name)}\s*\*"
-            return bool(target and re.search(rf"\b{target[1] or target[2]}{cast}", code))
+            cast = rf"\(\s*{re.escape(new.name)}\s*\*"
+            return bool(target and re.match(cast, function.assigned[target[1] or target[2]]))
         if parent.type not in _PASSES:
             break
     return False

@@ -1,4 +1,4 @@
-"""The calls that turn arrays and ctypes objects into bytes, or back."""
+"""Check the calls that turn arrays and ctypes objects into bytes, or back."""
 
 import ast
 import re
@@ -14,6 +14,7 @@ from endian.lint.python.layouts import (
     ctype_layout,
     dtype_layout,
     is_stdlib_array,
+    merged,
 )
 
 
@@ -62,7 +63,7 @@ def array_from_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
 
 
 def _is_bytes(index: ModuleIndex, node: ast.expr | None) -> bool:
-    """`array.array` takes numbers too."""
+    """Whether the initializer of an `array.array` is bytes rather than numbers."""
     if node is None or isinstance(node, ast.List | ast.Tuple | ast.ListComp | ast.GeneratorExp):
         return False
     if origin(index, node, -1) >= Reach.OUTSIDE:
@@ -80,7 +81,11 @@ def _is_bytes(index: ModuleIndex, node: ast.expr | None) -> bool:
 
 def array_to_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     name, array = last_name(call), receiver(call)
-    if array is None or (name == "tofile" and argument(call, 1, "sep")):
+    if (
+        array is None
+        or last_name(array) == "self"
+        or (name == "tofile" and argument(call, 1, "sep"))
+    ):
         return
     if last_name(array) == "byteswap" or is_zero(array):
         return  # `blind_swap` judges the first.
@@ -96,22 +101,18 @@ def array_to_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
 
 
 def _any_array(index: ModuleIndex, node: ast.expr) -> bool:
-    """A NumPy array that callers choose, in a function that does not record its order."""
+    """Whether `node` is a parameter that may be any NumPy array, and its order is not recorded."""
     scope = index.scope[node]
     while inner := receiver(node) if last_name(node) in SAME_TYPE else None:
         node = inner
-    parameter = scope.parameters.get(node.id) if isinstance(node, ast.Name) else None
-    if not parameter or index.values(node) or scope.words & {"str", "descr", "uint8", "astype"}:
+    if not isinstance(node, ast.Name) or not (parameter := scope.parameters.get(node.id)):
+        return False
+    if index.values(node) or index.users(node) & {"dtype", "astype"}:
         return False
     if parameter.annotation:
         return bool(re.search("(?i)ndarray", ast.unparse(parameter.annotation)))
-    if scope.name.startswith("_") or re.search("im(g|age)?$", parameter.arg):
-        return False  # Its callers are near, and have often chosen an order. Pixels are bytes.
-    given = (
-        each.value for call in index.calls for each in call.args if isinstance(each, ast.Constant)
-    )
-    states_orders = any(isinstance(each, str) and re.match(r"[<>]\w", each) for each in given)
-    return not states_orders and "numpy" in index.imports.values()
+    passed = merged(array_layout(index, each) for each in index.passed_as(scope, node.id))
+    return passed.ordering >= Ordering.UNKNOWN and "numpy" in index.imports.values()
 
 
 def array_data(index: ModuleIndex, node: ast.Attribute) -> Iterator[Site]:
@@ -122,15 +123,13 @@ def array_data(index: ModuleIndex, node: ast.Attribute) -> Iterator[Site]:
 
 
 def _is_array(index: ModuleIndex, node: ast.expr) -> bool:
-    uses = index.scope[node].used.get(node.id, []) if isinstance(node, ast.Name) else []
-    said = {last_name(index.parent[use]) for use in uses}
-    return (
-        bool(said & {"dtype", "itemsize"}) or array_layout(index, node).ordering is Ordering.NATIVE
-    )
+    if isinstance(node, ast.Name) and index.users(node) & {"dtype", "itemsize"}:
+        return True
+    return array_layout(index, node).ordering is Ordering.NATIVE
 
 
 def whole_buffer(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
-    """An array or a ctypes object that is handed over as a buffer."""
+    """Report an array or a ctypes object that is passed as a buffer."""
     name, value = last_name(call), argument(call, 0)
     if not isinstance(value, ast.Name | ast.Call | ast.Attribute) or last_name(value) == "data":
         return
@@ -161,6 +160,11 @@ def ctype_from_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
 
 def array_view(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     old, new = array_layout(index, receiver(call)), array_layout(index, call)
+    if {old.ordering, new.ordering} == {Ordering.STATED, Ordering.NATIVE}:
+        if "newbyteorder" not in ast.unparse(call) or "byteswap" not in ast.unparse(call):
+            message = f"viewing {old} as {new} mixes a stated byte order with the host's"
+            yield Site(call, "EP004", message, Reach.FIXED)
+        return
     if not new.width or old.width == new.width:
         return
     wider = new if new.width > old.width else old
@@ -176,7 +180,7 @@ def array_view(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
 
 
 def blind_swap(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
-    statement = next(each for each in index.ancestors(call) if isinstance(each, ast.stmt))
+    statement = index.statement(call)
     # With newbyteorder the values stay the same. From a stated order, the bytes are known.
     keeps = any(last_name(each) == "newbyteorder" for each in ast.walk(statement))
     array = receiver(call)
@@ -186,12 +190,12 @@ def blind_swap(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
         return  # From bytes to bytes, which is the same on any host.
     later = index.later_uses(array)
     if isinstance(statement, ast.Expr) and statement.value is call:
-        # In place. If the values are not used, it is the bytes underneath that were meant.
+        # An array that is swapped in place and never read is swapped for the sake of its buffer.
         meant = isinstance(array, ast.Name) and all(
             last_name(index.parent[each]) == "byteswap" for each in later
         )
     else:
-        # Code that keeps both forms is trying each.
+        # Code that keeps both the swapped and the original array is trying each of them.
         targets = getattr(statement, "targets", ())
         renamed = any(last_name(each) != last_name(array) for each in targets)
         meant = renamed and isinstance(array, ast.Name) and bool(later)

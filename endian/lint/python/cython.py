@@ -1,4 +1,4 @@
-"""Cython, reduced to the Python in it with every line in place."""
+"""Reduce Cython to Python, with every statement on the line where it was."""
 
 import ast
 import io
@@ -14,7 +14,7 @@ _LAYOUT = (tokenize.NL, tokenize.COMMENT, tokenize.INDENT, tokenize.DEDENT, toke
 
 
 def as_python(source: str, outline: bool = False) -> str:
-    """A statement that has no Python form becomes an empty one, as all do in an outline."""
+    """Empty the statements that have no Python form. An outline keeps only functions and blocks."""
     lines = source.split("\n")
     for first, last, comments in _statements(source):
         own = lines[first - 1 : last]
@@ -34,7 +34,7 @@ def as_python(source: str, outline: bool = False) -> str:
 
 
 def _statements(source: str) -> Iterator[tuple[int, int, dict[int, int]]]:
-    """The first and last line of each, and the columns at which its comments start."""
+    """Yield each statement's first and last line, and the columns at which its comments start."""
     first, comments = 0, {}
     for token in tokenize.generate_tokens(io.StringIO(source).readline):
         if token.type == tokenize.COMMENT and first:
@@ -51,7 +51,7 @@ def _translated(text: str, outline: bool) -> str:
         parameters = (re.findall(r"\w+", each.partition("=")[0]) for each in heading[2].split(","))
         names = dict.fromkeys(each[-1] for each in parameters if each)
         text = f"def {heading[1]}({', '.join(names)}):"
-        return text if _parses(f"{text} 0") else f"def {heading[1]}():"
+        return text if parses(f"{text} 0") else f"def {heading[1]}():"
     if outline:
         return "if 1:" if text.endswith(":") else "pass"
     text = _ADDRESS.sub(r"\1 ", CAST.sub(lambda cast: " " * len(cast[0]), text)).lstrip()
@@ -59,20 +59,21 @@ def _translated(text: str, outline: bool) -> str:
     keyword = re.match(r"\w*", text)
     word = keyword[0] if keyword else ""
     if text.endswith(":"):
-        if word in ("else", "try", "finally") or word == "except":
-            return text if word != "except" else "except Exception:"
-        fits = _parses(f"{text.removeprefix('el')}\n 0")
-        return text if fits else "elif 1:" if word == "elif" else "if 1:"
+        if word == "except":
+            return "except Exception:"
+        if word in ("else", "try", "finally") or parses(f"{text.removeprefix('el')}\n 0"):
+            return text
+        return "elif 1:" if word == "elif" else "if 1:"
     if word in ("elif", "else", "except", "finally", "try"):
         return {"elif": "elif 1: 0", "except": "except Exception: 0"}.get(word, f"{word}: 0")
-    if word != "@" and not text.startswith("@") and _parses(text):
+    if not text.startswith("@") and parses(text):
         return text
-    if (declared := _DECLARATION.match(text)) and _parses(rest := text[declared.end() :]):
+    if (declared := _DECLARATION.match(text)) and parses(rest := text[declared.end() :]):
         return rest.replace("=", " " * declared.end() + "=", 1)
     return "if 1: 0" if word == "if" else "pass"
 
 
-def _parses(text: str) -> bool:
+def parses(text: str) -> bool:
     try:
         ast.parse(text)
     except SyntaxError:

@@ -1,4 +1,4 @@
-"""Cython's pointer casts and copies, judged by the declarations in their function."""
+"""Check Cython's pointer casts and copies, by the declarations in their function."""
 
 import ast
 import re
@@ -10,17 +10,20 @@ from endian.lint.python.cython import CAST
 
 _WIDE = r"(?:u?int(?:16|32|64)_t|short|int|long|float|double|size_t|Py_ssize_t)"
 _BYTE = r"(?:unsigned char|u?int8_t|char)"
-_BYTES = rf"\b({_BYTE}\s*(?:\*|\[[:\w]+\])|bytes|bytearray)\s*{{0}}\b|\b({_BYTE}) {{0}}\["
-_NUMBER = rf"\b({_WIDE}) +(?:\w+(?: *= *\w+)?, *)*{{0}}\b(?!\[)"
-_OPERAND = re.compile(r"[\s(]*(&?)\s*(\w+)")
+_BYTES = re.compile(
+    rf"\b((?:const )?{_BYTE} *(?:\*|\[[:\w]+\])|bytes |bytearray ) *(\w+)|\b({_BYTE}) (\w+)\["
+)
+_NUMBERS = re.compile(rf"\b({_WIDE}) +(?=((?:\w+(?: *= *\w+)?, *)*\w+)\b(?!\[))")
+_OPERAND = re.compile(r"[\s(]*(&?)\s*(\w+)(\s*[+\[])?")
 _COPY = re.compile(r"\bmem(?:cpy|move)\(\s*(?:<[\w *]+>)?([^,]+),\s*(?:<[\w *]+>)?([^,]+),")
-_AWARE = re.compile(r"(?i)endian|byte_?order|swap|[nh]to[nh][sl]|[lb]e\d\dtoh|hto[lb]e")
-# Words that are only a fast way to mask bytes.
-_MASKS = re.compile(r"\)\[\w+\]\s*[&|^]=")
+_HOST_TEST = re.compile(r"sys\.byteorder|\b[A-Z_]+(_ENDIAN|BYTE_ORDER)_*\b|\bWORDS_BIGENDIAN\b")
+_CONVERTS = re.compile(r"\b(?:[nh]to[nh][sl]|[lb]e\d\ds?toh|hto[lb]e\d\d)\(\s*(\w*)")
+_MASKS = re.compile(r"\)\[\w+\]\s*[&|^]=")  # Words are only a fast way to mask bytes here.
+_ARRAY_MEMORY = re.compile(r"(\w+) *= *(?:<[\w *]+>)? *(?:\w+\.data\b|[\w.]*PyArray_|\w*alloc\()")
 
 
 def function_texts(source: str, tree: ast.Module) -> Iterator[tuple[ast.FunctionDef, str]]:
-    """Each function as it is written, without comments."""
+    """Yield each function with its Cython source, without comments."""
     lines = source.split("\n")
     waiting: list[ast.stmt] = list(tree.body)
     for node in waiting:
@@ -31,44 +34,48 @@ def function_texts(source: str, tree: ast.Module) -> Iterator[tuple[ast.Function
 
 
 def memory_findings(path: Path, function: ast.FunctionDef, body: str) -> Iterator[LintFinding]:
+    declared = _Declared(body)
+    tests_host = _HOST_TEST.search(body)
+    converted = set(_CONVERTS.findall(body))
     for number, line in enumerate(body.split("\n"), function.lineno):
-        if "*" not in line and "mem" not in line:
-            continue
-        for start, rule, what, likely in (*_casts(line, body), *_copies(line, body)):
-            likely = likely and not _AWARE.search(body) and not _MASKS.search(body)
+        for start, rule, what, likely in (*declared.casts(line), *declared.copies(line)):
+            is_converted = _CONVERTS.search(line) or converted & set(re.findall(r"\w+", line))
+            likely = likely and not (tests_host or is_converted or _MASKS.search(line))
             message = f"{what} in the host's byte order"
             yield LintFinding(path, number, start + 1, rule, message, likely, function.name)
 
 
-def _casts(line: str, body: str) -> Iterator[tuple[int, str, str, bool]]:
-    for cast in CAST.finditer(line):
-        operand, kind = line[cast.end() :], re.split("[ .]", cast[1])[-1]
-        if cast[2] != "*":
-            continue
-        if re.fullmatch(_WIDE, kind) and (declared := _as_bytes(operand, body)):
-            # Plain char is also the pointer to any memory.
-            likely = not declared.startswith("char") or bool(re.search(r"\d", kind))
-            yield cast.start(), "EC001", f"bytes are used as {cast[1]!r}", likely
-        elif re.fullmatch(_BYTE, kind) and (declared := _as_number(operand, body)):
-            yield cast.start(), "EC002", f"{declared!r} is used as bytes", True
+class _Declared:
+    """The byte pointers and the multi-byte numbers of one function, with their types."""
 
+    def __init__(self, body: str) -> None:
+        self._bytes = {m[2] or m[4]: m[1] or m[3] for m in _BYTES.finditer(body)}
+        self._numbers = {
+            each.partition("=")[0].strip(): kind
+            for kind, names in _NUMBERS.findall(body)
+            for each in names.split(",")
+        }
+        self._arrays = set(_ARRAY_MEMORY.findall(body))
 
-def _copies(line: str, body: str) -> Iterator[tuple[int, str, str, bool]]:
-    if copy := _COPY.search(line):
-        for one, other in ((copy[1], copy[2]), (copy[2], copy[1])):
-            if (number := _as_number(one, body)) and _as_bytes(other, body):
-                yield copy.start(), "EC005", f"{number!r} is copied to or from bytes", True
+    def casts(self, line: str) -> Iterator[tuple[int, str, str, bool]]:
+        for cast in CAST.finditer(line):
+            operand, kind = _OPERAND.match(line, cast.end()), re.split("[ .]", cast[1])[-1]
+            if cast[2] != "*" or not operand:
+                continue
+            if re.fullmatch(_WIDE, kind) and (pointer := self._bytes.get(operand[2])):
+                # A plain char pointer may point into an array of the wider type.
+                is_integer_field = operand[3] is not None and kind not in ("float", "double")
+                is_bytes = not pointer.startswith("char") or "_t" in kind or is_integer_field
+                likely = is_bytes and operand[2] not in self._arrays
+                yield cast.start(), "EC001", f"bytes are used as {cast[1]!r}", likely
+            elif re.fullmatch(_BYTE, kind) and operand[1] and operand[2] in self._numbers:
+                yield cast.start(), "EC002", f"{self._numbers[operand[2]]!r} is used as bytes", True
 
-
-def _as_bytes(operand: str, body: str) -> str:
-    """The declared type, if `operand` points at bytes."""
-    name = _OPERAND.match(operand)
-    declared = name and re.search(_BYTES.format(name[2]), body)
-    return (declared[1] or declared[2]) if declared else ""
-
-
-def _as_number(operand: str, body: str) -> str:
-    """The declared type, if `operand` is the address of a multi-byte number."""
-    name = _OPERAND.match(operand)
-    declared = name and name[1] and re.search(_NUMBER.format(name[2]), body)
-    return declared[1] if declared else ""
+    def copies(self, line: str) -> Iterator[tuple[int, str, str, bool]]:
+        if not (copy := _COPY.search(line)):
+            return
+        ends = [_OPERAND.match(copy[1]), _OPERAND.match(copy[2])]
+        for one, other in (ends, ends[::-1]):
+            if one and other and one[1] and one[2] in self._numbers and other[2] in self._bytes:
+                what = f"{self._numbers[one[2]]!r} is copied to or from bytes"
+                yield copy.start(), "EC005", what, True

@@ -1,4 +1,4 @@
-"""Where some bytes come from and where they go, within their function."""
+"""Follow bytes back to where they came from, and on to where they go."""
 
 import ast
 import re
@@ -8,10 +8,11 @@ from enum import IntEnum
 
 from endian.lint.python.index import ModuleIndex, argument, last_name, receiver
 from endian.lint.python.layouts import Ordering, array_layout, format_layout
+from endian.lint.python.texts import texts
 
 
 class Reach(IntEnum):
-    """Of several, the greatest counts."""
+    """How far bytes travel. If they take several paths, the greatest reach counts."""
 
     HOST = 0
     """The kernel, a device, a C library, or a round trip in memory."""
@@ -22,11 +23,18 @@ class Reach(IntEnum):
     """Bytes that are the same on every host: a literal, or a format that states its order."""
 
 
+# Interfaces of the kernel, of devices and of other code in the process, which use host order.
 _HOST_CALL = re.compile(
-    r"(?i:.*(ioctl|sockopt|sysctl|prctl|cmsg|eventfd|urandom|randbytes|token_bytes|cuda|memcpy).*)"
-    r"|fcntl|gl[A-Z].*|(read|write)frames(raw)?|string_at|memmove|get_obj|Raw(Array|Value)|Array"
-    r"|SharedMemory|create_buffer\w*|write_buffer|buffer|QImage|[nh]to[nh][sl]|len|hash"
-    r"|get_buffer|from_address"
+    r"ioctl|DeviceIoControl|[gs]etsockopt|sysctl(byname)?|prctl|fcntl|urandom|randbytes|token_bytes"
+    r"|gl[A-Z]\w+|cu(da)?Memcpy\w*|(read|write)frames(raw)?|string_at|memmove|memcpy|get_obj"
+    r"|Raw(Array|Value)|SharedMemory|create_buffer(_with_data)?|QImage|len|hash|from_address"
+)
+HOST_MODULES = re.compile(
+    r"(fcntl|termios|winreg|msvcrt|_winapi|win32api|win32file|OpenGL|moderngl|wgpu|pyglet|pygame"
+    r"|pycuda|pyopencl|cupy|pyaudio|sounddevice|cffi|_cffi_backend|multiprocessing.shared_memory)\b"
+)
+_HOST_CHANNEL = re.compile(
+    r"/dev/(?!std|shm|fd)|/proc/|AF_NETLINK|AF_CAN|inotify_init|eventfd|pipe$"
 )
 _READS = re.compile(
     r"_*(read(?!frames)\w*|\w+_read|recv\w*|pread|open|mmap|fromhex|unhexlify|a2b_\w+|digest"
@@ -44,7 +52,7 @@ _DEPTH = 7
 
 
 def origin(index: ModuleIndex, node: ast.AST | None, width: int, depth: int = _DEPTH) -> Reach:
-    """Of bytes that are read as native numbers of `width`."""
+    """Find where bytes come from, given that they are read as native numbers of `width`."""
 
     def of(nodes: Iterable[ast.AST | None]) -> Reach:
         found = [origin(index, each, width, depth - 1) for each in list(nodes)[:4]]
@@ -74,7 +82,7 @@ def origin(index: ModuleIndex, node: ast.AST | None, width: int, depth: int = _D
                 return Reach.FIXED if differs else Reach.HOST
             if name == "encode" and isinstance(text := receiver(node), ast.Constant):
                 return Reach.HOST if _is_probe(index, text) else Reach.FIXED
-            if _HOST_CALL.fullmatch(name):
+            if _is_host_call(index, node):
                 return Reach.HOST
             if _READS.fullmatch(name):
                 return Reach.OUTSIDE
@@ -86,16 +94,34 @@ def origin(index: ModuleIndex, node: ast.AST | None, width: int, depth: int = _D
             scope = index.scope[node]
             if node.id in scope.parameters and scope.name in _PICKLES:
                 return Reach.OUTSIDE
-            fillers = {last_name(index.parent[use]) for use in scope.used.get(node.id, ())}
-            if fillers & {"readinto", "recv_into"}:
+            if index.users(node) & {"readinto", "recv_into"}:
                 return Reach.OUTSIDE
-            if any("ioctl" in each.lower() for each in fillers):
+            if "ioctl" in index.users(node):
                 return Reach.HOST
     return of(index.values(node))
 
 
+def _is_host_call(index: ModuleIndex, call: ast.Call) -> bool:
+    """Whether a call exchanges bytes with the kernel, a device or a library in this process."""
+    name = last_name(call)
+    if _HOST_CALL.fullmatch(name) or HOST_MODULES.match(index.dotted(call.func)):
+        return not index.called(call) or name == "ioctl"
+    if not (_READS.fullmatch(name) or _WRITES.fullmatch(name)):
+        return False
+    channel = argument(call, 0) if index.is_from(call.func, "os") else receiver(call)
+    opened = [channel, *index.values(channel)] if channel else []
+    for each in opened:
+        maker = each.value if isinstance(each, ast.Subscript) else each  # An end of a pipe.
+        if isinstance(maker, ast.Call):
+            words = [last_name(maker), *texts(index, argument(maker, 0))]
+            words += [last_name(first) for first in maker.args[:1] if index.is_imported(first)]
+            if any(map(_HOST_CHANNEL.match, words)):
+                return True
+    return False
+
+
 def _is_probe(index: ModuleIndex, literal: ast.Constant) -> bool:
-    """Whether one number is made of it, only to learn the host's order."""
+    """Whether a literal is only compared in order to learn the host's byte order."""
     around = [each for each in index.ancestors(literal) if isinstance(each, ast.expr)]
     statement = index.parent[around[-1] if around else literal]
     compared = any(isinstance(each, ast.Compare) for each in around)
@@ -103,19 +129,22 @@ def _is_probe(index: ModuleIndex, literal: ast.Constant) -> bool:
 
 
 def destination(index: ModuleIndex, node: ast.AST, depth: int = _DEPTH) -> Reach:
-    """Of the bytes that `node` gives."""
+    """Find where the bytes that `node` evaluates to end up."""
     parent = index.parent.get(node)
-    if parent is None or not depth:
+    if parent is None or depth <= 0:
         return Reach.UNKNOWN
     match parent:
         case ast.Assign([target, *_]) | ast.AnnAssign(target) | ast.AugAssign(target):
             return Reach.HOST if target is node else held_in(index, target, depth - 1)
         case ast.Return() | ast.Yield():
-            return Reach.OUTSIDE if index.scope[node].name in _PICKLES else Reach.UNKNOWN
+            scope = index.scope[node]
+            if scope.name in _PICKLES:
+                return Reach.OUTSIDE
+            found = [destination(index, call, depth - 3) for call in index.callers(scope)[:4]]
+            return max([*found, Reach.UNKNOWN])
         case ast.Compare(left, _, others):
             sides = [each for each in (left, *others) if each is not node]
-            asserted = isinstance(index.parent[parent], ast.Assert)
-            return _compared_with(index, sides) if asserted else Reach.HOST
+            return _compared_with(index, sides)
         case ast.Attribute(_, name) if isinstance(call := index.parent[parent], ast.Call):
             if name in ("append", "extend"):
                 return Reach.HOST
@@ -130,16 +159,19 @@ def destination(index: ModuleIndex, node: ast.AST, depth: int = _DEPTH) -> Reach
 
 
 def held_in(index: ModuleIndex, target: ast.AST | None, depth: int = _DEPTH) -> Reach:
-    """The destination of what was just put in a variable."""
+    """Find the destination of the bytes that were just put in a variable."""
     while isinstance(target, ast.Subscript):
         target = target.value
-    uses = index.later_uses(target)[:8] if target and depth > 0 else []
-    return max((destination(index, use, depth - 1) for use in uses), default=Reach.UNKNOWN)
+    uses = index.later_uses(target) if target and depth > 0 else []
+    found = [destination(index, use, depth - 1) for use in dict.fromkeys(uses[:4] + uses[-4:])]
+    if not uses or len(uses) > len(found):
+        found.append(Reach.UNKNOWN)
+    return max(found)
 
 
 def _given_to(index: ModuleIndex, call: ast.Call, node: ast.AST, depth: int) -> Reach:
     name = last_name(call)
-    if _HOST_CALL.fullmatch(name):
+    if _is_host_call(index, call):
         return Reach.HOST
     if name.startswith("unpack") and index.is_from(call.func, "struct"):
         stated = format_layout(index, argument(call, 0)).ordering < Ordering.UNKNOWN
@@ -163,7 +195,7 @@ def _compared_with(index: ModuleIndex, others: list[ast.expr]) -> Reach:
 
 
 def only_masked(index: ModuleIndex, node: ast.AST, depth: int = _DEPTH) -> bool:
-    """Whether numbers only meet others that were read alike, bit for bit: the order cancels out."""
+    """Whether numbers are only masked and compared with others read alike, so order cancels out."""
     parent = index.parent[node]
     match parent:
         case ast.Assign([ast.Name() as target]) if depth > 0:
@@ -211,9 +243,11 @@ def stores(function: str) -> bool:
 
 @dataclass(frozen=True)
 class Site:
+    """A place that depends on byte order, before its surroundings are judged."""
+
     node: ast.expr
     rule: str
     message: str
     reach: Reach
     needs: Reach | None = Reach.UNKNOWN
-    """The least reach at which it is a likely fault; None if it never is."""
+    """The least reach at which the site is a likely fault, or None if it never is."""

@@ -1,144 +1,169 @@
-"""How much the code around a finding knows about byte order."""
+"""Find the tests of the host's byte order in a module, and the values that they protect.
+
+A condition counts only if its value can be traced to the host. What it is called proves nothing.
+"""
 
 import ast
+import os
 import re
-from enum import IntEnum
-from functools import cached_property
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
 
-from endian.lint.markers import SAYS_HOST_ORDER
-from endian.lint.python.index import ModuleIndex, Scope, last_name
+from endian.core.errors import HostError
+from endian.lint.markers import read_python
+from endian.lint.python.index import ModuleIndex, Scope, last_name, receiver
+from endian.lint.python.parsing import parse_python
 
-_ORDER_WORD = re.compile(r"(?i)endian|byte_?order|swap|isnative|^_*(is_)?(le|be|little|big)$")
-_HOST_WORD = re.compile(r"(?i)(host|native|sys|machine|platform|cpu)\w*(endian|order|little|big)")
-_HOST_TESTS = {"sys.byteorder", "numpy.little_endian"}
-# Interfaces of the kernel, of devices and of other code in the process, which use host order.
-_LOCAL_WORD = re.compile(
-    r"(?i:ioctl|sockopt|sysctl|netlink|inotify|cmsg|sockaddr|eventfd|shared_?mem|windll|cuda)"
-    r"|^(fcntl|gl[A-Z]\w+|SCM_\w+|SOL_\w+|AF_(UNIX|CAN|PACKET|BLUETOOTH)|pipe|Pipe|ffi|_?shm)$"
-)
-_LOCAL_MODULES = {"fcntl", "termios", "winreg", "msvcrt", "_winapi", "win32api", "win32file"}
-_LOCAL_MODULES |= {"OpenGL", "moderngl", "wgpu", "pyglet", "pygame", "pycuda", "pyopencl", "cupy"}
-_LOCAL_MODULES |= {"pyaudio", "sounddevice", "cffi", "_cffi_backend"}
-_TEST_FILE = re.compile(r"(?i)(test|bench)_.*|.*_tests?|conftest|tests?")
-_KERNEL = re.compile(r"(?i)netlink|inotify|socketcan|^AF_CAN$|^NLM")
-_DEVICE = re.compile(r"/dev/(u?input|hidraw|net/tun|kvm|fuse|bpf)|/proc/\S*(auxv|pagemap)")
-
-
-class Awareness(IntEnum):
-    NONE = 0
-    SOME = 1
-    """Host order may well be meant: only bytes that are seen to leave the process count."""
-    MUCH = 2
-    """The function deals with byte order, or with the kernel or a device."""
-    GUARDED = 3
-    """The code runs on one kind of host, or its function converts for the other."""
+_HOST_TESTS = {"sys.byteorder", "numpy.little_endian", "platform.machine"}
+_CONVERTERS = {"newbyteorder", "ntohl", "ntohs", "htonl", "htons"}
+_FIXED_ORDER = re.compile(r"(?i)big|little|msb|lsb|(^|_)[lb]e$")
+_NO_LINE = 1 << 31
 
 
 class Guards:
-    def __init__(self, index: ModuleIndex, path: Path, lines: list[str]) -> None:
-        self._index, self._lines = index, lines
-        self._names = (path.parent.name, path.stem)
-        self._known: dict[Scope, Awareness] = {}
-        self.in_tests = bool(_TEST_FILE.fullmatch(path.stem))
+    def __init__(self, index: ModuleIndex, path: Path) -> None:
+        self._index, self._path = index, path
+        self._tests_host = cache(self._contains_host_test)
+        self._conversions = cache(self._conversions_in)
+        self._mentioned = cache(self._variables_of_statement)
+        self._imported = cache(self._read_module)
 
-    def at(self, node: ast.AST) -> Awareness:
-        found = self._of_module
+    def is_guarded(self, node: ast.AST) -> bool:
+        """Whether `node` is in either branch of a test of the host, or under such a decorator."""
         for above in self._index.ancestors(node):
-            tests = getattr(above, "decorator_list", [])
-            if isinstance(above, ast.If | ast.IfExp):
-                tests = [above.test]
-            for part in (part for test in tests for part in ast.walk(test)):
-                if self._asks_host(part):
-                    return Awareness.GUARDED
-                if self._may_ask_host(part):
-                    found = Awareness.MUCH
-        scope = self._index.scope[node]
-        if scope not in self._known:
-            self._known[scope] = self._of_function(scope)
-        return max(found, self._known[scope])
+            match above:
+                case ast.If(test) | ast.IfExp(test) | ast.Match(test):
+                    tests = [test]
+                case ast.BoolOp(_, values):
+                    tests = values[:1]
+                case _:
+                    tests = getattr(above, "decorator_list", [])
+            if any(map(self._tests_host, tests)):
+                return True
+        return False
 
-    def mentions(self, node: ast.AST, pattern: str) -> bool:
-        return any(re.search(pattern, word) for word in self._index.scope[node].words)
-
-    def _of_function(self, scope: Scope) -> Awareness:
-        if scope is self._index.top:
-            return Awareness.NONE
-        words = scope.words - {"byteswap", "swapaxes", "swapcase"}
-        if any(_LOCAL_WORD.search(word) for word in words):
-            return Awareness.MUCH
-        for branch in (
-            e for e in ast.walk(scope.node) if isinstance(e, ast.If | ast.IfExp | ast.Assert)
-        ):
-            if self._decides_order(branch):
-                return Awareness.MUCH
-        first, last = getattr(scope.node, "lineno", 1), getattr(scope.node, "end_lineno", 0)
-        if SAYS_HOST_ORDER.search("\n".join(self._lines[first - 1 : last])):
-            return Awareness.MUCH
-        if "newbyteorder" in words or any(_HOST_WORD.search(word) for word in words):
-            return Awareness.MUCH
-        return Awareness.NONE
-
-    def _decides_order(self, branch: ast.If | ast.IfExp | ast.Assert) -> bool:
-        parts = list(ast.walk(branch.test))
-        names = [last_name(each) for each in parts]
-        if any(map(self._asks_host, parts)) or any("swap" in each.lower() for each in names):
+    def is_converted(self, node: ast.expr) -> bool:
+        """Whether a variable in this statement is converted, or one host never gets here."""
+        variables, last_line = self._conversions(self._index.scope[node])
+        if node.lineno > last_line or self._conversions(self._index.top)[1] < _NO_LINE:
             return True
-        if isinstance(branch.test, ast.Compare):
-            sides = [branch.test.left, *branch.test.comparators]
-            if all(_ORDER_WORD.search(last_name(each)) for each in sides):
-                return True  # One order against another, which is likely the host's.
-        # A magic number in the array says whether to swap it.
-        indexed = {last_name(each.value) for each in parts if isinstance(each, ast.Subscript)}
-        return any(
-            last_name(swap.value) in indexed and branch in self._index.ancestors(swap)
-            for swap in self._index.attributes.get("byteswap", ())
+        statement = self._index.statement(node)
+        return bool(variables) and not variables.isdisjoint(self._mentioned(statement))
+
+    def _variables_of_statement(self, statement: ast.stmt) -> set[str]:
+        return self._variables(
+            [each for each in ast.iter_child_nodes(statement) if isinstance(each, ast.expr)]
         )
 
     @cached_property
-    def _of_module(self) -> Awareness:
+    def module_tests_host(self) -> bool:
+        """`to_bytes(4, sys.byteorder)` only passes the order on, and is no test."""
         index = self._index
-        modules = {name.partition(".")[0] for name in index.imports.values()}
-        words = {word for scope in set(index.scope.values()) for word in scope.words}
-        if any(map(_KERNEL.search, (*words, *self._names))) or any(
-            map(_DEVICE.search, self._lines)
-        ):
-            return Awareness.MUCH
-        asks = self._module_asks_host or any(
-            re.fullmatch("(?i)endian(ness)?|byte_?order", name)
-            for scopes in index.functions.values()
-            for scope in scopes
-            for name in scope.parameters
-        )
-        local = modules & _LOCAL_MODULES or any(map(_LOCAL_WORD.search, words))
-        return Awareness.SOME if asks or local or self.in_tests else Awareness.NONE
-
-    @cached_property
-    def _module_asks_host(self) -> bool:
-        def is_passed_on(node: ast.AST) -> bool:
-            parent = self._index.parent[node]
-            return isinstance(parent, ast.keyword) or last_name(parent).endswith("_bytes")
-
         return any(
-            self._asks_host(each) and not is_passed_on(each)
+            index.dotted(each) in _HOST_TESTS
+            and not isinstance(index.parent[each], ast.keyword)
+            and not last_name(index.parent[each]).endswith("_bytes")
             for name in ("byteorder", "little_endian")
-            for each in self._index.attributes.get(name, ())
+            for each in index.attributes.get(name, ())
         )
 
-    def _may_ask_host(self, node: ast.AST) -> bool:
-        """`if header.is_big_endian` asks about the data, and is no guard."""
-        name = last_name(node)
-        if not _ORDER_WORD.search(name):
-            return False
-        is_global = name.isupper() or name in self._index.imports or isinstance(node, ast.Call)
-        return is_global or "swap" in name.lower() or self._module_asks_host
+    def _conversions_in(self, scope: Scope) -> tuple[set[str], int]:
+        """Return the variables that a function converts, and the line where one host leaves it."""
+        converting: list[ast.AST] = []
+        last_line = _NO_LINE
+        for node in scope.branches:
+            body = node.body if isinstance(node, ast.If) else []
+            if self._tests_host(node.test):
+                is_block = isinstance(node, ast.If)
+                converting.append(node if is_block else self._index.statement(node))
+                leaves = isinstance(node, ast.Assert) or any(
+                    isinstance(each, ast.Return | ast.Raise) for each in body
+                )
+                if leaves and self._index.parent[node] is scope.node:
+                    last_line = min(last_line, node.end_lineno or node.lineno)
+        for call in scope.calls:
+            is_swap = last_name(call) == "byteswap" and self._may_depend_on_host(call)
+            if is_swap or last_name(call) in _CONVERTERS:
+                statement = self._index.statement(call)
+                converting += [*getattr(statement, "targets", ()), call]
+        return self._variables(converting), last_line
 
-    def _asks_host(self, node: ast.AST, depth: int = 2) -> bool:
-        if not isinstance(node, ast.Name | ast.Attribute):
-            return False
-        name = last_name(node)
-        if self._index.dotted(node) in _HOST_TESTS or _HOST_WORD.search(name) or name == "isnative":
+    def _may_depend_on_host(self, swap: ast.Call) -> bool:
+        """Whether a swap depends on a flag that lint cannot trace, or on a magic number in it.
+
+        `if header.big_endian` and `if order == ">"` ask about the data alone.
+        """
+        for above in self._index.ancestors(swap):
+            if not isinstance(above, ast.If | ast.IfExp):
+                continue
+            parts = list(ast.walk(above.test))
+            indexed = {last_name(each.value) for each in parts if isinstance(each, ast.Subscript)}
+            is_about_data = any(
+                _FIXED_ORDER.search(last_name(each))
+                or (isinstance(each, ast.Compare) and isinstance(each.comparators[0], ast.Constant))
+                for each in parts
+            )
+            return last_name(receiver(swap) or swap) in indexed or not is_about_data
+        return False
+
+    def _variables(self, nodes: Sequence[ast.AST]) -> set[str]:
+        """Name the local variables and the attributes of `self` that some code mentions."""
+        found = set()
+        for node in (each for top in nodes for each in ast.walk(top)):
+            match node:
+                case ast.Attribute(ast.Name("self"), name):
+                    found.add(f"self.{name}")
+                case ast.Name(name) if name != "self" and self._index.owner(node):
+                    found.add(name)
+        return found
+
+    def _contains_host_test(self, test: ast.AST, depth: int = 3) -> bool:
+        return any(self._is_host_test(each, depth) for each in ast.walk(test))
+
+    def _is_host_test(self, node: ast.AST, depth: int) -> bool:
+        index = self._index
+        if isinstance(node, ast.Call) and last_name(node) in ("pack", "unpack"):
+            # A probe, such as `struct.pack("H", 1)`.
+            is_constant = all(isinstance(each, ast.Constant) for each in node.args)
+            compared = [e for e in index.ancestors(node) if isinstance(e, ast.Compare)]
+            operands = (each for top in compared for each in ast.walk(top))
+            has_variable = any(isinstance(e, ast.Name) and index.owner(e) for e in operands)
+            return is_constant and bool(compared) and not has_variable
+        match node:
+            case ast.Compare(ast.Attribute(_, "byteorder"), _, [ast.Constant("=")]):
+                return True
+        if index.dotted(node) in _HOST_TESTS or last_name(node) == "isnative":
             return True
-        values = self._index.values(node)[:3] if depth else []
-        tests = (each for each in values if not isinstance(each, ast.Call | ast.Dict | ast.List))
-        return any(self._asks_host(part, depth - 1) for each in tests for part in ast.walk(each))
+        if not depth or not isinstance(node, ast.Name | ast.Attribute | ast.Call):
+            return False
+        values = index.values(node)[:3]
+        if not values and index.is_imported(node):
+            return self._imports_host_test(index.dotted(node), depth)
+        return any(
+            self._tests_host(each, depth - 1)
+            for each in values
+            if not isinstance(each, ast.Dict | ast.List) and not last_name(each).endswith("_bytes")
+        )
+
+    def _imports_host_test(self, dotted: str, depth: int) -> bool:
+        module, _, name = dotted.rpartition(".")
+        if not (other := self._imported(module)):
+            return False
+        values = list(other._index.top.given.get(name, ()))
+        values += [
+            each for scope in other._index.functions.get(name, ()) for each in scope.returned
+        ]
+        return any(other._tests_host(each, depth - 1) for each in values)
+
+    def _read_module(self, module: str) -> "Guards | None":
+        """Find an imported module of the same project, if it may hold a test of the host."""
+        for folder in self._path.resolve().parents[:6]:
+            stem = folder.joinpath(*module.split("."))
+            for path in filter(os.path.isfile, (Path(f"{stem}.py"), stem / "__init__.py")):
+                with suppress(OSError, SyntaxError, ValueError, HostError):
+                    if re.search("byteorder|little_endian|pack", source := read_python(path)):
+                        return Guards(ModuleIndex(parse_python(source)[1]), path)
+                return None
+        return None

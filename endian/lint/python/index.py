@@ -1,16 +1,18 @@
-"""One pass over a module: parents, scopes, and what each name is given and where it is used."""
+"""Index a module in one pass: parents, scopes, and the assignments and uses of each name."""
 
 import ast
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 _WITH_CONTENT = {
     kind
     for kind in vars(ast).values()
     if isinstance(kind, type) and issubclass(kind, ast.AST) and (kind._fields or kind._attributes)
 }
+_NEAREST = 16  # The assignments and uses of a name to follow, so that time stays linear.
 
 
 @dataclass(eq=False)
@@ -21,8 +23,8 @@ class Scope:
     used: dict[str, list[ast.expr]] = field(default_factory=lambda: defaultdict(list))
     parameters: dict[str, ast.arg] = field(default_factory=dict)
     returned: list[ast.expr] = field(default_factory=list)
-    words: set[str] = field(default_factory=set)
-    """Its own name, and the names and attributes in it."""
+    branches: list[ast.If | ast.IfExp | ast.Assert] = field(default_factory=list)
+    calls: list[ast.Call] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -36,6 +38,8 @@ class ModuleIndex:
         self.scope: dict[ast.AST, Scope] = {}
         self.calls: list[ast.Call] = []
         self.attributes: dict[str, list[ast.Attribute]] = defaultdict(list)
+        self.methods: dict[str, set[str]] = defaultdict(set)
+        """The attributes that are taken from any variable or attribute of that name."""
         self.fields: dict[str, list[ast.expr]] = defaultdict(list)
         """What is assigned to an attribute of that name, on any object or class."""
         self.functions: dict[str, list[Scope]] = defaultdict(list)
@@ -47,7 +51,6 @@ class ModuleIndex:
             node, scope = stack.pop()
             self.scope[node] = scope
             if type(node) is ast.Name:
-                scope.words.add(node.id)
                 if type(node.ctx) is ast.Load:
                     scope.used[node.id].append(node)
             elif type(node) is not ast.Constant:
@@ -58,14 +61,19 @@ class ModuleIndex:
                         if type(child) in _WITH_CONTENT:
                             self.parent[child] = node
                             stack.append((child, scope))
+        for scope in (self.top, *(each for same in self.functions.values() for each in same)):
+            for nodes in (*scope.given.values(), *scope.used.values()):
+                nodes.sort(key=_end)
+        self._users = cache(self._find_users)
 
     def _record(self, node: ast.AST, scope: Scope) -> Scope:
         match node:
             case ast.Attribute():
-                scope.words.add(node.attr)
                 self.attributes[node.attr].append(node)
+                self.methods[last_name(node.value)].add(node.attr)
             case ast.Call():
                 self.calls.append(node)
+                scope.calls.append(node)
             case ast.Assign():
                 for target in node.targets:
                     self._give(target, node.value, node, scope)
@@ -79,10 +87,12 @@ class ModuleIndex:
                 self._give(node.target, element, node, scope)
             case ast.Return() if node.value:
                 scope.returned.append(node.value)
+            case ast.If() | ast.IfExp() | ast.Assert():
+                scope.branches.append(node)
             case ast.arg():
                 scope.parameters[node.arg] = node
             case ast.FunctionDef() | ast.AsyncFunctionDef():
-                scope = Scope(node, scope, words={node.name})
+                scope = Scope(node, scope)
                 self.functions[node.name].append(scope)
             case ast.ClassDef():
                 self.classes[node.name] = node
@@ -91,10 +101,11 @@ class ModuleIndex:
                     root = alias.name.partition(".")[0]
                     self.imports[alias.asname or root] = alias.name if alias.asname else root
             case ast.ImportFrom():
+                module = f"{node.module or ''}."
                 for alias in node.names:
                     if alias.name == "*":
                         self.starred.append(node.module or "")
-                    self.imports[alias.asname or alias.name] = f"{node.module}.{alias.name}"
+                    self.imports[alias.asname or alias.name] = module + alias.name
         return scope
 
     def _give(self, target: ast.expr, value: ast.expr, node: ast.AST, scope: Scope) -> None:
@@ -108,14 +119,14 @@ class ModuleIndex:
             case ast.Tuple(targets), ast.Tuple(values) if len(targets) == len(values):
                 for each, its in zip(targets, values, strict=True):
                     self._give(each, its, node, scope)
-            case ast.Tuple(targets), ast.Subscript():
+            case ast.Tuple(targets), ast.Subscript() | ast.Call():
                 for at, each in enumerate(targets):
                     its = ast.copy_location(ast.Subscript(value, ast.Constant(at)), value)
                     self.scope[its] = scope
                     self._give(each, its, node, scope)
 
     def dotted(self, node: ast.AST) -> str:
-        """A name as it was imported: `numpy.int16` for `np.int16`. Other objects leave a dot."""
+        """Return a name as it was imported, such as `numpy.int16` for `np.int16`."""
         match node:
             case ast.Name(name):
                 return self.imports.get(name, name)
@@ -134,69 +145,90 @@ class ModuleIndex:
         return scope
 
     def values(self, node: ast.AST) -> list[ast.expr]:
-        """What a name, an attribute or a call to a function of this module may stand for."""
+        """Return what a name, an attribute or a call to a function of this module may stand for."""
         match node:
             case ast.Name() if scope := self.owner(node):
                 given = scope.given.get(node.id, [])
                 if scope is not self.scope[node]:
                     return given
-                before = [each for each in given if _end(each) <= (node.lineno, node.col_offset)]
-                return self._still_live(sorted(before, key=_end), node)
-            case ast.Attribute() if not self._is_imported(node.value):
-                return self.fields.get(node.attr, [])
+                at = bisect_right(given, (node.lineno, node.col_offset), key=_end)
+                return self._still_live(given[max(at - _NEAREST, 0) : at], node)
+            case ast.Attribute() if not self.is_imported(node):
+                return self.fields.get(node.attr, [])[:_NEAREST]
             case ast.Call(ast.Name(name) | ast.Attribute(ast.Name("self" | "cls"), name)):
-                return [each for scope in self.functions.get(name, ()) for each in scope.returned]
+                scopes = self.functions.get(name, [])[:_NEAREST]
+                return [each for scope in scopes for each in scope.returned[:_NEAREST]]
         return []
 
     def passed_as(self, scope: Scope, parameter: str) -> list[ast.expr]:
-        """What this module's own calls give to a parameter of one of its functions."""
+        """Return the arguments that this module passes for a parameter of one of its functions."""
         if not isinstance(scope.node, ast.FunctionDef) or len(self.functions[scope.name]) > 1:
             return []
         signature = scope.node.args
         names = [each.arg for each in (*signature.posonlyargs, *signature.args)]
         names = [each for each in names if each not in ("self", "cls")]
         position = names.index(parameter) if parameter in names else len(names) + 99
-        calls = self._calls_by_name.get(scope.name, ())
+        calls = self.callers(scope)
         return [given for call in calls if (given := argument(call, position, parameter))]
+
+    def callers(self, scope: Scope) -> list[ast.Call]:
+        """Return this module's calls to one of its own functions or methods."""
+        calls = self._calls_by_name.get(scope.name, [])[:_NEAREST]
+        return [call for call in calls if self.called(call) is scope]
+
+    def called(self, call: ast.Call) -> Scope | None:
+        match call.func:
+            case ast.Name(name) | ast.Attribute(ast.Name("self" | "cls"), name):
+                return next(iter(self.functions.get(name, ())), None)
+        return None
 
     @cached_property
     def _calls_by_name(self) -> dict[str, list[ast.Call]]:
         found = defaultdict(list)
         for call in self.calls:
-            match call.func:
-                case ast.Name(name) | ast.Attribute(ast.Name("self" | "cls"), name):
-                    found[name].append(call)
+            found[last_name(call)].append(call)
         return found
 
-    def _still_live(self, values: list[ast.expr], use: ast.AST) -> list[ast.expr]:
-        """An assignment in a block that holds the use hides those before it."""
-        around = set(self.ancestors(use))
+    def _still_live(self, values: list[ast.expr], use: ast.expr) -> list[ast.expr]:
+        """Drop the assignments that a later one, in a block that holds the use, overwrites."""
         for at in reversed(range(len(values))):
             statement = self.parent.get(values[at])
-            block = self.parent.get(statement) if statement else None
-            if block in around and any(
-                statement in body and not around.isdisjoint(body)
-                for name in ("body", "orelse")
-                if isinstance(body := getattr(block, name, None), list)
-            ):
-                return values[at:]
+            if not isinstance(statement, ast.stmt):
+                continue
+            for name in ("body", "orelse"):
+                block = getattr(self.parent[statement], name, None)
+                if block and block[0].lineno <= statement.lineno and _end(use) <= _end(block[-1]):
+                    return values[at:]
         return values
 
-    def _is_imported(self, node: ast.AST) -> bool:
-        return isinstance(node, ast.Name) and node.id in self.imports
+    def is_imported(self, node: ast.AST) -> bool:
+        """Whether `node` is an imported name, or an attribute of one."""
+        name = node.value if isinstance(node, ast.Attribute) else node
+        return isinstance(name, ast.Name) and name.id in self.imports
 
     def later_uses(self, target: ast.AST) -> list[ast.expr]:
-        """Where a name or attribute is read, after this mention of it."""
+        """Return the next and the last reads of a name, or some reads of an attribute."""
         match target:
             case ast.Name():
                 uses = self.scope[target].used.get(target.id, [])
-                return [each for each in uses if _end(each) > _end(target)]
+                at = bisect_right(uses, _end(target), key=_end)
+                if len(uses) - at > _NEAREST:
+                    return uses[at : at + _NEAREST // 2] + uses[-_NEAREST // 2 :]
+                return uses[at:]
             case ast.Attribute():
-                uses = list(self.attributes[target.attr])
-                return [
-                    e for e in uses if isinstance(getattr(e, "ctx", 0), ast.Load) and e != target
-                ]
+                mentions = self.attributes[target.attr][: 4 * _NEAREST]
+                return [e for e in mentions if isinstance(e.ctx, ast.Load) and e != target]
         return []
+
+    def users(self, name: ast.Name) -> set[str]:
+        """Name the functions that a variable is passed to, and the attributes taken from it."""
+        return self._users(self.scope[name], name.id)
+
+    def _find_users(self, scope: Scope, name: str) -> set[str]:
+        return {last_name(self.parent[use]) for use in scope.used.get(name, ())}
+
+    def statement(self, node: ast.AST) -> ast.stmt:
+        return next(each for each in (node, *self.ancestors(node)) if isinstance(each, ast.stmt))
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parent:
@@ -204,12 +236,12 @@ class ModuleIndex:
             yield node
 
 
-def _end(node: ast.expr) -> tuple[int, int]:
+def _end(node: ast.expr | ast.stmt) -> tuple[int, int]:
     return node.end_lineno or 0, node.end_col_offset or 0
 
 
 def last_name(node: ast.AST) -> str:
-    """`read` for `read`, `self.file.read` and `self.file.read(4)`."""
+    """Return `read` for `read`, `self.file.read` and `self.file.read(4)`."""
     match node:
         case ast.Call(ast.Name(name) | ast.Attribute(attr=name)):
             return name

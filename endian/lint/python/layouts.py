@@ -1,4 +1,4 @@
-"""Whether a struct format, a dtype, an array or a ctypes type is in the host's order."""
+"""Work out whether a struct format, a dtype, an array or a ctypes type is in the host's order."""
 
 import ast
 import re
@@ -22,14 +22,12 @@ class ElementLayout:
     ordering: Ordering
     text: str = ""
     width: int = 0
-    """Of one number, in bytes; 0 if that is not known, or varies."""
+    """The size of one number in bytes, or 0 if it is unknown or varies."""
     is_one_of_many: bool = False
 
     def __str__(self) -> str:
-        return (
-            repr(self.text.replace(COUNT, "{n}").replace(HOLE, "..."))
-            + " or the like" * self.is_one_of_many
-        )
+        shown = repr(self.text.replace(COUNT, "{n}").replace(HOLE, "..."))
+        return f"{shown} or the like" if self.is_one_of_many else shown
 
 
 UNKNOWN = ElementLayout(Ordering.UNKNOWN)
@@ -58,7 +56,7 @@ _C_NUMBER = re.compile(r"c_(u?(short|int(16|32|64)?|long(long)?)|float|double|s?
 
 
 def merged(layouts: Iterable[ElementLayout]) -> ElementLayout:
-    """Of the alternatives. Code that may state an order, or not, has chosen between the two."""
+    """Combine the layouts that a value may have. If any states an order, the code has chosen."""
     found = list(layouts) or [UNKNOWN]
     if stated := [each for each in found if each.ordering is Ordering.STATED]:
         return stated[0]
@@ -99,7 +97,11 @@ def _of_dtype(text: str) -> ElementLayout:
         return BYTES
     width = _WIDTHS.get(name, 0)
     if (sized := _SIZED.fullmatch(name)) and sized[2].isdigit():
-        width = int(sized[2][:4]) // (8 if sized[1][1:] else 1) // (2 if name[0] == "c" else 1)
+        width = int(sized[2][:4])
+        if len(sized[1]) > 1:
+            width //= 8  # "int32" counts bits, and "i4" counts bytes.
+        if name.startswith("c"):
+            width //= 2  # A complex number is two numbers.
         if not width:
             return BYTES
     if text.strip().startswith(("<", ">")):
@@ -108,7 +110,7 @@ def _of_dtype(text: str) -> ElementLayout:
 
 
 def array_layout(index: ModuleIndex, node: ast.AST | None, depth: int = 6) -> ElementLayout:
-    """Of the elements of a NumPy array, an `array.array` or a memoryview."""
+    """Return the layout of the elements of a NumPy array, an `array.array` or a memoryview."""
     if node is None or not depth:
         return UNKNOWN
     match node:
@@ -122,7 +124,7 @@ def array_layout(index: ModuleIndex, node: ast.AST | None, depth: int = 6) -> El
             if name in ("astype", "view") and receiver(node):
                 return dtype_layout(index, argument(node, 0, "dtype"), depth)
             if name == "newbyteorder":
-                return ElementLayout(Ordering.STATED)
+                return dtype_layout(index, node, depth)
             if name in ("bytes", "bytearray", "packbits", "read"):
                 return BYTES
             if name == "memoryview":
@@ -158,7 +160,7 @@ def is_stdlib_array(index: ModuleIndex, call: ast.Call) -> bool:
 
 
 def ctype_layout(index: ModuleIndex, node: ast.AST, depth: int = 5) -> ElementLayout:
-    """Of a ctypes type, or of an instance of one."""
+    """Return the layout of a ctypes type, or of an instance of one."""
     name = last_name(node)
     if not depth:
         return UNKNOWN

@@ -1,4 +1,4 @@
-"""The strings that an expression may be, as far as its module tells."""
+"""Work out the strings that an expression may evaluate to, within its module."""
 
 import ast
 import re
@@ -18,7 +18,7 @@ _NUMBER_NAME = re.compile(r"(?i)^(n|num_?\w*|\w*(count|len|length|size))$")
 
 
 def texts(index: ModuleIndex, node: ast.AST | None, depth: int = 7) -> list[str]:
-    """Never empty. A type such as `np.int16` gives its name, and a record type its fields'."""
+    """Return at least one string. `np.int16` gives its name, and a record its fields' types."""
     found = _texts(index, node, depth - 1) if node and depth else ()
     return list(dict.fromkeys(islice(found, _MOST))) or [HOLE]
 

@@ -1,31 +1,36 @@
-"""The calls that turn numbers and text into bytes, or back."""
+"""Check the calls that turn numbers and text into bytes, or back."""
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from endian.lint.python.flow import Reach, Site, destination, held_in, is_zero, only_masked, origin
 from endian.lint.python.index import ModuleIndex, argument, last_name, receiver
-from endian.lint.python.layouts import Ordering, format_layout
+from endian.lint.python.layouts import ElementLayout, Ordering, format_layout
 from endian.lint.python.texts import texts
 
 _UNICODE = re.compile(r"(?i)u(tf)?[-_ ]?(16|32)")
 STRUCT_CALLS = ("pack", "pack_into", "unpack", "unpack_from", "iter_unpack")
 
 
-def struct_call(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
-    name, skip = index.dotted(call.func).rpartition(".")[2], 1
+def _struct_layout(index: ModuleIndex, call: ast.AST) -> tuple[ElementLayout, int] | None:
+    """Return the format of a call to struct or a `Struct`, and where the other arguments start."""
+    if not isinstance(call, ast.Call):
+        return None
     if index.is_from(call.func, "struct"):
-        layout = format_layout(index, argument(call, 0))
-    else:
-        owner = receiver(call)
-        makers = [owner, *index.values(owner)] if owner else []
-        made = [e for e in makers if isinstance(e, ast.Call) and _makes_struct(index, e)]
-        if not made:
-            return
-        layout, skip = format_layout(index, argument(made[0], 0, "format")), 0
-    if layout.ordering < Ordering.UNKNOWN:
+        return format_layout(index, argument(call, 0)), 1
+    owner = receiver(call)
+    for maker in [owner, *index.values(owner)] if owner else []:
+        if isinstance(maker, ast.Call) and _makes_struct(index, maker):
+            return format_layout(index, argument(maker, 0, "format")), 0
+    return None
+
+
+def struct_call(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
+    name, found = index.dotted(call.func).rpartition(".")[2], _struct_layout(index, call)
+    if not found or found[0].ordering < Ordering.UNKNOWN:
         return
+    layout, skip = found
     data = argument(call, skip, "buffer")
     if "unpack" in name:
         reach = origin(index, data, layout.width)
@@ -36,7 +41,7 @@ def struct_call(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
             return
         reach = destination(index, call) if name == "pack" else held_in(index, data)
     if layout.ordering is Ordering.NATIVE:
-        # Whoever writes "@" has chosen the host's order.
+        # An explicit "@" asks for the host's order.
         needs = Reach.OUTSIDE if layout.text.startswith("@") else Reach.UNKNOWN
         lines = {each.lineno for each in index.values(argument(call, 0) or call)} if skip else ()
         made_on = f", from line {min(lines)}," if len(lines) == 1 else ""
@@ -52,7 +57,7 @@ def _makes_struct(index: ModuleIndex, call: ast.Call) -> bool:
 
 
 def struct_object(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
-    """`read = Struct("I").unpack`, whose calls are not followed."""
+    """Report a `Struct` whose calls lint cannot see, as in `read = Struct("I").unpack`."""
     if not _makes_struct(index, call):
         return
     parent = index.parent[call]
@@ -60,10 +65,7 @@ def struct_object(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     bound = last_name(parent) in STRUCT_CALLS and not isinstance(index.parent[parent], ast.Call)
     target = parent.targets[0] if isinstance(parent, ast.Assign) else None
     name = last_name(target) if target else None
-    called = any(
-        last_name(each) in STRUCT_CALLS and last_name(receiver(each) or call) == name
-        for each in (index.calls if name and layout.ordering is Ordering.NATIVE else ())
-    )
+    called = not index.methods.get(name or "", set()).isdisjoint(STRUCT_CALLS)
     if layout.ordering is Ordering.NATIVE and (bound or (name and not called)):
         message = f"struct format {layout} is in the host's byte order"
         needs = None if layout.text.startswith("@") else Reach.UNKNOWN
@@ -83,6 +85,51 @@ def integer_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
         else:
             reach = destination(index, call)
         yield Site(call, "EP006", f"{name} is given the host's byte order", reach)
+
+
+def network_swap(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
+    """Report htonl and the like on a number that is packed or unpacked with a stated order."""
+    if not index.is_from(call.func, "socket") or not call.args:
+        return
+    for other in (*_number_sources(index, call.args[0]), *_number_uses(index, call)):
+        found = _struct_layout(index, other)
+        is_stated = found is not None and found[0].ordering is Ordering.STATED
+        if isinstance(other, ast.Call) and last_name(other) in ("to_bytes", "from_bytes"):
+            order = argument(other, 1, "byteorder")  # It is "big" by default.
+            is_stated = order is None or set(texts(index, order)) <= {"little", "big"}
+        if is_stated:
+            message = (
+                f"{last_name(call)} swaps on little-endian hosts only, "
+                f"but {last_name(other)} on line {other.lineno} states a byte order"
+            )
+            yield Site(call, "EP010", message, Reach.FIXED)
+            return
+
+
+def _number_sources(index: ModuleIndex, node: ast.expr, depth: int = 4) -> Iterator[ast.expr]:
+    yield node
+    match node:
+        case ast.Subscript(inner) | ast.BinOp(inner, ast.BitAnd()):
+            earlier = [inner]
+        case _:
+            earlier = index.values(node)[:4]
+    for each in earlier if depth else ():
+        yield from _number_sources(index, each, depth - 1)
+
+
+def _number_uses(index: ModuleIndex, node: ast.AST, depth: int = 5) -> Iterator[ast.expr]:
+    later: Sequence[ast.AST] = ()
+    match parent := index.parent[node]:
+        case ast.Call():
+            yield parent
+        case ast.Assign([target, *_]) | ast.AnnAssign(target) if target is not node:
+            later = index.later_uses(target)
+        case ast.Return():
+            later = index.callers(index.scope[node])
+        case ast.Attribute() | ast.BinOp(_, ast.BitAnd()) | ast.IfExp():
+            later = [parent]
+    for each in later[:6] if depth else ():
+        yield from _number_uses(index, each, depth - 1)
 
 
 def wide_text(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
@@ -109,7 +156,7 @@ def wide_text(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
         message = f"{codec!r} assumes the host's byte order if there is no BOM"
         yield Site(call, "EP008", message, Reach.OUTSIDE, Reach.UNKNOWN if part else None)
     else:
-        # Whole, the bytes say their order. Cut, joined, hashed or compared, they do not.
+        # The BOM states the order, which helps only while the bytes are kept whole.
         target = parent.targets[0] if isinstance(parent, ast.Assign) else None
         users = [index.parent[each] for each in (index.later_uses(target) if target else [call])]
         if all(last_name(each) in ("len", "decode") for each in users):

@@ -1,0 +1,1 @@
+"""The rules for Rust, over tree-sitter."""
