@@ -7,6 +7,7 @@ imports next to nothing.
 # ruff: noqa: PTH116, PTH118, PTH123, PTH207
 
 import _imp
+import _signal  # type: ignore[import-not-found]
 import os
 import site
 import sys
@@ -32,6 +33,11 @@ def install(
         import gc
 
         gc.disable()  # Nothing that pytest imports is garbage. The plugin enables it again.
+    try:  # noqa: SIM105
+        # The supervisor sends this after SIGINT, to end a blocking call that began too soon.
+        _signal.signal(_signal.SIGURG, lambda number, frame: None)
+    except ValueError:  # A subinterpreter has no signals.
+        pass
     sys.meta_path.insert(0, patches)
     _follow_content(fixed)
     if twin:

@@ -6,6 +6,10 @@ The front is the process that the launcher knows; it ends as the guest did. The 
 process group of its own, so it survives whatever kills the others, and then ends all that is
 left. The witness shares the guest's group: a signal that it receives itself (Ctrl-C) has reached
 the guest too, and is not passed on a second time.
+
+Python misses a signal that arrives just before a blocking call such as `time.sleep`, until that
+call returns. Emulation makes this likely. So the witness follows SIGINT with some SIGURGs, which
+other programs ignore, and which make a guest's Python look at its pending signals.
 """
 
 # Paths are strings here: importing pathlib would double the helper's start-up time.
@@ -41,8 +45,9 @@ _RELAYED: dict[int, int] = {
 }
 _ORIGINAL = {relayed: number for number, relayed in _RELAYED.items()}
 _PARENT_DIED = signal.SIGRTMIN
-_WATCHED = {*_RELAYED, *_ORIGINAL, _PARENT_DIED, signal.SIGCHLD}
+_WATCHED = {*_RELAYED, *_ORIGINAL, _PARENT_DIED, signal.SIGCHLD, signal.SIGALRM}
 _ECHO_SECONDS = 1.0
+_WAKE_UPS, _WAKE_UP_SECONDS = 10, 0.5
 
 
 def main() -> "NoReturn":
@@ -97,18 +102,25 @@ def _supervise(role: str, parent: int, child: int, report: int | None) -> "NoRet
     if role == "reaper":
         os.setpgid(0, 0)
     witnessed: dict[int, float] = {}
+    wake_ups_left = 0
 
     def relay(number: int) -> None:
-        os.kill(child, _RELAYED.get(number, number))
+        if number != signal.SIGALRM:
+            os.kill(child, _RELAYED.get(number, number))
 
     def deliver(number: int) -> None:
-        if number in _RELAYED:
+        nonlocal wake_ups_left
+        if _ORIGINAL.get(number, number) == signal.SIGINT:
+            wake_ups_left = _WAKE_UPS
+            signal.setitimer(signal.ITIMER_REAL, _WAKE_UP_SECONDS)
+        if number == signal.SIGALRM:
+            _wake_up(child)
+            if (wake_ups_left := wake_ups_left - 1) > 0:
+                signal.setitimer(signal.ITIMER_REAL, _WAKE_UP_SECONDS)
+        elif number in _RELAYED:
             witnessed[number] = time.monotonic()
         elif time.monotonic() > witnessed.get(_ORIGINAL[number], -1e9) + _ECHO_SECONDS:
-            try:  # noqa: SIM105
-                os.kill(child if report is None else _traced_guest(child), _ORIGINAL[number])
-            except ProcessLookupError:
-                pass
+            _send(child if report is None else _traced_guest(child), _ORIGINAL[number])
 
     status = _wait(parent, child, deliver if role == "witness" else relay)
     if role == "reaper":
@@ -116,8 +128,21 @@ def _supervise(role: str, parent: int, child: int, report: int | None) -> "NoRet
     _exit_as(status if report is None else _reported_status(report, status))
 
 
+def _send(pid: int, number: int) -> None:
+    try:  # noqa: SIM105 - importing contextlib would slow each start
+        os.kill(pid, number)
+    except (ProcessLookupError, PermissionError):
+        pass
+
+
+def _wake_up(pid: int) -> None:
+    _send(pid, signal.SIGURG)
+    for each in children(pid):
+        _wake_up(each)
+
+
 def _traced_guest(proot: int) -> int:
-    """proot ignores signals. The guest is its grandchild, or is about to be."""
+    """Find the guest, which is proot's grandchild or is about to be. proot ignores signals."""
     for _ in range(100):
         for shell in children(proot):
             if guests := children(shell):
@@ -136,7 +161,7 @@ def _reported_status(report: int, proot_status: int) -> int:
 
 
 def _wait(parent: int, child: int, on_signal: "Callable[[int], None]") -> int:
-    """The child's wait status, or that of SIGKILL if the parent dies first."""
+    """Return the child's wait status, or that of SIGKILL if the parent dies first."""
     linux.prctl(linux.PR_SET_PDEATHSIG, _PARENT_DIED)
     # The signal also comes when only the thread that started us ends, so ask.
     while os.getppid() == parent:
@@ -145,7 +170,7 @@ def _wait(parent: int, child: int, on_signal: "Callable[[int], None]") -> int:
             return status
         if pid == 0:
             number = signal.sigwait(_WATCHED)
-            if number in _RELAYED or number in _ORIGINAL:
+            if number not in (_PARENT_DIED, signal.SIGCHLD):
                 on_signal(number)
     return signal.SIGKILL
 

@@ -96,6 +96,28 @@ def test_signals_arrive_once_and_nothing_outlives_the_command(run):
     assert ended(sleeper, seconds=0)
 
 
+# No bytecode runs between these calls, so SIGINT is pending, and unseen, when the sleep begins.
+UNLUCKY = """
+import ctypes, functools, operator, time
+libc = ctypes.CDLL(None)
+calls = [functools.partial(libc.write, 1, b"!", 1), libc.pause, functools.partial(time.sleep, 300)]
+try:
+    list(map(operator.call, calls))
+except KeyboardInterrupt:
+    raise SystemExit(7)
+"""
+
+
+def test_ctrl_c_just_before_a_blocking_call_still_ends_python(run):
+    with subprocess.Popen([*run, "python3", "-c", UNLUCKY], stdout=PIPE) as launcher:
+        assert launcher.stdout.read(1) == b"!"
+        launcher.send_signal(signal.SIGINT)
+        try:
+            assert launcher.wait(20) == 7
+        finally:
+            launcher.kill()
+
+
 @pytest.mark.parametrize("kill", [os.kill, os.killpg], ids=["launcher", "group"])
 def test_nothing_outlives_a_killed_launcher(run, kill):
     # With job control, the sleeper has a process group of its own.
