@@ -3,8 +3,8 @@ description: Run a Python project's tests big-endian under emulation, with the i
 
 inputs:
   endian:
-    description: native, big or both.
-    default: big
+    description: both, big or native. Verdicts and same_bytes need both.
+    default: both
   args:
     description: More arguments for pytest. Quotes group words; nothing is expanded.
     default: ""
@@ -16,25 +16,25 @@ inputs:
     default: ""
   python:
     description: >-
-      The interpreter that has the project and its test requirements installed.
-      If the default has no pytest, .venv/bin/python is used.
-    default: python
+      The interpreter or environment that has the project installed.
+      Empty means the active environment, then the nearest .venv, then the python on PATH.
+    default: ""
   working-directory:
-    description: Where to run pytest.
+    description: Where to run the tests.
     default: .
   install:
     description: >-
       Install this revision of endian, in an environment of its own.
-      Set to false if that interpreter has it already, or if it is on PATH.
+      Set to false if the project's environment has it already, or if it is on PATH.
     default: "true"
   cache:
-    description: Keep downloads and built extensions between runs.
+    description: Keep downloads and compiled code between runs.
     default: "true"
 
 outputs:
   cache-hit:
-    description: Whether a cache with the exact key was restored.
-    value: ${{ steps.restore.outputs.cache-hit }}
+    description: Whether an earlier run's cache was restored.
+    value: ${{ steps.restore.outputs.cache-matched-key != '' }}
 
 # Inputs reach the scripts as variables, never as script text.
 runs:
@@ -42,29 +42,28 @@ runs:
   steps:
     - name: Install endian
       id: install
-      if: inputs.install == 'true'
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
-        PYTHON: ${{ inputs.python }}
-        ARGS: ${{ inputs.args }}
+        input_install: ${{ inputs.install }}
+        input_python: ${{ inputs.python }}
       run: |
-        has() { "$PYTHON" -c "import $1" 2>/dev/null; }
-        if [[ $PYTHON == python && -x .venv/bin/python ]] && ! has pytest; then
-          PYTHON=.venv/bin/python
+        found() { printf 'endian=%s\npython=%s\n' "$1" "$2" >> "$GITHUB_OUTPUT"; exit; }
+        if [[ ${input_install,,} != true ]]; then
+          python=$(command -v "${input_python:-python}" || true)
+          for endian in "$input_python/bin/endian" "${python%/*}/endian" .venv/bin/endian endian; do
+            if command -v "$endian" >/dev/null; then found "$endian" python3; fi
+          done
+          echo "::error::install is false, but there is no endian command"
+          exit 3
         fi
         tool=$RUNNER_TEMP/endian-tool
-        rm -rf "$tool"
-        # A workflow may count on endian to bring pytest or xdist.
-        workers='(^|[[:space:]])(-n|--numprocesses)'
-        if has pip && { ! has pytest || { [[ $ARGS =~ $workers ]] && ! has xdist; }; }; then
-          echo "::notice::$PYTHON lacks pytest or pytest-xdist, so endian is installed there"
-          exec "$PYTHON" -m pip install --quiet "${GITHUB_ACTION_PATH}[qemu]"
-        fi
-        for python in "$PYTHON" python3 /usr/bin/python3 "${RUNNER_TOOL_CACHE-}"/Python/3.*/*/bin/python; do
+        for python in python3 python "$input_python" /usr/bin/python3 \
+          "${RUNNER_TOOL_CACHE-}"/Python/3.*/*/bin/python; do
           if "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null &&
-            "$python" -m venv --clear "$tool" >/dev/null; then
-            exec "$tool/bin/python" -m pip install --quiet "${GITHUB_ACTION_PATH}[qemu]"
+            "$python" -I -m venv --clear "$tool" >/dev/null; then
+            "$tool/bin/python" -I -m pip install --quiet "${GITHUB_ACTION_PATH}[qemu]"
+            found "$tool/bin/endian" "$tool/bin/python"
           fi
         done
         echo "::error::endian itself needs a Python of 3.11 or newer, with its venv module"
@@ -73,82 +72,99 @@ runs:
     - name: Name the cache
       id: name
       shell: bash
-      working-directory: ${{ inputs.working-directory }}
       env:
-        PYTHON: ${{ inputs.python }}
-        SETTINGS: ${{ inputs.endian }} ${{ inputs.image }} ${{ inputs.working-directory }}
-        FILES: ${{ hashFiles('**/pyproject.toml', '**/setup.cfg', '**/setup.py', '**/endian.lock') }}
+        job: >-
+          ${{ github.job }} ${{ inputs.endian }} ${{ inputs.image }} ${{ inputs.python }}
+          ${{ inputs.working-directory }}
+        variant: ${{ toJSON(matrix) }}
       run: |
-        if [[ $PYTHON == python && -x .venv/bin/python ]] && ! python -c 'import pytest' 2>/dev/null; then
-          PYTHON=.venv/bin/python
+        # A self-hosted runner's home folder may hold the cache of other repositories.
+        folder=$RUNNER_TEMP/endian
+        if [[ ${RUNNER_ENVIRONMENT-} == github-hosted ]]; then
+          folder=${XDG_CACHE_HOME:-$HOME/.cache}/endian
         fi
-        "$PYTHON" - >> "$GITHUB_OUTPUT" <<'END'
-        import hashlib, os, sys
-        from importlib.metadata import distributions
-
-        def digest(*parts):
-            return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-        env = os.environ
-        job = digest(env["SETTINGS"], env.get("ENDIAN_IMAGE"), sys.version_info[:2])
-        prefix = f"endian-{env['RUNNER_ARCH']}-{job}-"
-        packages = sorted(f"{each.name}=={each.version}" for each in distributions())
-        print(f"prefix={prefix}")
-        print(f"key={prefix}{digest(env['FILES'], packages)}")
-        print("folder=" + (env.get("ENDIAN_CACHE_DIR") or env["RUNNER_TEMP"] + "/endian"))
+        folder=${ENDIAN_CACHE_DIR:-$folder}
+        digest() { sha256sum | cut -c-16; }
+        family=endian-$RUNNER_ARCH-$(digest <<< "$job ${ENDIAN_IMAGE-}")-
+        cat >> "$GITHUB_OUTPUT" <<END
+        folder=$folder
+        family=$family
+        prefix=$family$(digest <<< "$variant")-
+        paths<<PATHS
+        $folder/store-*/*
+        !$folder/store-*/images
+        $folder/scratch-*/ccache
+        $folder/scratch-*/cargo
+        PATHS
         END
 
-    # Images and scratch folders are left out: the rest remakes them offline.
+    # No key is exactly the prefix, so this gets the job's latest cache, or else a sibling's.
     - name: Restore the cache
       id: restore
       if: inputs.cache == 'true'
-      uses: actions/cache/restore@v4
+      uses: actions/cache/restore@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
-        path: |
-          ${{ steps.name.outputs.folder }}/store-*/*
-          !${{ steps.name.outputs.folder }}/store-*/images
-        key: ${{ steps.name.outputs.key }}
-        restore-keys: ${{ steps.name.outputs.prefix }}
+        path: ${{ steps.name.outputs.paths }}
+        key: ${{ steps.name.outputs.prefix }}
+        restore-keys: |
+          ${{ steps.name.outputs.prefix }}
+          ${{ steps.name.outputs.family }}
 
-    - name: Run pytest
-      id: pytest
+    - name: Run the tests
+      id: test
       shell: bash
       working-directory: ${{ inputs.working-directory }}
       env:
-        PYTHON: ${{ inputs.python }}
-        ENDIAN_CACHE_DIR: ${{ steps.name.outputs.folder }}
-        INSTALL: ${{ inputs.install }}
-        ORDER: ${{ inputs.endian }}
-        IMAGE: ${{ inputs.image }}
-        BACKEND: ${{ inputs.backend }}
-        ARGS: ${{ inputs.args }}
+        endian_action_command: ${{ steps.install.outputs.endian }}
+        endian_action_splitter: ${{ steps.install.outputs.python }}
+        endian_action_folder: ${{ steps.name.outputs.folder }}
+        endian_action_order: ${{ inputs.endian }}
+        endian_action_python: ${{ inputs.python }}
+        endian_action_image: ${{ inputs.image }}
+        endian_action_backend: ${{ inputs.backend }}
+        endian_action_args: ${{ inputs.args }}
       run: |
-        if [[ $PYTHON == python && -x .venv/bin/python ]] && ! python -c 'import pytest' 2>/dev/null; then
-          PYTHON=.venv/bin/python
+        # Tests and builds must see none of this step's variables.
+        export -n "${!endian_action_@}"
+        if [[ $endian_action_folder != "${XDG_CACHE_HOME:-$HOME/.cache}/endian" ]]; then
+          export ENDIAN_CACHE_DIR=$endian_action_folder
         fi
-        if [[ $INSTALL == true && -x $RUNNER_TEMP/endian-tool/bin/endian ]]; then
-          pytest=("$RUNNER_TEMP/endian-tool/bin/endian" test "--python=$PYTHON" --)
-        elif "$PYTHON" -c 'import endian.qemu.plugin' 2>/dev/null; then
-          pytest=("$PYTHON" -m pytest)
-        else
-          pytest=(endian test "--python=$PYTHON" --)
-        fi
-        split='import os, shlex, sys; os.execvp(sys.argv[1], [*sys.argv[1:], *shlex.split(os.environ["ARGS"])])'
-        code=0
-        "$PYTHON" -c "$split" "${pytest[@]}" "--endian=$ORDER" \
-          ${IMAGE:+"--endian-image=$IMAGE"} ${BACKEND:+"--endian-backend=$BACKEND"} || code=$?
-        echo "code=$code" >> "$GITHUB_OUTPUT"
-        exit "$code"
+        "$endian_action_splitter" -I -c \
+          'import shlex, sys; print(*(word + "\0" for word in shlex.split(sys.argv[1])), sep="", end="")' \
+          "$endian_action_args" > "$RUNNER_TEMP/endian-args"
+        mapfile -d '' endian_action_words < "$RUNNER_TEMP/endian-args"
+        exec "$endian_action_command" test \
+          ${endian_action_python:+"--python=$endian_action_python"} \
+          "--endian=$endian_action_order" \
+          ${endian_action_image:+"--endian-image=$endian_action_image"} \
+          ${endian_action_backend:+"--endian-backend=$endian_action_backend"} \
+          "${endian_action_words[@]}"
 
-    # Also after failed tests, but not after a failed build: a key can be saved only once.
-    # The code is compared as part of a text, because a missing one would equal '0'.
+    # The key is a digest of the files' names, so the cache is saved only if it gained or lost one.
+    - name: Prune the cache
+      id: prune
+      if: ${{ !cancelled() && inputs.cache == 'true' && steps.test.outcome != 'skipped' }}
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        ENDIAN_CACHE_DIR: ${{ steps.name.outputs.folder }}
+        endian: ${{ steps.install.outputs.endian }}
+        prefix: ${{ steps.name.outputs.prefix }}
+      run: |
+        shopt -s nullglob
+        "$endian" image prune --days 7 || echo "::warning::the cache could not be pruned"
+        kept=("$ENDIAN_CACHE_DIR"/{store-*,scratch-*/ccach[e],scratch-*/carg[o]})
+        if ((${#kept[@]})); then
+          digest=$(find "${kept[@]}" -path "$ENDIAN_CACHE_DIR/store-*/images" -prune -o \
+            -type f ! -name '.*.lock' -print | LC_ALL=C sort | sha256sum)
+          echo "key=$prefix${digest:0:16}" >> "$GITHUB_OUTPUT"
+        fi
+
     - name: Save the cache
       if: >-
-        always() && inputs.cache == 'true' && steps.restore.outputs.cache-hit != 'true'
-        && contains('[0] [1]', format('[{0}]', steps.pytest.outputs.code))
-      uses: actions/cache/save@v4
+        !cancelled() && steps.prune.outputs.key != ''
+        && steps.prune.outputs.key != steps.restore.outputs.cache-matched-key
+      uses: actions/cache/save@27d5ce7f107fe9357f9df03efb73ab90386fccae # v5.0.5
       with:
-        path: |
-          ${{ steps.name.outputs.folder }}/store-*/*
-          !${{ steps.name.outputs.folder }}/store-*/images
-        key: ${{ steps.name.outputs.key }}
+        path: ${{ steps.name.outputs.paths }}
+        key: ${{ steps.prune.outputs.key }}

@@ -101,6 +101,8 @@ def intact(folder: Path, verify: Callable[[Path], bool] = lambda _: False) -> bo
     This lists each subfolder and opens no file: about a millisecond for 1,000 files. A folder with
     no seal gets one if `verify` finds it whole.
     """
+    with suppress(OSError):
+        os.utime(_sibling(folder, "seal"))  # For `last_use`.
     try:
         listing = json.loads(_sibling(folder, "seal").read_bytes())[_SEAL_KEY]
     except (OSError, ValueError, KeyError, TypeError):
@@ -139,6 +141,14 @@ def discard(folder: Path, *, lock: bool = True) -> None:
         if folder.exists():
             _remove(folder.rename(staging))
         _sibling(folder, "seal").unlink(missing_ok=True)
+
+
+def last_use(folder: Path) -> float | None:
+    """Return when the entry was last made or checked, or None if `folder` is no sealed entry."""
+    try:
+        return _sibling(folder, "seal").stat().st_mtime
+    except OSError:
+        return None
 
 
 def _remove(folder: Path) -> None:

@@ -1,4 +1,4 @@
-"""`endian image build|list|lock|export|remove`."""
+"""`endian image build|list|lock|export|prune|remove`."""
 
 import argparse
 import sys
@@ -18,6 +18,7 @@ from endian.qemu.guest import default_packages
 from endian.qemu.images import Image, in_one_state, manage
 from endian.qemu.images.export import export_image
 from endian.qemu.images.lookup import ensure
+from endian.qemu.images.prune import prune
 from endian.qemu.images.request import ImageRequest, request_for
 from endian.qemu.interpreter import Interpreter, find_python
 from endian.settings import LOCK_NAME, Settings
@@ -53,6 +54,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     _images.add_image(export)
     export.add_argument("-o", "--output", type=Path, metavar="FILE", help="default endian-NAME.tar")
     export.add_argument("--tag", help="the loaded image's name (default localhost/endian:NAME)")
+
+    pruning = action(_prune, "prune", "delete from the cache what no run has used lately")
+    pruning.add_argument(
+        "--days",
+        type=float,
+        default=30,
+        metavar="N",
+        help="keep what was used in the last N days (default 30)",
+    )
 
     remove = action(_remove, "remove", "remove cached images")
     which = remove.add_mutually_exclusive_group(required=True)
@@ -123,6 +133,14 @@ def _export(args: argparse.Namespace, settings: Settings) -> None:
     request = ImageRequest(GUEST, host, tuple(sorted(packages)), python=settings.python)
     export_image(settings, request, output, tag, installed_files())
     print_line(f"{output}: {tag} for linux/{GUEST}, {_mb(output.stat().st_size)}")
+
+
+def _prune(args: argparse.Namespace, settings: Settings) -> None:
+    if not args.days >= 0:
+        raise MalformedError(f"--days must be 0 or more, not {args.days:g}")
+    prune(settings, args.days)
+    size = manage.disk_use(cache.store(settings), cache.scratch(settings))
+    print_line(f"{settings.cache_dir} now holds {_mb(size)}")
 
 
 def _remove(args: argparse.Namespace, settings: Settings) -> None:

@@ -1,88 +1,150 @@
-"""The GitHub Action's scripts, run by bash as a runner would run them."""
+"""The GitHub Action and our workflows. The action's scripts run in bash, as on a runner."""
 
+import json
+import os
 import re
 import shutil
+import subprocess
 import sys
-import venv
+import tempfile
+from pathlib import Path
 
 import pytest
 
+from endian.qemu import cache
 from endian.settings import load_settings
-from tests.qemu.pytest_runs.pytest_sessions import (
-    AUTOLOAD,
-    Project,
-    bare_environment,
-    reused_project,
-)
+from tests.qemu.actions_runner import Runner, linked_copy
 from tests.support import ROOT
 
 pytestmark = pytest.mark.endian("little")
 
-NOT_CHECKED_IN = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__")
+# Stands in for endian: it records how it was called, and adds the files that $ADD names.
+STAND_IN = f"""#!{sys.executable} -I
+import json, os, pathlib, sys
+if sys.argv[1] == "test":
+    pathlib.Path("call.json").write_text(json.dumps([sys.argv[1:], dict(os.environ)]))
+    folder = os.environ.get("ENDIAN_CACHE_DIR") or os.environ["XDG_CACHE_HOME"] + "/endian"
+    for path in (pathlib.Path(folder, name) for name in os.environ.get("ADD", "").split()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    sys.exit("fail" in sys.argv)
+"""
 
 
-def run_step(project, step_id, context, **env):
-    """Returns the finished process, and the step's outputs."""
-    action = pytest.importorskip("yaml").safe_load((ROOT / "action.yml").read_text())
-    defaults = {f"inputs.{name}": each["default"] for name, each in action["inputs"].items()}
-    context = {**defaults, "inputs.python": sys.executable, **context}
-    (step,) = (each for each in action["runs"]["steps"] if each.get("id") == step_id)
-    assert "${{" not in step["run"]
-    for name, text in step["env"].items():
-        env[name] = re.sub(r"\$\{\{ ([\w.-]+).*?\}\}", lambda match: context[match[1]], text)
-    outputs = project.folder / "outputs"
-    outputs.write_text("")
-    result = project.run(
-        step["run"],
-        command=["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c"],
-        env={"GITHUB_OUTPUT": str(outputs), "RUNNER_ARCH": "X64", "RUNNER_TEMP": "/t", **env},
-    )
-    return result, dict(line.split("=", 1) for line in outputs.read_text().splitlines())
+@pytest.fixture
+def runner(tmp_path):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/endian").write_text(STAND_IN)
+    (tmp_path / "bin/endian").chmod(0o755)
+    (tmp_path / "bin/python").symlink_to(sys.executable)
+    return Runner(tmp_path, PATH=f"{tmp_path}/bin:{os.environ['PATH']}", LANG="C.UTF-8")
 
 
-def test_the_cache_key_follows_the_image_and_the_project(tmp_path_factory):
-    project = reused_project(tmp_path_factory)
-    first, again, edited, other_image = (
-        run_step(project, "name", {"hashFiles": "1", **change}, ENDIAN_CACHE_DIR="")[1]
-        for change in ({}, {}, {"hashFiles": "2"}, {"inputs.image": "bookworm"})
-    )
-    assert first == again and first["folder"] == "/t/endian"
-    assert edited["key"] != first["key"] and first["key"].startswith(edited["prefix"])
-    assert other_image["prefix"] != first["prefix"]
+def test_arguments_stay_text_and_tests_see_none_of_our_variables(runner, tmp_path):
+    args = """-k "not other"\n--junitxml='$(touch expanded) *.xml' '' é"""
+    assert runner.job(tmp_path, {"install": "false", "args": args, "image": "bookworm"})
+    arguments, variables = json.loads((tmp_path / "call.json").read_text())
+    assert arguments == [
+        *("test", "--endian=both", "--endian-image=bookworm"),
+        *("-k", "not other", "--junitxml=$(touch expanded) *.xml", "", "é"),
+    ]
+    added = {name for name, value in variables.items() if runner.env.get(name) != value}
+    assert added <= {"PWD", "SHLVL", "_"}
+    assert not runner.job(tmp_path, {"install": "false", "args": "-k 'open"})
+    assert "No closing quotation" in runner.log
 
 
-def test_pytest_runs_on_s390x_and_arguments_stay_text(tmp_path_factory):
-    project = reused_project(
-        tmp_path_factory, test_it="def test_fails(): assert False\ndef test_other(): pass"
-    )
-    context = {
-        "steps.name.outputs.folder": str(load_settings(project.folder).cache_dir),
-        "inputs.args": """-k "not other"\n--junitxml='$(touch expanded) *.xml'""",
-        "inputs.backend": "auto",
-    }
-    result, outputs = run_step(project, "pytest", context)
-    assert (result.returncode, outputs) == (1, {"code": "1"})
-    assert "s390x, big-endian" in result.stdout
-    assert list(project.junit("$(touch expanded) *.xml")) == ["test_fails"]
+def test_a_self_hosted_runners_own_cache_is_left_alone(runner, tmp_path):
+    runner.env |= {"RUNNER_ENVIRONMENT": "self-hosted", "ADD": "store-1/packages/a"}
+    assert runner.job(tmp_path, {"install": "false"})
+    assert [list(paths) for paths in runner.caches.values()] == [
+        [runner.temp / "endian/store-1/packages"]
+    ]
+
+
+def test_the_cache_is_saved_when_it_changed_even_if_tests_fail(runner, tmp_path):
+    def saves(added, matrix="null", **inputs):
+        before = len(runner.caches)
+        runner.env["ADD"] = added
+        assert runner.job(tmp_path, {"install": "false", **inputs}, matrix) != ("args" in inputs)
+        return len(runner.caches) - before
+
+    def hit():
+        return runner.evaluate(runner.action["outputs"]["cache-hit"]["value"])
+
+    assert (saves(""), saves("store-1/packages/a"), hit()) == (0, 1, False)
+    assert (saves("store-1/images/b scratch-1/workspaces/c"), hit()) == (0, True)
+    assert saves("scratch-1/ccache/d", args="fail") == saves("scratch-1/cargo/e") == 1
+    assert saves("store-1/packages/f", cache="false") == 0
+    assert (saves("", '{"shard": 2}'), hit()) == (1, True)
+    assert (saves("", image="bookworm"), hit()) == (0, False)
+
+
+def test_every_nested_action_is_pinned_by_commit():
+    files = [ROOT / "action.yml", *ROOT.glob(".github/workflows/*.yml")]
+    used = [name for path in files for name in re.findall(r"uses: (\S+)", path.read_text())]
+    assert len(used) > 2
+    assert [n for n in used if not re.fullmatch(r"\./.*|[\w/-]+@[0-9a-f]{40}", n)] == []
+
+
+PROJECT = {
+    "setup.py": "from setuptools import Extension, setup\n"
+    "setup(name='demo', version='1', py_modules=[],"
+    " ext_modules=[Extension('demo', ['demo.c', 'value.c'])])\n",
+    "demo.c": """#include <Python.h>
+        int value(void);
+        static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "demo"};
+        PyMODINIT_FUNC PyInit_demo(void) {
+            PyObject *demo = PyModule_Create(&module);
+            PyModule_AddIntConstant(demo, "VALUE", value());
+            return demo;
+        }""",
+    "value.c": "int value(void) { return 1; }",
+    "test_demo.py": "import demo\ndef test_value(): print('value', demo.VALUE)\n",
+}
+
+
+def ccache_misses_and_hits(folder):
+    files = [path.read_text().split() for path in folder.glob("scratch-*/ccache/**/stats")]
+    return tuple(sum(int(counters[at]) for counters in files) for at in (4, 8))
 
 
 @pytest.mark.slow
-def test_an_environment_with_no_pip_is_left_alone(tmp_path):
-    project = Project(tmp_path / "project", test_it="def test_it(same_bytes): same_bytes(b'1')")
-    site = bare_environment(project.folder / ".venv")
-    before = sorted(site.glob("*.dist-info"))
-    # As after `uv sync`: the python on PATH is not the project's.
-    venv.create(tmp_path / "system", symlinks=True)
-    action = shutil.copytree(ROOT, tmp_path / "action", symlinks=True, ignore=NOT_CHECKED_IN)
-    env = {
-        **AUTOLOAD,
-        "PATH": f"{tmp_path}/system/bin:/usr/bin:/bin",
-        "RUNNER_TEMP": str(tmp_path),
-        "GITHUB_ACTION_PATH": str(action),
-    }
-    context = {"inputs.python": "python", "inputs.endian": "both"}
-    context["steps.name.outputs.folder"] = str(load_settings(project.folder).cache_dir)
-    assert run_step(project, "install", context, **env)[0].returncode == 0
-    result, outputs = run_step(project, "pytest", context, **env)
-    assert outputs == {"code": "0"} and "s390x:  1 passed" in result.stdout
-    assert sorted(site.glob("*.dist-info")) == before
+def test_on_proot_the_second_job_compiles_only_the_edited_file():
+    usual = load_settings()
+    usual.cache_dir.mkdir(parents=True, exist_ok=True)
+    # Beside the usual cache, whose downloads can then be shared through hard links.
+    with tempfile.TemporaryDirectory(dir=usual.cache_dir.parent) as name:
+        folder = Path(name)
+        skipped = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", "tests")
+        action = shutil.copytree(ROOT, folder / "action", symlinks=True, ignore=skipped)
+        runner = Runner(folder, GITHUB_ACTION_PATH=str(action))
+        ours, workspace = runner.home / ".cache/endian", folder / "workspace"
+
+        def check_out(files):
+            """As in a uv workspace, the environment is above the package."""
+            shutil.rmtree(workspace, ignore_errors=True)
+            (workspace / "package").mkdir(parents=True)
+            (workspace / ".git").mkdir()
+            for name, text in files.items():
+                (workspace / "package" / name).write_text(text)
+            venv = [sys.executable, "-m", "venv", "--without-pip", workspace / ".venv"]
+            subprocess.run(venv, check=True)
+            pip = [sys.executable, "-m", "pip", "--python", workspace / ".venv", "install", "-q"]
+            subprocess.run([*pip, "pytest"], check=True)
+
+        def share_downloads():
+            for path in cache.store(usual).glob("packages"):
+                linked_copy(path, ours / cache.store(usual).name / "packages")
+
+        inputs = {"endian": "big", "backend": "proot", "working-directory": "package", "args": "-s"}
+        check_out(PROJECT)
+        assert runner.job(workspace, inputs, before_tests=share_downloads)
+        assert "value 1" in runner.log and "backend proot" in runner.log
+        misses, hits = ccache_misses_and_hits(ours)
+
+        check_out(PROJECT | {"value.c": "int value(void) { return 2; }"})
+        assert runner.job(workspace, inputs)
+        assert "value 2" in runner.log and set(re.findall(r"(\d+) MB to", runner.log)) == {"0"}
+        assert ccache_misses_and_hits(ours) == (misses + 1, hits + 1)
+        assert len(runner.caches) == 2
