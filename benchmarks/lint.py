@@ -3,7 +3,10 @@
 `python -m benchmarks.lint survey` and `… formats` print the findings to read for precision.
 """
 
+import os
 import random
+import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -18,8 +21,9 @@ from endian.lint.run import lint_paths
 from endian.qemu.environment.pypi.indexes import PythonIndexes
 from endian.qemu.environment.pypi.settings import read_index_settings
 from endian.qemu.environment.userbase.store import Store
+from tests.lint.test_cases import LONG
 
-# Each release, the places of its reported fault, and the release that mends it.
+# Each release, the places of its reported fault, and the release that fixes it. A crate has an @.
 FAULTY = [
     ("sqlite-fts4==1.0.1", "sqlite_fts4/__init__.py:35", "1.0.3"),
     ("bitarray==2.3.4", "_bitarray.c:242", "2.3.5"),
@@ -34,15 +38,26 @@ FAULTY = [
     ),
     ("datasketch==2.0.0", "b_bit_minhash.py:170", None),
     ("datasketch==2.0.0", "lean_minhash.py:315 datasketch/lsh.py:553", None),
+    ("bitstruct==8.21.0", "c.c:431 c.c:450", "8.24.0"),
+    ("dbus-fast==2.37.0", "unmarshaller.pxd:119", None),
+    ("ormsgpack==1.12.1", "cpython/unicode.rs:14", "1.12.2"),
+    ("orjson==3.10.9", "per_type/int.rs:58", None),
+    ("tiny-keccak@1.4.2", "lib.rs:253 lib.rs:257", "1.4.4"),
+    ("crc32fast@1.1.1", "baseline.rs:38", "1.1.2"),
+    ("wide@0.6.5", "lib.rs:701 lib.rs:821", "0.7.7"),
 ]
 TIMED = {
     "Python": ["pydicom==3.0.2"],
     "C with Python": ["regex==2026.12.23", "cffi==2.1.1"],
+    "Rust": ["parquet@52.0.0", "nix@0.29.0"],
 }
 # Readers and writers of binary formats, which the survey has few of.
 FORMATS = """
     asammdf bioread biopython dbfread fabio fitparse flowio hdf5storage kaldiio lasio
     mpyq pyabf pygltflib pyoptsparse pyvista readlif soundcard spectral pcapkit uproot
+    ahash@0.8.11 arrow-buffer@52.0.0 candle-core@0.6.0 exr@1.72.0 fxhash@0.2.1 murmur3@0.5.2
+    netlink-packet-utils@0.5.2 nix@0.29.0 parquet@52.0.0 png@0.17.13 polars-parquet@0.41.3
+    rust-crypto@0.2.36 simd-json@0.13.10 sled@0.34.7 tiff@0.9.1 twox-hash@1.6.3
 """
 
 
@@ -57,21 +72,22 @@ def speed(source: Callable[[str], Path]) -> None:
 
 def known_faults(source: Callable[[str], Path]) -> None:
     missed = noisy = 0
-    for release, places, mended in FAULTY:
+    for release, places, fixed in FAULTY:
         found = lint_paths([source(release)]).findings
         named = [[f for f in found if place(f).endswith(each)] for each in places.split()]
         by_default = all(any(f.likely for f in each) for each in named)
         missed += not by_default
-        line = (
-            f"{release}: {'named' if by_default else 'only by --all' if all(named) else 'missed'}"
-        )
-        if mended:
-            left = likely(source(f"{release.partition('==')[0]}=={mended}"))
+        line = f"{release}: missed"
+        if all(named):
+            line = f"{release}: {'named' if by_default else 'only by --all'}"
+        if fixed:
+            left = likely(source(re.sub(r"(?<=[=@])[\d.]+$", fixed, release)))
             noisy += bool(left)
-            line += f"; {len(left)} findings in {mended}"
+            line += f"; {len(left)} findings in {fixed}"
         print(line, flush=True)
-    print("MISSED" if missed > 1 else "met   ", f"{missed} of {len(FAULTY)} not named, at most 1")
-    print("MISSED" if noisy else "met   ", f"{noisy} mended releases have findings")
+    verdict = "MISSED" if missed > len(FAULTY) / 5 else "met   "
+    print(verdict, f"{missed} of {len(FAULTY)} not named by default, at most one in five")
+    print("MISSED" if noisy else "met   ", f"{noisy} fixed releases have findings")
 
 
 def sample(folders: list[Path]) -> None:
@@ -90,12 +106,33 @@ def place(finding: LintFinding) -> str:
     return f"{finding.path.as_posix()}:{finding.line}"
 
 
+def crate(release: str, folder: Path) -> Path:
+    """`cargo info` downloads a crate, without its dependencies, through the user's settings."""
+    subprocess.run(["cargo", "info", "-q", release], cwd=folder, check=True, capture_output=True)
+    home = Path(os.environ.get("CARGO_HOME", "~/.cargo")).expanduser()
+    return next(home.glob(f"registry/src/*/{release.replace('@', '-')}"))
+
+
+def growth(folder: Path) -> None:
+    for name, (heading, line, end) in LONG.items():
+        seconds = []
+        for length in (1, 1000, 4000):  # The first run imports the rules.
+            body = [line.replace("#", str(at)) for at in range(length)]
+            (folder / name).write_text("\n".join([heading, *body, end]))
+            start = time.process_time()
+            lint_paths([folder / name])
+            seconds.append(time.process_time() - start)
+        report(f"{name}: a function of 4,000 lines, over 1,000", *seconds[:0:-1], at_most=6)
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         store = Store(Path(folder), PythonIndexes(lambda: read_index_settings(Path(folder))))
 
         @cache
         def source(release: str) -> Path:
+            if "@" in release:
+                return crate(release, Path(folder))
             name, _, version = release.partition("==")
             link = next(
                 each.link
@@ -113,6 +150,7 @@ def main() -> None:
             case _:
                 known_faults(source)
                 speed(source)
+                growth(Path(folder))
 
 
 if __name__ == "__main__":

@@ -33,25 +33,51 @@ KEYS = (*_TEXTS, *_LISTS, "env")
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
+    """The settings in force. docs/reference/settings.md is generated from the docstrings here."""
+
     cache_dir: Path
     project_dir: Path | None = None
     settings_dir: Path | None = None  # The folder of the endian.toml or pyproject.toml in use.
     image: str = "forky"
+    """The Debian suite that the s390x guest is built from."""
     python: str | None = None
+    """The guest's Python version, such as `"3.13"`, if it should not be the suite's default.
+    Debian's compiled modules serve only the versions that they were built for, so NumPy may then
+    need a long build. `verify` always uses the default."""
     mirror: str | None = None
+    """The Debian mirror, as an `http`, `https` or `file` address that may hold `user:password@`.
+    By default it is the one in the host's apt sources, or else a public one."""
     snapshot_mirror: str | None = None
+    """A second source for locked package files that the mirror no longer has. By default it is
+    Debian's snapshot service at the lock's date, unless `keyring` is set."""
     keyring: Path | None = None
+    """A file of OpenPGP keys to trust in place of Debian's, for a mirror that signs its index."""
     backend: str = "auto"
+    """How to enter the guest: `auto`, `namespace`, `host-binfmt`, `proot` or `direct`."""
     lock: Path | None = None
+    """The lock file that pins Debian's packages. By default it is the project's `endian.lock`,
+    if there is one. `none` follows no lock."""
     debian_packages: tuple[str, ...] = ()
+    """More Debian packages for the guest and for builds. `--package` adds to this list."""
     python_packages: tuple[str, ...] = ()
+    """More requirements for the guest. Each replaces all other requirements of its name. In the
+    variable, only spaces separate them."""
     extras: tuple[str, ...] | None = None
+    """The extras, dependency groups and requirements files that the tests need. By default
+    endian works them out from the project."""
     omit: tuple[str, ...] = ()
+    """Python packages that the guest never gets, whatever requires them."""
     accept_fallback: tuple[str, ...] = ()
+    """Compiled modules, or whole projects, that the tests may run without on s390x."""
     env: Mapping[str, str] = field(default_factory=dict)
+    """A table of environment variables for tests and builds in the guest."""
     select: tuple[str, ...] = ("ALL",)
+    """The lint rules to run, as codes or their prefixes."""
     ignore: tuple[str, ...] = ()
+    """The lint rules to leave out. If `select` matches a rule too, the longer prefix wins."""
     exclude: tuple[str, ...] = ()
+    """The paths that lint leaves out, written as in `.gitignore`. In the variable, only commas
+    separate them."""
 
 
 def load_settings(
@@ -65,8 +91,9 @@ def load_settings(
     debian_packages: Iterable[str] = (),
     select: str | None = None,
     ignore: str | None = None,
+    needs_cache: bool = True,
 ) -> Settings:
-    """The settings for the project that holds `start`. An option of None is not given."""
+    """Read the settings of the project that holds `start`. None means that an option is unset."""
     start = (start or Path.cwd()).resolve()
     root = find_root(start)
     project = _settings_folder(start)
@@ -93,7 +120,8 @@ def load_settings(
     locks = (folder / LOCK_NAME for folder in (root, project or Path.cwd()) if folder)
     values.setdefault("lock", next(filter(os.path.isfile, locks), None))
     named = {key.replace("-", "_"): value for key, value in values.items()}
-    return Settings(cache_dir=_cache_dir(), project_dir=root, settings_dir=project, **named)
+    cache_dir = _cache_dir() if needs_cache else Path(os.devnull)
+    return Settings(cache_dir=cache_dir, project_dir=root, settings_dir=project, **named)
 
 
 def _settings_folder(start: Path) -> Path | None:

@@ -1,4 +1,4 @@
-"""Reading users' files, with errors that name the file and the cause."""
+"""Read users' files, with errors that name the file and the cause."""
 
 import tomllib
 from collections.abc import Iterator
@@ -50,7 +50,7 @@ def interpreting(path: Path) -> Iterator[None]:
 
 
 def dig(table: Any, path: str, default: Any) -> Any:
-    """The value at a dotted path of nested tables."""
+    """Return the value at a dotted path in nested tables, or `default` if there is none."""
     for key in path.split("."):
         if not isinstance(table, dict) or key not in table:
             return default

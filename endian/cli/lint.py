@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
     ignore = args.ignore
     if args.select is not None and ignore is None:
         ignore = ""  # A rule that is asked for by name runs even if the settings ignore it.
-    settings = load_settings(start, select=args.select, ignore=ignore)
+    settings = load_settings(start, select=args.select, ignore=ignore, needs_cache=False)
     rules = chosen_rules(settings)
     report = lint_paths(paths, exclusion(settings))
     chosen = [each for each in report.findings if each.rule in rules]

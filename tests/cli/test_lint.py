@@ -149,6 +149,11 @@ def test_files_in_other_languages_are_counted_and_reading_nothing_is_an_error(cl
     assert cli("lint", "go/a.go", "go/a.py").code == 2
 
 
+def test_lint_needs_no_cache(cli, monkeypatch):
+    monkeypatch.setenv("ENDIAN_CACHE_DIR", "~nobody-by-this-name/cache")
+    assert cli("lint").code == 1
+
+
 def test_a_hook_may_name_only_excluded_files(cli):
     write("endian.toml", 'exclude = ["*.py"]')
     assert cli("lint", "my café.py").code == 0
