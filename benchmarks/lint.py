@@ -54,7 +54,7 @@ TIMED = {
 # Readers and writers of binary formats, which the survey has few of.
 FORMATS = """
     asammdf bioread biopython dbfread fabio fitparse flowio hdf5storage kaldiio lasio
-    mpyq pyabf pygltflib pyoptsparse pyvista readlif soundcard spectral pcapkit uproot
+    mpyq pyabf pygltflib pyvista readlif soundcard spectral uproot
     ahash@0.8.11 arrow-buffer@52.0.0 candle-core@0.6.0 exr@1.72.0 fxhash@0.2.1 murmur3@0.5.2
     netlink-packet-utils@0.5.2 nix@0.29.0 parquet@52.0.0 png@0.17.13 polars-parquet@0.41.3
     rust-crypto@0.2.36 simd-json@0.13.10 sled@0.34.7 tiff@0.9.1 twox-hash@1.6.3
@@ -146,7 +146,7 @@ def main() -> None:
             case ["survey"]:
                 sample([source(f"{each.name}=={each.version}") for each in PROJECTS])
             case ["formats"]:
-                sample(list(map(source, FORMATS.split())))
+                sample([source(each) for each in FORMATS.split()])
             case _:
                 known_faults(source)
                 speed(source)

@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from endian import progress
 from endian.qemu.interpreter import Interpreter, find_python
@@ -43,7 +43,7 @@ def add_backend(parser: argparse.ArgumentParser) -> None:
 
 def settings_from(args: argparse.Namespace) -> Settings:
     names = ("image", "mirror", "snapshot_mirror", "lock", "backend")
-    options = {name: getattr(args, name, None) for name in names}
+    options: dict[str, Any] = {name: getattr(args, name, None) for name in names}
     return load_settings(Path.cwd(), debian_packages=getattr(args, "package", ()), **options)
 
 

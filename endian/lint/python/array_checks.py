@@ -161,7 +161,8 @@ def ctype_from_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
 def array_view(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     old, new = array_layout(index, receiver(call)), array_layout(index, call)
     if {old.ordering, new.ordering} == {Ordering.STATED, Ordering.NATIVE}:
-        if "newbyteorder" not in ast.unparse(call) or "byteswap" not in ast.unparse(call):
+        # With no argument, newbyteorder gives the opposite order on any host.
+        if not re.search(r"newbyteorder\(('S')?\)", ast.unparse(call)):
             message = f"viewing {old} as {new} mixes a stated byte order with the host's"
             yield Site(call, "EP004", message, Reach.FIXED)
         return

@@ -28,6 +28,7 @@ _HOST_CALL = re.compile(
     r"ioctl|DeviceIoControl|[gs]etsockopt|sysctl(byname)?|prctl|fcntl|urandom|randbytes|token_bytes"
     r"|gl[A-Z]\w+|cu(da)?Memcpy\w*|(read|write)frames(raw)?|string_at|memmove|memcpy|get_obj"
     r"|Raw(Array|Value)|SharedMemory|create_buffer(_with_data)?|QImage|len|hash|from_address"
+    r"|addressof|byref"
 )
 HOST_MODULES = re.compile(
     r"(fcntl|termios|winreg|msvcrt|_winapi|win32api|win32file|OpenGL|moderngl|wgpu|pyglet|pygame"
@@ -46,9 +47,10 @@ _WRITES = re.compile(
     r"|inet_nto[ap]|put|post)"
 )
 _PASSES_ON = {"bytes", "bytearray", "memoryview", "join", "BytesIO", "cast", "ljust", "getvalue"}
+_PASSES_ON |= {"create_string_buffer"}
 _PICKLES = ("__getstate__", "__setstate__", "__reduce__", "__reduce_ex__")
 _STORES = re.compile(r"(?i)_*((de)?seriali[sz]e|dump|load|save|read|write|(to|from)_?bytes)")
-_DEPTH = 7
+_DEPTH = 9
 
 
 def origin(index: ModuleIndex, node: ast.AST | None, width: int, depth: int = _DEPTH) -> Reach:

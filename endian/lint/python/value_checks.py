@@ -31,6 +31,8 @@ def struct_call(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     if not found or found[0].ordering < Ordering.UNKNOWN:
         return
     layout, skip = found
+    if "P" in layout.text:
+        return  # A pointer means nothing outside this process.
     data = argument(call, skip, "buffer")
     if "unpack" in name:
         reach = origin(index, data, layout.width)
