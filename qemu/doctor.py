@@ -23,12 +23,12 @@ _SPACE_NEEDED = 600_000_000
 
 class Check(NamedTuple):
     name: str
-    status: str  # "ok", "no" (there is a way round), "untried" or "fault".
+    status: str  # "ok", "no" (endian can do without it), "untried" or "fault".
     detail: str
 
 
 def examine(settings: Settings, *, offline: bool) -> tuple[list[Check], str | None]:
-    """The checks, and the backend that a run would use."""
+    """Return the checks, and the backend that a run would use."""
     system = f"{platform.system()} {platform.release()}, {platform.machine()}"
     try:
         host = host_architecture()
@@ -45,7 +45,7 @@ def examine(settings: Settings, *, offline: bool) -> tuple[list[Check], str | No
     images = list_images(settings)
     suites = parse_release(cached[1]).names if (cached := cached_release(settings)) else ()
     fitting = [i for i in images if i.suite in (settings.image, *suites) and i.host == host]
-    # One that has lost files is mended by the next run that asks for it.
+    # An image that has lost files is left out; the next run that needs it rebuilds it.
     image = next((i for i in fitting if i.architecture == GUEST and cache.intact(i.folder)), None)
     checks.append(_cache(settings, len(images), warm=image is not None))
 
@@ -60,7 +60,7 @@ def examine(settings: Settings, *, offline: bool) -> tuple[list[Check], str | No
             checks.append(Check("mirror", "no" if image else "fault", str(error)))
 
     found, backend = _backends(settings, image)
-    checks += found
+    checks += [*found, _file_tracing()]
     if image and backend:
         checks.append(_guest(settings, image))
     return checks, backend
@@ -70,7 +70,7 @@ def _cache(settings: Settings, images: int, *, warm: bool) -> Check:
     folder = settings.cache_dir
     nearest = nearest_existing(folder)
     free = shutil.disk_usage(nearest).free
-    detail = f"{folder}, {images} image{'s' * (images != 1)}, {free / 1e9:,.1f} GB free"
+    detail = f"{folder}, {images} {'image' if images == 1 else 'images'}, {free / 1e9:,.1f} GB free"
     if os.statvfs(nearest).f_flag & os.ST_NOEXEC:
         return Check("cache", "fault", f"{folder} is mounted noexec; set ENDIAN_CACHE_DIR")
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
@@ -100,6 +100,13 @@ def _backends(settings: Settings, image: Image | None) -> tuple[list[Check], str
     if chosen is None and settings.backend == "auto":
         checks.append(Check("backend", "fault", "none can run here"))
     return checks, chosen
+
+
+def _file_tracing() -> Check:
+    if reason := backends.guard_obstacle():
+        effect = "a build is redone when any file of its project changes"
+        return Check("file tracing", "no", f"{reason}; {effect}")
+    return Check("file tracing", "ok", "a build is redone only when a file that it read changes")
 
 
 def _guest(settings: Settings, image: Image) -> Check:

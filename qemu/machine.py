@@ -9,5 +9,5 @@ def usable_cores() -> int:
 
 
 def nearest_existing(path: Path) -> Path:
-    """`path`, or else the folder in which it would be made."""
+    """Return `path` if it exists, or else the nearest folder above it that does."""
     return next(each for each in (path, *path.parents) if os.access(each, os.F_OK))

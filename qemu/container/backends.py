@@ -54,7 +54,7 @@ def choose_backend(image: Image, wanted: str) -> Backend:
 
 
 def obstacle(name: str, image: Image | None) -> str | None:
-    """Why this host cannot use that backend, and what to change; None if it can.
+    """Say why this host cannot use the backend and what to change, or return None if it can.
 
     With no image, only what the kernel allows is tried.
     """
@@ -77,7 +77,7 @@ def obstacle(name: str, image: Image | None) -> str | None:
 
 @cache
 def guard_obstacle() -> str | None:
-    """Why the backends that refuse the host's programs through seccomp cannot do so here."""
+    """Say why seccomp cannot pause system calls on this host, or return None if it can."""
     try:
         start(LaunchPlan(allowed=("/",))).wait()
     except HostError as error:

@@ -68,7 +68,7 @@ def under_proot(
 
 
 def directly(plan: LaunchPlan, root: Path, start_up: Path, bytecode: Path) -> LaunchPlan:
-    """There is no container: the guest sees the host's /usr, and finds its own by PATH."""
+    """Plan a run with no container. The guest sees the host's /usr, and finds its own by PATH."""
     # Python names bytecode by its source's whole path, which here starts with one of these.
     for prefix in (root, start_up):
         if not (alias := bytecode / prefix.relative_to("/")).is_symlink():

@@ -23,12 +23,12 @@ class AptConfig(httpx2.Auth):
 
     @classmethod
     def of_this_host(cls) -> "AptConfig":
-        """apt reads its own files best: they have scopes, includes and several kinds of comment."""
+        """Ask apt for its options, since its files have scopes, includes and comments."""
         found = re.findall(r'^(\S+) "(.*)";$', _output("apt-config", "dump"), re.MULTILINE)
         return cls({name.lower(): value for name, value in found})
 
     def proxy(self, url: httpx2.URL) -> str | None:
-        """As apt-transport-http(1) has it. An option for https defaults to that for http."""
+        """Choose the proxy as apt-transport-http(1) does. Options for https default to http's."""
 
         def option(*names: str) -> str:
             keys = (
@@ -63,7 +63,7 @@ class AptConfig(httpx2.Auth):
 
 
 def _entries(text: str) -> Iterator[tuple[str, tuple[str, str]]]:
-    """apt_auth.conf(5) looks like netrc, but has no quoting, and ignores unknown words."""
+    """Parse apt_auth.conf(5), which is like netrc but has no quoting and ignores unknown words."""
     entries: list[dict[str, str]] = []
     words = iter(text.split())
     for word in words:
@@ -75,7 +75,7 @@ def _entries(text: str) -> Iterator[tuple[str, tuple[str, str]]]:
 
 
 def _names(machine: str, url: httpx2.URL) -> bool:
-    """A login with no scheme is never sent in the clear."""
+    """Say whether a login's `machine` covers `url`. One with no scheme is only for https."""
     with suppress(httpx2.InvalidURL):
         entry = httpx2.URL(machine if "://" in machine else f"https://{machine}")
         same_host = (entry.scheme, entry.host) == (url.scheme, url.host)

@@ -41,17 +41,17 @@ class Held(NamedTuple):
 
 
 class SuiteCatalogue:
-    """An index that cannot be had answers nothing, and `troubles` says why."""
+    """If an index cannot be fetched, its answers are empty and `troubles` says why."""
 
     def __init__(self, settings: Settings) -> None:
         self.troubles: list[str] = []
         self.unreachable = False
-        """The mirror gave no answer, so another time may do better."""
+        """Whether the mirror gave no answer at all, so that a later run should ask again."""
         self._settings = settings
         self._files: dict[str, Path | None] = {}
 
     def files(self, start: str, architecture: str = GUEST) -> list[Held]:
-        """The files whose name starts so. Those of the architecture `all` are listed apart."""
+        """List the files whose name begins with `start`. Architecture `all` has its own list."""
         lines = self._lines(f"main/Contents-{architecture}.gz", _condense_contents, start)
         return [
             Held(f"/usr/{folder}/{name}", place.rpartition("/")[2])
@@ -60,7 +60,7 @@ class SuiteCatalogue:
         ]
 
     def build_depends(self, name: str) -> str | None:
-        """The field of the source package of this name, or of the one that makes this package."""
+        """Return Build-Depends of the source package `name`, or of the one that builds `name`."""
         lines = self._lines("main/source/Sources.xz", _condense_sources, f"{name}\t")
         return next((field for _, field in lines), None)
 

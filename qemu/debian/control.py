@@ -6,5 +6,5 @@ _FIELD = re.compile(r"^([\w-]+):(.*(?:\n[ \t].*)*)", re.MULTILINE)
 
 
 def parse_stanza(text: str) -> dict[str, str]:
-    """Names are in lower case, and a value of several lines is joined with spaces."""
+    """Return the fields by their names in lower case. A value's lines are joined with spaces."""
     return {name.lower(): " ".join(value.split()) for name, value in _FIELD.findall(text)}

@@ -43,7 +43,7 @@ class DebianIndex(ABC):
 
     @abstractmethod
     def versions(self, name: str) -> list[Package]:
-        """Every package of that name, newest first. Usually there is one."""
+        """List the packages of that name, newest first. Usually there is one."""
 
     @abstractmethod
     def providers(self, name: str) -> list[Package]: ...
@@ -53,7 +53,7 @@ class DebianIndex(ABC):
 
     @abstractmethod
     def remedy(self, name: str) -> str:
-        """What to tell someone who asks for a package that is not here."""
+        """Return advice for someone who asks for a package that this index lacks."""
 
     def get(self, name: str) -> Package | None:
         return next(iter(self.versions(name)), None)

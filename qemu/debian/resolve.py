@@ -53,7 +53,7 @@ class Relation(NamedTuple):
 
 
 def parse_depends(text: str) -> list[list[Relation]]:
-    """Each dependency, as its alternatives."""
+    """Parse a Depends field into a list of alternatives for each dependency."""
     groups = []
     for group in filter(str.strip, text.split(",")):
         matches = [_RELATION.fullmatch(choice.strip()) for choice in group.split("|")]
@@ -66,7 +66,7 @@ def parse_depends(text: str) -> list[list[Relation]]:
 def closure(
     index: DebianIndex, names: Iterable[str], skip: Set[str] = SCRIPT_ONLY
 ) -> list[Package]:
-    """The named packages and all that they need, less dependencies on `skip`, sorted by name."""
+    """Return the named packages and their dependencies, except those on `skip`, sorted by name."""
     chosen: dict[str, Package] = {}
     offered: dict[str, list[Package]] = {}
     plain: deque[tuple[Package | None, list[Relation]]] = deque()

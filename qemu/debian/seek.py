@@ -17,7 +17,7 @@ _RECORD = tarfile.BLOCKSIZE
 
 
 def read_sorted_member(packed: bytes, name: str) -> bytes | None:
-    """The content of the file `name`, or None if only a full scan can tell."""
+    """Return the content of the file `name`, or None if only a full scan can tell."""
     try:
         starts = _block_starts(packed)
 
@@ -37,7 +37,7 @@ def read_sorted_member(packed: bytes, name: str) -> bytes | None:
 
 
 def _block_starts(packed: bytes) -> list[int]:
-    """Where each block starts, and where the last one ends."""
+    """Return the offset of each block, and the offset at which the last one ends."""
     index_size = (int.from_bytes(packed[-8:-4], "little") + 1) * 4
     numbers = _varints(packed[-_FOOTER - index_size + 1 : -_FOOTER])
     count = next(numbers)
@@ -60,7 +60,7 @@ def _decompress(packed: bytes, start: int, end: int) -> lzma.LZMAFile:
 
 
 def _next_header(stream: lzma.LZMAFile) -> tarfile.TarInfo | None:
-    """A block may start inside a file. A header is known by its magic and its checksum."""
+    """Find the next tar header by its magic and checksum, since a block may start inside a file."""
     try:
         while record := stream.read(_RECORD):
             if record[257:262] == b"ustar":

@@ -105,7 +105,7 @@ def suite_named(name: str) -> Suite:
 
 
 def package_set(suite: str, *names: str) -> tuple[str, ...]:
-    """The packages of the named sets, less those that `suite` lacks."""
+    """Return the packages of the named sets, without those that `suite` lacks."""
     lacks = suite_named(suite).lacks
     return tuple(
         package for name in names for package in PACKAGE_SETS[name] if package not in lacks
@@ -113,7 +113,7 @@ def package_set(suite: str, *names: str) -> tuple[str, ...]:
 
 
 def host_architecture() -> str:
-    """Debian's name for this machine's CPU."""
+    """Return Debian's name for this machine's CPU."""
     if sys.platform != "linux":
         raise HostError(
             "s390x images need Linux; elsewhere, use Docker or Podman with an archive "

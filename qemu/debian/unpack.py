@@ -56,7 +56,7 @@ class PackageFiles:
 
 
 def merged(path: str) -> str:
-    """`path` where /bin, /lib and the like are links into /usr."""
+    """Return the place of `path` in a root where /bin, /lib and the like are links into /usr."""
     return f"usr/{path}" if path.partition("/")[0] in MERGED else path
 
 

@@ -10,7 +10,7 @@ from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.archive import refresh_indexes
 from endian.qemu.debian.download import MissingError
-from endian.qemu.images.finish import finish
+from endian.qemu.images.finish import write_loader_cache
 from endian.qemu.images.gather import gather
 from endian.qemu.images.image import (
     EMULATOR_PACKAGE,
@@ -74,7 +74,7 @@ def _build(settings: Settings, recipe: Recipe) -> Image:
         (staging / MANIFEST).write_text(json.dumps(manifest, indent=1))
         if recipe.emulator:
             (staging / EMULATOR_PACKAGE).write_text(json.dumps(asdict(recipe.emulator)))
-        finish(cast(Image, open_image(settings, staging.name)))
+        write_loader_cache(cast(Image, open_image(settings, staging.name)))
 
     folder = images_folder(settings) / recipe.id
     if folder.exists() and not open_image(settings, recipe.id):

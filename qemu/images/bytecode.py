@@ -79,12 +79,13 @@ def compile_files(
     *,
     editable: bool = False,
 ) -> None:
-    """Each job is a source, the file to write, and the source's name in the guest.
+    """Compile each job: a source, the file to write, and the source's path in the guest.
 
     The bytecode of an `editable` source is checked against its content, and not its time.
     """
     paths = b"\0".join(os.fsencode(path) for job in jobs for path in job)
-    done = run_natively(tools, host, python_version, _SCRIPT, *["hash"] * editable, input=paths)
+    arguments = ["hash"] if editable else []
+    done = run_natively(tools, host, python_version, _SCRIPT, *arguments, input=paths)
     if (message := done.stderr.decode(errors="replace").strip()).isdigit():
         raise OSError(int(message), os.strerror(int(message)))
     if done.returncode:
@@ -92,7 +93,7 @@ def compile_files(
 
 
 def bytecode_folder(image: Image, settings: Settings) -> Path:
-    """The guest's PYTHONPYCACHEPREFIX, which keeps bytecode out of the user's folders.
+    """Return the guest's PYTHONPYCACHEPREFIX, which keeps bytecode out of the user's folders.
 
     With a prefix Python ignores every __pycache__, so it starts as a copy of the image's.
     """
@@ -107,7 +108,7 @@ def bytecode_folder(image: Image, settings: Settings) -> Path:
                         shutil.copyfile(f"{parent}/{name}", partial := f"{copy}/.part")
                         os.replace(partial, copy / name)  # noqa: PTH105
 
-    # It is mended in place, since it also holds what guests have compiled since.
+    # The folder is repaired in place, because it also holds what guests have compiled.
     folder = cache.scratch(settings) / image.id / "bytecode"
     if not cache.intact(folder / "usr/lib"):
         with cache.locked(folder):

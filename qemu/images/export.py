@@ -22,7 +22,6 @@ from endian import __version__, progress
 from endian.core.errors import HostError, MalformedError
 from endian.qemu import cache
 from endian.qemu.images.build import with_packages
-from endian.qemu.images.finish import TLS_LINKS
 from endian.qemu.images.gather import gather
 from endian.qemu.images.lookup import in_one_state
 from endian.qemu.images.recipe import resolve
@@ -44,7 +43,7 @@ _REFERENCE = re.compile(
 def export_image(
     settings: Settings, request: ImageRequest, output: Path, tag: str, added: Mapping[str, bytes]
 ) -> None:
-    """`tag` is the name that the image gets when loaded, such as `endian:forky`.
+    """Write the archive. `tag` is the name that the image gets when loaded, such as `endian:forky`.
 
     `added` holds further files by their paths in the root; those in usr/bin are programs.
     """
@@ -57,7 +56,6 @@ def export_image(
             tree = gather(settings, recipe, Path(folder))
             tree.files |= added
             tree.programs |= {path for path in added if path.startswith("usr/bin/")}
-            tree.links = TLS_LINKS | tree.links
             tree.folders |= {"dev", "proc", "root", "sys"}
             with progress.step(f"writing {output}"), Path(folder, "layer").open("w+b") as layer:
                 unpacked_digest = _write_layer(tree, layer)
@@ -117,7 +115,7 @@ def _write_layer(tree: Tree, file: IO[bytes]) -> str:
 def _write_archive(
     file: _Output, layer: IO[bytes], unpacked_digest: str, architecture: str, name: re.Match[str]
 ) -> None:
-    """The OCI image layout, and the manifest.json that Docker's classic image store needs."""
+    """Write the OCI image layout, and the manifest.json that Docker's classic image store needs."""
     platform = {"architecture": architecture, "os": "linux"}
     with tarfile.open(fileobj=file, mode="w|") as archive:
 
@@ -165,7 +163,7 @@ def _write_archive(
 
 
 def _annotations(name: re.Match[str]) -> dict[str, str]:
-    """As Docker writes them: the tag alone for OCI's tools, and the name in full for containerd."""
+    """Name the image as Docker does: by its tag for OCI's tools, and in full for containerd."""
     path = name["path"] if name["registry"] or "/" in name["path"] else f"library/{name['path']}"
     # A layout's names allow fewer separators than a registry's tags do.
     tag = re.sub(r"[._-]{2,}", "-", name["tag"]).strip("._-") or "latest"

@@ -14,30 +14,23 @@ _ETC = {
     "etc/resolv.conf": b"",
     "etc/nsswitch.conf": b"passwd: files\ngroup: files\nhosts: files dns\n",
 }
-# Where OpenSSL looks for certificates. These links belong to the package of its command.
-TLS_LINKS = {
-    "usr/lib/ssl/cert.pem": "../../../etc/ssl/certs/ca-certificates.crt",
-    "usr/lib/ssl/certs": "../../../etc/ssl/certs",
+# Where OpenSSL looks for certificates. Debian ships these links with the openssl command.
+_TLS_LINKS = {
+    "usr/lib/ssl/cert.pem": "/etc/ssl/certs/ca-certificates.crt",
+    "usr/lib/ssl/certs": "/etc/ssl/certs",
 }
 
 
-def add_standard_files(root: Tree) -> None:
-    root.files = _ETC | root.files
+def add_standard_files(root: Tree, python_version: str) -> None:
+    root.files = _ETC | {start_up_path(python_version): b""} | root.files
+    root.links = _TLS_LINKS | root.links
     root.folders |= {"etc/ssl/certs", "tmp"}
     root.alternatives["usr/bin/python"] = "/usr/bin/python3"
 
 
-def finish(image: Image) -> None:
-    """Add the certificate links, the start-up file and the loader's cache to a written root."""
-    for name, target in TLS_LINKS.items():
-        (image.root / name).parent.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            (image.root / name).symlink_to(target)
-    mount_point = image.root / start_up_path(image.python_version)
-    mount_point.parent.mkdir(parents=True, exist_ok=True)
-    mount_point.touch()
-    # ctypes finds libraries through ld.so.cache. ldconfig is static, so it needs no container.
-    ldconfig = image.root / "usr/sbin/ldconfig"
+def write_loader_cache(image: Image) -> None:
+    """Write ld.so.cache, through which ctypes finds libraries."""
+    ldconfig = image.root / "usr/sbin/ldconfig"  # It is static, so it needs no container.
     if ldconfig.exists():
         command = [image.emulator, ldconfig] if image.emulated else [ldconfig]
         # A host that cannot run it cannot run the image either, and says so then.

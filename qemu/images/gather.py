@@ -70,7 +70,7 @@ def gather(settings: Settings, recipe: Recipe, folder: Path) -> Tree:
         finally:
             store.downloader.cancel()
             jobs.cancel()
-    add_standard_files(root)
+    add_standard_files(root, recipe.python_version)
     for name in ("python3", "python3-config") if recipe.request.python else ():
         if f"usr/bin/{name}" in root.links:
             root.links[f"usr/bin/{name}"] = name.replace("3", recipe.python_version)

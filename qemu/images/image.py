@@ -54,7 +54,7 @@ class Image:
         return self.architecture != self.host
 
     def host_program(self, name: str) -> str:
-        """The path, in the guest, of a program from `host_packages`."""
+        """Return the path, in the guest, of a program from `host_packages`."""
         name = f"python{self.python_version}" if name == "python3" else name
         for folder in (HOST_PROGRAMS, "usr/bin"):
             if (self.root / folder / name).exists():
@@ -63,12 +63,12 @@ class Image:
 
 
 def start_up_path(python_version: str) -> str:
-    """A file that each Python in the root reads as it starts, and that containers mount over."""
+    """Return the file that each Python in the root reads at start-up. Containers mount over it."""
     return f"usr/local/lib/python{python_version}/dist-packages/endian.pth"
 
 
 def tool_command(root: Path, host: str, program: Path) -> list[str]:
-    """Run a host-architecture program with `root`'s own loader and libraries, in no container."""
+    """Return the command that runs a host program with the loader and libraries of `root`."""
     libraries = root / "usr/lib" / HOSTS[host].triplet
     return [str(libraries / HOSTS[host].loader), "--library-path", str(libraries), str(program)]
 
@@ -78,7 +78,7 @@ def images_folder(settings: Settings) -> Path:
 
 
 def open_image(settings: Settings, image_id: str) -> Image | None:
-    """The cached image with that id, or None."""
+    """Return the cached image with that id, or None."""
     folder = images_folder(settings) / image_id
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())

@@ -33,7 +33,7 @@ def list_images(settings: Settings) -> list[Image]:
 
 
 def disk_use(*folders: Path) -> int:
-    """Bytes in files, where one with several hard links counts once."""
+    """Count the bytes in the folders' files. A file with several hard links counts once."""
     sizes = {}
     for parent, _, names in (step for folder in folders for step in os.walk(folder)):
         for name in names:
@@ -74,7 +74,7 @@ def remove_images(settings: Settings, names: Sequence[str]) -> list[Image]:
 
 
 def empty_cache(settings: Settings) -> None:
-    """Only endian's own folders go: the cache may have been pointed at one that holds more."""
+    """Delete only endian's own folders, since the cache's folder may hold other things too."""
     if cache.store(settings).exists() or cache.scratch(settings).exists():
         with cache.locked(cache.store(settings)):
             cache.discard(cache.scratch(settings))
@@ -105,7 +105,7 @@ def make_lock(settings: Settings, needed: ImageRequest, hosts: Sequence[str]) ->
 
 
 def locked_hosts(path: Path) -> set[str]:
-    """The hosts that an earlier lock served, which a new one should serve too."""
+    """Return the hosts that an earlier lock served, which a new one should serve too."""
     try:
         return (parse_lock(path.read_bytes()).packages.keys() & HOSTS.keys()) - {GUEST}
     except (OSError, MalformedError):

@@ -31,7 +31,7 @@ class PackageStore:
         return cache.store(self.settings) / "packages" / f"{package.sha256[:32]}-{kind}"
 
     def lacking(self, recipe: Recipe) -> list[Package]:
-        """What building `recipe` would download."""
+        """List the packages that building `recipe` would download."""
         found = [package for package in recipe.unpacked if not cache.intact(self.entry(package))]
         if recipe.emulator and not cache.intact(self.entry(recipe.emulator, "emulator")):
             found.append(recipe.emulator)
@@ -50,7 +50,7 @@ class PackageStore:
     def emulator(
         self, package: Package, member: str, advance: Callable[[int], None], kind: str = "emulator"
     ) -> Path:
-        """The one file that we need of a package that holds 30 emulators."""
+        """Extract one emulator from qemu's package, which holds about 30 of them."""
 
         def fill(folder: Path) -> None:
             with self._download(package, folder, advance) as deb, located(package.filename):

@@ -1,4 +1,4 @@
-"""The exact packages that a request comes to."""
+"""Resolve a request for an image into exact packages."""
 
 import re
 from collections.abc import Iterable, Set
@@ -81,7 +81,7 @@ def python_version(settings: Settings, request: ImageRequest) -> str:
 
 
 def _for_python(names: Iterable[str], version: str | None) -> set[str]:
-    """The counterparts, for a chosen Python, of packages that stand for the default one's."""
+    """Name a chosen Python's packages, such as python3.13-dev for python3-dev."""
     generic = {"python3", "python3-dev", "python3-venv", "libpython3-dev"}.intersection(names)
     return {name.replace("python3", f"python{version}") for name in generic if version}
 

@@ -16,7 +16,7 @@ class ImageRequest:
     python: str | None = None  # In place of the suite's default one.
 
     def twin(self) -> "ImageRequest":
-        """The same packages for the host's CPU, where cross tools become the native ones."""
+        """Ask for the same packages for the host's CPU, with native tools for the cross ones."""
         names = {*self.packages, *(n.removesuffix(CROSS_SUFFIX) for n in self.host_packages)}
         return ImageRequest(self.host, self.host, tuple(sorted(names)), python=self.python)
 
@@ -39,7 +39,7 @@ def request_for(
 
 
 def suite_name(settings: Settings) -> str:
-    """The suite's codename. Only a name such as `stable` takes a look at its index."""
+    """Return the suite's codename. Only an alias such as `stable` needs the index for that."""
     if settings.image not in ALIASES:
         return settings.image
     from endian.qemu.debian.archive import codename

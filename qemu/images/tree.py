@@ -41,7 +41,7 @@ class Tree:
         self.alternatives = contents.alternatives | self.alternatives
 
     def layout(self) -> "Tree":
-        """The same tree with no path that passes through a link, and every parent a folder."""
+        """Return the same tree with links in paths resolved, and with every parent folder."""
         links = {
             path: target
             for path, target in self.alternatives.items()
@@ -60,7 +60,7 @@ class Tree:
         return Tree(files, set(map(self._place, self.programs)), links, folders - {""})
 
     def write(self, root: Path) -> None:
-        """Links are made last, so nothing is ever written through one."""
+        """Create the root. Links are made last, so nothing is ever written through one."""
         layout = self.layout()
         for folder in ("", *sorted(layout.folders)):
             (root / folder).mkdir()
@@ -103,7 +103,7 @@ class Tree:
         return done
 
     def _relative(self, path: str, target: str) -> str:
-        """A link that means the same, and stays in the root, when it is read from outside."""
+        """Rewrite a link's target so that it stays in the root when followed from the host."""
         folder = posixpath.dirname(path)
         parent, name = posixpath.split(posixpath.join("/", folder, target).rstrip("/"))
         if name == "..":

@@ -156,6 +156,26 @@ def test_doctor_finds_a_mirror_that_is_down(mirror, cli):
     assert cli("doctor", "--offline").code == 0
 
 
+# As under WSL2, a seccomp listener exists already. The kernel's version is no help either.
+LIKE_WSL2 = """
+import os, sys, threading
+from endian.cli import main
+from endian.qemu.sandbox import guard, seccomp
+listener = seccomp.hold_program_starts(under_proot=False)
+threading.Thread(target=guard.serve, args=(listener, ("/",), 0, False), daemon=True).start()
+system = os.uname()
+os.uname = lambda: os.uname_result((*system[:2], "custom+", *system[3:]))
+sys.exit(main(["doctor", "--json", "--offline"]))
+"""
+
+
+def test_doctor_says_when_files_cannot_be_traced(no_settings, cli):
+    assert checks(cli("doctor", "--json", "--offline").out)["file tracing"]["status"] == "ok"
+    found = checks(subprocess.check_output([sys.executable, "-c", LIKE_WSL2]))
+    assert (found["file tracing"]["status"], found["host"]["status"]) == ("no", "ok")
+    assert "WSL2" in found["file tracing"]["detail"] and "custom+" in found["host"]["detail"]
+
+
 def test_doctor_where_namespaces_are_denied(real, jail, no_settings, monkeypatch):
     monkeypatch.setenv("ENDIAN_CACHE_DIR", str(real.settings.cache_dir))
     monkeypatch.setenv("ENDIAN_IMAGE", real.image.suite)

@@ -1,0 +1,52 @@
+"""The manual's recipe for a suite that pytest-split shards over several jobs."""
+
+import subprocess
+import sys
+import venv
+from xml.etree import ElementTree
+
+import pytest
+
+pytestmark = [pytest.mark.endian("little"), pytest.mark.slow]
+
+TESTS = """
+import struct, pytest
+
+@pytest.mark.parametrize("number", range(2))
+def test_portable(number, same_bytes):
+    same_bytes(struct.pack("<H", number))
+
+def test_known():
+    assert struct.pack("=H", 1) == b"\\1\\0"
+"""
+NEW_FAULT = "\ndef test_new():\n    assert struct.pack('=H', 2) == b'\\2\\0'\n"
+
+
+def test_shards_share_a_baseline_and_each_test_runs_once_on_each_side(tmp_path):
+    venv.create(tmp_path / ".venv", symlinks=True)
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / ".venv", "install", "--quiet"]
+    subprocess.run([*pip, "pytest", "pytest-split"], check=True)
+    (tmp_path / "pytest.ini").write_text("[pytest]\n")
+    (tmp_path / "test_a.py").write_text(TESTS + "\ndef test_other(): pass\n")
+    (tmp_path / "test_b.py").write_text(TESTS + NEW_FAULT)
+    known = "# endian baseline 1\ntest_a.py::test_known\ntest_b.py::test_known\n"
+    (tmp_path / "known.txt").write_text(known)
+
+    def shard(group):
+        command = [sys.executable, "-m", "endian", "test", "--python=.venv", "--endian=both"]
+        command += ["--splits", "2", "--group", str(group), "--endian-baseline=known.txt"]
+        done = subprocess.run(
+            [*command, "--junitxml=junit.xml"], cwd=tmp_path, capture_output=True, text=True
+        )
+        print(done.stdout, done.stderr)
+        cases = ElementTree.parse(tmp_path / "junit.xml").iter("testcase")
+        return done, {(case.get("classname"), case.get("name")): case for case in cases}
+
+    (first, of_first), (second, of_second) = shard(1), shard(2)
+    assert (first.returncode, second.returncode) == (0, 1)
+    assert [module for module, _ in [*of_first, *of_second]] == ["test_a"] * 8 + ["test_b"] * 8
+    failed = {key: case for key, case in of_second.items() if case.find("failure") is not None}
+    assert list(failed) == [("test_b", "test_new [s390x]")]
+    assert "s390x only" in second.stdout and "first differs at test_b.py:" in second.stdout
+    assert "test_b.py::test_known" not in first.stdout
+    assert (tmp_path / "known.txt").read_text() == known
