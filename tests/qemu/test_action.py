@@ -118,7 +118,7 @@ def test_on_proot_the_second_job_compiles_only_the_edited_file():
         folder = Path(name)
         skipped = shutil.ignore_patterns(".*", "*.egg-info", "__pycache__", "tests")
         action = shutil.copytree(ROOT, folder / "action", symlinks=True, ignore=skipped)
-        runner = Runner(folder, GITHUB_ACTION_PATH=str(action))
+        runner = Runner(folder, GITHUB_ACTION_PATH=str(action), PIP_COMPILE="false")
         ours, workspace = runner.home / ".cache/endian", folder / "workspace"
 
         def check_out(files):
@@ -144,7 +144,8 @@ def test_on_proot_the_second_job_compiles_only_the_edited_file():
         misses, hits = ccache_misses_and_hits(ours)
 
         check_out(PROJECT | {"value.c": "int value(void) { return 2; }"})
-        assert runner.job(workspace, inputs)
+        runner.env["PATH"] += f":{Path(sys.executable).parent}"
+        assert runner.job(workspace, inputs | {"install": "false"})  # This saves half a minute.
         assert "value 2" in runner.log and set(re.findall(r"(\d+) MB to", runner.log)) == {"0"}
         assert ccache_misses_and_hits(ours) == (misses + 1, hits + 1)
         assert len(runner.caches) == 2
