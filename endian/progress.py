@@ -4,12 +4,18 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
+from typing import TypeAlias, TypeVar
 
 from endian.core.errors import printable
 
+Progress: TypeAlias = Callable[[str], None]
+"""A callback that is told, in a few words, what a library function is doing now."""
+
+_Item = TypeVar("_Item")
+_UPDATES = 1000
 _REMINDER_SECONDS = 30
 _SUBJECT_SECONDS = 10
 # A terminal has room for one live line, so a step inside another prints plainly.
@@ -38,8 +44,7 @@ def step(
     text: str, total: int | None = None, subject: Subject | str = ""
 ) -> Iterator[Callable[[int], None]]:
     """Announce a piece of work. Yields a function that advances it towards `total`."""
-    terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
-    if _live_steps or not terminal or os.environ.get("CI") or not find_spec("rich"):
+    if not _can_draw():
         note(text)
         with if_slow(
             text, after=_SUBJECT_SECONDS if subject else _REMINDER_SECONDS, subject=subject
@@ -47,12 +52,8 @@ def step(
             yield lambda amount: None
         return
     start = time.monotonic()
-    _live_steps.append(text)
-    try:
-        with _live(text, total, subject) as advance:
-            yield advance
-    finally:
-        _live_steps.pop()
+    with _live(text, total, subject) as advance:
+        yield advance
     note(f"{text} ({time.monotonic() - start:.1f} s)")
 
 
@@ -74,6 +75,32 @@ def if_slow(text: str, *, after: float = 3, subject: Subject | str = "") -> Iter
         done.set()
 
 
+def silent(doing: str) -> None:
+    """The `Progress` that shows nothing."""
+
+
+def counted(items: Collection[_Item], doing: str, progress: Progress) -> Iterator[_Item]:
+    """Yield `items`, and tell `progress` how far it is: "checking tensor 12 of 3,095"."""
+    stride = len(items) // _UPDATES + 1
+    for done, item in enumerate(items):
+        if not done % stride:
+            progress(f"{doing} {done + 1:,} of {len(items):,}")
+        yield item
+
+
+@contextmanager
+def showing_progress(text: str) -> Iterator[Progress]:
+    """Show a live line that leaves no trace, for a command that ends with a report."""
+    subject = Subject()
+    with _live(text, None, subject) if _can_draw() else nullcontext():
+        yield lambda doing: setattr(subject, "name", doing)
+
+
+def _can_draw() -> bool:
+    terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+    return terminal and not (_live_steps or os.environ.get("CI")) and bool(find_spec("rich"))
+
+
 @contextmanager
 def _live(text: str, total: int | None, subject: Subject | str) -> Iterator[Callable[[int], None]]:
     from rich import progress
@@ -88,4 +115,8 @@ def _live(text: str, total: int | None, subject: Subject | str) -> Iterator[Call
         *columns, console=Console(file=sys.stderr), transient=True, redirect_stdout=False
     ) as display:
         task = display.add_task(printable(text), total=total, subject=subject)
-        yield lambda amount: display.advance(task, amount)
+        _live_steps.append(text)
+        try:
+            yield lambda amount: display.advance(task, amount)
+        finally:
+            _live_steps.pop()

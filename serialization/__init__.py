@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from endian._lazy import former_modules, lazy_names, moved_module
+from endian._lazy import lazy_names
 
 if TYPE_CHECKING:
     import endian.serialization.kserve as kserve
@@ -39,6 +39,3 @@ __getattr__, __dir__ = lazy_names(
         "to_sparse": ".onnx.sparse_tensor",
     },
 )
-former_modules(__name__, "sparse_tensor", "tensor")
-moved_module(f"{__name__}.external", "..files.external", "ExternalFiles")
-moved_module(f"{__name__}.mapped", "..files.mapped", "Mapped")

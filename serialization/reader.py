@@ -13,10 +13,9 @@ from endian.core.errors import MalformedError, UnsupportedError, following_subgr
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.serialization.copying import files_of
 from endian.serialization.files.external import ExternalFiles, StrPath
-from endian.serialization.files.mapped import Mapped
 from endian.serialization.formats import Format, describe, detect, map_source
 from endian.serialization.outline import Outline
-from endian.serialization.record import Edits, FileIndex, Original
+from endian.serialization.record import Edits, Original
 from endian.serialization.stored import StoredTensor
 
 
@@ -72,13 +71,6 @@ class StoredModel(Mapping[str, StoredTensor]):
 
     def __len__(self) -> int:
         return len(self._open().index.entries)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "_entries" in state:  # 0.1.0 pickled only the tensors: no file, and so no metadata.
-            entries, files = state.pop("_entries"), state.pop("_files")
-            kept = Original(Mapped(b""), files, FileIndex(entries), state["_limits"], False)
-            state["_original"] = None if entries is None else kept
-        vars(self).update(state)
 
     def _open(self) -> Original:
         if self._original is None:

@@ -8,7 +8,6 @@ from typing import Any, ClassVar
 import numpy as np
 import numpy.typing as npt
 
-from endian._lazy import lazy_names
 from endian.core.blocks import StoredType, item_bytes
 from endian.core.byteorder import ByteOrder, reordered
 from endian.core.codec import as_bytes, check_length, decode, frozen, to_buffer
@@ -22,9 +21,6 @@ from endian.serialization.selecting import select_sparse, select_stored
 from endian.sparse import Coo
 
 SHARD = "the shard"
-
-# Pickles of 0.1.0 look for it here.
-__getattr__, __dir__ = lazy_names(__name__, {"TypedData": "..onnx.typed_data"})
 
 
 @dataclass(slots=True)
@@ -50,10 +46,6 @@ class DenseData(ABC):
 
     @abstractmethod
     def read(self, copy: bool) -> Array: ...
-
-    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        for name, value in ({"order": "little"} | state[1]).items():  # 0.1.0 pickled no order.
-            setattr(self, name, value)
 
 
 @dataclass(slots=True)

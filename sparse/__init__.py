@@ -3,9 +3,6 @@
 Zero means all bits zero (or the empty string), so -0.0 and NaN are always kept.
 """
 
-from endian._lazy import former_modules
 from endian.sparse.layouts import BlockSparse, Coo, Csr
 
 __all__ = ["BlockSparse", "Coo", "Csr"]
-
-former_modules(__name__, "block", "coo", "csr")

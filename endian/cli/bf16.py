@@ -7,11 +7,12 @@ import onnx
 
 from endian.cli import _bf16_report
 from endian.cli._options import add_json, add_limits, add_listing, limits_from, listing_from
-from endian.cli._progress import showing_progress
 from endian.cli._report import print_json, print_line, print_table, warn
 from endian.core.errors import EXIT_CLEAN, EXIT_FINDING
-from endian.models.bf16 import audit, lower
+from endian.models import audit
+from endian.models.bf16 import lower
 from endian.models.bf16.operator_table import Operator, operator_table
+from endian.progress import showing_progress
 from endian.serialization.model_files import load_model
 from endian.serialization.onnx.opsets import newest_opset
 

@@ -13,7 +13,6 @@ from endian.cli._options import (
     limits_from,
     listing_from,
 )
-from endian.cli._progress import showing_progress
 from endian.cli._report import (
     RowChoice,
     count_text,
@@ -29,6 +28,7 @@ from endian.cli._report import (
 )
 from endian.core.errors import EXIT_CLEAN, EXIT_FINDING
 from endian.models.damage.checking import WORST_FIRST, CheckReport, Finding, check
+from endian.progress import showing_progress
 
 _NAMES_SHOWN = 3
 _HEADER = ("name", "type", "shape", "verdict", "evidence")

@@ -4,11 +4,11 @@ import argparse
 from pathlib import Path
 
 from endian.cli._options import add_limits, limits_from
-from endian.cli._progress import showing_progress
 from endian.cli._report import count_text, print_line, warn
 from endian.core.errors import EXIT_CLEAN, MalformedError, located
 from endian.core.limits import Limits
 from endian.models.damage import check
+from endian.progress import showing_progress
 from endian.serialization.formats import Format, detect, map_source
 from endian.serialization.reader import open_model, write_reordered
 
@@ -75,9 +75,9 @@ def _change_order(args: argparse.Namespace, limits: Limits) -> list[Path]:
 
 def _change_format(args: argparse.Namespace, limits: Limits) -> list[Path]:
     # Importing onnx takes longer than changing a small model's byte order.
-    from endian.models.float16_casts import cast_around_float16
     from endian.serialization.model_files import load_model, save_model, source_files
     from endian.serialization.onnx.densify import densify
+    from endian.serialization.ort.float16_casts import cast_around_float16
 
     file = map_source(args.input)
     with located(str(args.input)):

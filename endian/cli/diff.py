@@ -12,7 +12,6 @@ from endian.cli._options import (
     limits_from,
     listing_from,
 )
-from endian.cli._progress import showing_progress
 from endian.cli._report import (
     FEW,
     RowChoice,
@@ -30,6 +29,7 @@ from endian.core.errors import EXIT_CLEAN, EXIT_FINDING
 from endian.models.comparison import Comparison, diff
 from endian.models.damage.comparing import Pair
 from endian.models.damage.relations import IDENTICAL
+from endian.progress import showing_progress
 
 _HEADER = ("name", "type", "shape", "relation", "detail")
 

@@ -14,7 +14,6 @@ from endian.cli._options import (
     limits_from,
     listing_from,
 )
-from endian.cli._progress import showing_progress
 from endian.cli._report import (
     RowChoice,
     count_text,
@@ -28,7 +27,7 @@ from endian.cli._report import (
 )
 from endian.core.errors import EXIT_CLEAN, EndianError, MalformedError
 from endian.models.digests import stored_digest
-from endian.models.progress import counted
+from endian.progress import counted, showing_progress
 from endian.serialization import StoredTensor, open_model
 from endian.serialization.stored import storage
 

@@ -12,7 +12,6 @@ from endian.cli._options import (
     limits_from,
     listing_from,
 )
-from endian.cli._progress import showing_progress
 from endian.cli._report import (
     RowChoice,
     count_text,
@@ -29,6 +28,7 @@ from endian.core.errors import EXIT_CLEAN, EXIT_FINDING, MalformedError
 from endian.models.damage.kinds import SPELLINGS
 from endian.models.damage.planning import RepairStep
 from endian.models.damage.repairing import Repair, repair
+from endian.progress import showing_progress
 
 _HEADER = ("name", "type", "shape", "outcome", "detail")
 

@@ -13,11 +13,11 @@ from endian.cli._options import (
     limits_from,
     listing_from,
 )
-from endian.cli._progress import showing_progress
 from endian.cli._runs import add_running, running_from
 from endian.core.errors import EXIT_BAD_INPUT, EXIT_CLEAN, EXIT_FINDING
 from endian.models.verification.runner import Engine
 from endian.models.verification.verifying import verify
+from endian.progress import showing_progress
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

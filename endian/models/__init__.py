@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 from endian._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from endian.models.bf16.audit import audit_bf16
+    from endian.models.audit import audit_bf16
     from endian.models.bf16.findings import Audit
     from endian.models.bf16.lower import lower_bf16
     from endian.models.comparison import Comparison, diff
     from endian.models.damage.checking import CheckReport, Finding, check
     from endian.models.damage.repairing import Repair, repair
-    from endian.models.session import Session
+    from endian.models.runtime.session import Session
     from endian.models.verification.verifying import Verification, verify
 
 __all__ = [
@@ -39,9 +39,9 @@ __getattr__, __dir__ = lazy_names(
         "Comparison": ".comparison",
         "Finding": ".damage.checking",
         "Repair": ".damage.repairing",
-        "Session": ".session",
+        "Session": ".runtime.session",
         "Verification": ".verification.verifying",
-        "audit_bf16": ".bf16.audit",
+        "audit_bf16": ".audit",
         "check": ".damage.checking",
         "diff": ".comparison",
         "lower_bf16": ".bf16.lower",

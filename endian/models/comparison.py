@@ -9,7 +9,7 @@ from endian.core.errors import MalformedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.models.damage.comparing import ONLY_IN_A, ONLY_IN_B, Pair, pair_models
 from endian.models.damage.relations import IDENTICAL
-from endian.models.progress import Progress, silent
+from endian.progress import Progress, silent
 from endian.serialization.files.external import StrPath
 from endian.serialization.reader import open_model
 

@@ -7,9 +7,8 @@ import sys
 
 import pytest
 
-from endian.cli import _progress
 from endian.cli._report import names_text, print_groups, print_next
-from endian.models.progress import counted
+from endian.progress import counted, showing_progress
 from tests.serialization.models import external, int16, model_of, raw
 from tests.support import save
 
@@ -70,17 +69,18 @@ def test_the_next_command_can_be_pasted(capsys):
 def test_progress_is_drawn_on_a_terminal_and_erased(monkeypatch):
     screen, terminal = os.openpty()
     monkeypatch.setenv("TERM", "xterm")
-    monkeypatch.setattr(_progress, "_QUIET_SECONDS", 0)
+    monkeypatch.delenv("CI", raising=False)
+    pytest.importorskip("rich")
 
     def read_until(ending, seen=b""):
-        while not seen.endswith(ending):
+        while ending not in seen:
             assert select.select([screen], [], [], 30)[0], seen
             seen += os.read(screen, 4096)
 
     with os.fdopen(terminal, "w") as stderr, monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", stderr)
-        with _progress.showing_progress("opening") as progress:
+        with showing_progress("opening") as progress:
             next(counted(range(2000), "reading\a", progress))
-            read_until(rb"s: reading\x07 1 of 2,000")
-        read_until(b"\r\x1b[K")
+            read_until(rb"opening, now reading\x07 1 of 2,000")
+        read_until(b"\x1b[2K")
     os.close(screen)

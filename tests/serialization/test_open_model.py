@@ -17,6 +17,7 @@ from endian import ElementType, Limits
 from endian.serialization import open_model
 from tests.oracle import codes_of, field, varint
 from tests.serialization.models import int16, model_of, nested_ifs, raw, sparse
+from tests.support import CASES
 
 
 def values(source, **options):
@@ -236,3 +237,10 @@ def test_keys_cannot_outgrow_the_file():
     node = field(2, b"y" * 50_000) + field(5, field(10, field(2, 1)) * 10_000)
     with pytest.raises(endian.LimitError, match="max_expansion"):
         open_model(field(7, field(1, node)))
+
+
+@pytest.mark.parametrize("name", ["mlp.onnx", "mlp.damaged.onnx", "mlp.damaged.ort"])
+def test_a_small_model_can_be_sent_to_another_process(name):
+    with open_model(CASES / name) as model:
+        sent = pickle.loads(pickle.dumps(model))
+        assert sent["w1"].numpy().tobytes() == model["w1"].numpy().tobytes()

@@ -7,8 +7,8 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
 
 from endian.core.errors import UnsupportedError
 from endian.core.types import ElementType
-from endian.models.bf16.names import Names
 from endian.models.bf16.value_types import BFLOAT16, ValueType
+from endian.serialization.onnx.names import Names
 from endian.serialization.onnx.tensor import from_array
 
 FIRST_OPSET = 13

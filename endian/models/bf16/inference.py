@@ -14,7 +14,6 @@ from onnx import FunctionProto, GraphProto, ModelProto, TypeProto
 from endian.core.errors import UnsupportedError
 from endian.core.limits import Limits
 from endian.models.bf16.functions import Functions, callee_id
-from endian.models.bf16.names import names_in
 from endian.models.bf16.schemas import Signature, signature
 from endian.models.bf16.steps import Body, Step, Types, node_key, one_node_model
 from endian.models.bf16.value_types import (
@@ -28,6 +27,7 @@ from endian.models.bf16.value_types import (
 )
 from endian.serialization.onnx.dataflow import implicit_inputs, in_running_order, node_label
 from endian.serialization.onnx.domains import plain_domain
+from endian.serialization.onnx.names import names_in
 from endian.serialization.onnx.opsets import Opsets, opsets_of, parameter_at
 
 Scope: TypeAlias = ChainMap[str, ValueType]

@@ -5,10 +5,10 @@ from onnx import GraphProto, ModelProto, TensorProto
 from endian.core.limits import Limits
 from endian.models.bf16.casts import CastWriter
 from endian.models.bf16.inference import Inference
-from endian.models.bf16.names import Names
 from endian.models.bf16.steps import Body
 from endian.models.bf16.value_types import BF16, BFLOAT16, ValueType, from_proto, has_bf16, retype
 from endian.serialization.onnx.dataflow import defined_names
+from endian.serialization.onnx.names import Names
 from endian.serialization.onnx.traversal import initializer_names
 
 

@@ -13,7 +13,7 @@ from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import ElementType
 from endian.models.bf16.converter import Converter
 from endian.models.bf16.rewrite import Lowering, rewrite
-from endian.models.bf16.value_types import BFLOAT16, mentioned_types
+from endian.models.bf16.value_types import BFLOAT16
 from endian.serialization.files.external import ExternalFiles, StrPath, data_path
 from endian.serialization.files.output import atomic_outputs
 from endian.serialization.formats import Format, format_named
@@ -26,6 +26,7 @@ from endian.serialization.model_files import (
     source_files,
 )
 from endian.serialization.onnx.data_file import DataFile
+from endian.serialization.onnx.element_types import mentioned_types
 from endian.serialization.onnx.tensor import raw_size
 from endian.serialization.onnx.traversal import all_tensors
 

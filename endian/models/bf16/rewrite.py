@@ -16,12 +16,12 @@ from endian.models.bf16.converter import Converter
 from endian.models.bf16.functions import FunctionId, function_id
 from endian.models.bf16.inference import Inference
 from endian.models.bf16.interface import Interface
-from endian.models.bf16.names import Names
 from endian.models.bf16.operators import Treatment, is_exact, is_upcast, treatment
 from endian.models.bf16.steps import Body, Step
 from endian.models.bf16.value_types import BF16, BFLOAT16, names_bf16, retype
 from endian.models.bf16.weights import attribute_weights, graph_weights
 from endian.serialization.onnx.domains import is_standard
+from endian.serialization.onnx.names import Names
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,7 +18,7 @@ from endian.models.damage.relative import apply_relative
 from endian.models.damage.requirements import Requirement, sparse_indices
 from endian.models.damage.tensor_bytes import TensorBytes
 from endian.models.hazards import Hazard, hazards
-from endian.models.progress import Progress, counted, silent
+from endian.progress import Progress, counted, silent
 from endian.serialization.files.external import StrPath
 from endian.serialization.formats import Format
 from endian.serialization.onnx.domains import RUNTIME_DOMAIN

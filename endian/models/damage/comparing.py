@@ -16,7 +16,7 @@ from endian.core.types import ElementType
 from endian.models.damage.blocks import relate_blocks
 from endian.models.damage.relations import IDENTICAL, TensorRelation, difference, exact_relation
 from endian.models.damage.tensor_bytes import TensorBytes
-from endian.models.progress import Progress, counted
+from endian.progress import Progress, counted
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.reader import StoredModel
 from endian.serialization.stored import RawData, StoredTensor, storage

@@ -13,7 +13,7 @@ from endian.models.damage.parts import Part
 from endian.models.damage.relations import IDENTICAL
 from endian.models.damage.tensor_bytes import TensorBytes
 from endian.models.damage.widening import numbers
-from endian.models.progress import Progress
+from endian.progress import Progress
 from endian.serialization.reader import StoredModel
 from endian.serialization.stored import storage
 

@@ -15,7 +15,7 @@ from endian.models.damage.neighbours import is_suspect
 from endian.models.damage.parts import Part
 from endian.models.damage.patches import Place
 from endian.models.damage.planning import Order, RepairStep
-from endian.models.progress import Progress, silent
+from endian.progress import Progress, silent
 from endian.serialization.files.external import StrPath
 from endian.serialization.files.splicing import Edit
 from endian.serialization.formats import Format

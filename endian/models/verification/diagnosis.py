@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 
 from endian.core.errors import EndianError
 from endian.core.types import Array
-from endian.models.session.model import SessionModel
+from endian.models.runtime.session.model import SessionModel
 from endian.models.verification import nodewise
 from endian.models.verification.runner import Engine, Runner, RunOutcome
 from endian.models.verification.sides import Side

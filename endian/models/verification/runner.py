@@ -9,8 +9,8 @@ from typing import Literal, TypeAlias
 from onnx import ModelProto
 
 from endian.core.types import Array
-from endian.models.verification.asking import WorkerError
-from endian.models.verification.exchange import read_arrays, write_arrays
+from endian.models.runtime.child import WorkerError
+from endian.models.runtime.exchange import read_arrays, write_arrays
 from endian.models.verification.sides import Side, Sides
 from endian.models.verification.tolerance import Tolerance, differences
 from endian.serialization.model_files import load_model, save_model

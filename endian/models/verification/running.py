@@ -9,13 +9,14 @@ from typing import Literal
 from endian.core.errors import UnsupportedError
 from endian.core.limits import Limits
 from endian.core.types import Array, ElementType
-from endian.models.bf16.value_types import BFLOAT16, mentioned_types
+from endian.models.bf16.value_types import BFLOAT16
 from endian.models.verification.diagnosis import Diagnostician, RunCause
 from endian.models.verification.inputs import DataSet, InputOptions, data_sets
 from endian.models.verification.runner import Engine, Runner, RunOutcome
 from endian.models.verification.sides import Side, Sides
 from endian.models.verification.tolerance import Tolerance, differences
 from endian.serialization.model_files import load_model
+from endian.serialization.onnx.element_types import mentioned_types
 
 
 @dataclass(frozen=True)

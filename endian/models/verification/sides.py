@@ -10,8 +10,8 @@ from typing import Any
 from endian.core.byteorder import HOST
 from endian.core.errors import HostError
 from endian.core.limits import Limits
-from endian.models.progress import Progress
-from endian.models.verification.asking import WORKER, ask_worker, start_here
+from endian.models.runtime.child import WORKER, ask_worker, start_here
+from endian.progress import Progress
 from endian.qemu.guest import module_image, run_module
 from endian.settings import Settings
 
@@ -35,7 +35,6 @@ class Sides:
     def ask(self, side: Side, job: dict[str, Any], doing: str) -> dict[str, Any]:
         sets, twin = ["runtime"] if self.with_runtime else [], side is Side.TWIN
         if HOST == "little" and side not in self._built:
-            self.progress("")  # A build shows its own.
             module_image(self.settings, sets, twin=twin)
             self._built.add(side)
         self.progress(f"{doing} {side.value}")

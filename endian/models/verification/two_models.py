@@ -9,12 +9,12 @@ from typing import Any
 from endian.core.errors import UnsupportedError
 from endian.core.limits import Limits
 from endian.core.types import Array
-from endian.models.progress import Progress
-from endian.models.runtime import need_runtime
-from endian.models.verification.asking import WorkerError, ask_worker
-from endian.models.verification.exchange import read_arrays, write_arrays
+from endian.models.runtime.child import WorkerError, ask_worker
+from endian.models.runtime.exchange import read_arrays, write_arrays
+from endian.models.runtime.installed import need_runtime
 from endian.models.verification.inputs import InputOptions, data_sets
 from endian.models.verification.tolerance import Tolerance, differences, largest_gap
+from endian.progress import Progress
 from endian.serialization.model_files import load_model
 
 

@@ -12,15 +12,15 @@ from endian.core.errors import EndianError, HostError, MalformedError, Unsupport
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.models.damage import CheckReport, Finding, check
 from endian.models.digests import stored_digest, value_digest
-from endian.models.progress import Progress, silent
-from endian.models.runtime import need_runtime
-from endian.models.verification import worker
+from endian.models.runtime import worker
+from endian.models.runtime.installed import need_runtime
 from endian.models.verification.inputs import InputOptions
 from endian.models.verification.runner import Engine
 from endian.models.verification.running import RunOptions, RunReport, run_on_both
 from endian.models.verification.sample import write_sample
 from endian.models.verification.sides import Side, Sides
 from endian.models.verification.tolerance import Tolerance
+from endian.progress import Progress, silent
 from endian.qemu.debian.suites import package_set
 from endian.qemu.images.request import suite_name
 from endian.serialization import open_model

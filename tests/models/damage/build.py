@@ -80,7 +80,7 @@ def entries(result):
 
 def outputs(path, feeds):
     pytest.importorskip("onnxruntime")
-    from endian.models.runtime import CPU, load_runtime
+    from endian.models.runtime.installed import CPU, load_runtime
 
     runtime = load_runtime()
     options = runtime.SessionOptions()  # The two formats are optimized differently otherwise.

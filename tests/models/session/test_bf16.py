@@ -168,7 +168,7 @@ def test_the_option_that_removes_rounding_is_refused():
 @pytest.mark.parametrize(("op_type", "inner_type"), [("Transpose", BF16), ("Neg", FLOAT)])
 def test_other_providers_use_their_own_kernels_first(op_type, inner_type, monkeypatch):
     """The CPU stands in for such a provider: it has a bfloat16 Transpose, and no Neg."""
-    monkeypatch.setattr("endian.models.session._ON_THE_CPU", set())
+    monkeypatch.setattr("endian.models.runtime.session._ON_THE_CPU", set())
     nodes = [node("Concat", "x w", "t", axis=0), node(op_type, "t", "y")]
     source = model(nodes, "x", [value("y", BF16, [8])], [tensor("w", W)])
     session = Session(source, providers=["CPUExecutionProvider"])

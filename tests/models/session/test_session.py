@@ -151,7 +151,7 @@ def test_a_bfloat16_ort_file_with_the_format_given_as_an_option():
 def test_external_data(element, dtype, in_memory, tmp_path, monkeypatch):
     (scratch := tmp_path / "scratch").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
-    monkeypatch.setattr("endian.models.session.model._MOST_IN_MEMORY", in_memory)
+    monkeypatch.setattr("endian.models.runtime.session.model._MOST_IN_MEMORY", in_memory)
     source = adding(external(tmp_path, "w", WEIGHT.astype(dtype)), element)
     for session in Session(save(tmp_path / "m.onnx", source)), Session(source, base_dir=tmp_path):
         assert not list(scratch.iterdir())

@@ -11,7 +11,8 @@ import pytest
 from onnx import helper
 
 from endian import Limits
-from endian.models.verification import nodewise, worker
+from endian.models.runtime import worker
+from endian.models.verification import nodewise
 from endian.models.verification.inputs import InputOptions
 from endian.models.verification.running import RunOptions, run_on_both
 from endian.models.verification.sides import Side

@@ -1,4 +1,4 @@
-"""The process that does one side's work: `python -m endian.models.verification.worker JOB RESULT`.
+"""The process that does one side's work: `python -m endian.models.runtime.worker JOB RESULT`.
 
 Both files are JSON. It imports little, since it starts under emulation.
 """
@@ -44,7 +44,7 @@ def decode(path: str, limits: Limits) -> dict[str, Any]:
 def work(job: dict[str, Any]) -> dict[str, Any]:
     limits = Limits(**job["limits"])
     if "run" in job:
-        from endian.models.verification.execution import execute
+        from endian.models.runtime.execution import execute
 
         return execute(**job["run"], limits=limits)
     return {"files": [decode(path, limits) for path in job["decode"]]}

@@ -9,8 +9,14 @@ import numpy as np
 from endian.core.errors import EndianError
 from endian.core.limits import Limits
 from endian.core.types import Array, ElementType
-from endian.models.runtime import CPU, LOG_FATAL_ONLY, copied_out, is_runtime_error, load_runtime
-from endian.models.verification.exchange import read_arrays, write_arrays
+from endian.models.runtime.exchange import read_arrays, write_arrays
+from endian.models.runtime.installed import (
+    CPU,
+    LOG_FATAL_ONLY,
+    copied_out,
+    is_runtime_error,
+    load_runtime,
+)
 from endian.serialization.files.external import data_path
 from endian.serialization.formats import Format, detect, map_source
 from endian.sparse import Coo
@@ -57,7 +63,7 @@ def compute(
             data_path(Path(optimized_to)).name,
         )
     if through_session:
-        from endian.models.session import Session
+        from endian.models.runtime.session import Session
 
         session = Session(model, options, providers=[CPU], limits=limits)
         names = [each.name for each in session.get_outputs()]

@@ -11,7 +11,7 @@ from typing import Any
 from endian.core.errors import HostError
 from endian.core.limits import Limits
 
-WORKER = "endian.models.verification.worker"
+WORKER = "endian.models.runtime.worker"
 
 
 class WorkerError(HostError):

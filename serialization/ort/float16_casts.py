@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Set
 from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper
 
 from endian.core.limits import Limits
-from endian.models.bf16.names import Names, names_in
-from endian.models.bf16.value_types import TYPE_ATTRIBUTES, mentioned_types
+from endian.serialization.onnx.element_types import TYPE_ATTRIBUTES, mentioned_types
+from endian.serialization.onnx.names import Names, names_in
 from endian.serialization.onnx.traversal import is_constant, subgraphs
 from endian.serialization.ort.operators import Operators
 from endian.serialization.ort.value_types import TypedGraph, typed_graph

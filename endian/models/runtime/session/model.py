@@ -16,7 +16,7 @@ from endian.models.bf16.inference import Inference
 from endian.models.bf16.interface import widen_interface
 from endian.models.bf16.lower import in_file, lower_in_place, lowered_size, save_lowered
 from endian.models.bf16.rewrite import Lowering
-from endian.models.bf16.value_types import BFLOAT16, from_proto, has_bf16, mentioned_types
+from endian.models.bf16.value_types import BFLOAT16, from_proto, has_bf16
 from endian.serialization.files.external import StrPath
 from endian.serialization.formats import Format, detect, format_named, map_source
 from endian.serialization.model_files import (
@@ -27,6 +27,7 @@ from endian.serialization.model_files import (
     source_files,
 )
 from endian.serialization.onnx.densify import densify
+from endian.serialization.onnx.element_types import mentioned_types
 from endian.serialization.onnx.traversal import sparse_tensors
 
 ModelSource: TypeAlias = StrPath | bytes | bytearray | memoryview | ModelProto

@@ -8,12 +8,12 @@ from onnx import ModelProto
 from endian.core.errors import UnsupportedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.models.bf16.audit_nnpa import Placement
-from endian.models.bf16.audit_runtime import RuntimeJudge
 from endian.models.bf16.audit_schemas import SchemaJudge
 from endian.models.bf16.findings import Audit, bf16_nodes
 from endian.models.bf16.inference import Inference
 from endian.models.bf16.lower import in_file, own_copy
 from endian.models.bf16.nnpa_range import weights_out_of_range
+from endian.models.runtime.kernels import RuntimeJudge
 from endian.serialization.files.external import ExternalFiles, StrPath
 from endian.serialization.onnx.opsets import opsets_of
 
