@@ -10,7 +10,7 @@ from onnx import ModelProto, TensorProto, helper
 
 from benchmarks.harness import MINILM, best_times, hub_model, report
 from endian.models import Session, audit_bf16, lower_bf16
-from endian.models.runtime.installed import load_runtime
+from endian.models.installed_runtime import load_runtime
 from endian.serialization import from_array
 
 NODES = 3000

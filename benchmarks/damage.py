@@ -14,7 +14,7 @@ import numpy as np
 from benchmarks.harness import KOKORO, MINILM, command_cost, fresh_times, hub_model, report
 from benchmarks.reader import peer as load_with_onnx
 from endian import EndianError
-from endian.models.damage import check
+from endian.models import check
 from endian.serialization import from_array, open_model
 
 CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"

@@ -28,7 +28,7 @@ from benchmarks.harness import best_times, command_cost, fresh_times, hub_model,
 from benchmarks.reader import copies, listing
 from endian import BlockType
 from endian.core.byteorder import reordered
-from endian.models.damage import check
+from endian.models import check
 from endian.serialization import open_model
 from endian.serialization.stored import storage
 from tests.serialization.gguf.build import gguf_bytes

@@ -17,7 +17,7 @@ import onnx
 from benchmarks.damage import PIPER
 from benchmarks.harness import MINILM, hub_model, report
 from endian.models import diff, repair
-from endian.models.runtime.installed import CPU, load_runtime
+from endian.models.installed_runtime import CPU, load_runtime
 
 SAVE = """
 import os, sys, onnxruntime

@@ -31,6 +31,10 @@ class Subject:
         return self.name and f", now {printable(self.name)}"
 
 
+def count_text(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def note(text: str) -> None:
     print(f"endian: {printable(text)}", file=sys.stderr, flush=True)
 

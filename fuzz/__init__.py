@@ -5,4 +5,4 @@ A target is a module with `seeds()`, which gives valid inputs, and `check(data)`
 """
 
 TARGETS = ("onnx_wire", "ort_files", "gguf_files", "safetensors_files", "tensors", "kserve", "lock")
-TARGETS += ("debian_indexes", "debian_archives")
+TARGETS += ("npy_files", "debian_indexes", "debian_archives")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from endian.core.limits import DEFAULT_LIMITS
-from endian.models.damage import check as judge
+from endian.models import check as judge
 from endian.models.digests import stored_digest, value_digest
 from endian.serialization import open_model
 from endian.serialization.files.mapped import Mapped

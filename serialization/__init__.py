@@ -1,4 +1,4 @@
-"""Tensors in ONNX, ORT, GGUF and safetensors files, and in KServe v2 messages."""
+"""Tensors in ONNX, ORT, GGUF, safetensors and NumPy files, and in KServe v2 messages."""
 
 from typing import TYPE_CHECKING
 

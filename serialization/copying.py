@@ -1,46 +1,23 @@
 """Writing a copy of a model whose tensors may lie in data files, or in shards."""
 
-import hashlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
-from endian.serialization.files.external import PAGE, data_path
+from endian.serialization.files.external import PAGE, data_path, new_sha1
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.output import atomic_outputs, write_through
 from endian.serialization.files.splicing import Edit, edited
-from endian.serialization.record import Edits, Original
+from endian.serialization.record import CopiedData, DataFileMove, Edits, Finish, Original, own_edits
 from endian.serialization.stored import SHARD, ExternalData
-
-
-class DataFileMove(NamedTuple):
-    """Where an old data file lies in the new one."""
-
-    offset: int
-    is_last: bool
-
-
-class JoinedData(NamedTuple):
-    """The one data file of a copy."""
-
-    name: str
-    arrays: Sequence[ExternalData]
-    """What it holds, as the original describes them."""
-    moves: Mapping[str, DataFileMove]
-    """By old location."""
-    checksum: str
-    """Its SHA-1, if some tensor states one."""
-    read: Callable[[str, int, int], bytes]
-    """The new bytes of one tensor, by its old location, start and end."""
 
 
 def files_of(original: Original) -> list[Path]:
     """Its own file, its data files and its shards."""
     shards = (original.files.path(name, SHARD) for name in original.index.shards)
-    data = _data_files(original, _external(original))
-    return [*filter(None, [original.file.path]), *data.values(), *shards]
+    return [*filter(None, [original.file.path]), *_data_files(original).values(), *shards]
 
 
 def _external(original: Original) -> list[ExternalData]:
@@ -50,31 +27,40 @@ def _external(original: Original) -> list[ExternalData]:
     return [data for data in arrays if isinstance(data, ExternalData)]
 
 
-def _data_files(original: Original, external: Iterable[ExternalData]) -> dict[str, Path]:
-    locations = dict.fromkeys(data.entries["location"] for data in external)
+def _data_files(original: Original) -> dict[str, Path]:
+    locations = dict.fromkeys(data.entries.get("location", "") for data in _external(original))
     return {location: original.files.path(location).resolve() for location in locations}
 
 
 def write_with_data(
-    original: Original,
-    edits: Edits,
-    out: Path,
-    finish: Callable[[list[Edit], JoinedData | None], list[Edit]] = lambda edits, data: edits,
+    original: Original, edits: Edits, out: Path, finish: Finish = own_edits
 ) -> list[Path]:
     """Write `out`, and all external data to `OUT.data`. `finish` completes the edits to `out`."""
-    external = _external(original)
-    paths = _data_files(original, external)
+    paths = _data_files(original)
     written = [out, data_path(out)] if paths else [out]
     inputs = filter(None, [original.file.path, *paths.values(), *original.spared])
     with atomic_outputs(written, inputs=inputs) as outputs:
-        joined = None
+        copied = None
         if paths:
-            wants_checksum = any("checksum" in data.entries for data in external)
-            moves, checksum = _join(outputs[1], paths, edits, wants_checksum)
-            joined = JoinedData(written[1].name, external, moves, checksum, _reader(paths, edits))
-        own = finish(list(edits.get(None, ())), joined)
-        write_through(outputs[0], edited(original.file, own))
+            moves = _join(outputs[1], written[1].name, paths, edits, _has_checksum(original))
+            copied = CopiedData(_external(original), moves, _reader(paths, edits))
+        write_through(outputs[0], edited(original.file, finish(original, edits, copied)))
     return written
+
+
+def data_in_place(original: Original, edits: Edits) -> CopiedData | None:
+    """The data files of a copy in which they keep their names and offsets."""
+    paths, moves, has_checksum = _data_files(original), {}, _has_checksum(original)
+    for location, path in paths.items():
+        digest = new_sha1()
+        for piece in edited(Mapped.open(path), edits.get(path, ())) if has_checksum else ():
+            digest.update(piece)
+        moves[location] = DataFileMove(location, 0, True, digest.hexdigest())
+    return CopiedData(_external(original), moves, _reader(paths, edits)) if paths else None
+
+
+def _has_checksum(original: Original) -> bool:
+    return any("checksum" in data.entries for data in _external(original))
 
 
 def _reader(paths: Mapping[str, Path], edits: Edits) -> Callable[[str, int, int], bytes]:
@@ -91,21 +77,23 @@ def _reader(paths: Mapping[str, Path], edits: Edits) -> Callable[[str, int, int]
 
 
 def _join(
-    out: BinaryIO, paths: dict[str, Path], edits: Edits, checksum: bool
-) -> tuple[dict[str, DataFileMove], str]:
-    """Copy the data files one after another. Returns where each location went, and the SHA-1."""
-    digest = hashlib.sha1(usedforsecurity=False)
-    distinct = list(dict.fromkeys(paths.values()))
-    moves = {}
-    for path in distinct:
+    out: BinaryIO, name: str, paths: dict[str, Path], edits: Edits, checksum: bool
+) -> dict[str, DataFileMove]:
+    """Copy the data files one after another into `out`. Returns where each location went."""
+    digest, offsets = new_sha1(), {}
+    for path in dict.fromkeys(paths.values()):
         file, padding = Mapped.open(path), bytes(-out.tell() % PAGE)
-        moves[path] = DataFileMove(out.tell() + len(padding), path == distinct[-1])
+        offsets[path] = out.tell() + len(padding)
         for pieces in [padding], edited(file, edits.get(path, ())):
             for piece in pieces:
                 out.write(piece)
                 if checksum:
                     digest.update(piece)
-    return {location: moves[path] for location, path in paths.items()}, digest.hexdigest()
+    last = next(reversed(offsets))
+    return {
+        location: DataFileMove(name, offsets[path], path == last, digest.hexdigest())
+        for location, path in paths.items()
+    }
 
 
 def write_each(

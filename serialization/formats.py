@@ -1,19 +1,20 @@
-"""The table of formats, telling a file's from its content, and naming those that we do not read."""
+"""The table of formats, and telling a file's format from its content."""
 
+import io
 import os
-import re
 from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, TypeAlias
 
 from endian.core.codec import Buffer
 from endian.core.errors import MalformedError, UnsupportedError, located
-from endian.serialization.files.external import LFS_POINTER
 from endian.serialization.files.folders import snapshot
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.gguf import records as gguf
+from endian.serialization.npy import records as npy
 from endian.serialization.onnx import records as onnx
 from endian.serialization.ort import records as ort
+from endian.serialization.other_formats import describe_other
 from endian.serialization.record import FormatRecord
 from endian.serialization.safetensors import records as safetensors
 
@@ -30,6 +31,8 @@ class Format(Enum):
     ADAPTER = "ORT adapter", ort.ADAPTER
     GGUF = "GGUF model", gguf.MODEL
     SAFETENSORS = "safetensors model", safetensors.MODEL
+    NPY = "NumPy array", npy.ARRAY
+    NPZ = "NumPy archive", npy.ARCHIVE
 
     def __new__(cls, title: str, record: Any = None) -> "Format":
         member = object.__new__(cls)
@@ -43,41 +46,36 @@ class Format(Enum):
 
 
 _NAMES_SHOWN = 4
-_EXPORT = "export it to ONNX first"
-_UNPACK = "unpack it first"
-# Tried only on a file that is none of ours, so a loose pattern cannot refuse a good model.
-_OTHERS = [
-    (LFS_POINTER, "a Git LFS pointer: run git lfs pull"),
-    (rb"PK\x03\x04", "a zip archive (a PyTorch, Keras or .npz file is one): unpack or export it"),
-    (rb"\x1f\x8b", f"a gzip archive: {_UNPACK}"),
-    (rb"BZh[1-9]", f"a bzip2 archive: {_UNPACK}"),
-    (rb"\xfd7zXZ", f"an xz archive: {_UNPACK}"),
-    (rb"\x28\xb5\x2f\xfd", f"a zstd archive: {_UNPACK}"),
-    (rb"7z\xbc\xaf", f"a 7z archive: {_UNPACK}"),
-    (rb".{257}ustar", f"a tar archive: {_UNPACK}"),
-    (rb"lmgg|fmgg|tjgg", "a GGML model, from before GGUF: convert it to GGUF first"),
-    (rb".{4}TFL3", f"a TensorFlow Lite model: {_EXPORT}"),
-    (rb"\x89HDF", f"an HDF5 (Keras) file: {_EXPORT}"),
-    (rb"\x93NUMPY", "a NumPy .npy array, not a model"),
-    (rb"\x80[\x02-\x05]", "a Python pickle (an older PyTorch file is one): save it as safetensors"),
-    (rb"(\xef\xbb\xbf)?\s*<", "an HTML or XML page, not a model: did a download fail?"),
-    (rb"(\xef\xbb\xbf)?\s*[{\[]", "JSON text: only ONNX's binary form is read"),
-    (rb"[\t\r\n -~]{8,}\Z|\xef\xbb\xbf|\xff\xfe", "text: only ONNX's binary form is read"),
-]
+
+Source: TypeAlias = str | os.PathLike[str] | BinaryIO | Buffer
 
 
-def map_source(source: "str | os.PathLike[str] | Buffer") -> Mapped:
+def map_source(source: Source) -> Mapped:
     """Map a file or the one model in a folder, or wrap a buffer."""
+    if hasattr(source, "readable"):
+        return _map_open_file(source)
     if not isinstance(source, str | os.PathLike):
         return source if isinstance(source, Mapped) else Mapped(source)
     path = Path(source)
     if path.is_dir():
         with located(str(path)):
-            path = _model_in(snapshot(path))
+            path = model_in(snapshot(path))
     return Mapped.open(path)
 
 
-def _model_in(folder: Path) -> Path:
+def _map_open_file(file: Any) -> Mapped:
+    if isinstance(file, io.TextIOBase) or file.closed or not file.readable():
+        raise MalformedError("the file must be open for reading bytes, as with the mode 'rb'")
+    # Only a plain file holds the bytes at its path. One from gzip.open, for example, does not.
+    is_plain = isinstance(getattr(file, "raw", file), io.FileIO) and isinstance(file.name, str)
+    if is_plain and file.seekable() and file.tell() == 0:
+        path = Path(file.name)
+        if path.exists() and os.path.samestat(path.stat(), os.fstat(file.fileno())):
+            return Mapped.open(path)
+    return Mapped(file.read())
+
+
+def model_in(folder: Path) -> Path:
     def models(folder: Path) -> list[Path]:
         return [path for each in Format for path in each.record.find_in(folder)]
 
@@ -105,21 +103,19 @@ def describe(file: Mapped) -> str:
 
 def detect(file: Mapped) -> Format:
     """`file`'s format, or an error that says what it is instead."""
-    head = bytes(file.data[:512])
-    if not head:
+    if not len(file):
         raise MalformedError("the file is empty")
     signed = (each for each in Format if each.record.has_signature(file))
     alike = (each for each in Format if each.record.resembles(file))
     if found := next(signed, None) or next(alike, None):
         return found
-    for pattern, what in _OTHERS:
-        if re.match(pattern, head, re.DOTALL):
-            raise UnsupportedError(f"this is {what}")
+    if what := describe_other(file):
+        raise UnsupportedError(f"this is {what}")
     if ort.predates_identifier(file):
         raise UnsupportedError(
             "this ORT model predates the ORTM identifier, which onnxruntime demands: "
             "convert the original .onnx again"
         )
     raise MalformedError(
-        f"this is not a whole ONNX or ORT file, nor GGUF or safetensors: {onnx.why_not(file)}"
+        f"this is not a whole ONNX, ORT, GGUF, safetensors or NumPy file: {onnx.why_not(file)}"
     )

@@ -17,6 +17,7 @@ from endian.serialization.onnx.index import index_model
 from endian.serialization.onnx.tensor import clear_data, external_entries, external_extent, raw_size
 from endian.serialization.onnx.traversal import all_tensors, attribute_tensors, graphs_under
 from endian.serialization.ort.export import build_model
+from endian.serialization.ort.float16_casts import cast_around_float16
 from endian.serialization.ort.recover import read_model
 from endian.serialization.protobuf.wire import LARGEST_MESSAGE
 
@@ -75,6 +76,7 @@ def save_model(
     inputs: Sequence[Path] = (),
     to: Format | None = None,
     external: bool | None = None,
+    casts: bool = True,
     limits: Limits = DEFAULT_LIMITS,
 ) -> list[Path]:
     """Write `model` atomically, and return the files written. `model` is used up.
@@ -82,13 +84,15 @@ def save_model(
     `source` is the file that its external data is relative to. Neither those files nor `inputs`
     (what `source_files` gave before the model was changed) are overwritten. `to` defaults to what
     the suffix says. Weights go to `PATH.data` if `external` is set: by default, if some were
-    external already or protobuf cannot hold them.
+    external already or protobuf cannot hold them. `casts` is as in `ort.from_onnx`.
     """
     path = Path(path)
     inputs = [*inputs, *source_files(model, source, limits)]
     if (to or format_named(path)) is Format.ORT:
         if external:
             raise UnsupportedError("an ORT model cannot have external data: only checkpoints can")
+        if casts:
+            cast_around_float16(model, limits)
         with atomic_outputs([path], inputs=inputs) as (file,):
             file.write(build_model(model, source, limits))
         return [path]

@@ -1,6 +1,5 @@
 """`open_model`: any supported file as a read-only mapping of its tensors, and its graphs."""
 
-import os
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
 from functools import cached_property
@@ -8,14 +7,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from endian.core.byteorder import ByteOrder
-from endian.core.codec import Buffer
-from endian.core.errors import MalformedError, UnsupportedError, following_subgraphs, located
+from endian.core.errors import UnsupportedError, following_subgraphs, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.serialization.copying import files_of
 from endian.serialization.files.external import ExternalFiles, StrPath
-from endian.serialization.formats import Format, describe, detect, map_source
+from endian.serialization.formats import Format, Source, describe, detect, map_source
 from endian.serialization.outline import Outline
-from endian.serialization.record import Edits, Original
+from endian.serialization.record import Original
 from endian.serialization.stored import StoredTensor
 
 
@@ -26,8 +23,9 @@ class StoredModel(Mapping[str, StoredTensor]):
     path: Path | None
 
     def __init__(
-        self, source: "StrPath | Buffer", base_dir: StrPath | None, limits: Limits
+        self, source: Source, base_dir: StrPath | None, limits: Limits, *, lists: bool = False
     ) -> None:
+        """With `lists`, the lists of numbers in ONNX-ML attributes count as tensors."""
         file = map_source(source)
         self.path = file.path
         files = ExternalFiles(file.path if base_dir is None else base_dir)
@@ -37,12 +35,14 @@ class StoredModel(Mapping[str, StoredTensor]):
             with following_subgraphs():
                 index = self.format.record.index(file, files, limits)
         file.release()
-        is_folder = isinstance(source, str | os.PathLike) and file.path != Path(source)
-        self._original: Original | None = Original(file, files, index, limits, is_folder)
+        if not lists:
+            entries = {key: entry for key, entry in index.entries.items() if not entry.is_list}
+            index = replace(index, entries=entries)
+        self._original: Original | None = Original(file, files, index, limits)
 
     @property
     def byteorder(self) -> ByteOrder:
-        """The order that the file is stored in. Only GGUF has a big-endian form."""
+        """The order that the file is stored in. Only GGUF and NumPy files can be big-endian."""
         return self._open().index.order
 
     @cached_property
@@ -79,13 +79,14 @@ class StoredModel(Mapping[str, StoredTensor]):
 
 
 def open_model(
-    path_or_buffer: "StrPath | Buffer",
+    path_or_buffer: Source,
     *,
     base_dir: StrPath | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> StoredModel:
     """Index a model of any format, or the one in a folder, without reading weights.
 
+    It takes a path, a buffer or an open binary file, which is read from its current position.
     External data and shards are looked for beside the file. For a buffer, `base_dir` gives that
     folder, or the path that the buffer was read from.
     """
@@ -105,16 +106,8 @@ def read_domains(model: StoredModel) -> Set[str]:
         return model.format.record.domains(model._open().file)
 
 
-def write_edited(
-    model: StoredModel, edits: Edits, out: Path, *, sparing: StoredModel | None = None
-) -> list[Path]:
-    """Write a copy in the same format with `edits` made, and return the files written."""
-    original = model._open()
-    if sparing is not None and sparing.path:
-        if out.resolve() == sparing.path.parent.resolve():  # Its configuration would be replaced.
-            raise MalformedError(f"{sparing.path} is an input, and is never overwritten")
-        original = replace(original, spared=files_of(sparing._open()))
-    return model.format.record.write_edited(original, edits, out)
+def original_of(model: StoredModel) -> Original:
+    return model._open()
 
 
 def write_reordered(model: StoredModel, order: ByteOrder, out: Path) -> list[Path]:

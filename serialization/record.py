@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from endian.core.byteorder import ByteOrder
 from endian.core.limits import Limits
@@ -11,7 +11,7 @@ from endian.serialization.files.external import ExternalFiles
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.splicing import Edit
 from endian.serialization.outline import Outline
-from endian.serialization.stored import Entry
+from endian.serialization.stored import Entry, ExternalData
 
 Edits: TypeAlias = Mapping[Path | None, Sequence[Edit]]
 """By the resolved path of a file beside the model, and under None for the model's own file."""
@@ -37,10 +37,36 @@ class Original:
     files: ExternalFiles
     index: FileIndex
     limits: Limits
-    is_folder: bool
-    """Whether the user named the folder that `file` was found in."""
     spared: Sequence[Path] = ()
     """Other models' files that the copy must not replace."""
+
+
+class DataFileMove(NamedTuple):
+    """Where the bytes of one of the original's data files lie in a copy."""
+
+    name: str
+    offset: int
+    is_last: bool
+    checksum: str
+    """The SHA-1 of the new file. It is valid only if some tensor states a checksum."""
+
+
+class CopiedData(NamedTuple):
+    """The external data of a copy."""
+
+    arrays: Sequence[ExternalData]
+    """What it holds, as the original describes them."""
+    moves: Mapping[str, DataFileMove]
+    """By old location."""
+    read: Callable[[str, int, int], bytes]
+    """Gives the new bytes of one tensor, by its old location, start and end."""
+
+
+Finish: TypeAlias = Callable[[Original, Edits, CopiedData | None], list[Edit]]
+
+
+def own_edits(original: Original, edits: Edits, data: CopiedData | None) -> list[Edit]:
+    return list(edits.get(None, ()))
 
 
 def _never(file: Mapped) -> bool:
@@ -60,6 +86,10 @@ class FormatRecord:
     """The graphs, with only the nodes of these operators."""
     domains: Callable[[Mapped], Set[str]] = lambda file: frozenset()
     """The opsets that it imports, which can show what saved it."""
+    nodes: Callable[[Mapped], dict[str, str]] = lambda file: {}
+    """A description of each node, for comparing two files of this format."""
+    finish: Finish = own_edits
+    """All edits to the model's own file, with the lengths and checksums that follow from them."""
     write_edited: Callable[[Original, Edits, Path], list[Path]]
     """Write a copy in which tensors' bytes are replaced. Returns the files written."""
     write_reordered: Callable[[Original, ByteOrder, Path], list[Path]] | None = None

@@ -27,6 +27,7 @@ def select_stored(
         return decode(extent.view(), element, shape, order, False)[key]
     if isinstance(element, BlockType) and _names_fields(key):
         return decode(extent.view(), element, shape, order, False)[key]
+    extent.file.check_size()
     # NumPy picks among items that are only bytes to it, and just those are decoded.
     per_item = element.block_size if isinstance(element, BlockType) else 1
     items = as_bytes(extent.file.data)[extent.start : extent.end].view(f"V{item_bytes(element)}")

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from copy import copy as copied
 from dataclasses import dataclass, field
+from math import prod
 from typing import Any, ClassVar
 
 import numpy as np
 import numpy.typing as npt
 
-from endian.core.blocks import StoredType, item_bytes
+from endian.core.blocks import BlockType, StoredType, item_bytes
 from endian.core.byteorder import ByteOrder, reordered
 from endian.core.codec import as_bytes, check_length, decode, frozen, to_buffer
 from endian.core.errors import EndianError, MalformedError, locate, located
@@ -81,6 +83,11 @@ class ExternalData(ContiguousData):
     def extent(self) -> Extent:
         return self.files.extent(self.entries, self.element, self.shape)
 
+    def fails_checksum(self) -> bool:
+        """Whether it states a SHA-1 that its data file does not have."""
+        stated = self.entries.get("checksum", "").strip().lower()
+        return bool(stated) and stated != self.files.sha1(self.entries.get("location", ""))
+
 
 @dataclass(slots=True)
 class ShardData(ContiguousData):
@@ -107,13 +114,15 @@ class Entry:
     values: DenseData
     is_sparse: bool = False
     indices: DenseData | None = None
+    is_list: bool = False
+    """Whether it is a list of numbers in an attribute, which is how ONNX-ML stores weights."""
 
     def coo(self, limits: Limits) -> Coo:
         with located("values"):
-            values = self.values.read(False)
+            values = self.values.read(True)
         with located("indices"):
-            indices = np.empty(0, np.int64) if self.indices is None else self.indices.read(False)
-        return Coo(values, indices, self.shape, limits=limits)
+            indices = np.empty(0, np.int64) if self.indices is None else self.indices.read(True)
+        return Coo(frozen(values), frozen(indices), self.shape, limits=limits)
 
 
 class StoredTensor:
@@ -127,23 +136,38 @@ class StoredTensor:
         self.shape = entry.shape
         self._entry, self._origin, self._limits = entry, origin, limits
 
-    def numpy(self, *, copy: bool = False) -> Array:
-        """The dense values, in native order: a read-only view of the file where that can be.
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The dtype of the array that `numpy` returns."""
+        return self.type.dtype
 
-        `copy=True` gives an aligned, writable array. A block type gives a structured array of its
-        blocks' fields, so the last axis is shorter than in `shape`.
+    @property
+    def nbytes(self) -> int:
+        """The size in bytes of the array that `numpy` returns."""
+        count = prod(self.shape)
+        if isinstance(self.type, BlockType):
+            return self.type.nbytes(count)
+        return count * item_bytes(self.type)
+
+    def numpy(self, *, copy: bool | None = None) -> Array:
+        """The dense values in native order, as a read-only array that does not depend on the file.
+
+        `copy=True` makes the array writable. `copy=False` gives a view of the file where possible,
+        which must not be used once the file is rewritten. A block type gives a structured array of
+        its blocks' fields, so the last axis is shorter than in `shape`.
         """
         try:
-            if not self._entry.is_sparse:
-                return self._entry.values.read(copy)
-            dense = self._entry.coo(self._limits).to_dense(limits=self._limits)
-            return dense if copy else frozen(dense)
+            if self._entry.is_sparse:
+                array = self._entry.coo(self._limits).to_dense(limits=self._limits)
+            else:
+                array = self._entry.values.read(copy is not False)
+            return array if copy else frozen(array)
         except EndianError as error:
             locate(error, self._where())
             raise
 
     def __array__(self, dtype: npt.DTypeLike | None = None, copy: bool | None = None) -> Array:
-        array = self.numpy(copy=bool(copy))
+        array = self.numpy(copy=copy)
         return array if dtype is None else array.astype(dtype, copy=False)
 
     def __getitem__(self, key: Any) -> Array:
@@ -159,7 +183,7 @@ class StoredTensor:
                 part = select_stored(extent, data.element, data.shape, data.order, key)
             else:
                 part = data.read(False)[key]
-        result: Array = frozen(part) if isinstance(part, np.ndarray) else part
+        result: Array = frozen(part.copy()) if isinstance(part, np.ndarray) else copied(part)
         return result
 
     def sparse(self) -> Coo | None:

@@ -10,7 +10,7 @@ import pytest
 
 from endian import BlockType, ElementType, Limits
 from endian.cli import main
-from endian.models.hazards import GRID_TYPES
+from endian.models.damage.hazards import GRID_TYPES
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

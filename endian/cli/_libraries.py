@@ -7,7 +7,7 @@ from pathlib import Path
 
 from endian import progress
 from endian.cli import _images
-from endian.cli._report import count_text, print_fault, print_json, print_line, print_table
+from endian.cli._report import count_text, print_json, print_line, print_table
 from endian.core.errors import EXIT_CLEAN, EXIT_FINDING, HostError
 from endian.models.library_faults.running import ProbeResult
 from endian.settings import Settings
@@ -63,7 +63,8 @@ def _print(where: str, results: list[ProbeResult]) -> None:
         print()
     findings = [result for result in results if result.is_finding]
     for result in findings:
-        print_fault(f"{result.library}: {result.fault}", result.way_round)
+        print_line(f"{result.library}: {result.fault}")
+        print_line(f"  workaround: {result.way_round}")
     if absent := dict.fromkeys(r.library for r in results if r.status == "not installed"):
         print_line(f"not installed: {', '.join(absent)}")
     summary = f"{count_text(len(findings), 'fault')} in {where}"

@@ -3,12 +3,12 @@
 import argparse
 import os
 from dataclasses import fields
+from pathlib import Path
 
-from endian.cli._report import RowChoice
 from endian.core.errors import MalformedError
 from endian.core.limits import Limits
 
-MODEL_HELP = "a model file of any format, or a folder that holds one"
+MODEL_HELP = "a model file of any format, or a folder, which is read whole"
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -30,10 +30,26 @@ def add_listing(parser: argparse.ArgumentParser, noun: str = "tensor") -> None:
     )
 
 
-def listing_from(args: argparse.Namespace) -> RowChoice:
+def check_listing(args: argparse.Namespace) -> None:
     if args.name and args.json:
         raise MalformedError("--name chooses rows of the table, and --json is always whole")
-    return RowChoice(args.all, tuple(args.name))
+
+
+def add_like(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--like",
+        type=Path,
+        metavar="GOOD",
+        help="take the evidence from a healthy relative: the original, or one tuned differently",
+    )
+
+
+def add_force(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--force",
+        action="store_true",
+        help="write a file that is known to be wrong on s390x, or replace one that is no model",
+    )
 
 
 def add_limits(parser: argparse.ArgumentParser) -> None:

@@ -1,19 +1,41 @@
 """`endian bf16`: audit bfloat16 support, lower a model, or list the operators."""
 
 import argparse
+from collections import Counter
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import onnx
 
-from endian.cli import _bf16_report
-from endian.cli._options import add_json, add_limits, add_listing, limits_from, listing_from
-from endian.cli._report import print_json, print_line, print_table, warn
-from endian.core.errors import EXIT_CLEAN, EXIT_FINDING
+from endian.cli._options import (
+    add_force,
+    add_json,
+    add_limits,
+    add_listing,
+    check_listing,
+    limits_from,
+)
+from endian.cli._report import (
+    Page,
+    ReportTable,
+    Row,
+    count_text,
+    next_command,
+    print_json,
+    print_table,
+    shape_text,
+    show,
+    warn,
+)
+from endian.cli.convert import conversion_page
+from endian.core.errors import EXIT_CLEAN
 from endian.models import audit
 from endian.models.bf16 import lower
+from endian.models.bf16.findings import LOWER, Audit, Problem
 from endian.models.bf16.operator_table import Operator, operator_table
+from endian.models.conversion import LoweredModel, lower_bf16_file
 from endian.progress import showing_progress
-from endian.serialization.model_files import load_model
 from endian.serialization.onnx.opsets import newest_opset
 
 
@@ -33,7 +55,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     auditing = action("audit", "is bfloat16 allowed at each node, and if not, what would fix it?")
     add_listing(auditing, "node")
-    auditing.add_argument("--target", choices=audit.TARGETS, default="onnx", help="(default onnx)")
+    auditing.add_argument(
+        "--target", choices=audit.TARGETS, help="(default: onnx, and then load it in onnxruntime)"
+    )
     auditing.add_argument(
         "--provider",
         action="append",
@@ -53,6 +77,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="keep intermediate results in float32: faster, but not what bfloat16 would give",
     )
+    add_force(lowering)
     listing = action("ops", "list which operators take bfloat16", reads_model=False)
     listing.add_argument("--opset", type=int, metavar="N", help="(default: the newest installed)")
 
@@ -62,37 +87,85 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _lower(args: argparse.Namespace) -> int:
-    limits = limits_from(args)
-    lowering = lower.lowering_to(args.to, round_results=not args.no_rounding)
     with showing_progress(f"lowering {args.model}"):
-        model = load_model(args.model, limits=limits)
-        lowered, paths = lower.save_lowered(
-            model, args.output, lowering, source=args.model, limits=limits
+        result = lower_bf16_file(
+            args.model,
+            args.output,
+            to=args.to,
+            round_results=not args.no_rounding,
+            force=args.force,
+            limits=limits_from(args),
         )
-    if args.json:
-        print_json({"lowered": lowered, "to": args.to, "files": list(map(str, paths))})
-    else:
-        done = f"Lowered to {args.to}" if lowered else "No bfloat16, so nothing changed"
-        print_line(f"{done}: wrote {' and '.join(map(str, paths))}")
-    return EXIT_CLEAN
+    return show(result, _lowered_page, args)
+
+
+def _lowered_page(result: LoweredModel) -> Page:
+    page = conversion_page(result)
+    if not result.ok:
+        return page
+    done = f"Lowered to {result.to}" if result.lowered else "No bfloat16, so nothing was lowered"
+    return Page(
+        notes=page.notes, conclusion=[f"{done}: wrote {' and '.join(map(str, result.written))}"]
+    )
 
 
 def _audit(args: argparse.Namespace) -> int:
-    listing = listing_from(args)
+    check_listing(args)
     with showing_progress(f"auditing {args.model}"):
         result = audit.audit_bf16(
             args.model, target=args.target, providers=args.provider, limits=limits_from(args)
         )
-    if args.target == "onnx" and (result.opset or 0) > newest_opset():
+    if result.target == "onnx" and (result.opset or 0) > newest_opset():
         warn(
             f"the model is at opset {result.opset}, but onnx {onnx.__version__} ends at "
             f"{newest_opset()}: what came later is not known"
         )
-    if args.json:
-        _bf16_report.as_json(result)
+    return show(result, partial(_audit_page, args.model), args)
+
+
+def _audit_page(path: Path, result: Audit) -> Page:
+    def why(problem: Problem) -> str:
+        inside = " > ".join(problem.path)
+        return f"{problem.reason} (in {inside})" if len(problem.path) > 1 else problem.reason
+
+    nodes = []
+    for node in result.nodes:
+        fixes = dict.fromkeys(problem.fix for problem in node.problems if problem.fix)
+        texts = "; ".join(map(why, node.problems)), "; ".join(fixes)
+        severity = [True, None, False].index(node.allowed)
+        nodes.append(Row((node.name, node.op_type, result.verdict(node), *texts), severity))
+    weights = [
+        Row((w.name, w.type, shape_text(w.shape), w.overflow, w.flushed), 1, w.overflow)
+        for w in result.weights
+    ]
+    header = ("node", "operator", "verdict", "why", "fix")
+    tables = [
+        ReportTable(header, nodes, "node", grouped_by=header[1:]),
+        ReportTable(("weight", "type", "shape", "overflow", "flush to zero"), weights, "weight"),
+    ]
+    lowering: list[object] = ["bf16", "lower", path, "-o", path.with_stem(f"{path.stem}.lowered")]
+    if result.target.startswith("nnpa"):  # The Casts that round would run on the CPU.
+        lowering.append("--no-rounding")
+    can_lower = result.load_error or any(LOWER in p.fix for n in result.nodes for p in n.problems)
+    next_steps = [next_command("To lower it", *lowering)] if can_lower else []
+    return Page(tables=tables, conclusion=list(_conclusion(result)), next_steps=next_steps)
+
+
+def _conclusion(result: Audit) -> Iterator[str]:
+    best_first = sorted(result.nodes, key=lambda node: [True, False, None].index(node.allowed))
+    counts = Counter(map(result.verdict, best_first))
+    tally = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+    nodes = count_text(len(result.nodes), "node")
+    if result.target.startswith("nnpa"):
+        weights = count_text(len(result.weights), "weight")
+        yield f"{nodes}: {tally or 'none'}. {weights} out of DLFLOAT16's range."
+    elif not result.nodes:
+        yield "No node touches bfloat16."
     else:
-        _bf16_report.as_text(result, args.model, listing)
-    return EXIT_CLEAN if result.is_clean else EXIT_FINDING
+        fix = f" Opset {result.lowest_opset} would do." if result.lowest_opset else ""
+        yield f"{nodes} with bfloat16: {tally}.{fix}"
+    if result.load_error:
+        yield f"But the installed onnxruntime cannot load the model: {result.load_error}"
 
 
 def _ops(args: argparse.Namespace) -> int:

@@ -1,39 +1,30 @@
 """`endian inspect`: a file's tensors, with types, shapes and digests, and its metadata."""
 
 import argparse
-from collections import Counter
-from math import isfinite, prod
+from math import prod
 from pathlib import Path
-from typing import Any
 
 from endian.cli._options import (
     MODEL_HELP,
     add_json,
     add_limits,
     add_listing,
+    check_listing,
     limits_from,
-    listing_from,
 )
 from endian.cli._report import (
-    RowChoice,
+    Page,
+    ReportTable,
+    Row,
+    brief,
     count_text,
-    print_first,
-    print_groups,
-    print_how_to_list,
-    print_json,
-    print_line,
-    print_table,
     shape_text,
+    show,
 )
-from endian.core.errors import EXIT_CLEAN, EndianError, MalformedError
-from endian.models.digests import stored_digest
-from endian.progress import counted, showing_progress
-from endian.serialization import StoredTensor, open_model
-from endian.serialization.stored import storage
-
-_HEADER = ("name", "type", "shape", "storage", "sha256")
-_ITEMS_SHOWN = 4
-_LONGEST_VALUE = 70
+from endian.core.errors import MalformedError
+from endian.models.inspection import Inspection, inspect
+from endian.progress import showing_progress
+from endian.serialization.formats import Format
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,107 +35,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    listing = listing_from(args)
-    with (
-        showing_progress(f"opening {args.file}") as progress,
-        open_model(args.file, limits=limits_from(args)) as model,
-    ):
-        stored = counted(model.values(), "reading tensor", progress)
-        tensors = [_describe(tensor) for tensor in stored]
-        found, order, metadata = model.format, model.byteorder, model.metadata
-    if args.json:
-        about = {"format": found.value, "byteorder": order, "metadata": _finite(metadata)}
-        print_json({"file": str(args.file), **about, "tensors": tensors})
-    else:
-        values = count_text(sum(map(_size, tensors)), "value")
-        line = f"{args.file}: {found.noun} with {count_text(len(tensors), 'tensor')}, {values}"
-        conclusion = f"{line}, {order}-endian" if found.record.write_reordered else line
-        if listing.is_too_long([*tensors, *metadata]):
-            _print_summary(conclusion, tensors, metadata)
-        else:
-            _print_whole(conclusion, tensors, metadata, listing)
-    if errors := [tensor["error"] for tensor in tensors if "error" in tensor]:
+    check_listing(args)
+    with showing_progress(f"inspecting {args.file}") as progress:
+        result = inspect(args.file, limits=limits_from(args), progress=progress)
+    code = show(result, _page, args)
+    if errors := [tensor.error for tensor in result.tensors if tensor.error]:
         others = f" (and {len(errors) - 1:,} more)" if errors[1:] else ""
         raise MalformedError(errors[0] + others)
-    return EXIT_CLEAN
+    return code
 
 
-def _print_whole(
-    conclusion: str, tensors: list[dict[str, Any]], metadata: dict[str, Any], listing: RowChoice
-) -> None:
-    names = [*(tensor["name"] for tensor in tensors), *metadata]
-    chosen = set(listing.chosen(names, str))
-    if rows := [_row(tensor) for tensor in tensors if tensor["name"] in chosen]:
-        print_table(_HEADER, rows)
-    if pairs := [(key, _brief(value)) for key, value in metadata.items() if key in chosen]:
-        print()
-        print_table(("key", "value"), pairs)
-        print()
-    print_line(conclusion)
-
-
-def _print_summary(
-    conclusion: str, tensors: list[dict[str, Any]], metadata: dict[str, Any]
-) -> None:
-    print_line(conclusion)
-    if tensors:
-        types = Counter(tensor["type"] for tensor in tensors).most_common()
-        print(f"by type: {', '.join(f'{count:,} {name}' for name, count in types)}\n")
-        rows = [_row(tensor)[:-1] for tensor in tensors]
-        weights = Counter[tuple[str, ...]]()
-        for row, tensor in zip(rows, tensors, strict=True):
-            weights[row[1:]] += _size(tensor)
-        print_groups(_HEADER[1:-1], sorted(rows, key=lambda row: -weights[row[1:]]), "tensor")
-    if unreadable := [_row(tensor) for tensor in tensors if "error" in tensor]:
-        print()
-        print_first(_HEADER, unreadable)
-    if metadata:
-        print()
-        print_first(("key", "value"), [(key, _brief(value)) for key, value in metadata.items()])
-    print()
-    print_how_to_list("tensor and key" if metadata else "tensor")
-
-
-def _row(tensor: dict[str, Any]) -> tuple[str, ...]:
-    shape, digest = shape_text(tensor["shape"]), (tensor["sha256"] or "unreadable")[:16]
-    return tensor["name"], tensor["type"], shape, tensor["storage"], digest
-
-
-def _size(tensor: dict[str, Any]) -> int:
-    size: int = prod(tensor["shape"])
-    return size
-
-
-def _describe(tensor: StoredTensor) -> dict[str, Any]:
-    entry = storage(tensor)
-    described: dict[str, Any] = {
-        "name": tensor.name,
-        "type": tensor.type.name,
-        "shape": list(tensor.shape),
-        "storage": "sparse" if entry.is_sparse else entry.values.form,
-    }
-    try:
-        return described | {"sha256": stored_digest(tensor)}
-    except EndianError as error:  # The other tensors are still worth listing.
-        return described | {"sha256": None, "error": str(error)}
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN and no infinity, so those become text."""
-    if isinstance(value, dict):
-        return {key: _finite(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_finite(each) for each in value]
-    return str(value) if isinstance(value, float) and not isfinite(value) else value
-
-
-def _brief(value: Any) -> str:
-    """A vocabulary or a chat template would fill many screens. --json has them whole."""
-    if isinstance(value, list):
-        items = [_brief(each) for each in value[:_ITEMS_SHOWN]]
-        rest = [f"... {len(value):,} in all"] if len(value) > _ITEMS_SHOWN else []
-        return f"[{', '.join(items + rest)}]"
-    text = f"{value:.7g}" if isinstance(value, float) else str(value)
-    if len(text) > _LONGEST_VALUE:
-        return f"{text[:_LONGEST_VALUE]}... {len(text):,} characters in all"
-    return text
+def _page(result: Inspection) -> Page:
+    rows = []
+    for each in result.tensors:
+        digest = (each.sha256 or "unreadable")[:16]
+        cells = each.name, each.type, shape_text(each.shape), each.storage, digest
+        rows.append(Row(cells, bool(each.error), prod(each.shape)))
+    keys = [Row((key, brief(value))) for key, value in result.metadata.items()]
+    values = count_text(sum(row.size for row in rows), "value")
+    line = f"{result.file}: {result.format.noun} with {count_text(len(rows), 'tensor')}, {values}"
+    if result.format in (Format.GGUF, Format.NPY):
+        line += f", {result.byteorder}-endian"
+    header = ("name", "type", "shape", "storage", "sha256")
+    return Page(
+        tables=[
+            ReportTable(header, rows, grouped_by=header[1:-1]),
+            ReportTable(("key", "value"), keys, "key"),
+        ],
+        notes=[f"warning: {path} was not read: {why}" for path, why in result.unread.items()],
+        conclusion=[line],
+    )

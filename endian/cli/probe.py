@@ -2,15 +2,14 @@
 
 import argparse
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 
 from endian.cli._options import add_json, add_limits, limits_from
-from endian.cli._report import count_text, print_json, print_line, print_table
-from endian.core.errors import EXIT_CLEAN, EXIT_FINDING, MalformedError
+from endian.cli._report import Page, ReportTable, Row, count_text, print_json, print_line, show
+from endian.core.errors import EXIT_CLEAN, MalformedError
 from endian.serialization.kserve.tensors import DATATYPES
 from endian.serving import Client
-from endian.serving.probe.run import CaseResult, probe
+from endian.serving.probe.run import ProbeReport, probe_server
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -59,13 +58,8 @@ def run(args: argparse.Namespace) -> int:
         ca_file=args.ca_file,
         limits=limits_from(args),
     ) as client:
-        results = probe(client, list(dict.fromkeys(args.datatype)))
-    failed = any(result.verdict == "failed" for result in results)
-    if args.json:
-        print_json({"url": args.url, "ok": not failed, "results": list(map(asdict, results))})
-    else:
-        _print(results)
-    return EXIT_FINDING if failed else EXIT_CLEAN
+        report = probe_server(client, list(dict.fromkeys(args.datatype)))
+    return show(report, _page, args)
 
 
 def _write_models(folder: Path, as_json: bool) -> int:
@@ -86,13 +80,16 @@ def _header(line: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def _print(results: list[CaseResult]) -> None:
-    print_table(
-        ["datatype", "encoding", "case", "verdict", "detail"],
-        [(r.datatype, r.encoding, r.case, r.verdict, r.detail) for r in results],
-    )
-    print()
-    for fault, encoding in dict.fromkeys((r.fault, r.encoding) for r in results if r.fault):
-        print_line(f"the server {fault} ({encoding})")
+def _page(report: ProbeReport) -> Page:
+    results = report.results
+    rows = [Row((r.datatype, r.encoding, r.case, r.verdict, r.detail)) for r in results]
+    faults = dict.fromkeys(f"the server {r.fault} ({r.encoding})" for r in results if r.fault)
     verdicts = Counter(result.verdict for result in results)
-    print_line(", ".join(f"{verdicts[each]} {each}" for each in ("ok", "failed", "skipped")))
+    conclusion = [", ".join(f"{verdicts[each]} {each}" for each in ("ok", "failed", "skipped"))]
+    if not (report.ok or verdicts["failed"]):
+        conclusion.append(
+            f"NOT PROVEN: {count_text(len(report.untested), 'datatype')} were not tested. "
+            "Load their models, or choose the types that matter with --datatype."
+        )
+    table = ReportTable(("datatype", "encoding", "case", "verdict", "detail"), rows)
+    return Page(tables=[table], notes=list(faults), conclusion=conclusion)

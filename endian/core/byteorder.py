@@ -32,6 +32,27 @@ def is_foreign(byteorder: str) -> bool:
     return byteorder != HOST
 
 
+def order_of(spelling: str) -> ByteOrder | None:
+    """The order that the first character of a NumPy type string states, if it states one."""
+    marks: dict[str, ByteOrder] = {"<": "little", ">": "big", "=": HOST}
+    return marks.get(spelling[:1])
+
+
+def order_to_read(dtype: object, byteorder: ByteOrder | None) -> ByteOrder:
+    """The order that a caller asked for with a type and a `byteorder`, which must agree."""
+    stated = order_of(dtype) if isinstance(dtype, str) else None
+    if isinstance(dtype, np.dtype) and not dtype.isnative:
+        stated = "little" if HOST == "big" else "big"
+        if stated == "big" and byteorder is None:
+            raise MalformedError(
+                f"on a big-endian host, the dtype object {dtype} looks like a plain one, and would "
+                "be read as little-endian: pass byteorder='big'"
+            )
+    if stated and byteorder and stated != byteorder:
+        raise MalformedError(f"the dtype {dtype} is {stated}-endian, but byteorder={byteorder!r}")
+    return byteorder or stated or "little"
+
+
 def native(array: npt.ArrayLike) -> Array:
     """The same values in this host's byte order. A native array is returned as it is."""
     array = np.asanyarray(array)

@@ -7,8 +7,16 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from endian.core.blocks import BlockType, StoredType
-from endian.core.byteorder import ByteOrder, copied, copy_into, is_foreign, reversed_fields
+from endian.core.blocks import BlockType, StoredType, item_bytes
+from endian.core.byteorder import (
+    ByteOrder,
+    copied,
+    copy_into,
+    is_foreign,
+    native,
+    order_to_read,
+    reversed_fields,
+)
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.packing import pack, unpack
@@ -32,8 +40,15 @@ def as_array(values: npt.ArrayLike) -> Array:
 
 
 def to_bytes(array: npt.ArrayLike, *, byteorder: ByteOrder = "little") -> bytes:
-    """`array`'s values in row-major order, with sub-byte types packed."""
-    array = np.asarray(array)
+    """`array`'s values in row-major order, with sub-byte types packed. It may hold blocks."""
+    array = as_array(array)
+    if array.dtype.names:
+        blocks = np.ascontiguousarray(native(array)).reshape(-1)
+        block = next((each for each in BlockType if each.dtype == blocks.dtype), None)
+        if block is None:
+            raise UnsupportedError(f"no block type has the fields {array.dtype}")
+        data = blocks.view(np.uint8)
+        return (reversed_fields(data, block) if is_foreign(byteorder) else data).tobytes()
     element = _fixed_width(array.dtype)
     swap = is_foreign(byteorder) == array.dtype.isnative and element.swap_width > 1
     if element is ElementType.BOOL and _has_stray_bits(array.view(np.uint8)):
@@ -61,27 +76,30 @@ def to_buffer(array: Array) -> memoryview:
 
 def from_bytes(
     buffer: Buffer,
-    dtype: DTypeLike,
+    dtype: "DTypeLike | BlockType",
     shape: ShapeLike | None = None,
     *,
-    byteorder: ByteOrder = "little",
+    byteorder: ByteOrder | None = None,
     copy: bool = False,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Array:
     """The native array that `buffer` holds. Without `shape` it is flat, and takes every byte.
 
-    Only `byteorder` says how the bytes are ordered: `dtype`'s own order is ignored. The result is
-    read-only on every host, and shares `buffer` where it can; `copy=True` makes it writable.
+    The bytes are little-endian unless `byteorder` or the text of `dtype` says otherwise. The result
+    is read-only on every host, and shares `buffer` where it can; `copy=True` makes it writable.
     """
-    element = _fixed_width(dtype)
-    data = as_bytes(buffer)
+    if isinstance(dtype, str):
+        dtype = BlockType.__members__.get(dtype, dtype)
+    element = dtype if isinstance(dtype, BlockType) else _fixed_width(dtype)
+    data, order = as_bytes(buffer), order_to_read(dtype, byteorder)
     if shape is None:
-        shape = data.size * 8 // element.bits
+        shape = int(data.size * 8 // element.bits)
         if element.nbytes(shape) != data.size:
             raise MalformedError(
-                f"{element} needs a multiple of {element.nbytes(1)} bytes, but found {data.size:,}"
+                f"{element} needs a multiple of {item_bytes(element)} bytes, "
+                f"but found {data.size:,}"
             )
-    return decode(data, element, checked_shape(shape, element, limits), byteorder, copy)
+    return decode(data, element, checked_shape(shape, element, limits), order, copy)
 
 
 def decode(
@@ -122,6 +140,8 @@ def as_bytes(buffer: Buffer) -> Array:
         return np.frombuffer(buffer, np.uint8)
     except (BufferError, ValueError):
         return np.frombuffer(memoryview(buffer).tobytes(), np.uint8)
+    except TypeError:
+        raise MalformedError(f"expected bytes or a buffer, not {type(buffer).__name__}") from None
 
 
 def frozen(array: Array) -> Array:

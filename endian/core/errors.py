@@ -33,6 +33,12 @@ class HostError(EndianError):
     exit_code = EXIT_HOST
 
 
+def check_argument(value: object, wanted: type) -> None:
+    """Refuse an argument of the wrong class, before it fails somewhere deeper."""
+    if not isinstance(value, wanted):
+        raise MalformedError(f"expected a {wanted.__name__}, not {type(value).__name__}")
+
+
 @contextmanager
 def located(where: str) -> Iterator[None]:
     """Start the message of any `EndianError` raised inside with `where`."""

@@ -103,6 +103,10 @@ class ElementType(IntEnum):
             return found
         if isinstance(dtype, str) and (found := cls.__members__.get(dtype) or _BY_NAME.get(dtype)):
             return found
+        if isinstance(dtype, str) and dtype == "float":
+            raise UnsupportedError(
+                "'float' has 32 bits in ONNX and 64 in NumPy: say 'float32' or 'float64'"
+            )
         if dtype is None:  # NumPy would take it for float64.
             raise UnsupportedError("None is not an element type")
         try:

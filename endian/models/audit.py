@@ -1,6 +1,9 @@
 """Auditing a model's bfloat16 against a target."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from onnx import ModelProto
@@ -13,8 +16,10 @@ from endian.models.bf16.findings import Audit, bf16_nodes
 from endian.models.bf16.inference import Inference
 from endian.models.bf16.lower import in_file, own_copy
 from endian.models.bf16.nnpa_range import weights_out_of_range
+from endian.models.runtime.child import try_loading
 from endian.models.runtime.kernels import RuntimeJudge
 from endian.serialization.files.external import ExternalFiles, StrPath
+from endian.serialization.model_files import save_model
 from endian.serialization.onnx.opsets import opsets_of
 
 TARGETS = ("onnx", "onnxruntime", "nnpa-z16", "nnpa-z17")
@@ -23,19 +28,27 @@ TARGETS = ("onnx", "onnxruntime", "nnpa-z16", "nnpa-z17")
 def audit_bf16(
     model: ModelProto | StrPath,
     *,
-    target: Literal["onnx", "onnxruntime", "nnpa-z16", "nnpa-z17"] = "onnx",
+    target: Literal["onnx", "onnxruntime", "nnpa-z16", "nnpa-z17"] | None = None,
     providers: Sequence[str] = (),
     base_dir: StrPath | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Audit:
     """Whether `target` allows bfloat16 at each node of `model`, and if not, what would fix it.
 
+    By default it goes by onnx's schemas, and then has the installed onnxruntime load the model.
     For the NNPA, it says where each node would run. `providers` are for the target onnxruntime.
     External data is found through `base_dir` or the model's path.
     """
     own, source = own_copy(model, base_dir, limits)
     with in_file(source):
-        return _audit(own, target, source, providers, limits)
+        audit = _audit(own, target or "onnx", source, providers, limits)
+    if target not in (None, "onnxruntime") or providers or not (audit.ok and audit.nodes):
+        return audit
+    with TemporaryDirectory(prefix="endian-") as folder:
+        if isinstance(model, ModelProto) or base_dir is not None:
+            model = save_model(own, Path(folder, "model.onnx"), source=source, limits=limits)[0]
+        loading = try_loading(Path(model), limits)
+    return replace(audit, load_error=loading.reason) if loading.status == "fails" else audit
 
 
 def _audit(

@@ -6,6 +6,7 @@ GGUF file holds them.
 """
 
 import hashlib
+from pathlib import Path
 
 from endian.core.blocks import BlockType, StoredType
 from endian.core.byteorder import cast_to_little
@@ -39,11 +40,16 @@ def stored_digest(tensor: StoredTensor) -> str:
     except EndianError:
         extent = None  # Decoding raises it again, with the file's and the tensor's names.
     if extent is None:
-        return value_digest(tensor.numpy(), tensor.type)
+        return value_digest(tensor.numpy(copy=False), tensor.type)
     digest = hashlib.sha256()
     for chunk in entry.values.chunks():
         digest.update(chunk.data)
     return digest.hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _is_packed(element: StoredType) -> bool:

@@ -7,16 +7,28 @@ from endian._lazy import lazy_names
 if TYPE_CHECKING:
     from endian.serving.client import Client
     from endian.serving.errors import ServerError, TransportError
+    from endian.serving.probe.run import CaseResult, ProbeReport, probe_server
     from endian.serving.server import Server
 
-__all__ = ["Client", "Server", "ServerError", "TransportError"]
+__all__ = [
+    "CaseResult",
+    "Client",
+    "ProbeReport",
+    "Server",
+    "ServerError",
+    "TransportError",
+    "probe_server",
+]
 
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
+        "CaseResult": ".probe.run",
         "Client": ".client",
+        "ProbeReport": ".probe.run",
         "Server": ".server",
         "ServerError": ".errors",
         "TransportError": ".errors",
+        "probe_server": ".probe.run",
     },
 )

@@ -1,5 +1,6 @@
 """Tensor data kept in files beside the model: data files, and shards."""
 
+import hashlib
 import os
 import posixpath
 import re
@@ -27,6 +28,10 @@ _OPEN_FILES = 8
 _DATA = "external data"
 # Small enough to stay in the CPU's cache between reading, swapping and writing.
 _CHUNK = 1 << 20
+
+
+def new_sha1() -> "hashlib._Hash":
+    return hashlib.sha1(usedforsecurity=False)
 
 
 def data_path(model_path: Path) -> Path:
@@ -62,6 +67,7 @@ class ExternalFiles:
         self._base = None if base is None else Path(base).absolute()
         self._homes: list[Path] = []
         self._open: dict[str, Mapped] = {}
+        self._digests: dict[str, str] = {}
 
     def extent(self, entries: Mapping[str, str], element: ElementType, shape: Shape) -> Extent:
         """Find the bytes that a tensor's `external_data` entries describe."""
@@ -102,15 +108,20 @@ class ExternalFiles:
             cause = "is missing from" if isinstance(error, FileNotFoundError) else "is unusable in"
             raise MalformedError(f"{what} {location!r} {cause} {folder}") from error
         if not any(target.is_relative_to(home) for home in self._homes):
-            hint = "; if the model is a link too, pass its path as base_dir" * (
-                folder == self._base
-            )
-            raise MalformedError(
-                f"{what} {location!r} is a link to {target}, outside the model's folder" + hint
-            )
+            message = f"{what} {location!r} is a link to {target}, outside the model's folder"
+            if folder == self._base:
+                message += "; if the model is a link too, pass its path as base_dir"
+            raise MalformedError(message)
         if not target.is_file():
             raise MalformedError(f"{what} {location!r} is not a regular file")
         return path
+
+    def sha1(self, location: str) -> str:
+        """The digest of a whole data file, as a tensor's `checksum` states it."""
+        if location not in self._digests:
+            with self.path(location).open("rb") as file:
+                self._digests[location] = hashlib.file_digest(file, new_sha1).hexdigest()
+        return self._digests[location]
 
     def model_name(self, what: str) -> str:
         """The model file's name. `what` says why it is needed."""

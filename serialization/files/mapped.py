@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from endian.core.codec import Buffer, as_bytes, frozen
+from endian.core.errors import MalformedError
 from endian.core.types import Array
 
 Bytes: TypeAlias = bytes | memoryview | mmap.mmap
@@ -52,8 +53,14 @@ class Mapped:
 
     def view(self, start: int, end: int) -> Array:
         """The bytes from `start` to `end`, which the caller is about to read."""
+        self.check_size()
         self.touch(end - start + mmap.PAGESIZE)
         return self._array[start:end]
+
+    def check_size(self) -> None:
+        """Refuse a mapped file that has shrunk: reading past its end would kill the process."""
+        if isinstance(self.data, mmap.mmap) and self.path and self.data.size() < len(self):
+            raise MalformedError("the file was cut short or rewritten while it was open")
 
     def touch(self, size: int = _FAULT_AROUND) -> None:
         """Count `size` bytes as about to be read, after giving back those read long ago."""

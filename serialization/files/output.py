@@ -23,7 +23,7 @@ def atomic_outputs(
     The first is the main file, and the rest hold its data.
     """
     targets = [Path(path) for path in paths]
-    _check_targets(targets, [Path(path) for path in inputs])
+    check_targets(targets, [Path(path) for path in inputs])
     with ExitStack() as stack:
         staged = [stack.enter_context(_staged(target)) for target in targets]
         try:
@@ -54,7 +54,7 @@ def write_through(file: BinaryIO, pieces: Iterable[Piece]) -> None:
             sent = written
 
 
-def _check_targets(targets: list[Path], inputs: list[Path]) -> None:
+def check_targets(targets: list[Path], inputs: list[Path]) -> None:
     for target in targets:
         if not target.parent.is_dir():
             raise MalformedError(f"cannot write {target}: there is no folder {target.parent}")

@@ -2,6 +2,7 @@
 
 # Every model that onnxruntime saves imports this opset.
 RUNTIME_DOMAIN = "com.microsoft.nchwc"
+ML_DOMAIN = "ai.onnx.ml"
 
 
 def is_standard(domain: str) -> bool:

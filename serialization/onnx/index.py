@@ -6,6 +6,7 @@ A node that cannot hold a tensor is passed over, and so is not checked for damag
 """
 
 from endian.core.blocks import StoredType
+from endian.core.codec import as_bytes
 from endian.core.errors import EndianError, MalformedError, UnsupportedError, locate
 from endian.core.limits import Limits
 from endian.core.shapes import Shape, checked_shape
@@ -14,7 +15,9 @@ from endian.serialization.files.external import ExternalFiles
 from endian.serialization.files.mapped import Bytes, Mapped
 from endian.serialization.keys import Catalogue, node_step
 from endian.serialization.onnx import tags, typed
+from endian.serialization.onnx.domains import ML_DOMAIN
 from endian.serialization.onnx.typed_data import TypedData
+from endian.serialization.protobuf.varints import count_varints
 from endian.serialization.protobuf.wire import (
     FIXED32,
     FIXED64,
@@ -41,6 +44,7 @@ _TRAINING_GRAPHS = {
 _T, _SPARSE, _G = tags.ATTRIBUTE_TENSOR, tags.ATTRIBUTE_SPARSE, tags.ATTRIBUTE_GRAPH
 _LISTS = {_T: tags.ATTRIBUTE_TENSORS, _SPARSE: tags.ATTRIBUTE_SPARSES, _G: tags.ATTRIBUTE_GRAPHS}
 _HOLDERS = frozenset([*_LISTS, *_LISTS.values()])
+_NUMBER_LISTS = {ElementType.FLOAT: tags.ATTRIBUTE_FLOATS, ElementType.INT64: tags.ATTRIBUTE_INTS}
 
 _NAME_BYTE, _ATTRIBUTE_BYTE = bytes([tags.TENSOR_NAME]), bytes([tags.NODE_ATTRIBUTE])
 # How an attribute starts if its tag is written longer than it needs to be.
@@ -125,9 +129,10 @@ class _Walker:
         """Returns how many of its attributes are plain: they hold no tensor and no graph."""
         found = fields(self.data, start, end)
         path, plain = None, 0
+        is_ml = text_of(self.data, found, tags.NODE_DOMAIN) == ML_DOMAIN
         for span in spans_of(found, tags.NODE_ATTRIBUTE):
             attribute = fields(self.data, *span)
-            if _HOLDERS.isdisjoint([field[0] for field in attribute]):
+            if not is_ml and _HOLDERS.isdisjoint([field[0] for field in attribute]):
                 plain += 1
                 continue
             if path is None:
@@ -136,7 +141,19 @@ class _Walker:
                 op_type = text_of(self.data, found, tags.NODE_OP_TYPE)
                 path = self.path(parent, node_step(output, name, op_type))
             self.attribute(attribute, path, depth)
+            if is_ml:
+                self.number_list(attribute, path)
         return plain
+
+    def number_list(self, found: list[Field], parent: str) -> None:
+        for element, wanted in _NUMBER_LISTS.items():
+            if not (spans := [(start, end) for key, start, end in found if key in wanted]):
+                continue
+            pieces = as_bytes(b"".join([self.data[start:end] for start, end in spans]))
+            count = pieces.size // 4 if element is ElementType.FLOAT else count_varints(pieces)
+            path = self.path(parent, text_of(self.data, found, tags.ATTRIBUTE_NAME))
+            data = TypedData(element, (count,), self.file, spans)
+            self.catalogue.add(Entry(path, data.shape, data, is_list=True), initializer=False)
 
     def attribute(self, found: list[Field], parent: str, depth: int) -> None:
         name = text_of(self.data, found, tags.ATTRIBUTE_NAME)

@@ -1,10 +1,11 @@
 """A model's graphs in outline, read in place: their inputs, and the nodes that are asked for."""
 
+import hashlib
 from collections.abc import Iterator, Set
 
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.onnx import tags
-from endian.serialization.onnx.domains import is_standard
+from endian.serialization.onnx.domains import ML_DOMAIN, is_standard
 from endian.serialization.outline import Graph, Node, Outline
 from endian.serialization.protobuf.wire import (
     Field,
@@ -25,6 +26,44 @@ def outline_model(file: Mapped, operators: Set[str]) -> Outline:
 def imported_domains(file: Mapped) -> set[str]:
     opsets = spans_of(fields(file.data, 0, len(file)), tags.MODEL_OPSET)
     return {text_of(file.data, fields(file.data, *span), tags.OPSET_DOMAIN) for span in opsets}
+
+
+def describe_nodes(file: Mapped) -> dict[str, str]:
+    """Each node's operator, inputs and a digest of its attributes, by its first output.
+
+    Constants and the tensors in attributes are left out, since they are compared as tensors.
+    """
+    data, described = file.data, {}
+    model = fields(data, 0, len(file))
+    pending = [("", spans_of(model, tags.MODEL_GRAPH), tags.GRAPH_NODE)]
+    for span in spans_of(model, tags.MODEL_FUNCTION):
+        name = text_of(data, fields(data, *span), tags.FUNCTION_NAME)
+        pending.append((f"{name}::", [span], tags.FUNCTION_NODE))
+    for prefix, spans, wanted in pending:
+        for span in spans_of(merged_fields(data, spans, file.touch), wanted):
+            node = fields(data, *span, file.touch)
+            key = prefix + text_of(data, reversed(node), tags.NODE_OUTPUT)
+            op_type, plain = text_of(data, node, tags.NODE_OP_TYPE), []
+            for start, end in spans_of(node, tags.NODE_ATTRIBUTE):
+                attribute = fields(data, start, end)
+                if graph := spans_of(attribute, tags.ATTRIBUTE_GRAPH):
+                    name = text_of(data, attribute, tags.ATTRIBUTE_NAME)
+                    pending.append((f"{key}::{name}::", graph, tags.GRAPH_NODE))
+                elif not _is_weight(attribute, text_of(data, node, tags.NODE_DOMAIN)):
+                    plain.append(bytes(data[start:end]))
+            text = f"{op_type}({', '.join(texts_of(data, node, tags.NODE_INPUT))})"
+            if plain:
+                text += f", attributes {hashlib.sha256(b''.join(sorted(plain))).hexdigest()[:12]}"
+            if plain or op_type != "Constant":
+                described[key] = text
+    return described
+
+
+def _is_weight(attribute: list[Field], domain: str) -> bool:
+    holders = {tags.ATTRIBUTE_TENSOR, tags.ATTRIBUTE_SPARSE}
+    if domain == ML_DOMAIN:
+        holders.update(tags.ATTRIBUTE_FLOATS, tags.ATTRIBUTE_INTS)
+    return any(key in holders for key, _, _ in attribute)
 
 
 class _Outliner:

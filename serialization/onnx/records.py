@@ -2,21 +2,20 @@
 
 from collections.abc import Set
 from functools import partial
-from pathlib import Path
 
 from endian.core.errors import LimitError, MalformedError
 from endian.core.limits import Limits
-from endian.serialization.copying import JoinedData, write_with_data
+from endian.serialization.copying import write_with_data
 from endian.serialization.files.external import ExternalFiles
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.splicing import Edit
 from endian.serialization.onnx import tags
 from endian.serialization.onnx.index import index_model, index_tensor, string_entry
-from endian.serialization.onnx.outline import imported_domains, outline_model
+from endian.serialization.onnx.outline import describe_nodes, imported_domains, outline_model
 from endian.serialization.onnx.relocating import relocations
 from endian.serialization.protobuf import wire
 from endian.serialization.protobuf.lengths import with_lengths
-from endian.serialization.record import Edits, FileIndex, FormatRecord, Original
+from endian.serialization.record import CopiedData, Edits, FileIndex, FormatRecord, Original
 
 
 def why_not(file: Mapped) -> str:
@@ -53,19 +52,15 @@ def _metadata(file: Mapped) -> dict[str, str]:
     return dict(string_entry(file.data, wire.fields(file.data, *span)) for span in spans)
 
 
-def _write_edited(original: Original, edits: Edits, out: Path, *, is_model: bool) -> list[Path]:
-    file = original.file
-
-    def finish(own: list[Edit], data: JoinedData | None) -> list[Edit]:
-        if data:
-            own += relocations(file, data, is_model=is_model)
-        own = with_lengths(file, own)
-        grown = len(file) + sum(edit.growth for edit in own)
-        if len(file) <= wire.LARGEST_MESSAGE < grown:
-            raise LimitError(f"the new model would take {grown:,} bytes, but protobuf holds 2 GiB")
-        return own
-
-    return write_with_data(original, edits, out, finish)
+def _finish(original: Original, edits: Edits, data: CopiedData | None) -> list[Edit]:
+    file, own = original.file, list(edits.get(None, ()))
+    if data:
+        own += relocations(file, data, is_model=_is_model(file))
+    own = with_lengths(file, own)
+    grown = len(file) + sum(edit.growth for edit in own)
+    if len(file) <= wire.LARGEST_MESSAGE < grown:
+        raise LimitError(f"the new model would take {grown:,} bytes, but protobuf holds 2 GiB")
+    return own
 
 
 MODEL = FormatRecord(
@@ -73,10 +68,13 @@ MODEL = FormatRecord(
     index=_index_model,
     outline=lambda file, operators, limits: outline_model(file, operators),
     domains=imported_domains,
-    write_edited=partial(_write_edited, is_model=True),
+    nodes=describe_nodes,
+    finish=_finish,
+    write_edited=partial(write_with_data, finish=_finish),
 )
 TENSOR = FormatRecord(
     resembles=_is_tensor,
     index=lambda file, files, limits: FileIndex(index_tensor(file, files, limits)),
-    write_edited=partial(_write_edited, is_model=False),
+    finish=_finish,
+    write_edited=MODEL.write_edited,
 )

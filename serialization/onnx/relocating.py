@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from math import prod
 
 from endian.core.errors import UnsupportedError
-from endian.serialization.copying import JoinedData
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.splicing import Edit
 from endian.serialization.onnx import tags
@@ -12,6 +11,7 @@ from endian.serialization.onnx.domains import RUNTIME_DOMAIN
 from endian.serialization.onnx.index import string_entry
 from endian.serialization.onnx.outline import imported_domains
 from endian.serialization.protobuf import wire
+from endian.serialization.record import CopiedData
 from endian.serialization.stored import ExternalData
 
 _MOST_INSIDE = 127
@@ -39,9 +39,11 @@ _LEADS_TO = {
 }
 
 
-def relocations(file: Mapped, data: JoinedData, *, is_model: bool) -> Iterator[Edit]:
+def relocations(file: Mapped, data: CopiedData, *, is_model: bool) -> Iterator[Edit]:
     """onnxruntime can save shapes as external data, and then not load them: those come inside."""
-    name, arrays, moves, checksum, read = data
+    arrays, moves, read = data
+    # A checksum that the original's data failed stays, so that the copy cannot hide the failure.
+    failed = {array.entries["checksum"] for array in arrays if array.fails_checksum()}
     lengths = _lengths(arrays)
     most_inside = _MOST_INSIDE if is_model and RUNTIME_DOMAIN in imported_domains(file) else -1
     root = "model" if is_model else "tensor"
@@ -61,18 +63,19 @@ def relocations(file: Mapped, data: JoinedData, *, is_model: bool) -> Iterator[E
             continue
         offset = int(entries.get("offset") or 0)
         length = lengths.get(frozenset(entries.items()))
-        if flags and length is not None and length <= most_inside:
+        has_failed = entries.get("checksum") in failed
+        if flags and length is not None and length <= most_inside and not has_failed:
             raw = read(entries["location"], offset, offset + length)
             yield Edit.of(*spans[0], _field(tags.TENSOR_RAW_DATA, raw))
             yield from (Edit.of(*span, b"") for span in spans[1:] + flags)
             continue
-        entries["location"] = name
+        entries["location"] = move.name
         if move.offset:
             entries["offset"] = str(offset + move.offset)
         if not move.is_last and length is not None:  # Without one, onnx reads to the file's end.
             entries["length"] = str(length)
-        if "checksum" in entries:
-            entries["checksum"] = checksum
+        if "checksum" in entries and not has_failed:
+            entries["checksum"] = move.checksum
         yield Edit.of(*spans[0], b"".join(map(_pair, entries.items())))
         yield from (Edit.of(*span, b"") for span in spans[1:])
 

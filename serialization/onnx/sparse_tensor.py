@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import SparseTensorProto
 
-from endian.core.errors import located
+from endian.core.errors import check_argument, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import DTypeLike
 from endian.serialization.files.external import ExternalFiles, StrPath
@@ -19,6 +19,7 @@ def to_sparse(
     limits: Limits = DEFAULT_LIMITS,
 ) -> Coo:
     """The sparse tensor, with its indices at the width and in the order that it stores them."""
+    check_argument(sparse_proto, SparseTensorProto)
     with located(f"sparse tensor {sparse_proto.values.name!r}"):
         return read_sparse(sparse_proto, ExternalFiles(base_dir), limits)
 
@@ -46,6 +47,7 @@ def from_sparse(
     `onnx.checker` demands the default INT64; onnxruntime also reads narrower signed indices, and
     `index_dtype=None` picks the narrowest.
     """
+    check_argument(coo, SparseTensor)
     proto = SparseTensorProto()
     with located(f"sparse tensor {name!r}"):
         given = coo.to_coo()

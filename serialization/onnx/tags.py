@@ -1,6 +1,6 @@
 """The tags of the fields in onnx.proto that endian reads or edits without parsing a model."""
 
-from endian.serialization.protobuf.wire import LENGTH, VARINT, tag
+from endian.serialization.protobuf.wire import FIXED32, LENGTH, VARINT, tag
 
 
 def _delimited(*numbers: int) -> list[int]:
@@ -32,3 +32,5 @@ ENTRY_KEY, ENTRY_VALUE = _delimited(1, 2)
 # A repeated number has two tags: packed, and not.
 TENSOR_DIMS = tag(1, LENGTH), tag(1, VARINT)
 SPARSE_DIMS = tag(3, LENGTH), tag(3, VARINT)
+ATTRIBUTE_FLOATS = tag(7, LENGTH), tag(7, FIXED32)
+ATTRIBUTE_INTS = tag(8, LENGTH), tag(8, VARINT)

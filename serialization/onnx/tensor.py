@@ -7,7 +7,7 @@ import numpy.typing as npt
 from onnx import TensorProto
 
 from endian.core.codec import as_array, as_bytes, decode, frozen, to_bytes
-from endian.core.errors import LimitError, MalformedError, UnsupportedError, located
+from endian.core.errors import LimitError, MalformedError, UnsupportedError, check_argument, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.shapes import checked_shape
 from endian.core.strings import decode_strings, encode_strings
@@ -29,6 +29,7 @@ def to_array(
     `base_dir` is where external data lies: the model's folder, or the model file itself. The
     result is read-only unless `copy` is set.
     """
+    check_argument(tensor_proto, TensorProto)
     with located(f"tensor {tensor_proto.name!r}"):
         return read_tensor(tensor_proto, ExternalFiles(base_dir), limits, copy=copy)
 
@@ -58,6 +59,11 @@ def read_tensor(
             entries = np.array(_entries(tensor, element), typed.entry_type(element).dtype)
         if entries.dtype.kind == "f":
             typed.check_entry_count(entries.size, element, shape)
+            if np.isnan(entries).any():  # Protobuf gave Python floats, which alter signalling NaNs.
+                message = tensor.SerializeToString()
+                packed = wire.tag(typed.FIELDS[element.field][0], wire.LENGTH)
+                start, end = wire.spans_of(wire.fields(message, 0, len(message)), packed)[0]
+                return decode(as_bytes(message)[start:end], element, shape, "little", copy)
             array = entries.view(element.dtype).reshape(shape)
         else:
             array = typed.from_integers([entries], entries.size, element, shape)

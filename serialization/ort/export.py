@@ -1,5 +1,6 @@
 """An ONNX model as an ORT one: the same graph, with no optimisation."""
 
+import copy
 from collections import ChainMap
 from collections.abc import Iterator
 from typing import Any
@@ -14,14 +15,16 @@ from onnx import (
     TypeProto,
 )
 
-from endian.core.errors import MalformedError, UnsupportedError, located
+from endian.core.errors import MalformedError, UnsupportedError, check_argument, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import ElementType
 from endian.serialization.files.external import ExternalFiles, StrPath
 from endian.serialization.onnx.dataflow import implicit_inputs, node_label
+from endian.serialization.onnx.element_types import mentioned_types
 from endian.serialization.onnx.sparse_tensor import read_sparse
 from endian.serialization.onnx.tensor import read_tensor
 from endian.serialization.onnx.traversal import graphs_under
+from endian.serialization.ort.float16_casts import cast_around_float16
 from endian.serialization.ort.operators import Operators, input_counts
 from endian.serialization.ort.tables import MODEL_IDENTIFIER, MODEL_VERSION, check_storable
 from endian.serialization.ort.value_types import TypedGraph, output_type, typed_graph
@@ -44,9 +47,20 @@ Scope = ChainMap[str, TypeProto]
 
 
 def from_onnx(
-    model: ModelProto, base_dir: StrPath | None = None, *, limits: Limits = DEFAULT_LIMITS
+    model: ModelProto,
+    base_dir: StrPath | None = None,
+    *,
+    casts: bool = True,
+    limits: Limits = DEFAULT_LIMITS,
 ) -> bytes:
-    """`model` as an `.ort` file, the same on every host. `base_dir` is as in `to_array`."""
+    """`model` as an `.ort` file, the same on every host. `base_dir` is as in `to_array`.
+
+    With `casts`, float16 operators compute in float32, since the CPU has few kernels for them.
+    """
+    check_argument(model, ModelProto)
+    if casts and TensorProto.FLOAT16 in mentioned_types(model, limits):
+        model = copy.deepcopy(model)
+        cast_around_float16(model, limits)
     return bytes(build_model(model, base_dir, limits))
 
 

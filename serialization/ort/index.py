@@ -10,6 +10,7 @@ from endian.core.types import ElementType
 from endian.serialization.files.external import ExternalFiles
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.keys import Catalogue, node_step
+from endian.serialization.onnx.domains import ML_DOMAIN
 from endian.serialization.onnx.typed_data import TypedData
 from endian.serialization.ort.reading import Flatbuffer, Table
 from endian.serialization.ort.tables import ADAPTER_VERSION, CHECKPOINT_VERSION, MODEL_VERSION
@@ -92,17 +93,28 @@ class TensorTables:
             name = sparse.required("values")["name"]
             self.add(sparse, path(parent, name), initializer=parent is None)
         for node in graph["nodes"]:
-            step = None
+            step, is_ml = None, node["domain"] == ML_DOMAIN
             for attribute in node["attributes"]:
-                for suffix, member in _members(attribute):
-                    if step is None:
-                        output = "".join(node["outputs"][:1])
-                        step = path(parent, node_step(output, node["name"], node["op_type"]))
+                if not ((members := _members(attribute)) or is_ml):
+                    continue
+                if step is None:
+                    output = "".join(node["outputs"][:1])
+                    step = path(parent, node_step(output, node["name"], node["op_type"]))
+                if is_ml:
+                    self._number_list(attribute, path(step, attribute["name"]))
+                for suffix, member in members:
                     key = path(step, attribute["name"] + suffix)
                     if member.kind == "Graph":
                         self.graph(member, key, depth + 1)
                     else:
                         self.add(member, key)
+
+    def _number_list(self, attribute: Table, path: str) -> None:
+        for field, element in ("floats", ElementType.FLOAT), ("ints", ElementType.INT64):
+            start, end = attribute.span(field, element.swap_width)
+            if count := (end - start) // element.swap_width:
+                data = RawData(element, (count,), self._file, (start, end))
+                self.catalogue.add(Entry(path, data.shape, data, is_list=True), initializer=False)
 
     def add(self, table: Table, path: str, *, initializer: bool = False) -> None:
         self.catalogue.add(self.entry(table, path), initializer=initializer)

@@ -102,9 +102,7 @@ class Table:
 
     def __getitem__(self, name: str) -> Any:
         number, kind, is_vector, default = TABLES[self.kind][name]
-        flat, offset = self._flat, 0
-        if number < self._slot_count:
-            offset = packer.voffset.unpack_from(flat.data, self._vtable + 4 + 2 * number)[0]
+        flat, offset = self._flat, self._offset(number)
         position = self._position + offset
         if is_vector:
             return flat.vector(kind, position) if offset else []
@@ -113,6 +111,19 @@ class Table:
         if not offset:
             return "" if kind == "text" else None
         return flat.reference(kind, position)
+
+    def span(self, name: str, width: int) -> Span:
+        """Where the items of a vector lie, which take `width` bytes each."""
+        offset = self._offset(TABLES[self.kind][name].number)
+        start, end = self._flat.items(self._position + offset, width) if offset else (0, 0)
+        self._flat.spend(end - start)
+        return start, end
+
+    def _offset(self, number: int) -> int:
+        if number >= self._slot_count:
+            return 0
+        offset: int = packer.voffset.unpack_from(self._flat.data, self._vtable + 4 + 2 * number)[0]
+        return offset
 
     def required(self, name: str) -> "Table":
         table: Table | None = self[name]

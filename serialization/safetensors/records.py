@@ -14,8 +14,6 @@ from endian.serialization.stored import Entry, RawData
 
 # What transformers loads, in its order. Some folders hold the same weights in another form too.
 _USUAL_NAMES = ("model.safetensors", "model.safetensors.index.json")
-# Configuration, tokenizers and model code, without which a copy of a folder would not load.
-_COMPANIONS = {".jinja", ".json", ".model", ".py", ".tiktoken", ".txt"}
 
 
 def _find_in(folder: Path) -> list[Path]:
@@ -36,30 +34,17 @@ def _index(file: Mapped, files: ExternalFiles, limits: Limits) -> FileIndex:
 
 
 def _write_edited(original: Original, edits: Edits, out: Path) -> list[Path]:
-    """Shards keep their names. So `out` is a folder, unless it is named like the main file."""
+    """Shards keep their names. So `out` is a folder, unless it is named like the index."""
     main, names = original.file.path, list(original.index.shards)
-    if main is None or not (names or original.is_folder):
+    if main is None or not names:
         return write_with_data(original, edits, out)
     if out.suffix.lower() != main.suffix.lower() or out.is_dir():
-        if original.is_folder:
-            names += _companions(main, out)
         out = out / main.name
     sources = [main, *(original.files.path(name, "the file") for name in names)]
     targets = [out, *(out.parent / name for name in names)]
     edits_to = shard_edits({**edits, main.resolve(): edits.get(None, ())})
     with folders_for(targets):
         return write_each(sources, targets, edits_to, original.spared)
-
-
-def _companions(main: Path, out: Path) -> list[str]:
-    folder = main.parent
-    found = sorted([*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")])
-    return [
-        path.relative_to(folder).as_posix()
-        for path in found
-        if path.suffix.lower() in _COMPANIONS and path.is_file()
-        if path != main and path.parent.resolve() != out.resolve()
-    ]
 
 
 MODEL = FormatRecord(

@@ -8,6 +8,7 @@ import pytest
 from onnx import TensorProto
 
 from endian import ElementType
+from endian.models import convert
 from endian.serialization import open_model
 from tests.serialization.models import (
     external,
@@ -119,8 +120,9 @@ def test_densify_cures_the_runtimes_sparse_fault(cli, cases):
     ("arguments", "message"),
     [
         ("mlp.onnx mlp.onnx", "never overwritten"),
-        ("mlp.damaged.onnx mlp.damaged.data --to onnx", "never overwritten"),
-        ("mlp.damaged.onnx mlp.damaged --to onnx", "mlp.damaged.data is an input"),
+        ("mlp.damaged.onnx mlp.damaged.data --to onnx --force", "never overwritten"),
+        ("mlp.damaged.onnx mlp.damaged --to onnx --force", "mlp.damaged.data is an input"),
+        ("mlp.onnx mlp.damaged.data --to onnx", "is no model: --force replaces it"),
         ("mlp.onnx out.bin", "choose with --to"),
         ("mlp.onnx out.ort --external-data", "cannot have external data"),
         ("mlp.onnx nowhere/out.ort", "no folder nowhere"),
@@ -131,3 +133,20 @@ def test_convert_refuses_and_changes_nothing(cli, cases, arguments, message):
     result = cli("convert", *arguments.split())
     assert result.code == 2 and message in result.err
     assert {path: path.read_bytes() for path in cases.iterdir()} == before
+
+
+@pytest.mark.parametrize(("name", "tensor"), [("sparse_add.onnx", "s"), ("mlp.damaged.onnx", "w1")])
+def test_what_is_wrong_on_s390x_is_written_only_by_force(cli, cases, name, tensor):
+    refused = cli("convert", name, "out.ort")
+    assert refused.code == 1 and repr(tensor) in refused.out and not (cases / "out.ort").exists()
+    forced = cli("convert", name, "out.ort", "--force")
+    assert forced.code == 0 and repr(tensor) in forced.out
+    assert "replaced out.ort" in cli("convert", "mlp.onnx", "out.ort").out
+
+
+def test_dropped_metadata_is_named(cases):
+    model = onnx.load("mlp.onnx")
+    model.graph.quantization_annotation.add(tensor_name="w1")
+    onnx.save(model, "m.onnx")
+    (hazard,) = convert("m.onnx", "m.ort").hazards
+    assert hazard.tensors == ("GraphProto.quantization_annotation",)

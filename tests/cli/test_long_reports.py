@@ -4,10 +4,11 @@ import json
 import os
 import select
 import sys
+from types import SimpleNamespace
 
 import pytest
 
-from endian.cli._report import names_text, print_groups, print_next
+from endian.cli._report import Page, ReportTable, Row, names_text, next_command, show
 from endian.progress import counted, showing_progress
 from tests.serialization.models import external, int16, model_of, raw
 from tests.support import save
@@ -25,11 +26,10 @@ def test_a_long_table_is_summed_up_after_its_conclusion(cli, long_model):
     lines = [" ".join(line.split()) for line in result.out.splitlines() if line]
     assert result.code == 2 and lines == [
         f"{long_model}: an ONNX model with 62 tensors, 141 values",
-        "by type: 60 INT16, 2 FLOAT",
         "tensors type shape storage names",
+        "1 FLOAT [1] external gone",
         "1 FLOAT [80] raw table",
         "60 INT16 [1] raw block.*.fc1.bias",
-        "1 FLOAT [1] external gone",
         "name type shape storage sha256",
         "gone FLOAT [1] external unreadable",
         "Add --all to list every tensor, or --name PATTERN for some.",
@@ -56,14 +56,15 @@ def test_a_name_that_fits_nothing_is_said(cli, cases):
 
 
 def test_groups_past_the_first_few_are_counted(capsys):
-    print_groups(["kind"], [(f"w{index}", index // 2) for index in range(25)], "tensor")
-    assert capsys.readouterr().out.endswith("... and 5 tensors in 3 more groups\n")
+    rows = [Row((f"w{index}", index // 4)) for index in range(50)]
+    page = Page(tables=[ReportTable(("name", "kind"), rows, grouped_by=["kind"])])
+    show(SimpleNamespace(ok=True), lambda report: page, SimpleNamespace(json=False, all=False))
+    assert "... and 10 tensors in 3 more groups\n" in capsys.readouterr().out
     assert names_text(["q.1", "k.1"]) == "q.1, ..."
 
 
-def test_the_next_command_can_be_pasted(capsys):
-    print_next("To mend it", "repair", "my $model.onnx")
-    assert capsys.readouterr().out == "To mend it: endian repair 'my $model.onnx'\n"
+def test_the_next_command_can_be_pasted():
+    assert next_command("Do", "repair", "my $model.onnx") == "Do: endian repair 'my $model.onnx'"
 
 
 def test_progress_is_drawn_on_a_terminal_and_erased(monkeypatch):

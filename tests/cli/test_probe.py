@@ -48,6 +48,13 @@ def test_a_right_server_passes(cli):
     }
 
 
+def test_a_server_with_few_of_the_models_proves_little(cli):
+    with NumpyServer(adder("INT8", lambda a, b: a + b)) as server:
+        done = cli("probe", server.http_url)
+        assert cli("probe", server.http_url, "--datatype=INT8").code == 0
+    assert done.code == 1 and "NOT PROVEN: 13 datatypes were not tested" in done.out
+
+
 def test_a_wrong_server_is_a_finding(cli):
     with NumpyServer(adder("INT32", lambda a, b: a.byteswap() + b.byteswap())) as server:
         done = cli("probe", server.http_url)

@@ -31,3 +31,20 @@ def test_a_port_in_use(cli):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = cli("serve", CASES / "mlp.onnx", "--grpc-port", taken.getsockname()[1])
     assert done.code == 3 and "Address already in use" in done.err
+
+
+def test_grpc_listens_before_http_can_say_ready(monkeypatch):
+    pytest.importorskip("onnxruntime")
+    from endian.serving import Server
+    from endian.serving.server import grpc_front, http_front
+
+    started = []
+
+    def record(module, name):
+        front = getattr(module, name)
+        monkeypatch.setattr(module, name, lambda *given: started.append(name) or front(*given))
+
+    record(grpc_front, "GrpcFront")
+    record(http_front, "HttpFront")
+    with Server(CASES / "mlp.onnx"):
+        assert started == ["GrpcFront", "HttpFront"]

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import endian
-from endian import ElementType, from_bytes, native, to_bytes
+from endian import BlockType, ElementType, EndianError, from_bytes, native, to_bytes
 from tests.oracle import NUMERIC, array_of, codes_of, in_other_order, random_codes, stored
 
 every_type = pytest.mark.parametrize("element", NUMERIC, ids=str)
@@ -160,9 +160,33 @@ def test_a_swapping_encode_makes_one_copy():
     assert array.nbytes <= peak < 1.1 * array.nbytes
 
 
-def test_only_byteorder_says_how_a_buffer_is_ordered():
-    for dtype in ("<i2", ">i2"):
-        assert from_bytes(b"\x02\x01", dtype, ()).tolist() == 258
+def test_the_order_in_a_type_string_is_followed():
+    assert [from_bytes(b"\2\1", dtype, ()).tolist() for dtype in ("<i2", ">i2")] == [258, 513]
+    assert from_bytes(b"\2\1", np.dtype(">i2"), (), byteorder="big").tolist() == 513
+    assert from_bytes(b"\2\1", np.dtype("<i2"), ()).tolist() == 258
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ((bytes(8), "float"), {}, "32 bits in ONNX and 64 in NumPy"),
+        ((bytes(8), ">f4"), {"byteorder": "little"}, "is big-endian, but"),
+        ((bytes(8), np.dtype("f4").newbyteorder()), {"byteorder": sys.byteorder}, "-endian, but"),
+        (("text", "f4"), {}, "bytes or a buffer, not str"),
+        ((bytes(35), "Q8_0"), {}, "a multiple of 34 bytes"),
+    ],
+)
+def test_what_cannot_be_done_as_asked_raises(arguments, options, message):
+    with pytest.raises(EndianError, match=message):
+        from_bytes(*arguments, **options)
+
+
+def test_blocks_go_to_bytes_and_back():
+    little, big = bytes.fromhex("003e") + bytes(range(32)), bytes.fromhex("3e00") + bytes(range(32))
+    blocks = from_bytes(little, BlockType.Q8_0)
+    assert (blocks["d"].tolist(), blocks["qs"][0, 31]) == ([1.5], 31)
+    assert (to_bytes(blocks), to_bytes(blocks, byteorder="big")) == (little, big)
+    assert to_bytes(from_bytes(big, BlockType.Q8_0, [1, 32], byteorder="big")) == little
 
 
 def test_a_strided_buffer():

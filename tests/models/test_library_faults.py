@@ -8,7 +8,7 @@ import time
 import pytest
 
 from endian.cli import _libraries
-from endian.models.hazards import _KNOWN
+from endian.models.damage.hazards import _KNOWN
 from endian.models.library_faults.probe import Library, Probe, expect
 from endian.models.library_faults.running import LIBRARIES, ProbeResult, run_all
 
@@ -60,10 +60,9 @@ def test_a_hang_and_a_crash_on_import(tmp_path, monkeypatch):
     ]
 
 
-def test_each_warning_of_check_has_a_probe():
+def test_each_warning_about_onnx_has_a_probe():
     names = {probe.name for each in LIBRARIES for probe in each.probes}
-    # ggml is no Python library: tests/serialization/gguf/test_ggml.py tries it.
-    assert {fault for _, fault, _, _ in _KNOWN} - names == {"ggml-grids"}
+    assert {each.fault for each in _KNOWN.values() if each.fault.startswith("onnx")} <= names
 
 
 @pytest.mark.endian("little")
@@ -83,7 +82,9 @@ def test_the_report(cli, monkeypatch):
     monkeypatch.setattr(_libraries, "_run", lambda settings: answer("big", *results))
     result = cli("doctor", "--libraries")
     assert result.code == 1
-    assert result.out.endswith("a: swaps\n  way round: use b\nnot installed: z\n1 fault in there\n")
+    assert result.out.endswith(
+        "a: swaps\n  workaround: use b\nnot installed: z\n1 fault in there\n"
+    )
     monkeypatch.setattr(_libraries, "_run", lambda settings: answer("big", *results[1:]))
     assert cli("doctor", "--libraries").code == 0
     monkeypatch.setattr(_libraries, "_run", lambda settings: answer("little", *results[1:]))

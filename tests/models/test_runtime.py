@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from endian import ElementType
-from endian.models.runtime.installed import hidden_schema_errors, optimizer_damages
+from endian.models.installed_runtime import hidden_schema_errors, optimizer_damages
 from tests.support import ROOT
 
 HARMLESS = (
@@ -27,7 +27,7 @@ def test_only_the_harmless_lines_are_hidden(capfd):
 def test_a_new_process_prints_none_of_them():
     pytest.importorskip("onnxruntime")
     program = (
-        "from endian.models.runtime.installed import load_runtime\n"
+        "from endian.models.installed_runtime import load_runtime\n"
         "from tests.support import CASES\n"
         "load_runtime().InferenceSession(str(CASES / 'mlp.onnx'))"
     )

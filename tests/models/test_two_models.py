@@ -7,6 +7,7 @@ import onnx.parser
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from endian.serialization import ort
 from tests.models.damage.build import outputs
 from tests.support import CASES, save
 
@@ -64,6 +65,7 @@ def test_a_float16_ort_file_runs_on_the_cpu(cli, tmp_path):
     feeds = {"x": np.float16([2, 1]), "c": np.array(True)}
     assert "Casts around 5 float16 nodes" in cli("convert", source, tmp_path / "m.ort").out
     assert outputs(tmp_path / "m.ort", feeds)[0].tolist() == [1.5, 0]
+    assert ort.from_onnx(onnx.load(source)) == (tmp_path / "m.ort").read_bytes()
     cli("convert", source, tmp_path / "bare.ort", "--no-casts")
     with pytest.raises(Exception, match="NOT_IMPLEMENTED"):
         outputs(tmp_path / "bare.ort", feeds)

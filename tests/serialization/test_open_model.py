@@ -1,9 +1,11 @@
 import gc
 import gzip
+import io
 import os
 import pickle
 import struct
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -82,8 +84,8 @@ def test_views_outlive_the_file_and_hold_it_no_longer(tmp_path):
         tensor = model["w"]
         assert (tensor.name, tensor.type, tensor.shape) == ("w", ElementType.INT16, (2, 50_000))
         assert tensor.sparse() is None and "x" not in model and len(model) == 1
-        view = tensor.numpy()
-        assert np.shares_memory(view, tensor.numpy()) == (sys.byteorder == "little")
+        view = tensor.numpy(copy=False)
+        assert np.shares_memory(view, tensor.numpy(copy=False)) == (sys.byteorder == "little")
     assert not view.flags.writeable and (view == 258).all() and (tensor.numpy() == 258).all()
     with pytest.raises(ValueError, match="closed"):
         model["w"]
@@ -184,6 +186,13 @@ def test_an_attribute_whose_tag_is_padded():
     assert values(field(7, b"".join(field(1, node) for node in nodes))) == {"y::value": [258]}
 
 
+def zipped(*names):
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name in names:
+            archive.writestr(name, b"x")
+    return file.getvalue()
+
+
 @pytest.mark.parametrize(
     ("content", "message"),
     [
@@ -192,9 +201,15 @@ def test_an_attribute_whose_tag_is_padded():
         (gzip.compress(b"model"), "gzip archive"),
         (b"PK\x03\x04" + bytes(30), "zip archive"),
         (b"m.onnx".ljust(257, b"\0") + b"ustar", "tar archive"),
-        (b"\x93NUMPY\x01\0", "NumPy"),
+        (zipped("m/data.pkl", "m/constants.pkl"), "TorchScript.*weights reversed"),
+        (zipped("m/archive_format", "m/data/weights/0"), "torch.export.*weights reversed"),
+        (zipped("m/data.pkl", "m/data/0"), "state dict from torch.save loads correctly"),
+        (b'{"learner":{"attributes":{}}}', "XGBoost.*loads correctly"),
+        (b"{L\0\0\0\0\0\0\0\7learner{L", "XGBoost.*loads correctly"),
+        (b"\x89HDF\r\n\x1a\n", "HDF5.*loads correctly"),
+        (b"IxF2\x40\0\0\0", "faiss"),
         (b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
-        (pickle.dumps({}), "pickle"),
+        (pickle.dumps({}), "pickle.*joblib.load"),
         (b"<!DOCTYPE html>", "HTML"),
         (b"ir_version: 8\ngraph {}\n", "text"),
         (field(1, 8), "neither a graph nor a tensor's type"),
@@ -244,3 +259,44 @@ def test_a_small_model_can_be_sent_to_another_process(name):
     with open_model(CASES / name) as model:
         sent = pickle.loads(pickle.dumps(model))
         assert sent["w1"].numpy().tobytes() == model["w1"].numpy().tobytes()
+
+
+def test_arrays_survive_saving_over_their_file(tmp_path):
+    dense = [raw("w", ElementType.INT16, [2, 50_000], "0201" * 100_000)]
+    path = tmp_path / "m.onnx"
+    path.write_bytes(
+        model_of(dense=dense, sparse=[sparse(int16("s"), [1], [2])]).SerializeToString()
+    )
+    with open_model(path) as model:
+        tensor = model["w"]
+        arrays = [tensor.numpy(), np.asarray(tensor), tensor[1], model["s"].sparse().values]
+    assert (tensor.dtype, tensor.nbytes) == (np.int16, 200_000)
+    path.write_bytes(b"")
+    assert all((array == 258).all() for array in arrays)
+    for read in tensor.numpy, lambda: tensor[1]:
+        with pytest.raises(endian.MalformedError, match="rewritten while it was open"):
+            read()
+
+
+def test_an_open_file_is_read_from_where_it_stands(tmp_path):
+    with (CASES / "mlp.damaged.onnx").open("rb") as file:  # Its data lies beside it.
+        assert open_model(file)["w1"].numpy().shape == (16, 32)
+    (tmp_path / "t").write_bytes(b"skip" + (data := int16("w").SerializeToString()))
+    (tmp_path / "t.gz").write_bytes(gzip.compress(data))
+    with (tmp_path / "t").open("rb") as file, gzip.open(tmp_path / "t.gz") as packed:
+        file.read(4)
+        assert values(file) == values(packed) == values(io.BytesIO(data)) == {"w": [258]}
+
+
+@pytest.mark.parametrize(
+    ("function", "argument", "message"),
+    [
+        (open_model, io.StringIO("x"), "open for reading bytes"),
+        (open_model, 7, "not int"),
+        (endian.serialization.to_array, "t.pb", "expected a TensorProto, not str"),
+        (endian.serialization.ort.from_onnx, "m.onnx", "expected a ModelProto, not str"),
+    ],
+)
+def test_a_wrong_argument_is_named(function, argument, message):
+    with pytest.raises(endian.MalformedError, match=message):
+        function(argument)

@@ -9,7 +9,7 @@ import pytest
 from endian import MalformedError, UnsupportedError, to_bytes
 from endian.serving import Client, ServerError
 from endian.serving.probe.cases import cases_for
-from endian.serving.probe.run import probe
+from endian.serving.probe.run import probe_server
 from tests.serving.support import NumpyServer, adder, http_answer, scripted_server
 
 WIDE = ["UINT16", "UINT32", "UINT64", "INT16", "INT32", "INT64", "FP16", "FP32", "FP64", "BF16"]
@@ -21,7 +21,7 @@ def swap(array):
 
 def findings(*models):
     with NumpyServer(*models, grpc_port=None) as server, Client(server.http_url) as client:
-        return [each for each in probe(client) if each.verdict == "failed"]
+        return [each for each in probe_server(client).results if each.verdict == "failed"]
 
 
 def test_the_bfloat16_answers_bit_for_bit():
@@ -124,10 +124,13 @@ def test_big_endian_length_prefixes_in_answers(monkeypatch):
 
 def test_missing_models_are_skipped_unless_asked_for():
     with NumpyServer(adder("BF16")) as server, Client(server.grpc_url) as client:
-        assert sorted(each.verdict for each in probe(client)) == ["ok"] * 7 + ["skipped"] * 13
-        assert [each.verdict for each in probe(client, ["BF16"])] == ["ok"] * 7
+        assert (
+            sorted(each.verdict for each in probe_server(client).results)
+            == ["ok"] * 7 + ["skipped"] * 13
+        )
+        assert [each.verdict for each in probe_server(client, ["BF16"]).results] == ["ok"] * 7
         with pytest.raises(MalformedError, match="does not serve add_int8"):
-            probe(client, ["BF16", "INT8"])
+            probe_server(client, ["BF16", "INT8"])
     with pytest.raises(MalformedError, match=r"none of the probe's models.*--write-models"):
         findings()
 
@@ -147,10 +150,10 @@ def test_binary_data_is_required_only_of_a_server_that_claims_it(extensions, ver
         connection.sendall(answer)
 
     with scripted_server(respond) as url, Client(url) as client:
-        assert [each.verdict for each in probe(client, ["INT32"])] == [verdict, "ok"]
+        assert [each.verdict for each in probe_server(client, ["INT32"]).results] == [verdict, "ok"]
         if not extensions:
             with pytest.raises(UnsupportedError, match=r"nothing was tested.*JSON only"):
-                probe(client, ["BF16"])
+                probe_server(client, ["BF16"])
 
 
 def test_being_refused_entry_is_no_finding():
@@ -162,4 +165,4 @@ def test_being_refused_entry_is_no_finding():
         Client(url) as client,
         pytest.raises(ServerError, match="403"),
     ):
-        probe(client)
+        probe_server(client)

@@ -55,6 +55,22 @@ class CastWriter:
         cast.output[0] = self._names.fresh(name, "cast")
         self.add("Sum", cast.output, name)
 
+    def where_with_signed_zeros(self, node: NodeProto) -> None:
+        """Place a Where, and restore the -0.0 that onnxruntime keeps only from its last input.
+
+        The reciprocal of a zero is an infinity of the same sign, which Where does keep.
+        """
+        name, (condition, *choices) = node.output[0], node.input
+
+        def op(op_type: str, *inputs: str) -> str:
+            return self.add(op_type, inputs, self._names.fresh(name, op_type.lower())).output[0]
+
+        chosen = node.output[0] = self._names.fresh(name, "chosen")
+        self.place(node)
+        zero = op("Reciprocal", op("Where", condition, *(op("Reciprocal", c) for c in choices)))
+        is_nonzero = self.cast(chosen, int(ElementType.BOOL), self._names.fresh(name, "nonzero"))
+        self.add("Where", [is_nonzero, chosen, zero], name)
+
     def need_bf16_cast(self) -> None:
         if self._opset < FIRST_OPSET:
             raise UnsupportedError(

@@ -1,5 +1,6 @@
 """Converting a model's bfloat16 weights to the type that it is lowered to."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from math import prod
@@ -30,6 +31,8 @@ class Converter:
     ) -> None:
         self._to, self._files, self._limits, self._data_file = to, files, limits, data_file
         self._too_large: dict[str, float] = {}
+        self.flushed = Counter[str]()
+        """For each weight, how many of its values became zero."""
 
     def convert(self, weight: Weight) -> None:
         tensor = weight.tensor
@@ -80,7 +83,9 @@ class Converter:
             if self._to is ElementType.FLOAT16:
                 with np.errstate(all="ignore"):
                     top = float(np.abs(values).max(where=np.isfinite(values), initial=0))
-                    values = values.astype(np.float16)
+                    was_zero, values = values == 0, values.astype(np.float16)
+                    if lost := int(np.count_nonzero((values == 0) & ~was_zero)):
+                        self.flushed[weight.name] += lost
                 if top > self._too_large.get(weight.name, _FLOAT16_MAX):
                     self._too_large[weight.name] = top
             yield values

@@ -1,8 +1,8 @@
 """What an audit reports, and the walk over a model that every target shares."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import Literal, TypeAlias
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal, TypeAlias
 
 from endian.core.shapes import Shape
 from endian.core.types import ElementType
@@ -55,14 +55,44 @@ class Audit:
     opset: int | None
     nodes: list[NodeReport]
     weights: list[WeightReport] = field(default_factory=list)
+    load_error: str | None = None
+    """Why the installed onnxruntime cannot load the model, although no node was refused."""
+
+    @property
+    def ok(self) -> bool:
+        is_refused = any(node.allowed is False for node in self.nodes)
+        return not (is_refused or self.weights or self.load_error)
 
     @property
     def is_clean(self) -> bool:
-        return not self.weights and all(node.allowed is not False for node in self.nodes)
+        return self.ok
+
+    def verdict(self, node: NodeReport) -> str:
+        """The word for `node.allowed` under this audit's target."""
+        if node.allowed is None:
+            return "unknown"
+        yes, no = ("nnpa", "cpu") if self.target.startswith("nnpa") else ("ok", "refused")
+        return yes if node.allowed else no
+
+    def as_json(self) -> dict[str, Any]:
+        nodes = [
+            {"name": node.name, "op_type": node.op_type, "verdict": self.verdict(node)}
+            | {"problems": [asdict(problem) for problem in node.problems]}
+            for node in self.nodes
+        ]
+        return {
+            "ok": self.ok,
+            "target": self.target,
+            "opset": self.opset,
+            "lowest_opset": self.lowest_opset,
+            "nodes": nodes,
+            "tensors": [asdict(weight) | {"type": weight.type.name} for weight in self.weights],
+            "load_error": self.load_error,
+        }
 
     @property
     def lowest_opset(self) -> int | None:
-        """The opset that would mend every problem, if there is one."""
+        """The opset that would fix every problem, if there is one."""
         needs = {
             p.lowest_opset for node in self.nodes for p in node.problems if p.cause != "unknown"
         }
@@ -93,7 +123,7 @@ def inside(op_type: str, problems: Iterable[Problem]) -> tuple[Problem, ...]:
 
 
 def bf16_nodes(main: Body, judge: Judge) -> list[NodeReport]:
-    """`judge`'s word on each node that touches bfloat16, with local functions opened."""
+    """`judge`'s verdict on each node that touches bfloat16, with local functions opened."""
     calls: dict[Body, tuple[Problem, ...]] = {}
 
     def problems(step: Step) -> tuple[Problem, ...]:

@@ -1,10 +1,11 @@
 """Lowering a model, in memory or on the way to a file."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from onnx import ModelProto
 
@@ -26,11 +27,15 @@ from endian.serialization.model_files import (
     source_files,
 )
 from endian.serialization.onnx.data_file import DataFile
+from endian.serialization.onnx.densify import densify
 from endian.serialization.onnx.element_types import mentioned_types
 from endian.serialization.onnx.tensor import raw_size
 from endian.serialization.onnx.traversal import all_tensors
 
 TARGETS = {"float32": ElementType.FLOAT, "float16": ElementType.FLOAT16}
+
+Flushed: TypeAlias = dict[str, int] | None
+"""For each weight, how many of its values became zero. None if the model had no bfloat16."""
 
 
 def lower_bf16(
@@ -49,7 +54,10 @@ def lower_bf16(
     """
     lowering = lowering_to(to, round_results=round_results)
     result, base_dir = own_copy(model, base_dir, limits)
-    lower_in_place(result, base_dir, lowering, limits)
+    with in_file(base_dir):
+        densify(result, base_dir, limits=limits)  # onnxruntime 1.23 misreads sparse ones on s390x.
+    if flushed := lower_in_place(result, base_dir, lowering, limits):
+        warnings.warn(f"float16 flushes values to zero in {list(flushed)}", stacklevel=2)
     if base_dir is not None:
         inline_external(result, base_dir, limits=limits)
     return result
@@ -76,12 +84,12 @@ def lowering_to(to: str, *, round_results: bool) -> Lowering:
 
 def lower_in_place(
     model: ModelProto, source: StrPath | None, lowering: Lowering, limits: Limits
-) -> bool:
-    """Returns whether there was any bfloat16. Converted weights end up inside the model."""
+) -> Flushed:
+    """Lower a model that has no sparse tensors. Converted weights end up inside the model."""
     converter = Converter(lowering.to, ExternalFiles(source), limits, None)
     with in_file(source):
         is_mentioned = BFLOAT16 in mentioned_types(model, limits)
-        return is_mentioned and rewrite(model, lowering, converter, limits)
+        return rewrite(model, lowering, converter, limits) if is_mentioned else None
 
 
 def save_lowered(
@@ -94,8 +102,8 @@ def save_lowered(
     to: Format | None = None,
     external: bool | None = None,
     limits: Limits,
-) -> tuple[bool, list[Path]]:
-    """`save_model`, lowering on the way. Returns whether there was any bfloat16, and the files.
+) -> tuple[Flushed, list[Path]]:
+    """`save_model`, lowering on the way. The model must have no sparse tensors.
 
     External weights are converted piece by piece, so their size does not matter.
     """

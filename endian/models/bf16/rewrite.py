@@ -13,6 +13,7 @@ from endian.core.limits import Limits
 from endian.core.types import ElementType
 from endian.models.bf16.casts import FIRST_OPSET, CastWriter
 from endian.models.bf16.converter import Converter
+from endian.models.bf16.folding import prevent_folding
 from endian.models.bf16.functions import FunctionId, function_id
 from endian.models.bf16.inference import Inference
 from endian.models.bf16.interface import Interface
@@ -32,16 +33,20 @@ class Lowering:
     """If not, inputs and outputs are widened too, and the caller converts their values."""
 
 
-def rewrite(model: ModelProto, lowering: Lowering, converter: Converter, limits: Limits) -> bool:
-    """Lower `model` in place. Returns False if it has no bfloat16, and so is left as it was."""
+def rewrite(
+    model: ModelProto, lowering: Lowering, converter: Converter, limits: Limits
+) -> dict[str, int] | None:
+    """Lower `model` in place. Returns the converter's `flushed`, or None if it has no bfloat16."""
     inference = Inference(model, limits)
     if not (main := inference.main()).touches:
-        return False
+        return None
     if model.training_info:
         raise UnsupportedError("a model with training_info cannot be lowered")
     _Rewriter(model, main, inference, lowering, converter).run()
     converter.finish()
-    return True
+    if lowering.keep_interface:  # Otherwise `Session` runs it, and sees to this fault itself.
+        prevent_folding(model, limits)
+    return dict(converter.flushed)
 
 
 class _Rewriter:
@@ -81,7 +86,6 @@ class _Rewriter:
                 self._converter.convert(weight)
         self._declare(graph, interface.names)
         interface.enter(writer, self._wide, shield=self._shields)
-        _sparse_to_constants(graph, writer, {value.name for value in graph.input})
         for step in self._main.steps:
             self._step(step, writer)
         interface.leave(writer)
@@ -97,7 +101,6 @@ class _Rewriter:
         if isinstance(proto, GraphProto):
             for weight in graph_weights(proto):
                 self._converter.convert(weight)
-            _sparse_to_constants(proto, writer, {value.name for value in proto.input})
         for step in body.steps:
             self._step(step, writer)
         writer.finish()
@@ -143,7 +146,10 @@ class _Rewriter:
                 retype(attribute.tp, self._wide)
         for weight in attribute_weights(node):
             self._converter.convert(weight)
-        writer.place(node)
+        if self._rounds and step.operator == "Where" and step.outputs == (BF16,):
+            writer.where_with_signed_zeros(node)
+        else:
+            writer.place(node)
         if self._has_norms and is_upcast(step):
             writer.shield()
         for index, value_type in enumerate(step.outputs if rounds else ()):
@@ -216,24 +222,3 @@ class _Rewriter:
             if function_id(functions[index]) in idle:
                 del functions[index]
         functions.extend(self._copies.values())
-
-
-def _sparse_to_constants(graph: GraphProto, writer: CastWriter, kept: set[str]) -> None:
-    """onnx's full check lets no node read a sparse initializer, but takes a sparse Constant."""
-    if not graph.sparse_initializer:
-        return
-    kept = kept | {v.name for v in graph.output if v.type.HasField("sparse_tensor_type")}
-    moved = set()
-    for index in reversed(range(len(graph.sparse_initializer))):
-        sparse = graph.sparse_initializer[index]
-        if sparse.values.name not in kept:
-            moved.add(sparse.values.name)
-            writer.add("Constant", [], sparse.values.name).attribute.add(
-                name="sparse_value", type=AttributeProto.SPARSE_TENSOR, sparse_tensor=sparse
-            )
-            del graph.sparse_initializer[index]
-    for value in graph.value_info:
-        if value.name in moved:
-            value.type.tensor_type.elem_type = (
-                value.type.tensor_type.elem_type or value.type.sparse_tensor_type.elem_type
-            )

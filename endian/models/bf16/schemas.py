@@ -8,7 +8,7 @@ import onnx
 from onnx.defs import SchemaError
 
 from endian.core.errors import HostError
-from endian.models.runtime.installed import load_runtime
+from endian.models.installed_runtime import load_runtime
 from endian.serialization.onnx.opsets import type_name
 
 

@@ -1,6 +1,6 @@
 """Tensors of a block type: the verdict on one, by its scales, and how two are related."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
 
@@ -9,9 +9,10 @@ import numpy as np
 from endian.core.blocks import BlockType
 from endian.core.byteorder import reversed_fields
 from endian.core.codec import decode
-from endian.core.types import Array
-from endian.models.damage import scales
-from endian.models.damage.judging import DAMAGED, NO_ORDER, OK, PARTLY_REVERSED, Judgement
+from endian.core.types import Array, ElementType
+from endian.models.damage import scales, stretches, widening
+from endian.models.damage.judgement import DAMAGED, OK, Judgement
+from endian.models.damage.judging import NO_ORDER, PARTLY_REVERSED
 from endian.models.damage.kinds import ReversedFields
 from endian.models.damage.relations import IDENTICAL, TensorRelation, named
 from endian.serialization.stored import DenseData
@@ -52,9 +53,28 @@ def judge_blocks(tensors: Mapping[str, DenseData]) -> dict[str, Judgement]:
     elif not damaged and (healthy or together <= -doubt):
         most = OK
     return {
-        key: _verdict(each, least, most) if isinstance(each, _Weighed) else each
+        key: _scanned(tensors[key], _verdict(each, least, most))
+        if isinstance(each, _Weighed)
+        else each
         for key, each in found.items()
     }
+
+
+def _scanned(data: DenseData, sampled: Judgement) -> Judgement:
+    """The judgement on a sample, unless the scale of some other block contradicts it."""
+    block = data.element
+    if not isinstance(block, BlockType) or block is BlockType.IQ1_M:  # Its scale is no field.
+        return sampled
+
+    def chunks() -> Iterator[Array]:
+        for chunk in data.chunks(data.order):
+            shape = (chunk.size // block.dtype.itemsize * block.block_size,)
+            blocks = decode(chunk, block, shape, data.order, False)
+            yield widening.stored(scales.of(blocks, block)["d"])
+
+    unit = ElementType.FLOAT if block is BlockType.Q8_K else ElementType.FLOAT16
+    found = stretches.scan(chunks, unit, sampled).found
+    return PARTLY_REVERSED if found and found.doubt == "stretch" else sampled
 
 
 def _verdict(weighed: _Weighed, least_for_damaged: float, most_for_ok: float) -> Judgement:

@@ -2,81 +2,56 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 from endian.core.blocks import StoredType
-from endian.core.codec import Buffer
-from endian.core.errors import EndianError, following_subgraphs, locate, located
+from endian.core.errors import EndianError, MalformedError, following_subgraphs, locate, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.shapes import Shape
 from endian.core.types import ElementType
-from endian.models.damage import neighbours, rules, uses
+from endian.models.damage import uses
 from endian.models.damage.blocks import judge_blocks
-from endian.models.damage.judging import OK, Judgement, Verdict, judge
-from endian.models.damage.parts import INDICES, Part
-from endian.models.damage.relative import apply_relative
+from endian.models.damage.hazards import Hazard, find_hazards
+from endian.models.damage.inference import FileWriter, infer
+from endian.models.damage.judgement import INDICES, Judgement, Part, Verdict
+from endian.models.damage.judging import judge
+from endian.models.damage.relative import compare_with_relative
 from endian.models.damage.requirements import Requirement, sparse_indices
+from endian.models.damage.rules import SMALL_BYTES
 from endian.models.damage.tensor_bytes import TensorBytes
-from endian.models.hazards import Hazard, hazards
 from endian.progress import Progress, counted, silent
-from endian.serialization.files.external import StrPath
-from endian.serialization.formats import Format
+from endian.serialization.formats import Source
+from endian.serialization.model_set import ModelSet, open_models
 from endian.serialization.onnx.domains import RUNTIME_DOMAIN
-from endian.serialization.reader import StoredModel, open_model, read_domains
+from endian.serialization.reader import StoredModel, read_domains
 from endian.serialization.stored import DenseData, Entry, storage
 
 WORST_FIRST: tuple[Verdict, ...] = ("damaged", "unknown", "ok")
-# Graphs repeat a few small constants thousands of times.
-_SMALL_BYTES = 64
 # After so many large tensors in a row that are plainly reversed, the next is expected to be.
 _STREAK = 8
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Finding:
     name: str
     type: StoredType
     shape: Shape
-    values: Judgement
-    indices: Judgement | None = None
-    """Only a sparse tensor has this."""
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.indices is None:
-            return self.values.verdict
-        return min(self.values.verdict, self.indices.verdict, key=WORST_FIRST.index)
-
-    @property
-    def evidence(self) -> str:
-        if self.indices is None:
-            return self.values.evidence
-        parts = {"values": self.values, "indices": self.indices}
-        worst = {name: part for name, part in parts.items() if part.verdict == self.verdict}
-        return "; ".join(f"{name} {part.evidence}" for name, part in worst.items())
-
-    @property
-    def damage(self) -> str | None:
-        """What happened to its values, as `repair` takes it, such as "reversed:4"."""
-        damage = self.values.damage
-        return damage.spelling if damage and self.values.verdict == "damaged" else None
+    verdict: Verdict
+    evidence: str
+    damage: str | None = None
+    """What happened to the values of a damaged tensor, as `repair` takes it: "reversed:4"."""
+    indices_damage: str | None = None
+    """The same for the indices of a sparse tensor, which `repair` calls NAME::indices."""
 
     def as_json(self) -> dict[str, Any]:
-        described = {
-            "name": self.name,
-            "type": self.type.name,
-            "shape": list(self.shape),
-            "verdict": self.verdict,
-            "evidence": self.evidence,
-        }
-        for field, part in ("damage", self.values), ("indices_damage", self.indices):
-            if part and part.verdict == "damaged" and part.damage:
-                described[field] = part.damage.spelling
-        return described
+        described = vars(self) | {"type": self.type.name, "shape": list(self.shape)}
+        return {key: value for key, value in described.items() if value is not None}
 
 
 @dataclass(frozen=True)
 class CheckReport:
+    file: str
     findings: list[Finding]
     hazards: list[Hazard]
     rule: str | None = None
@@ -86,8 +61,15 @@ class CheckReport:
     def damaged(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.verdict == "damaged"]
 
+    @property
+    def ok(self) -> bool:
+        """Whether nothing is known to be damaged. Hazards that only warn do not count."""
+        return not (self.damaged or any(hazard.is_damage for hazard in self.hazards))
+
     def as_json(self) -> dict[str, Any]:
         return {
+            "file": self.file,
+            "ok": self.ok,
             "tensors": [finding.as_json() for finding in self.findings],
             "warnings": [hazard.as_json() for hazard in self.hazards],
             "rule": self.rule,
@@ -95,65 +77,93 @@ class CheckReport:
 
 
 def check(
-    source: "StrPath | Buffer", *, limits: Limits = DEFAULT_LIMITS, progress: Progress = silent
+    source: Source,
+    *,
+    like: Source | None = None,
+    limits: Limits = DEFAULT_LIMITS,
+    progress: Progress = silent,
 ) -> CheckReport:
-    """Judge every tensor of a model: a file, a folder or a buffer."""
-    with open_model(source, limits=limits) as model:
-        return check_model(model, limits, progress)
+    """Judge every tensor of a file, a buffer or a whole folder. `like` is a healthy relative."""
+    models = open_models(source, limits)
+    return examine(models, open_relative(like, limits, progress), limits, progress)[0]
 
 
-def check_model(
-    model: StoredModel, limits: Limits, progress: Progress, like: StoredModel | None = None
-) -> CheckReport:
-    """`check`, for an open `model`. `like` is a healthy relative."""
-    findings = _each_alone(model, limits, progress)
-    is_runtimes = RUNTIME_DOMAIN in read_domains(model)
-    if like is None and not is_runtimes and all(f.verdict != "damaged" for f in findings):
-        return CheckReport(findings, hazards(model))
+def open_relative(source: Source | None, limits: Limits, progress: Progress) -> ModelSet | None:
+    if source is None:
+        return None
+    models = open_models(source, limits)
+    report = examine(models, None, limits, progress)[0]
+    if not report.ok:
+        reasons = [f"its {each.name!r} is {each.evidence}" for each in report.damaged]
+        reasons += [hazard.text for hazard in report.hazards if hazard.is_damage]
+        raise MalformedError(f"{models.name} is no healthy relative: {reasons[0]}")
+    return models
 
-    parts = list(parts_of(model, findings))
+
+def examine(
+    models: ModelSet, like: ModelSet | None, limits: Limits, progress: Progress
+) -> tuple[CheckReport, dict[str, list[Part]]]:
+    """The report, and the arrays of each model with their final judgements."""
+    alone = {
+        prefix: list(_judge_each(prefix, model, limits, progress))
+        for prefix, model in models.models.items()
+    }
+    compared = {}
     if like is not None:
-        apply_relative(parts, model, like, progress)
-    cause = rules.apply_rule(parts, is_ort=model.format is Format.ORT)
-    is_whole = model.format is Format.ONNX and not any(part.data.is_beside for part in parts)
-    if cause.runtime_odds > -OK:
-        neighbours.mark_small(parts, is_certain=cause.runtime_odds >= rules.SURE)
-    elif is_whole and (is_runtimes or cause.has_runtime_limit):
-        neighbours.mark_large(parts)
-    revised = (part.judgement for part in parts)  # In the order in which they were taken.
-    findings = [
-        Finding(each.name, each.type, each.shape, next(revised), each.indices and next(revised))
-        for each in findings
-    ]
-    return CheckReport(findings, hazards(model) + neighbours.suspects(parts), cause.rule)
+        every = [part for parts in alone.values() for part in parts]
+        compared = compare_with_relative(every, models, like, progress)
+    final, rules, findings = {}, set(), list[Finding]()
+    for prefix, model in models.models.items():
+        writer = FileWriter(model.format, RUNTIME_DOMAIN in read_domains(model))
+        final[prefix], rule = infer(alone[prefix], compared, writer)
+        findings += _findings(final[prefix])
+        rules.add(rule)
+    named = " and ".join(sorted(filter(None, rules))) or None
+    return CheckReport(models.name, findings, find_hazards(models, final), named), final
 
 
-def parts_of(model: StoredModel, findings: Sequence[Finding]) -> Iterator[Part]:
-    for each in findings:
-        entry = storage(model[each.name])
-        yield Part(each.name, entry.values, each.shape, each.values, entry.is_sparse)
-        if (indices := entry.indices) and each.indices:
-            yield Part(each.name + INDICES, indices, indices.shape, each.indices, is_sparse=True)
+def _findings(parts: Sequence[Part]) -> Iterator[Finding]:
+    def damage(found: Judgement) -> str | None:
+        return found.damage.spelling if found.damage and found.verdict == "damaged" else None
+
+    for part, following in zip_longest(parts, parts[1:]):
+        if part.is_indices:
+            continue
+        own, indices_damage = part.judgement, None
+        verdict, evidence = own.verdict, own.evidence
+        if following and following.is_indices:
+            both = {"values": own, "indices": following.judgement}
+            verdict = min((each.verdict for each in both.values()), key=WORST_FIRST.index)
+            evidence = "; ".join(
+                f"{k} {j.evidence}" for k, j in both.items() if j.verdict == verdict
+            )
+            indices_damage = damage(following.judgement)
+        element, shape = part.data.element, part.shape
+        yield Finding(part.name, element, shape, verdict, evidence, damage(own), indices_damage)
 
 
-def _each_alone(model: StoredModel, limits: Limits, progress: Progress) -> list[Finding]:
+def _judge_each(
+    prefix: str, model: StoredModel, limits: Limits, progress: Progress
+) -> Iterator[Part]:
+    """Each array, with the evidence of its own values and of the graph's uses of it."""
     judge_ = _Judge(limits)
-    findings = []
     with located(str(model.path or "<buffer>")):
         with following_subgraphs():
             needs = uses.requirements(model)
-        of_blocks = judge_blocks({key: storage(t).values for key, t in model.items()})
-        for key, tensor in counted(model.items(), "checking tensor", progress):
-            if key in of_blocks:
-                findings.append(Finding(key, tensor.type, tensor.shape, of_blocks[key]))
-                continue
+        entries = {key: storage(tensor) for key, tensor in model.items()}
+        of_blocks = judge_blocks({key: entry.values for key, entry in entries.items()})
+        for key, entry in counted(entries.items(), "checking tensor", progress):
+            values, indices = of_blocks.get(key), None
             try:
-                parts = judge_.entry(storage(tensor), needs.get(key, ()))
+                if values is None:
+                    values, indices = judge_.entry(entry, needs.get(key, ()))
             except EndianError as error:
                 locate(error, f"tensor {key!r}")
                 raise
-            findings.append(Finding(key, tensor.type, tensor.shape, *parts))
-    return findings
+            yield Part(prefix + key, entry.values, entry.shape, values, entry.is_sparse)
+            if indices and entry.indices:
+                name = prefix + key + INDICES
+                yield Part(name, entry.indices, entry.indices.shape, indices, True, is_indices=True)
 
 
 class _Judge:
@@ -185,7 +195,7 @@ class _Judge:
             return Judgement("ok", "has no byte order")
         contents = TensorBytes(data)
         needs = [need for need in needs if need.suits(contents.element)]
-        if contents.size > _SMALL_BYTES or contents.entries:
+        if contents.size > SMALL_BYTES or contents.entries:
             verdict = judge(contents, needs, expect_reversed=self._streak >= _STREAK)
             if verdict.verdict == "damaged":
                 self._streak = 0 if verdict.lead is None else self._streak + 1

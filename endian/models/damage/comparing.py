@@ -14,11 +14,17 @@ from endian.core.codec import to_buffer
 from endian.core.errors import EndianError, located
 from endian.core.types import ElementType
 from endian.models.damage.blocks import relate_blocks
-from endian.models.damage.relations import IDENTICAL, TensorRelation, difference, exact_relation
+from endian.models.damage.relations import (
+    CLOSE,
+    IDENTICAL,
+    TensorRelation,
+    difference,
+    exact_relation,
+    is_close,
+)
 from endian.models.damage.tensor_bytes import TensorBytes
 from endian.progress import Progress, counted
 from endian.serialization.files.mapped import Mapped
-from endian.serialization.reader import StoredModel
 from endian.serialization.stored import RawData, StoredTensor, storage
 
 ONLY_IN_A, ONLY_IN_B = TensorRelation("only in A"), TensorRelation("only in B")
@@ -51,7 +57,9 @@ class Pair:
         return described | self.relation.facts
 
 
-def pair_models(left: StoredModel, right: StoredModel, progress: Progress) -> list[Pair]:
+def pair_models(
+    left: Mapping[str, StoredTensor], right: Mapping[str, StoredTensor], progress: Progress
+) -> list[Pair]:
     """`left`'s tensors in their order, then those that only `right` has.
 
     Tensors are paired by key, then by the name of a Constant's output, then by content.
@@ -69,6 +77,18 @@ def pair_models(left: StoredModel, right: StoredModel, progress: Progress) -> li
         *(pairs.get(key) or Pair(tensor, ONLY_IN_A) for key, tensor in left.items()),
         *(Pair(tensor, ONLY_IN_B, key) for key, tensor in right.items() if key not in taken),
     ]
+
+
+def within(pair: Pair, other: StoredTensor, rtol: float, atol: float) -> Pair:
+    """`pair`, called close if it differs from its partner `other` by no more than the tolerance."""
+    kinds = {pair.tensor.type.kind, other.type.kind}
+    if pair.relation.name != "different" or pair.tensor.shape != other.shape:
+        return pair
+    if kinds & {"string", "block"} or not is_close(
+        _contents(pair.tensor), _contents(other), rtol, atol
+    ):
+        return pair
+    return replace(pair, relation=replace(pair.relation, name=CLOSE))
 
 
 def _by_name(left: Mapping[str, Any], right: Mapping[str, Any]) -> dict[str, str]:
@@ -123,7 +143,7 @@ def _fingerprints(tensor: StoredTensor) -> list[tuple[Any, ...]]:
     """One of the first bytes, and one that is the same however they were rearranged."""
     kind = (tensor.type, tensor.shape)
     if tensor.type is ElementType.STRING:
-        return [(*kind, *tensor.numpy().reshape(-1)[:4].tolist())]
+        return [(*kind, *tensor.numpy(copy=False).reshape(-1)[:4].tolist())]
     if isinstance(tensor.type, BlockType):
         head = next(storage(tensor).values.chunks(), np.empty(0, np.uint8))
         head = head[: 4 * tensor.type.dtype.itemsize]
@@ -141,7 +161,7 @@ def _relate(a: StoredTensor, b: StoredTensor, *, measure: bool = True) -> Tensor
     if isinstance(a.type, BlockType):
         return relate_blocks(storage(a).values, storage(b).values, a.type)
     if a.type is ElementType.STRING:
-        count = int(np.count_nonzero(a.numpy() != b.numpy()))
+        count = int(np.count_nonzero(a.numpy(copy=False) != b.numpy(copy=False)))
         detail = f"{count:,} of {prod(a.shape):,} values differ"
         return TensorRelation("different", detail, {"count": count}) if count else IDENTICAL
     if not other_type and (relation := _relate_sparse(a, b)):
@@ -186,7 +206,7 @@ def _contents(tensor: StoredTensor) -> TensorBytes:
         try:
             return TensorBytes(entry.values)
         except EndianError:
-            tensor.numpy()  # Raises the same, with the names of the file and the tensor.
+            tensor.numpy(copy=False)  # Raises the same, with the names of the file and the tensor.
             raise
-    dense = Mapped(to_buffer(tensor.numpy()))
+    dense = Mapped(to_buffer(tensor.numpy(copy=False)))
     return TensorBytes(RawData(tensor.type, tensor.shape, dense, (0, len(dense))))

@@ -72,6 +72,17 @@ def is_plainly_healthy(data: Array, element: ElementType) -> bool:
     return high - low <= widest and max(_POSSIBLE[0], -bias) < low and high <= _POSSIBLE[1]
 
 
+def are_few_denormals(data: Array, element: ElementType) -> bool:
+    """Whether the distinct values in `data` are denormals that underflow could have left.
+
+    Such values often look like short numbers reversed: 9e-44 has the bytes of 2.0.
+    """
+    bits = patterns(data, element.swap_width)
+    largest = int((bits + bits).max(initial=0)) >> 1
+    is_denormal = largest < 1 << mantissa_bits(element)
+    return is_denormal and (bits.size < _FEW or largest < 256)
+
+
 def reading(data: Array, element: ElementType) -> Reading:
     """Weigh the distinct, non-zero values in the bytes `data`."""
     bits = patterns(data, element.swap_width).astype(np.uint64)

@@ -1,46 +1,28 @@
 """The verdict on one array: its values are read in every way that damage could have left them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from dataclasses import replace
 
 import numpy as np
 
 from endian.core.types import Array, ElementType
-from endian.models.damage import evidence, floats, widening
+from endian.models.damage import evidence, floats, stretches, widening
+from endian.models.damage.judgement import CERTAIN, DAMAGED, OK, Judgement
 from endian.models.damage.kinds import Damage, Narrowed, Reversed, Widened
 from endian.models.damage.other_readings import other_readings
 from endian.models.damage.requirements import RULE, Requirement
 from endian.models.damage.tensor_bytes import WINDOWS, Sample, TensorBytes, distinct
 from endian.models.damage.widening import numbers, patterns, unit_type
 
-Verdict: TypeAlias = Literal["ok", "damaged", "unknown"]
-
-# Odds in bits. A false alarm costs more than a doubt, so damage must be a million to one.
-DAMAGED = 20.0
-OK = 4.0
-CERTAIN = 40.0
 # The share of its lead by which the best reading must beat any that gives other values.
 _MARGIN = 0.15
 # A large tensor that holds nothing but ones is common, and one that holds any other constant not.
 _FILL, _FILL_OF_ONES = 16, 10.0
+# The sample sees all of a smaller array.
+_FEWEST_TO_SCAN = 16
 
 # These have wider entries in their typed fields.
 NARROW_INTEGERS = (ElementType.INT16, ElementType.UINT16, ElementType.UINT32)
-
-
-@dataclass(frozen=True, slots=True)
-class Judgement:
-    verdict: Verdict
-    evidence: str
-    damage: Damage | None = None
-    """With `unknown`, this is what it may be."""
-    lead: float | None = None
-    """The odds in bits on plain reversal, if the verdict turns on that and on nothing else."""
-    is_inferred: bool = False
-    """Whether the file's other tensors decided it."""
-    is_compared: bool = False
-    """Whether a healthy relative decided it."""
 
 
 def judge(
@@ -71,6 +53,20 @@ def judge(
     if not sample.distinct.size:
         return Judgement("ok", "all zeros, the same when reversed")
     unit = unit_type(element)
+    sampled = _judge_sample(contents, sample, needs, expect_reversed)
+    is_other_damage = sampled.verdict == "damaged" and sampled.lead is None
+    if contents.count < _FEWEST_TO_SCAN or is_other_damage:
+        return sampled
+    found, nans = stretches.scan(contents.chunks, unit, sampled)
+    if found and (found.doubt == "stretch" or sampled.verdict != "damaged"):
+        return found
+    return replace(sampled, nans=nans) if nans else sampled
+
+
+def _judge_sample(
+    contents: TensorBytes, sample: Sample, needs: Sequence[Requirement], expect_reversed: bool
+) -> Judgement:
+    unit = unit_type(contents.element)
     if unit.kind == "float" and floats.is_plainly_healthy(sample.distinct, unit):
         return Judgement("ok", evidence.magnitudes(sample.distinct, unit), lead=-CERTAIN)
     if expect_reversed and unit.kind == "float":
@@ -78,11 +74,24 @@ def judge(
         if floats.is_plainly_healthy(damage.undo(sample.distinct, unit), unit):
             shown = evidence.both_ways(sample, unit, damage)
             return Judgement("damaged", f"{damage}: {shown}", damage, CERTAIN)
-    return _weigh(contents, sample, needs)
+    weighed = _weigh(contents, sample, needs)
+    if unit.kind == "float" and not floats.are_few_denormals(sample.distinct, unit):
+        return weighed
+    if weighed.verdict != "damaged" or weighed.damage is None:
+        return replace(weighed, doubt=weighed.doubt and "values", needs_support=True)
+    if unit.kind != "float":
+        values = numbers(sample.ordered, unit)
+        undone = numbers(weighed.damage.undo(sample.ordered, unit), unit)
+        if any(need.holds(undone) and not need.holds(values) for need in needs):
+            return weighed
+    text = f"may be {weighed.evidence}"
+    return replace(weighed, verdict="unknown", evidence=text, doubt="values", needs_support=True)
 
 
 NO_ORDER = Judgement("ok", "has no byte order")
-PARTLY_REVERSED = Judgement("unknown", "some parts look reversed, and others do not")
+PARTLY_REVERSED = Judgement(
+    "unknown", "some parts look reversed, and others do not", doubt="stretch"
+)
 
 
 def _weigh(contents: TensorBytes, sample: Sample, needs: Sequence[Requirement]) -> Judgement:
@@ -91,7 +100,7 @@ def _weigh(contents: TensorBytes, sample: Sample, needs: Sequence[Requirement]) 
     broken = [need for need in needs if not need.holds(stored)]
     readings = []
     for reading in other_readings(sample.distinct, unit, every=bool(broken)):
-        context = _FILL_OF_ONES * _is_fill_of_ones(contents, reading.values)
+        context = _FILL_OF_ONES if _is_fill_of_ones(contents, reading.values) else 0.0
         if needs or reading.lead > 0:
             values = numbers(reading.damage.undo(sample.ordered, unit), unit)
             context += sum(n.weight * (n.holds(values) - (n not in broken)) for n in needs)
@@ -107,10 +116,10 @@ def _weigh(contents: TensorBytes, sample: Sample, needs: Sequence[Requirement]) 
     is_clear = all(reading.lead <= best.lead - margin for reading in others)
     shown = evidence.both_ways(sample, unit, best.damage if best.lead > OK else own.damage)
     reasons = "; ".join([shown, *(need.text for need in broken[:1])])
-    is_mended = unit.kind == "float" and floats.is_plainly_healthy(best.values, unit)
-    if not is_mended and _is_partly_reversed(sample, unit):
+    is_healed = unit.kind == "float" and floats.is_plainly_healthy(best.values, unit)
+    if not is_healed and _is_partly_reversed(sample, unit):
         return PARTLY_REVERSED
-    if best.lead >= DAMAGED and is_clear and (is_mended or broken or _is_final(best.values, unit)):
+    if best.lead >= DAMAGED and is_clear and (is_healed or broken or _is_final(best.values, unit)):
         # Kinds that give the same values are one and the same: take the likeliest's name.
         same = (each for each in readings if np.array_equal(each.values, best.values))
         damage = _refined(next(each for each in same if each.lead > 0).damage, contents)
@@ -119,9 +128,11 @@ def _weigh(contents: TensorBytes, sample: Sample, needs: Sequence[Requirement]) 
     is_symmetric = np.array_equal(own.values, sample.distinct)
     if best.lead > OK:
         lead = None if is_symmetric else own.lead
-        return Judgement("unknown", f"may be {best.damage}: {reasons}", best.damage, lead)
+        text = f"may be {best.damage}: {reasons}"
+        is_likely = best.lead >= DAMAGED
+        return Judgement("unknown", text, best.damage, lead, doubt="values" if is_likely else None)
     if any(need.weight >= RULE for need in broken):
-        return Judgement("unknown", f"wrong either way: {reasons}")
+        return Judgement("unknown", f"wrong either way: {reasons}", doubt="values")
     if is_symmetric:
         return Judgement("ok", "the same when reversed")
     if own.lead > -OK:
@@ -138,7 +149,7 @@ def _applies(damage: Reversed | Widened, contents: TensorBytes) -> bool:
 
 
 def _is_final(values: Array, unit: ElementType) -> bool:
-    """Whether the mended `values` would not be called damaged in their turn."""
+    """Whether the repaired `values` would not be called damaged in their turn."""
     return all(reading.lead < DAMAGED for reading in other_readings(values, unit))
 
 

@@ -1,6 +1,6 @@
 """The kinds of byte-order damage, and how to undo each on a tensor's little-endian bytes.
 
-Every kind acts within groups of 16 bytes, so a tensor can be mended piece by piece.
+Every kind acts within groups of 16 bytes, so a tensor can be repaired piece by piece.
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,9 @@ from endian.models.damage import widening
 
 _WIDTHS = (2, 4, 8, 16)
 
-SPELLINGS = "reversed, reversed:WIDTH, widened:TYPE, neighbours, halves, narrowed or intact"
+SPELLINGS = (
+    "reversed, reversed:WIDTH, widened:TYPE, neighbours, halves, entries, narrowed or intact"
+)
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,10 @@ class Narrowed(Damage):
 class Entries(Damage):
     """A typed field's entries are reversed at their own width, which is more than the type's."""
 
-    width: int
+    width: int = 0
+
+    def fitted(self, element: ElementType) -> "Entries":
+        return Entries(8 if element.field == "uint64_data" else 4)
 
     def __str__(self) -> str:
         return f"entries reversed at width {self.width}"
@@ -190,6 +195,8 @@ def parse(spelling: str) -> Damage | None:
             return Neighbours()
         case ["halves"]:
             return Halves()
+        case ["entries"]:
+            return Entries()
         case ["narrowed"]:
             return Narrowed()
     raise MalformedError(f"{spelling!r} is not a kind of damage: say {SPELLINGS}")

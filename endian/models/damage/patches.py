@@ -40,7 +40,9 @@ def changes_anything(data: DenseData, damage: Damage) -> bool:
     changed = (not np.array_equal(*pair) for pair in _before_and_after(data, damage))
     if isinstance(damage, Widened):  # Any one value may rule it out.
         return sum(changed) > 0
-    return isinstance(damage, Entries) or any(changed)
+    if isinstance(damage, Entries):
+        return TensorBytes(data).entries is not None
+    return any(changed)
 
 
 def _before_and_after(data: DenseData, damage: Damage) -> Iterator[tuple[Array, Array]]:
@@ -49,20 +51,22 @@ def _before_and_after(data: DenseData, damage: Damage) -> Iterator[tuple[Array, 
 
 
 def edits(data: DenseData, damage: Damage) -> list[Edit]:
-    def mended() -> Iterator[memoryview]:
+    def repaired() -> Iterator[memoryview]:
         for _, chunk in _before_and_after(data, damage):
             yield reordered(chunk, data.element, "little", data.order).data
 
     if where := place(data):
-        return [Edit(where.start, where.end, where.end - where.start, mended)]
+        return [Edit(where.start, where.end, where.end - where.start, repaired)]
     assert isinstance(data, TypedData)
-    return list(_typed_edits(data, np.concatenate([np.asarray(piece) for piece in mended()])))
+    return list(_typed_edits(data, np.concatenate([np.asarray(piece) for piece in repaired()])))
 
 
-def _typed_edits(data: TypedData, mended: Array) -> Iterator[Edit]:
+def _typed_edits(data: TypedData, repaired: Array) -> Iterator[Edit]:
     """Each run of the field keeps its number of entries."""
     is_float = typed.entry_type(data.element).kind == "float"
-    entries = mended if is_float else typed.to_integers(numbers(mended, data.element), data.element)
+    entries = (
+        repaired if is_float else typed.to_integers(numbers(repaired, data.element), data.element)
+    )
     done = 0
     for start, end in data.spans:
         count = end - start if is_float else count_varints(data.file.view(start, end))

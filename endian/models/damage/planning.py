@@ -6,17 +6,20 @@ from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any, Literal
 
+from endian.core.blocks import StoredType
 from endian.core.errors import EndianError, MalformedError, UnsupportedError, located
 from endian.core.types import ElementType
 from endian.models.damage import patches, widening
-from endian.models.damage.judging import Judgement
+from endian.models.damage.judgement import Part
 from endian.models.damage.kinds import Damage, Narrowed, Reversed, Widened, fitted
-from endian.models.damage.parts import Part
 from endian.models.damage.tensor_bytes import TensorBytes
 from endian.serialization.stored import DenseData
 
 Order = tuple[str, Damage | None]
 """A tensor's key or a pattern, and its damage. None says that it is intact."""
+
+_SOURCES = {"values": "", "rule": ", by the file's rule", "relative": ", by the relative"}
+_WIDTH = ", but the width is uncertain"
 
 
 @dataclass(frozen=True)
@@ -24,51 +27,48 @@ class RepairStep:
     """One array that is changed, or that the user should know was not."""
 
     name: str
-    data: DenseData
+    type: StoredType
     shape: tuple[int, ...]
     outcome: Literal["repaired", "lost", "undecided"]
-    damage: Damage | None
+    damage: str | None
+    """As `repair` takes it, such as "reversed:4"."""
     detail: str
 
     def as_json(self) -> dict[str, Any]:
         return {
             "name": self.name,
-            "type": self.data.element.name,
+            "type": self.type.name,
             "shape": list(self.shape),
             "outcome": self.outcome,
-            "damage": self.damage and self.damage.spelling,
+            "damage": self.damage,
             "detail": self.detail,
         }
 
 
 def plan(
-    every: Sequence[Part], told: Mapping[str, Damage | None], unknown: Damage | None
+    parts: Sequence[Part], told: Mapping[str, Damage | None], unknown: Damage | None
 ) -> list[RepairStep]:
     """`told` overrides the verdicts. `unknown` is for the rest that are undecided."""
     steps = []
-    for part in every:
-        verdict, damage = part.judgement.verdict, part.judgement.damage
+    for part in parts:
+        own = part.judgement
         with located(f"tensor {part.name!r}"):
             if part.name in told:
                 step = _step(part, told[part.name], ", as told")
-            elif verdict == "damaged":
-                step = _step(part, damage, _source(part.judgement))
-            elif verdict == "unknown" and unknown and _fits(unknown, part):
+            elif own.verdict == "damaged":
+                source = _WIDTH if own.doubt == "width" else _SOURCES[own.basis]
+                step = _step(part, own.damage, source)
+            elif own.verdict == "unknown" and unknown and _fits(unknown, part):
                 step = _step(part, unknown, ", as told")
-            elif verdict == "unknown":
-                evidence = part.judgement.evidence
-                step = RepairStep(part.name, part.data, part.shape, "undecided", None, evidence)
             else:
-                step = None
+                step = undecided(part, own.evidence) if own.verdict == "unknown" else None
         if step:
             steps.append(step)
     return steps
 
 
-def _source(judgement: Judgement) -> str:
-    if judgement.is_compared:
-        return ", by the relative"
-    return ", by the file's rule" if judgement.is_inferred else ""
+def undecided(part: Part, detail: str) -> RepairStep:
+    return RepairStep(part.name, part.data.element, part.shape, "undecided", None, detail)
 
 
 def told_kinds(every: Sequence[Part], orders: Sequence[Order]) -> dict[str, Damage | None]:
@@ -110,14 +110,14 @@ def _step(part: Part, damage: Damage | None, source: str) -> RepairStep | None:
     damage = fitted(damage, element)
     if isinstance(damage, Narrowed):
         detail = f"{damage}{source}: the values are gone; take them from the original model"
-        return RepairStep(part.name, part.data, part.shape, "lost", damage, detail)
+        return RepairStep(part.name, element, part.shape, "lost", damage.spelling, detail)
     if damage == Reversed(1):
         raise UnsupportedError(f"{element} has no byte order of its own: give a width")
     is_seen = part.judgement.lead is not None and damage == part.judgement.damage
     if not (is_seen or patches.changes_anything(part.data, damage)):
         return None
     detail = f"{damage}{source}{_caveat(part.data, damage)}"
-    return RepairStep(part.name, part.data, part.shape, "repaired", damage, detail)
+    return RepairStep(part.name, element, part.shape, "repaired", damage.spelling, detail)
 
 
 def _caveat(data: DenseData, damage: Damage) -> str:

@@ -27,6 +27,7 @@ class TensorRelation:
 
 
 IDENTICAL = TensorRelation("identical")
+CLOSE = "close"
 
 
 def exact_relation(a: TensorBytes, b: TensorBytes) -> TensorRelation | None:
@@ -68,6 +69,20 @@ def difference(a: TensorBytes, b: TensorBytes) -> TensorRelation:
         words.append(f"{unordered:,} by NaN or infinity")
     facts = {"count": count, "largest_error": largest, "not_finite": unordered}
     return TensorRelation("different", ", ".join(words), facts)
+
+
+def is_close(a: TensorBytes, b: TensorBytes, rtol: float, atol: float) -> bool:
+    """Whether |a - b| <= atol + rtol * |a| throughout. `rtol` does not apply between integers."""
+    if not {a.element.kind, b.element.kind} & {"float", "complex"}:
+        rtol = 0
+    with np.errstate(all="ignore"):
+        for left, right in zip(_values(a), _values(b), strict=True):
+            ours, theirs, errors = _widened(left), _widened(right), _errors(left, right)
+            is_near = np.isfinite(errors) & (errors <= atol + rtol * np.abs(ours))
+            is_same = (np.isinf(ours) & (ours == theirs)) | (np.isnan(ours) & np.isnan(theirs))
+            if not (is_near | is_same).all():
+                return False
+    return True
 
 
 def named(damage: Damage | None) -> TensorRelation:

@@ -7,14 +7,13 @@ import numpy as np
 from endian.core.errors import MalformedError
 from endian.core.types import ElementType
 from endian.models.damage.comparing import ONLY_IN_B, Pair, pair_models
-from endian.models.damage.judging import CERTAIN, Judgement
+from endian.models.damage.judgement import CERTAIN, Judgement, Part
 from endian.models.damage.kinds import Damage, Entries, Neighbours, Reversed, fitted, parse
-from endian.models.damage.parts import Part
 from endian.models.damage.relations import IDENTICAL
 from endian.models.damage.tensor_bytes import TensorBytes
 from endian.models.damage.widening import numbers
 from endian.progress import Progress
-from endian.serialization.reader import StoredModel
+from endian.serialization.model_set import ModelSet
 from endian.serialization.stored import storage
 
 _SAMPLE_BYTES = 1 << 14
@@ -23,20 +22,21 @@ _FEWEST_VALUES = 16
 _NEARER = 4
 
 
-def apply_relative(
-    parts: Sequence[Part], model: StoredModel, good: StoredModel, progress: Progress
-) -> None:
-    """Revise the verdicts of the `parts` of `model` that have a counterpart in `good`."""
+def compare_with_relative(
+    parts: Sequence[Part], model: ModelSet, good: ModelSet, progress: Progress
+) -> dict[str, Judgement]:
+    """By name, the judgements on those `parts` of `model` that have a counterpart in `good`."""
     dense = {p.name: p for p in parts if not p.is_sparse and p.data.element.swap_width > 1}
-    pairs = [pair for pair in pair_models(good, model, progress) if pair.name_in_b in dense]
-    found = 0
+    pairs = pair_models(good.tensors, model.tensors, progress)
+    found = {}
     # Merged constants may lead to one tensor, and then equality is the likelier reading.
     for pair in sorted(pairs, key=lambda pair: pair.relation == IDENTICAL):
-        part = dense[str(pair.name_in_b)]
-        if pair.relation != ONLY_IN_B and (judgement := _judged(part, pair)):
-            part.judgement, found = judgement, found + 1
+        part = dense.get(pair.name_in_b) if pair.name_in_b is not None else None
+        if part and pair.relation != ONLY_IN_B and (judgement := _judged(part, pair)):
+            found[part.name] = judgement
     if dense and not found:
-        raise MalformedError(f"{good.path} is no relative: none of its tensors is like one here")
+        raise MalformedError(f"{good.name} is no relative: none of its tensors is like one here")
+    return found
 
 
 def _judged(part: Part, pair: Pair) -> Judgement | None:
@@ -48,13 +48,13 @@ def _judged(part: Part, pair: Pair) -> Judgement | None:
         damage = parse(spelling)
         assert damage is not None
         if damage == Neighbours() and _ends_alike(part, pair):
-            return Judgement("unknown", f"{damage}, but for its last value", is_compared=True)
+            return Judgement("unknown", f"{damage}, but for its last value", basis="relative")
         return _verdict(part, fitted(damage, part.data.element), "from the relative's")
-    return _nearest(part, pair)
+    return None if part.judgement.doubt == "stretch" else _nearest(part, pair)
 
 
 def _ends_alike(part: Part, pair: Pair) -> bool:
-    """Whether an odd last value is intact, which mending would reverse."""
+    """Whether an odd last value is intact, which a repair would reverse."""
     width = part.data.element.swap_width
     if not part.size // width % 2 or storage(pair.tensor).is_sparse:
         return False
@@ -93,6 +93,6 @@ def _nearest(part: Part, pair: Pair) -> Judgement | None:
 def _verdict(part: Part, damage: Damage | None, how: str) -> Judgement:
     if damage is None:
         lead = None if part.judgement.lead is None else -CERTAIN
-        return Judgement("ok", how, lead=lead, is_compared=True)
+        return Judgement("ok", how, lead=lead, basis="relative")
     lead = CERTAIN if damage == Reversed(part.data.element.swap_width) else None
-    return Judgement("damaged", f"{damage}, {how}", damage, lead, is_compared=True)
+    return Judgement("damaged", f"{damage}, {how}", damage, lead, basis="relative")

@@ -1,31 +1,34 @@
 """Writing a copy of a model with its damage undone, and every other byte as it was."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from contextlib import contextmanager
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.models.damage import patches, planning
-from endian.models.damage.checking import check_model, parts_of
-from endian.models.damage.kinds import Damage, Neighbours, parse
-from endian.models.damage.loading import Loading, try_loading
-from endian.models.damage.neighbours import is_suspect
-from endian.models.damage.parts import Part
+from endian.models.damage.checking import examine, open_relative
+from endian.models.damage.hazards import UNREAD, Hazard
+from endian.models.damage.judgement import Part
+from endian.models.damage.kinds import Damage, fitted, parse
 from endian.models.damage.patches import Place
 from endian.models.damage.planning import Order, RepairStep
+from endian.models.runtime.child import Loading, try_loading
 from endian.progress import Progress, silent
 from endian.serialization.files.external import StrPath
 from endian.serialization.files.splicing import Edit
 from endian.serialization.formats import Format
-from endian.serialization.reader import StoredModel, open_model, write_edited
+from endian.serialization.model_set import ModelSet, open_models, write_copy
 
-_RUNTIME_FORMATS = {Format.ONNX: "ONNX", Format.ORT: "ORT"}
+# The steps of loading that read tensors' values.
+_FOR_VALUES = re.compile(r"ShapeInferenceError|[Ss]parse|UnpackTensor|overflow|bad_alloc|signal")
 
 
 @dataclass(frozen=True)
 class Repair:
+    file: str
     steps: list[RepairStep]
     written: list[Path]
     rule: str | None
@@ -33,11 +36,31 @@ class Repair:
     left: list[RepairStep]
     """The arrays that may still be damaged in the copy."""
     loading: Loading
+    hazards: list[Hazard]
+    """Checksums that the copy fails, and files that were copied without being read."""
+
+    @property
+    def ok(self) -> bool:
+        """Whether nothing suggests that the copy is still damaged."""
+        is_damaged = self.left or any(hazard.is_damage for hazard in self.hazards)
+        return not is_damaged and self.loading.status != "fails"
 
     @property
     def is_whole(self) -> bool:
-        """Whether nothing suggests that the copy is still damaged."""
-        return not self.left and self.loading.status != "fails"
+        return self.ok
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "file": self.file,
+            "ok": self.ok,
+            "written": [str(path) for path in self.written],
+            "tensors": [step.as_json() for step in self.steps],
+            "rule": self.rule,
+            "left": [step.as_json() for step in self.left],
+            "loading": vars(self.loading),
+            "warnings": [hazard.as_json() for hazard in self.hazards],
+            "not_copied": [],
+        }
 
 
 def repair(
@@ -52,44 +75,53 @@ def repair(
     limits: Limits = DEFAULT_LIMITS,
     progress: Progress = silent,
 ) -> Repair:
-    """Write a mended copy in `source`'s format and byte order, check it, and try to load it.
+    """Write a repaired copy in `source`'s format and byte order, check it, and try to load it.
 
     `like` is a healthy relative. `tensors` says what happened to some, by name or pattern, as in
-    `{"fc.*": "reversed"}`. `suspect` says it for those whose neighbours may have been exchanged,
-    and `unknown` for all that are undecided.
+    `{"fc.*": "reversed"}`. `suspect` says it for those whose neighbours may have been exchanged or
+    whose width is uncertain, and `unknown` for all that are undecided.
     """
-    orders = [
-        _order(*pair) for pair in (tensors.items() if isinstance(tensors, Mapping) else tensors)
-    ]
+    pairs = tensors.items() if isinstance(tensors, Mapping) else tensors
+    orders, out = [_order(*pair) for pair in pairs], Path(out)
     of_suspects, of_unknown = (None if each is None else parse(each) for each in (suspect, unknown))
-    with open_model(source, limits=limits) as model, _healthy(like, limits, progress) as relative:
-        report = check_model(model, limits, progress, relative)
-        every = list(parts_of(model, report.findings))
-        suspects = {part.name for part in every if is_suspect(part.judgement)}
-        with located(str(source)):
-            told = dict.fromkeys(suspects if suspect else (), of_suspects)
-            if unknown and of_unknown is None:
-                told = {p.name: None for p in every if p.judgement.verdict == "unknown"} | told
-            told |= planning.told_kinds(every, orders)
-            steps = planning.plan(every, told, of_unknown)
-            edits = _edits(every, [step for step in steps if step.outcome == "repaired"])
-        progress(f"writing {out}")
-        written = write_edited(model, edits, Path(out), sparing=relative)
-        runtime_format = _RUNTIME_FORMATS.get(model.format)
+    models, relative = open_models(source, limits), open_relative(like, limits, progress)
+    report, by_model = examine(models, relative, limits, progress)
+    parts = {part.name: part for each in by_model.values() for part in each}
+    told: dict[str, Damage | None] = {}
+    for name, part in parts.items():
+        if suspect and part.judgement.doubt in ("neighbours", "width"):
+            told[name] = of_suspects
+        elif unknown and of_unknown is None and part.judgement.verdict == "unknown":
+            told[name] = None
+    with located(models.name):
+        told |= planning.told_kinds(list(parts.values()), orders)
+        steps = planning.plan(list(parts.values()), told, of_unknown)
+        repaired = {step.name: step for step in steps if step.outcome == "repaired"}
+        edits = {prefix: _edits(each, repaired) for prefix, each in by_model.items()}
+    progress(f"writing {out}")
+    written = write_copy(models, edits, out, _spared(relative, out))
 
     # Where nothing was reversed, a tensor that says little of itself is no reason to fear that.
-    is_hit = any(step.damage not in (None, Neighbours()) for step in steps)
-    left = [s for s in steps if s.outcome != "repaired" and (is_hit or s.name in suspects)]
-    vouched = {name for name, damage in told.items() if damage is None}
-    vouched.update(
-        part.name for part in every if part.judgement.is_compared and part.name not in told
-    )
-    left += _still_damaged(written[0], vouched.union(s.name for s in left), limits, progress)
-    loading = Loading("not tried")
-    if load and runtime_format:
-        progress(f"loading {out} in onnxruntime")
-        loading = try_loading(written[0], runtime_format)
-    return Repair(steps, written, report.rule, left, loading)
+    is_hit = any(step.damage not in (None, "neighbours") for step in steps)
+
+    def is_left(step: RepairStep) -> bool:
+        doubt = parts[step.name].judgement.doubt
+        if step.outcome == "repaired":
+            return doubt == "width" and step.name not in told
+        return is_hit or doubt not in (None, "table")
+
+    left = {step.name: step for step in steps if is_left(step)}
+    vouched = {name for name, part in parts.items() if part.judgement.basis == "relative"}
+    vouched = vouched - told.keys() | {name for name, damage in told.items() if damage is None}
+    copy = open_models(out if models.folder and out.is_dir() else written[0], limits)
+    again, in_copy = examine(copy, None, limits, lambda doing: progress(f"{doing} of the copy"))
+    for part in (part for each in in_copy.values() for part in each if part.name not in vouched):
+        if part.judgement.verdict == "damaged" or part.judgement.doubt == "stretch":
+            step = planning.undecided(part, f"in the copy: {part.judgement.evidence}")
+            left.setdefault(part.name, step)
+    hazards = [hazard for hazard in again.hazards if hazard.fault in ("checksum", UNREAD)]
+    loading = _load(copy, limits, progress) if load else Loading("not tried")
+    return Repair(models.name, steps, written, report.rule, [*left.values()], loading, hazards)
 
 
 def _order(name: str, kind: str) -> Order:
@@ -97,53 +129,52 @@ def _order(name: str, kind: str) -> Order:
         return name, parse(kind)
 
 
-@contextmanager
-def _healthy(
-    path: StrPath | None, limits: Limits, progress: Progress
-) -> Iterator[StoredModel | None]:
-    if path is None:
-        yield None
-        return
-    with open_model(path, limits=limits) as model:
-        if damaged := check_model(model, limits, progress).damaged:
-            name, evidence = damaged[0].name, damaged[0].evidence
-            raise MalformedError(f"{path} is no healthy relative: its {name!r} is {evidence}")
-        yield model
+def _spared(relative: ModelSet | None, out: Path) -> list[Path]:
+    """The files of the healthy relative, which the copy must not replace."""
+    files = [*relative.model_files(), *relative.files] if relative else []
+    if files and out.resolve() == files[0].parent.resolve():  # Its configuration lies there.
+        raise MalformedError(f"{files[0]} is an input, and is never overwritten")
+    return files
 
 
-def _still_damaged(
-    path: Path, settled: Set[str], limits: Limits, progress: Progress
-) -> list[RepairStep]:
-    with open_model(path, limits=limits) as model:
-        report = check_model(model, limits, lambda doing: progress(f"{doing} of the copy"))
-        return [
-            RepairStep(p.name, p.data, p.shape, "undecided", None, f"in the copy: {found.evidence}")
-            for p in parts_of(model, report.damaged)
-            if (found := p.judgement).verdict == "damaged" and p.name not in settled
-        ]
+def _load(copy: ModelSet, limits: Limits, progress: Progress) -> Loading:
+    """The worst result of loading each model that onnxruntime can run."""
+    results = []
+    for model in copy.models.values():
+        if model.path and model.format in (Format.ONNX, Format.ORT):
+            progress(f"loading {model.path} in onnxruntime")
+            result = try_loading(model.path, limits)
+            if result.status == "fails" and not _FOR_VALUES.search(result.reason):
+                why = f"the runtime here refuses its graph, whatever the values: {result.reason}"
+                result = Loading("not tried", why)
+            results.append(result)
+    worst_first = ["fails", "not tried", "loads"]
+    return min(results or [Loading("not tried")], key=lambda each: worst_first.index(each.status))
 
 
-def _edits(every: Sequence[Part], steps: Sequence[RepairStep]) -> dict[Path | None, list[Edit]]:
-    """By data file or shard, and under None for the model's own."""
-    if not steps:
+def _edits(parts: Sequence[Part], steps: Mapping[str, RepairStep]) -> dict[Path | None, list[Edit]]:
+    """The edits to one model, by data file or shard, and under None for the model's own file."""
+    fates = {
+        part.name: fitted(damage, part.data.element)
+        for part in parts
+        if part.name in steps and (damage := parse(steps[part.name].damage or "intact"))
+    }
+    if not fates:
         return {}
-    _check_sharing(every, {step.name: step for step in steps})
+    _check_sharing(parts, fates)
     edits: dict[Path | None, list[Edit]] = {}
     done: set[Place | None] = set()
-    for step in steps:
-        where = patches.place(step.data)
-        if step.damage and (where is None or where not in done):
-            edits.setdefault(where and where.file, []).extend(patches.edits(step.data, step.damage))
+    for part in (each for each in parts if each.name in fates):
+        where = patches.place(part.data)
+        if where is None or where not in done:
+            changes = patches.edits(part.data, fates[part.name])
+            edits.setdefault(where and where.file, []).extend(changes)
             done.add(where)
     return edits
 
 
-def _check_sharing(every: Sequence[Part], steps: dict[str, RepairStep]) -> None:
+def _check_sharing(every: Sequence[Part], fates: Mapping[str, Damage]) -> None:
     """Tied weights share their bytes, so that neither can be changed without the other."""
-
-    def fate(name: str) -> Damage | None:
-        return steps[name].damage if name in steps else None
-
     places = [(where, part.name) for part in every if (where := patches.place(part.data))]
     places.sort(key=lambda each: (str(each[0].file), each[0].start))
     furthest, owner = Place(None, 0, 0), ""
@@ -151,10 +182,10 @@ def _check_sharing(every: Sequence[Part], steps: dict[str, RepairStep]) -> None:
         if where.start == where.end:
             continue
         overlaps = where.file == furthest.file and where.start < furthest.end
-        agree = fate(name) == fate(owner) and (where == furthest or fate(name) is None)
+        agree = fates.get(name) == fates.get(owner) and (where == furthest or name not in fates)
         if overlaps and not agree:
             raise UnsupportedError(
-                f"the tensors {owner!r} and {name!r} share bytes, and so cannot be mended "
+                f"the tensors {owner!r} and {name!r} share bytes, and so cannot be repaired "
                 "differently: name the same damage for both with --tensor"
             )
         if not overlaps or where.end > furthest.end:

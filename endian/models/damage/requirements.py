@@ -81,7 +81,7 @@ _TABLE = {
     "ReduceSumSquare:1",
     _INDICES: "Gather:1 GatherElements:1 GatherND:1 Scatter:1 ScatterElements:1 ScatterND:1 "
     "SequenceAt:1 SequenceErase:1 SequenceInsert:2",
-    _BOUNDS: "Slice:1 Slice:4 Range:0 Range:1 Range:2 Trilu:1",
+    _BOUNDS: "Slice:1 Slice:4 Trilu:1",
     _ENDS: "Slice:2",
     _SCALES: "QuantizeLinear:1 DequantizeLinear:1 QLinearConv:1 QLinearConv:4 QLinearConv:6 "
     "QLinearMatMul:1 QLinearMatMul:4 QLinearMatMul:6 Upsample:1 Resize:2",

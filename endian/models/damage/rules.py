@@ -6,8 +6,8 @@ verdict of the rules that fit, if those agree.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import pairwise
 from math import log2, prod
 from typing import NamedTuple
@@ -15,16 +15,22 @@ from typing import NamedTuple
 import numpy as np
 
 from endian.core.types import Array, ElementType
-from endian.models.damage import evidence, neighbours
-from endian.models.damage.judging import CERTAIN, DAMAGED, NARROW_INTEGERS, OK, Judgement
-from endian.models.damage.kinds import Narrowed, Reversed
-from endian.models.damage.parts import Part
-from endian.models.damage.tensor_bytes import TensorBytes
-from endian.models.damage.widening import unit_type
+from endian.models.damage.judgement import CERTAIN, DAMAGED, OK, Part
+from endian.models.damage.judging import NARROW_INTEGERS
 
-# The odds in bits on which a tensor is changed for its company alone.
+# The odds in bits on which a tensor is called damaged because of the file's other tensors.
 SURE = 5.0
+# Graphs repeat a few constants of up to this size thousands of times.
+SMALL_BYTES = 64
+# On s390x, onnxruntime 1.23 swaps these types at the width of their typed field, which is twice
+# their own, and so exchanges neighbours. Tensors from RUNTIME_LIMIT bytes take another path.
+EXCHANGED_TYPES = frozenset([ElementType.FLOAT16, ElementType.BFLOAT16, *NARROW_INTEGERS])
+RUNTIME_LIMIT = 128
 _RANDOM_SHARES = np.array([0.03, 0.2, 0.5, 0.8])
+# A tensor's chance of being reversed: under a rule, outside it, and at random.
+_CHANCES = np.array([1 - 2**-DAMAGED, 2**-DAMAGED, *_RANDOM_SHARES])
+# The most bits that values which need support can add, which never reaches SURE by chance.
+_UNSUPPORTED = 2.0
 # Prior weights, beside 1 for "everything", for onnxruntime's limit of size, and for chance.
 _LIMIT_PER_DOUBLING = 0.004
 _SOME_TYPES = 0.02
@@ -71,22 +77,31 @@ class Cause:
     """Whether the size from which onnxruntime damages tensors is the likeliest limit."""
     runtime_odds: float = -CERTAIN
     """In bits: that onnxruntime wrote this `.ort` file as it does on s390x."""
+    weights: Mapping[_Kind, Array] = field(default_factory=dict)
+    """For each kind of tensor, the probability of each of `_CHANCES`."""
+
+    def odds(self, part: Part) -> float | None:
+        """In bits: that `part` is reversed. None if the other tensors have no bearing on it."""
+        own = part.judgement
+        if not self.weights or own.lead is None or own.verdict == "damaged" or own.lead <= -CERTAIN:
+            return None
+        reversal = _CHANCES * 2 ** min(own.lead, _UNSUPPORTED if own.needs_support else CERTAIN)
+        return _odds(float(self.weights[_kind(part)] @ (reversal / (1 - _CHANCES + reversal))))
 
 
-def apply_rule(parts: Sequence[Part], *, is_ort: bool) -> Cause:
-    """Infer the rule from `parts`, and revise the verdicts of those that it bears on."""
+def find_cause(parts: Sequence[Part], *, is_ort: bool) -> Cause:
+    """Weigh the rules. Only reversed floats, or a healthy relative, can show that there is one."""
     groups: defaultdict[_Kind, list[Part]] = defaultdict(list)
-    for part in parts:
-        if part.judgement.lead is not None:
-            groups[_kind(part)].append(part)
-    certain = {k.element for k, found in groups.items() if any(map(_is_damaged, found))}
-    if not certain:
+    weighed = [part for part in parts if part.judgement.lead is not None]
+    damaged = [part for part in weighed if part.judgement.verdict == "damaged"]
+    if all(_is_integer(part) and part.judgement.basis != "relative" for part in damaged):
         return Cause()
+    for part in weighed:
+        groups[_kind(part)].append(part)
+    certain = {_kind(part).element for part in damaged}
     rules = list(_rules(list(groups), certain, is_ort))
     covers = np.array([rule.covers for rule in rules])
-    # A tensor's chance of being reversed: under a rule, outside it, and at random.
-    chances = np.array([1 - 2**-DAMAGED, 2**-DAMAGED, *_RANDOM_SHARES])
-    fits = np.array([_fit(found, chances) for found in groups.values()])
+    fits = np.array([_fit(found) for found in groups.values()])
     scores = np.log2([rule.weight for rule in rules]) + covers @ fits[:, 0] + ~covers @ fits[:, 1]
     scores = np.append(scores, fits[:, 2:].sum(axis=0) - log2(_RANDOM_SHARES.size))
     shares = np.exp2(scores - scores.max())
@@ -94,13 +109,12 @@ def apply_rule(parts: Sequence[Part], *, is_ort: bool) -> Cause:
 
     best = rules[int(of_rules.argmax())]
     words = best.words if of_chance.sum() < 2**-OK else None
-    for found, covered in zip(groups.values(), covers.T, strict=True):
-        weights = np.array([of_rules[covered].sum(), of_rules[~covered].sum(), *of_chance])
-        _revise(found, weights, chances, words)
-    if words:
-        _clear_zeros(parts)
+    weights = {
+        kind: np.array([of_rules[covered].sum(), of_rules[~covered].sum(), *of_chance])
+        for kind, covered in zip(groups, covers.T, strict=True)
+    }
     runtime = float(of_rules[[rule.reverses_singles for rule in rules]].sum())
-    return Cause(words, bool(words) and best.has_runtime_limit, _odds(runtime))
+    return Cause(words, bool(words) and best.has_runtime_limit, _odds(runtime), weights)
 
 
 def _kind(part: Part) -> _Kind:
@@ -110,13 +124,13 @@ def _kind(part: Part) -> _Kind:
         "sparse" if part.is_sparse else part.data.form,
         not part.name.endswith("::value"),
         element,
-        size if size < neighbours.RUNTIME_LIMIT else 1 << size.bit_length() - 1,
+        size if size < RUNTIME_LIMIT else 1 << size.bit_length() - 1,
         prod(part.data.shape) == 1,
     )
 
 
-def _is_damaged(part: Part) -> bool:
-    return part.judgement.verdict == "damaged"
+def _is_integer(part: Part) -> bool:
+    return part.data.element.kind in ("int", "uint")
 
 
 def _rules(kinds: list[_Kind], certain: set[ElementType], is_ort: bool) -> Iterator[_Rule]:
@@ -140,7 +154,7 @@ def _rules(kinds: list[_Kind], certain: set[ElementType], is_ort: bool) -> Itera
                 words = f"{start} in external data or{from_size}"
                 yield _Rule(words, weight / 2, (large | external) & typed, is_known)
         if is_known and is_ort:  # Exchanging neighbours leaves a single value reversed.
-            singles = where(lambda k: k.is_single and k.element in neighbours.AFFECTED)
+            singles = where(lambda k: k.is_single and k.element in EXCHANGED_TYPES)
             dense = large & where(lambda kind: kind.form != "sparse")
             words = f"every tensor{from_size}"
             yield _Rule(words, _AS_THE_RUNTIME_SAVES, dense | singles, True, reverses_singles=True)
@@ -149,7 +163,7 @@ def _rules(kinds: list[_Kind], certain: set[ElementType], is_ort: bool) -> Itera
 def _limits(sizes: Array) -> Iterator[tuple[str, float, Array, bool]]:
     """Each least size: its words, its weight, what it lets in, and whether it is the runtime's."""
     yield "", 1, sizes > 0, False
-    limit = neighbours.RUNTIME_LIMIT
+    limit = RUNTIME_LIMIT
     yield f" of {limit} bytes or more", 1, sizes >= limit, True
     found = np.unique(sizes).tolist()
     for below, size in pairwise(found):
@@ -157,54 +171,24 @@ def _limits(sizes: Array) -> Iterator[tuple[str, float, Array, bool]]:
         yield f" of {size:,} bytes or more", weight, sizes >= size, False
 
 
-def _fit(parts: list[Part], chances: Array) -> Array:
-    """In bits, for each chance of reversal. Equal constants share a judgement, and count once."""
-    leads = np.array(list({id(part.judgement): _lead(part) for part in parts}.values()))
-    found: Array = np.log2(1 - chances + chances * np.exp2(leads)[:, np.newaxis]).sum(axis=0)
+def _fit(parts: list[Part]) -> Array:
+    """In bits, for each chance of reversal. Small constants that are equal count once."""
+    once = {part.judgement if part.size <= SMALL_BYTES else part.name: part for part in parts}
+    leads = np.array([_lead(part) for part in once.values()])
+    found: Array = np.log2(1 - _CHANCES + _CHANCES * np.exp2(leads)[:, np.newaxis]).sum(axis=0)
     return found
 
 
 def _lead(part: Part) -> float:
-    return min(max(part.judgement.lead or 0, -CERTAIN), CERTAIN)
+    """An integer table that looks reversed must not be the reason for a rule that covers it.
+
+    Healthy integers of 64 bits seldom use only their top bytes, so those count for a little.
+    """
+    most = CERTAIN
+    if part.judgement.needs_support and _is_integer(part):
+        most = _UNSUPPORTED if part.data.element.bits == 64 else 0
+    return min(max(part.judgement.lead or 0, -CERTAIN), most)
 
 
 def _odds(chance: float) -> float:
     return log2(max(chance, 2**-CERTAIN) / max(1 - chance, 2**-CERTAIN))
-
-
-def _revise(parts: list[Part], weights: Array, chances: Array, rule: str | None) -> None:
-    revised: dict[int, tuple[Judgement, Judgement]] = {}
-    for part in parts:
-        if _is_damaged(part) or _lead(part) == -CERTAIN:
-            continue
-        if (key := id(part.judgement)) not in revised:
-            reversal = chances * 2 ** _lead(part)
-            odds = _odds(float(weights @ (reversal / (1 - chances + reversal))))
-            revised[key] = part.judgement, _verdict(part, odds, rule)
-        part.judgement = revised[key][1]
-
-
-def _verdict(part: Part, odds: float, rule: str | None) -> Judgement:
-    own = part.judgement
-    if (odds <= -OK and own.verdict == "ok") or (-OK < odds < SURE and own.verdict == "unknown"):
-        return own
-    contents = TensorBytes(part.data)
-    unit = unit_type(contents.element)
-    damage = Reversed(unit.swap_width)
-    shown = evidence.both_ways(contents.sample(), unit, damage)
-    if odds >= SURE:
-        company = rule or "the file's other tensors"
-        return Judgement("damaged", f"{damage}, like {company}: {shown}", damage, is_inferred=True)
-    if odds > -OK:
-        return Judgement("unknown", f"may be {damage}, as others are: {shown}", damage)
-    if rule is None:
-        return own
-    return Judgement("ok", f"outside the rule that reversed {rule}: {shown}")
-
-
-def _clear_zeros(parts: Sequence[Part]) -> None:
-    """A writer that reverses narrows only integers, so other zeros were always zeros."""
-    for part in parts:
-        doubt = (part.judgement.verdict, part.judgement.damage) == ("unknown", Narrowed())
-        if doubt and part.data.element not in NARROW_INTEGERS:
-            part.judgement = Judgement("ok", "the same when reversed")

@@ -61,6 +61,10 @@ class TensorBytes:
     def chunks(self) -> Iterator[Array]:
         return (self.read(start, start + _CHUNK) for start in range(0, self.size, _CHUNK))
 
+    def is_constant(self) -> bool:
+        first = patterns(self.read(0, self.element.swap_width), self.element.swap_width)
+        return all((patterns(chunk, first.itemsize) == first).all() for chunk in self.chunks())
+
     def sample(self, row: int = 1) -> Sample:
         """A sample whose windows hold whole rows of `row` elements."""
         width = self.element.swap_width

@@ -44,7 +44,7 @@ LIBRARY = Library(
         Probe(
             "gguf-write",
             "writes big-endian quantized and BF16 data under a little-endian header",
-            "pass endianess=GGUFEndian.BIG, or mend the file with `endian repair`",
+            "pass endianess=GGUFEndian.BIG, or fix the file with `endian repair`",
             _write,
         ),
     ),

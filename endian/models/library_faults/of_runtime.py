@@ -110,19 +110,19 @@ LIBRARY = Library(
         Probe(
             "onnxruntime-save-ort",
             "saves big-endian weights in .ort files",
-            f"{_SAVE_ELSEWHERE}; `endian repair` mends saved ones",
+            f"{_SAVE_ELSEWHERE}; `endian repair` fixes saved ones",
             _save_ort,
         ),
         Probe(
             "onnxruntime-save-external",
             "saves big-endian weights in external data",
-            f"{_SAVE_ELSEWHERE}; `endian repair` mends saved ones",
+            f"{_SAVE_ELSEWHERE}; `endian repair` fixes saved ones",
             _save_external,
         ),
         Probe(
             "onnxruntime-save-16-bit",
             "saves 16-bit weights with neighbours exchanged",
-            f"{_SAVE_ELSEWHERE}; `endian repair --suspect neighbours` mends saved ones",
+            f"{_SAVE_ELSEWHERE}; `endian repair --suspect neighbours` fixes saved ones",
             _save_halves,
         ),
         Probe(

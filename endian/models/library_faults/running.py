@@ -12,7 +12,7 @@ from importlib import import_module, metadata
 from importlib.util import find_spec
 from typing import Any, Literal, TypeAlias
 
-from endian.models.library_faults import of_arrays, of_gguf, of_onnx, of_runtime
+from endian.models.library_faults import of_arrays, of_frameworks, of_gguf, of_onnx, of_runtime
 from endian.models.library_faults.probe import Fault, Library, Probe
 
 LIBRARIES = (
@@ -23,6 +23,8 @@ LIBRARIES = (
     of_arrays.TRITON,
     of_arrays.SAFETENSORS,
     of_gguf.LIBRARY,
+    of_frameworks.TORCH,
+    of_frameworks.XGBOOST,
 )
 
 Status: TypeAlias = Literal["faulty", "crashed", "sound", "not run", "not installed"]

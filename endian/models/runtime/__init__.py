@@ -1,1 +1,1 @@
-"""All use of onnxruntime: `Session`, the audit of its kernels, and runs in a child process."""
+"""Running models in onnxruntime: `Session`, the audit of kernels, and runs in a child process."""

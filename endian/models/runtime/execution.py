@@ -1,4 +1,4 @@
-"""Running a model in this process, which for `verify` is a worker."""
+"""Running a model in this process, which is a worker."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,14 +9,14 @@ import numpy as np
 from endian.core.errors import EndianError
 from endian.core.limits import Limits
 from endian.core.types import Array, ElementType
-from endian.models.runtime.exchange import read_arrays, write_arrays
-from endian.models.runtime.installed import (
+from endian.models.installed_runtime import (
     CPU,
     LOG_FATAL_ONLY,
     copied_out,
     is_runtime_error,
     load_runtime,
 )
+from endian.models.runtime.exchange import read_arrays, write_arrays
 from endian.serialization.files.external import data_path
 from endian.serialization.formats import Format, detect, map_source
 from endian.sparse import Coo
@@ -36,6 +36,19 @@ def execute(inputs: str, outputs: str, **how: Any) -> dict[str, Any]:
             raise
         return {"runtime": version, "error": " ".join(str(error).split())}
     return {"runtime": version}
+
+
+def load(model: str) -> dict[str, Any]:
+    """Load `model` unoptimized, and give the runtime's error if there is one."""
+    runtime = load_runtime()
+    options = runtime.SessionOptions()
+    options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.disable_prepacking", "1")  # It copies the weights.
+    try:
+        _open_bare(runtime, model, options)
+    except Exception as error:  # The runtime's have no base class of their own.
+        return {"error": " ".join(str(error).split())}
+    return {}
 
 
 def compute(
@@ -73,11 +86,15 @@ def compute(
     return dict(pair for name, value in results.items() for pair in _arrays(name, value, limits))
 
 
-def _run_bare(runtime: Any, model: str, options: Any, feeds: dict[str, Array]) -> dict[str, Any]:
+def _open_bare(runtime: Any, model: str, options: Any) -> Any:
     # The runtime would go by the suffix.
     is_ort = detect(map_source(model)) is Format.ORT
     options.add_session_config_entry("session.load_model_format", "ORT" if is_ort else "ONNX")
-    session = runtime.InferenceSession(model, options, providers=[CPU])
+    return runtime.InferenceSession(model, options, providers=[CPU], enable_fallback=False)
+
+
+def _run_bare(runtime: Any, model: str, options: Any, feeds: dict[str, Array]) -> dict[str, Any]:
+    session = _open_bare(runtime, model, options)
     given = {name: _feed(runtime, array) for name, array in feeds.items()}
     types = {each.name: each.type for each in session.get_outputs()}
     plain = [name for name in types if types[name] not in _BEYOND_NUMPY]

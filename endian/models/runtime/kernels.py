@@ -14,7 +14,7 @@ from endian.models.bf16.audit_schemas import SchemaJudge
 from endian.models.bf16.findings import LOWER, Problem
 from endian.models.bf16.inference import Inference
 from endian.models.bf16.steps import Step, node_key, one_node_model
-from endian.models.runtime.installed import CPU, LOG_FATAL_ONLY, is_runtime_error, load_runtime
+from endian.models.installed_runtime import CPU, LOG_FATAL_ONLY, is_runtime_error, load_runtime
 
 # Old enough for every runtime that we support, whatever the model's own version is.
 _IR_VERSION = 10

@@ -14,7 +14,7 @@ import numpy as np
 from endian.core.errors import EndianError
 from endian.core.limits import Limits
 from endian.models.digests import value_digest
-from endian.serialization import open_model
+from endian.serialization.model_set import open_models
 
 
 def describe_machine() -> dict[str, str]:
@@ -26,28 +26,29 @@ def describe_machine() -> dict[str, str]:
     }
 
 
-def decode(path: str, limits: Limits) -> dict[str, Any]:
+def digests(path: str, limits: Limits) -> dict[str, Any]:
     """The digests of the tensors that can be read, and the first error, if there is one."""
-    digests, errors = {}, []
+    found, errors = {}, []
     try:
-        with open_model(path, limits=limits) as model:
-            for key, tensor in model.items():
-                try:
-                    digests[key] = value_digest(tensor.numpy(), tensor.type)
-                except EndianError as error:
-                    errors.append(str(error))
-    except EndianError as error:
+        for key, tensor in open_models(path, limits).tensors.items():
+            try:
+                found[key] = value_digest(tensor.numpy(copy=False), tensor.type)
+            except EndianError as error:
+                errors.append(str(error))
+    except (EndianError, OSError) as error:
         errors.append(str(error))
-    return {"digests": digests, "error": errors[0] if errors else None}
+    return {"digests": found, "error": errors[0] if errors else None}
 
 
 def work(job: dict[str, Any]) -> dict[str, Any]:
     limits = Limits(**job["limits"])
-    if "run" in job:
-        from endian.models.runtime.execution import execute
+    if "decode" in job:
+        return {"files": [digests(path, limits) for path in job["decode"]]}
+    from endian.models.runtime import execution
 
-        return execute(**job["run"], limits=limits)
-    return {"files": [decode(path, limits) for path in job["decode"]]}
+    if "load" in job:
+        return execution.load(job["load"])
+    return execution.execute(**job["run"], limits=limits)
 
 
 if __name__ == "__main__":

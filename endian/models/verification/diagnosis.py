@@ -7,11 +7,12 @@ from typing import Literal, TypeAlias
 
 from endian.core.errors import EndianError
 from endian.core.types import Array
+from endian.models.runtime.exchange import RunOutcome
 from endian.models.runtime.session.model import SessionModel
+from endian.models.tolerance import differences, largest_gap
 from endian.models.verification import nodewise
-from endian.models.verification.runner import Engine, Runner, RunOutcome
+from endian.models.verification.runner import Engine, Runner
 from endian.models.verification.sides import Side
-from endian.models.verification.tolerance import differences, largest_gap
 from endian.serialization.onnx.densify import densify
 from endian.serialization.onnx.traversal import sparse_tensors
 
@@ -51,7 +52,7 @@ class Diagnostician:
         return RunDiagnosis(self._cause_of_the_whole(), detail=_OPTIMIZER)
 
     def cures(self) -> dict[str, bool]:
-        """Whether each way round that applies makes s390x right."""
+        """Whether each workaround that applies makes s390x right."""
         runner, cures = self._runner, {}
         references = [each for each in (self._here, self._twin) if not each.error]
 

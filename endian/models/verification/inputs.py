@@ -1,8 +1,6 @@
 """The inputs for a run, seeded or from the user's files, and the outputs that those expect."""
 
 import re
-import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import prod
@@ -12,11 +10,11 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from onnx import GraphProto, OptionalProto, SequenceProto, ValueInfoProto
 
-from endian.core.byteorder import native
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import Limits
 from endian.core.shapes import checked_shape
 from endian.core.types import Array, ElementType
+from endian.models.verification.indices import index_bounds
 from endian.serialization import open_model, to_array
 from endian.serialization.formats import Format
 from endian.serialization.onnx.traversal import initializer_names
@@ -63,7 +61,7 @@ def seeded_inputs(
         raise MalformedError(f"no input has the dimension {unknown[0]!r}; they have {known}")
     generator = np.random.default_rng(seed)
     default = dimensions.get("*", DEFAULT_DIMENSION)
-    made = {}
+    made, bounds = {}, index_bounds(graph)
     for value in required:
         with located(f"input {value.name!r}"):
             element = _element(value)
@@ -75,15 +73,19 @@ def seeded_inputs(
             ]
             shape = checked_shape(dims, element, limits)
             limits.check("max_dense_bytes", 8 * prod(shape), "the memory in bytes to draw it")
-            made[value.name] = _draw(generator, element, prod(shape)).reshape(shape)
+            drawn = _draw(generator, element, prod(shape), bounds.get(value.name))
+            made[value.name] = drawn.reshape(shape)
     return made
 
 
 def given_sets(graph: GraphProto, path: Path, limits: Limits) -> list[DataSet]:
     """What an `.npz` file holds, or a `test_data_set` folder, or a folder of those."""
     if not path.is_dir():
+        arrays = _read_npz(path, limits)
+        if list(arrays) == ["arr_0"] and len(required := _required(graph)) == 1:
+            arrays = {required[0].name: arrays["arr_0"]}
         with located(str(path)):
-            return [DataSet(str(path), _matched(graph, _read_npz(path, limits)))]
+            return [DataSet(str(path), _matched(graph, arrays))]
     folders = sorted(each for each in path.glob("test_data_set*") if each.is_dir()) or [path]
     return [_read_data_set(graph, folder, limits) for folder in folders]
 
@@ -99,26 +101,27 @@ def _element(value: ValueInfoProto) -> ElementType:
     return ElementType.of(value.type.tensor_type.elem_type)
 
 
-def _draw(generator: np.random.Generator, element: ElementType, count: int) -> Array:
+def _draw(
+    generator: np.random.Generator, element: ElementType, count: int, bound: int | None
+) -> Array:
+    if bound and element.kind in ("int", "uint") and element.bits >= 8:
+        bound = min(bound, int(np.iinfo(element.dtype).max) + 1)
+        indices = generator.integers(0, bound, count)
+        indices[:1] = bound - 1
+        return indices.astype(element.dtype)
     if element.kind in ("float", "complex"):
         return generator.uniform(0.125, 1, count).astype(element.dtype)
     if element.bits == 8 and element is not ElementType.BOOL:
         return generator.integers(0, 256, count, np.uint8).view(element.dtype)
-    # Wider integers are mostly indices and masks, for which only 0 and 1 are sure to be valid.
+    # Other wide integers are mostly masks and lengths, for which only 0 and 1 are sure to be valid.
     numbers = generator.integers(0, 2, count)
     numbers[:1] = 1
     return numbers.astype(str if element is ElementType.STRING else element.dtype)
 
 
 def _read_npz(path: Path, limits: Limits) -> dict[str, Array]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        limits.check("max_dense_bytes", size, "the size in bytes of its arrays")
-        with np.load(path, allow_pickle=False) as arrays:
-            return {name: native(arrays[name]) for name in arrays.files}
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError) as error:
-        raise MalformedError(f"this is not an .npz file of plain arrays: {error}") from None
+    with open_model(path, limits=limits) as arrays:
+        return {name: tensor.numpy() for name, tensor in arrays.items()}
 
 
 def _read_data_set(graph: GraphProto, folder: Path, limits: Limits) -> DataSet:
@@ -181,11 +184,8 @@ def _matched(graph: GraphProto, arrays: dict[str, Array]) -> dict[str, Array]:
             raise MalformedError(f"the model has no input {name!r}; it has {list(declared)}")
         with located(f"input {name!r}"):
             element = _element(declared[name])
-            # NumPy saves ml_dtypes' types as plain bytes.
-            if (
-                array.dtype == np.dtype(f"V{element.dtype.itemsize}")
-                and element.dtype.isbuiltin != 1
-            ):
+            # NumPy saves ml_dtypes' narrow types as plain bytes.
+            if array.dtype == np.uint8 and element.bits <= 8 and element.dtype.isbuiltin != 1:
                 arrays[name] = array.view(element.dtype)
             elif (found := ElementType.of(array.dtype)) is not element:
                 raise MalformedError(f"the model takes {element}, but this is {found}")

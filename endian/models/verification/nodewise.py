@@ -12,7 +12,7 @@ import numpy as np
 from onnx import GraphProto, NodeProto, helper
 
 from endian.core.types import Array, ElementType
-from endian.models.verification.tolerance import Tolerance, difference
+from endian.models.tolerance import Tolerance, difference
 from endian.serialization.onnx.dataflow import implicit_inputs, in_running_order, node_label
 from endian.serialization.onnx.traversal import is_constant, subgraphs
 

@@ -1,7 +1,6 @@
 """Runs of one model, and of variants of it, on any side."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from typing import Literal, TypeAlias
@@ -9,19 +8,12 @@ from typing import Literal, TypeAlias
 from onnx import ModelProto
 
 from endian.core.types import Array
-from endian.models.runtime.child import WorkerError
-from endian.models.runtime.exchange import read_arrays, write_arrays
+from endian.models.runtime.exchange import RunOutcome, run_in_worker
+from endian.models.tolerance import Tolerance, differences
 from endian.models.verification.sides import Side, Sides
-from endian.models.verification.tolerance import Tolerance, differences
 from endian.serialization.model_files import load_model, save_model
 
 Engine: TypeAlias = Literal["onnxruntime", "session"]
-
-
-@dataclass(frozen=True)
-class RunOutcome:
-    arrays: dict[str, Array]
-    error: str | None = None
 
 
 class Runner:
@@ -51,24 +43,18 @@ class Runner:
         more_inputs: Mapping[str, Array] | None = None,
         optimized_to: Path | None = None,
     ) -> RunOutcome:
-        inputs, outputs = self._folder / "inputs.onnx", self._folder / "outputs.onnx"
-        write_arrays(inputs, {**self.inputs, **(more_inputs or {})})
-        job = {
-            "model": str((path or self.path).absolute()),
-            "inputs": str(inputs),
-            "outputs": str(outputs),
-            "through_session": engine == "session",
-            "optimize": optimize,
-            "optimized_to": optimized_to and str(optimized_to),
-        }
-        try:
-            result = self._sides.ask(side, {"run": job}, doing)
-        except WorkerError as error:
-            return RunOutcome({}, str(error))
-        self.runtimes[side.value] = result["runtime"]
-        if "error" in result:
-            return RunOutcome({}, result["error"])
-        return RunOutcome(read_arrays(outputs))
+        outcome = run_in_worker(
+            path or self.path,
+            {**self.inputs, **(more_inputs or {})},
+            self._folder,
+            lambda job: self._sides.ask(side, job, doing),
+            through_session=engine == "session",
+            optimize=optimize,
+            optimized_to=optimized_to and str(optimized_to),
+        )
+        if outcome.runtime:
+            self.runtimes[side.value] = outcome.runtime
+        return outcome
 
     def agree(self, expected: RunOutcome, found: RunOutcome) -> bool:
         if expected.error or found.error:

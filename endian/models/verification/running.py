@@ -6,17 +6,25 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
+import numpy as np
+
 from endian.core.errors import UnsupportedError
 from endian.core.limits import Limits
 from endian.core.types import Array, ElementType
 from endian.models.bf16.value_types import BFLOAT16
+from endian.models.digests import value_digest
+from endian.models.runtime.exchange import RunOutcome
+from endian.models.tolerance import Tolerance, closeness, differences, nothing_to_compare
 from endian.models.verification.diagnosis import Diagnostician, RunCause
 from endian.models.verification.inputs import DataSet, InputOptions, data_sets
-from endian.models.verification.runner import Engine, Runner, RunOutcome
+from endian.models.verification.runner import Engine, Runner
 from endian.models.verification.sides import Side, Sides
-from endian.models.verification.tolerance import Tolerance, differences
 from endian.serialization.model_files import load_model
 from endian.serialization.onnx.element_types import mentioned_types
+
+# How far rounding may move an output that passes, whatever each node shows.
+_LEAST_COSINE = 0.99
+_MOST_ERROR = 0.1  # As a share of the output's largest magnitude.
 
 
 @dataclass(frozen=True)
@@ -28,7 +36,7 @@ class RunOptions:
 
 @dataclass
 class RunReport:
-    status: Literal["passed", "failed", "not run"]
+    status: Literal["passed", "failed", "not run", "not proven"]
     reason: str = ""
     """Why it was not run, or what else happened that no output can show."""
     engine: Engine = "onnxruntime"
@@ -39,6 +47,9 @@ class RunReport:
     outputs: int = 0
     differences: dict[str, str] = field(default_factory=dict)
     """How outputs on s390x differ from those here."""
+    largest_errors: dict[str, float] = field(default_factory=dict)
+    cosines: dict[str, float | None] = field(default_factory=dict)
+    inputs_sha256: dict[str, str] = field(default_factory=dict)
     expected: int = 0
     """How many outputs were also compared with `output_*.pb` files."""
     unexpected: dict[str, str] = field(default_factory=dict)
@@ -79,15 +90,16 @@ def _report(runner: Runner, data: DataSet, engine: Engine) -> RunReport:
         return runner.run(side, "running it", engine=engine)
 
     here, big = run(Side.HERE), run(Side.BIG)
-    report = RunReport("not run", "", engine, data.origin, str(runner.tolerance), runner.runtimes)
+    figures = closeness(here.arrays, big.arrays)
+    report = RunReport(
+        "not run", "", engine, data.origin, str(runner.tolerance), runner.runtimes, **figures
+    )
+    report.inputs_sha256 = {name: value_digest(array) for name, array in data.inputs.items()}
     report.outputs = len(here.arrays or big.arrays)
     if here.error and big.error:
         report.reason = f"neither host ran it. Here: {here.error}"
         if big.error != here.error:
             report.reason += f" On s390x: {big.error}"
-        return report
-    if not (here.error or big.error or report.outputs):
-        report.reason = "it has no output that can be compared"
         return report
 
     def unexpected(outcome: RunOutcome) -> dict[str, str]:
@@ -111,6 +123,8 @@ def _report(runner: Runner, data: DataSet, engine: Engine) -> RunReport:
         _diagnose(runner, engine, here, big, report)
         if report.cause == "rounding" and report.unexpected and unexpected(here):
             report.status, report.cause = "failed", "expected outputs"
+    if report.status == "passed" and (reason := nothing_to_compare(big.arrays)):
+        report.status, report.reason = "not proven", reason
     return report
 
 
@@ -128,8 +142,25 @@ def _diagnose(
     # A tolerance that the user set is a demand, whatever breaks it.
     is_harmless = found.cause == "rounding" and runner.tolerance == Tolerance()
     report.status = "passed" if is_harmless else "failed"
+    if is_harmless and (far := [n for n in report.differences if not _is_near(n, here, report)]):
+        report.status = "not proven"
+        report.reason = (
+            f"each node only rounds differently, but that moves the output {far[0]!r} too far: "
+            "try real inputs with --inputs, or say what is near enough with --rtol and --atol"
+        )
     if found.cause != "rounding":
         report.cures = diagnostician.cures()
+
+
+def _is_near(name: str, here: RunOutcome, report: RunReport) -> bool:
+    if (cosine := report.cosines.get(name)) is None:
+        return False
+    element = ElementType.of(here.arrays[name].dtype)
+    if element.kind not in ("float", "complex") and element.bits > 16:  # Such as a class label.
+        return False
+    sizes = np.abs(here.arrays[name].astype(np.complex128))
+    largest = float(sizes.max(where=np.isfinite(sizes), initial=0))
+    return cosine >= _LEAST_COSINE and report.largest_errors[name] <= _MOST_ERROR * largest
 
 
 def _against_expected(

@@ -1,7 +1,7 @@
 """Running two models on this host with the same inputs, to compare what they compute."""
 
 from dataclasses import dataclass, field
-from math import isfinite
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,11 +9,11 @@ from typing import Any
 from endian.core.errors import UnsupportedError
 from endian.core.limits import Limits
 from endian.core.types import Array
-from endian.models.runtime.child import WorkerError, ask_worker
-from endian.models.runtime.exchange import read_arrays, write_arrays
-from endian.models.runtime.installed import need_runtime
+from endian.models.installed_runtime import need_runtime
+from endian.models.runtime.child import ask_worker
+from endian.models.runtime.exchange import run_in_worker
+from endian.models.tolerance import Tolerance, closeness, differences, for_json, nothing_to_compare
 from endian.models.verification.inputs import InputOptions, data_sets
-from endian.models.verification.tolerance import Tolerance, differences, largest_gap
 from endian.progress import Progress
 from endian.serialization.model_files import load_model
 
@@ -25,6 +25,7 @@ class ComparedRuns:
     tolerance: str
     largest_errors: dict[str, float] = field(default_factory=dict)
     """For each output that both gave."""
+    cosines: dict[str, float | None] = field(default_factory=dict)
     differences: dict[str, str] = field(default_factory=dict)
     """How B's outputs differ from A's, for those beyond the tolerance."""
     reason: str = ""
@@ -35,19 +36,23 @@ class ComparedRuns:
         return not (self.differences or self.reason)
 
     def as_json(self) -> dict[str, Any]:
-        errors = {name: gap if isfinite(gap) else None for name, gap in self.largest_errors.items()}
-        return vars(self) | {"largest_errors": errors, "agree": self.agree}
+        return {**for_json(vars(self)), "agree": self.agree}
 
 
 def run_both(
     a: Path, b: Path, inputs: InputOptions, tolerance: Tolerance, limits: Limits, progress: Progress
 ) -> ComparedRuns:
-    """The inputs are made for `a`. Both run through `Session`, so bfloat16 models can."""
+    """The inputs are made for `a`. Both run through `Session`, so that bfloat16 models can run."""
     need_runtime()
 
     def outputs(path: Path, feeds: dict[str, Array]) -> dict[str, Array]:
         progress(f"running {path}")
-        return _outputs(path, feeds, limits)
+        with TemporaryDirectory(prefix="endian-") as folder:
+            ask = partial(ask_worker, folder=Path(folder), limits=limits)
+            outcome = run_in_worker(path, feeds, Path(folder), ask, through_session=True)
+        if outcome.error:
+            raise UnsupportedError(f"{path} does not run: {outcome.error}")
+        return outcome.arrays
 
     for each in data_sets(load_model(a, limits=limits).graph, inputs, limits):
         try:
@@ -55,26 +60,12 @@ def run_both(
             found = differences(ours, theirs, tolerance)
             if found and differences(ours, outputs(a, each.inputs), tolerance):
                 raise UnsupportedError(f"two runs of {a} already differ: it is not deterministic")
+            if not found and (reason := nothing_to_compare(ours)):
+                raise UnsupportedError(f"{a}: {reason}")
         except UnsupportedError as error:
             return ComparedRuns(each.origin, str(tolerance), reason=str(error))
-        gaps = {name: largest_gap(ours[name], theirs[name]) for name in ours if name in theirs}
-        result = ComparedRuns(each.origin, str(tolerance), gaps, found)
+        figures = closeness(ours, theirs)
+        result = ComparedRuns(each.origin, str(tolerance), differences=found, **figures)
         if found:
             break
     return result
-
-
-def _outputs(path: Path, feeds: dict[str, Array], limits: Limits) -> dict[str, Array]:
-    with TemporaryDirectory(prefix="endian-") as folder:
-        given, made = Path(folder, "inputs.onnx"), Path(folder, "outputs.onnx")
-        write_arrays(given, feeds)
-        job = {"model": str(path.absolute()), "inputs": str(given), "outputs": str(made)}
-        try:
-            result = ask_worker({"run": job | {"through_session": True}}, Path(folder), limits)
-        except WorkerError as error:
-            result = {"error": str(error)}
-        if "error" in result:
-            raise UnsupportedError(f"{path} does not run: {result['error']}")
-        if not (arrays := read_arrays(made)):
-            raise UnsupportedError(f"{path} has no output that can be compared")
-        return arrays

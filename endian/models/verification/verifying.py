@@ -1,31 +1,40 @@
 """Decoding models here and on s390x, and comparing what each side saw."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 from endian.core.byteorder import HOST
 from endian.core.errors import EndianError, HostError, MalformedError, UnsupportedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.models.damage import CheckReport, Finding, check
-from endian.models.digests import stored_digest, value_digest
+from endian.models.damage.checking import CheckReport, Finding, examine, open_relative
+from endian.models.damage.hazards import GRID_TYPES, GRIDS, SPARSE, Hazard
+from endian.models.digests import file_digest, stored_digest, value_digest
+from endian.models.installed_runtime import need_runtime
 from endian.models.runtime import worker
-from endian.models.runtime.installed import need_runtime
+from endian.models.tolerance import Tolerance, for_json
 from endian.models.verification.inputs import InputOptions
 from endian.models.verification.runner import Engine
 from endian.models.verification.running import RunOptions, RunReport, run_on_both
 from endian.models.verification.sample import write_sample
 from endian.models.verification.sides import Side, Sides
-from endian.models.verification.tolerance import Tolerance
-from endian.progress import Progress, silent
+from endian.progress import Progress, counted, silent
 from endian.qemu.debian.suites import package_set
 from endian.qemu.images.request import suite_name
-from endian.serialization import open_model
 from endian.serialization.files.external import StrPath
+from endian.serialization.formats import Format
+from endian.serialization.model_set import ModelSet, open_models
 from endian.settings import Settings, load_settings
+
+Outcome: TypeAlias = Literal["FAIL", "NOT PROVEN", "PASS"]
+
+_FAILURES: dict[str | None, str] = {
+    "expected outputs": "it does not give the expected outputs",
+    "rounding": "rounding takes its outputs beyond the tolerance that was set",
+}
 
 
 @dataclass(frozen=True)
@@ -47,14 +56,65 @@ class ModelResult:
     unreadable: str | None = None
     """Why this host could not read the file."""
     guest_error: str | None = None
-    run: RunReport | None = None
+    runs: dict[Path, RunReport] = field(default_factory=dict)
+    """By model file, of which a folder may have several."""
+    sha256: dict[str, str] = field(default_factory=dict)
+    """The digest of each file that was read."""
+
+    @property
+    def run(self) -> RunReport | None:
+        """The worst of `runs`."""
+        order = ["failed", "not run", "not proven", "passed"]
+        return min(self.runs.values(), key=lambda run: order.index(run.status), default=None)
+
+    @property
+    def faults(self) -> list[str]:
+        """What is known to be wrong."""
+        faults, total = list(filter(None, [self.unreadable])), len(self.tensors)
+        if self.guest_error:
+            faults.append(f"s390x cannot read it: {self.guest_error}")
+        elif different := sum(not tensor.same for tensor in self.tensors):
+            faults.append(f"{different:,} of {total:,} tensors read differently on s390x")
+        if damaged := len(self.report.damaged):
+            faults.append(f"byte-order damage in {damaged:,} of {total:,} tensors")
+        faults += [hazard.text for hazard in self.report.hazards if hazard.is_damage]
+        if self.run and self.run.status == "failed":
+            faults.append(_FAILURES.get(self.run.cause, "it does not run the same on s390x"))
+        return faults
+
+    @property
+    def doubts(self) -> list[str]:
+        """What keeps it from passing, though it may be right."""
+        doubts = [hazard.text for hazard in self.report.hazards if not hazard.is_damage]
+        if self.run and self.run.status in ("not run", "not proven"):
+            doubts.append(self.run.reason)
+        if not (self.run or any(0 not in each.finding.shape for each in self.tensors)):
+            doubts.append("it holds no values to compare: use --run to compare what it computes")
+        return doubts
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.faults:
+            return "FAIL"
+        return "NOT PROVEN" if self.doubts else "PASS"
 
     @property
     def passed(self) -> bool:
-        if self.unreadable or self.guest_error or self.report.damaged:
-            return False
-        ran = self.run is None or self.run.status == "passed"
-        return ran and all(tensor.same for tensor in self.tensors)
+        return self.outcome == "PASS"
+
+    def as_json(self) -> dict[str, Any]:
+        runs = {str(path): for_json(asdict(run)) for path, run in self.runs.items()}
+        return {
+            "file": str(self.path),
+            "outcome": self.outcome,
+            "passed": self.passed,
+            "reasons": self.faults + self.doubts,
+            "error": self.unreadable or self.guest_error,
+            "warnings": [hazard.as_json() for hazard in self.report.hazards],
+            "sha256": self.sha256,
+            "run": self.run and for_json(asdict(self.run)),
+            "runs": runs,
+        }
 
 
 @dataclass(frozen=True)
@@ -65,13 +125,40 @@ class Verification:
     models: list[ModelResult]
 
     @property
+    def outcome(self) -> Outcome:
+        """The worst outcome of the models."""
+        return min((model.outcome for model in self.models), key=get_args(Outcome).index)
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome == "PASS"
+
+    @property
     def passed(self) -> bool:
-        return all(model.passed for model in self.models)
+        return self.ok
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "ok": self.ok,
+            "outcome": self.outcome,
+            "passed": self.ok,
+            "little": self.little,
+            "big": self.big,
+            "tolerance": next((model.run.tolerance for model in self.models if model.run), None),
+            "models": [model.as_json() for model in self.models],
+            "tensors": [
+                {"file": str(model.path), **tensor.finding.as_json()}
+                | {"sha256": tensor.little, "sha256_big": tensor.big, "same": tensor.same}
+                for model in self.models
+                for tensor in model.tensors
+            ],
+        }
 
 
 def verify(
     models: StrPath | Iterable[StrPath] | None = None,
     *,
+    like: StrPath | None = None,
     run: bool = False,
     engine: Engine = "onnxruntime",
     inputs: StrPath | None = None,
@@ -104,16 +191,32 @@ def verify(
         _check_can_run(settings)
     with TemporaryDirectory(prefix="endian-") as scratch:
         paths = [write_sample(Path(scratch))] if models is None else _paths(models)
-        absolute = [path.absolute() for path in paths]
-        sides = Sides(settings, limits, Path(scratch), absolute, run, progress)
-        result = _read_on_both(paths, sides)
-        for model in result.models:
-            if run and not model.unreadable:
-                model.run = run_on_both(model.path, sides, options)
+        relative = open_relative(like, limits, progress)
+        results, opened = [], []
+        for path in paths:  # First, so that a bad file is refused before any image is built.
+            try:
+                each = open_models(path, limits)
+                result = _read_here(path, each, relative, limits, progress)
+            except EndianError as error:
+                if len(paths) == 1:
+                    raise
+                each = ModelSet({})
+                result = ModelResult(path, CheckReport(str(path), [], []), [], str(error))
+            opened.append(each)
+            results.append(result)
+        files = [*paths, *(file for each in opened for file in (*each.model_files(), *each.files))]
+        sides = Sides(settings, limits, Path(scratch), [p.absolute() for p in files], run, progress)
+        job = {"decode": [str(path.absolute()) for path in paths]}
+        guest = sides.ask(Side.BIG, job, "reading tensors")
+        for result, each, seen in zip(results, opened, guest["files"], strict=True):
+            if not result.unreadable:
+                _add_guest(result, seen)
+                result.runs = _run_each(result, each, sides, options) if run else {}
     if models is None:
-        result.models[0].path = Path("built-in sample")
-        result.models[0].report.hazards.clear()  # It holds them on purpose, and nobody deploys it.
-    return result
+        results[0].path = Path("built-in sample")
+        results[0].report.hazards.clear()  # It holds them on purpose, and nobody deploys it.
+    here = worker.describe_machine() if HOST == "little" else None
+    return Verification(here, guest["host"], results)
 
 
 def _paths(models: StrPath | Iterable[StrPath]) -> list[Path]:
@@ -121,22 +224,6 @@ def _paths(models: StrPath | Iterable[StrPath]) -> list[Path]:
     if not paths:
         raise MalformedError("there is no model to verify")
     return paths
-
-
-def _read_on_both(paths: Sequence[Path], sides: Sides) -> Verification:
-    read: list[tuple[CheckReport, dict[str, str]] | EndianError] = []
-    for path in paths:  # First, so that a bad file is refused before any image is built.
-        sides.progress(f"reading {path} here")
-        try:
-            read.append((check(path, limits=sides.limits), _little_digests(path, sides.limits)))
-        except EndianError as error:
-            if len(paths) == 1:
-                raise
-            read.append(error)
-    guest = sides.ask(Side.BIG, {"decode": list(map(str, sides.models))}, "reading tensors")
-    models = [_compared(*each) for each in zip(paths, read, guest["files"], strict=True)]
-    here = worker.describe_machine() if HOST == "little" else None
-    return Verification(here, guest["host"], models)
 
 
 def _check_can_run(settings: Settings) -> None:
@@ -147,22 +234,50 @@ def _check_can_run(settings: Settings) -> None:
         raise HostError(f"the {settings.image} image has no onnxruntime: use --image forky")
 
 
-def _little_digests(path: Path, limits: Limits) -> dict[str, str]:
-    with open_model(path, limits=limits) as model:
-        if HOST == "big":
-            return {key: stored_digest(tensor) for key, tensor in model.items()}
-        return {key: value_digest(tensor.numpy(), tensor.type) for key, tensor in model.items()}
-
-
-def _compared(
-    path: Path, here: tuple[CheckReport, dict[str, str]] | EndianError, guest: dict[str, Any]
+def _read_here(
+    path: Path, models: ModelSet, relative: ModelSet | None, limits: Limits, progress: Progress
 ) -> ModelResult:
-    if isinstance(here, EndianError):
-        return ModelResult(path, CheckReport([], []), [], unreadable=str(here))
-    report, little = here
-    big = guest["digests"]
-    tensors = [TensorResult(f, little[f.name], big.get(f.name)) for f in report.findings]
-    error = guest["error"]
-    if extra := sorted(big.keys() - little.keys()):
-        error = f"it has a tensor {extra[0]!r} there, and not here"
-    return ModelResult(path, report, tensors, guest_error=error)
+    report = examine(models, relative, limits, progress)[0]
+    report = replace(report, hazards=[*report.hazards, *_for_llama_cpp(models)])
+    tensors = []
+    for finding in counted(report.findings, "hashing tensor", progress):
+        tensor = models.tensors[finding.name]
+        if HOST == "big":
+            digest = stored_digest(tensor)
+        else:
+            digest = value_digest(tensor.numpy(copy=False), tensor.type)
+        tensors.append(TensorResult(finding, digest, None))
+    hashes = {str(file): file_digest(file) for file in dict.fromkeys(models.model_files())}
+    return ModelResult(path, report, tensors, sha256=hashes)
+
+
+def _for_llama_cpp(models: ModelSet) -> Iterator[Hazard]:
+    """A little-endian GGUF file is healthy, so only `verify` has a reason to mention it."""
+    for prefix, model in models.models.items():
+        if model.format is not Format.GGUF or model.byteorder == "big":
+            continue
+        name = prefix.removesuffix("::") or "the model"
+        text = f"{name} is little-endian, and llama.cpp on s390x loads only big-endian files"
+        step = "write one with `endian convert IN OUT --byteorder big`"
+        yield Hazard("gguf-byte-order", (), text, step)
+        if grids := tuple(prefix + key for key, each in model.items() if each.type in GRID_TYPES):
+            yield replace(GRIDS, tensors=grids)
+
+
+def _add_guest(result: ModelResult, guest: dict[str, Any]) -> None:
+    big, result.guest_error = guest["digests"], guest["error"]
+    result.tensors = [replace(each, big=big.get(each.finding.name)) for each in result.tensors]
+    if extra := sorted(big.keys() - {each.finding.name for each in result.tensors}):
+        result.guest_error = f"it has a tensor {extra[0]!r} there, and not here"
+
+
+def _run_each(
+    result: ModelResult, models: ModelSet, sides: Sides, options: RunOptions
+) -> dict[Path, RunReport]:
+    if options.engine == "session":  # It makes sparse tensors dense.
+        hazards = [hazard for hazard in result.report.hazards if hazard.fault != SPARSE.fault]
+        result.report = replace(result.report, hazards=hazards)
+    graphs = [m.path for m in models.models.values() if m.format in (Format.ONNX, Format.ORT)]
+    if not graphs:
+        return {result.path: RunReport("not run", "it has no graph that onnxruntime can run")}
+    return {path: run_on_both(path, sides, options) for path in graphs if path}

@@ -1,8 +1,8 @@
 """Asking a server every case, in each encoding that its protocol has."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from endian.core.codec import to_bytes
 from endian.core.errors import MalformedError, UnsupportedError
@@ -39,7 +39,28 @@ class CaseResult:
     """What the server seems to do, to follow the words "the server"."""
 
 
-def probe(client: Client, datatypes: Sequence[str] = ()) -> list[CaseResult]:
+@dataclass(frozen=True)
+class ProbeReport:
+    url: str
+    results: list[CaseResult]
+
+    @property
+    def untested(self) -> list[str]:
+        """The datatypes of which every case was skipped."""
+        tested = {each.datatype for each in self.results if each.verdict != "skipped"}
+        return list(dict.fromkeys(r.datatype for r in self.results if r.datatype not in tested))
+
+    @property
+    def ok(self) -> bool:
+        """Whether no case failed, and most of the datatypes were tested."""
+        is_enough = 2 * len(self.untested) < len({each.datatype for each in self.results})
+        return is_enough and all(each.verdict != "failed" for each in self.results)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"url": self.url, "ok": self.ok, "results": list(map(asdict, self.results))}
+
+
+def probe_server(client: Client, datatypes: Sequence[str] = ()) -> ProbeReport:
     """Test `datatypes`, which must all be served; by default, each one that is."""
     served = [each for each in datatypes or DATATYPES if client.is_ready(model_name(each))]
     if missing := [model_name(each) for each in datatypes if each not in served]:
@@ -60,7 +81,7 @@ def probe(client: Client, datatypes: Sequence[str] = ()) -> list[CaseResult]:
                 results += _try(client, datatype, encoding, binary, binary and may_lack_binary)
     if not any(result.verdict != "skipped" for result in results):
         raise UnsupportedError(f"nothing was tested: {results[0].detail}")
-    return results
+    return ProbeReport(client.url, results)
 
 
 def _declares_binary(client: Client) -> bool:

@@ -45,12 +45,6 @@ class Server:
             service = Service(self._load(paths, limits), limits)
             self.models = tuple(service.models)
             with needs_extra("serving"):
-                if http is not None:
-                    from endian.serving.server.http_front import HttpFront
-
-                    http_front = HttpFront(service, http)
-                    stack.callback(http_front.stop, _GRACE)
-                    self.http_url = f"http://{_host_of(http)}:{http_front.port}"
                 if grpc is not None:
                     from endian.serving.server.grpc_front import GrpcFront
 
@@ -59,6 +53,13 @@ class Server:
                     grpc_front = GrpcFront(service, address, grpc_port or 0)
                     stack.callback(grpc_front.stop, _GRACE)
                     self.grpc_url = f"grpc://{address}:{grpc_front.port}"
+                # HTTP starts last, since its "ready" is what clients of either protocol wait for.
+                if http is not None:
+                    from endian.serving.server.http_front import HttpFront
+
+                    http_front = HttpFront(service, http)
+                    stack.callback(http_front.stop, _GRACE)
+                    self.http_url = f"http://{_host_of(http)}:{http_front.port}"
             self._running = stack.pop_all()
 
     def close(self) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import Limits
 from endian.core.types import Array, ElementType
-from endian.models.runtime.installed import LOG_FATAL_ONLY, is_runtime_error, load_runtime
+from endian.models.installed_runtime import LOG_FATAL_ONLY, is_runtime_error, load_runtime
 from endian.serialization.kserve.messages import text
 from endian.serialization.kserve.tensors import datatype_of
 from endian.serving.server.config import Config, TensorSpec, parse_config

@@ -9,7 +9,7 @@ import pytest
 from onnx import AttributeProto, TensorProto, helper
 
 from endian.models import lower_bf16
-from endian.models.runtime.installed import load_runtime
+from endian.models.installed_runtime import load_runtime
 
 bf16 = ml_dtypes.bfloat16
 BF16, FLOAT, BOOL, INT64 = (getattr(TensorProto, n) for n in ("BFLOAT16", "FLOAT", "BOOL", "INT64"))

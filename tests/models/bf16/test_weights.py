@@ -58,15 +58,18 @@ def test_scalar_and_empty_weights(shape):
 
 
 @pytest.mark.parametrize("as_constant", [False, True])
-def test_sparse_weights_stay_sparse(as_constant):
+def test_sparse_weights_become_dense(as_constant):
     weight = sparse("w", PAIR, [1, 4], 5)
     source = adding(sparse_initializer=[] if as_constant else [weight])
     if as_constant:
         source.graph.node.insert(0, node("Constant", "", "w", sparse_value=weight))
-    (constant,) = (each for each in lowered(source).graph.node if each.op_type == "Constant")
-    result = constant.attribute[0].sparse_tensor
-    assert (result.values.data_type, result.values.raw_data.hex()) == (FLOAT, "0000c03f000000c0")
-    assert (result.indices, result.dims) == (weight.indices, [5])
+    graph = lowered(source).graph
+    result = (
+        next(n for n in graph.node if n.op_type == "Constant").attribute[0].t
+        if as_constant
+        else graph.initializer[0]
+    )
+    assert result.raw_data == bytes.fromhex("00000000 0000c03f 00000000 00000000 000000c0")
 
 
 def test_external_weights_come_into_the_result(tmp_path):

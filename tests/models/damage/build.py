@@ -8,7 +8,7 @@ from ml_dtypes import bfloat16
 from onnx import TensorProto, helper
 
 from endian import ElementType
-from endian.models.damage import check
+from endian.models import check
 from endian.serialization import open_model
 
 FLOATS = [np.float16, bfloat16, np.float32, np.float64]
@@ -80,7 +80,7 @@ def entries(result):
 
 def outputs(path, feeds):
     pytest.importorskip("onnxruntime")
-    from endian.models.runtime.installed import CPU, load_runtime
+    from endian.models.installed_runtime import CPU, load_runtime
 
     runtime = load_runtime()
     options = runtime.SessionOptions()  # The two formats are optimized differently otherwise.

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from endian import BlockType
-from endian.models.damage import check
+from endian.models import check
 from tests.serialization.gguf.build import blocks, gguf_bytes, swapped, weights, write_split
 
 ORDERED = [block.name for block in BlockType if block.swap_width > 1]
@@ -129,3 +129,10 @@ def test_diff_counts_blocks_and_finds_renamed_tensors(cli, tmp_path):
         ("different", "the type is FLOAT16 in B", "type"),
         ("identical", "", "new"),
     ]
+
+
+def test_a_few_reversed_blocks_are_found_anywhere():
+    kind, shape, data = blocks("Q8_0", 4000)
+    start, stop = 34 * 100, 34 * 200
+    data = data[:start] + swapped(kind, data[start:stop]) + data[stop:]
+    assert not check(gguf_bytes({"w": (kind, shape, data)})).ok

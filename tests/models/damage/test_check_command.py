@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto
 
 from endian import EndianError
-from endian.models.damage import check
+from endian.models import check
 from endian.serialization import open_model
 from tests.models.damage.build import entries, model, raw, typed, weights
 from tests.support import CASES, corpus, save

@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto, helper
 
 from endian import MalformedError
-from endian.models.damage import check
+from endian.models import check
 from endian.serialization import ort
 from tests.models.damage.build import finding, model, raw, sparse, swapped, weights
 
@@ -94,7 +94,7 @@ def test_uses_are_followed_through_constants_subgraphs_and_formats():
     flag = helper.make_tensor_value_info("flag", TensorProto.BOOL, [])
     proto = model([axes("outer"), axes("hidden")], [constant, choice], [X, flag])
     damaged = check(proto.SerializeToString()).damaged
-    assert {each.name for each in damaged if not each.values.is_inferred} == {
+    assert {each.name for each in damaged} == {
         "outer",
         "node::value",
         "y::else_branch::hidden",

@@ -9,7 +9,7 @@ import pytest
 from ml_dtypes import bfloat16
 
 from benchmarks.harness import KOKORO, MINILM, hub_model
-from endian.models.damage import check
+from endian.models import check
 from endian.serialization import open_model
 from tests.models.damage.build import entries, finding, little, outputs, raw, tensor_bytes
 

@@ -5,6 +5,7 @@ from onnx import TensorProto, helper
 
 from tests.models.damage.build import (
     entries,
+    finding,
     little,
     model,
     outputs,
@@ -84,7 +85,10 @@ def test_every_kind_that_values_reveal(repair):
             sparse=[sparse(raw("s", weights(40), 4 * damaged), indices, [80])],
         )
 
-    assert repair(build(True)).data == build(False).SerializeToString()
+    assert (
+        repair(build(True), "--tensor=from int32=widened:int32").data
+        == build(False).SerializeToString()
+    )
 
 
 def test_values_that_became_nan_before_widening(repair):
@@ -121,7 +125,8 @@ def nested(tensor):
 )
 def test_typed_fields_keep_their_form(repair, element, field, values):
     damaged = typed("w", element, field, swapped(values).tolist())
-    assert repair(nested(damaged)).data == nested(typed("w", element, field, values.tolist()))
+    result = repair(nested(damaged), "--unknown=reversed")
+    assert result.data == nested(typed("w", element, field, values.tolist()))
 
 
 def test_unpacked_and_split_fields(repair):
@@ -138,14 +143,18 @@ def test_unpacked_and_split_fields(repair):
         return bytes.fromhex("0802 1001") + b"".join(b"\x25" + unit for unit in units)
 
     values = np.array([3, 258, -2, 7])
-    assert repair(int64s(swapped(values).tolist())).data == int64s(values.tolist())
-    assert repair(floats("big")).data == floats("little")
+    assert repair(int64s(swapped(values).tolist()), "--unknown=reversed").data == int64s(
+        values.tolist()
+    )
+    assert repair(floats("big"), "--unknown=reversed").data == floats("little")
 
 
 def test_entries_reversed_at_their_own_width(repair):
     damaged = typed("w", TensorProto.INT16, "int32_data", [0x01000000, 0x02010000, -0x01000001])
     healthy = typed("w", TensorProto.INT16, "int32_data", [1, 258, -2])
     assert repair(nested(damaged)).data == nested(healthy)
+    told = f"--tensor=*={finding(damaged).damage}"
+    assert repair(damaged, told).data == healthy.SerializeToString()
 
 
 def test_neighbours_when_told(cli, tmp_path):

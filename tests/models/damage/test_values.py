@@ -5,8 +5,9 @@ import pytest
 from ml_dtypes import bfloat16
 from onnx import TensorProto
 
+from endian.models import check
 from tests.models.damage import odd
-from tests.models.damage.build import FLOATS, finding, raw, swapped, typed, weights
+from tests.models.damage.build import FLOATS, finding, model, raw, swapped, typed, weights
 
 
 def damage_of(tensor):
@@ -25,12 +26,11 @@ def test_weights_are_ok_and_reversed_ones_damaged(dtype, count):
 @pytest.mark.parametrize(
     "values",
     [
-        np.ones(64),
         1 + weights(64, np.float64),
         np.arange(64),
         np.pad(weights(40, np.float64), (70_001, 30_000)),
     ],
-    ids=["ones", "near one", "ramp", "mostly zero"],
+    ids=["near one", "ramp", "mostly zero"],
 )
 def test_plain_tensors_are_found_reversed(values, dtype):
     array = values.astype(np.float64).astype(dtype)
@@ -47,13 +47,6 @@ def test_plain_tensors_are_found_reversed(values, dtype):
         (weights(64, np.float16).astype(np.float32), 4),
         (weights(128).view(np.complex64), 4),
         (weights(128, np.float64).view(np.complex128), 8),
-        (np.array([1.5, -2], np.float32), 4),
-        (np.arange(-500, 500, dtype=np.int16), 2),
-        (np.arange(64, dtype=np.int32), 4),
-        (np.arange(1000, dtype=np.uint32), 4),
-        (np.array([1, 258, -2], np.int64), 8),
-        (np.ones(512, np.int64), 8),
-        (np.arange(1000, dtype=np.int64), 4),
     ],
 )
 def test_the_width_is_named(array, width):
@@ -67,6 +60,56 @@ def test_a_smooth_curve_reveals_a_greater_width(width):
     assert damage_of(raw("w", window, 2)) == "reversed:2"
 
 
+@pytest.mark.parametrize(
+    ("array", "width"),
+    [
+        (np.arange(-500, 500, dtype=np.int16), 2),
+        (np.arange(64, dtype=np.int32), 4),
+        (np.arange(1000, dtype=np.uint32), 4),
+        (np.array([1, 258, -2], np.int64), 8),
+        (np.ones(512, np.int64), 8),
+        (np.arange(1000, dtype=np.int64), 4),
+        (np.ones(64, np.float32), 4),
+        (np.ones(64, np.float16), 2),
+        (np.array([1.5, -2], np.float32), 4),
+    ],
+)
+def test_integers_and_denormals_need_more_than_their_values(array, width):
+    tensor = raw("w", array, width)
+    report = check(tensor.SerializeToString())
+    assert report.findings[0].evidence.startswith(f"may be reversed at width {width}")
+    assert report.ok and [hazard.fault for hazard in report.hazards] == ["suspect-values"]
+    if width == array.itemsize:
+        floats = [raw(f"f{n}", weights(n, seed=n), 4) for n in (4, 6, 64, 128, 256, 4096)]
+        assert finding(model([tensor, *floats]), "w").damage == f"reversed:{width}"
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("start", "stop"), [(0, 150_000), (3000, 18_000), (65_500, 65_700)])
+def test_a_reversed_stretch_is_found_anywhere(dtype, start, stop):
+    array = weights(300_000, dtype)
+    array[start:stop] = swapped(array[start:stop])
+    for stored in array, swapped(array):
+        report = check(raw("w", stored).SerializeToString())
+        assert not report.ok and report.findings[0].verdict == "unknown"
+
+
+def test_nans_are_damage_only_if_reversal_explains_them():
+    array = weights(5000)
+    array[777] = np.nan
+    report = check(raw("w", array).SerializeToString())
+    assert report.ok and [hazard.fault for hazard in report.hazards] == ["nan-values"]
+    array.view(np.uint32)[777] = 0x7FC1233D
+    assert not check(raw("w", array).SerializeToString()).ok
+
+
+def test_a_stretch_of_integers_is_suspect():
+    array = np.arange(10_000)
+    array[500:600] = swapped(array[500:600])
+    report = check(raw("w", array).SerializeToString())
+    assert report.ok and [hazard.fault for hazard in report.hazards] == ["suspect-values"]
+
+
 def test_a_mask_is_not_taken_for_a_smooth_curve():
     mask = np.where(weights(32) > 0, np.float32(-1e9), np.float32(-0.0))
     assert damage_of(raw("w", mask, 4)) == "reversed:4"
@@ -78,8 +121,6 @@ def test_a_mask_is_not_taken_for_a_smooth_curve():
         (weights(256, np.float16), np.float32, "float16"),
         (weights(256, bfloat16), np.float32, "bfloat16"),
         (weights(256), np.float64, "float"),
-        (np.arange(-300, 300, dtype=np.int32), np.int64, "int32"),
-        (np.arange(-300, 300, dtype=np.int16), np.int32, "int16"),
     ],
 )
 def test_reversed_before_widening(narrow, wide, name):
@@ -90,7 +131,7 @@ def test_reversed_before_widening(narrow, wide, name):
 
 def test_evidence_shows_values_both_ways():
     tensor = TensorProto(data_type=1, dims=[2], raw_data=bytes.fromhex("3fc00000 c0000000"))
-    evidence = "reversed at width 4: stored 6.9e-41, 2.69e-43; reversed 1.5, -2"
+    evidence = "may be reversed at width 4: stored 6.9e-41, 2.69e-43; reversed 1.5, -2"
     assert finding(tensor).evidence == evidence
 
 
@@ -132,7 +173,7 @@ def test_what_narrowing_leaves_is_pointed_out():
 
 def alarms(seeds, sizes):
     tensors = (each for seed in seeds for each in odd.tensors(seed, sizes))
-    return [name for name, array in tensors if finding(raw("w", array)).verdict == "damaged"]
+    return [name for name, array in tensors if not check(raw("w", array).SerializeToString()).ok]
 
 
 def test_odd_but_healthy_tensors_raise_no_alarm():

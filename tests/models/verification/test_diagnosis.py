@@ -12,11 +12,11 @@ from onnx import helper
 
 from endian import Limits
 from endian.models.runtime import worker
+from endian.models.tolerance import Tolerance
 from endian.models.verification import nodewise
 from endian.models.verification.inputs import InputOptions
 from endian.models.verification.running import RunOptions, run_on_both
 from endian.models.verification.sides import Side
-from endian.models.verification.tolerance import Tolerance
 from endian.serialization import from_array
 from endian.serialization.model_files import load_model, save_model
 from tests.serialization.models import model_of, value
@@ -145,3 +145,18 @@ def test_what_one_rounding_can_do(operator, expected, found, is_rounding):
     graph = model_of([node(operator, [], ["y"])]).graph
     sides = ({"y": np.float32(v) if isinstance(v, list) else v} for v in (expected, found))
     assert [each.is_rounding for each in nodewise.node_differences(graph, *sides)] == [is_rounding]
+
+
+@pytest.mark.parametrize(
+    ("last", "reason"),
+    [
+        ([node("Sub", ["out", "sum"], ["rest"])], "moves the output 'rest' too far"),
+        ([node("Sub", ["sum", "sum"], ["z"]), node("Div", ["z", "z"], ["nan"])], "all NaN"),
+    ],
+)
+def test_what_proves_nothing_does_not_pass(tmp_path, last, reason):
+    pytest.importorskip("onnxruntime")
+    options = RunOptions("onnxruntime", InputOptions(), Tolerance())
+    path = save(tmp_path / "m.onnx", quantized_sum(*last))
+    found = run_on_both(path, FlawedSides(tmp_path, ONE_STEP), options)
+    assert found.status == "not proven" and reason in found.reason

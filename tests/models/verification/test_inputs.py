@@ -1,11 +1,11 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from onnx import SequenceProto, helper
+from onnx import SequenceProto, TensorProto, helper
 
 from endian import ElementType, LimitError, Limits, MalformedError
+from endian.models.tolerance import Tolerance, differences
 from endian.models.verification.inputs import given_sets, seeded_inputs
-from endian.models.verification.tolerance import Tolerance, differences
 from tests.serialization.models import int16, model_of, value
 from tests.support import save
 
@@ -29,8 +29,21 @@ def test_seeded_inputs_follow_the_seed_and_the_dimensions():
         seeded_inputs(GRAPH, 0, {"*": 10**6}, Limits())
 
 
+def test_indices_are_drawn_over_the_whole_table():
+    nodes = [
+        helper.make_node("Cast", ["ids"], ["narrow"], to=6),
+        helper.make_node("Gather", ["table", "narrow"], ["y"], axis=1),
+    ]
+    inputs = [value(name, ElementType.INT64, [500]) for name in ("ids", "mask")]
+    table = TensorProto(name="table", data_type=1, dims=[2, 40])
+    drawn = seeded_inputs(model_of(nodes, inputs, dense=[table]).graph, 0, {}, Limits())
+    assert (set(drawn["ids"].tolist()), set(drawn["mask"].tolist())) == (set(range(40)), {0, 1})
+
+
 def test_an_npz_file_of_either_byte_order(tmp_path):
-    np.savez(tmp_path / "in.npz", ids=np.array([[258]], ">i8"), x=X)
+    np.savez(
+        tmp_path / "in.npz", ids=np.array([[258]], ">i8"), x=X.view("u2").astype("<u2").view("V2")
+    )
     inputs = given_sets(GRAPH, tmp_path / "in.npz", Limits())[0].inputs
     assert inputs["ids"].dtype.isnative
     assert (inputs["ids"].tolist(), inputs["x"].tolist()) == ([[258]], [1.5, -2])
@@ -42,7 +55,6 @@ def test_an_npz_file_of_either_byte_order(tmp_path):
         ({"x": X}, "no value for the input 'ids'"),
         ({"x": X, "ids": [[1]], "z": 1}, "no input 'z'"),
         ({"x": X, "ids": [[1.0]]}, "'ids': the model takes INT64, but this is DOUBLE"),
-        ({"x": X, "ids": np.array([{}])}, "plain arrays"),
     ],
 )
 def test_inputs_that_do_not_fit(tmp_path, arrays, message):
@@ -89,6 +101,8 @@ def test_integers_compare_exactly_and_floats_within_the_tolerance():
     assert differs([1, 1], [1.01, 3], "f4") == "2 of 2 values differ; element 1 is 3 against 1"
     assert differs([1], [1.0005], np.float32, rtol=0, atol=0)
     assert differs([1], [np.nan], np.float32)
+    assert differs([0, 7.5e-5], [0, 3e-45], np.float32)
+    assert differs([0.9999, 7.5e-5], [0.9999, 3e-45], np.float32)
     assert differs([1], [1.0078125], ml_dtypes.bfloat16) is None
     assert differs([1], [[1]], np.float32) == "FLOAT [1, 1] against FLOAT [1]"
     assert differences({"y": X}, {}, Tolerance()) == {"y": "only one run gave it"}

@@ -1,5 +1,6 @@
 """`endian verify`, with real s390x processes."""
 
+import hashlib
 import json
 import platform
 import shutil
@@ -68,12 +69,31 @@ def test_several_files_with_damage_and_a_bad_one(cli, cases):
     assert result.out.endswith("1 of 3 files pass, with 10 tensors in all\n")
 
 
+def test_what_is_not_known_to_be_right_does_not_pass(cli, verify, cases):
+    (cases / "folder").mkdir()
+    shutil.copy("tiny.safetensors", "folder")
+    (cases / "folder/head.pkl").write_bytes(b"\x80\x04.")
+    cli("convert", "tiny.gguf", "big.gguf", "--byteorder=big")
+    expected = {
+        "half.damaged.onnx": "16-bit tensors are suspect",
+        "sparse_add.onnx": "sparse tensors reversed",
+        "tiny.gguf": "llama.cpp on s390x loads only big-endian",
+        "folder": "head.pkl was not read",
+        saved(cases, model_of()).name: "no values to compare",
+    }
+    code, report = verify(*expected, "big.gguf")
+    *doubtful, converted = report["models"]
+    assert (code, report["outcome"], converted["outcome"]) == (1, "NOT PROVEN", "PASS")
+    for model, reason in zip(doubtful, expected.values(), strict=True):
+        assert model["outcome"] == "NOT PROVEN" and reason in model["reasons"][0]
+
+
 @from_a_little_endian_host
 def test_the_corpus_reads_the_same(verify):
     patterns = ("*.onnx", "*.ort", "*.pb", "*_checkpoint")
     paths = [path for pattern in patterns for path in corpus().rglob(pattern)]
     _, report = verify(*paths)
-    failed = [model["error"] for model in report["models"] if not model["passed"]]
+    failed = [model["error"] for model in report["models"] if model["outcome"] == "FAIL"]
     assert len(failed) == 6 and all("predates" in each or "missing" in each for each in failed)
     assert len(report["tensors"]) > 1500 and all(each["same"] for each in report["tensors"])
 
@@ -94,6 +114,11 @@ def test_run_passes_on_given_inputs_with_bfloat16_and_a_sequence(verify, tmp_pat
     code, report = verify(path, "--run", "--inputs", tmp_path)
     run = report["models"][0]["run"]
     assert (code, run["status"], run["outputs"], run["expected"]) == (0, "passed", 3, 1)
+    assert (run["largest_errors"]["y"], run["cosines"]["y"]) == (0, pytest.approx(1))
+    assert run["inputs_sha256"] == {"x": hashlib.sha256(bytes.fromhex("c03f 00c0")).hexdigest()}
+    assert report["models"][0]["sha256"] == {
+        str(path): hashlib.sha256(path.read_bytes()).hexdigest()
+    }
 
 
 @from_a_little_endian_host
@@ -147,7 +172,7 @@ def test_a_model_that_neither_host_loads_is_not_run(cli, tmp_path):
     model = model_of([helper.make_node("Nonesuch", [], ["y"])], [], [value("y", FLOAT)])
     result = cli("verify", "--run", saved(tmp_path, model))
     assert result.code == 1 and "PASS" not in result.out
-    assert "not run: neither host ran it" in result.out and "NOT RUN: " in result.out
+    assert "not run: neither host ran it" in result.out and "NOT PROVEN: " in result.out
 
 
 @from_a_little_endian_host

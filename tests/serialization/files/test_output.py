@@ -73,7 +73,7 @@ main(sys.argv[1:])
     ],
 )
 def test_a_killed_command_loses_nothing_and_the_next_run_works(cases, cli, command):
-    (cases / "out.onnx").write_bytes(b"old")
+    (cases / "out.onnx").write_bytes((cases / "sparse_add.onnx").read_bytes())
     before = contents(cases)
     killed = subprocess.run([sys.executable, "-c", KILLED, *command.split()])
     assert killed.returncode == -signal.SIGKILL and contents(cases) == before

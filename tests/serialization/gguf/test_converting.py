@@ -31,18 +31,21 @@ def test_every_type_and_all_metadata_convert_there_and_back(cli, tmp_path, versi
     }
     (tmp_path / "0").write_bytes(forms["little"])
     for step, order in enumerate(["big", "big", "little"]):
-        result = cli("convert", step, step + 1, "--byteorder", order)
+        if order == "big":
+            assert cli("convert", step, step + 1, "--byteorder", order).code == 1
+            assert not (tmp_path / str(step + 1)).exists()
+        result = cli("convert", step, step + 1, "--byteorder", order, "--force")
         assert result.code == 0 and (tmp_path / str(step + 1)).read_bytes() == forms[order]
-        assert ("big-endian already" in result.err) == (step == 1)
-        assert ("wrong values" in result.err and "(7 tensors)" in result.err) == (order == "big")
+        assert ("big-endian already" in result.out) == (step == 1)
+        assert ("wrong values" in result.out and "and 4 more" in result.out) == (order == "big")
     assert cli("diff", "0", "1").code == 0
 
 
 @pytest.mark.parametrize("order", ["little", "big"])
 def test_a_mixed_file_is_not_passed_off_as_converted(cli, cases, order):
-    assert cli("convert", "tiny.gguf", "out", "--byteorder", order).err.count("seems") == 0
     result = cli("convert", "tiny.mixed.gguf", "out", "--byteorder", order)
-    assert result.code == 0 and "3 tensors in another order" in result.err
+    assert result.code == 1 and "'embd.weight'" in result.out and not (cases / "out").exists()
+    assert cli("convert", "tiny.gguf", "out", "--byteorder", order).code == 0
 
 
 def test_a_tensor_of_many_pieces(cli, tmp_path):
@@ -95,7 +98,7 @@ def test_the_gguf_package_agrees(cli, tmp_path):
     tensors = {name: each for name, each in every_type().items() if name not in ("Q2_0", "Q8_1")}
     metadata = {key: each for key, each in METADATA.items() if key != "nested"}
     (tmp_path / "m").write_bytes(gguf_bytes(tensors, metadata))
-    assert cli("convert", "m", "out", "--byteorder", "big").code == 0
+    assert cli("convert", "m", "out", "--byteorder", "big", "--force").code == 0
     for name, order in ("m", gguf.GGUFEndian.LITTLE), ("out", gguf.GGUFEndian.BIG):
         theirs, ours = gguf.GGUFReader(name), open_model(name)
         assert theirs.endianess == order

@@ -8,7 +8,7 @@ import pytest
 
 from endian import BlockType
 from endian.cli import main
-from endian.models.hazards import GRID_TYPES
+from endian.models.damage.hazards import GRID_TYPES
 from endian.qemu.container import Container, Launch
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.images import ensure_image
@@ -46,7 +46,10 @@ def results(tmp_path_factory):
     tensors |= {"F16": weights(1), "BF16": weights(30)} | vectors()
     metadata = {key: each for key, each in METADATA.items() if key != "nested"}
     (folder / "little").write_bytes(gguf_bytes(tensors, metadata))
-    assert main(["convert", str(folder / "little"), str(folder / "big"), "--byteorder=big"]) == 0
+    assert (
+        main(["convert", str(folder / "little"), str(folder / "big"), "--byteorder=big", "--force"])
+        == 0
+    )
     found, settings, script = [], load_settings(), Path(__file__).with_name("ggml_side.py")
     for name, architecture in ("little", host_architecture()), ("big", GUEST):
         image = ensure_image(settings, ["libggml0"], architecture=architecture)

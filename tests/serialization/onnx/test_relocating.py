@@ -5,7 +5,7 @@ import pytest
 
 from endian import ElementType
 from endian.serialization.files.splicing import Edit
-from endian.serialization.reader import open_model, write_edited
+from endian.serialization.reader import open_model, original_of
 from tests.serialization.models import external, model_of
 from tests.support import save
 
@@ -16,7 +16,8 @@ def copied(folder, model, edits=()):
     (folder / "a").write_bytes(bytes.fromhex("0100 0102 feff"))
     (folder / "b").write_bytes(bytes.fromhex("0700"))
     with open_model(save(folder / "m.onnx", model)) as opened:
-        write_edited(opened, {(folder / "a").resolve(): edits}, folder / "out.onnx")
+        write = opened.format.record.write_edited
+        write(original_of(opened), {(folder / "a").resolve(): edits}, folder / "out.onnx")
     return folder / "out.onnx"
 
 

@@ -176,3 +176,10 @@ def test_plain_lists():
     assert from_array([b"a\0", b""]).string_data == [b"a\0", b""]
     with pytest.raises(endian.MalformedError, match="do not form an array"):
         from_array([[1], [1, 2]])
+
+
+def test_a_signalling_nan_survives_float_data():
+    proto = TensorProto.FromString(bytes.fromhex("0801 1001 2204 0100807f"))
+    if bytes.fromhex("0100807f") not in proto.SerializeToString():
+        pytest.skip("this build of protobuf alters it as it parses")
+    assert to_array(proto).view(np.uint32).tolist() == [0x7F800001]

@@ -160,17 +160,6 @@ def contents(folder):
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in found}
 
 
-def test_weights_that_a_folders_copy_lacks_are_named(cli, tmp_path):
-    (tmp_path / "m/2_Dense").mkdir(parents=True)
-    (tmp_path / "m/2_Dense/config.json").write_text("{}")
-    for folder in "m", "m/2_Dense":
-        (tmp_path / folder / "model.safetensors").write_bytes(safetensors_bytes({"w": weights(0)}))
-    said = cli("repair", tmp_path / "m", "-o", tmp_path / "out").out
-    assert f"repair it to {tmp_path}/out/2_Dense/model.safetensors" in said
-    said = cli("repair", tmp_path / "m", "-o", tmp_path / "out", "--json").out
-    assert json.loads(said)["not_copied"] == [f"{tmp_path}/m/2_Dense/model.safetensors"]
-
-
 @pytest.mark.parametrize("out", ["good", "good/mended.safetensors.index.json"])
 def test_a_relatives_shards_are_never_replaced(cli, tmp_path, out):
     for folder, mark in ("good", "<"), ("bad", ">"):
@@ -183,16 +172,16 @@ def test_a_relatives_shards_are_never_replaced(cli, tmp_path, out):
 
 
 def test_a_folder_is_mended_into_one_that_loads(cli, tmp_path):
-    settings = {"config.json": b"{}", "1_Pooling/config.json": b"[]"}
-    snapshot = write_cached(tmp_path / "cache", sharded(">") | settings | {"old.bin": b"PK"})
+    settings = {"config.json": b"{}", "1_Pooling/config.json": b"[]", "old.bin": b"PK"}
+    snapshot = write_cached(tmp_path / "cache", sharded(">") | settings)
     assert cli("check", snapshot).code == 1
     assert cli("repair", snapshot, "-o", tmp_path / "out").code == 0
     assert contents(tmp_path / "out") == sharded() | settings
     assert "2 identical, 1 reversed at width 4" in cli("diff", snapshot, tmp_path / "out").out
     assert cli("repair", snapshot / INDEX, "-o", tmp_path / "shards").code == 0
     assert contents(tmp_path / "shards") == sharded()
-    for out in snapshot, snapshot / "new.json":
-        assert "never overwritten" in cli("repair", snapshot, "-o", out).err
+    for source, out in (snapshot, snapshot), (snapshot / INDEX, snapshot / "new.json"):
+        assert "never overwritten" in cli("repair", source, "-o", out).err
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from typing import Any
 from endian.core.errors import UnsupportedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import Array
-from endian.models.runtime.installed import CPU, is_runtime_error, load_runtime, optimizer_damages
+from endian.models.installed_runtime import CPU, is_runtime_error, load_runtime, optimizer_damages
 from endian.models.runtime.session import options as session_options
 from endian.models.runtime.session.model import ModelForm, ModelSource, SessionModel
 from endian.models.runtime.session.values import (

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from endian.core.errors import UnsupportedError
-from endian.models.runtime.installed import load_runtime
+from endian.models.installed_runtime import load_runtime
 from endian.serialization.formats import Format
 
 _CAST_CHAINS = "optimization.enable_cast_chain_elimination"

@@ -9,7 +9,7 @@ from endian.core.byteorder import native
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.types import Array, ElementType
 from endian.models.bf16.bits import narrowed, widened
-from endian.models.runtime.installed import copied_out
+from endian.models.installed_runtime import copied_out
 
 _BFLOAT16 = ElementType.BFLOAT16.dtype
 

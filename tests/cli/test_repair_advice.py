@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from endian.cli import _verify_report
-from endian.cli._report import RowChoice
+from endian.cli import verify
 from endian.models import Verification, check
 from endian.models.verification.verifying import ModelResult
 from tests.models.damage.build import little, reverse, tensor_bytes, weights
@@ -18,7 +17,7 @@ INDEX = "model.safetensors.index.json"
 
 
 @pytest.mark.parametrize("name", [".", INDEX, "a.safetensors"])
-def test_both_offer_a_repair_that_works(cli, capsys, monkeypatch, tmp_path, name):
+def test_both_offer_a_repair_that_works(cli, monkeypatch, tmp_path, name):
     (tmp_path / "m").mkdir()
     monkeypatch.chdir(tmp_path / "m")
     header = json.dumps({"w": {"dtype": "F32", "shape": [64], "data_offsets": [0, 256]}}).encode()
@@ -26,9 +25,8 @@ def test_both_offer_a_repair_that_works(cli, capsys, monkeypatch, tmp_path, name
     Path(INDEX).write_text(json.dumps({"weight_map": {"w": "a.safetensors"}}))
     machine = {"machine": "s390x", "python": "3", "numpy": "2"}
     result = Verification(None, machine, [ModelResult(Path(name), check(name), [])])
-    _verify_report.as_text(result, RowChoice(), quiet=False)
-    offer = capsys.readouterr().out.splitlines()[-2]
+    offer = verify.page(result).notes[-1]
     assert offer == cli("check", name).out.splitlines()[-1]
-    command = shlex.split(offer.removeprefix("To mend it: endian "))
+    command = shlex.split(offer.removeprefix("To repair it: endian "))
     assert cli(*command).code == 0
     assert tensor_bytes(command[-1]) == {"w": W}

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,10 @@ from endian.core.types import Array, ElementType
 
 @dataclass(frozen=True)
 class Tolerance:
-    """Floats agree if |a - b| <= atol + rtol * |a|. None takes the default for the type's width."""
+    """Floats agree if |a - b| <= atol + rtol * |a|.
+
+    None takes the default for the type's width. The default `atol` shrinks with small values.
+    """
 
     rtol: float | None = None
     atol: float | None = None
@@ -23,14 +27,17 @@ class Tolerance:
             if bound is not None and not 0 <= bound < float("inf"):
                 raise MalformedError(f"{name} must be a number of 0 or more, not {bound!r}")
 
-    def bounds(self, bits: int) -> tuple[float, float]:
+    def bounds(self, bits: int, scale: float = 1) -> tuple[float, float]:
+        """`scale` is the typical magnitude of the expected values."""
         # CPUs add in different orders, which one rounding to 16 bits can turn into a whole step.
         rtol, atol = (1e-3, 1e-4) if bits > 16 else (1e-2, 1e-3)
+        atol *= min(scale, 1)
         return rtol if self.rtol is None else self.rtol, atol if self.atol is None else self.atol
 
     def __str__(self) -> str:
         wide, narrow = ("rtol {:g}, atol {:g}".format(*self.bounds(bits)) for bits in (32, 16))
-        return wide if wide == narrow else f"{wide} ({narrow} at 16 bits or fewer)"
+        text = wide if wide == narrow else f"{wide} ({narrow} at 16 bits or fewer)"
+        return text if self.atol is not None else f"{text}, with atol scaled down to small outputs"
 
 
 def differences(
@@ -55,6 +62,45 @@ def largest_gap(expected: Array, found: Array) -> float:
     return float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0))
 
 
+def cosine(expected: Array, found: Array) -> float | None:
+    """The cosine similarity of the values that are finite in both, if it is defined."""
+    if expected.shape != found.shape or object in (expected.dtype, found.dtype):
+        return None
+    wide = np.complex128 if "c" in (expected.dtype.kind, found.dtype.kind) else np.float64
+    with np.errstate(all="ignore"):
+        ours, theirs = expected.astype(wide).reshape(-1), found.astype(wide).reshape(-1)
+        finite = np.isfinite(ours) & np.isfinite(theirs)
+        ours, theirs = ours[finite], theirs[finite]
+        value = np.vdot(ours, theirs).real / (np.linalg.norm(ours) * np.linalg.norm(theirs))
+    return float(np.clip(value, -1, 1)) if np.isfinite(value) else None
+
+
+def nothing_to_compare(outputs: Mapping[str, Array]) -> str:
+    """Why agreeing with `outputs` would prove nothing, or "" if it would prove something."""
+    filled = {name: array for name, array in outputs.items() if array.size}
+    for name, array in filled.items():
+        is_float = ElementType.of(array.dtype).kind in ("float", "complex")
+        if is_float and not np.isfinite(array).any():
+            return f"the output {name!r} is all NaN or infinite: give real inputs with --inputs"
+    return "" if filled else "it has no output that can be compared"
+
+
+def closeness(expected: Mapping[str, Array], found: Mapping[str, Array]) -> dict[str, Any]:
+    """The fields `largest_errors` and `cosines` of a report, for each output that both gave."""
+    shared = [name for name in expected if name in found]
+    return {
+        "largest_errors": {name: largest_gap(expected[name], found[name]) for name in shared},
+        "cosines": {name: cosine(expected[name], found[name]) for name in shared},
+    }
+
+
+def for_json(value: Any) -> Any:
+    """JSON has no NaN and no infinity, so those become None."""
+    if isinstance(value, dict):
+        return {key: for_json(each) for key, each in value.items()}
+    return None if isinstance(value, float) and not np.isfinite(value) else value
+
+
 def difference(expected: Array, found: Array, tolerance: Tolerance) -> str | None:
     """How `found` differs from `expected`, if it does."""
     element, other = ElementType.of(expected.dtype), ElementType.of(found.dtype)
@@ -65,7 +111,10 @@ def difference(expected: Array, found: Array, tolerance: Tolerance) -> str | Non
         if element.kind in ("float", "complex"):
             wide = np.complex128 if element.kind == "complex" else np.float64
             expected, found = expected.astype(wide), found.astype(wide)
-            wrong = ~np.isclose(found, expected, *tolerance.bounds(element.bits), equal_nan=True)
+            sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)])
+            scale = float(np.percentile(sizes, 50, method="lower")) if sizes.size else 0
+            bounds = tolerance.bounds(element.bits, scale)
+            wrong = ~np.isclose(found, expected, *bounds, equal_nan=True)
             worst = np.where(wrong, np.nan_to_num(np.abs(found - expected), nan=np.inf), 0)
         elif element.kind in ("int", "uint") and element.bits <= 16:
             worst = np.abs(found.astype(np.int32) - expected.astype(np.int32))

@@ -1,0 +1,73 @@
+"""Keeping onnxruntime from computing 16-bit constants as it loads a lowered model.
+
+On s390x, its 1.23 exchanges the neighbours of every 16-bit constant that it folds. It never folds
+a sequence, so a constant that passes through one is computed at run time, and correctly.
+"""
+
+import numpy as np
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
+
+from endian.core.limits import Limits
+from endian.serialization.onnx.domains import is_standard
+from endian.serialization.onnx.names import Names, names_in
+from endian.serialization.onnx.tensor import from_array
+from endian.serialization.onnx.traversal import is_constant, subgraphs
+
+_HALVES = (TensorProto.BFLOAT16, TensorProto.FLOAT16)
+
+
+def prevent_folding(model: ModelProto, limits: Limits) -> None:
+    names = Names(names_in(model, limits))
+    _guard(model.graph, {}, names)
+    for function in model.functions:  # The runtime inlines it, and any argument may be a constant.
+        if any(is_standard(each.domain) for each in function.opset_import):
+            _guard(function, dict.fromkeys(function.input, TensorProto.UNDEFINED), names)
+
+
+def _guard(body: GraphProto | FunctionProto, outer: dict[str, int], names: Names) -> None:
+    """`outer` gives the values that are known at load time, with their types if they are stored."""
+    known, order = dict(outer), []
+    if isinstance(body, GraphProto):
+        known |= {tensor.name: tensor.data_type for tensor in body.initializer}
+    for node in list(body.node):
+        for graph in subgraphs(node.attribute):
+            _guard(graph, known, names)
+        if is_constant(node):
+            stored = node.attribute[0].t.data_type if node.attribute else TensorProto.UNDEFINED
+            known |= dict.fromkeys(node.output, stored)
+        elif node.op_type in ("Shape", "Size") or all(name in known for name in node.input if name):
+            if (place := _input_to_hide(node, known)) is None:
+                known |= dict.fromkeys(node.output, TensorProto.UNDEFINED)
+            else:
+                order += _hide(body, node, place, names)
+        order.append(node)
+    position = {id(node): index for index, node in enumerate(order)}
+    body.node.sort(key=lambda node: position[id(node)])
+
+
+def _input_to_hide(node: NodeProto, known: dict[str, int]) -> int | None:
+    """For a node that would be folded, the input to hide if its result has 16 bits."""
+    if node.op_type in ("Cast", "ConstantOfShape"):
+        made = [each.i if each.name == "to" else each.t.data_type for each in node.attribute]
+        is_listable = known.get(node.input[0]) != TensorProto.BFLOAT16  # No sequence holds it.
+        return 0 if is_listable and any(each in _HALVES for each in made) else None
+    if node.op_type in ("Shape", "Size"):
+        return None
+    types = [known.get(name) for name in node.input]
+    return types.index(TensorProto.FLOAT16) if TensorProto.FLOAT16 in types else None
+
+
+def _hide(
+    body: GraphProto | FunctionProto, node: NodeProto, place: int, names: Names
+) -> list[NodeProto]:
+    source = node.input[place]
+    listed, first, hidden = (names.fresh(source, each) for each in ("list", "first", "unfolded"))
+    node.input[place] = hidden
+    body.node.extend(
+        [
+            helper.make_node("SequenceConstruct", [source], [listed]),
+            helper.make_node("Constant", [], [first], value=from_array(np.int64(0))),
+            helper.make_node("SequenceAt", [listed, first], [hidden]),
+        ]
+    )
+    return list(body.node[-3:])

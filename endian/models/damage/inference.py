@@ -1,0 +1,148 @@
+"""From the evidence on each array of a file to the final verdicts.
+
+A healthy relative counts first, then an array's own values and uses, then the rule that the file's
+writer followed, and last what is known about that writer.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from endian.core.blocks import BlockType
+from endian.core.types import ElementType
+from endian.models.damage import evidence, patches
+from endian.models.damage.judgement import DAMAGED, OK, Judgement, Part
+from endian.models.damage.judging import NARROW_INTEGERS
+from endian.models.damage.kinds import Narrowed, Neighbours, Reversed
+from endian.models.damage.rules import EXCHANGED_TYPES, RUNTIME_LIMIT, SURE, Cause, find_cause
+from endian.models.damage.tensor_bytes import TensorBytes
+from endian.models.damage.widening import unit_type
+from endian.serialization.formats import Format
+
+_AS_SAVED = "as onnxruntime 1.23 on s390x saves it"
+_SUSPECT = Judgement(
+    "unknown", f"may have {Neighbours()}, {_AS_SAVED}", Neighbours(), doubt="neighbours"
+)
+_EXCHANGED = Judgement("damaged", f"{Neighbours()}, {_AS_SAVED}", Neighbours(), basis="rule")
+_ZEROED = Judgement(
+    "unknown", f"may have been {Narrowed()}, {_AS_SAVED}", Narrowed(), doubt="values"
+)
+
+
+class FileWriter(NamedTuple):
+    """What a file shows of the program that wrote it."""
+
+    format: Format
+    is_runtime: bool
+    """Whether it is an `.onnx` file that onnxruntime saved."""
+
+
+def infer(
+    parts: Sequence[Part], compared: Mapping[str, Judgement], writer: FileWriter
+) -> tuple[list[Part], str | None]:
+    """`parts` with their final judgements, and the writer's rule. `compared` is from a relative."""
+    parts = [replace(p, judgement=compared[p.name]) if p.name in compared else p for p in parts]
+    cause = find_cause(parts, is_ort=writer.format is Format.ORT)
+    exchanged = _exchanged(parts, cause, writer)
+    floats = [part.judgement for part in parts if part.data.element.kind == "float"]
+    has_healthy_floats = all(each.verdict != "damaged" for each in floats) and any(
+        each.lead is not None and each.lead <= -DAMAGED / 2 for each in floats
+    )
+
+    def final(part: Part) -> Judgement:
+        found = _by_rule(part, cause)
+        if found.basis == "relative":
+            return found
+        if found.verdict == "damaged":
+            return found if _is_width_known(part, found, parts, writer) else _of_any_width(found)
+        if part.name in exchanged and found.doubt != "stretch":
+            return exchanged[part.name]
+        if has_healthy_floats and found.needs_support and found.doubt == "values":
+            if found.damage in (None, Reversed(part.data.element.swap_width)):
+                return replace(found, doubt="table")
+            # Nothing is known to damage integers in these rarer ways and leave floats alone.
+            return Judgement("ok", "unusual values, in a file whose floats are healthy")
+        return found
+
+    finals = ((part, final(part)) for part in parts)
+    return [p if new == p.judgement else replace(p, judgement=new) for p, new in finals], cause.rule
+
+
+def _by_rule(part: Part, cause: Cause) -> Judgement:
+    own = part.judgement
+    if cause.rule and (own.verdict, own.damage) == ("unknown", Narrowed()):
+        # A writer that reverses narrows only integers, so other zeros were always zeros.
+        is_safe = part.data.element not in NARROW_INTEGERS
+        return Judgement("ok", "the same when reversed") if is_safe else own
+    if (odds := cause.odds(part)) is None:
+        return own
+    if odds <= -OK and (own.verdict == "ok" or own.doubt or cause.rule is None):
+        return own
+    if -OK < odds < SURE and own.verdict == "unknown":
+        return own
+    contents = TensorBytes(part.data)
+    unit = unit_type(contents.element)
+    damage = Reversed(unit.swap_width)
+    shown = evidence.both_ways(contents.sample(), unit, damage)
+    if odds >= SURE:
+        company = cause.rule or "the file's other tensors"
+        return Judgement("damaged", f"{damage}, like {company}: {shown}", damage, basis="rule")
+    if odds > -OK:
+        return Judgement("unknown", f"may be {damage}, as others are: {shown}", damage)
+    return Judgement("ok", f"outside the rule that reversed {cause.rule}: {shown}")
+
+
+def _is_width_known(
+    part: Part, found: Judgement, parts: Sequence[Part], writer: FileWriter
+) -> bool:
+    """16-bit values that were swapped as wider words look the same, but have changed places."""
+    if found.damage != Reversed(2) or part.data.element.swap_width != 2:
+        return True
+    if writer.is_runtime or writer.format in (Format.ORT, Format.CHECKPOINT, Format.ADAPTER):
+        return True
+    if writer.format is Format.GGUF:
+        # The gguf package leaves BF16 unswapped. A tool that reverses blocks knows the types.
+        blocks = (each for each in parts if isinstance(each.data.element, BlockType))
+        is_bf16 = part.data.element is ElementType.BFLOAT16
+        if is_bf16 or any(each.judgement.verdict == "damaged" for each in blocks):
+            return True
+    return TensorBytes(part.data).is_constant()
+
+
+def _of_any_width(found: Judgement) -> Judgement:
+    return replace(found, evidence=f"{found.evidence}; the width may be greater", doubt="width")
+
+
+def _exchanged(parts: Sequence[Part], cause: Cause, writer: FileWriter) -> dict[str, Judgement]:
+    """The tensors whose neighbours onnxruntime 1.23 may have exchanged, which no value reveals.
+
+    That hits the small tensors of an `.ort` file, and the large ones of an `.onnx` file that has no
+    external data.
+    """
+    affected = [p for p in parts if p.data.element in EXCHANGED_TYPES and not p.is_sparse]
+    found = {}
+    if cause.runtime_odds > -OK:
+        for part in (each for each in affected if each.size < RUNTIME_LIMIT):
+            if not patches.changes_anything(part.data, Neighbours()):
+                if part.data.element in NARROW_INTEGERS and _holds_only_signs(part):
+                    found[part.name] = _ZEROED
+            elif part.size > part.data.element.swap_width:  # A single value is simply reversed.
+                found[part.name] = _EXCHANGED if cause.runtime_odds >= SURE else _SUSPECT
+        return found
+    is_one_file = writer.format is Format.ONNX and not any(part.data.is_beside for part in parts)
+    if not (is_one_file and (writer.is_runtime or cause.has_runtime_limit)):
+        return {}
+    large = (part for part in affected if part.size >= RUNTIME_LIMIT)
+    changing = [part for part in large if patches.changes_anything(part.data, Neighbours())]
+    # A relative may have shown on which kind of host the file was saved.
+    known = {part.judgement.damage for part in changing if part.judgement.basis == "relative"}
+    if known == {None}:
+        return {}
+    return {part.name: _EXCHANGED if known == {Neighbours()} else _SUSPECT for part in changing}
+
+
+def _holds_only_signs(part: Part) -> bool:
+    data = TensorBytes(part.data).read(0, part.size)
+    return part.size > 0 and bool(np.isin(data, (0, 255)).all())

@@ -1,0 +1,154 @@
+"""Reading every value of an array, to find reversed stretches that a sample would miss.
+
+A stretch is a run of values that all have a usual size when reversed, while many of them are far
+out of range as stored. Healthy weights cost only a minimum and a maximum for each chunk.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from endian.core.types import Array, ElementType
+from endian.models.damage import floats
+from endian.models.damage.judgement import DAMAGED, Doubt, Judgement
+from endian.models.damage.kinds import Reversed
+from endian.models.damage.other_readings import other_readings
+from endian.models.damage.tensor_bytes import distinct
+from endian.models.damage.widening import infinity, mantissa_bits, patterns, stored
+
+_FEWEST_ODD = 6
+# Bounds the work on arrays that are full of odd values.
+_RUNS_WEIGHED, _VALUES_WEIGHED = 3, 256
+# Small enough for the temporary arrays to stay in the CPU's cache.
+_STEP = 1 << 18
+
+
+class Scan(NamedTuple):
+    found: Judgement | None
+    nans: int
+
+
+def scan(chunks: Callable[[], Iterable[Array]], unit: ElementType, sampled: Judgement) -> Scan:
+    """Look for values that contradict `sampled`, the judgement on a sample of the same bytes."""
+    is_reversed = sampled.verdict == "damaged"
+    result = _scan(chunks(), unit, is_reversed)
+    if result.found and sampled.verdict == "unknown" and not _scan(chunks(), unit, True).found:
+        return Scan(None, result.nans)  # No part of it reads better as stored.
+    return result
+
+
+def _scan(chunks: Iterable[Array], unit: ElementType, is_reversed: bool) -> Scan:
+    reversal, width = Reversed(unit.swap_width), unit.swap_width
+    found, nans, position = None, 0, 0
+    for chunk in chunks:
+        for start in range(0, chunk.size, _STEP):
+            piece = chunk[start : start + _STEP]
+            piece = reversal.undo(piece, unit) if is_reversed else piece
+            bits = patterns(piece, width)
+            if (odd := _odd(bits, unit)) is not None:
+                fits = _usual(patterns(reversal.undo(piece, unit), width), unit)
+                is_nan = _sizes(bits, unit) > _size_of(np.inf, unit) if _is_float(unit) else None
+                nans += 0 if is_nan is None else int(np.count_nonzero(is_nan))
+                here = _stretch(bits, odd, fits, unit, position)
+                if is_nan is not None:
+                    here = here or _strays(bits, is_nan, fits, unit, position)
+                if here and here.doubt == "stretch":
+                    return Scan(here, nans)
+                found = found or here
+            position += bits.size
+    return Scan(found, nans)
+
+
+def _stretch(
+    bits: Array, odd: Array, fits: Array, unit: ElementType, position: int
+) -> Judgement | None:
+    places = np.flatnonzero(odd & fits)
+    if places.size < _FEWEST_ODD:
+        return None
+    runs = np.cumsum(~fits, dtype=np.int32)[places]  # Each value that does not fit ends a run.
+    counts = np.bincount(runs)
+    for run in np.argsort(counts)[::-1][:_RUNS_WEIGHED]:
+        if counts[run] < _FEWEST_ODD:
+            break
+        inside = places[runs == run]
+        values = stored(distinct(bits[inside[0] : inside[-1] + 1][:_VALUES_WEIGHED]))
+        is_proof = _is_float(unit) and not floats.are_few_denormals(values, unit)
+        lead = next(other_readings(values, unit)).lead
+        is_fill = values.size <= 2 * unit.swap_width and inside.size >= _VALUES_WEIGHED // 8
+        if lead >= 2 * DAMAGED or (is_fill and lead > DAMAGED / 2):
+            doubt: Doubt = "stretch" if is_proof and lead >= 2 * DAMAGED else "values"
+            text = f"only a part looks reversed, near element {position + inside[0]:,}"
+            return Judgement("unknown", text, doubt=doubt, needs_support=not is_proof)
+    return None
+
+
+def _strays(
+    bits: Array, is_nan: Array, fits: Array, unit: ElementType, position: int
+) -> Judgement | None:
+    """A few NaNs or huge values, too few for a stretch, all of which reversal would explain."""
+    sizes, top = _sizes(bits, unit), infinity(unit) << 1
+    usual_nan = bits.dtype.type(top | 1 << mantissa_bits(unit))
+    junk = is_nan & (sizes != usual_nan) & (sizes < bits.dtype.type((1 << unit.bits) - 2))
+    strays = junk
+    if unit is not ElementType.FLOAT16:
+        # Masks hold infinity or the largest number, which fit by chance in 16 bits.
+        strays = junk | ((sizes > _size_of(2.0**40, unit)) & (sizes < bits.dtype.type(top - 2)))
+    if not strays.any() or not fits[strays].all():
+        return None
+    what = "NaNs" if junk.any() else "huge values"
+    text = f"holds {what} that reversal explains, from element {position + np.argmax(strays):,}"
+    return Judgement("unknown", text, doubt="stretch" if junk.any() else "values")
+
+
+def _odd(bits: Array, unit: ElementType) -> Array | None:
+    """Which values are far out of the range of weights, or None if there are none."""
+    sizes, one = _sizes(bits, unit), bits.dtype.type(1)
+    if _is_float(unit) and unit is not ElementType.FLOAT16:
+        low, high = _size_of(2.0**-44, unit), _size_of(2.0**24, unit)
+    else:
+        low, high = one, _limit(unit)
+    is_high = sizes.max() > high
+    sizes -= one  # Zero wraps around, and so is not low.
+    if not is_high and sizes.min() >= low - one:
+        return None
+    odd: Array = (sizes < low - one) | (sizes + one > high)
+    return odd
+
+
+def _usual(bits: Array, unit: ElementType) -> Array:
+    sizes = _sizes(bits, unit)
+    if not _is_float(unit) or unit is ElementType.FLOAT16:
+        return sizes <= _limit(unit)
+    is_inside = (sizes >= _size_of(2.0**-30, unit)) & (sizes <= _size_of(2.0**12, unit))
+    usual: Array = is_inside | (sizes == 0)
+    return usual
+
+
+def _sizes(bits: Array, unit: ElementType) -> Array:
+    """New unsigned integers that sort as the values' magnitudes do."""
+    if _is_float(unit):
+        return bits + bits  # This drops the sign.
+    if unit.kind == "int":
+        return np.minimum(bits, ~bits)
+    return bits.copy()
+
+
+@cache
+def _size_of(value: float, unit: ElementType) -> np.unsignedinteger:
+    bits = np.array([value], unit.dtype).view(f"u{unit.swap_width}")
+    size: np.unsignedinteger = _sizes(bits, unit)[0]
+    return size
+
+
+def _limit(unit: ElementType) -> np.unsignedinteger:
+    """The largest usual size of the types whose small values are all usual."""
+    if unit is ElementType.FLOAT16:
+        return _size_of(16, unit)
+    limit: np.unsignedinteger = np.dtype(f"u{unit.swap_width}").type(1 << unit.bits - 8)
+    return limit
+
+
+def _is_float(unit: ElementType) -> bool:
+    return unit.kind == "float"

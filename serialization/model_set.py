@@ -1,0 +1,166 @@
+"""Everything that a path given to a command holds: one model, or a whole folder of them."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from endian.core.errors import EndianError, MalformedError, UnsupportedError
+from endian.core.limits import Limits
+from endian.serialization.copying import data_in_place, files_of, folders_for
+from endian.serialization.files.external import LFS_POINTER
+from endian.serialization.files.folders import homes_of, snapshot
+from endian.serialization.files.mapped import Mapped
+from endian.serialization.files.output import atomic_outputs, check_targets, write_through
+from endian.serialization.files.splicing import Edit, edited
+from endian.serialization.formats import Source, model_in
+from endian.serialization.reader import StoredModel, original_of
+from endian.serialization.record import Edits
+from endian.serialization.stored import StoredTensor
+
+# A file with such a name is a model, so an error in it is an error of the folder.
+_OURS = re.compile(r"\.(onnx|ort|onnx_adapter|gguf|np[yz]|safetensors(\.index.*\.json)?)$", re.I)
+_WEIGHTS = re.compile(r"\.(bin|pt|pt2|pth|ckpt|pkl|pickle|joblib|h5|msgpack|tflite|pb)$", re.I)
+# Binary files that hold no weights: tokenizers, pictures, sounds and bytecode.
+_NO_WEIGHTS = re.compile(r"\.(model|spm|png|jpe?g|gif|webp|pdf|wav|mp[34]|flac|ogg|pyc)$", re.I)
+
+
+@dataclass(frozen=True)
+class ModelSet:
+    models: dict[str, StoredModel]
+    """By the prefix of their tensors' keys: "" for the main model, and "PATH::" for the others."""
+    folder: Path | None = None
+    files: Sequence[Path] = ()
+    """Every file in the folder."""
+    unread: dict[Path, str] = field(default_factory=dict)
+    """The files that may hold weights but could not be read, each with the reason."""
+
+    @cached_property
+    def tensors(self) -> dict[str, StoredTensor]:
+        found = {}
+        for prefix, model in self.models.items():
+            for key, tensor in model.items():
+                tensor.name = prefix + key
+                found[tensor.name] = tensor
+        return found
+
+    @property
+    def name(self) -> str:
+        return str(self.folder or next(iter(self.models.values())).path or "<buffer>")
+
+    def model_files(self) -> list[Path]:
+        """The files of the models, with their data files and shards."""
+        return [path for model in self.models.values() for path in files_of(original_of(model))]
+
+
+def open_models(source: Source, limits: Limits) -> ModelSet:
+    """Open a file, or every model in a folder and its subfolders."""
+    if not (isinstance(source, str | os.PathLike) and Path(source).is_dir()):
+        return ModelSet({"": StoredModel(source, None, limits, lists=True)})
+    folder = snapshot(Path(source))
+    files = list(_walk(folder, {folder.resolve()}))
+    visible = [p for p in files if not any(x.startswith(".") for x in p.relative_to(folder).parts)]
+    # Models come before their data files, and indexes before their shards.
+    visible.sort(key=lambda path: (not _OURS.search(path.name), path.suffix.lower() != ".json"))
+    models, unread, parts = {}, {}, set[Path]()
+    for path in visible:
+        if path.resolve() in parts or not _may_hold_weights(path):
+            continue
+        try:
+            models[path] = StoredModel(path, None, limits, lists=True)
+        except (MalformedError, UnsupportedError) as error:
+            is_broken = isinstance(error, MalformedError) or re.match(LFS_POINTER, _head(path))
+            if is_broken and _OURS.search(path.name):
+                raise
+            unread[path] = str(error).removeprefix(f"{path}: ")
+        else:
+            parts.update(each.resolve() for each in files_of(original_of(models[path]))[1:])
+    unread = {path: why for path, why in unread.items() if path.resolve() not in parts}
+    if not models:
+        reasons = "".join(f"\n{path}: {why}" for path, why in list(unread.items())[:3])
+        raise MalformedError(f"{source}: this directory holds no model that endian reads{reasons}")
+    main = next(iter(models)) if len(models) == 1 else None
+    with suppress(EndianError):
+        main = main or model_in(folder)
+    prefixed = {
+        "" if path == main else f"{path.relative_to(folder).as_posix()}::": model
+        for path, model in models.items()
+    }
+    return ModelSet(dict(sorted(prefixed.items())), folder, files, unread)
+
+
+def _walk(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if not path.is_dir():
+            if path.is_file() or not path.exists():  # Reading a broken link reports it.
+                yield path
+        elif path.name != ".git" and path.resolve() not in seen:
+            yield from _walk(path, seen | {path.resolve()})
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(4096)
+
+
+def _may_hold_weights(path: Path) -> bool:
+    if _OURS.search(path.name) or _WEIGHTS.search(path.name):
+        return True
+    if _NO_WEIGHTS.search(path.name):
+        return False
+    head = _head(path)
+    return b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff"))  # UTF-16 is text.
+
+
+def write_copy(
+    source: ModelSet, edits: Mapping[str, Edits], out: Path, spared: Sequence[Path]
+) -> list[Path]:
+    """Write a copy with the `edits` to each model made. Returns the files, with the models first.
+
+    A folder becomes a folder, unless it holds one model and `out` is named like that model.
+    """
+    (prefix, first), *others = source.models.items()
+    is_like_it = first.path and out.suffix and out.suffix.lower() == first.path.suffix.lower()
+    if source.folder is None or (is_like_it and not out.is_dir()):
+        if others or source.unread:
+            raise MalformedError(f"{source.folder} holds more than one model: write it to a folder")
+        original = replace(original_of(first), spared=spared)
+        return first.format.record.write_edited(original, edits[prefix], out)
+
+    mains = [model.path for model in source.models.values() if model.path]
+    homes = [home for base in (source.folder, *mains) for home in homes_of(base)]
+    targets = {path: out / path.relative_to(source.folder) for path in (*mains, *source.files)}
+    for path in targets:
+        if not any(map(path.resolve().is_relative_to, homes)):
+            raise MalformedError(f"{path} links to {path.resolve()}, outside the model's folder")
+    by_file = _edits_by_file(source, edits)
+    with folders_for(targets.values()):
+        check_targets(list(targets.values()), [*source.files, *spared])
+        with TemporaryDirectory(prefix=".endian-", dir=out) as staging:
+            for number, path in enumerate(targets):
+                with atomic_outputs([Path(staging, str(number))]) as (file,):
+                    changes = by_file.get(path.resolve(), {}).values()
+                    write_through(file, edited(Mapped.open(path), changes))
+            for number, target in enumerate(targets.values()):
+                Path(staging, str(number)).replace(target)
+    return list(targets.values())
+
+
+def _edits_by_file(
+    source: ModelSet, edits: Mapping[str, Edits]
+) -> dict[Path, dict[tuple[int, int], Edit]]:
+    """Models may share a data file, so each edit is kept once, under its span."""
+    by_file: dict[Path, dict[tuple[int, int], Edit]] = {}
+    for prefix, model in source.models.items():
+        if not (changes := edits[prefix]) or model.path is None:
+            continue
+        original = original_of(model)
+        own = model.format.record.finish(original, changes, data_in_place(original, changes))
+        for path, each in {**changes, model.path.resolve(): own}.items():
+            if path is not None:
+                by_file.setdefault(path, {}).update((edit[:2], edit) for edit in each)
+    return by_file
