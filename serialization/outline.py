@@ -12,6 +12,8 @@ class Node:
     inputs: list[str]
     outputs: list[str]
     axis: int = 0
+    to: int = 0
+    """The type that a Cast in an `.onnx` file gives."""
     subgraphs: list[tuple[str, "Graph"]] = field(default_factory=list)
     """Each with its step in a key."""
 

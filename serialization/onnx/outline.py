@@ -106,8 +106,8 @@ class _Outliner:
         )
         for attribute in self._each(found, tags.NODE_ATTRIBUTE):
             name = text_of(self._data, attribute, tags.ATTRIBUTE_NAME)
-            if name == "axis":
-                node.axis = self._number(attribute, tags.ATTRIBUTE_INT)
+            if name in ("axis", "to"):
+                setattr(node, name, self._number(attribute, tags.ATTRIBUTE_INT))
             elif graph := self._inner(attribute, tags.ATTRIBUTE_GRAPH):
                 node.subgraphs.append((name, self._graph(graph)))
         return node

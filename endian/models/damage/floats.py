@@ -75,12 +75,13 @@ def is_plainly_healthy(data: Array, element: ElementType) -> bool:
 def are_few_denormals(data: Array, element: ElementType) -> bool:
     """Whether the distinct values in `data` are denormals that underflow could have left.
 
-    Such values often look like short numbers reversed: 9e-44 has the bytes of 2.0.
+    One or two, or the very smallest, can look like short numbers reversed: 9e-44 has the bytes of
+    2.0. More of them do not, since their low bytes would have to agree by chance.
     """
     bits = patterns(data, element.swap_width)
     largest = int((bits + bits).max(initial=0)) >> 1
     is_denormal = largest < 1 << mantissa_bits(element)
-    return is_denormal and (bits.size < _FEW or largest < 256)
+    return is_denormal and (bits.size <= 2 or largest < 256)
 
 
 def reading(data: Array, element: ElementType) -> Reading:

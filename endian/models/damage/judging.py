@@ -75,8 +75,11 @@ def _judge_sample(
             shown = evidence.both_ways(sample, unit, damage)
             return Judgement("damaged", f"{damage}: {shown}", damage, CERTAIN)
     weighed = _weigh(contents, sample, needs)
-    if unit.kind == "float" and not floats.are_few_denormals(sample.distinct, unit):
-        return weighed
+    if unit.kind == "float":
+        # Ones, reversed, are the one fill of denormals that is far commoner as damage.
+        is_ones = _is_fill_of_ones(contents, Reversed(unit.swap_width).undo(sample.distinct, unit))
+        if is_ones or not floats.are_few_denormals(sample.distinct, unit):
+            return weighed
     if weighed.verdict != "damaged" or weighed.damage is None:
         return replace(weighed, doubt=weighed.doubt and "values", needs_support=True)
     if unit.kind != "float":

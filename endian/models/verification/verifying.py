@@ -1,7 +1,7 @@
 """Decoding models here and on s390x, and comparing what each side saw."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,12 +11,13 @@ from endian.core.byteorder import HOST
 from endian.core.errors import EndianError, HostError, MalformedError, UnsupportedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.models.damage.checking import CheckReport, Finding, examine, open_relative
-from endian.models.damage.hazards import GRID_TYPES, GRIDS, SPARSE, Hazard
+from endian.models.damage.hazards import SPARSE
 from endian.models.digests import file_digest, stored_digest, value_digest
 from endian.models.installed_runtime import need_runtime
 from endian.models.runtime import worker
 from endian.models.tolerance import Tolerance, for_json
 from endian.models.verification.inputs import InputOptions
+from endian.models.verification.obstacles import FOLDING, loader_hazards
 from endian.models.verification.runner import Engine
 from endian.models.verification.running import RunOptions, RunReport, run_on_both
 from endian.models.verification.sample import write_sample
@@ -238,7 +239,7 @@ def _read_here(
     path: Path, models: ModelSet, relative: ModelSet | None, limits: Limits, progress: Progress
 ) -> ModelResult:
     report = examine(models, relative, limits, progress)[0]
-    report = replace(report, hazards=[*report.hazards, *_for_llama_cpp(models)])
+    report = replace(report, hazards=[*report.hazards, *loader_hazards(models)])
     tensors = []
     for finding in counted(report.findings, "hashing tensor", progress):
         tensor = models.tensors[finding.name]
@@ -251,19 +252,6 @@ def _read_here(
     return ModelResult(path, report, tensors, sha256=hashes)
 
 
-def _for_llama_cpp(models: ModelSet) -> Iterator[Hazard]:
-    """A little-endian GGUF file is healthy, so only `verify` has a reason to mention it."""
-    for prefix, model in models.models.items():
-        if model.format is not Format.GGUF or model.byteorder == "big":
-            continue
-        name = prefix.removesuffix("::") or "the model"
-        text = f"{name} is little-endian, and llama.cpp on s390x loads only big-endian files"
-        step = "write one with `endian convert IN OUT --byteorder big`"
-        yield Hazard("gguf-byte-order", (), text, step)
-        if grids := tuple(prefix + key for key, each in model.items() if each.type in GRID_TYPES):
-            yield replace(GRIDS, tensors=grids)
-
-
 def _add_guest(result: ModelResult, guest: dict[str, Any]) -> None:
     big, result.guest_error = guest["digests"], guest["error"]
     result.tensors = [replace(each, big=big.get(each.finding.name)) for each in result.tensors]
@@ -274,9 +262,10 @@ def _add_guest(result: ModelResult, guest: dict[str, Any]) -> None:
 def _run_each(
     result: ModelResult, models: ModelSet, sides: Sides, options: RunOptions
 ) -> dict[Path, RunReport]:
-    if options.engine == "session":  # It makes sparse tensors dense.
-        hazards = [hazard for hazard in result.report.hazards if hazard.fault != SPARSE.fault]
-        result.report = replace(result.report, hazards=hazards)
+    # A run shows whether folding does harm, and Session makes sparse tensors dense.
+    settled = (FOLDING.fault, SPARSE.fault) if options.engine == "session" else (FOLDING.fault,)
+    hazards = [hazard for hazard in result.report.hazards if hazard.fault not in settled]
+    result.report = replace(result.report, hazards=hazards)
     graphs = [m.path for m in models.models.values() if m.format in (Format.ONNX, Format.ORT)]
     if not graphs:
         return {result.path: RunReport("not run", "it has no graph that onnxruntime can run")}

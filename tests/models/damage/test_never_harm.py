@@ -41,9 +41,11 @@ def tables(draw):
     return TABLES[draw(st.sampled_from(sorted(TABLES)))](small, 8 * dtype.itemsize).astype(dtype)
 
 
-denormals = st.lists(st.sampled_from([0x40, 0x3F, 0xC0, 0x803F, 0xC03F, 1]), min_size=1).map(
-    lambda bits: np.array(bits * 8, np.uint32).view(np.float32)
-)
+# Reversed, the smallest are powers of two, and the others are 1.5, 0.25 and -0.75.
+smallest = st.lists(st.integers(0x38, 0x48) | st.integers(0xB8, 0xC8), min_size=1)
+denormals = (
+    smallest | st.lists(st.sampled_from([0xC03F, 0x803E, 0x40BF]), min_size=1, max_size=2)
+).map(lambda bits: np.array(bits * 16, np.uint32).view(np.float32))
 
 
 @given(st.lists(tables() | denormals, min_size=1, max_size=6), st.booleans())

@@ -26,11 +26,12 @@ def test_weights_are_ok_and_reversed_ones_damaged(dtype, count):
 @pytest.mark.parametrize(
     "values",
     [
+        np.ones(64),
         1 + weights(64, np.float64),
         np.arange(64),
         np.pad(weights(40, np.float64), (70_001, 30_000)),
     ],
-    ids=["near one", "ramp", "mostly zero"],
+    ids=["ones", "near one", "ramp", "mostly zero"],
 )
 def test_plain_tensors_are_found_reversed(values, dtype):
     array = values.astype(np.float64).astype(dtype)
@@ -69,8 +70,7 @@ def test_a_smooth_curve_reveals_a_greater_width(width):
         (np.array([1, 258, -2], np.int64), 8),
         (np.ones(512, np.int64), 8),
         (np.arange(1000, dtype=np.int64), 4),
-        (np.ones(64, np.float32), 4),
-        (np.ones(64, np.float16), 2),
+        (np.full(64, 2, np.float32), 4),
         (np.array([1.5, -2], np.float32), 4),
     ],
 )

@@ -74,11 +74,14 @@ def test_what_is_not_known_to_be_right_does_not_pass(cli, verify, cases):
     shutil.copy("tiny.safetensors", "folder")
     (cases / "folder/head.pkl").write_bytes(b"\x80\x04.")
     cli("convert", "tiny.gguf", "big.gguf", "--byteorder=big")
+    cast = helper.make_node("Cast", ["w"], ["y"], to=TensorProto.FLOAT16)
+    folded = model_of([cast], dense=[raw("w", FLOAT, [2], "0000c03f 000000c0")])
     expected = {
         "half.damaged.onnx": "16-bit tensors are suspect",
         "sparse_add.onnx": "sparse tensors reversed",
         "tiny.gguf": "llama.cpp on s390x loads only big-endian",
         "folder": "head.pkl was not read",
+        save(cases / "folded.onnx", folded).name: "computes from constants alone",
         saved(cases, model_of()).name: "no values to compare",
     }
     code, report = verify(*expected, "big.gguf")
