@@ -14,7 +14,7 @@ COMMANDS = [
     "diff {model} {model}",
     "diff {model} {damaged}",
     "repair {model} -o {out}.onnx --no-load",
-    "repair {damaged} -o {out}.onnx --no-load",
+    "repair {damaged} -o {out}.onnx --no-load --suspect reversed:2",
     "convert {model} {out}.onnx",
     "convert {model} {out}.ort",
     "bf16 audit {model}",
