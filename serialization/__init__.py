@@ -7,12 +7,14 @@ from endian._lazy import lazy_names
 if TYPE_CHECKING:
     import endian.serialization.kserve as kserve
     import endian.serialization.ort as ort
+    from endian.serialization.formats import Format
     from endian.serialization.onnx.sparse_tensor import from_sparse, to_sparse
     from endian.serialization.onnx.tensor import from_array, to_array
     from endian.serialization.reader import StoredModel, open_model
     from endian.serialization.stored import StoredTensor
 
 __all__ = [
+    "Format",
     "StoredModel",
     "StoredTensor",
     "from_array",
@@ -28,6 +30,7 @@ __all__ = [
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
+        "Format": ".formats",
         "StoredModel": ".reader",
         "StoredTensor": ".stored",
         "from_array": ".onnx.tensor",

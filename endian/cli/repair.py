@@ -53,7 +53,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--suspect",
         metavar="KIND",
-        help="the same, for 16-bit tensors that are suspect, or whose width of swap is uncertain",
+        help="the same, for tensors that are suspect, or whose width of swap is uncertain",
     )
     add_like(parser)
     parser.add_argument(
@@ -96,10 +96,10 @@ def _page(result: Repair) -> Page:
         for s in ({step.name: step for step in result.steps} | left).values()
     ]
     next_steps = []
-    if any(step.outcome == "repaired" for step in result.left):
+    if any(step.type.swap_width == 1 or step.outcome == "repaired" for step in result.left):
         next_steps.append(
-            "If 16-bit values were swapped as 32-bit words, they are now out of order. Add "
-            "--like ORIGINAL, or give the width with --suspect reversed:2 or reversed:4."
+            "If the data was swapped as 32-bit words, narrower values are out of order. Say so "
+            "with --suspect reversed:4, or else add --suspect reversed or --like ORIGINAL."
         )
     if any(step.outcome == "undecided" for step in result.left):
         next_steps.append(

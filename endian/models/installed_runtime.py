@@ -1,4 +1,4 @@
-"""The installed onnxruntime, and the ways round its quirks."""
+"""The installed onnxruntime, and workarounds for its quirks."""
 
 import ctypes
 import os

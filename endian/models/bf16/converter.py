@@ -41,8 +41,7 @@ class Converter:
         with located(f"tensor {weight.name!r}"):
             shape = checked_shape(tensor.dims, self._to, self._limits)
             length = self._to.nbytes(prod(shape))
-            # onnx's loader does not look for a sparse tensor's external data.
-            if self._data_file and length >= SMALLEST_EXTERNAL and not weight.is_sparse:
+            if self._data_file and length >= SMALLEST_EXTERNAL:
                 self._data_file.store(tensor, map(to_buffer, self._converted(weight)), length)
                 tensor.data_type = int(self._to)
             else:

@@ -55,7 +55,8 @@ def lower_bf16(
     lowering = lowering_to(to, round_results=round_results)
     result, base_dir = own_copy(model, base_dir, limits)
     with in_file(base_dir):
-        densify(result, base_dir, limits=limits)  # onnxruntime 1.23 misreads sparse ones on s390x.
+        if BFLOAT16 in mentioned_types(result, limits):
+            densify(result, base_dir, limits=limits)  # onnxruntime 1.23 on s390x needs that.
     if flushed := lower_in_place(result, base_dir, lowering, limits):
         warnings.warn(f"float16 flushes values to zero in {list(flushed)}", stacklevel=2)
     if base_dir is not None:

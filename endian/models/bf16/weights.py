@@ -26,10 +26,6 @@ class Weight(NamedTuple):
         return cls(name, sparse.values, tuple(sparse.dims))
 
     @property
-    def is_sparse(self) -> bool:
-        return self.dense_shape is not None
-
-    @property
     def shape(self) -> Shape:
         return tuple(self.tensor.dims) if self.dense_shape is None else self.dense_shape
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from endian.core.blocks import BlockType
 from endian.core.types import ElementType
 from endian.models.damage import evidence, patches
 from endian.models.damage.judgement import DAMAGED, OK, Judgement, Part
@@ -29,6 +28,7 @@ _EXCHANGED = Judgement("damaged", f"{Neighbours()}, {_AS_SAVED}", Neighbours(), 
 _ZEROED = Judgement(
     "unknown", f"may have been {Narrowed()}, {_AS_SAVED}", Narrowed(), doubt="values"
 )
+_MOVED = Judgement("unknown", "out of order if all data was swapped as 32-bit words", doubt="width")
 
 
 class FileWriter(NamedTuple):
@@ -48,15 +48,23 @@ def infer(
     exchanged = _exchanged(parts, cause, writer)
     floats = [part.judgement for part in parts if part.data.element.kind == "float"]
     has_healthy_floats = all(each.verdict != "damaged" for each in floats) and any(
-        each.lead is not None and each.lead <= -DAMAGED / 2 for each in floats
+        map(_is_healthy, floats)
     )
+    knows_types = _knows_types(parts, writer)
+    may_be_words = not knows_types and _may_be_words(parts)
 
     def final(part: Part) -> Judgement:
         found = _by_rule(part, cause)
         if found.basis == "relative":
             return found
         if found.verdict == "damaged":
-            return found if _is_width_known(part, found, parts, writer) else _of_any_width(found)
+            if knows_types or found.damage != Reversed(2) or not _can_move(part, 2):
+                return found
+            return replace(
+                found, evidence=f"{found.evidence}; the width may be more", doubt="width"
+            )
+        if may_be_words and _can_move(part, 1):
+            return _MOVED
         if part.name in exchanged and found.doubt != "stretch":
             return exchanged[part.name]
         if has_healthy_floats and found.needs_support and found.doubt == "values":
@@ -94,25 +102,32 @@ def _by_rule(part: Part, cause: Cause) -> Judgement:
     return Judgement("ok", f"outside the rule that reversed {cause.rule}: {shown}")
 
 
-def _is_width_known(
-    part: Part, found: Judgement, parts: Sequence[Part], writer: FileWriter
-) -> bool:
-    """16-bit values that were swapped as wider words look the same, but have changed places."""
-    if found.damage != Reversed(2) or part.data.element.swap_width != 2:
-        return True
+def _knows_types(parts: Sequence[Part], writer: FileWriter) -> bool:
+    """Whether the writer is known to swap each type at its own width, and not as plain words."""
     if writer.is_runtime or writer.format in (Format.ORT, Format.CHECKPOINT, Format.ADAPTER):
         return True
-    if writer.format is Format.GGUF:
-        # The gguf package leaves BF16 unswapped. A tool that reverses blocks knows the types.
-        blocks = (each for each in parts if isinstance(each.data.element, BlockType))
-        is_bf16 = part.data.element is ElementType.BFLOAT16
-        if is_bf16 or any(each.judgement.verdict == "damaged" for each in blocks):
-            return True
-    return TensorBytes(part.data).is_constant()
+    # The gguf package leaves BF16 unswapped, and only a tool that knows a block can reverse it.
+    damaged = (part.data.element for part in parts if part.judgement.verdict == "damaged")
+    telling = (each is ElementType.BFLOAT16 or each.kind == "block" for each in damaged)
+    return writer.format is Format.GGUF and any(telling)
 
 
-def _of_any_width(found: Judgement) -> Judgement:
-    return replace(found, evidence=f"{found.evidence}; the width may be greater", doubt="width")
+def _may_be_words(parts: Sequence[Part]) -> bool:
+    """Whether swapping all of the file's data as 32-bit words could have done its damage."""
+    wide = [part.judgement for part in parts if part.data.element.swap_width >= 4]
+    found = {each.damage for each in wide if each.verdict == "damaged" or each.doubt}
+    return found == {Reversed(4)} and not any(map(_is_healthy, wide))
+
+
+def _is_healthy(judgement: Judgement) -> bool:
+    return judgement.lead is not None and judgement.lead <= -DAMAGED / 2
+
+
+def _can_move(part: Part, width: int) -> bool:
+    """Whether a swap of wider words would change the order of these elements of `width` bytes."""
+    element = part.data.element
+    is_narrow = element.kind not in ("string", "block", "bool") and element.swap_width == width
+    return is_narrow and part.size >= 4 and not TensorBytes(part.data).is_constant()
 
 
 def _exchanged(parts: Sequence[Part], cause: Cause, writer: FileWriter) -> dict[str, Judgement]:

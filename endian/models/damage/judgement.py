@@ -16,7 +16,7 @@ stretch: a part of it is reversed.
 values: it looks damaged, but nothing other than its values says so.
 table: the same, in a file whose floats are healthy, so that it is probably an unusual table.
 neighbours: its writer may have exchanged neighbouring values, which no value reveals.
-width: it is reversed, but perhaps in units that are wider than its elements.
+width: it may have been swapped in units that are wider than its elements, which moves them.
 """
 
 # Odds in bits. A false alarm costs more than a doubt, so damage must be a million to one.

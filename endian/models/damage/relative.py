@@ -26,7 +26,11 @@ def compare_with_relative(
     parts: Sequence[Part], model: ModelSet, good: ModelSet, progress: Progress
 ) -> dict[str, Judgement]:
     """By name, the judgements on those `parts` of `model` that have a counterpart in `good`."""
-    dense = {p.name: p for p in parts if not p.is_sparse and p.data.element.swap_width > 1}
+    dense = {
+        p.name: p
+        for p in parts
+        if not p.is_sparse and p.data.element.kind not in ("string", "bool")
+    }
     pairs = pair_models(good.tensors, model.tensors, progress)
     found = {}
     # Merged constants may lead to one tensor, and then equality is the likelier reading.
@@ -34,7 +38,7 @@ def compare_with_relative(
         part = dense.get(pair.name_in_b) if pair.name_in_b is not None else None
         if part and pair.relation != ONLY_IN_B and (judgement := _judged(part, pair)):
             found[part.name] = judgement
-    if dense and not found:
+    if not found and any(part.data.element.swap_width > 1 for part in dense.values()):
         raise MalformedError(f"{good.name} is no relative: none of its tensors is like one here")
     return found
 
@@ -42,10 +46,13 @@ def compare_with_relative(
 def _judged(part: Part, pair: Pair) -> Judgement | None:
     if pair.relation == IDENTICAL:
         return _verdict(part, None, "equal to the relative's")
+    damage_name = pair.relation.facts.get("damage", "")
+    if part.data.element.swap_width == 1 and not damage_name.startswith("reversed:"):
+        return None
     if pair.relation.facts.get("in") == "A" or isinstance(part.judgement.damage, Entries):
         return None
-    if spelling := pair.relation.facts.get("damage"):
-        damage = parse(spelling)
+    if damage_name:
+        damage = parse(damage_name)
         assert damage is not None
         if damage == Neighbours() and _ends_alike(part, pair):
             return Judgement("unknown", f"{damage}, but for its last value", basis="relative")

@@ -12,7 +12,7 @@ from endian.models.damage import patches, planning
 from endian.models.damage.checking import examine, open_relative
 from endian.models.damage.hazards import UNREAD, Hazard
 from endian.models.damage.judgement import Part
-from endian.models.damage.kinds import Damage, fitted, parse
+from endian.models.damage.kinds import Damage, Reversed, fitted, parse
 from endian.models.damage.patches import Place
 from endian.models.damage.planning import Order, RepairStep
 from endian.models.runtime.child import Loading, try_loading
@@ -24,6 +24,7 @@ from endian.serialization.model_set import ModelSet, open_models, write_copy
 
 # The steps of loading that read tensors' values.
 _FOR_VALUES = re.compile(r"ShapeInferenceError|[Ss]parse|UnpackTensor|overflow|bad_alloc|signal")
+_WORDS = (Reversed(4), Reversed(8))
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,9 @@ def repair(
     told: dict[str, Damage | None] = {}
     for name, part in parts.items():
         if suspect and part.judgement.doubt in ("neighbours", "width"):
-            told[name] = of_suspects
+            # Single bytes move only if the words were wider than those of 16-bit tensors.
+            is_spared = part.data.element.swap_width == 1 and of_suspects not in _WORDS
+            told[name] = None if is_spared else of_suspects
         elif unknown and of_unknown is None and part.judgement.verdict == "unknown":
             told[name] = None
     with located(models.name):

@@ -177,3 +177,17 @@ def test_diff_reports_metadata_and_nodes(cli, tmp_path):
     result = cli("diff", save(tmp_path / "a", a), save(tmp_path / "b", b), "--json")
     names = [each["name"] for each in json.loads(result.out)["metadata"]]
     assert (result.code, names) == (1, ["labels", "node y"])
+
+
+@pytest.mark.parametrize("width", [0, 4])
+def test_single_bytes_may_have_moved_if_all_data_was_swapped_as_words(tmp_path, width):
+    def build(floats, codes):
+        return model(
+            [raw("scales", weights(64), floats), raw("codes", np.arange(64, dtype="i1"), codes)]
+        )
+
+    source, good = save(tmp_path / "m", build(4, width)), save(tmp_path / "good", build(0, 0))
+    assert [step.name for step in repair(source, tmp_path / "out", load=False).left] == ["codes"]
+    for option in {"like": good}, {"suspect": "reversed:4" if width else "reversed"}:
+        assert repair(source, tmp_path / "out", load=False, **option).ok
+        assert (tmp_path / "out").read_bytes() == good.read_bytes()
