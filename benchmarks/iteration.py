@@ -21,7 +21,7 @@ from benchmarks._faulty_releases import RELEASES, set_up_once
 from benchmarks.harness import best_times, report
 from benchmarks.survey.projects import PROJECTS
 from benchmarks.traces import check
-from tests.qemu.pytest_runs.watching import Watching
+from tests.qemu.engine.watching import Watching
 
 FIRST_RELEASE = "039e6ee"
 ROOT = Path(__file__).resolve().parent.parent

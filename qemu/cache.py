@@ -56,13 +56,13 @@ def publish(folder: Path, fill: Callable[[Path], None]) -> Path:
         if not folder.is_dir():
             # Under the lock, a staging folder can only be what a killed process left.
             staging = _sibling(folder, "part")
-            _remove(staging)
+            remove_tree(staging)
             staging.mkdir()
             try:
                 fill(staging)
                 staging.rename(folder)
             finally:
-                _remove(staging)
+                remove_tree(staging)
     return folder
 
 
@@ -80,7 +80,7 @@ def publish_sealed(
         if not intact(folder):
             staging, old = _sibling(folder, "part"), _sibling(folder, "old.part")
             for leftover in (staging, old):
-                _remove(leftover)
+                remove_tree(leftover)
             staging.mkdir()
             try:
                 fill(staging)
@@ -91,7 +91,7 @@ def publish_sealed(
                 staging.rename(folder)
             finally:
                 for leftover in (staging, old):
-                    _remove(leftover)
+                    remove_tree(leftover)
     return folder
 
 
@@ -137,9 +137,9 @@ def discard(folder: Path, *, lock: bool = True) -> None:
         return
     with locked(folder) if lock else nullcontext():
         staging = _sibling(folder, "part")
-        _remove(staging)
+        remove_tree(staging)
         if folder.exists():
-            _remove(folder.rename(staging))
+            remove_tree(folder.rename(staging))
         _sibling(folder, "seal").unlink(missing_ok=True)
 
 
@@ -151,7 +151,7 @@ def last_use(folder: Path) -> float | None:
         return None
 
 
-def _remove(folder: Path) -> None:
+def remove_tree(folder: Path) -> None:
     """proot leaves its mount points with no permissions, which only root can remove as they are."""
     shutil.rmtree(folder, ignore_errors=True)
     for parent, inner, _ in os.walk(folder):

@@ -35,7 +35,9 @@ def test_a_wheel_built_from_a_git_url_works(tmp_path):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     assert {name.partition("/")[0].partition("-")[0] for name in names} == {"endian"}
-    assert {"endian/py.typed", "endian/sparse/layouts.py", "endian/qemu/plugin.py"} <= set(names)
+    assert {"endian/py.typed", "endian/sparse/layouts.py", "endian/qemu/plugin/hooks.py"} <= set(
+        names
+    )
 
     venv, project = tmp_path / "venv", tmp_path / "mon projet"
     run(sys.executable, "-m", "venv", "--without-pip", venv)

@@ -13,7 +13,7 @@ from tests.source import circle, folder_graph, paths, trees, within
 
 # Each may import those before it.
 CHAIN = ["core", "sparse", "serialization", "models", "serving", "cli"]
-QEMU_CHAIN = ["debian", "images", "container", "environment", "pytest_runs"]
+QEMU_CHAIN = ["debian", "images", "container", "environment", "engine", "runners"]
 FORMAT_CHAIN = ["files", "protobuf", "onnx", "ort"]
 CORE_WITHOUT_NUMPY = ["core.errors", "core.limits", "core.staging"]
 BELOW_ALL = ["_lazy", "checkout", "progress", "settings", "text"]

@@ -1,16 +1,14 @@
 """`endian test [--python PATH] [--watch] [--] [PYTEST_ARGS...]`."""
 
 import argparse
-import os
-import shutil
 import sys
+from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
-import endian
-from endian.checkout import files_above
-from endian.core.errors import HostError, MalformedError, needs_extra
-
-_VISITOR = Path(endian.__file__).parent / "qemu/pytest_runs/visitor"
+from endian.core.errors import HostError, needs_extra
+from endian.qemu.interpreter import find_python
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--python",
         metavar="PATH",
-        help="the interpreter or environment that has the project and pytest "
+        help="the interpreter or environment that has the project "
         "(default: the active environment, then .venv, then the python on PATH)",
     )
     parser.add_argument(
@@ -46,40 +44,31 @@ def separate(arguments: list[str]) -> list[str]:
 
 
 def run(args: argparse.Namespace) -> int:
-    if os.name != "posix":
+    if sys.platform != "linux":
         raise HostError("`endian test` needs Linux; elsewhere, use `endian image export`")
     python = find_python(args.python)
-    start = str(_VISITOR / "_endian_start.py")
-    ours = [start, "-p", "endian", f"--endian-launcher={sys.executable}"]
-    if not args.watch:
-        sys.stdout.flush()
-        # Signals, the terminal and the exit code are then pytest's own.
-        os.execv(python, [python, *ours, *args.pytest_args])
     with needs_extra("qemu"):
-        from endian.qemu.pytest_runs.watch.loop import watch
+        from endian.qemu.runners.pytest import NotStartedError, for_command
 
-    return watch(python, ours, args.pytest_args)
+        if args.watch:
+            return _watch(python, args.pytest_args)
+        try:
+            with closing(for_command(python, args.pytest_args)) as runner:
+                return runner.run_tests().code
+        except NotStartedError as error:
+            return error.code
 
 
-def find_python(given: str | None) -> str:
-    """The path is not resolved: a virtual environment's interpreter is a link out of it."""
-    if given is not None:
-        path = Path(given).expanduser()
-        found = shutil.which(path / "bin/python") or shutil.which(path if "/" in given else given)
-        if not found:
-            raise MalformedError(f"--python: {given!r} is no interpreter or environment")
-        return str(Path(found).absolute())
-    active = [os.environ.get("VIRTUAL_ENV"), os.environ.get("CONDA_PREFIX")]
-    candidates = [Path(folder, "bin/python") for folder in active if folder]
-    # conda's base environment is active in every shell, and endian's own has no project in it.
-    fallback = [
-        python
-        for python in candidates
-        if python.parent.parent == Path(sys.prefix) or (python.parent.parent / "condabin").is_dir()
-    ]
-    local = files_above(Path.cwd(), ".venv/bin/python")
-    preferred = [python for python in candidates if python not in fallback]
-    for candidate in (*preferred, *local, *fallback, Path("python"), Path("python3")):
-        if found := shutil.which(candidate):
-            return str(Path(found).absolute())
-    raise MalformedError("no Python environment was found; name the project's with --python")
+def _watch(python: str, arguments: Sequence[str]) -> int:
+    from endian.qemu.engine.watch import StayingRunner, watch
+    from endian.qemu.runners.pytest import NotStartedError, for_command
+
+    preloads: dict[Any, Any] = {}
+
+    def open_runner(arguments: Sequence[str]) -> StayingRunner | None:
+        try:
+            return for_command(python, arguments, preloads)
+        except NotStartedError:
+            return None
+
+    return watch(open_runner, arguments, Path.cwd())

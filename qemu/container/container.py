@@ -120,12 +120,14 @@ class Container:
 
             if root:
                 return fallbacks.directly(plan, root, start_up, bytecode)
-            return fallbacks.under_proot(plan, image, self._root, wanted, placed)
+            return fallbacks.under_proot(
+                plan, image, self._root, wanted, {**placed, **launch.replaced}
+            )
         private = self.backend.name == "namespace" and image.emulated
         return replace(
             plan,
             stage=str(image.folder / "mount"),
-            mounts=plan_mounts(image.root, wanted, cache.store(settings), placed),
+            mounts=plan_mounts(image.root, wanted, cache.store(settings), placed, launch.replaced),
             emulator=str(image.emulator) if private else None,
         )
 

@@ -48,6 +48,15 @@ def install(
         patches.wanted["ctypes.util"] = lambda util: _find_libraries_with(ldconfig, util)
     for folder in packages:
         site.addsitedir(folder)
+    if workspace := os.environ.get("ENDIAN_WORKSPACE"):
+        _import_from_copy(*workspace.split("\n"))
+
+
+def _import_from_copy(checkout: str, copy: str) -> None:
+    """With no container, the workspace cannot be mounted over the checkout."""
+    for position, folder in enumerate(sys.path):
+        if f"{folder}/".startswith(f"{checkout}/") and "-packages" not in folder:
+            sys.path[position] = copy + folder.removeprefix(checkout)
 
 
 class _Patches:

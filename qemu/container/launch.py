@@ -39,6 +39,9 @@ class Launch:
     packages: Path | None = None
     # Host paths under /usr or /etc that the guest must see. It sees all others anyway.
     binds: Sequence[Path] = ()
+    # At each of these paths the guest finds another file or folder of the host. Later ones lie over
+    # earlier ones. This needs a backend that has a root.
+    replaced: Mapping[Path, Path] = field(default_factory=dict)
 
 
 def guest_environment(

@@ -72,11 +72,16 @@ def host_paths(root: Path, wanted: Iterable[Path]) -> list[Path]:
 
 
 def plan_mounts(
-    root: Path, wanted: Iterable[Path], protected: Path, placed: Mapping[Path, Path]
+    root: Path,
+    wanted: Iterable[Path],
+    protected: Path,
+    placed: Mapping[Path, Path],
+    replaced: Mapping[Path, Path],
 ) -> list[Mount]:
     """`protected` is the folder that holds `root`; its own path is read-only too.
 
-    `placed` gives further files of the host, by their paths in the guest.
+    `placed` gives further files of the host, by their paths in the guest. So does `replaced`, but
+    those are writable and lie over all else.
     """
     mounts = [_same(root / name, f"/{name}") for name in SYSTEM if (root / name).exists()]
     opened: set[Path] = set()
@@ -95,6 +100,7 @@ def plan_mounts(
             mounts.append(Mount("link", str(path.readlink()), str(path)))
         elif os.access(path, os.F_OK):
             mounts.append(Mount("bind", str(path), str(path)))
+    mounts += [Mount("bind", str(source), str(path)) for path, source in replaced.items()]
     return [*mounts, Mount("read-only", str(protected), str(protected))]
 
 

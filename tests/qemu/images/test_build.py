@@ -9,7 +9,6 @@ import random
 import shutil
 import subprocess
 import tarfile
-from types import SimpleNamespace
 
 import pytest
 
@@ -17,10 +16,10 @@ from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.seek import read_sorted_member
 from endian.qemu.debian.suites import host_architecture
+from endian.qemu.engine.guests import Description
 from endian.qemu.images import ensure_image, host_emulator
 from endian.qemu.images.lookup import ensure
 from endian.qemu.images.request import request_for
-from endian.qemu.pytest_runs.verdicts.judge import differences
 from tests.qemu.debian.mirror import MTIME, PYTHON, tar
 
 pytestmark = pytest.mark.endian("little")
@@ -147,8 +146,8 @@ def test_a_twin_comes_from_the_same_index(mirror, settings):
     assert (twin.root / "usr/share/sed" / host_architecture()).exists()
     assert not twin.emulated
     assert not twin.emulator.exists()
-    sides = (SimpleNamespace(debian_versions=each.packages, versions={}) for each in (image, twin))
-    assert list(differences(*sides)) == ["Debian's grep is 1.0-1 there, but 2.0-1 on s390x"]
+    ours, theirs = (Description("", "", "", {}, each.packages) for each in (image, twin))
+    assert list(ours.differences(theirs)) == ["Debian's grep is 1.0-1 there, but 2.0-1 on s390x"]
     assert mirror.requests.count("dists/tiny/InRelease") == 1
 
 

@@ -6,10 +6,10 @@ import shutil
 import pytest
 
 from endian import HostError
+from tests.qemu.engine.watching import Watching
 from tests.qemu.environment.crossbuild.edits import QUESTION, EditedProject
 from tests.qemu.environment.crossbuild.test_builds import C_PROJECT, FIRST, MODULE, pyproject
 from tests.qemu.environment.packages import ELF, write
-from tests.qemu.pytest_runs.watching import Watching
 
 pytestmark = [pytest.mark.endian("little"), pytest.mark.slow]
 

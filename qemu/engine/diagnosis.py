@@ -1,0 +1,131 @@
+"""Investigates the failures of an s390x run: first their verdicts, then their faulty lines."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from endian.core.errors import EndianError
+from endian.progress import step
+from endian.qemu.engine import causes, usage
+from endian.qemu.engine.reports import first_failure
+from endian.qemu.engine.reruns import Reruns
+from endian.qemu.engine.results import Results, Verdict
+from endian.qemu.engine.sessions import Runner, SessionResult
+from endian.qemu.engine.verdicts import Judge
+from endian.qemu.plugin.protocol import SessionSpec
+
+log = logging.getLogger("endian")
+# Each stage may take this many seconds, and as many times the s390x run besides.
+_VERDICT_BUDGET, _TRACE_BUDGET, _CONTROL_BUDGET = (60, 3), (30, 2), (30, 1)
+
+
+class Diagnosis:
+    """Adds what it finds to `results`. `spec` is that of the s390x run, which gave `s390x`."""
+
+    def __init__(
+        self, runner: Runner, spec: SessionSpec, s390x: SessionResult, results: Results
+    ) -> None:
+        self._runner, self._s390x, self._results = runner, s390x, results
+        examples = {
+            name: report.example
+            for name, test in s390x.tests.items()
+            for report in test
+            if report.example
+        }
+        self._reruns = Reruns(runner, spec._replace(examples=examples), results.notes)
+        self._has_twin: bool | None = None
+
+    def failures(self, depth: str) -> None:
+        """`depth` is the value of `--endian-diagnose`."""
+        results, ran = self._results, self._s390x.tests
+        results.verdicts = self._evident_verdicts()
+        unknown = self._with(Verdict.UNKNOWN)
+        if unknown and depth == "none":
+            results.notes.append(
+                "failures were not investigated, because of --endian-diagnose=none"
+            )
+        if not unknown or depth == "none" or not self._prepare_twin():
+            return
+        judge = Judge(self._reruns, ran)
+        title = f"running {len(unknown)} failure(s) again, in the twin and on s390x"
+        with self._stage(title, _VERDICT_BUDGET):
+            results.verdicts |= judge.verdicts(unknown)
+        if depth == "lines" and (only := self._with(Verdict.S390X_ONLY)):
+            with self._stage(f"tracing {len(only)} failure(s)", _TRACE_BUDGET):
+                from endian.qemu.engine.traces.failures import faulty_lines
+
+                failures = {name: ran[name] for name in only}
+                results.faulty_lines = faulty_lines(self._reruns, failures, judge.history)
+        if doubtful := [n for n in self._with(Verdict.S390X_ONLY) if not self._shows_byte_order(n)]:
+            title = f"checking whether qemu causes {len(doubtful)} failure(s)"
+            with self._stage(title, _CONTROL_BUDGET):
+                for name in judge.caused_by_the_emulator(doubtful):
+                    results.verdicts[name] = Verdict.EMULATOR
+                    results.faulty_lines.pop(name, None)
+        log.info("verdicts: %s", {name: each.value for name, each in results.verdicts.items()})
+
+    def passes(self) -> str | None:
+        """Trace the tests that passed in both runs. Return what is wrong, if anything is."""
+        from endian.qemu.engine.traces.leaks import report
+
+        results, owed = self._results, set(self._results.owed())
+        tests = [n for n, how in self._s390x.outcomes.items() if how == "passed" and n in owed]
+        problem: str | None = "nothing was traced: no test passed in both runs"
+        if tests:
+            problem = "nothing was traced: tracing could not run"
+        if tests and self._prepare_twin():
+            with self._stage(f"tracing {len(tests)} passing test(s)", None):
+                results.traced, problem = report(self._reruns, tests)
+        results.traced = results.traced or [str(problem)]
+        return problem
+
+    def _evident_verdicts(self) -> dict[str, Verdict]:
+        """The verdict on each failure, as far as it is known without a rerun."""
+        native, guest = self._results.native, self._runner.guests["s390x"].describe()
+        used = usage.packages(native.used if native else ())
+        natively, found = native.outcomes if native else {}, {}
+        for name in (name for name, how in self._s390x.outcomes.items() if how == "failed"):
+            if natively.get(name) == "failed":
+                found[name] = Verdict.NATIVE_TOO
+            elif causes.missing(self._s390x.tests[name], used, guest):
+                found[name] = Verdict.MISSING
+            else:
+                found[name] = Verdict.UNKNOWN
+        return found
+
+    def _with(self, verdict: Verdict) -> list[str]:
+        return [name for name, each in self._results.verdicts.items() if each is verdict]
+
+    def _shows_byte_order(self, name: str) -> bool:
+        line = self._results.faulty_lines.get(name)
+        reversal = first_failure(self._s390x.tests[name]).reversal
+        return bool(reversal or (line and line.shows_byte_order))
+
+    def _prepare_twin(self) -> bool:
+        if self._has_twin is None:
+            guests, notes = self._runner.guests, self._results.notes
+            try:
+                differences = guests["s390x"].describe().differences(guests["twin"].describe())
+                notes += (f"twin: {line}, so a verdict may be wrong" for line in differences)
+                self._has_twin = True
+            except EndianError as error:
+                notes.append(f"twin: {error}")
+                self._has_twin = False
+        return self._has_twin
+
+    @contextmanager
+    def _stage(self, title: str, budget: Sequence[float] | None) -> Iterator[None]:
+        """An error here costs only this stage's findings. The run's results stand."""
+        seconds = budget[0] + budget[1] * self._s390x.seconds if budget else None
+        self._reruns.allow(seconds)
+        try:
+            with step(title):
+                yield
+        except Exception as error:
+            log.exception("%s failed", title)
+            cause = str(error) if isinstance(error, EndianError | OSError) else repr(error)
+            self._results.notes.append(f"{title} failed: {cause}")
+        if seconds and self._reruns.out_of_time:
+            self._results.notes.append(
+                f"{title} was stopped after {seconds:.0f} s; -k can single out a test"
+            )

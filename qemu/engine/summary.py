@@ -1,0 +1,199 @@
+"""The section that ends a run: each failure once, by verdict, and all that was not tested."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from endian.qemu.engine import causes, usage
+from endian.qemu.engine.guests import Description
+from endian.qemu.engine.outcome import RunOutcome
+from endian.qemu.engine.reports import (
+    Reports,
+    expected_failure,
+    first_failure,
+    headline,
+    is_known_failure,
+    outcome_of,
+    skip_reason,
+)
+from endian.qemu.engine.results import FaultyLine, Results, Verdict
+from endian.qemu.engine.sessions import SessionResult
+from endian.qemu.github import FailedTest, JobResults
+
+_MEANINGS = {
+    Verdict.S390X_ONLY: "passes with the same package versions on this machine's CPU",
+    Verdict.MISSING: "the settings go in pyproject.toml, under [tool.endian]",
+    Verdict.TIMEOUT: "passes on this machine's CPU; allow more time, or look for an endless loop",
+    Verdict.EMULATOR: "fails in the same way when qemu emulates this machine's own CPU",
+    Verdict.FLAKY: "passed on s390x when run again in the same way",
+    Verdict.PACKAGE_VERSIONS: "also fails with the guest's package versions on this machine's CPU",
+    Verdict.NATIVE_TOO: "not a matter of byte order until it passes here",
+    Verdict.UNKNOWN: "it was skipped or did not run when tried again",
+}
+_MOST_NAMED = 25
+
+
+class Setting(NamedTuple):
+    """What the summary needs to know besides the results."""
+
+    guest: Description
+    # The version of the native Python, and the folder to which test ids are relative.
+    python_version: str = ""
+    root: Path = Path()
+    # A line for each package that the tests used at another version than the host's.
+    substitutes: Sequence[str] = ()
+    verbose: bool = False
+
+
+def lines(results: Results, setting: Setting) -> Iterator[str]:
+    native, s390x, guest = results.native, results.s390x, setting.guest
+    if native:
+        yield f"native: {_in_words(_counts(native))}"
+    if s390x and (native or results.verdicts):
+        yield f"s390x:  {_in_words(_counts(s390x))}"
+    if s390x:
+        yield from _failures(results, s390x, setting)
+        yield from results.traced
+        yield from _untested(results, s390x, None if setting.verbose else _MOST_NAMED)
+        yield from s390x.notes
+    for name in sorted(usage.packages(native.used if native else ()).keys() - guest.versions):
+        reason = guest.absent.get(name, "it could not be brought there")
+        yield f"{name} was used natively, but is not in the guest: {reason}"
+    yield from setting.substitutes
+    yield from guest.caveats
+    yield from results.notes
+
+
+def for_github(results: Results, setting: Setting, result: RunOutcome) -> JobResults:
+    sessions = {"native": results.native, "s390x": results.s390x}
+    failures = []
+    for name, test in results.s390x.tests.items() if results.s390x else ():
+        if outcome_of(test) == "failed":
+            failure, verdict = first_failure(test), results.verdicts.get(name)
+            line = results.faulty_lines.get(name, FaultyLine([]))
+            message = "\n".join([headline(failure), *line.words])
+            place = Path(line.path) if line.path else None, line.line, line.certain
+            title = verdict.value if verdict else ""
+            failures.append(FailedTest(failure.nodeid, title, message, *place))
+    return JobResults(
+        passed=result.code == 0,
+        counts={name: _counts(session) for name, session in sessions.items() if session},
+        failures=failures,
+        notes=[*filter(None, [result.reason]), *setting.substitutes, *setting.guest.caveats],
+    )
+
+
+def _counts(session: SessionResult) -> dict[str, int]:
+    found = Counter[str]()
+    for name, outcome in session.outcomes.items():
+        if outcome == "skipped" and is_known_failure(session.tests[name]):
+            found["known to fail"] += 1
+        elif outcome == "skipped" and expected_failure(session.tests[name]):
+            found["xfailed"] += 1
+        else:
+            found[outcome] += 1
+    order = ("failed", "passed", "skipped", "xfailed", "known to fail")
+    return {word: found[word] for word in order if found[word]}
+
+
+def _in_words(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{number} {word}" for word, number in counts.items()) or "no tests ran"
+
+
+def _failures(results: Results, s390x: SessionResult, setting: Setting) -> Iterator[str]:
+    used = usage.packages(results.native.used if results.native else ())
+    details = {s390x.tests[n][0].nodeid: each.words for n, each in results.faulty_lines.items()}
+    for verdict, meaning in _MEANINGS.items():
+        tests = [s390x.tests[name] for name, each in results.verdicts.items() if each is verdict]
+        if not tests:
+            continue
+        cause_of = {test[0].nodeid: headline(first_failure(test)) for test in tests}
+        if verdict is Verdict.MISSING:
+            cause_of = {t[0].nodeid: str(causes.missing(t, used, setting.guest)) for t in tests}
+        yield f"{verdict.value} ({meaning}):"
+        yield from _grouped(cause_of, details=details)
+        if verdict is Verdict.PACKAGE_VERSIONS and results.native:
+            yield "  A byte-order fault may hide behind these. What differs from the native run:"
+            yield from (f"    {line}" for line in _differences(tests, used, setting))
+
+
+def _untested(results: Results, s390x: SessionResult, most: int | None) -> Iterator[str]:
+    """The tests that passed natively and proved less on s390x."""
+    xfailed, skipped = {}, {}
+    outcomes, is_complete = s390x.outcomes, s390x.loop_ended and not s390x.unfinished()
+    for nodeid in results.owed():
+        # If the test is not there, its class, file or folder may have been skipped as a whole.
+        parts = [nodeid[:i] for i in range(len(nodeid), 0, -1) if nodeid[i : i + 1] in ":/"]
+        name = next((each for each in parts if each in outcomes), None)
+        if name is None:
+            if is_complete:
+                skipped[nodeid] = "no such test on s390x"
+        elif outcomes[name] == "skipped" and not is_known_failure(test := s390x.tests[name]):
+            if failure := expected_failure(test):
+                xfailed[nodeid] = headline(failure)
+            else:
+                skipped[nodeid] = next(filter(None, map(skip_reason, test)), "skipped")
+        elif outcomes[name] == "passed" and results.native:
+            more = s390x.skipped_subtests[name] - results.native.skipped_subtests[name]
+            if more > 0:
+                skipped[nodeid] = f"{more} subtest(s) skipped or expected to fail"
+    if xfailed:
+        yield f"{len(xfailed)} test(s) marked xfail passed natively and failed only on s390x:"
+        yield from _grouped(xfailed, most)
+    if skipped:
+        yield f"{len(skipped)} test(s) passed natively but were skipped or absent on s390x:"
+        yield from _grouped(skipped, most)
+    if s390x.not_compared:
+        why = "they did not pass natively" if results.native else "it needs --endian=both"
+        yield f"same_bytes compared nothing in {len(s390x.not_compared)} test(s), since {why}:"
+        yield from (f"  {nodeid}" for nodeid in sorted(s390x.not_compared)[:most])
+
+
+def _grouped(
+    cause_of: Mapping[str, str], most: int | None = None, details: Mapping[str, Sequence[str]] = {}
+) -> Iterator[str]:
+    """List tests by cause. Their `details` follow, and those that start alike are given once."""
+    shown: set[str] = set()
+    groups: dict[str, list[str]] = {}
+    for nodeid, cause in cause_of.items():
+        groups.setdefault(cause, []).append(nodeid)
+    for cause, nodeids in sorted(groups.items(), key=lambda group: -len(group[1])):
+        if len(nodeids) == 1:
+            yield f"  {nodeids[0]}: {cause}"
+        else:
+            yield f"  {len(nodeids)} tests: {cause}"
+            yield from (f"    {nodeid}" for nodeid in nodeids[:most])
+        if most and len(nodeids) > most:
+            yield f"    and {len(nodeids) - most} more, which -v lists"
+        for first, words in {w[0]: w for name in nodeids if (w := details.get(name))}.items():
+            yield from (f"    {line}" for line in ([first] if first in shown else words))
+            shown.add(first)
+
+
+def _differences(
+    tests: Sequence[Reports], used: Mapping[str, usage.UsedPackage], setting: Setting
+) -> Iterator[str]:
+    """The packages that the failing tests' files or tracebacks name come first."""
+    guest, texts = setting.guest, [first_failure(test).text or "" for test in tests]
+    for file in {test[0].nodeid.partition("::")[0] for test in tests}:
+        with suppress(OSError):
+            texts.append((setting.root / file).read_text(errors="replace"))
+    words = set(re.findall(r"\w+", "\n".join(texts)))
+    named, others = [], []
+    for name, (version, modules) in sorted(used.items()):
+        there = guest.versions.get(name, "absent")
+        if there != version:
+            line = f"{name} is {there} on s390x, {version} here"
+            if words.isdisjoint(modules):
+                others.append(line)
+            else:
+                named.append(f"{line}; the failing tests use it")
+    yield from named
+    python = ".".join(setting.python_version.split(".")[:2])
+    if python != guest.python_version:
+        yield f"Python is {guest.python_version} on s390x, {python} here"
+    yield from others
+    yield f"the system's programs and libraries are those of Debian {guest.suite}"

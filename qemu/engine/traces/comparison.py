@@ -1,0 +1,115 @@
+"""One test's traces side by side: which steps the CPUs share, and which values differ."""
+
+from typing import NamedTuple
+
+from endian.qemu.plugin.tracing.steps import Leaf, TracedStep
+
+FLAGS = {"True", "False", "'little'", "'big'", "'<'", "'>'", "'='", "0", "1"}
+
+
+class Difference(NamedTuple):
+    name: str
+    little: Leaf | None
+    big: Leaf | None
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether these values are too plain to be told from others like them."""
+        return all(leaf and leaf.text in FLAGS for leaf in (self.little, self.big))
+
+    def keeps(self, kind: str) -> bool:
+        """Whether these are the same "bytes" in another order, or "float"s but for rounding."""
+        little, big = self.little, self.big
+        return bool(little and big and big.kind == kind and little.rough == big.rough != "")
+
+
+class TraceComparison:
+    """`control` is a second run in the twin. What differs between those two is noise."""
+
+    def __init__(
+        self, big: list[TracedStep], little: list[TracedStep], control: list[TracedStep]
+    ) -> None:
+        self.big, self.little, self.control = (
+            {step.key: step for step in steps} for steps in (big, little, control)
+        )
+        # Both runs' steps in one order: a step of the twin's alone follows the last one shared.
+        after: dict[str | None, list[TracedStep]] = {}
+        shared = None
+        for key, step in self.little.items():
+            if key in self.big:
+                shared = key
+            elif key in self.control:
+                after.setdefault(shared, []).append(step)
+        self.steps = after.get(None, [])
+        for key, step in self.big.items():
+            self.steps += [step, *after.get(key, ())]
+        # For each step, what it gave that differs.
+        self.results = [self.differences(step, "outputs") for step in self.steps]
+        self._children: dict[str | None, list[int]] = {}
+        for at, step in enumerate(self.steps):
+            if self.results[at]:
+                self._children.setdefault(step.parent, []).append(at)
+
+    def is_shared(self, at: int) -> bool:
+        key = self.steps[at].key
+        return key in self.big and key in self.little
+
+    def inputs(self, at: int) -> list[Difference]:
+        return self.differences(self.steps[at], "inputs")
+
+    def children(self, at: int) -> list[int]:
+        """The steps with a difference, in the calls that this one made."""
+        return [each for each in self._children.get(self.steps[at].key, ()) if each < at]
+
+    def differences(self, step: TracedStep, side: str) -> list[Difference]:
+        """Among a step's "inputs" or "outputs". Those of rounding alone come last."""
+        big, little, control = (
+            getattr(run.get(step.key), side, {}) for run in (self.big, self.little, self.control)
+        )
+        found = [
+            Difference(name, little.get(name), big.get(name))
+            for name, leaf in (little | big).items()
+            if big.get(name) != little.get(name) == control.get(name) and leaf.kind != "order"
+        ]
+        return sorted(found, key=lambda each: each.keeps("float"))
+
+    def maker(self, value: Difference, before: int | None = None) -> int | None:
+        """The last step that gave this value: on both CPUs, or else on the one that ran it."""
+        call = None if before is None else self.steps[before].call
+        for at in reversed(range(len(self.steps) if before is None else before)):
+            for each in self.results[at]:
+                named = each.name == value.name and self.steps[at].call == call
+                if all(value[1:]) and all(each[1:]):
+                    same = each[1:] == value[1:]
+                else:
+                    same = any(a and a == b for a, b in zip(each[1:], value[1:], strict=True))
+                if same and (named or (all(value[1:]) and not value.is_flag)):
+                    return at
+        return None
+
+    def last_change(self, value: Difference, before: int) -> int | None:
+        """The last traced step that left a buffer different, which untraced rounds then changed."""
+        if value.big and value.big.kind in ("bytes", "array"):
+            for at in reversed(range(before)):
+                same_call = self.steps[at].call == self.steps[before].call
+                if same_call and any(each.name == value.name for each in self.results[at]):
+                    return at
+        return None
+
+    def foreign_array(self, at: int) -> tuple[str, TracedStep] | None:
+        """An array that this step got, not native on s390x alone, and the step that made it."""
+        step = self.steps[at]
+        got = [(step, "inputs"), *((s, "outputs") for s in self.steps[:at] if s.parent == step.key)]
+        for holder, side in got:
+            in_twin = getattr(self.little.get(holder.key, holder), side)
+            for name, leaf in getattr(holder, side).items():
+                if leaf.kind == "order" and name not in in_twin:
+                    return leaf.text, self._first_giver(leaf, at) or step
+        return None
+
+    def _first_giver(self, leaf: Leaf, before: int) -> TracedStep | None:
+        """The last step that gave this, and had it neither as an input nor from a call."""
+        givers = [each for each in self.steps[:before] if leaf in each.outputs.values()]
+        callers = {each.parent for each in givers}
+        makers = (s for s in givers[::-1] if leaf not in s.inputs.values() and s.key not in callers)
+        return next(makers, None)

@@ -1,0 +1,225 @@
+"""Follows a difference back to the statement that made it.
+
+Going backwards passes over what differs harmlessly, such as a value that is swapped a line later.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from endian.qemu.engine.traces.comparison import FLAGS, Difference, TraceComparison
+from endian.qemu.plugin.tracing.operations import HOST_ORDER, SOMETIMES
+from endian.qemu.plugin.tracing.steps import CRASHED, RAISED, RETURNED, SENT, Leaf, TracedStep
+
+_ASKS_THE_HOST = re.compile(r"byte_?order|endian|isnative|machine\(|platform", re.IGNORECASE)
+_SHOWS_AN_ORDER = re.compile(r"dtype|byte_?order|['\"][<>][a-zA-Z]\d")
+_UNINITIALISED = re.compile(r"\bempty(_like)?\(")
+
+# A step, by its place in a comparison, and the differences that lead to it.
+_Cause = tuple[int, Sequence[Difference]]
+
+
+class FaultOrigin(NamedTuple):
+    step: TracedStep
+    # What it gave that differs. A result that no variable held is not seen.
+    result: Difference | None
+    # An input that differed before any traced statement made it so.
+    earlier: Difference | None
+    # The CPU that alone ran it, if one did.
+    only_on: str | None
+    # Whether its inputs were the same in every run, and all that it called was followed.
+    certain: bool
+    # The steps that the difference then went through.
+    trail: Sequence[TracedStep]
+    # The inputs that were the same on both CPUs.
+    same: Sequence[Leaf] = ()
+    # As `TraceComparison.foreign_array` gives it.
+    foreign: tuple[str, TracedStep] | None = None
+    # Where a test made the difference: the project's `return` whose result it was compared with.
+    against: TracedStep | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether tracing more could not move it."""
+        return not self.earlier and (not self.step.gaps or converts(self.step))
+
+
+def converts(step: TracedStep, operations: frozenset[str] = HOST_ORDER | SOMETIMES) -> bool:
+    """Whether a statement's words show an operation that can depend on byte order."""
+    words = set(re.findall(r"(\w+)\(", step.text)) | set(re.findall(r"\.(data)\b", step.text))
+    return not words.isdisjoint(operations)
+
+
+def of_failure(runs: TraceComparison) -> FaultOrigin | None:
+    """From the last exception that only s390x raised."""
+    raised = [(at, d) for at, found in enumerate(runs.results) for d in found if d.name == RAISED]
+    # Where one exception passes through several frames, each is a step. Take the outermost.
+    failed = max((at for at, each in raised if each.big), default=None)
+    origin = None if failed is None else _walk(runs, failed)
+    if origin and (origin.earlier or origin.only_on):
+        # A test that goes on after a failure, as hypothesis does, has left the twin's path.
+        first = _walk(runs, min(at for at, each in raised if each.big))
+        origin = first if _is_plain(first) else origin
+    if origin and _is_evident(origin):
+        return origin._replace(against=_compared_with(runs, [origin.step, *origin.trail]))
+    expected = [at for at, each in raised if not each.big]
+    if expected and _is_plain(other := _walk(runs, expected[-1])):
+        return other
+    # What differed may have gone where no variable shows it: into a database, say.
+    for at in reversed(range(len(runs.steps) if failed is None else failed)):
+        if runs.is_shared(at) and runs.results[at] and not _is_idle(runs, at):
+            other = _walk(runs, at)
+            if converts(other.step) or other.step.compiled or not origin:
+                trail = [*other.trail, *([origin.step] if origin else ())]
+                return other._replace(certain=False, trail=trail)
+    return origin and origin._replace(certain=False)
+
+
+def _compared_with(runs: TraceComparison, steps: Sequence[TracedStep]) -> TracedStep | None:
+    """A test may rightly expect host order, of a function that keeps to one order."""
+    if any(step.owner != "test" for step in steps):
+        return None
+    keys = {step.key for step in steps}
+    for step in reversed(runs.big.values()):
+        if step.parent in keys and step.owner == "project" and RETURNED in step.outputs:
+            return step if step.outputs[RETURNED].kind == "bytes" else None
+    return None
+
+
+def _is_plain(origin: FaultOrigin) -> bool:
+    return converts(origin.step) and not (origin.earlier or origin.only_on)
+
+
+def _is_evident(origin: FaultOrigin) -> bool:
+    step, result = origin.step, origin.result
+    shows = origin.earlier or origin.foreign or (result and result.name != RAISED)
+    return bool(shows or converts(step) or step.compiled or _SHOWS_AN_ORDER.search(step.text))
+
+
+def of_crash(runs: TraceComparison) -> FaultOrigin | None:
+    """A step is written as it ends, so the one that crashed is the next that the twin has."""
+    at = max((i + 1 for i, step in enumerate(runs.steps) if step.key in runs.big), default=0)
+    if at == len(runs.steps):
+        return None
+    if cause := next(_makers(runs, at), None):
+        origin = _walk(runs, *cause)
+        return origin._replace(trail=[*origin.trail, runs.steps[at]], certain=False)
+    step = runs.steps[at]
+    return FaultOrigin(step, Difference(CRASHED, None, None), None, None, False, [])
+
+
+def of_exit(runs: TraceComparison, call: str, leaves: Sequence[Difference]) -> FaultOrigin | None:
+    """Of what left that call."""
+    end = max((at + 1 for at, step in enumerate(runs.steps) if step.call == call), default=0)
+    values = {each[1:] for each in leaves}
+    for at in reversed(range(end)):
+        if any(each[1:] in values for each in runs.results[at]):
+            return _walk(runs, at, leaves)
+    return None
+
+
+def further_back(origin: FaultOrigin, runs: TraceComparison) -> FaultOrigin:
+    """`runs` are of what came before the test, and may have made the input that differs."""
+    if not origin.earlier or (at := runs.maker(origin.earlier)) is None:
+        return origin
+    found = _walk(runs, at, [origin.earlier])
+    return found._replace(trail=[*found.trail, origin.step, *origin.trail])
+
+
+def _walk(runs: TraceComparison, at: int, wanted: Sequence[Difference] = ()) -> FaultOrigin:
+    trail: list[TracedStep] = []
+    while cause := next(_causes(runs, at, wanted), None):
+        trail.append(runs.steps[at])
+        at, wanted = cause
+    step, shared = runs.steps[at], runs.is_shared(at)
+    inputs = runs.inputs(at) if shared else []
+    earlier = next((d for d in inputs if not d.is_flag and runs.maker(d, at) is None), None)
+    values = {each[1:] for each in wanted}
+    result = min(runs.results[at], key=lambda each: each[1:] not in values, default=None)
+    little, control = (run.get(step.key, step) for run in (runs.little, runs.control))
+    certain = not earlier and (not step.gaps or converts(step)) and little.inputs == control.inputs
+    # An import has no text, and is recorded only where it raises.
+    only_on = None if shared or not step.text else "big" if step.key in runs.big else "little"
+    same = [leaf for name, leaf in step.inputs.items() if little.inputs.get(name) == leaf]
+    foreign = runs.foreign_array(at)
+    return FaultOrigin(step, result, earlier, only_on, certain, trail[::-1], same, foreign)
+
+
+def _causes(runs: TraceComparison, at: int, wanted: Sequence[Difference]) -> Iterator[_Cause]:
+    """Earlier steps that may account for this one's difference, the likeliest first."""
+    shared = runs.is_shared(at)
+    children = [i for i in runs.children(at) if shared and _tells(runs, i)]
+    values = {each[1:] for each in wanted or runs.results[at]}
+    for i in reversed(children):
+        if found := [each for each in runs.results[i] if each[1:] in values]:
+            yield i, found
+    for i in children:
+        found = [d for d in runs.results[i] if d.name.startswith((RETURNED, RAISED, SENT))]
+        if found and not _is_healed(runs, i, children):
+            yield i, found
+    yield from _makers(runs, at)
+    if not shared:
+        yield from _fork(runs, at)
+        yield from _read_from_what_differs(runs, at)
+
+
+def _tells(runs: TraceComparison, at: int) -> bool:
+    """A bare `return False` on one CPU does, if it was a value that led there."""
+    return not _is_idle(runs, at) or (not runs.is_shared(at) and any(_fork(runs, at)))
+
+
+def _makers(runs: TraceComparison, at: int) -> Iterator[_Cause]:
+    for each in runs.inputs(at):
+        if (maker := runs.maker(each, at)) is None:
+            maker = runs.last_change(each, at)
+        if maker is None or _is_idle(runs, maker):
+            continue
+        if runs.is_shared(at) or runs.is_shared(maker):
+            yield maker, [each]
+
+
+def _read_from_what_differs(runs: TraceComparison, at: int) -> Iterator[_Cause]:
+    """A right swap spoils a value that was read from bytes in host order. Those are the fault."""
+    step = runs.steps[at]
+    for i in reversed(range(at)):
+        other = runs.steps[i]
+        if other.call == step.call and not step.inputs.keys().isdisjoint(other.outputs):
+            if runs.is_shared(i) and any(not each.is_flag for each in runs.inputs(i)):
+                yield i, ()
+            return
+
+
+def _is_healed(runs: TraceComparison, at: int, siblings: list[int]) -> bool:
+    """Whether a step that only one CPU ran gave what the other gave from another line."""
+    outputs = runs.steps[at].outputs
+    returns = {name: leaf for name, leaf in outputs.items() if name.startswith(RETURNED)}
+    others = (runs.steps[i] for i in siblings if i != at and not runs.is_shared(i))
+    alike = any(returns.items() <= other.outputs.items() for other in others)
+    return bool(returns) and alike and not runs.is_shared(at)
+
+
+def _fork(runs: TraceComparison, at: int) -> Iterator[_Cause]:
+    """The last shared step before one that only one CPU ran, unless it asks which CPU it is."""
+    for i in reversed(range(at)):
+        other = runs.steps[i]
+        if other.call == runs.steps[at].call and runs.is_shared(i):
+            guard = _ASKS_THE_HOST.search(other.text) and not converts(other)
+            if not guard and (converts(other) or other.compiled or _differs(runs, i)):
+                yield i, ()
+            return
+
+
+def _differs(runs: TraceComparison, at: int) -> bool:
+    return any(not d.is_flag or runs.maker(d, at) is not None for d in runs.inputs(at)) or any(
+        not _is_idle(runs, i) for i in runs.children(at)
+    )
+
+
+def _is_idle(runs: TraceComparison, at: int) -> bool:
+    """Whether a step only tells the CPUs apart, or sets memory aside: neither is a fault."""
+    step = runs.steps[at]
+    if _UNINITIALISED.search(step.text):
+        return True
+    flags = all(leaf.text in FLAGS for each in runs.results[at] for leaf in each[1:] if leaf)
+    asks = _ASKS_THE_HOST.search(step.text) or not runs.is_shared(at)
+    return bool(flags and asks and not converts(step))

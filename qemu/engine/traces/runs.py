@@ -1,0 +1,105 @@
+"""Running tests again, traced."""
+
+import tempfile
+from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from endian.qemu.engine.reports import outcome_of
+from endian.qemu.engine.reruns import Reruns
+from endian.qemu.engine.traces.comparison import TraceComparison
+from endian.qemu.engine.traces.origins import FaultOrigin, further_back
+from endian.qemu.plugin.tracing import steps
+from endian.qemu.plugin.tracing.steps import Totals, TracedStep, TraceOrders
+
+# Recorded for all tests together. That many take about two minutes under emulation.
+_MOST_VALUES = 250_000
+
+
+class Traced(NamedTuple):
+    steps: dict[str, list[TracedStep]]
+    # Only of tests that ran to their end.
+    totals: dict[str, Totals]
+    outcomes: dict[str, str]
+
+
+class Compared:
+    """Three runs of the same tests, statement by statement."""
+
+    def __init__(self, big: Traced, little: Traced, control: Traced) -> None:
+        self.big, self.little = big, little
+        self.tests = {
+            name: TraceComparison(*(run.steps.get(name, []) for run in (big, little, control)))
+            for name in big.steps | little.steps
+        }
+
+    def origin(
+        self, test: str, find: Callable[[TraceComparison], FaultOrigin | None]
+    ) -> FaultOrigin | None:
+        """A shared fixture, a cache or a constant takes its value before the test begins."""
+        if test not in self.tests or not (origin := find(self.tests[test])):
+            return None
+        names = list(self.tests)
+        for name in reversed(names[: names.index(test)]):
+            origin = further_back(origin, self.tests[name])
+        return origin
+
+
+class TracedRuns:
+    """Makes traced runs. Each is "big" on s390x, or "little" or the "control" in the twin."""
+
+    def __init__(self, reruns: Reruns) -> None:
+        self.root = reruns.root
+        self._reruns = reruns
+
+    def exits(
+        self, order: str, tests: Sequence[str], wanted: Mapping[str, Sequence[str]] | None = None
+    ) -> Traced:
+        """What leaves the project's functions, in one of those runs."""
+        return self._trace(order, TraceOrders(tests, steps=wanted))
+
+    def compare(
+        self,
+        tests: Sequence[str],
+        collectors: Collection[str] = (),
+        closer: Compared | None = None,
+        untraced: Collection[str] = (),
+    ) -> Compared:
+        """`closer` is an earlier result. This then adds imports, and the ends of long loops.
+
+        s390x runs between the other two, so that they cannot agree on a time which it missed.
+        """
+        totals = {name: closer.big.totals.get(name, []) for name in tests} if closer else None
+        orders = TraceOrders(tests, list(collectors), True, dict.fromkeys(untraced, ()), totals)
+        little, big, control = (self._trace(each, orders) for each in ("little", "big", "control"))
+        return Compared(big, little, control)
+
+    def compare_affordable(
+        self, tests: Sequence[str], collectors: Collection[str], by_worth: Sequence[str]
+    ) -> tuple[Compared, list[str]]:
+        """As `compare`, and the tests that it left out, since the twin showed them to be long."""
+        orders = TraceOrders(tests, list(collectors), True)
+        little, room, dropped = self._trace("little", orders), _MOST_VALUES, []
+        for name in filter(tests.__contains__, by_worth):
+            count = sum(1 + len(s.inputs) + len(s.outputs) for s in little.steps.get(name, ()))
+            if count <= room or name == by_worth[0]:
+                room -= count
+            else:
+                dropped.append(name)
+        if dropped:
+            return self.compare(
+                [name for name in tests if name not in dropped], collectors
+            ), dropped
+        return Compared(self._trace("big", orders), little, self._trace("control", orders)), []
+
+    def _trace(self, order: str, orders: TraceOrders) -> Traced:
+        file = Path(tempfile.mkdtemp(prefix="trace-", dir=self._reruns.folder), order)
+        file.touch()
+        reports = self._reruns.run(
+            "s390x" if order == "big" else "twin",
+            orders.tests,
+            orders.collectors,
+            trace=orders._replace(file=str(file)),
+            twin="second" if order == "control" else "first",
+        )
+        return Traced(*steps.read(file), {name: outcome_of(test) for name, test in reports.items()})

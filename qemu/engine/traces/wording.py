@@ -1,0 +1,88 @@
+"""An origin in words."""
+
+import platform
+from collections.abc import Iterator
+from os.path import commonprefix
+
+from endian.qemu.engine.traces.comparison import Difference
+from endian.qemu.engine.traces.origins import FaultOrigin, converts
+from endian.qemu.plugin.tracing.operations import HOST_ORDER
+from endian.qemu.plugin.tracing.steps import CRASHED, RAISED, Leaf, TracedStep
+
+HERE = platform.machine().replace("_", "-")
+_MOST_INPUTS = 3
+_MOST_PLACES = 3
+_SHOWN = 16
+
+
+def place(step: TracedStep) -> str:
+    return f"{step.path}:{step.focus[0]}"
+
+
+def describe(origin: FaultOrigin, claim: str = "first differs at ") -> list[str]:
+    """The line, then what there is to say of it."""
+    step = origin.step
+    hedge = "" if origin.certain else "probably "
+    head = f"{hedge}{claim}{place(step)}, in {step.function}: {step.focus[1]}"
+    return [head, *(f"  {line}" for line in _details(origin))]
+
+
+def _details(origin: FaultOrigin) -> Iterator[str]:
+    step, result = origin.step, origin.result
+    if origin.earlier:
+        yield f"{origin.earlier.name} differs before this line: {both_values(origin.earlier)}"
+    elif origin.only_on:
+        yield f"only {'s390x' if origin.only_on == 'big' else HERE} runs this line"
+    else:
+        yield "; ".join(filter(None, [_inputs(origin), _result(result)]))
+    if origin.foreign and not converts(step, HOST_ORDER):
+        dtype, maker = origin.foreign
+        made = "" if maker is step else f"; made at {place(maker)}: {maker.focus[1]}"
+        yield f"it gets an array of {dtype}, which is not native on s390x{made}"
+    if result and result.keeps("float"):
+        yield "the values are close, so this may be rounding and not byte order"
+    if step.compiled:
+        yield f"it calls compiled code: {', '.join(step.compiled[:_MOST_PLACES])}"
+    elif step.gaps and not converts(step):
+        yield "the cause may be in a call or a round of a loop that was not traced"
+    if other := origin.against:
+        yield f"if that is meant, look at {place(other)}: {other.function} gives one order on both"
+    # A test that expects the wrong bytes is as likely to be at fault as what makes them.
+    later = [each for each in origin.trail if each.call != step.call or each.owner == "test"]
+    if places := [each for each in dict.fromkeys(map(place, later)) if each != place(step)]:
+        shown = places if len(places) <= _MOST_PLACES else [*places[:2], "...", places[-1]]
+        yield f"from there to {', '.join(shown)}"
+
+
+def _inputs(origin: FaultOrigin) -> str:
+    # Bytes first: they are what such a line usually reads.
+    leaves = sorted(origin.same, key=lambda leaf: leaf.kind != "bytes")
+    texts = list(dict.fromkeys(leaf.text for leaf in leaves if leaf.kind != "order"))
+    shown = ", ".join(texts[:_MOST_INPUTS]) + ", ..." * (len(texts) > _MOST_INPUTS)
+    return shown and f"same input {shown}"
+
+
+def _result(result: Difference | None) -> str:
+    if result is None:
+        return "what follows differs"
+    if result.name == CRASHED:
+        return "s390x crashes here"
+    if result.name == RAISED and not (result.little and result.big):
+        return f"raises only on {'s390x' if result.big else HERE}"
+    return both_values(result)
+
+
+def both_values(difference: Difference) -> str:
+    _, little, big = difference
+    ours, theirs = (leaf.text if leaf else "unchanged" for leaf in (little, big))
+    if not (little and big and ours == theirs):
+        return f"{ours} on {HERE}, {theirs} on s390x"
+    if little.start == big.start:
+        return f"both start {ours}, and differ further on"
+    at = len(commonprefix([little.start, big.start]))  # noqa: RUF071
+    return f"from offset {at}, {_part(little, at)} on {HERE}, {_part(big, at)} on s390x"
+
+
+def _part(leaf: Leaf, at: int) -> str:
+    part = leaf.start[at : at + _SHOWN]
+    return repr(part if leaf.kind == "other" else part.encode("latin-1"))

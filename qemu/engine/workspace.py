@@ -1,0 +1,286 @@
+"""A copy of the checkout, which guests see in its place.
+
+Every guest session starts from the checkout as the user left it, and nothing that it writes reaches
+the checkout. The copy stays in the cache, and only the files that differ are copied again. An
+overlay mount would not do: proot cannot mount, and the native run changes the lower layer.
+"""
+
+import fcntl
+import marshal
+import os
+import shutil
+import stat
+import tempfile
+import time
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO
+
+from endian.core.errors import HostError
+from endian.progress import if_slow
+from endian.qemu import cache
+from endian.settings import Settings
+
+# For each path below a folder: a number that any change alters. A folder's is minus its mode.
+_States = dict[str, int]
+_SHARED, _UNSETTLED = 0, 1
+# A second write within one tick of the file system's clock leaves a file's times as they were.
+_TICK_NANOSECONDS = 20_000_000
+_ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+
+
+def find_checkout(root: Path) -> Path:
+    """The repository that holds the project, or else the project's own folder."""
+    root = root.resolve()
+    if root == root.parent:
+        raise HostError("the tests cannot run from /, as guests need a copy of their folder")
+    for folder in (root, *root.parents[:-1]):
+        if Path.home().is_relative_to(folder):  # Some people keep their whole home in git.
+            break
+        if os.path.lexists(folder / ".git"):
+            return folder
+    return root
+
+
+class Workspace:
+    """Holds a folder in the cache, which no other run uses, until `close` is called."""
+
+    def __init__(self, checkout: Path, settings: Settings) -> None:
+        self.checkout = checkout
+        self.home, self._lock = _claim(cache.scratch(settings) / "workspaces", checkout)
+        self.copy = self.home / "tree" / checkout.relative_to("/")
+        self._originals = self.home / "originals"
+        outside = (settings.cache_dir, self.home, Path(tempfile.gettempdir()))
+        self._not_copied = {self._name_of(path) for path in outside} - {None, "."}
+        self._sources: _States = {}
+        self._copies: _States = {}
+        self._is_clean = False
+        with suppress(OSError, EOFError, ValueError, TypeError):
+            self._sources, self._copies = marshal.loads((self.home / "states-1").read_bytes())
+
+    def close(self) -> None:
+        self._lock.close()
+
+    @property
+    def shared(self) -> list[Path]:
+        """What guests see as it is: virtual environments, sockets, the cache and TMPDIR."""
+        return [self.checkout / name for name, state in self._sources.items() if state == _SHARED]
+
+    def update(self) -> None:
+        """Make the copy the same as the checkout is now."""
+        _remove(self._originals)
+        with if_slow(f"copying {self.checkout} for the guests"), cache.writing(self.home):
+            sources = self._scan_checkout()
+            changed = self._changed(sources)
+            self._sources = sources
+            self._restore(changed)
+
+    def keep_originals(self) -> None:
+        """Call this after the native run. It saves the first state of what that run changed."""
+        now = self._scan_checkout()
+        with cache.writing(self.home):
+            for name in self._changed(now):
+                if self._sources[name] > _SHARED:
+                    (self._originals / name).parent.mkdir(parents=True, exist_ok=True)
+                    _copy_file(self.copy / name, self._originals / name)
+
+    def begin_session(self) -> None:
+        """Undo what the last session wrote."""
+        if not self._is_clean:
+            with cache.writing(self.home):
+                self._restore(())
+        self._is_clean = False
+
+    def written(self, folder: str = "") -> list[str]:
+        """The files below `folder` that the last session made or changed."""
+        found = _scan(self.copy, folder)
+        return sorted(n for n, state in found.items() if 0 < state != self._copies.get(n))
+
+    def deliver(self, outputs: Iterable[str]) -> set[str]:
+        """Put the requested reports in the checkout. A folder in `outputs` ends with a slash."""
+        delivered: set[str] = set()
+        for output in outputs:
+            path = Path(output)
+            if path.is_relative_to(self.copy):
+                path = self.checkout / path.relative_to(self.copy)
+            name = self._name_of(path)
+            if name and name != "." and output.endswith("/"):
+                delivered.update(self.written(f"{name}/"))
+            elif name and self._is_written(name):
+                delivered.add(name)
+        self._export(delivered, self.checkout)
+        return delivered
+
+    def set_aside(self, names: Collection[str]) -> Path:
+        """Keep these written files until the next time, and return the folder that has them."""
+        _remove(self.home / "written")
+        with cache.writing(self.home):
+            self._export(names, self.home / "written")
+        return self.home / "written"
+
+    def link_surroundings(self) -> None:
+        """Make relative paths that leave the copy work, for a guest that cannot mount it."""
+        for folder in (self.checkout, *self.checkout.parents[:-1]):
+            with suppress(OSError):
+                for path in folder.parent.iterdir():
+                    if not os.path.lexists(link := self.home / "tree" / path.relative_to("/")):
+                        link.symlink_to(path)
+
+    def _is_written(self, name: str) -> bool:
+        file = self.copy / name
+        return file.is_file() and _state(file.lstat()) != self._copies.get(name)
+
+    def _export(self, names: Iterable[str], folder: Path) -> None:
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).unlink(missing_ok=True)
+            _copy_file(self.copy / name, folder / name)
+
+    def _name_of(self, path: Path) -> str | None:
+        real = path.resolve()
+        return str(real.relative_to(self.checkout)) if real.is_relative_to(self.checkout) else None
+
+    def _scan_checkout(self) -> _States:
+        return _scan(self.checkout, "", shared=self._not_copied)
+
+    def _changed(self, now: Mapping[str, int]) -> set[str]:
+        states = self._sources.items()
+        return {name for name, state in states if state == _UNSETTLED or now.get(name) != state}
+
+    def _restore(self, outdated: Collection[str]) -> None:
+        self.copy.mkdir(parents=True, exist_ok=True)
+        found = _scan(self.copy, "")
+        wrong = [n for n, state in found.items() if state != self._copies.get(n) or n in outdated]
+        for name in wrong:
+            _remove(self.copy / name)
+        if any(found[name] < 0 for name in wrong):
+            found = _scan(self.copy, "")  # A folder has taken its contents with it.
+        else:
+            found = {name: found[name] for name in found.keys() - wrong}
+        missing = [name for name in self._sources if name not in found]
+        self._check_room(missing)
+        for name in missing:
+            if state := self._make(name):
+                found[name] = state
+        self._copies, self._is_clean = found, True
+        if wrong or missing:
+            cache.write_file(self.home / "states-1", marshal.dumps((self._sources, found)))
+
+    def _make(self, name: str) -> int | None:
+        """Copy one entry, and return the copy's state."""
+        state, source, target = self._sources[name], self.checkout / name, self.copy / name
+        try:
+            if state < 0:
+                target.mkdir()
+                target.chmod(stat.S_IMODE(-state) | 0o700)
+            elif state == _SHARED and source.is_dir():
+                target.mkdir()  # It is a mount point.
+            elif state == _SHARED:
+                target.touch()
+            elif os.path.lexists(self._originals / name):
+                _copy_file(self._originals / name, target)
+            else:
+                _copy_file(source, target)
+        except (FileNotFoundError, PermissionError):  # It has gone, or is not ours to read.
+            return None
+        return _state(target.lstat())
+
+    def _check_room(self, names: Iterable[str]) -> None:
+        needed = 0
+        for name in names:
+            with suppress(OSError):
+                needed += (self.checkout / name).lstat().st_size
+        if needed > (free := shutil.disk_usage(self.home).free):
+            raise HostError(
+                f"guests need a copy of {self.checkout}, which takes {needed / 1e9:.1f} GB, but "
+                f"{self.home} has {free / 1e9:.1f} GB free; set ENDIAN_CACHE_DIR to another folder"
+            )
+
+
+def _claim(folder: Path, checkout: Path) -> tuple[Path, BinaryIO]:
+    """The first workspace of `checkout` that no other run holds, and its lock."""
+    with cache.writing(folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        homes = (folder / f"{cache.digest(checkout)}-{number}" for number in count())
+        home, lock = next((home, lock) for home in homes if (lock := _try_lock(home)))
+        if not (home / "checkout").exists():
+            (home / "checkout").write_bytes(bytes(checkout))
+            _remove_orphans(folder)
+    return home, lock
+
+
+def _try_lock(home: Path) -> BinaryIO | None:
+    home.mkdir(exist_ok=True)
+    lock = (home / "lock").open("ab")
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        lock.close()
+        return None
+    return lock
+
+
+def _remove_orphans(folder: Path) -> None:
+    """Remove the workspaces of checkouts that no longer exist."""
+    for record in folder.glob("*/checkout"):
+        with suppress(OSError):
+            if not os.path.lexists(record.read_bytes()) and (lock := _try_lock(record.parent)):
+                with lock:
+                    _remove(record.parent)
+
+
+def _scan(root: Path, start: str, shared: Collection[str | None] | None = None) -> _States:
+    """The states below `start`, each folder before its contents. `shared` marks the checkout."""
+    states: _States = {}
+    due, recent = [start], time.time_ns() - _TICK_NANOSECONDS
+    for folder in due:
+        entries = _list(f"{root}/{folder}")
+        if shared is not None and folder and not _ENVIRONMENT_MARKS.isdisjoint(entries):
+            states[folder[:-1]] = _SHARED
+            continue
+        for entry, status in entries.items():
+            name, state = folder + entry, _state(status)
+            if shared is not None:
+                if entry == "__pycache__":  # Guests keep their bytecode elsewhere.
+                    continue
+                if name in shared:
+                    state = _SHARED
+                elif state > 0 and status.st_ctime_ns > recent:
+                    state = _UNSETTLED
+            states[name] = state
+            if state < 0:
+                due.append(f"{name}/")
+    return states
+
+
+def _list(folder: str) -> dict[str, os.stat_result]:
+    found = {}
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            try:
+                found[entry.name] = entry.stat(follow_symlinks=False)
+            except OSError:
+                continue
+    return found
+
+
+def _state(status: os.stat_result) -> int:
+    mode = status.st_mode
+    if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
+        return abs(hash((status.st_ino, status.st_size, status.st_ctime_ns))) + 2
+    return -mode if stat.S_ISDIR(mode) else _SHARED
+
+
+def _copy_file(source: Path, target: Path) -> None:
+    shutil.copy2(source, target, follow_symlinks=False)
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        path.chmod(0o700)
+        cache.remove_tree(path)
+    else:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.unlink()

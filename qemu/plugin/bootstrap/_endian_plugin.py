@@ -1,0 +1,9 @@
+"""The plugin's folder as a package, for an interpreter that does not have endian.
+
+The name differs from endian's own, so `import endian` in a test finds the project's copy or fails.
+"""
+
+from pathlib import Path
+
+__path__ = [str(Path(__file__).parent.parent)]
+pytest_plugins = [f"{__name__}.hooks"]

@@ -1,0 +1,1 @@
+"""Writes a trace, in the guest or its twin. The engine compares the traces."""

@@ -1,1 +1,0 @@
-"""How the host instructs a child pytest, and hears what happened."""

@@ -1,1 +1,0 @@
-"""Starting this session again in the guest or its twin, and following it."""

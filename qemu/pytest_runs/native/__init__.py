@@ -1,1 +1,0 @@
-"""What the native half of `--endian=both` leaves for the s390x half."""

@@ -1,1 +1,0 @@
-"""Writing a trace, in the guest or its twin. The rest of `traces` runs on the host."""

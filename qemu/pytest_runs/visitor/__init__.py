@@ -1,1 +1,0 @@
-"""`endian test` puts this folder on the path of an interpreter that does not have endian."""

@@ -1,0 +1,125 @@
+"""Traces, for real. Each session costs seconds, so each checks many things."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.qemu.engine.projects import (
+    AUTOLOAD,
+    Project,
+    bare_environment,
+    distribution,
+    reused_project,
+)
+from tests.qemu.engine.traces.samples import DEPENDENCY, EXTENSION, FILES, place
+
+pytestmark = pytest.mark.endian("little")
+
+
+def traces(project):
+    """What JUnit says of each failure."""
+    return {
+        name.removeprefix("test_").removesuffix(" [s390x]"): case.find("failure").text
+        for name, case in project.junit().items()
+        if case.find("*/property[@name='endian_trace']") is not None
+    }
+
+
+def places(output):
+    return sorted(re.findall(r"^  (?:probably )?(\w+.py:\d+), in", output, re.MULTILINE))
+
+
+def test_a_project_with_many_faults(tmp_path_factory):
+    project = reused_project(tmp_path_factory, **FILES)
+    result = project.run("--endian-trace=fail", "-pxdist", "-n1", "--junitxml=junit.xml", "-q")
+    out, found = result.stdout, traces(project)
+    assert result.returncode == 1
+
+    lines = {name: name for name in ("count", "twice", "magic", "stored", "fixture", "constant")}
+    lines |= dict.fromkeys(("shared_first", "shared_again", "random"), "count")
+    lines |= {"raises": "magic", "loop": "late", "parameter[9]": "parameter", "utf16": "text"}
+    lines |= {"exception": "length", "expects_host_order": "expects"}
+    lines |= {name: name for name in ("closing", "bound", "within", "predicate")}
+    lines |= {"table": "first field"}
+    for test, line in lines.items():
+        assert f"\n  first differs at {place(line)}, in " in found[test]
+    assert f"look at {place('one order')}: widen" in found["expects_host_order"]
+    for test in ("dtype", "dtype_text"):
+        assert f"<f4, which is not native on s390x; made at {place('foreign')}" in found[test]
+    assert re.search(
+        rf"  first differs at {place('count')}, in read_count: array.array\(.i., data\)\[0\]\n"
+        r" +same input b'\\x01\\x00\\x00\\x00'; 1 on \S+, 16777216 on s390x\n",
+        out,
+    )
+
+    assert all(place("count") in found[f"many[{n}]"] for n in range(1, 9))
+    assert "not traced; probably at " in found["many[2]"]
+    # Each runs twice, and twice more for its verdict; three of them three times more.
+    assert len((project.outside / "runs").read_text().split()) == 8 * 4 + 3 * 3
+
+    for words in (
+        "test_shifted: 21474836480 is 5 shifted by 32 bits",
+        "32-bit halves",
+        "test_dtype_text: the texts differ only in a dtype's byte order: '<f4' is not native",
+        "test_dtype: the dtypes differ only in byte order",
+        "test_utf16: without a byte-order mark, 'utf-16' reads in host order",
+        "test_exception: 50331648, in the message, is 3 with its 4 bytes reversed",
+    ):
+        assert words in out
+
+    names = ("returned", "written", "sent", "hashed", "pickled", "constant")
+    assert places(out) == sorted(map(place, names))
+    assert "1 place(s) accepted" in out
+    assert place("sent") in project.junit()["session [s390x]"].find("error").text
+    # Its outcome stands, and the summary says what was missed.
+    assert "did not pass when traced, and may hide more:\n  test_passing.py::test_fails_if" in out
+    assert "s390x:  32 failed, 14 passed" in out
+
+
+def test_it_needs_both_runs(tmp_path):
+    result = Project(tmp_path).run("--endian-trace", "--endian=big")
+    assert result.returncode == pytest.ExitCode.USAGE_ERROR
+    assert "use --endian=both" in result.stdout
+
+
+@pytest.mark.slow
+def test_endian_test_with_coverage_a_dependency_and_an_extension(tmp_path):
+    project = Project(
+        tmp_path,
+        wire=FILES["wire"],
+        test_passing="import wire\ndef test_key(): wire.key(1)",
+        test_failing=r"""
+        import ctypes, fast, helper, wire
+        def test_dependency(): assert helper.size(b"\2\0") == 2
+        def test_compiled(): assert fast.first_word(b"\1\0\0\0") == 1
+        def test_crash():
+            buffer = ctypes.create_string_buffer(8)
+            address = wire.read_count(b"\0\0\0\0") or fast.other(b"\0\1") == 1
+            ctypes.string_at(1 if address else buffer, 1)
+        """,
+        setup="from setuptools import *\n"
+        "setup(name='fast', py_modules=[], ext_modules=[Extension('fast', ['fast.c'])])",
+    )
+    (tmp_path / "fast.c").write_text(EXTENSION)
+    site = bare_environment(tmp_path / ".venv")
+    distribution(site, "helper")
+    (site / "helper.py").write_text(DEPENDENCY)
+    pip = [sys.executable, "-m", "pip", "--python", tmp_path / ".venv/bin/python", "install", "-q"]
+    subprocess.run([*pip, "pytest-cov", tmp_path], check=True)
+    command = (sys.executable, "-P", "-m", "endian", "test", "--python", ".venv")
+
+    # The bare option leaves the path after it alone, and fails nothing.
+    arguments = ("--cov=wire", "--endian-trace", "test_passing.py")
+    result = project.run(*arguments, command=command, env=AUTOLOAD)
+    assert result.returncode == 0
+    assert places(result.stdout) == [place("hashed")]
+    assert re.search(r"^wire.py .* [1-9]\d%", result.stdout, re.MULTILINE)
+
+    project.run("test_failing.py", "--junitxml=junit.xml", command=command, env=AUTOLOAD)
+    found = traces(project)
+    assert "first differs at helper.py:4, in size" in found["dependency"]
+    assert "it calls compiled code: fast.first_word" in found["compiled"]
+    assert re.findall(r"fast.c:(\d+)", found["compiled"]) == ["8", "5"]
+    assert "first differs at test_failing.py:7" in found["crash"]
