@@ -1,5 +1,7 @@
+import os
 import shutil
 import signal
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -13,6 +15,10 @@ pytest_plugins = ["pytester"]
 # A shell's background job ignores Ctrl-C, and so would every process that the tests send it to.
 if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# Runs that fail on purpose must not annotate our own job.
+for name in ("GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"):
+    os.environ.pop(name, None)
 
 # Seeded and without deadlines, so that an emulated run tests the same examples as a native one.
 settings.register_profile(
@@ -31,10 +37,32 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--slow"):
-        slow = [item for item in items if item.get_closest_marker("slow")]
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
-        config.hook.pytest_deselected(items=slow)
+    """Deselect what is not meant for this run, so that each skip that is left is worth a look."""
+
+    def is_wanted(item):
+        order = item.get_closest_marker("endian")
+        is_slow = item.get_closest_marker("slow") and not config.getoption("--slow")
+        return not is_slow and (order is None or order.args == (sys.byteorder,))
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_wanted(item)])
+    items[:] = filter(is_wanted, items)
+
+
+@pytest.hookimpl(hookwrapper=True, specname="pytest_runtest_makereport")
+def pytest_runtest_makereport_in_ci():
+    _fail_for_a_missing_dependency((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True, specname="pytest_make_collect_report")
+def pytest_make_collect_report_in_ci():
+    _fail_for_a_missing_dependency((yield).get_result())
+
+
+def _fail_for_a_missing_dependency(report):
+    """CI installs every optional dependency on the host. A guest has only what Debian builds."""
+    in_ci = os.environ.get("CI") and "ENDIAN_GUEST" not in os.environ
+    if in_ci and report.skipped and "could not import" in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", report.longrepr[2]
 
 
 @pytest.fixture

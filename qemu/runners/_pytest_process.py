@@ -110,6 +110,10 @@ class PytestProcess:
                     elif ignored or not interrupts:
                         self._signal(signal.SIGINT, fork)
                         interrupts, last_interrupt = interrupts + 1, now
+                    elif fork and not result.finished:
+                        # Python misses a signal that comes just before a call blocks. A guest has a
+                        # handler for this one, which does nothing but wake it.
+                        self._signal(signal.SIGURG, fork)
                 if seconds is not None and now > start + seconds:
                     result.out_of_time = True
                     self._signal(signal.SIGKILL, fork)

@@ -50,7 +50,7 @@ class NotStartedError(Exception):
 class PytestRunner:
     """`command` starts the native pytest, and `native` is such a process if there is one already.
 
-    Under `--watch`, the processes stay for later runs, and note in `preloads` what to keep imported.
+    Under `--watch`, the processes stay for later runs, and `preloads` has what they keep imported.
     """
 
     def __init__(
