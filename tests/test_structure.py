@@ -5,11 +5,14 @@ import re
 import subprocess
 import sys
 from collections import defaultdict
+from fnmatch import fnmatch
+from pathlib import Path
 
 import pytest
 
 from tests import source
 from tests.source import circle, folder_graph, paths, trees, within
+from tests.support import ROOT
 
 # Each may import those before it.
 CHAIN = ["core", "sparse", "serialization", "models", "serving", "cli"]
@@ -146,3 +149,18 @@ def test_every_package_is_installed():
 def test_importing_the_package_loads_nothing_heavy():
     script = "import sys, endian.cli, endian.serialization; print('numpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"
+
+
+def test_every_test_file_is_collected(pytestconfig):
+    """pytest passes over folders such as `build`, and files with other names, without a word."""
+    skipped, names = (pytestconfig.getini(key) for key in ("norecursedirs", "python_files"))
+    files = [path.relative_to(ROOT) for path in (ROOT / "tests").rglob("*.py")]
+    with_tests = [f for f in files if re.search(r"^def test_", (ROOT / f).read_text("utf-8"), re.M)]
+    assert Path("tests/test_structure.py") in with_tests
+    lost = [
+        file
+        for file in with_tests
+        if not any(fnmatch(file.name, name) for name in names)
+        or any(fnmatch(folder, name) for folder in file.parent.parts for name in skipped)
+    ]
+    assert lost == []

@@ -10,7 +10,7 @@ from endian.qemu.engine import causes, usage
 from endian.qemu.engine.reports import first_failure
 from endian.qemu.engine.reruns import Reruns
 from endian.qemu.engine.results import Results, Verdict
-from endian.qemu.engine.sessions import Runner, SessionResult
+from endian.qemu.engine.sessions import SessionResult, SuiteRunner
 from endian.qemu.engine.verdicts import Judge
 from endian.qemu.plugin.protocol import SessionSpec
 
@@ -23,7 +23,7 @@ class Diagnosis:
     """Adds what it finds to `results`. `spec` is that of the s390x run, which gave `s390x`."""
 
     def __init__(
-        self, runner: Runner, spec: SessionSpec, s390x: SessionResult, results: Results
+        self, runner: SuiteRunner, spec: SessionSpec, s390x: SessionResult, results: Results
     ) -> None:
         self._runner, self._s390x, self._results = runner, s390x, results
         examples = {

@@ -14,76 +14,76 @@ from endian.qemu.engine.sessions import SessionResult
 OK, FAILED, INTERRUPTED, NO_TESTS, TOO_MANY_WARNINGS = 0, 1, 2, 5, 6
 
 
-class RunOutcome(NamedTuple):
+class ExitStatus(NamedTuple):
     code: int
     # What went wrong, where the results of the tests do not show it.
     reason: str | None = None
     interrupted: bool = False
 
 
-def outcome(results: Results) -> RunOutcome:
+def outcome(results: Results) -> ExitStatus:
     native, s390x = results.native, results.s390x
     if results.interrupted:
-        return RunOutcome(INTERRUPTED, "the run was interrupted by a KeyboardInterrupt", True)
+        return ExitStatus(INTERRUPTED, "the run was interrupted by a KeyboardInterrupt", True)
     if native and native.crashed:
         reason = f"natively, {native.death} {native.whereabouts}"
         if results.wants_s390x:
             reason += ", so s390x was not tested"
-        return RunOutcome(_as_a_shell_reports(native.code) or FAILED, reason)
+        return ExitStatus(_as_a_shell_reports(native.code) or FAILED, reason)
     if not results.wants_s390x:
-        return RunOutcome(native.code if native else OK)
+        return ExitStatus(native.code if native else OK)
     if s390x is None:
         reason = "s390x was not tested: the native run stopped early"
-        return RunOutcome((native and native.code) or FAILED, reason)
+        return ExitStatus((native and native.code) or FAILED, reason)
     code, reason_there, _ = _of_s390x(s390x, results)
     if code == OK and results.trace_failure:
-        return RunOutcome(FAILED, results.trace_failure)
+        return ExitStatus(FAILED, results.trace_failure)
     if native and native.code not in (OK, NO_TESTS) and code in (OK, NO_TESTS, TOO_MANY_WARNINGS):
-        return RunOutcome(native.code, reason_there)
-    return RunOutcome(code, reason_there or results.trace_failure)
+        return ExitStatus(native.code, reason_there)
+    return ExitStatus(code, reason_there or results.trace_failure)
 
 
-def _of_s390x(session: SessionResult, results: Results) -> RunOutcome:
+def _of_s390x(session: SessionResult, results: Results) -> ExitStatus:
     code, failed = session.code, "failed" in session.outcomes.values()
     if session.refusal or (code == OK and not session.proven):
         unproven = "the guest ended without proving its byte order, so no test ran there"
-        return RunOutcome(EXIT_HOST, session.refusal or unproven)
+        return ExitStatus(EXIT_HOST, session.refusal or unproven)
     if session.crashed:
         parts = [f"on s390x, {session.death} {session.whereabouts}"]
         if session.collected and (missed := session.unfinished()):
             parts.append(missed)
-        return RunOutcome(
+        return ExitStatus(
             FAILED if results.native else _as_a_shell_reports(code) or FAILED, "; ".join(parts)
         )
     if results.is_listing:
-        return RunOutcome(code)
+        return ExitStatus(code)
     if session.started is None:
         reason = f"pytest could not start on s390x (exit code {code}); its message is above"
-        return RunOutcome(code or FAILED, reason)
+        return ExitStatus(code or FAILED, reason)
     if code not in (OK, FAILED, INTERRUPTED, NO_TESTS):
-        return RunOutcome(code, _with_last_words(f"the s390x run ended with code {code}", session))
+        return ExitStatus(code, _with_last_words(f"the s390x run ended with code {code}", session))
     if (missed := session.unfinished()) or code == INTERRUPTED:
         # `--sw` stops at a failure by interrupting, which is a failure like any other here.
         if results.native and failed and session.options.get("stepwise"):
             code = FAILED
         reason = _with_last_words("the s390x run stopped early", session)
-        return RunOutcome(code or FAILED, "; ".join(filter(None, [reason, missed])))
+        return ExitStatus(code or FAILED, "; ".join(filter(None, [reason, missed])))
     if failed:
-        return RunOutcome(FAILED)
+        return ExitStatus(FAILED)
     if code == FAILED:
-        return RunOutcome(FAILED, _with_last_words("the s390x run failed", session))
+        return ExitStatus(FAILED, _with_last_words("the s390x run failed", session))
     return _without_failures(session, results)
 
 
-def _without_failures(session: SessionResult, results: Results) -> RunOutcome:
+def _without_failures(session: SessionResult, results: Results) -> ExitStatus:
     if "passed" in session.outcomes.values() or any(map(is_known_failure, session.tests.values())):
-        return RunOutcome(OK)
+        return ExitStatus(OK)
     if results.left_out and not results.owed():
-        return RunOutcome(OK)
+        return ExitStatus(OK)
     if not session.collected and not (results.owed() and session.tests):
         expected = results.native and results.native.collected
-        return RunOutcome(NO_TESTS, "no tests were collected on s390x" if expected else None)
-    return RunOutcome(FAILED, "no test passed on s390x")
+        return ExitStatus(NO_TESTS, "no tests were collected on s390x" if expected else None)
+    return ExitStatus(FAILED, "no test passed on s390x")
 
 
 def _with_last_words(reason: str, session: SessionResult) -> str:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from endian.qemu.engine.reports import Reports
-from endian.qemu.engine.sessions import Runner, SessionResult, TwinKind
+from endian.qemu.engine.sessions import SessionResult, SuiteRunner, TwinKind
 from endian.qemu.plugin.protocol import Machine, PlainReport, SessionSpec
 
 log = logging.getLogger("endian")
@@ -13,7 +13,7 @@ log = logging.getLogger("endian")
 class Reruns:
     """`spec` is that of the s390x run. Whatever goes wrong is added to `notes`."""
 
-    def __init__(self, runner: Runner, spec: SessionSpec, notes: list[str]) -> None:
+    def __init__(self, runner: SuiteRunner, spec: SessionSpec, notes: list[str]) -> None:
         self.root = runner.root
         self.folder = runner.guests.workspace.home / "sessions"
         self._runner, self._spec, self._notes = runner, spec, notes

@@ -14,10 +14,10 @@ from endian.core.errors import MalformedError
 from endian.qemu import cache, github
 from endian.qemu.engine import junit, selection, summary, usage
 from endian.qemu.engine.diagnosis import Diagnosis
-from endian.qemu.engine.outcome import RunOutcome, outcome
+from endian.qemu.engine.outcome import ExitStatus, outcome
 from endian.qemu.engine.reports import Reports, outcome_of
 from endian.qemu.engine.results import Results
-from endian.qemu.engine.sessions import Runner, SessionResult
+from endian.qemu.engine.sessions import SessionResult, SuiteRunner
 from endian.qemu.engine.terminal import Terminal
 from endian.qemu.plugin.baseline_file import Baseline, BaselineError
 from endian.qemu.plugin.protocol import SessionSpec
@@ -28,7 +28,7 @@ _SEEDS = ("randomly_seed", "random_order_seed")
 _MOST_WRITTEN = 10
 
 
-class RunOptions(NamedTuple):
+class EndianOptions(NamedTuple):
     """The `--endian` options, named as argparse stores them."""
 
     endian: str = "both"
@@ -44,8 +44,8 @@ class RunOptions(NamedTuple):
     overrides: Mapping[str, Any] = {}
 
 
-class TestRun:
-    def __init__(self, runner: Runner, options: RunOptions) -> None:
+class SuiteRun:
+    def __init__(self, runner: SuiteRunner, options: EndianOptions) -> None:
         self._runner, self._options = runner, options
         self._guests, self._workspace = runner.guests, runner.guests.workspace
         self._folder = self._workspace.home / "sessions"
@@ -54,7 +54,7 @@ class TestRun:
         )
         self._terminal = Terminal({})
 
-    def to_the_end(self) -> RunOutcome:
+    def to_the_end(self) -> ExitStatus:
         """Run the tests, and print the summary."""
         cache.remove_tree(self._folder)
         with cache.writing(self._folder):
@@ -168,7 +168,7 @@ class TestRun:
                 *(f"  {name}" for name in sorted(rest, key=_is_hidden)[:_MOST_WRITTEN]),
             ]
 
-    def _report(self, result: RunOutcome, seconds: float) -> None:
+    def _report(self, result: ExitStatus, seconds: float) -> None:
         results, terminal = self._results, self._terminal
         native, s390x, reasons = results.native, results.s390x, [*filter(None, [result.reason])]
         if not results.wants_s390x or results.is_listing:
@@ -193,7 +193,7 @@ class TestRun:
         github.publish(summary.for_github(results, setting, result), self._runner.root)
         terminal.totals(filter(None, (native, s390x)), seconds, passed=result.code == 0)
 
-    def _write_junit(self, result: RunOutcome) -> None:
+    def _write_junit(self, result: ExitStatus) -> None:
         """The first session has written its own results, unless it crashed."""
         results = self._results
         first = results.native or results.s390x

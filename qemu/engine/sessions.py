@@ -170,7 +170,7 @@ _ERROR, _FAILED = ("error", "E", "ERROR"), ("failed", "F", "FAILED")
 OnTest = Callable[[SessionResult, Reports], None]
 
 
-class Runner(Protocol):
+class SuiteRunner(Protocol):
     """Runs the tests of one project. Each guest session starts from a clean workspace."""
 
     # The folder to which the paths in test ids and traces are relative.

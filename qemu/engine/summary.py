@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from endian.qemu.engine import causes, usage
 from endian.qemu.engine.guests import Description
-from endian.qemu.engine.outcome import RunOutcome
+from endian.qemu.engine.outcome import ExitStatus
 from endian.qemu.engine.reports import (
     Reports,
     expected_failure,
@@ -67,7 +67,7 @@ def lines(results: Results, setting: Setting) -> Iterator[str]:
     yield from results.notes
 
 
-def for_github(results: Results, setting: Setting, result: RunOutcome) -> JobResults:
+def for_github(results: Results, setting: Setting, result: ExitStatus) -> JobResults:
     sessions = {"native": results.native, "s390x": results.s390x}
     failures = []
     for name, test in results.s390x.tests.items() if results.s390x else ():

@@ -20,7 +20,7 @@ from endian.core.errors import EndianError
 from endian.progress import note, warn
 from endian.qemu.engine.guests import Guests
 from endian.qemu.engine.keys import ALL, QUIT, Keys
-from endian.qemu.engine.outcome import RunOutcome
+from endian.qemu.engine.outcome import ExitStatus
 from endian.qemu.engine.workspace import find_checkout
 from endian.settings import load_settings
 
@@ -49,7 +49,7 @@ class StayingRunner(Protocol):
 
     guests: Guests
 
-    def run_tests(self) -> RunOutcome: ...
+    def run_tests(self) -> ExitStatus: ...
     def settle(self) -> None: ...
     def is_current(self) -> bool: ...
     def close(self) -> None: ...

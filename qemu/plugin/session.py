@@ -46,7 +46,7 @@ def join(config: pytest.Config, folder: str) -> None:
         raise pytest.UsageError(f"--endian: {message}")
     send(protocol.Proven())
     plugins = config.pluginmanager
-    plugins.register(Session(config, journal), "endian-session")
+    plugins.register(SpecFollower(config, journal), "endian-session")
     if spec.machine != "native":
         plugins.register(Examples(spec.examples), "endian-examples")
     if spec.only is None:
@@ -65,7 +65,7 @@ def join(config: pytest.Config, folder: str) -> None:
         compiling.install(config, spec.compiler)
 
 
-class Session:
+class SpecFollower:
     def __init__(self, config: pytest.Config, journal: protocol.Journal) -> None:
         self._config = config
         self._journal = journal

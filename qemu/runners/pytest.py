@@ -23,8 +23,8 @@ from endian.qemu.container import Launch
 from endian.qemu.container.plan import LaunchPlan, start
 from endian.qemu.container.shim import package_parts
 from endian.qemu.engine.guests import Guest, Guests
-from endian.qemu.engine.outcome import INTERRUPTED, RunOutcome
-from endian.qemu.engine.run import RunOptions, TestRun
+from endian.qemu.engine.outcome import INTERRUPTED, ExitStatus
+from endian.qemu.engine.run import EndianOptions, SuiteRun
 from endian.qemu.engine.sessions import OnTest, SessionResult, TwinKind
 from endian.qemu.engine.workspace import Workspace, find_checkout
 from endian.qemu.interpreter import Interpreter
@@ -93,8 +93,8 @@ class PytestRunner:
     def _set_up(self, invocation: Invocation) -> None:
         self._invocation, given = invocation, invocation.options
         self.root = Path(invocation.rootpath)
-        known = {name: value for name, value in given.items() if name in RunOptions._fields}
-        self.options = RunOptions(**known, is_listing=not invocation.runs_tests)
+        known = {name: value for name, value in given.items() if name in EndianOptions._fields}
+        self.options = EndianOptions(**known, is_listing=not invocation.runs_tests)
         if sys.byteorder == "big" or (self.options.is_listing and self.options.endian == "both"):
             self.options = self.options._replace(endian="native")
         settings = load_settings(
@@ -117,14 +117,14 @@ class PytestRunner:
             for file in map(Path, invocation.loaded)
         )
 
-    def run_tests(self) -> RunOutcome:
+    def run_tests(self) -> ExitStatus:
         """Run the user's command once."""
         self._expected.clear()
         self._report_log = None
         if self.options.endian == "big":
             self._stop(_NATIVE)
         overrides = {"failedfirst": True} if self._stays else {}
-        return TestRun(self, self.options._replace(overrides=overrides)).to_the_end()
+        return SuiteRun(self, self.options._replace(overrides=overrides)).to_the_end()
 
     def settle(self) -> None:
         """Get each machine that the last run used ready for the next."""

@@ -107,7 +107,7 @@ def read_index_settings(
 
 
 def project_files(root: Path) -> list[Path]:
-    return [root / "uv.toml", uv.Workspace(root).root / "uv.toml"]
+    return [root / "uv.toml", uv.UvWorkspace(root).root / "uv.toml"]
 
 
 def project_indexes(root: Path) -> object:
@@ -162,7 +162,7 @@ def _uv_tables(root: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
     chosen = [Path(name) for name in [os.environ.get("UV_CONFIG_FILE")] if name]
     nearby = dict.fromkeys([*chosen, *project_files(root)])
     yield from ((path, read_toml(path)) for path in filter(os.path.isfile, nearby))
-    yield from uv.Workspace(root).tables.items()
+    yield from uv.UvWorkspace(root).tables.items()
     if not chosen and not os.environ.get("UV_NO_CONFIG"):
         yield from ((path, read_toml(path)) for path in filter(os.path.isfile, uv_files()))
 

@@ -18,7 +18,7 @@ from endian.qemu.environment.survey.origins import Origin
 from endian.qemu.environment.survey.requirements import parse, version_in
 from endian.qemu.environment.survey.target import Target
 from endian.qemu.environment.survey.tree import is_test
-from endian.qemu.environment.survey.uv import Workspace
+from endian.qemu.environment.survey.uv import UvWorkspace
 
 # Older releases fail on these Pythons, although their metadata admits them.
 _TOO_OLD = (
@@ -99,7 +99,7 @@ def find_needs(
     used = host.packages.keys() & map(canonicalize_name, choices.used)
     needs.inferred += map(parse, sorted(imported | ((used | host.plugins) - {"endian"})))
 
-    workspace = Workspace(project.root)
+    workspace = UvWorkspace(project.root)
     needs.constraints += workspace.requirements("constraint-dependencies")
     overrides = filter(target.applies, workspace.requirements("override-dependencies"))
     needs.overrides = {requirement.name: requirement for requirement in overrides} | named
@@ -167,7 +167,7 @@ def _keep_the_hosts_plugins(needs: Needs, host: HostPackages, target: Target) ->
 
 
 def _add_origins(
-    needs: Needs, project: Declared, workspace: Workspace, host: HostPackages, target: Target
+    needs: Needs, project: Declared, workspace: UvWorkspace, host: HostPackages, target: Target
 ) -> None:
     """Find where each package must come from, and follow those that are folders."""
     paths = [*lock_files(workspace.root), *lock_files(project.root)]
@@ -207,6 +207,6 @@ def _add_origins(
         for name, folder in sorted(folders.items()):
             needs.local[name] = neighbour = read_project(folder)
             neighbour.name = name
-            around = Workspace(folder)
+            around = UvWorkspace(folder)
             declared = neighbour.origins | around.origins(target) | declared
             needs.files += around.files

@@ -21,7 +21,7 @@ from endian.text import dig, interpreting, read_toml
 _FORBIDS_THE_ABSENT = "download.pytorch.org"
 
 
-class Workspace:
+class UvWorkspace:
     """The project in `folder`, and the uv workspace that it is part of, if any."""
 
     def __init__(self, folder: Path) -> None:

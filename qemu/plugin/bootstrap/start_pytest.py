@@ -25,9 +25,11 @@ def main():  # type: () -> None
     if not getattr(sys.flags, "safe_path", False):
         del sys.path[0]  # Python has put this script's folder there.
     sys.path[:] = first + (path or sys.path) + last
-    for module, folder in spares.items():
-        if not find_spec(module):
-            sys.path.append(folder)
+    borrowed = [module for module in spares if not find_spec(module)]
+    sys.path += [spares[module] for module in borrowed]
+    if "pytest" in borrowed and "xdist" in spares:  # A worker imports pytest as it starts.
+        folders = [os.environ.get("PYTHONPATH"), spares["pytest"]]
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
     try:
         import pytest
     except ImportError as error:
