@@ -15,7 +15,7 @@ from types import SimpleNamespace
 from endian.cli import COMMANDS, build_parser
 from endian.core.limits import Limits
 from endian.lint.rules import RULES
-from endian.qemu import plugin
+from endian.qemu.plugin import hooks
 from endian.serialization.reader import StoredModel
 from endian.settings import KEYS, Settings
 
@@ -58,7 +58,7 @@ def pytest_options() -> argparse.ArgumentParser:
     """pytest's `addoption` takes the arguments of argparse's `add_argument`."""
     parser = argparse.ArgumentParser()
     group = SimpleNamespace(addoption=parser.add_argument)
-    plugin.pytest_addoption(SimpleNamespace(getgroup=lambda *_: group))
+    hooks.pytest_addoption(SimpleNamespace(getgroup=lambda *_: group))
     return parser
 
 

@@ -16,7 +16,7 @@ import pytest
 
 from endian import settings
 from endian.cli import COMMANDS, build_parser, main
-from endian.qemu import plugin
+from endian.qemu.plugin import hooks
 from endian.serialization.formats import Format
 from endian.serialization.kserve.schema import ALL_METHODS, SERVICE
 from endian.serialization.reader import StoredModel
@@ -120,7 +120,7 @@ def keys(path, value):
 
 def plugin_and_ci():
     parser = pytest.Parser(_ispytest=True)
-    plugin.pytest_addoption(parser)
+    hooks.pytest_addoption(parser)
     for option in parser.getgroup("endian").options:
         if option.attrs()["help"] != argparse.SUPPRESS:
             for choice in option.attrs().get("choices") or [""]:
