@@ -114,8 +114,9 @@ def keys(path, value):
     for each in value if isinstance(value, list) else ():
         yield from keys(f"{path}[]", each)
     for key, each in value.items() if isinstance(value, dict) else ():
-        yield f"{path}.{key}"
-        yield from keys(f"{path}.{key}", each)
+        name = "FILE" if key.startswith(str(CASES)) else key
+        yield f"{path}.{name}"
+        yield from keys(f"{path}.{name}", each)
 
 
 def plugin_and_ci():
