@@ -51,6 +51,7 @@ BODIES = {
     "int one = 1; return *(char *)&one;": "",
     "fwrite(&n, 4, 1, file);": "EC002",
     "const size_t *w = (const size_t *)opaque; fwrite(w + 1, 8, n, file);": "",
+    "const size_t *w = (const size_t *)p; const size_t *v = w; fwrite(v, 8, n, file);": "EC001?",
     "read(fd, &n, 4);": "EC002",
     "n = htonl(n); send(fd, &n, 4, 0);": "EC002?",
     "write(pipe_fd, &n, 4);": "EC002",

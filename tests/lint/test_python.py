@@ -102,6 +102,7 @@ BODIES = {
     'return np.array(x, np.dtype("f4").newbyteorder("<")).view(np.uint32)': "EP004",
     "a = np.ones(n)\nreturn a.view(a.dtype.newbyteorder())": "",
     'b = ctypes.create_string_buffer(struct.pack("I", n))\nprctl(ctypes.addressof(b))': "",
+    "f.write(np.array([]).tobytes())": "",
     'return struct.pack("HP", n, x)': "",
     'return x.astype(np.float32).view(">u4")': "EP004",
     'return np.array(x, "<f4").view("<u4"), np.array(x, "<f4").view(np.uint8)': "",

@@ -63,6 +63,9 @@ def test_a_function(tmp_path, body, expected):
 
 
 FILES = {
+    "fn parse(b: &[u8]) -> u32 { u32::from_ne_bytes(b[4..8].try_into().unwrap()) }": "ER001",
+    "fn f() { let fd = libc::eventfd(0, 0); write(fd, &1u64.to_ne_bytes()); }": "ER001?",
+    "struct Node { next: *const Node } fn f(n: &Node) { n as *const Node as *const u8; }": "",
     "struct Head { tag: u8, size: u32 }\n"
     "fn f(w: W, head: &Head) { w.write_all(bytemuck::bytes_of(head)); }": "ER002",
     "impl S { fn b(&self) -> &[u8; 16] { unsafe { transmute(&self.a) } } }\n"

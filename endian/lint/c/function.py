@@ -52,6 +52,12 @@ class CFunction:
         is_made = re.search(r"PyArray_|alloc\w*\(", self.assigned[pointer])
         return bool(is_made or self._find(r"\bnpy_intp\b"))
 
+    def holds_cast(self, pointer: str) -> bool:
+        """Whether a pointer was cast from another variable, directly or through one copy."""
+        value = self.assigned[pointer].partition(";")[0]
+        cast = self.assigned[value].partition(";")[0] or value
+        return bool(re.fullmatch(r"\([\w\s]+\*\)\s*\w+\s*", cast))
+
     def picks_bytes_of(self, pointer: str) -> bool:
         return pointer in self._find(r"(?<![&\w])(\w+)\[[^]]{0,80}\]\s*\)?\s*(?:<<|&[^&]|==)")
 

@@ -137,11 +137,9 @@ def transfer(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
         given = arguments(call.node)
         channel = text(given[0] if _TRANSFERS[name] else given[-1])
         local = not unit.local_descriptors.isdisjoint(re.findall(r"\w+", channel))
-        # Bytes that were cast to words leave as they came.
         root = re.match(r"\w*", text(_buffer_of(name, call.node)))
-        found = unit.types.declaration(root[0] if root else "", call.place.start_byte)
-        if found and re.search(r"=\s*\([\w\s]+\*\)\s*(?!\w*alloc)\w+\s*;", text(found[0])):
-            return
+        if root and unit.function(call.place).holds_cast(root[0]):
+            return  # Bytes that were cast to words leave as they came.
         yield CSite(call.place, "EC002", f"{name} moves {what} in the host's byte order", not local)
 
 

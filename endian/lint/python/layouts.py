@@ -144,7 +144,7 @@ def _made_by_numpy(index: ModuleIndex, call: ast.Call, depth: int) -> ElementLay
     first = argument(call, 0)
     if is_float:
         return ElementLayout(Ordering.NATIVE, "float64", 8)
-    if name == "memmap":
+    if name == "memmap" or (isinstance(first, ast.List) and not first.elts):
         return BYTES
     if name == "arange" or (name in ("array", "asarray") and isinstance(first, ast.List)):
         return ElementLayout(Ordering.NATIVE, "int64 or float64", 8)

@@ -44,7 +44,9 @@ WORTH_A_LOOK = re.compile(
 )
 _TEST_FILE = re.compile(r"test_.*|.*_test|conftest")
 _HOST_API = re.compile(
-    r"\.(AF_NETLINK|AF_CAN|SCM_RIGHTS|windll|inotify_init1?|ioctl)\b|['\"]/dev/(u?input|hidraw|net/tun)"
+    r"\.(AF_NETLINK|AF_CAN|SCM_RIGHTS|windll|inotify_init1?|ioctl)\b"
+    r"|import netlink\b|from [\w.]*\bnetlink\b"
+    r"|['\"]/dev/(u?input|hidraw|net/tun)"
 )
 
 

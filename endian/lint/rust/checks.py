@@ -37,14 +37,20 @@ _SLICE_CASTS = re.compile(
     r"(try_|must_)?cast_(slice|slice_mut|vec)|(try_)?from_bytes(_mut)?|pod_read_unaligned"
 )
 _READS = re.compile(r"read(_exact|_to_end|_at|_exact_at)?|recv(_from)?|fill_buf|finalize|digest")
-_WRITES = re.compile(r"write\w*|send(_to)?|put(_slice)?|update|digest|encode|serialize_\w+")
+_WRITES = re.compile(
+    r"write(_all|_bytes)?(_at)?|send(_to)?|put(_slice)?|update|digest|encode|serialize_\w+"
+)
 _HOST_CALL = re.compile(
     r"\blibc::(?!p?(read|write)|send|recv)|ioctl|sockopt|\b(write|create)_buffer"
 )
 _HOST_CRATES = re.compile(rb"\b(libc|nix|rustix|winapi|windows_sys|wgpu|ash|gl)::|target_endian")
-_STORES = re.compile(
-    r"(?i)read|write|load|save|pack|seriali|pars|[de][en]code|hash|digest|crc|checksum|(?<!_ne)_bytes$"
+# A function's name can raise a finding to likely, if it says that the bytes are stored data.
+_PARSES = re.compile(r"(?i)read|load|unpack|pars|from_bytes")
+_DECODES = re.compile(r"(?i)deseriali|decode|hash|digest|crc|cksum")
+_HOST_CHANNEL = re.compile(
+    rb"\blibc::(eventfd|timerfd_create|signalfd|inotify_init1?|AF_NETLINK)\b"
 )
+_ENCODES = re.compile(r"(?i)write|save|pack|seriali|encode|hash|digest|crc|cksum|(to|as)_bytes")
 _SAME_BYTES = re.compile(r"(?i)!?(0|0x(..)(_?\2)+)_?([ui]\w+)?|\[[^;]+;[^;]+\]")
 
 
@@ -64,12 +70,15 @@ def lint_rust(path: Path, source: bytes) -> Iterator[LintFinding]:
         return
     index = RustIndex(source)
     calls_host = bool(_HOST_CRATES.search(source))
+    opens_channel = bool(_HOST_CHANNEL.search(source))
     for node, around in index.candidates.items():
         function = text(part(around.function, "name"))
         if found := _native_bytes(index, node) or _cast(index, node, around):
             rule, message = found.rule, found.message
-            suggested = not found.needs_evidence or bool(_STORES.search(function))
-            likely = _judge(index, node, found, around, suggested and not calls_host)
+            is_named = not calls_host and _is_named_for_storage(function, found)
+            likely = _judge(index, node, found, around, is_named or not found.needs_evidence)
+            if likely and opens_channel and found.rule == "ER001":
+                likely = False  # The kernel's own descriptors carry numbers in host order.
         elif _CONVERTS.fullmatch(callee(node)):
             rule, message = "ER003", f"{callee(node)} swaps this value on one kind of host only"
             likely = _judge_swap(index, node, around)
@@ -79,6 +88,13 @@ def lint_rust(path: Path, source: bytes) -> Iterator[LintFinding]:
             # In a chain of calls over several lines, the method's own line is the one to show.
             place = part(part(node, "function"), "field") or node
             yield LintFinding(path, *position(place, source), rule, message, likely, function)
+
+
+def _is_named_for_storage(function: str, found: _Reinterpretation) -> bool:
+    if not found.widens:
+        return bool(_ENCODES.search(function))
+    is_field = "[" in text(found.value)  # A part of a larger buffer.
+    return bool(_DECODES.search(function) or (is_field and _PARSES.search(function)))
 
 
 def _native_bytes(index: RustIndex, call: Node) -> _Reinterpretation | None:
@@ -206,6 +222,7 @@ def _picks(consumer: Node, widened: bool) -> bool:
     if consumer.type == "type_cast_expression":
         return text(part(consumer, "type")) == "u8"
     is_masked = operator(consumer) == "&" and children(consumer)[-1].type == "integer_literal"
+    is_masked = is_masked and not _cancels(consumer, widened)
     is_scanned = callee(consumer) in ("trailing_zeros", "leading_zeros", "swap_bytes")
     return is_masked or is_scanned or operator(consumer) in ("<<", ">>")
 

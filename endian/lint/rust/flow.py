@@ -108,7 +108,7 @@ def other_uses(index: RustIndex, nodes: list[Node]) -> Iterator[Node]:
 
 def type_width(index: RustIndex, node: Node | None, depth: int = 6) -> int:
     """Return the width of the numbers in a type, in bytes, or 0 if it is not known."""
-    if node is None or not depth:
+    if node is None or depth <= 0:
         return 0
     if number := _NUMBER.match(text(node)):
         return 8 if number[1] == "size" else int(number[1]) // 8
