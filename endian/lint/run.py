@@ -14,7 +14,7 @@ from endian.core.errors import HostError, needs_extra
 from endian.lint.findings import LintReport
 from endian.lint.markers import marked_lines, read_python
 from endian.lint.python.cython import as_python
-from endian.lint.python.cython_memory import function_texts, memory_findings
+from endian.lint.python.cython_memory import byte_pointers, function_texts, memory_findings
 from endian.lint.python.module import WORTH_A_LOOK, lint_module
 from endian.lint.python.parsing import parse_python
 from endian.lint.sources import language_of, read_compiled, source_files
@@ -71,8 +71,9 @@ def _lint_python(path: Path, report: LintReport) -> None:
     source, tree = parse_python(source)
     found = list(lint_module(path, source, tree))
     if is_cython:
+        pointers = byte_pointers(written)
         for function, body in function_texts(written, tree):
-            found += memory_findings(path, function, body)
+            found += memory_findings(path, function, body, pointers)
             report.calls.setdefault(function.name, set()).update(re.findall(r"\b(\w+)\(", body))
     marked = marked_lines(source, tree) if found else frozenset()
     report.findings += [each for each in found if each.line not in marked]

@@ -103,6 +103,9 @@ BODIES = {
     "a = np.ones(n)\nreturn a.view(a.dtype.newbyteorder())": "",
     'b = ctypes.create_string_buffer(struct.pack("I", n))\nprctl(ctypes.addressof(b))': "",
     "f.write(np.array([]).tobytes())": "",
+    "v = socket.htonl(n)\nreturn bytes([v & 255, v >> 8 & 255])": "EP010",
+    "return socket.ntohl(n) >> 24, socket.htons(n >> 16)": "",
+    'return struct.pack("<II", *[socket.htonl(each) for each in x])': "EP010",
     'return struct.pack("HP", n, x)': "",
     'return x.astype(np.float32).view(">u4")': "EP004",
     'return np.array(x, "<f4").view("<u4"), np.array(x, "<f4").view(np.uint8)': "",
@@ -226,12 +229,14 @@ def test_cython_with_nothing_for_the_rules_of_python(tmp_path):
     [
         ("return (<unsigned long *> &raw[at])[0]", "EC001"),
         ("swap = byte_order = 1; return (<uint32_t *> raw)[0]", "EC001"),
+        ("return (<unsigned int *> (self.buffer + at))[0]", "EC001"),
         ("return ntohl((<uint32_t *> raw)[0])", "EC001?"),
         ("raw = array.data; return (<long *> (raw + at))[0]", "EC001?"),
     ],
 )
 def test_a_cython_function(tmp_path, body, expected):
     source = f"cdef inline long load(const char *raw, int at):\n    {body}\n"
+    source += "cdef class Reader:\n    cdef const unsigned char *buffer\n"
     assert verdicts(tmp_path / "a.pxd", source) == expected
 
 

@@ -15,6 +15,9 @@ BODIES = {
     "let host_order = n.to_ne_bytes(); file.write_all(&host_order)?; 0": "ER001",
     "let mut out = vec![]; out.extend_from_slice(&n.to_ne_bytes()); fs::write(p, out); 0": "ER001",
     "let mut out = vec![]; out.extend(n.to_ne_bytes()); out": "ER001?",
+    "let b = words.iter().flat_map(|x| x.to_ne_bytes()).collect(); file.write(&b)": "ER001",
+    "let mut b = [0; 8]; file.read_exact(&mut b[..]); u16::from_ne_bytes([b[0], b[1]])": "ER001",
+    "PyBytes::new(py, &n.to_ne_bytes())": "ER001",
     "n.to_ne_bytes()[0]": "ER001",
     "let [low, ..] = n.to_ne_bytes(); low": "ER001",
     "file.read_u32::<NativeEndian>()": "ER001",
@@ -63,6 +66,7 @@ def test_a_function(tmp_path, body, expected):
 
 
 FILES = {
+    "fn f(out: &mut Vec<u8>, n: u32) { out.extend_from_slice(&n.to_ne_bytes()); }": "ER001",
     "fn parse(b: &[u8]) -> u32 { u32::from_ne_bytes(b[4..8].try_into().unwrap()) }": "ER001",
     "fn f() { let fd = libc::eventfd(0, 0); write(fd, &1u64.to_ne_bytes()); }": "ER001?",
     "struct Node { next: *const Node } fn f(n: &Node) { n as *const Node as *const u8; }": "",

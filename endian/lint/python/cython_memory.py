@@ -14,7 +14,7 @@ _BYTES = re.compile(
     rf"\b((?:const )?{_BYTE} *(?:\*|\[[:\w]+\])|bytes |bytearray ) *(\w+)|\b({_BYTE}) (\w+)\["
 )
 _NUMBERS = re.compile(rf"\b({_WIDE}) +(?=((?:\w+(?: *= *\w+)?, *)*\w+)\b(?!\[))")
-_OPERAND = re.compile(r"[\s(]*(&?)\s*(\w+)(\s*[+\[])?")
+_OPERAND = re.compile(r"[\s(]*(&?)\s*((?:self\.)?\w+)(\s*[+\[])?")
 _COPY = re.compile(r"\bmem(?:cpy|move)\(\s*(?:<[\w *]+>)?([^,]+),\s*(?:<[\w *]+>)?([^,]+),")
 _HOST_TEST = re.compile(r"sys\.byteorder|\b[A-Z_]+(_ENDIAN|BYTE_ORDER)_*\b|\bWORDS_BIGENDIAN\b")
 _CONVERTS = re.compile(r"\b(?:[nh]to[nh][sl]|[lb]e\d\ds?toh|hto[lb]e\d\d)\(\s*(\w*)")
@@ -33,8 +33,16 @@ def function_texts(source: str, tree: ast.Module) -> Iterator[tuple[ast.Function
             yield node, "\n".join(line.partition("#")[0] for line in own)
 
 
-def memory_findings(path: Path, function: ast.FunctionDef, body: str) -> Iterator[LintFinding]:
-    declared = _Declared(body)
+def byte_pointers(source: str) -> dict[str, str]:
+    """Map each name that is declared as a pointer to bytes to its type."""
+    return {each[2] or each[4]: each[1] or each[3] for each in _BYTES.finditer(source)}
+
+
+def memory_findings(
+    path: Path, function: ast.FunctionDef, body: str, in_file: dict[str, str]
+) -> Iterator[LintFinding]:
+    """`in_file` holds the byte pointers of the whole file, among which are the attributes."""
+    declared = _Declared(body, in_file)
     tests_host = _HOST_TEST.search(body)
     converted = set(_CONVERTS.findall(body))
     for number, line in enumerate(body.split("\n"), function.lineno):
@@ -48,8 +56,10 @@ def memory_findings(path: Path, function: ast.FunctionDef, body: str) -> Iterato
 class _Declared:
     """The byte pointers and the multi-byte numbers of one function, with their types."""
 
-    def __init__(self, body: str) -> None:
-        self._bytes = {m[2] or m[4]: m[1] or m[3] for m in _BYTES.finditer(body)}
+    def __init__(self, body: str, in_file: dict[str, str]) -> None:
+        self._bytes = byte_pointers(body)
+        for name in in_file.keys() & set(re.findall(r"\bself\.(\w+)", body)):
+            self._bytes[f"self.{name}"] = in_file[name]
         self._numbers = {
             each.partition("=")[0].strip(): kind
             for kind, names in _NUMBERS.findall(body)

@@ -93,16 +93,20 @@ def network_swap(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     """Report htonl and the like on a number that is packed or unpacked with a stated order."""
     if not index.is_from(call.func, "socket") or not call.args:
         return
+    name = index.dotted(call.func).rpartition(".")[2]
     for other in (*_number_sources(index, call.args[0]), *_number_uses(index, call)):
         found = _struct_layout(index, other)
         is_stated = found is not None and found[0].ordering is Ordering.STATED
         if isinstance(other, ast.Call) and last_name(other) in ("to_bytes", "from_bytes"):
             order = argument(other, 1, "byteorder")  # It is "big" by default.
             is_stated = order is None or set(texts(index, order)) <= {"little", "big"}
+        elif isinstance(other, ast.BinOp) and isinstance(other.op, ast.RShift):
+            # Shifting suits a number in host order, which is what ntohl gives, but not htonl.
+            is_stated = name.startswith("hton") and other is not call.args[0]
         if is_stated:
             message = (
-                f"{last_name(call)} swaps on little-endian hosts only, "
-                f"but {last_name(other)} on line {other.lineno} states a byte order"
+                f"{name} swaps on little-endian hosts only, "
+                f"but line {other.lineno} already fixes the order of the bytes"
             )
             yield Site(call, "EP010", message, Reach.FIXED)
             return
@@ -128,7 +132,11 @@ def _number_uses(index: ModuleIndex, node: ast.AST, depth: int = 5) -> Iterator[
             later = index.later_uses(target)
         case ast.Return():
             later = index.callers(index.scope[node])
-        case ast.Attribute() | ast.BinOp(_, ast.BitAnd()) | ast.IfExp():
+        case ast.BinOp(_, ast.RShift()):
+            yield parent
+        case ast.Attribute() | ast.BinOp(_, ast.BitAnd()) | ast.IfExp() | ast.Starred():
+            later = [parent]
+        case ast.List() | ast.Tuple() | ast.ListComp() | ast.GeneratorExp():
             later = [parent]
     for each in later[:6] if depth else ():
         yield from _number_uses(index, each, depth - 1)

@@ -175,13 +175,20 @@ def _judge(
             _READS.fullmatch(callee(e)) for e in (node, *made_by, *others)
         )
     else:
-        is_stored = any(map(_is_io, after))
+        is_stored = any(_is_io(each) or _is_output(index, each) for each in after)
     is_stream = _BYTEORDER.fullmatch(callee(node)) and receiver(node)
     return bool(is_stored or is_stream or suggested) or any(_picks(e, found.widens) for e in after)
 
 
 def _is_io(call: Node) -> bool:
     return bool(_WRITES.fullmatch(callee(call)) or _READS.fullmatch(callee(call)))
+
+
+def _is_output(index: RustIndex, call: Node) -> bool:
+    """Whether bytes are handed to Python, or appended to a buffer of the caller's."""
+    variable = index.variables.get(receiver(call) or call)
+    is_buffer = variable is not None and text(variable.declared_type) == "&mut Vec<u8>"
+    return is_buffer or text(part(call, "function")).startswith("PyBytes::new")
 
 
 def _compares_with_literal(consumer: Node) -> bool:

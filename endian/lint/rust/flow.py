@@ -13,7 +13,7 @@ from endian.lint.rust.index import RustIndex, callee, operand, receiver
 _PASSES_ON = re.compile(
     r"as_(mut_)?(ptr|slice|ref)|as_mut|to_vec|to_owned|clone|copied|try_into|try_from|unwrap|expect"
     r"|ok|ok_or|map_err|add|offset|get(_unchecked)?(_mut)?|(into_)?iter(_mut)?|chunks(_exact)?(_mut)?"
-    r"|from_raw_parts(_mut)?|read_(unaligned|volatile)|Ok|Some"
+    r"|from_raw_parts(_mut)?|read_(unaligned|volatile)|Ok|Some|collect"
 )
 _COLLECTS = ("extend", "extend_from_slice", "copy_from_slice", "clone_from_slice", "push")
 _WRAPPERS = {"reference_expression", "parenthesized_expression", "try_expression", "unsafe_block"}
@@ -60,6 +60,9 @@ def sources(index: RustIndex, node: Node | None, depth: int = _DEPTH) -> Iterato
         yield from sources(index, inner, depth - 1)
         return
     yield node
+    if node.type == "array_expression" and depth > 2:  # `[b[0], b[1]]` comes from `b`.
+        elements = [each for each in children(node) if each.type == "index_expression"]
+        yield from sources(index, next(iter(elements), None), depth - 3)
     if (variable := index.variables.get(node)) and depth > 2:
         for value in variable.values[:4]:
             yield from sources(index, value, depth - 3)
@@ -76,6 +79,11 @@ def consumers(index: RustIndex, node: Node, depth: int = _DEPTH) -> Iterator[Nod
         parent = call if receiver(call) == node else parent
     if parent is None:
         return
+    if parent.type == "closure_expression" and depth:
+        call = index.parent[index.parent[parent]]
+        if callee(call) in ("map", "flat_map"):
+            yield from consumers(index, call, depth - 1)
+            return
     holder = None
     if parent.type == "let_declaration":
         holder = index.variables.get(parent)
