@@ -1,4 +1,5 @@
 """Byte-order assumptions in Python, Cython, C, C++ and Rust: source in, findings out.
 
-Nothing is imported here, so that `markers` loads on its own in any interpreter.
+The entry point is `run.lint_paths`. Nothing is imported here, so that `markers` loads on its own
+in any interpreter.
 """

@@ -10,11 +10,11 @@ class LintFinding:
     path: Path
     line: int
     column: int
-    """From 1, in characters."""
+    """Counted in characters, from 1."""
     rule: str
     message: str
     likely: bool
-    """False for what only `--all` shows."""
+    """Whether it is shown by default, and not only by `--all`."""
     function: str = ""
     """The enclosing function, without its class; empty at the top of a file."""
 
@@ -37,7 +37,7 @@ class LintReport:
     """For each name that Python sees, the C functions behind it."""
 
     def distances(self, called: str) -> dict[str, int]:
-        """How many calls lie between `called`, a Python or C name, and each function it reaches."""
+        """Count the calls from `called`, a Python or C name, to each function that it reaches."""
         name = called.rpartition(".")[2]
         found: dict[str, int] = {}
         level, depth = self.exported.get(name) or {name}, 0

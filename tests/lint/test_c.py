@@ -13,6 +13,8 @@ BODIES = {
     "((uint64_t *)text)[0] <<= 3;": "EC001",
     "return *(long *)text;": "EC001?",
     "return le32toh(*(uint32_t *)p);": "",
+    "return *(uint32_t *)p & 0xff;": "EC001",
+    "return *(uint32_t *)p == 0xffffffff;": "",
     "return *(uint32_t *)p == 0;": "",
     "return *(uint32_t *)p == *(uint32_t *)text;": "",
     "*(uint64_t *)p ^= *(uint64_t *)text;": "",

@@ -8,6 +8,8 @@ pytestmark = pytest.mark.endian("little")  # The parsers are not built for the g
 # The body of a function, and what lint says of it.
 BODIES = {
     "let word = u32::from_ne_bytes(four); word & 0x07": "ER001",
+    "u32::from_ne_bytes(four) & 0xffff": "ER001",
+    "ioctl_log.write_all(&n.to_ne_bytes())": "ER001",
     "u32::from_ne_bytes(four)": "ER001?",
     "let mut b = [0u8; 4]; file.read_exact(&mut b)?; u32::from_ne_bytes(b)": "ER001",
     "let all = fs::read(path)?; u32::from_ne_bytes(all[..4].try_into().unwrap())": "ER001",

@@ -33,7 +33,7 @@ _RETURNS_BYTES = re.compile(r"Py(Bytes|ByteArray|String)_(AS_STRING|AsString)")
 @dataclass(frozen=True)
 class CType:
     name: str = ""
-    """A record with no name is called by its place in the file."""
+    """The type's name. An unnamed structure or union is named after its place in the file."""
     depth: int = 0
     """The number of stars and array bounds."""
     width: int = 0

@@ -11,7 +11,7 @@ from endian.lint.c.unit import Expression, Unit
 from endian.lint.nodes import operator, part, text
 
 _BITWISE = {"&", "|", "^", "&=", "|=", "^=", "==", "!=", "=", "~", "!"}
-_SAME_BYTES = re.compile(r"(?i)~?(0|0x(..)\2*)[ul]*")
+_SAME_BYTES = re.compile(r"(?i)~?(0|0x(?!ff)(..)\2+)[ul]*")
 _IGNORES_ORDER = re.compile(
     r"(?i)\w*(popcount|popcnt|prefetch)\w*|(\w+_)?free|_*(atomic|sync|mm\d*|vld\dq?)_\w+"
 )
@@ -44,6 +44,7 @@ def use_of(unit: Unit, cast: Expression) -> str:
             sides = [part(parent, "left"), part(parent, "right")]
             other = next((each for each in sides if each and each != child), None)
             same = other and (_SAME_BYTES.fullmatch(text(other)) or _is_alike(other, cast))
+            same = same or (sign in ("==", "!=") and re.match("(?i)0xf{8}", text(other)))
             if same and not re.search("<<|>>", text(other)):
                 return "neutral"
             if sign == "=" or (other and bare(other).type == "number_literal"):
@@ -75,6 +76,6 @@ def moves_words(where: Expression, function: CFunction, new: CType) -> bool:
 
 
 def chosen_by_size(where: Expression, new: CType) -> bool:
-    """`case 4: x = *(uint32_t *)p` reads an element of an array whose type varies."""
+    """Whether this reads an array of varying type, as in `case 4: x = *(uint32_t *)p`."""
     case = next((each for each, _ in where.outwards() if each.type == "case_statement"), None)
     return text(part(case, "value")) == str(new.width)

@@ -227,7 +227,7 @@ def _is_unpacked(index: ModuleIndex, node: ast.AST, depth: int = _DEPTH) -> bool
 
 
 def is_zero(node: ast.AST) -> bool:
-    """Zeros are the same in either order."""
+    """Whether a value is all zeros, which read the same in either order."""
     match node:
         case ast.Constant(value):
             return value == 0

@@ -59,7 +59,7 @@ class Guards:
 
     @cached_property
     def module_tests_host(self) -> bool:
-        """`to_bytes(4, sys.byteorder)` only passes the order on, and is no test."""
+        """Whether the module reads the host's order, other than to pass it to a call."""
         index = self._index
         return any(
             index.dotted(each) in _HOST_TESTS

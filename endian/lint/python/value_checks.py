@@ -54,7 +54,7 @@ def struct_call(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
 
 
 def _makes_struct(index: ModuleIndex, call: ast.Call) -> bool:
-    """Other libraries have a class of that name."""
+    """Whether this is `struct.Struct`, and not another library's class of that name."""
     return last_name(call) == "Struct" and index.is_from(call.func, "struct")
 
 

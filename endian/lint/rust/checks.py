@@ -41,17 +41,15 @@ _WRITES = re.compile(
     r"write(_all|_bytes)?(_at)?|send(_to)?|put(_slice)?|update|digest|encode|serialize_\w+"
 )
 _HOST_CALL = re.compile(
-    r"\blibc::(?!p?(read|write)|send|recv)|ioctl|sockopt|\b(write|create)_buffer"
+    r"^libc::(?!p?(read|write)|send|recv)|\b(ioctl|[gs]etsockopt|write_buffer|create_buffer_init)$"
 )
 _HOST_CRATES = re.compile(rb"\b(libc|nix|rustix|winapi|windows_sys|wgpu|ash|gl)::|target_endian")
+_HOST_CHANNEL = re.compile(rb"\blibc::(eventfd|timerfd_create|signalfd|inotify_init|AF_NETLINK)")
 # A function's name can raise a finding to likely, if it says that the bytes are stored data.
 _PARSES = re.compile(r"(?i)read|load|unpack|pars|from_bytes")
 _DECODES = re.compile(r"(?i)deseriali|decode|hash|digest|crc|cksum")
-_HOST_CHANNEL = re.compile(
-    rb"\blibc::(eventfd|timerfd_create|signalfd|inotify_init1?|AF_NETLINK)\b"
-)
 _ENCODES = re.compile(r"(?i)write|save|pack|seriali|encode|hash|digest|crc|cksum|(to|as)_bytes")
-_SAME_BYTES = re.compile(r"(?i)!?(0|0x(..)(_?\2)+)_?([ui]\w+)?|\[[^;]+;[^;]+\]")
+_SAME_BYTES = re.compile(r"(?i)!?(0|0x(?!ff)(..)(_?\2)+)_?([ui]\w+)?|\[[^;]+;[^;]+\]")
 
 
 @dataclass(frozen=True)
@@ -108,10 +106,8 @@ def _native_bytes(index: RustIndex, call: Node) -> _Reinterpretation | None:
     elif not _NATIVE_BYTES.fullmatch(name):
         return None
     value = operand(call)
-    if 1 in (
-        type_width(index, part(function, "path")),
-        value_width(index, value) * ("to_" in name),
-    ):
+    is_one_byte = name == "to_ne_bytes" and value_width(index, value) == 1
+    if is_one_byte or type_width(index, part(function, "path")) == 1:
         return None
     message = f"{name} uses the host's byte order"
     return _Reinterpretation("ER001", message, value, name.startswith(("from", "get", "read")))
@@ -192,7 +188,7 @@ def _is_output(index: RustIndex, call: Node) -> bool:
 
 
 def _compares_with_literal(consumer: Node) -> bool:
-    """The arguments of `assert_eq!` parse as a tuple."""
+    """Whether bytes meet a literal, in a comparison or in the tuple that `assert_eq!` takes."""
     sides = children(consumer) if consumer.type in ("tuple_expression", "binary_expression") else []
     return any(re.match(r'&?(\[\d[^;]*\]$|b")', text(each)) for each in sides[:2])
 
@@ -200,7 +196,7 @@ def _compares_with_literal(consumer: Node) -> bool:
 def _cancels(consumer: Node, widened: bool) -> bool:
     """Whether this use gives the same result on every host, or needs the host's order."""
     name = callee(consumer)
-    if _HOST_CALL.search(text(part(consumer, "function"))[-80:]):
+    if _HOST_CALL.search(text(part(consumer, "function"))):
         return True
     if not widened:
         return name in ("from_ne_bytes", "len")
@@ -235,7 +231,7 @@ def _picks(consumer: Node, widened: bool) -> bool:
 
 
 def _judge_swap(index: RustIndex, call: Node, around: Surroundings) -> bool | None:
-    """from_le and to_le are right for raw memory only, and wrong for a number that is decoded."""
+    """Judge a call such as from_le, which suits raw memory but not a number that is decoded."""
     made_by = [each for each in sources(index, operand(call)) if each not in index.variables]
     after = list(consumers(index, call))
     if any(re.fullmatch(r"from_[lb]e_bytes", callee(each)) for each in made_by):
