@@ -104,7 +104,7 @@ class ModelResult:
         return self.outcome == "PASS"
 
     def as_json(self) -> dict[str, Any]:
-        runs = {str(path): for_json(asdict(run)) for path, run in self.runs.items()}
+        runs = [{"file": str(path), **for_json(asdict(run))} for path, run in self.runs.items()]
         return {
             "file": str(self.path),
             "outcome": self.outcome,
@@ -112,7 +112,7 @@ class ModelResult:
             "reasons": self.faults + self.doubts,
             "error": self.unreadable or self.guest_error,
             "warnings": [hazard.as_json() for hazard in self.report.hazards],
-            "sha256": self.sha256,
+            "files": [{"file": path, "sha256": digest} for path, digest in self.sha256.items()],
             "run": self.run and for_json(asdict(self.run)),
             "runs": runs,
         }

@@ -119,9 +119,9 @@ def test_run_passes_on_given_inputs_with_bfloat16_and_a_sequence(verify, tmp_pat
     assert (code, run["status"], run["outputs"], run["expected"]) == (0, "passed", 3, 1)
     assert (run["largest_errors"]["y"], run["cosines"]["y"]) == (0, pytest.approx(1))
     assert run["inputs_sha256"] == {"x": hashlib.sha256(bytes.fromhex("c03f 00c0")).hexdigest()}
-    assert report["models"][0]["sha256"] == {
-        str(path): hashlib.sha256(path.read_bytes()).hexdigest()
-    }
+    assert report["models"][0]["files"] == [
+        {"file": str(path), "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
+    ]
 
 
 @from_a_little_endian_host
