@@ -15,12 +15,10 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks.harness import report
+from benchmarks.survey.host import source_release
 from benchmarks.survey.projects import PROJECTS
 from endian.lint.findings import LintFinding
 from endian.lint.run import lint_paths
-from endian.qemu.environment.pypi.indexes import PythonIndexes
-from endian.qemu.environment.pypi.settings import read_index_settings
-from endian.qemu.environment.userbase.store import Store
 from tests.lint.test_cases import LONG
 
 # Each release, the places of its reported fault, and the release that fixes it. A crate has an @.
@@ -127,20 +125,13 @@ def growth(folder: Path) -> None:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        store = Store(Path(folder), PythonIndexes(lambda: read_index_settings(Path(folder))))
 
         @cache
         def source(release: str) -> Path:
             if "@" in release:
                 return crate(release, Path(folder))
             name, _, version = release.partition("==")
-            link = next(
-                each.link
-                for each in store.index.listing(name).releases
-                if not (each.tags or each.version.is_prerelease)
-                and version in ("", str(each.version))
-            )
-            return store.source(link)
+            return source_release(name, version, Path(folder))[0]
 
         match sys.argv[1:]:
             case ["survey"]:

@@ -18,7 +18,7 @@ from endian.settings import Settings
 
 # A release that lays the cache out differently takes the next number, and leaves this one alone.
 CACHE_VERSION = 1
-_SEAL_KEY = "endian-seal-1"
+_SEAL_KEY = "endian-seal-2"
 
 
 def store(settings: Settings) -> Path:
@@ -66,15 +66,12 @@ def publish(folder: Path, fill: Callable[[Path], None]) -> Path:
     return folder
 
 
-def publish_sealed(
-    folder: Path, fill: Callable[[Path], None], verify: Callable[[Path], bool] = lambda _: False
-) -> Path:
-    """As `publish`, and `fill` runs again if a cleaner has deleted any of the content.
+def publish_sealed(folder: Path, fill: Callable[[Path], None]) -> Path:
+    """As `publish`, and `fill` runs again if any of the content is missing or truncated.
 
-    `verify` judges a folder that has no seal, such as an earlier release's. A damaged folder
-    stays until its replacement is ready.
+    A damaged folder stays until its replacement is ready.
     """
-    if intact(folder, verify):
+    if intact(folder):
         return folder
     with locked(folder):
         if not intact(folder):
@@ -95,28 +92,17 @@ def publish_sealed(
     return folder
 
 
-def intact(folder: Path, verify: Callable[[Path], bool] = lambda _: False) -> bool:
-    """Whether all that `folder` held when it was sealed is there. More may have been added.
+def intact(folder: Path) -> bool:
+    """Whether all that `folder` held when it was sealed is there, and no file has become shorter.
 
-    This lists each subfolder and opens no file: about a millisecond for 1,000 files. A folder with
-    no seal gets one if `verify` finds it whole.
+    More may have been added. This opens no file but the seal.
     """
     with suppress(OSError):
         os.utime(_sibling(folder, "seal"))  # For `last_use`.
     try:
-        listing = json.loads(_sibling(folder, "seal").read_bytes())[_SEAL_KEY]
+        sizes = json.loads(_sibling(folder, "seal").read_bytes())[_SEAL_KEY]
+        return all(os.lstat(f"{folder}{path}").st_size >= size for path, size in sizes.items())
     except (OSError, ValueError, KeyError, TypeError):
-        if not folder.is_dir() or not verify(folder):
-            return False
-        with suppress(OSError):  # A read-only cache is verified each time.
-            seal(folder)
-        return True
-    try:
-        return all(
-            set(os.listdir(f"{folder}{inner}")).issuperset(names)  # noqa: PTH208
-            for inner, names in listing.items()
-        )
-    except OSError:
         return False
 
 
@@ -127,7 +113,10 @@ def seal(folder: Path) -> None:
 
 def _listing(folder: Path) -> bytes:
     skip = len(str(folder))
-    found = {parent[skip:]: [*folders, *files] for parent, folders, files in os.walk(folder)}
+    found = {"": 0}
+    for parent, folders, files in os.walk(folder):
+        found |= {f"{parent[skip:]}/{name}": 0 for name in folders}
+        found |= {f"{parent[skip:]}/{name}": os.lstat(f"{parent}/{name}").st_size for name in files}
     return json.dumps({_SEAL_KEY: found}).encode()
 
 
@@ -206,6 +195,10 @@ def writing(folder: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
+        # Filling a cache entry also reads files, and the cause may be one of those.
+        source = error.filename if isinstance(error.filename, str | Path) else folder
+        if error.errno == errno.EACCES and _is_unreadable(Path(source), folder):
+            raise HostError(f"cannot read {source}: {error.strerror}") from error
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             remedy = "free some space (`endian image remove --all` empties the cache)"
         elif error.errno in (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR):
@@ -216,6 +209,13 @@ def writing(folder: Path) -> Iterator[None]:
             f"cannot write to {folder}: {error.strerror}; {remedy}, "
             "or set ENDIAN_CACHE_DIR to another folder"
         ) from error
+
+
+def _is_unreadable(path: Path, written: Path) -> bool:
+    if os.path.exists(path):  # noqa: PTH110
+        return not os.access(path, os.R_OK)
+    is_written = path.is_relative_to(written) or written.is_relative_to(path)
+    return not is_written and not os.access(nearest_existing(path), os.X_OK)
 
 
 def _sibling(entry: Path, suffix: str) -> Path:

@@ -1,16 +1,13 @@
 """A project as its maintainer would have it: a checkout, and a venv in which its tests pass."""
 
-import platform
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from packaging.specifiers import SpecifierSet
-
 from benchmarks.survey.projects import Project
 from endian.qemu.environment.pypi.indexes import PythonIndexes
-from endian.qemu.environment.pypi.settings import read_index_settings
+from endian.qemu.environment.survey.host_packages import HostPackages
 from endian.qemu.environment.survey.installed import installed_in
 from endian.qemu.environment.survey.lists import read_lists
 from endian.qemu.environment.survey.metadata import read_project
@@ -21,19 +18,25 @@ from endian.qemu.images import ensure_image
 from endian.settings import load_settings
 
 
+def source_release(name: str, version: str, folder: Path) -> tuple[Path, str]:
+    """Unpack a source release under `folder`, and return it with its version.
+
+    An empty `version` means the newest.
+    """
+    host = HostPackages([])
+    store = Store(folder, PythonIndexes(Path.cwd(), host, sys.prefix))
+    release = store.index.find(name, version and f"=={version}", host.target)
+    if not release or not release.source:
+        raise RuntimeError(f"the index has no source release of {name} {version}")
+    return store.source(release.source), str(release.version)
+
+
 def check_out(project: Project, folder: Path) -> str:
     """Unpack its source release as `checkout` in `folder`. Returns the version."""
-    store = Store(folder / "downloads", PythonIndexes(lambda: read_index_settings(folder)))
-    release = next(
-        found
-        for found in store.index.listing(project.name).releases
-        if not (found.tags or found.version.is_prerelease or found.link.yanked)
-        and SpecifierSet(found.link.requires_python or "").contains(platform.python_version())
-        and project.version in ("", str(found.version))
-    )
-    shutil.copytree(store.source(release.link), folder / "checkout")
+    source, version = source_release(project.name, project.version, folder / "downloads")
+    shutil.copytree(source, folder / "checkout")
     shutil.rmtree(folder / "downloads")
-    return str(release.version)
+    return version
 
 
 def set_up(project: Project, folder: Path) -> tuple[str, set[str]]:

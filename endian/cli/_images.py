@@ -37,6 +37,12 @@ def add_image(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_verbose(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "-v", "--verbose", action="store_true", help="list all that differs from this machine"
+    )
+
+
 def add_backend(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--backend", choices=("auto", *BACKENDS), help="how to run the image")
 
@@ -56,11 +62,16 @@ def project_root(args: argparse.Namespace) -> Path | None:
 
 
 def project_environment(
-    settings: Settings, root: Path, python: str | None = None, *, twin: bool = False
+    settings: Settings,
+    root: Path,
+    python: str | None = None,
+    *,
+    twin: bool = False,
+    verbose: bool = False,
 ) -> "Environment":
     from endian.qemu.environment import prepare
 
     environment = prepare(settings, root, twin=twin, host=Interpreter.of(find_python(python)))
-    for line in environment.notes:
+    for line in environment.all_notes if verbose else environment.notes:
         progress.note(line)
     return environment

@@ -34,6 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     build = action(_build, "build", "build now what `endian run` and pytest would build later")
     _images.add_image(build)
+    _images.add_verbose(build)
     build.add_argument("--twin", action="store_true", help="also build for the host's CPU")
     build.add_argument("--refresh", action="store_true", help="move to the current packages")
     add_json(build)
@@ -94,7 +95,9 @@ def _built(args: argparse.Namespace, settings: Settings) -> list[Image]:
     images = [ensure(settings, wanted) for wanted in (request, request.twin())[: 1 + args.twin]]
     if root := _images.project_root(args):
         images += [
-            _images.project_environment(settings, root, args.python, twin=twin).image
+            _images.project_environment(
+                settings, root, args.python, twin=twin, verbose=args.verbose
+            ).image
             for twin in (False, True)[: 1 + args.twin]
         ]
     return images

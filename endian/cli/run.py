@@ -17,6 +17,7 @@ _LITTLE_ENDIAN_ELF = (b"\x7fELF\x01\x01", b"\x7fELF\x02\x01")
 def configure(parser: argparse.ArgumentParser) -> None:
     _images.add_image(parser)
     _images.add_backend(parser)
+    _images.add_verbose(parser)
     parser.add_argument("command", nargs=argparse.REMAINDER, help="default: a shell")
 
 
@@ -30,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
     variables = {} if command else {"PS1": r"(s390x) \W\$ "}
     # endian's own commands need endian's stack, whatever project the user stands in.
     if argv[0] != "endian" and (root := _images.project_root(args)):
-        environment = _images.project_environment(settings, root, args.python)
+        environment = _images.project_environment(settings, root, args.python, verbose=args.verbose)
         image, launch = environment.image, environment.launch(argv, env=variables)
     else:
         image, launch = default_image(settings), Launch(argv, env=variables)

@@ -1,7 +1,7 @@
 """A project's environment in the guest, and the warm path to it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +10,17 @@ from endian.qemu import cache
 from endian.qemu.container import Launch
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.environment.crossbuild.built import Built
+from endian.qemu.environment.crossbuild.inputs import portable_flags
 from endian.qemu.environment.pypi.locations import index_variables
 from endian.qemu.environment.records import read_record, write_record
 from endian.qemu.environment.survey.changes import Watch
 from endian.qemu.images import Image, cached_image, in_one_state
+from endian.qemu.images.bytecode import bytecode_folder
 from endian.qemu.interpreter import Interpreter
 from endian.settings import Settings
 
 # Raise this when the same inputs would give another environment, so that each is made again.
-_RULES = 6
+_RULES = 7
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +33,9 @@ class Environment:
     versions: Mapping[str, str]
     """The version of each distribution in the guest, by its normalised name."""
     notes: Sequence[str] = ()
-    """What differs from the host. It is given once, and again when it changes."""
+    """What differs from the host, in short. It is given once, and again when it changes."""
+    all_notes: Sequence[str] = ()
+    """All that differs from the host, on every run. This is for `-v`."""
     caveats: Sequence[str] = ()
     """What a green run does not prove. Every run's summary shows these."""
     absent: Mapping[str, str] = field(default_factory=dict)
@@ -79,7 +83,10 @@ def cached_environment(
     stamp = _stamp(settings, root, host, twin=twin)
     if stamp.get("given") != _given(settings, host) or not cache.intact(Path(stamp["base"])):
         return None
-    known = {*stamp["used"], *stamp["versions"], *stamp["absent"]}
+    of_guest = _stamp(settings, root, host, twin=False) if twin else stamp
+    if stamp["python"] != of_guest.get("python", stamp["python"]):
+        return None
+    known = {*stamp["versions"], *stamp["absent"]}.difference(stamp["unused"]).union(stamp["used"])
     if not known.issuperset(_all_used(settings, root, host, used)):
         return None
     if not Watch(settings.cache_dir, stamp).unchanged():
@@ -88,8 +95,12 @@ def cached_environment(
         built and built.is_current() for built in map(Built.read, map(Path, stamp["builds"]))
     ):
         return None
-    image = cached_image(settings, stamp["packages"], _architecture(twin), stamp["host_packages"])
-    return _environment(image, stamp) if image and image.id == stamp["image"] else None
+    chosen = replace(settings, python=stamp["python"])
+    image = cached_image(chosen, stamp["packages"], _architecture(twin), stamp["host_packages"])
+    if not image or image.id != stamp["image"]:
+        return None
+    bytecode = bytecode_folder(image, settings) / stamp["base"].lstrip("/") / "lib"
+    return None if bytecode.exists() and not cache.intact(bytecode) else _environment(image, stamp)
 
 
 def prepare(
@@ -111,14 +122,26 @@ def prepare(
     used = _all_used(settings, root, host, used)
     if environment := cached_environment(settings, root, twin=twin, host=host, used=used):
         return environment
-    from endian.qemu.environment.provision import Provisioner
+    from endian.qemu.environment.provision import Provisioned, Provisioner, provide_with_best_python
 
     home, earlier = _home(settings, root, host, twin), _stamp(settings, root, host, twin=twin)
     watch = Watch(settings.cache_dir, earlier)
     watch.add(host.site_folders)
-    made = in_one_state(
-        settings, lambda: Provisioner(settings, root, host, watch, used).provide(home, twin=twin)
-    )
+    of_guest = _stamp(settings, root, host, twin=False)
+
+    def provisioner(chosen: Settings) -> Provisioner:
+        return Provisioner(chosen, root, host, watch, used)
+
+    def provide() -> Provisioned:
+        if settings.python or (twin and "python" in of_guest):
+            chosen = replace(settings, python=settings.python or of_guest["python"])
+            return provisioner(chosen).provide(home, twin=twin)
+        refusals = earlier.get("refusals", {})
+        return provide_with_best_python(
+            settings, root, host, provisioner, lambda p: p.provide(home, twin=twin), refusals
+        )
+
+    made = in_one_state(settings, provide)
     stamp = vars(made) | watch.record
     stamp |= {
         "root": str(root),
@@ -136,7 +159,15 @@ def prepare(
 
 
 def _environment(image: Image, stamp: dict[str, Any], notes: Sequence[str] = ()) -> Environment:
-    keys = ("versions", "caveats", "absent", "foreign_plugins", "used", "other_versions")
+    keys = (
+        "versions",
+        "caveats",
+        "absent",
+        "foreign_plugins",
+        "used",
+        "other_versions",
+        "all_notes",
+    )
     stored = {key: stamp[key] for key in keys}
     binds = list(map(Path, stamp["trees"]))
     return Environment(image=image, base=Path(stamp["base"]), notes=notes, binds=binds, **stored)
@@ -163,4 +194,5 @@ def _stamp(settings: Settings, root: Path, host: Interpreter, *, twin: bool) -> 
 
 
 def _given(settings: Settings, host: Interpreter) -> str:
-    return cache.digest(vars(settings), host.site_folders, index_variables(), __version__, _RULES)
+    variables = index_variables(), portable_flags()
+    return cache.digest(vars(settings), host.site_folders, variables, __version__, _RULES)

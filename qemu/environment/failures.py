@@ -1,13 +1,16 @@
-"""Why a package cannot be had, and what the user can do about it."""
+"""Why a package is not available, and what the user can do about it."""
 
 from endian.core.errors import HostError
+
+REFUSES_PYTHON = "does not support Python"
+"""These words in an error mean that another version of Python may cure it."""
 
 
 class UnavailableError(HostError):
     """No source has a version of `name` that meets the requirements."""
 
     def __init__(self, name: str, problem: str) -> None:
-        super().__init__(f"{problem}. {way_out(name)}")
+        super().__init__(f"{problem}. {workarounds(name)}")
         self.name = name
         self.problem = problem
 
@@ -22,7 +25,7 @@ class BuildError(HostError):
         self.advice = advice
 
 
-def way_out(name: str) -> str:
+def workarounds(name: str) -> str:
     return (
         "Try another image, put a wheel in a folder that PIP_FIND_LINKS names, or in "
         f'[tool.endian] accept any version with python-packages = ["{name}"] or do without it '

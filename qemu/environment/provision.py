@@ -1,9 +1,10 @@
 """The cold path: from a project and the host's packages to an environment in the guest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.suites import GUEST, RUNTIME_LIBRARIES, host_architecture
 from endian.qemu.environment import fallbacks
@@ -11,7 +12,9 @@ from endian.qemu.environment.crossbuild.backend import build_needs
 from endian.qemu.environment.crossbuild.builder import Builder
 from endian.qemu.environment.crossbuild.evidence import Evidence
 from endian.qemu.environment.crossbuild.toolchain import Toolchain, runtime_libraries
+from endian.qemu.environment.failures import REFUSES_PYTHON
 from endian.qemu.environment.pypi.indexes import PythonIndexes
+from endian.qemu.environment.pythons import python_choices, support_digest
 from endian.qemu.environment.resolve.notes import differences, other_versions
 from endian.qemu.environment.resolve.plan import PackagePlan
 from endian.qemu.environment.resolve.planner import Planner
@@ -51,7 +54,13 @@ class Provisioned:
     provisional: bool
     builds: list[Path]
     versions: dict[str, str] = field(default_factory=dict)
+    python: str | None = None
+    """The value of the setting `python` that selects the image."""
+    refusals: dict[str, str] = field(default_factory=dict)
+    """For each Python version that a build refused, a digest of the files that decide that."""
+    unused: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    all_notes: list[str] = field(default_factory=list)
     caveats: list[str] = field(default_factory=list)
     absent: dict[str, str] = field(default_factory=dict)
     foreign_plugins: list[str] = field(default_factory=list)
@@ -59,7 +68,7 @@ class Provisioned:
 
 
 class Provisioner:
-    """Takes the project in `root` through the steps. `watch` learns what the result hangs on."""
+    """Makes the environment of the project in `root`. `watch` records every input."""
 
     def __init__(
         self, settings: Settings, root: Path, python: Interpreter, watch: Watch, used: Sequence[str]
@@ -69,14 +78,20 @@ class Provisioner:
         self._files = watch.tree(root)
         self._project = read_project(root)
         self._host = HostPackages(python.path, python.version)
+        self._host.borrow_test_tools()
         image = ensure_image(settings)
         choices = Choices(settings.python_packages, settings.extras, settings.omit, used)
         self._needs = find_needs(self._project, self._files, self._host, Target.of(image), choices)
-        index = PythonIndexes.for_project(root, self._needs, python.prefix)
-        watch.add(self._needs.files)
+        needs = self._needs
+        index = PythonIndexes(root, self._host, python.prefix, needs.origins, needs.index_options)
+        watch.add([*needs.files, *index.files])
         self._store = Store(
             cache.store(settings) / "python", index, cache.scratch(settings) / "copies"
         )
+
+    def plan(self) -> PackagePlan:
+        """Choose the packages, without building any."""
+        return self._builder(GUEST).planner.carry_out(self._needs, lambda plan: plan)
 
     def provide(self, home: Path, *, twin: bool) -> Provisioned:
         """Build what is missing of the environment, keeping the project's own parts in `home`."""
@@ -91,7 +106,8 @@ class Provisioner:
         if twin:
             builder = self._builder(host_architecture())
             plan, packages = realise(builder.planner.for_twin(plan))
-        parts, caveats, machine = UserBaseParts(packages), [], builder.target.machine
+        parts = UserBaseParts(packages, builder.packages(plan, unused=True))
+        caveats, machine = [], builder.target.machine
         for project in self._checkouts(plan):
             caveats += self._add_local(parts, project, plan, builder, home)
 
@@ -115,9 +131,13 @@ class Provisioner:
         made = Provisioned(image, base, provisional, [b.folder for b in builder.builds.values()])
         made.versions = {pick.name: pick.version for pick in plan.named("debian")}
         made.versions |= {name: str(package.version) for name, package in found.items()}
-        made.notes = differences(plan, host, builder.target) + runtime.lacking(guesses=True)
+        made.python, made.unused = settings.python, plan.unused
+        imported, guesses = self._needs.imported | self._needs.chosen, runtime.lacking(guesses=True)
+        made.notes = differences(plan, host, builder.target, imported)
+        made.all_notes = differences(plan, host, builder.target) + guesses
         dependencies = made.versions.keys() - self._needs.local.keys()
-        made.caveats = caveats + fallbacks.check_dependencies(dependencies, host, sites, machine)
+        in_use = dependencies - set(plan.unused)
+        made.caveats = caveats + fallbacks.check_dependencies(in_use, host, sites, machine)
         made.caveats += runtime.lacking(guesses=False)
         made.absent = dict.fromkeys(self._needs.omit, "the setting omit names it") | plan.left_out
         made.absent = {name: why for name, why in made.absent.items() if name not in made.versions}
@@ -127,13 +147,13 @@ class Provisioner:
         return made
 
     def debian_needs(self) -> tuple[Sequence[str], Sequence[str]]:
-        builder = self._builder(GUEST)
-        plan = builder.planner.carry_out(self._needs, lambda plan: plan)
+        builder, plan = self._builder(GUEST), self.plan()
         guest, tools = set(self._image_packages(plan, builder)), set[str]()
         links = [pick.link for pick in plan.named("source") if pick.link]
         projects = [read_project(self._store.source(link)) for link in links]
         for project in [*projects, *filter(self._needs_building, self._local(plan))]:
             needs = build_needs(project, builder.target)
+            needs.constraints += self._needs.build_constraints
             packages = builder.tools.carry_out(needs, lambda plan: plan, plan.abi)
             files = self._files if project.root == self._project.root else []
             linked = host_links(str(project.name), project.root, files, self._host)
@@ -171,7 +191,8 @@ class Provisioner:
 
     def _builder(self, architecture: str) -> Builder:
         image = ensure_image(self._settings, architecture=architecture)
-        return Builder(Planner(self._settings, Target.of(image), image.id, self._host, self._store))
+        planner = Planner(self._settings, Target.of(image), image.id, self._host, self._store)
+        return Builder(planner, self._needs.build_constraints)
 
     def _local(self, plan: PackagePlan) -> list[Declared]:
         # Every container has endian.
@@ -182,7 +203,7 @@ class Provisioner:
 
     def _image_packages(self, plan: PackagePlan, builder: Builder) -> list[str]:
         fetched = [pick.link for pick in plan.named("wheel", "source") if pick.link]
-        native = any(not link.filename.endswith("-any.whl") for link in fetched)
+        native = not all(link.is_pure for link in fetched)
         if not native and not any(map(self._needs_building, self._local(plan))):
             return plan.debian_packages
         libraries: Sequence[str] = RUNTIME_LIBRARIES
@@ -236,6 +257,44 @@ class Provisioner:
         return fallbacks.check_project(
             name, on_host, built, accepted, machine, has_sources=has_sources
         )
+
+
+def provide_with_best_python(
+    settings: Settings,
+    root: Path,
+    host: Interpreter,
+    provisioner: Callable[[Settings], Provisioner],
+    provide: Callable[[Provisioner], Provisioned],
+    refusals: Mapping[str, str],
+) -> Provisioned:
+    """Try the suite's Python versions in turn, until the project's builds accept one.
+
+    `refusals` are those that an earlier call returned, which saves repeating a failed build.
+    """
+    required, own = read_project(root).requires_python, ".".join(host.version.split(".")[:2])
+    support = support_digest(root, settings)
+    refused = {version: key for version, key in refusals.items() if key == support}
+    choices = list(python_choices(settings, own, required, lambda s: provisioner(s).plan()))
+    failures = []
+    for version, chosen in [each for each in choices if each[0] not in refused] or choices:
+        try:
+            made = provide(provisioner(chosen))
+        except HostError as error:
+            if REFUSES_PYTHON not in str(error):
+                raise
+            failures.append(error)
+            refused[version] = support
+            continue
+        made.refusals, why = refused, ""
+        if refused:
+            why = f"a build does not support Python {' or '.join(refused)}"
+        elif chosen.python and version != own:
+            why = f"the project requires Python {required}"
+        if why:
+            for notes in (made.notes, made.all_notes):
+                notes.insert(0, f"the guest has Python {version}, since {why}")
+        return made
+    raise failures[0]
 
 
 def debian_needs(

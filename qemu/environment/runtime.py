@@ -30,6 +30,7 @@ class RuntimeNeeds:
         self.added = Additions(settings, image.architecture, root, build=False)
         self._image, self._host = image, host
         self._on_host = HostLibraries(prefix)
+        self._prefix_libraries = Path(prefix, "lib")
 
     @property
     def packages(self) -> tuple[list[str], list[str]]:
@@ -56,7 +57,8 @@ class RuntimeNeeds:
     def add_used(self, used: Iterable[str]) -> None:
         """`used` is as for `prepare`."""
         wants = [
-            Want("library" if kind == "library" else "program", name)
+            # A library inside the environment, as conda's OpenBLAS is, serves the host's builds.
+            Want("library" if kind == "library" else "program", name, self._in_prefix(name))
             for kind, _, name in (each.partition(":") for each in used)
             if name
         ]
@@ -89,6 +91,9 @@ class RuntimeNeeds:
             code = (path for path in package.files if path.endswith(".py") and not is_test(path))
             wants = self._on_host.used_by(package.site, code, here.files if here else ())
             self._add(wants, f"the code of {name} names {{}}")
+
+    def _in_prefix(self, library: str) -> bool:
+        return any(self._prefix_libraries.glob(f"{library_stem(library)}.so*"))
 
     def _add(self, wants: list[Want], why: str) -> None:
         self.added.add([want for want in wants if not self._has(want)], why, self._image.packages)

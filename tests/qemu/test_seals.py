@@ -29,11 +29,3 @@ def test_a_copied_or_grown_entry_is_whole(tmp_path):
     shutil.copytree(tmp_path / "one", tmp_path / "two", symlinks=True)
     (tmp_path / "two/entry/more").touch()
     assert (cache.publish_sealed(tmp_path / "two/entry", offline) / "more").exists()
-
-
-def test_an_entry_with_no_seal_is_verified_once(tmp_path):
-    entry = cache.publish(tmp_path / "entry", fill)
-    with pytest.raises(ConnectionError):
-        cache.publish_sealed(entry, offline)
-    cache.publish_sealed(entry, offline, lambda folder: (folder / "é dir/file").exists())
-    assert cache.intact(entry)

@@ -19,16 +19,18 @@ from endian.qemu.container import Container, Launch
 from endian.qemu.debian.suites import GUEST
 from endian.qemu.environment.crossbuild.cargo_target import CargoTarget, kept_target
 from endian.qemu.environment.crossbuild.failure import excerpt
-from endian.qemu.environment.crossbuild.inputs import BuildInputs, tool_variables, variable_digests
+from endian.qemu.environment.crossbuild.inputs import BuildInputs, tool_variables
 from endian.qemu.environment.crossbuild.source_copy import SourceCopy
 from endian.qemu.environment.crossbuild.syscalls import PathListener, Use
 from endian.qemu.environment.crossbuild.toolchain import PROVIDED, Toolchain
 from endian.qemu.environment.crossbuild.toolchain.advice import explain
-from endian.qemu.environment.crossbuild.toolchain.rust import as_on_s390x, cargo_home
+from endian.qemu.environment.crossbuild.toolchain.build_script import as_on_s390x
+from endian.qemu.environment.crossbuild.toolchain.rust import cargo_home
 from endian.qemu.environment.crossbuild.toolchain.table import ACCELERATORS
 from endian.qemu.environment.crossbuild.toolchain.workbench import Workbench
 from endian.qemu.environment.failures import BuildError
 from endian.qemu.environment.guest import build_hooks, native_cython, variable_log
+from endian.qemu.environment.pypi.links import Link
 from endian.qemu.environment.resolve.plan import PackagePlan
 from endian.qemu.environment.resolve.planner import Planner
 from endian.qemu.environment.survey.metadata import Declared
@@ -36,7 +38,6 @@ from endian.qemu.environment.survey.needs import Needs
 from endian.qemu.environment.survey.repository import has_scm_version
 from endian.qemu.environment.survey.requirements import parse
 from endian.qemu.environment.survey.target import Target
-from endian.qemu.environment.userbase.archives import install_wheel
 from endian.qemu.environment.userbase.assembly import UserBaseParts, assemble
 from endian.qemu.images import Image, ensure_image
 from endian.qemu.images.bytecode import bytecode_folder
@@ -135,7 +136,7 @@ class BuildBackend:
                 raise self._failure(bench)
         (folder / "build.log").write_bytes(self.output)
         for wheel in self._work.glob("*.whl"):
-            install_wheel(wheel, folder / "site")
+            self._planner.store.install(Link(wheel.as_uri()), target, folder / "site")
             return []
         asked = json.loads((self._work / build_hooks.ASKS).read_bytes())
         if not asked:
@@ -146,16 +147,11 @@ class BuildBackend:
         """After the build. See `SourceCopy.inputs`."""
         asked = [*sorted(self._looked_up), *(self._cargo.variables if self._cargo else ())]
         copied, outside = self._copy.inputs(shipped, heard=self._heard)
-        variables = variable_digests(self._variables)
-        return BuildInputs(
-            str(self._project.root),
-            copied,
-            outside,
-            variables,
-            asked,
-            sorted(self._replaced - self.unset_variables.intersection(self._added)),
-            self._copy.scripts(),
-        )
+        replaced = sorted(self._replaced - self.unset_variables.intersection(self._added))
+        root, scripts = str(self._project.root), self._copy.scripts()
+        inputs = BuildInputs(root, copied, outside, {}, asked, replaced, scripts, self._heard)
+        inputs.note_variables(self._variables)
+        return inputs
 
     def _launch(self, toolchain: Toolchain, bench: Workbench, packages: list[str]) -> Launch:
         project, settings, image = self._project, self._planner.settings, bench.image
@@ -170,7 +166,7 @@ class BuildBackend:
         base = assemble(contents, self._planner.store.folder / "tools", image, settings)
         variables |= _GIT | dict(self._added)
         if settings.env.keys() & {"CFLAGS", "CXXFLAGS"}:
-            variables["CPPFLAGS"] = None  # Ours would come after the user's, and undo a -g or -O2.
+            variables["CPPFLAGS"] = None  # Ours would come after the user's, and undo a -g.
         versioned = "git" in image.packages | image.host_packages and has_scm_version(project)
         if not versioned and not (project.root / "PKG-INFO").is_file():
             variables["SETUPTOOLS_SCM_PRETEND_VERSION"] = project.version or "0"

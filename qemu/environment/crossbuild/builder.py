@@ -2,10 +2,13 @@
 
 import os
 import shutil
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 from endian.core.errors import HostError
 from endian.progress import note
@@ -41,8 +44,10 @@ _NO_COMPILER = (
 class Builder:
     """Turns picks into folders of the store."""
 
-    def __init__(self, planner: Planner) -> None:
+    def __init__(self, planner: Planner, constraints: Sequence[Requirement] = ()) -> None:
+        """`constraints` limit the versions of build tools."""
         self.planner = planner
+        self._constraints = list(constraints)
         self.settings = planner.settings
         self.store = planner.store
         self.target = planner.target
@@ -53,15 +58,20 @@ class Builder:
         """Those that were made or reused, by name."""
         self._building: list[str] = []
 
-    def packages(self, plan: PackagePlan) -> list[str]:
-        """The folders of all the picks that are neither Debian's nor local."""
+    def packages(self, plan: PackagePlan, *, unused: bool = False) -> list[str]:
+        """Return the folders of the picks that are neither Debian's nor local.
+
+        They are either those that nothing is known to use, or all the others.
+        """
         host = self.planner.host.packages
-        wheels = [pick.link for pick in plan.named("wheel") if pick.link]
+        picks = {name: p for name, p in plan.picks.items() if (name in plan.unused) == unused}
+        part = PackagePlan(picks)
+        wheels = [pick.link for pick in part.named("wheel") if pick.link]
         with ThreadPoolExecutor(8) as pool:
-            fetched = pool.map(self.store.wheel, wheels)
-            folders = [self.store.host_copy(host[pick.name]) for pick in plan.named("host")]
+            fetched = pool.map(partial(self.store.wheel, target=self.target), wheels)
+            folders = [self.store.host_copy(host[pick.name]) for pick in part.named("host")]
             folders += fetched
-        folders += [self._dependency(pick, plan) for pick in plan.named("source")]
+        folders += [self._dependency(pick, plan) for pick in part.named("source")]
         return list(map(str, folders))
 
     def build(
@@ -76,6 +86,7 @@ class Builder:
         expected = unexcused(name, on_host, self.settings.accept_fallback)
         linked = host_links(name, project.root, files, self.planner.host)
         given = [dict(self.settings.env), expected, linked, in_repository(project.root)]
+        given.append(self._constraints)
         recipe = digest(self.planner.image_id, plan.abi, toolchain_rules(), given)
 
         def attempt(added: Added, staging: Path) -> Attempt:
@@ -117,6 +128,7 @@ class Builder:
     ) -> BuildError | None:
         """The backend's own failure is returned. One of its tools' is raised."""
         needs = build_needs(project, self.target)
+        needs.constraints += self._constraints
         for _ in ("ask", "build"):
             tools = self._get_tools(str(project.name), needs, plan)
             try:

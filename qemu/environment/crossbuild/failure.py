@@ -4,13 +4,22 @@ import re
 
 from endian.core.errors import printable
 
-_ERROR = re.compile(r"\berror\b( compiling|:)|^ERROR|CMake Error", re.IGNORECASE)
-_EXCERPT_LINES = 16
+# The most specific kind of error comes first: a compiler's, then a tool's.
+_ERRORS = (
+    re.compile(r"^\S+:\d+(:\d+)?: (fatal )?error\b|^error\[E\d+\]|^Error compiling Cython", re.I),
+    re.compile(r"^\s*(\S+ )?(error|ERROR):|CMake Error|panicked at"),
+)
+# cargo repeats all that a failed build script printed, which is mostly instructions to cargo.
+_NOISE = re.compile(r"\s*(cargo:(?!:?(warning|error)).*)?")
+_AT_THE_ERROR, _AT_THE_END = 14, 5
 
 
 def excerpt(output: bytes) -> str:
-    """The lines around the first error, or else the last ones; each on a new line, indented."""
+    """Return the lines from the first error on, and the last ones, each indented on a new line."""
     lines = output.decode(errors="replace").expandtabs().splitlines()
-    first = next((n for n, line in enumerate(lines) if _ERROR.search(line)), len(lines))
-    start = max(0, min(first - 1, len(lines) - _EXCERPT_LINES))
-    return "".join(f"\n  {printable(line)[:300]}" for line in lines[start:][:_EXCERPT_LINES])
+    lines = [line for line in lines if not _NOISE.fullmatch(line)]
+    errors = (at for kind in _ERRORS for at, line in enumerate(lines) if kind.search(line))
+    shown = lines[max(0, next(errors, len(lines) - _AT_THE_ERROR) - 1) :]
+    if len(shown) > _AT_THE_ERROR + _AT_THE_END + 1:
+        shown[_AT_THE_ERROR:-_AT_THE_END] = ["..."]
+    return "".join(f"\n  {printable(line)[:300]}" for line in shown)

@@ -4,13 +4,20 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from endian.qemu.cache import digest
 from endian.qemu.environment.survey.changes import state
-from endian.qemu.environment.survey.tree import SOURCE, is_by_product, is_host_output, is_test
+from endian.qemu.environment.survey.tree import (
+    COMPILABLE,
+    SOURCE,
+    is_by_product,
+    is_host_output,
+    is_test,
+    walk,
+)
 
 Facts = dict[str, str]
 """For each path: `absent`, `file` or `folder`; a file's `hash:...`; or a folder's `names:...`."""
@@ -21,6 +28,11 @@ _OF_TOOLS = re.compile(
     r"|(MAKE|F|FC)FLAGS|(?!PYENV|MAMBA).*_ROOT(_DIR)?|LIBS|CONFIG_SITE"
     r"|COMPILER_PATH|SOURCE_DATE_EPOCH"
 )
+_PORTABLE_FLAG = re.compile(
+    r"-O\w*|-[DU]\w[\w=.]*|-std=\S+|-ffp-contract=\w+|-f(no-)?(fast-math|wrapv|strict-aliasing)"
+    r"|-f(no-)?(un)?signed-char"
+)
+_LARGEST_SCRIPT = 5_000_000
 
 
 @dataclass
@@ -30,13 +42,15 @@ class BuildInputs:
     """What it used through its copy of the checkout, which lacks what the host has built."""
     outside: Facts
     variables: dict[str, str]
-    """A digest of each of the user's variables, so that no secret is stored."""
+    """A digest of each variable that the build may depend on. The others have an empty one."""
     asked: list[str]
     """The variables that the build's Python processes looked up, set or not."""
     replaced: list[str]
     """The variables of which the build does not get the user's value."""
     scripts: list[str]
     """Of a source release, whose files never change: those that may name a variable."""
+    traced: bool = True
+    """False where the kernel could not report the build's reads, so that every file counts."""
     states: dict[str, list[int]] = field(default_factory=dict)
     """The times at which each file was last seen to have its hash."""
 
@@ -59,14 +73,21 @@ class BuildInputs:
                     self.states[path] = now
         return self._same_variables()
 
+    def note_variables(self, variables: Mapping[str, str]) -> None:
+        """Record the variables that the build ran with. An unrelated one leaves only its name."""
+        related = self._related(set(variables))
+        self.variables = {n: digest(n, v) if n in related else "" for n, v in variables.items()}
+
     def _is_harmless(
         self, path: str, known: str, found: str, sources: dict[str, list[str]]
     ) -> bool:
-        """Whether only tests, reports or modules came or went, in a folder with none it read."""
+        """Whether the files that were added or removed are of kinds that the build ignored."""
         if known.startswith("names:") and found.startswith("names:"):
-            folder, names = path, set(known[6:].split("/")) ^ set(found[6:].split("/"))
+            before = set(known[6:].split("/"))
+            folder, names = path, before ^ set(found[6:].split("/"))
         elif (known, found) == ("file", "absent"):
-            folder, names = path.rpartition("/")[0], {path.rpartition("/")[2]}
+            folder, _, name = path.rpartition("/")
+            before, names = set(), {name}
         else:
             return False
         if not Path(folder).is_relative_to(self.root):
@@ -76,40 +97,70 @@ class BuildInputs:
         reads_modules = any(
             n.endswith(".py") and n not in ("__init__.py", "setup.py") for n in read
         )
+        # Backends list the root, and some list every folder, to find the few files that they use.
+        unread = (name for name in before - set(read) if Path(folder, name).is_file())
+        selective = self.traced and bool(before) and (folder == self.root or any(unread))
         for name in names - {""}:
-            relative = str(inside / name)
-            if is_test(relative) and not SOURCE.search(name):
-                if reads_tests:
-                    return False
-            elif not is_by_product(relative) and (reads_modules or not name.endswith(".py")):
+            relative, suffix = str(inside / name), Path(name).suffix
+            if name in ("test", "tests") and Path(folder, name).is_dir():
+                harmless = not any(map(SOURCE.search, walk(Path(folder, name))))
+            elif is_test(relative) and not SOURCE.search(name):
+                harmless = not reads_tests
+            elif is_by_product(relative):
+                harmless = True
+            elif suffix == ".py":
+                harmless = not reads_modules
+            else:
+                like_one_read = folder != self.root and any(n.endswith(suffix) for n in read)
+                is_data = not (SOURCE.search(name) or COMPILABLE.search(name) or like_one_read)
+                harmless = selective and is_data and not self._may_select(Path(folder, name))
+            if not harmless:
                 return False
         return True
 
+    def _may_select(self, path: Path) -> bool:
+        """Whether a build script names the new file, or has a pattern for its suffix."""
+        name, suffix = (re.escape(os.fsencode(part)) for part in (path.name, path.suffix))
+        pattern = re.compile(rb"""%s|[*"'\\]%s\b""" % (name, suffix) if suffix else name)
+        return path.is_dir() or any(map(pattern.search, self._contents(self.copied)))
+
     def _same_variables(self) -> bool:
-        now = variable_digests(os.environ)
-        changed = {name for name, _ in now.items() ^ self.variables.items()} - set(self.replaced)
-        if changed.intersection(self.asked) or any(map(_OF_TOOLS.fullmatch, changed)):
-            return False
-        files = (
-            p for p, known in (self.copied | self.outside).items() if known.startswith("hash:")
-        )
-        return not (changed and _mentioned(changed, [*files, *self.scripts]))
+        for name, known in self.variables.items():
+            if known and (name not in os.environ or known != digest(name, os.environ[name])):
+                return False
+        return not self._related(os.environ.keys() - self.variables.keys())
+
+    def _related(self, names: set[str]) -> set[str]:
+        """Return those of the variables that the build could have used."""
+        names = names.difference(self.replaced)
+        related = {name for name in names if name in self.asked or _OF_TOOLS.fullmatch(name)}
+        # make, CMake and shells name a variable in a file, and a script may scan for a prefix.
+        words = {n: {n[: end.end()] for end in re.finditer(r"(?<=...)_|$", n)} for n in names}
+        wanted = {os.fsencode(word) for each in words.values() for word in each}
+        found: set[bytes] = set()
+        for content in self._contents(self.copied | self.outside) if names else ():
+            found |= wanted.intersection(re.findall(rb"\w+", content))
+        mentioned = set(map(os.fsdecode, found))
+        return related | {name for name in names if words[name] & mentioned}
+
+    def _contents(self, facts: Facts) -> Iterator[bytes]:
+        """Yield the content of each file that the build read and that may be a script."""
+        read = (path for path, known in facts.items() if known.startswith("hash:"))
+        for path in map(Path, (*read, *self.scripts)):
+            if path.is_file() and path.stat().st_size <= _LARGEST_SCRIPT:
+                yield path.read_bytes()
 
 
-def variable_digests(variables: Mapping[str, str]) -> dict[str, str]:
-    return {name: digest(name, value) for name, value in variables.items()}
+def portable_flags() -> dict[str, str]:
+    """Return the flags in the user's CFLAGS and its like that mean the same on every CPU."""
+    names = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "FFLAGS")
+    kept = {n: filter(_PORTABLE_FLAG.fullmatch, os.environ.get(n, "").split()) for n in names}
+    return {name: text for name, flags in kept.items() if (text := " ".join(flags))}
 
 
 def tool_variables() -> dict[str, str]:
     """The user's variables that compilers and build tools read by themselves."""
     return {name: value for name, value in os.environ.items() if _OF_TOOLS.fullmatch(name)}
-
-
-def _mentioned(names: Iterable[str], files: Iterable[str]) -> bool:
-    """How make, CMake, a shell or a script that scans for a prefix would get at a variable."""
-    words = {name[: end.end()] for name in names for end in re.finditer(r"(?<=...)_|$", name)}
-    pattern = re.compile(rb"\b(%s)\b" % b"|".join(re.escape(os.fsencode(word)) for word in words))
-    return any(pattern.search(Path(path).read_bytes()) for path in filter(os.path.isfile, files))
 
 
 def fact(path: str, *, content: bool, hiding: bool = True) -> str:

@@ -14,10 +14,11 @@ from endian.qemu.environment.crossbuild.syscalls import Use
 from endian.qemu.environment.survey.tree import SOURCE, is_by_product, is_test
 from endian.settings import Settings
 
-# A larger file is linked instead.
-_DATA_BYTES = 20_000_000
 # The image's, whose identity is part of a build's recipe, or the kernel's.
 _SYSTEM = tuple(f"/{name}/" for name in "usr etc bin sbin lib lib64 proc sys dev run".split())  # noqa: SIM905
+# proot has files of its own, and turns a path of the image into one under its copy of the image.
+_OF_PROOT = re.compile(r"/tmp/proot(ed)?-\d+-")
+_PROOTS_ROOT = re.compile(r"^.*/[0-9a-f]{16}/proot/root(?=/)")
 # What decides `git describe`. git reads every file to see if the tree is dirty; that is left out.
 _GIT_STATE = re.compile(
     r"(\.git|/worktrees/[^/]+|\.git/modules/.+)/(HEAD|packed-refs|refs/|reftable/)"
@@ -70,7 +71,8 @@ class SourceCopy:
             self._started = path.startswith(self._tree)
             if not self._started:
                 return
-        self.use(path, use, pid)
+        if not _OF_PROOT.match(path):
+            self.use(_PROOTS_ROOT.sub("", path), use, pid)
 
     def use(self, path: str, use: Use, pid: int | None = None) -> None:
         """Take it that the build uses `path`."""
@@ -88,7 +90,7 @@ class SourceCopy:
         """Whether a path that the build uses is the user's, or a copy of one."""
         if f"{path}/".startswith(self._cached) or path.startswith(f"{self._work}/"):
             return path.startswith(self._tree) and not self.released
-        if self.cargo_home and path.startswith(f"{self.cargo_home}/"):
+        if self.cargo_home and f"{path}/".startswith(f"{self.cargo_home}/"):
             return path.removesuffix(".toml") == f"{self.cargo_home}/config"
         return not path.startswith(_SYSTEM)
 
@@ -176,21 +178,17 @@ class SourceCopy:
         elif kind == "file":
             Path(copy).parent.mkdir(parents=True, exist_ok=True)
             found = Path(real).stat()
-            if found.st_size > _DATA_BYTES and not SOURCE.search(real):
-                Path(copy).symlink_to(real)
-            else:
-                shutil.copyfile(real, copy)
-                Path(copy).chmod(found.st_mode | 0o200)
-                # Cargo must find every crate of the copy new; a wheel holds no date before 1980.
-                if not real.endswith(".rs"):
-                    os.utime(copy, (found.st_atime, max(found.st_mtime, 315_619_200)))
+            shutil.copyfile(real, copy)
+            Path(copy).chmod(found.st_mode | 0o200)
+            # Cargo must find every crate of the copy new; a wheel holds no date before 1980.
+            if not real.endswith(".rs"):
+                os.utime(copy, (found.st_atime, max(found.st_mtime, 315_619_200)))
             if not self.released:
                 self._facts[real] = fact(copy, content=True, hiding=False)
-            if self._adapt and real.endswith("/build.rs"):
-                vendored = Path(real).with_name(".cargo-checksum.json").exists()
-                if not (vendored or Path(copy).is_symlink()):
-                    self._adapt(Path(copy))
-            if real.endswith("/.git") and not Path(copy).is_symlink():
+            vendored = Path(real).with_name(".cargo-checksum.json").exists
+            if self._adapt and real.endswith("/build.rs") and not vendored():
+                self._adapt(Path(copy))
+            if real.endswith("/.git"):
                 # A worktree names its repository, and git would write to the real one's index.
                 inside = os.fsencode(f"gitdir: {self._tree}/")
                 Path(copy).write_bytes(Path(copy).read_bytes().replace(b"gitdir: /", inside, 1))

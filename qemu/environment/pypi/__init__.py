@@ -1,1 +1,1 @@
-"""The user's index settings, and the releases that those indexes offer."""
+"""Python package indexes, which endian reads through uv with the user's settings."""

@@ -1,11 +1,13 @@
 """The files that an index offers."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from packaging.tags import Tag
-from packaging.utils import parse_sdist_filename, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
+from endian.qemu.environment.survey.target import Target
 from endian.qemu.urls import path_of
 
 
@@ -15,32 +17,43 @@ class Link:
 
     url: str
     sha256: str | None = None
-    requires_python: str | None = None
     size: int | None = None
-    yanked: bool = False
 
     @property
     def filename(self) -> str:
         return path_of(self.url).name
 
+    @property
+    def is_pure(self) -> bool:
+        return self.filename.endswith("-any.whl")
+
+    @property
+    def tags(self) -> frozenset[Tag]:
+        """The wheel's tags. A source release has none."""
+        is_wheel = self.filename.endswith(".whl")
+        return parse_wheel_filename(self.filename)[3] if is_wheel else frozenset()
+
 
 @dataclass(frozen=True)
-class ReleaseFile:
-    """A link, with what its name says. A source release has no tags."""
+class PublishedVersion:
+    """One version of a package, with its files for every platform."""
 
-    link: Link
     version: Version
-    tags: frozenset[Tag]
+    wheels: list[Link]
+    source: Link | None
 
     @classmethod
-    def of(cls, link: Link, name: str) -> "ReleaseFile | None":
-        """None unless `link` is a file of the package `name`."""
-        filename, tags = link.filename, frozenset[Tag]()
-        try:
-            if filename.endswith(".whl"):
-                found, version, _, tags = parse_wheel_filename(filename)
-            else:
-                found, version = parse_sdist_filename(filename)
-        except ValueError:
-            return None
-        return cls(link, version, tags) if found == name else None
+    def of(cls, version: Version, links: Iterable[Link]) -> "PublishedVersion":
+        files = list(links)
+        source = next((link for link in files if not link.tags), None)
+        return cls(version, [link for link in files if link.tags], source)
+
+    def wheel_for(self, target: Target) -> Link | None:
+        """Return the wheel that suits `target` best."""
+        ranked = [
+            (target.tags[tag], link)
+            for link in self.wheels
+            for tag in link.tags
+            if tag in target.tags
+        ]
+        return min(ranked, key=lambda pair: pair[0])[1] if ranked else None

@@ -1,37 +1,46 @@
-"""Where index settings are kept. Knowing that is cheap; reading them takes a start of pip."""
+"""The files and variables that hold index settings. The warm path watches them."""
 
 import os
 import re
 from pathlib import Path
 
+from endian.qemu.urls import without_password
 from endian.settings import user_folder
 
-_VARIABLE = re.compile(r"(PIP|UV|POETRY)_.*(INDEX|LINKS|CONFIG|HOST|CERT|PROXY|HTTP_BASIC).*")
+_VARIABLE = re.compile(r"(PIP|UV|POETRY)_.*(INDEX|LINKS|CONFIG|HOST|CERT|PROXY|BASIC|CONSTRAINT).*")
 
 
-def uv_files() -> list[Path]:
-    """The user's and the system's, in that order."""
-    return [
-        user_folder("config") / "uv/uv.toml",
-        Path("/etc/xdg/uv/uv.toml"),
-        Path("/etc/uv/uv.toml"),
-    ]
+def pip_files(prefix: str) -> list[Path]:
+    """Return pip's configuration files in the order that pip documents: the last one wins."""
+    chosen = os.environ.get("PIP_CONFIG_FILE", "")
+    if chosen == os.devnull:
+        return []
+    folders: list[str | Path] = [*(f"{folder}/pip" for folder in _system_folders()), "/etc"]
+    if not os.path.exists(chosen):  # noqa: PTH110
+        # pathlib's expanduser fails for a user with no home.
+        folders += [os.path.expanduser("~/.pip"), user_folder("config") / "pip"]  # noqa: PTH111
+    files = [Path(folder, "pip.conf") for folder in (*folders, prefix)]
+    return [*files, Path(chosen)] if chosen else files
 
 
-def index_files(prefix: str) -> list[Path]:
-    """Settings outside the project, and folders of wheels. `prefix` is the host environment's."""
-    folders = (
-        user_folder("config") / "pip",
-        os.path.expanduser("~/.pip"),  # noqa: PTH111 - pathlib's fails for a user with no home
-        prefix,
-        "/etc",
-        "/etc/xdg/pip",
-    )
-    named = [os.environ.get(f"{tool}_CONFIG_FILE", "") for tool in ("PIP", "UV")]
-    named += os.environ.get("PIP_FIND_LINKS", "").split()
-    named += os.environ.get("UV_FIND_LINKS", "").split(",")
-    return [*(Path(f, "pip.conf") for f in folders), *uv_files(), *map(Path, filter(None, named))]
+def uv_files(root: Path) -> list[Path]:
+    """Return every file in which uv may find settings for the project in `root`, nearest first."""
+    if chosen := os.environ.get("UV_CONFIG_FILE"):
+        return [Path(chosen)]
+    names = ("uv.toml", "pyproject.toml")
+    shared = (str(user_folder("config")), *_system_folders(), "/etc")
+    nearby = [folder / name for folder in (root, *root.parents) for name in names]
+    return [*nearby, *(Path(folder, "uv/uv.toml") for folder in shared)]
 
 
-def index_variables() -> list[tuple[str, str]]:
-    return sorted(item for item in os.environ.items() if _VARIABLE.fullmatch(item[0]))
+def index_variables() -> dict[str, str]:
+    """Return the variables that choose indexes, without the passwords that they may hold."""
+    return {
+        name: "" if name.endswith(("_PASSWORD", "_USERNAME")) else without_password(value)
+        for name, value in os.environ.items()
+        if _VARIABLE.fullmatch(name)
+    }
+
+
+def _system_folders() -> list[str]:
+    return (os.environ.get("XDG_CONFIG_DIRS") or "/etc/xdg").split(":")

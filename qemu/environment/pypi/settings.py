@@ -1,185 +1,164 @@
-"""Where the user's pip, uv or Poetry would look for packages."""
+"""pip's and Poetry's index settings, read so that they can be translated for uv."""
 
-import json
+import configparser
+import ipaddress
 import os
 import re
-import subprocess
-import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from endian.core.errors import HostError
-from endian.qemu.environment.pypi.locations import uv_files
+from endian.core.errors import MalformedError
+from endian.qemu.environment.pypi.locations import pip_files, uv_files
 from endian.qemu.environment.survey import poetry, uv
 from endian.qemu.environment.survey.origins import IndexAddress, url_of
-from endian.text import dig, interpreting, read_toml, read_toml_if_any
+from endian.qemu.urls import path_of, without_password
+from endian.text import dig, interpreting, read_toml, read_toml_if_any, read_utf8
 
-# Asking pip keeps its rules for files, sections and variables, and its default index.
-_ASK_PIP = """
-import json, sys
-from pip._internal.commands import create_command
-from pip._internal.models.index import PyPI
-sys.prefix = sys.argv[1]
-o = create_command("install").parse_args(sys.argv[2:])[0]
-print(json.dumps(dict(
-    indexes=[] if o.no_index else [o.index_url, *o.extra_index_urls], find_links=o.find_links,
-    trusted_hosts=o.trusted_hosts, cert=o.cert, client_cert=o.client_cert, proxy=o.proxy,
-    timeout=o.timeout, public=[PyPI.netloc, PyPI.file_storage_domain],
-)))
-"""
+PYPI = "https://pypi.org/simple"
+_PUBLIC_HOSTS = ("pypi.org", "files.pythonhosted.org")
 
 
 @dataclass
 class IndexSettings:
-    """What the three tools' settings come to. The last fields are pip's options."""
+    """What uv cannot read for itself, and what a download without uv needs to know."""
 
-    tiers: list[list[IndexAddress]] = field(default_factory=list)
-    """A package comes from the first tier that has it, and from any index of that tier."""
-    usual: Sequence[IndexAddress] = ()
-    """The tier that stands for the public index. What comes from any other may be private."""
-    public: Sequence[str] = ()
-    """The hosts of the public index. A lock that names them means the usual tier."""
-    from_pip: Sequence[IndexAddress] = ()
+    indexes: list[str] = field(default_factory=list)
+    """pip's or Poetry's indexes. A package comes from the first that has its name."""
+    usual: str = PYPI
+    """pip's `index-url`, which stands for the public index."""
+    usual_is_required: bool = False
+    """A requirements file names `usual`, so uv's default index does not replace it."""
+    no_index: bool = False
+    unordered: bool = False
+    """pip treats its indexes as equals, so an installed package may have come from any of them."""
     find_links: list[str] = field(default_factory=list)
     trusted_hosts: list[str] = field(default_factory=list)
-    no_index: bool = False
-    cert: str | None = None
-    client_cert: str | None = None
-    proxy: str | None = None
-    timeout: float = 15
-
-
-@dataclass
-class _UvIndexes:
-    """uv's settings, gathered from the most to the least important."""
-
-    first: list[IndexAddress] = field(default_factory=list)
-    default: list[IndexAddress] | None = None
-    find_links: list[str] = field(default_factory=list)
-    trusted_hosts: list[str] = field(default_factory=list)
-    no_index: bool = False
-    strategy: str = ""
-
-    def add(self, table: dict[str, Any], folder: Path) -> None:
-        for index, entry in uv.declared_indexes(table, folder):
-            if entry.get("default") and self.default is None:
-                self.default = [] if entry.get("explicit") else [index]
-            elif not entry.get("default") and not entry.get("explicit"):
-                self.first.append(index)
-        self.first += (IndexAddress(url_of(u, folder)) for u in table.get("extra-index-url", ()))
-        if "index-url" in table and self.default is None:
-            self.default = [IndexAddress(url_of(table["index-url"], folder))]
-        self.find_links += (url_of(url, folder) for url in table.get("find-links", ()))
-        self.trusted_hosts += (h.split("://")[-1] for h in table.get("allow-insecure-host", ()))
-        self.no_index |= table.get("no-index") is True
-        self.strategy = self.strategy or table.get("index-strategy", "")
-        if "pip" in table:
-            self.add(table["pip"], folder)
+    with_logins: list[str] = field(default_factory=list)
+    """The addresses of uv's own indexes, with any login that its variables give them."""
+    refused: list[str] = field(default_factory=list)
+    """The reason for each index that pip would not use."""
+    options: dict[str, str] = field(default_factory=dict)
+    """All of pip's options, by their long names."""
 
 
 def read_index_settings(
-    root: Path, options: Sequence[str] = (), prefix: str = sys.prefix
+    root: Path, options: Sequence[tuple[str, str]], prefix: str
 ) -> IndexSettings:
-    """For the project in `root`, with `options` from its requirements files."""
-    found = _ask_pip(prefix, options)
-    pips = [IndexAddress(url_of(url, Path.cwd())) for url in dict.fromkeys(found.pop("indexes"))]
-    settings = IndexSettings(**found, from_pip=pips, no_index=not pips)
-    uvs = _UvIndexes()
-    uvs.add(_uv_variables(), Path.cwd())
-    for path, table in _uv_tables(root):
-        with interpreting(path):
-            uvs.add(table, path.parent)
-    settings.find_links = [url_of(url, Path.cwd()) for url in settings.find_links] + uvs.find_links
-    settings.trusted_hosts += uvs.trusted_hosts
-    settings.no_index |= uvs.no_index
+    """Read the settings of the project in `root`, whose environment is in `prefix`.
 
-    usual = pips if uvs.default is None else [*uvs.default, *pips[1:]]
-    # A requirements file's own --index-url is the nearest to the project of them all.
-    usual = pips if "--index-url" in options else usual
-    if uvs.strategy.startswith("unsafe"):
-        usual, uvs.first = [*uvs.first, *usual], []
-    tiers, settings.usual = _poetry_tiers(root / "pyproject.toml", usual)
-    settings.tiers = [*([index] for index in uvs.first), *tiers]
+    `options` are the index options of the project's requirements files.
+    """
+    pip = _pip_options(prefix)
+
+    def listed(name: str) -> list[str]:
+        return [*pip.get(name, "").split(), *(value for key, value in options if key == name)]
+
+    def addresses(name: str) -> list[str]:
+        return [url_of(where, Path.cwd()) for where in listed(name)]
+
+    settings = IndexSettings(usual=[PYPI, *addresses("index-url")][-1], options=pip)
+    settings.usual_is_required = "index-url" in dict(options)
+    links = addresses("find-links")
+    links += (url_of(u, Path.cwd()) for u in os.environ.get("UV_FIND_LINKS", "").split(",") if u)
+    settings.trusted_hosts = listed("trusted-host")
+    for url in dict.fromkeys([*addresses("extra-index-url"), settings.usual]):
+        if _is_secure(url, settings.trusted_hosts):
+            settings.indexes.append(url)
+        else:
+            reason = "pip uses plain HTTP only with a --trusted-host"
+            settings.refused.append(f"{without_password(url)} was not read ({reason})")
+    settings.indexes.sort(key=is_public)
+    settings.no_index = any(v.lower() in ("1", "true", "yes", "on") for v in listed("no-index"))
+    settings.unordered = len(settings.indexes) > 1 and not settings.no_index
+    settings.indexes = _with_poetrys_sources(root / "pyproject.toml", settings.indexes)
+    for path, table in uv_tables(root):
+        with interpreting(path):
+            settings.with_logins += map(with_login, uv.declared_indexes(table, path.parent))
+            settings.trusted_hosts += table.get("allow-insecure-host", ())
+            links += (url_of(where, path.parent) for where in table.get("find-links", ()))
+            if provider := table.get("keyring-provider"):
+                pip["keyring-provider"] = provider
+    settings.find_links = list(filter(_can_be_listed, links))
+    settings.trusted_hosts += os.environ.get("UV_INSECURE_HOST", "").split()
+    named = " ".join(os.environ.get(name, "") for name in ("UV_INDEX", "UV_DEFAULT_INDEX"))
+    for name, url in re.findall(r"(?:^| )([\w.-]+)=(\S+)", named):
+        settings.with_logins.append(with_login(IndexAddress(url, name)))
     return settings
 
 
-def project_files(root: Path) -> list[Path]:
-    return [root / "uv.toml", uv.UvWorkspace(root).root / "uv.toml"]
+def uv_tables(root: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Yield uv's settings by file. A broken file is passed over here, and reported by uv."""
+    for path in filter(os.path.isfile, uv_files(root)):
+        with suppress(MalformedError):
+            document = read_toml(path)
+            table = dig(document, "tool.uv", {}) if path.name == "pyproject.toml" else document
+            if table:
+                yield path, table
 
 
-def project_indexes(root: Path) -> object:
-    """All that the project itself says of indexes, and a little more."""
-    path = root / "pyproject.toml"
-    return list(_uv_tables(root)), path.is_file() and dig(read_toml(path), "tool.poetry.source", ())
+def is_public(url: str) -> bool:
+    return urlsplit(url).hostname in _PUBLIC_HOSTS
 
 
-def with_login(index: IndexAddress) -> IndexAddress:
-    """`index` with the login that uv's or Poetry's variables give to its name."""
+def with_login(index: IndexAddress) -> str:
+    """Return the address of `index`, with the login that uv's or Poetry's variables give it."""
     name, parts = re.sub(r"\W", "_", index.name.upper()), urlsplit(index.url)
     for stem in (f"UV_INDEX_{name}", f"POETRY_HTTP_BASIC_{name}") if name else ():
         user, password = (os.environ.get(f"{stem}_{part}", "") for part in ("USERNAME", "PASSWORD"))
         if user or password:
             host = parts.netloc.rpartition("@")[2]
             netloc = f"{quote(user, safe='')}:{quote(password, safe='')}@{host}"
-            return replace(index, url=parts._replace(netloc=netloc).geturl())
-    return index
+            return parts._replace(netloc=netloc).geturl()
+    return index.url
 
 
-def _ask_pip(prefix: str, options: Sequence[str]) -> dict[str, Any]:
-    command = [sys.executable, "-P", "-c", _ASK_PIP, prefix, *options]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        reason = (done.stderr.strip() or done.stdout.strip() or "no output").splitlines()[-1]
-        raise HostError(f"pip's index settings could not be read: {reason}")
-    return dict(json.loads(done.stdout.splitlines()[-1]))
-
-
-def _uv_variables() -> dict[str, Any]:
-    """uv's variables, as the table that would say the same."""
-
-    def words(name: str, separator: str | None = None) -> list[str]:
-        return list(filter(None, os.environ.get(f"UV_{name}", "").split(separator)))
-
-    def index(text: str) -> dict[str, Any]:
-        name, url = re.split(r"(?:^([\w.-]+)=)|^", text, maxsplit=1)[1:]
-        return {"name": name or "", "url": url}
-
-    defaults = [*words("DEFAULT_INDEX"), *words("INDEX_URL")]
+def _pip_options(prefix: str) -> dict[str, str]:
+    """A variable overrides the section [install], which overrides [global]."""
+    parser = configparser.RawConfigParser()
+    for path in pip_files(prefix):
+        try:
+            parser.read_string(read_utf8(path) if os.access(path, os.R_OK) else "")
+        except configparser.Error:
+            # The parser's own message quotes the line, which may hold a password.
+            raise MalformedError(f"{path} is not a valid pip configuration file") from None
+    sections = filter(parser.has_section, ("global", "install"))
+    items = [item for section in sections for item in parser.items(section)]
+    items += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
     return {
-        "index": [*map(index, words("INDEX")), *(index(d) | {"default": True} for d in defaults)],
-        "extra-index-url": words("EXTRA_INDEX_URL"),
-        "find-links": words("FIND_LINKS", ","),
-        "allow-insecure-host": words("INSECURE_HOST"),
-        "index-strategy": os.environ.get("UV_INDEX_STRATEGY", ""),
+        name.lower().replace("_", "-").removeprefix("default-"): value
+        for name, value in items
+        if value
     }
 
 
-def _uv_tables(root: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
-    """A broken file is refused: without its index, private names would go to a public one."""
-    chosen = [Path(name) for name in [os.environ.get("UV_CONFIG_FILE")] if name]
-    nearby = dict.fromkeys([*chosen, *project_files(root)])
-    yield from ((path, read_toml(path)) for path in filter(os.path.isfile, nearby))
-    yield from uv.UvWorkspace(root).tables.items()
-    if not chosen and not os.environ.get("UV_NO_CONFIG"):
-        yield from ((path, read_toml(path)) for path in filter(os.path.isfile, uv_files()))
+def _can_be_listed(url: str) -> bool:
+    """pip only warns of a folder that does not exist, where uv would fail."""
+    path = path_of(url)
+    return not url.startswith("file:") or path.is_dir() or (path.is_file() and ".htm" in path.name)
 
 
-def _poetry_tiers(
-    path: Path, usual: list[IndexAddress]
-) -> tuple[list[list[IndexAddress]], list[IndexAddress]]:
-    """The tiers, and the usual one. A primary source replaces PyPI, unless that is listed too."""
-    table = dig(read_toml_if_any(path), "tool.poetry", {})
+def _is_secure(url: str, trusted_hosts: Sequence[str]) -> bool:
+    parts = urlsplit(url)
+    with suppress(ValueError):
+        if ipaddress.ip_address(parts.hostname or "").is_loopback:
+            return True
+    names = {parts.hostname, parts.netloc.rpartition("@")[2]}
+    return parts.scheme != "http" or not names.isdisjoint(["localhost", *trusted_hosts])
+
+
+def _with_poetrys_sources(path: Path, pips: list[str]) -> list[str]:
+    """A primary source replaces PyPI unless PyPI is listed too. Supplemental sources come last."""
     with interpreting(path):
-        sources = list(poetry.declared_indexes(table))
+        sources = list(poetry.declared_indexes(dig(read_toml_if_any(path), "tool.poetry", {})))
 
-    def tier(*priorities: str) -> list[IndexAddress]:
+    def having(*priorities: str) -> list[str]:
         listed = (index for index, priority in sources if priority in priorities)
-        return [each for index in listed for each in ([index] if index.url else usual)]
+        return [url for index in listed for url in ([with_login(index)] if index.url else pips)]
 
     lists_pypi = any(not index.url for index, _ in sources)
-    primary = tier("default", "primary") or ([] if lists_pypi else usual)
-    tiers = [primary, tier("secondary", "supplemental")]
-    return tiers, usual if lists_pypi else primary
+    primary = having("default", "primary") or ([] if lists_pypi else pips)
+    return [*primary, *having("secondary", "supplemental")]

@@ -1,35 +1,47 @@
-"""What the user is told, once, about how the guest differs from the host."""
+"""What the user is told about how the guest differs from the host."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
-from endian.qemu.environment.failures import way_out
+from endian.qemu.environment.failures import workarounds
 from endian.qemu.environment.resolve.plan import PackagePlan
 from endian.qemu.environment.survey.host_packages import HostPackages
+from endian.qemu.environment.survey.installed import Installed
 from endian.qemu.environment.survey.requirements import version_of
 from endian.qemu.environment.survey.target import Target
 
 _FROM = {"debian": "from Debian", "wheel": "a wheel", "source": "built from source"}
+_MOST_LISTED = 6
 
 
-def differences(plan: PackagePlan, host: HostPackages, target: Target) -> list[str]:
-    """A line for Python, for each package at another version, and for each that is left out."""
-    lines = []
-    python = host.python_version
-    if python != target.python_version:
-        lines.append(f"Python is {target.python_version} on {target.machine}, {python} here")
-    added = []
+def differences(
+    plan: PackagePlan, host: HostPackages, target: Target, imported: Container[str] | None = None
+) -> list[str]:
+    """Return a line for Python, for each package at another version, and for each left out.
+
+    With `imported`, long lists are cut short, and only those packages are named as left out.
+    """
+    most = None if imported is None else _MOST_LISTED
+    lines, changed, added = [], [], []
+    if host.python_version != target.python_version:
+        there = f"Python is {target.python_version} on {target.machine}"
+        lines.append(f"{there}, {host.python_version} here")
     for pick in plan.named("debian", "wheel", "source"):
         here = host.packages.get(pick.name)
         if here is None:
             added.append(f"{pick.name} {pick.version}")
-        elif here.version != version_of(pick.version):
+        elif _differs(pick.version, here):
             there = f"{pick.name} is {pick.version} on {target.machine} ({_FROM[pick.source]})"
-            lines.append(f"{there}, {here.version} here")
+            changed.append(f"{there}, {here.version} here")
+    lines += _cut(changed, most, "{} more packages have other versions")
     if added:
-        lines.append(f"on {target.machine} but not installed here: {', '.join(added)}")
-    for name, problem in sorted(plan.left_out.items()):
-        lines.append(f"{name} is left out, so its tests skip or fail: {problem}. {way_out(name)}")
-    return lines
+        names = ", ".join(_cut(added, most, "and {} more"))
+        lines.append(f"on {target.machine} but not installed here: {names}")
+    missing = [
+        f"{name} is left out, so tests that need it skip or fail: {problem}. {workarounds(name)}"
+        for name, problem in sorted(plan.left_out.items())
+        if imported is None or name in imported
+    ]
+    return lines + _cut(missing, most, "{} more packages are left out")
 
 
 def other_versions(
@@ -39,11 +51,22 @@ def other_versions(
     lines = {}
     for name in sorted(versions.keys() & host.packages.keys()):
         package = host.packages[name]
-        exact = package.version.public
-        if version_of(version_of(versions[name]).public) != version_of(exact):
+        if _differs(versions[name], package):
+            setting = f'python-packages = ["{name}=={package.version.public}"]'
             line = (
                 f"{name} is {versions[name]} on {machine} but {package.version} here; "
-                f'python-packages = ["{name}=={exact}"] in [tool.endian] gets that version'
+                f"{setting} in [tool.endian] gets that version"
             )
             lines[line] = sorted({module.partition(".")[0] for module in package.modules})
     return lines
+
+
+def _differs(version: str, package: Installed) -> bool:
+    """A local label, as in 2.1+cpu, names a build and not a version."""
+    return version_of(version_of(version).public) != version_of(package.version.public)
+
+
+def _cut(items: list[str], most: int | None, rest: str) -> list[str]:
+    if most is None or len(items) <= most + 1:
+        return items
+    return [*items[:most], f"{rest.format(len(items) - most)} (-v lists them)"]

@@ -26,7 +26,9 @@ class PackagePlan:
 
     picks: dict[str, Pick] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
-    """Optional packages that cannot be had, each with the reason."""
+    """Optional packages that are not available, each with the reason."""
+    unused: list[str] = field(default_factory=list)
+    """The host's packages that nothing is known to use, whether they are picked or left out."""
     provisional: bool = False
     """An index was out of reach, so the next run should look again for what was left out."""
 
@@ -51,4 +53,4 @@ class PackagePlan:
             name: Pick(**{**pick, "link": pick["link"] and Link(**pick["link"])})
             for name, pick in data["picks"].items()
         }
-        return cls(picks, data["left_out"])
+        return cls(picks, data["left_out"], data["unused"])

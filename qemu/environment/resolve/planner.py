@@ -22,6 +22,8 @@ from endian.qemu.environment.userbase.store import Store
 from endian.settings import Settings
 
 T = TypeVar("T")
+# Raise this when the same needs would give another plan.
+_RULES = 2
 
 
 class Planner:
@@ -85,48 +87,47 @@ class Planner:
 
     def for_twin(self, plan: PackagePlan) -> PackagePlan:
         """`plan`'s versions on this target, from the same kind of source where there is one."""
-        path = self.store.folder / "plans" / f"{digest(plan.to_json(), self.image_id)}.json"
+        path = self.store.folder / "plans" / f"{digest(plan.to_json(), self.image_id, _RULES)}.json"
         if record := read_record(path):
             return PackagePlan.from_json(record["plan"])
-        twin = replace(plan, picks={name: self._twin(pick) for name, pick in plan.picks.items()})
+        picks = {name: self._twin(pick, name in plan.unused) for name, pick in plan.picks.items()}
+        twin = replace(plan, picks={name: pick for name, pick in picks.items() if pick})
         write_record(path, plan=twin.to_json())
         return twin
 
-    def _twin(self, pick: Pick) -> Pick:
-        if pick.link is None or pick.link.filename.endswith("-any.whl"):
+    def _twin(self, pick: Pick, unused: bool) -> Pick | None:
+        if pick.link is None or pick.link.is_pure:
             return pick
-        if wheel := self.sources.wheel(pick.name, pick.version):
+        release = self.sources.exactly(pick.name, pick.version)
+        if release and (wheel := release.wheel_for(self.target)):
             return replace(pick, source="wheel", link=wheel)
-        if source := self.sources.source(pick.name, pick.version):
-            return replace(pick, source="source", link=source)
+        if unused:
+            return None
+        if release and release.source:
+            return replace(pick, source="source", link=release.source)
         raise HostError(f"the index has no {pick.name} {pick.version} for {self.target.machine}")
 
     def _resolve(self, needs: Needs, fixed: Mapping[str, Pick]) -> PackagePlan:
         from endian.qemu.environment.resolve.resolver import resolve
 
-        index = self.store.index
-        names = [r.name for r in needs.everything if self.target.applies(r)]
-        names = [name for name in names if name not in self.host.packages]
-        names += [
-            package.name for package in self.host.closure(needs.everything) if package.compiled
-        ]
-        index.prefetch(name for name in names if name not in {*needs.local, *needs.omit, *fixed})
         what = "Python packages" if self.host.packages else "build tools"
         with step(f"choosing {what}", subject=self.sources.subject):
             plan = resolve(needs, self.sources, fixed)
-        plan.provisional = bool(index.failed and plan.left_out)
+        plan.provisional = not self.store.index.failures.keys().isdisjoint(plan.left_out)
         return plan
 
     def _key(self, needs: Needs, fixed: Mapping[str, Pick]) -> str:
         lists = [needs.required, needs.optional, needs.inferred, needs.spare, needs.constraints]
         return digest(
+            _RULES,
             self.image_id,
             self.store.index.fingerprint,
             [list(map(str, requirements)) for requirements in lists],
             needs.overrides,
-            sorted(needs.omit),
+            [sorted(names) for names in (needs.omit, needs.chosen, needs.others)],
+            needs.installed,
             needs.locked,
             dict(fixed),
             {name: [p.version, *map(str, p.requires)] for name, p in needs.local.items()},
-            sorted(package.stamp for package in self.host.closure(needs.everything)),
+            sorted(package.stamp for package in self.host.packages.values()),
         )

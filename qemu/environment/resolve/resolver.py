@@ -1,218 +1,124 @@
-"""Choosing a version and a source for every package, with resolvelib."""
+"""Making a plan: all of the required packages, and as many of the others as are available."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
-import resolvelib
 from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
 
 from endian.qemu.environment.failures import UnavailableError
 from endian.qemu.environment.resolve.plan import PackagePlan, Pick
-from endian.qemu.environment.resolve.sources import Sources
+from endian.qemu.environment.resolve.selection import PARALLEL_LOOKUPS, Selection
+from endian.qemu.environment.resolve.sources import Effort, Sources
 from endian.qemu.environment.survey.needs import Needs
-from endian.qemu.environment.survey.requirements import parse, version_of
+from endian.qemu.environment.survey.requirements import parse
 
-_ROUNDS = 2000
-
-
-@dataclass(frozen=True)
-class _Want:
-    """A requirement of a package, or of one of its extras."""
-
-    name: str
-    extra: str
-    specifier: SpecifierSet
-
-
-@dataclass(frozen=True)
-class _Candidate:
-    pick: Pick
-    extra: str
+_Root = tuple[Requirement, Effort]
+# A package that nothing is known to use is not worth a larger download than this.
+_LARGEST_UNUSED_WHEEL = 10_000_000
 
 
 def resolve(needs: Needs, sources: Sources, fixed: Mapping[str, Pick] = {}) -> PackagePlan:
-    """The quickest plan that meets the required needs, and as many others as can be met.
-
-    The `fixed` picks are used whatever version is asked for.
-    """
-    provider = _Provider(needs, sources, fixed)
-    plan = _plan(provider, needs)
+    """Return the quickest plan for `needs`. The `fixed` picks are used whatever is asked."""
+    plan = _plan(needs, sources, fixed, set(), [])
     # A compiled package that Debian's picks bring along costs nothing more, and is the one that
     # they were built against. If Debian ships only its pure fallback, a wheel is far quicker.
     present = sources.debian.closure(plan.debian_packages)
     roots = [parse(pick.name) for pick in plan.named("debian")]
     along = {package.name for package in sources.host.closure(roots) if package.compiled}
-    upgrades = []
+    debian_first, upgrades = set(), []
     for name in sorted(along | {pick.name for pick in plan.named("wheel", "source")}):
         for build in (b for b in sources.debian_builds(name) if b.package in present):
             if build.compiled:
-                provider.debian_first.add(name)
+                debian_first.add(name)
             elif name not in plan.picks:
                 upgrades.append(parse(name))
-    if not upgrades and not provider.debian_first:
-        return plan
-    return _plan(provider, needs, upgrades)
+    if upgrades or debian_first:
+        plan = _plan(needs, sources, fixed, debian_first, upgrades)
+    _add_the_hosts_others(plan, needs, sources)
+    return plan
 
 
-def _plan(provider: "_Provider", needs: Needs, upgrades: Sequence[Requirement] = ()) -> PackagePlan:
-    plan = PackagePlan()
-    inferred = [*needs.inferred, *upgrades]
-    provider.may_compile = set() if needs.spare else None
+def _plan(
+    needs: Needs,
+    sources: Sources,
+    fixed: Mapping[str, Pick],
+    debian_first: set[str],
+    upgrades: list[Requirement],
+) -> PackagePlan:
+    def solve(roots: Sequence[_Root]) -> dict[str, Pick]:
+        return Selection(needs, sources, fixed, debian_first).solve(roots)
+
+    met = [(requirement, Effort.QUICK_BUILD) for requirement in needs.required]
+    others = [(each, Effort.QUICK_BUILD) for each in (*needs.optional, *needs.inferred, *upgrades)]
+    others += [(requirement, Effort.NO_COMPILER) for requirement in needs.spare]
     with suppress(UnavailableError):
-        everything = [*needs.required, *needs.optional, *inferred, *needs.spare]
-        plan.picks = provider.solve(everything, long_builds=False)
-        return plan
-    met = list(needs.required)
-    provider.may_compile = None
-    plan.picks = provider.solve(met, long_builds=True)
+        return PackagePlan(solve([*met, *others]))
+    try:
+        plan = PackagePlan(solve(met))
+    except UnavailableError:
+        met = [(requirement, Effort.LONG_BUILD) for requirement in needs.required]
+        plan = PackagePlan(solve(met))
 
-    def add(group: Sequence[Requirement], asked: bool) -> None:
-        """Usually one or two cannot be had, so halving finds them in few solves."""
+    def add(group: Sequence[_Root]) -> str:
+        """Add `group` to the plan, or return the reason why that fails."""
         try:
-            plan.picks = provider.solve([*met, *group], long_builds=asked and len(group) == 1)
-            met.extend(group)
+            plan.picks = solve([*met, *group])
         except UnavailableError as error:
-            if half := len(group) // 2:
-                add(group[:half], asked)
-                add(group[half:], asked)
-            else:
-                plan.left_out.setdefault(group[0].name, error.problem)
+            return error.problem
+        met.extend(group)
+        return ""
 
-    for requirements in filter(None, (needs.optional, inferred, needs.spare)):
-        provider.may_compile = set(plan.picks) if requirements is needs.spare else None
-        add(list(requirements), requirements is needs.optional)
+    def add_most(group: Sequence[_Root]) -> None:
+        """Usually only one or two are not available, so halving finds them in few steps."""
+        if not (problem := add(group)):
+            return
+        if half := len(group) // 2:
+            add_most(group[:half])
+            add_most(group[half:])
+            return
+        requirement = group[0][0]
+        if requirement in needs.optional:
+            # A tool that the tests list is taken at any version before it takes a long build.
+            loose = parse(f"{requirement.name}[{','.join(requirement.extras)}]")
+            if requirement.name not in needs.chosen and not add([(loose, Effort.QUICK_BUILD)]):
+                return
+            problem = add([(requirement, Effort.LONG_BUILD)])
+        plan.left_out.setdefault(requirement.name, problem)
+
+    if others:
+        add_most(others)
     plan.left_out = {name: why for name, why in plan.left_out.items() if name not in plan.picks}
     return plan
 
 
-class _Provider(resolvelib.AbstractProvider):  # type: ignore[type-arg]
-    def __init__(self, needs: Needs, sources: Sources, fixed: Mapping[str, Pick]) -> None:
-        self.needs = needs
-        self.sources = sources
-        self.fixed = fixed
-        self.debian_first: set[str] = set()
-        self.may_compile: set[str] | None = None
-        """The packages that may be compiled although the host lacks them; None for all."""
-        self._long_builds: set[str] | None = set()
-        """The packages that may take a long build; None for all."""
-        self._requires = cache(lambda found: sources.requires(found.pick, needs, found.extra))
+def _add_the_hosts_others(plan: PackagePlan, needs: Needs, sources: Sources) -> None:
+    """Add what a child process may import, where a copy or a small wheel is the same package."""
+    host, target = sources.host, sources.target
+    present = sources.debian.closure(plan.debian_packages)
 
-    def solve(self, requirements: Iterable[Requirement], *, long_builds: bool) -> dict[str, Pick]:
-        """Picks for `requirements`. A long build is the last resort."""
-        wants = list(self._wants(requirements))
-        allowed = self._long_builds
-        try:
-            return self._solve(wants)
-        except UnavailableError:
-            if not long_builds:
-                raise
-        try:
-            self._long_builds = None
-            picks = self._solve(wants)
-            allowed = {name for name, pick in picks.items() if pick.long_build}
-            return picks
-        finally:
-            self._long_builds = allowed
+    def find(name: str) -> Pick | None:
+        package = host.packages[name]
+        if sources.can_copy(package):
+            return Pick(name, str(package.version), "host")
+        release = sources.exactly(name, package.version.public) if package.modules else None
+        wheel = release.wheel_for(target) if release else None
+        if wheel and (wheel.size or 0) <= _LARGEST_UNUSED_WHEEL:
+            return Pick(name, package.version.public, "wheel", link=wheel)
+        return None
 
-    def _solve(self, wants: list[_Want]) -> dict[str, Pick]:
-        try:
-            result = resolvelib.Resolver(self, resolvelib.BaseReporter()).resolve(wants, _ROUNDS)
-        except resolvelib.ResolutionImpossible as error:
-            raise self._explain(error.causes) from None
-        except resolvelib.ResolutionTooDeep:
-            raise UnavailableError(wants[-1].name, "no versions were found that fit") from None
-        return {found.pick.name: found.pick for found in result.mapping.values()}
-
-    def _explain(self, causes: Iterable[Any]) -> UnavailableError:
-        causes = list(causes)
-        name = causes[0].requirement.name
-        causes = [cause for cause in causes if cause.requirement.name == name]
-        wanted = self._specifier(name, [cause.requirement for cause in causes])
-        parents = {f"{c.parent.pick.name} {c.parent.pick.version}": 0 for c in causes if c.parent}
-        by = f", which {' and '.join(list(parents)[:3])} needs," if parents else ""
-        facts = self.sources.explain(name, wanted, self.needs, compile=self._compiles(name))
-        machine = self.sources.target.machine
-        return UnavailableError(name, f"{name}{wanted}{by} cannot be had for {machine}: {facts}")
-
-    def _wants(self, requirements: Iterable[Requirement]) -> Iterator[_Want]:
-        for requirement in requirements:
-            if requirement.name not in self.needs.omit:
-                specifier = self.needs.overrides.get(requirement.name, requirement).specifier
-                for extra in ("", *sorted(requirement.extras)):
-                    yield _Want(requirement.name, extra, specifier)
-
-    def _specifier(self, name: str, wants: Iterable[_Want]) -> SpecifierSet:
-        specifier = SpecifierSet()
-        for want in wants:
-            specifier &= want.specifier
-        for constraint in self.needs.constraints if name not in self.needs.overrides else ():
-            if constraint.name == name and self.sources.target.applies(constraint):
-                specifier &= constraint.specifier
-        return specifier
-
-    def _compiles(self, name: str) -> bool:
-        allowed = self.may_compile
-        return allowed is None or name in allowed or name in self.sources.host.packages
-
-    def identify(self, requirement_or_candidate: _Want | _Candidate) -> tuple[str, str]:
-        item = requirement_or_candidate
-        return item.name if isinstance(item, _Want) else item.pick.name, item.extra
-
-    def get_preference(
-        self, identifier: tuple[str, str], *_: Any, backtrack_causes: Sequence[Any] = (), **__: Any
-    ) -> Any:
-        # What just failed is tried again at once. Left for last, it would fail again after each
-        # combination of the others' versions.
-        failed = any(c.parent and self.identify(c.parent) == identifier for c in backtrack_causes)
-        # Pure packages are settled first, so that they keep the host's versions.
-        here = self.sources.host.packages.get(identifier[0])
-        local = identifier[0] in self.needs.local
-        return not failed, not local, not here or here.compiled, identifier
-
-    def find_matches(
-        self,
-        identifier: tuple[str, str],
-        requirements: Mapping[Any, Iterator[_Want]],
-        incompatibilities: Mapping[Any, Iterator[_Candidate]],
-    ) -> Callable[[], Iterator[_Candidate]]:
-        name, extra = identifier
-        wants = [*requirements[identifier], *requirements.get((name, ""), ())]
-        refused = set(incompatibilities[identifier])
-
-        def matches() -> Iterator[_Candidate]:
-            for pick in self._picks(name, wants):
-                too_long = self._long_builds is not None and name not in self._long_builds
-                if _Candidate(pick, extra) not in refused and not (pick.long_build and too_long):
-                    yield _Candidate(pick, extra)
-
-        return matches
-
-    def _picks(self, name: str, wants: list[_Want]) -> Iterable[Pick]:
-        if name in self.needs.local:
-            return [Pick(name, self.needs.local[name].version or "0", "local")]
-        if name in self.fixed:
-            return [self.fixed[name]]
-        return self.sources.picks(
-            name,
-            self._specifier(name, wants),
-            self.needs,
-            debian_first=name in self.debian_first,
-            compile=self._compiles(name),
-        )
-
-    def is_satisfied_by(self, requirement: _Want, candidate: _Candidate) -> bool:
-        pick = candidate.pick
-        if pick.source == "local" or pick.name in self.fixed:
-            return True
-        return requirement.specifier.contains(version_of(pick.version), prereleases=True)
-
-    def get_dependencies(self, candidate: _Candidate) -> list[_Want]:
-        pick, extra = candidate.pick, candidate.extra
-        wants = list(self._wants(self._requires(candidate)))
-        if extra:
-            wants.append(_Want(pick.name, "", SpecifierSet(f"=={version_of(pick.version)}")))
-        return wants
+    names = [
+        name
+        for name in sorted(needs.others - plan.picks.keys() - plan.left_out.keys())
+        if not host.packages[name].compiled
+        or present.isdisjoint(build.package for build in sources.debian_builds(name))
+    ]
+    needed = {package.name for package in host.closure(map(parse, plan.picks))}
+    with ThreadPoolExecutor(PARALLEL_LOOKUPS) as pool:
+        for name, pick in zip(names, pool.map(find, names), strict=True):
+            if pick:
+                plan.picks[name] = pick
+            else:
+                plan.left_out[name] = "no test is known to use it, and it has no small wheel"
+            if not pick or name not in needed:
+                plan.unused.append(name)

@@ -7,8 +7,12 @@ from functools import cached_property
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
+from endian.qemu.debian.suites import host_architecture
 from endian.qemu.environment.survey.installed import Installed, checkout_of, installed_in
+from endian.qemu.environment.survey.requirements import parse
+from endian.qemu.environment.survey.target import NEWEST_GLIBC, Target
 
 
 class HostPackages:
@@ -20,6 +24,20 @@ class HostPackages:
         folders = list(map(Path, path))
         # An .egg-info in a checkout may be a mere leftover of a build, so it comes last.
         self.packages = installed_in(sorted(folders, key=lambda f: checkout_of(f) is not None))
+
+    @cached_property
+    def target(self) -> Target:
+        """The host's Python, for choosing the files that the host would install."""
+        return Target("", host_architecture(), self.python, NEWEST_GLIBC)
+
+    def borrow_test_tools(self) -> None:
+        """Add endian's own pytest and xdist if they are missing, as the native run does."""
+        own = HostPackages(sys.path)
+        for name in sorted({"pytest", "pytest-xdist"} - self.packages.keys()):
+            tool = own.packages.get(name)
+            if tool and all(self.meets(r) for r in tool.requires if r.name == "pytest"):
+                for package in own.closure([parse(name)]):
+                    self.packages.setdefault(package.name, package)
 
     @cached_property
     def plugins(self) -> set[str]:
@@ -34,6 +52,11 @@ class HostPackages:
         direct = {requirement.name for requirement in self.packages["endian"].requires}
         return ours - self._led_to({*theirs, *wanted} - {"endian"}) - direct - {"endian"}
 
+    def users_own(self) -> set[str]:
+        """Return the names of all packages, except endian and those that only endian leads to."""
+        ours = self._led_to(["endian"])
+        return self._led_to(self.packages.keys() - ours) - {"endian"}
+
     def _led_to(self, names: Iterable[str]) -> set[str]:
         """Under any extra or marker, and never by way of endian."""
         found, due = set(), list(names)
@@ -47,6 +70,30 @@ class HostPackages:
         found = self.packages.get(requirement.name)
         return found is not None and requirement.specifier.contains(found.version, prereleases=True)
 
+    def applies(self, requirement: Requirement, extra: str) -> bool:
+        """Whether the requirement's marker holds on the host."""
+        values = {"python_full_version": self.python, "python_version": self.python_version}
+        return not requirement.marker or requirement.marker.evaluate({**values, "extra": extra})
+
+    def as_installed(self, requirements: Iterable[Requirement], extra: str) -> list[Requirement]:
+        """Drop what the host does without, and each version bound that the host does not meet."""
+        kept = []
+        for requirement in requirements:
+            if self.meets(requirement) or not self.applies(requirement, extra):
+                kept.append(requirement)
+            elif requirement.name in self.packages:
+                kept.append(parse(f"{requirement.name}[{','.join(requirement.extras)}]"))
+        return kept
+
+    def plugins_of(self, groups: set[str], owners: set[str]) -> set[str]:
+        """Return the packages with an entry point in `groups`, or in a group named for `owners`."""
+        return {
+            name
+            for name, package in self.packages.items()
+            for group in package.entry_point_groups
+            if group in groups or canonicalize_name(group.partition(".")[0]) in owners
+        }
+
     def providers(self, modules: Iterable[str]) -> set[str]:
         """The names of the distributions that hold these dotted modules."""
         wanted = set()
@@ -59,7 +106,6 @@ class HostPackages:
     def closure(self, requirements: Iterable[Requirement]) -> Iterator[Installed]:
         """The installed packages that `requirements` lead to on the host."""
         due = [(r.name, extra) for r in requirements for extra in ("", *r.extras)]
-        values = {"python_full_version": self.python, "python_version": self.python_version}
         seen = set()
         while due:
             name, extra = step = due.pop()
@@ -69,7 +115,5 @@ class HostPackages:
             if not extra:
                 yield self.packages[name]
             for requirement in self.packages[name].requires:
-                if not requirement.marker or requirement.marker.evaluate(
-                    {**values, "extra": extra}
-                ):
+                if self.applies(requirement, extra):
                     due += [(requirement.name, more) for more in ("", *requirement.extras)]

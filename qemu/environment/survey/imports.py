@@ -11,10 +11,11 @@ from endian.qemu.environment.survey.tree import is_test
 
 # A pattern, not a parser: it reads any Python version's syntax, doctests and code in strings.
 _IMPORT = re.compile(
-    rb"""(?:^|;|:|>>>)[ \t]*(?:
+    rb"""(?:^|[;:"']|>>>)[ \t]*(?:
         import[ \t]+(?P<plain>[\w. \t,]+)
         | from[ \t]+(?P<package>\w[\w.]*)[ \t]+import[ \t(]+(?P<first>\w*)
-    ) | (?:importorskip|import_module|find_spec|__import__)\(\s*["'](?P<named>\w[\w.]*)""",
+    ) | (?:(?:importorskip|import_module|find_spec|__import__|entry_points)\( | ["']-m["'],)
+        \s*(?:group=)?["'](?P<named>\w[\w.]*)""",
     re.MULTILINE | re.VERBOSE,
 )
 _PLUGINS = re.compile(rb"^pytest_plugins *= *([(\[][^)\]]*|.*)", re.MULTILINE)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from packaging.requirements import Requirement
+from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -94,9 +95,17 @@ class Installed:
         return found
 
     @cached_property
+    def tags(self) -> set[str]:
+        """The tags of the wheel that it was installed from."""
+        lines = re.findall(
+            r"^Tag: *(\S+-\S+-\S+)", self.distribution.read_text("WHEEL") or "", re.M
+        )
+        return {str(tag) for line in lines if line.count("-") == 2 for tag in parse_tag(line)}
+
+    @cached_property
     def compiled(self) -> bool:
         """Whether it needs its machine code. A pure wheel may carry programs as mere data."""
-        tags = re.findall(r"^Tag: *(\S+)", self.distribution.read_text("WHEEL") or "", re.M)
+        tags = self.tags
         if tags and all(tag.endswith("-any") for tag in tags):
             return any(map(TAGGED.search, self.files))
         if tags and not any(re.search(r"\.pyi?$", path) for path in self.files):
@@ -143,9 +152,15 @@ class Installed:
     def in_checkout(self) -> bool:
         return checkout_of(self.site) is not None
 
+    @cached_property
+    def entry_point_groups(self) -> set[str]:
+        return set(
+            re.findall(r"(?m)^\[(.+)\]", self.distribution.read_text("entry_points.txt") or "")
+        )
+
     @property
     def is_pytest_plugin(self) -> bool:
-        return "[pytest11]" in (self.distribution.read_text("entry_points.txt") or "")
+        return "pytest11" in self.entry_point_groups
 
     @property
     def stamp(self) -> tuple[str, int]:

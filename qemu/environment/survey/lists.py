@@ -27,6 +27,7 @@ _FILE = re.compile(r"(tests?/)?([^/]*requirements[^/]*|requirements/[^/]*)\.txt"
 
 @dataclass
 class RequirementList(RequirementsFile):
+    name: str = ""
     chosen: bool = False
     """It is for the tests, by its name or by the setting `extras`."""
     essential: bool = False
@@ -42,7 +43,7 @@ def read_lists(
     names = sorted({*project.groups, *project.extras, *paths})
     chosen = _chosen(names, extras)
     for name in names:
-        listed = RequirementList(for_tools=_named(name, _TOOLS))
+        listed = RequirementList(name=name, for_tools=_named(name, _TOOLS))
         listed.essential = name.lower() == "requirements.txt" and not project.name
         listed.chosen = listed.essential or name in chosen
         if name not in paths:

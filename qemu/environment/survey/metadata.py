@@ -40,6 +40,7 @@ class Declared:
     root: Path
     name: str | None = None
     version: str | None = None
+    requires_python: str = ""
     requires: list[Requirement] = field(default_factory=list)
     """As in core metadata: an extra's requirements carry an `extra` marker."""
     extras: set[str] = field(default_factory=set)
@@ -99,7 +100,12 @@ def _filling(declared: Declared, source: Path) -> Iterator[None]:
     """Blame `source` for a value of the wrong type, before later code trips over it."""
     with interpreting(source):
         yield
-        texts = [declared.name or "", declared.backend, *declared.backend_path]
+        texts = [
+            declared.name or "",
+            declared.requires_python,
+            declared.backend,
+            *declared.backend_path,
+        ]
         texts += [*declared.import_roots, *declared.hooks]
         texts += [text for table in declared.entry_points.values() for text in table.values()]
         if not all(isinstance(text, str) for text in texts):
@@ -135,6 +141,7 @@ def _from_pyproject(declared: Declared, toml: dict[str, Any]) -> None:
     declared.name = project.get("name") or dig(tool, "poetry.name", None)
     declared.name = declared.name and canonicalize_name(declared.name)
     declared.version = project.get("version") or dig(tool, "poetry.version", None)
+    declared.requires_python = project.get("requires-python", "")
     declared.add(project.get("dependencies", ()))
     for extra, texts in project.get("optional-dependencies", {}).items():
         declared.add(texts, extra)
@@ -193,6 +200,8 @@ def _hatch_hooks(build: dict[str, Any]) -> Iterator[str]:
 def _from_poetry(declared: Declared, table: dict[str, Any], project: dict[str, Any]) -> None:
     groups = poetry.groups(table)
     main = groups.pop("main")
+    python = poetry.specifier(main.get("python", "*"))
+    declared.requires_python = declared.requires_python or str(python)
     if "dependencies" not in project:
         declared.add(poetry.requirements(main))
     for extra, names in table.get("extras", {}).items():
@@ -202,6 +211,11 @@ def _from_poetry(declared: Declared, table: dict[str, Any], project: dict[str, A
     for name, dependencies in groups.items():
         for text in poetry.requirements(dependencies):
             declared.groups.setdefault(canonicalize_name(name), []).append(parse(text))
+    own = dict(declared.groups)
+    for name in map(canonicalize_name, groups):
+        included = sorted(poetry.included_groups(table, name))
+        if requirements := [each for other in included for each in own.get(other, ())]:
+            declared.groups[name] = requirements
     declared.origins = poetry.origins(table, declared.root)
     scripts = {k: v for k, v in table.get("scripts", {}).items() if isinstance(v, str)}
     for group, entries in {**table.get("plugins", {}), "console_scripts": scripts}.items():
@@ -244,6 +258,7 @@ def _from_setuptools(declared: Declared, settled: bool) -> None:
         options.setdefault("name", re.sub(r"[^A-Za-z0-9]+", "-", f"local-{declared.root.name}-0"))
     declared.name = declared.name or options.get("name")
     declared.version = declared.version or options.get("version")
+    declared.requires_python = declared.requires_python or options.get("python_requires", "")
     declared.import_roots += filter(None, [options.get("package_dir", {}).get("")])
     declared.build_requires += map(parse, _strings(options.get("setup_requires", ())))
     entries = options.get("entry_points", {})

@@ -1,5 +1,6 @@
 """What a project and its tests need, from its metadata, its imports and the host."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,11 +16,12 @@ from endian.qemu.environment.survey.imports import imported_modules, needed_to_c
 from endian.qemu.environment.survey.locks import lock_files, read_locks
 from endian.qemu.environment.survey.metadata import Declared, read_project
 from endian.qemu.environment.survey.origins import Origin
-from endian.qemu.environment.survey.requirements import parse, version_in
+from endian.qemu.environment.survey.requirements import parse, read_requirements, version_in
 from endian.qemu.environment.survey.target import Target
 from endian.qemu.environment.survey.tree import is_test
 from endian.qemu.environment.survey.uv import UvWorkspace
 
+BUILD_CONSTRAINT_VARIABLES = ("PIP_BUILD_CONSTRAINT", "UV_BUILD_CONSTRAINT")
 # Older releases fail on these Pythons, although their metadata admits them.
 _TOO_OLD = (
     "pip>=23.2; python_version >= '3.12'",
@@ -40,7 +42,16 @@ class Needs:
     """The same, and as nobody asked for it, it is not worth a long build."""
     spare: list[Requirement] = field(default_factory=list)
     """The same, and as the host does without it, it is not worth compiling at all."""
+    others: set[str] = field(default_factory=set)
+    """The host's other packages. Nothing shows that they are used, but a child process may."""
+    installed: bool = False
+    """The project is installed on the host, so the guest does without whatever the host lacks."""
+    imported: set[str] = field(default_factory=set)
+    """The packages that the project's code or its tests are known to import."""
+    lists: set[str] = field(default_factory=set)
+    """The names of the extras, groups and requirements files that were chosen."""
     constraints: list[Requirement] = field(default_factory=list)
+    build_constraints: list[Requirement] = field(default_factory=list)
     overrides: dict[str, Requirement] = field(default_factory=dict)
     """These replace whatever else is asked of the same name."""
     chosen: set[str] = field(default_factory=set)
@@ -54,7 +65,7 @@ class Needs:
     """Packages that may come from one place only."""
     locked: dict[str, str] = field(default_factory=dict)
     """The versions to prefer, for what the host lacks."""
-    index_options: list[str] = field(default_factory=list)
+    index_options: list[tuple[str, str]] = field(default_factory=list)
     files: list[Path] = field(default_factory=list)
     """The files, besides the projects' own metadata, that all this depends on."""
 
@@ -88,7 +99,11 @@ def find_needs(
         needs.local[project.name] = project
         needs.required.append(parse(project.name))
 
-    imported = host.providers(imported_modules(project.root, files, project.import_roots))
+    here = host.packages.get(str(project.name))
+    needs.installed = here is not None and not here.in_checkout
+    modules = imported_modules(project.root, files, project.import_roots)
+    imported = host.providers(modules) | host.plugins_of(modules, set(needs.local))
+    needs.imported = imported | host.plugins
     _add_lists(needs, project, files, host, target, choices.extras)
     if "endian" not in imported:
         # Listed only for its pytest option. The container supplies that, with no dependencies.
@@ -97,10 +112,20 @@ def find_needs(
     wanted = imported.union(requirement.name for requirement in needs.everything)
     needs.idle_plugins = host.plugins & host.only_for_endian(wanted)
     used = host.packages.keys() & map(canonicalize_name, choices.used)
+    # What a compiled package needs on the host, such as CUDA's libraries, may not apply to s390x.
+    compiled = [parse(name) for name in used if host.packages[name].compiled]
+    used -= {r.name for p in host.closure(compiled) for r in p.requires if host.applies(r, "")}
     needs.inferred += map(parse, sorted(imported | ((used | host.plugins) - {"endian"})))
 
     workspace = UvWorkspace(project.root)
     needs.constraints += workspace.requirements("constraint-dependencies")
+    needs.omit.update(each.name for each in workspace.requirements("exclude-dependencies"))
+    needs.build_constraints += workspace.requirements("build-constraint-dependencies")
+    for variable in BUILD_CONSTRAINT_VARIABLES:
+        for name in os.environ.get(variable, "").split():
+            listed_file = read_requirements(Path(name), project.root)
+            needs.build_constraints += listed_file.requirements
+            needs.files += listed_file.files
     overrides = filter(target.applies, workspace.requirements("override-dependencies"))
     needs.overrides = {requirement.name: requirement for requirement in overrides} | named
     _keep_the_hosts_plugins(needs, host, target)
@@ -112,6 +137,9 @@ def find_needs(
             needs.origins[name] = Origin.of(requirement.url, project.root)
         elif name in needs.origins and not needs.origins[name].index:
             del needs.origins[name]
+    too_old = {r.name for r in map(parse, _TOO_OLD) if target.applies(r) and not host.meets(r)}
+    others = host.users_own() - needs.omit - too_old
+    needs.others = {name for name in others if not host.packages[name].in_checkout}
     needs.files += [path for local in needs.local.values() for path in local.lists]
     return needs
 
@@ -127,22 +155,25 @@ def _add_lists(
     tests = [path for path in files if is_test(path)]
     at_top = lists.likely_names(needed_to_collect(project.root, tests))
     anywhere = lists.likely_names(imported_modules(project.root, tests, ()))
-    # Where the project is installed, the tests run here without what the host lacks.
-    set_up = project.name in host.packages and not host.packages[project.name].in_checkout
     for listed in lists.read_lists(project, files, target, extras):
         needs.files += listed.files
         if listed.chosen:
-            needs.constraints += listed.constraints
+            needs.lists.add(listed.name)
+            # The host's version is preferred anyway, and a pin of it would only force a build.
+            needs.constraints += (c for c in listed.constraints if not host.meets(c))
             needs.index_options += listed.index_options
         for requirement in listed.requirements:
             name = requirement.name
+            lacking = name not in host.packages and not needs.installed
+            if lacking and name in anywhere:
+                needs.imported.add(name)
             if not listed.chosen:
                 if extras is not None:
                     continue
                 if not listed.for_tools and host.meets(requirement):
                     needs.optional.append(requirement)
                 # Without its file's options, the name might be looked up on the wrong index.
-                elif name not in host.packages and name in at_top and not listed.index_options:
+                elif lacking and name in at_top and not listed.index_options:
                     needs.spare.append(requirement)
             elif listed.essential:
                 needs.required.append(requirement)
@@ -153,7 +184,7 @@ def _add_lists(
                 if not host.meets(requirement):
                     requirement.specifier = SpecifierSet()  # The native run has the host's.
                 needs.optional.append(requirement)
-            elif name in anywhere or not (set_up or name.startswith("pytest-")):
+            elif lacking and (name in anywhere or not name.startswith("pytest-")):
                 needs.spare.append(requirement)
 
 
@@ -161,7 +192,7 @@ def _keep_the_hosts_plugins(needs: Needs, host: HostPackages, target: Target) ->
     """Both runs must load the same plugins, whatever versions the project's lists pin."""
     kept = (host.plugins | ({"pytest"} & host.packages.keys())) - needs.overrides.keys()
     for requirement in [*needs.required, *needs.optional, *needs.constraints]:
-        if requirement.name in kept and not host.meets(requirement):
+        if requirement.name in kept:
             requirement.specifier = SpecifierSet()
     needs.constraints += filter(target.applies, map(parse, _TOO_OLD))
 
@@ -173,7 +204,14 @@ def _add_origins(
     paths = [*lock_files(workspace.root), *lock_files(project.root)]
     locks = read_locks(list(dict.fromkeys(paths)), target)
     needs.locked = {name: lock.version for name, lock in locks.items() if lock.version}
-    declared = project.origins | workspace.origins(target)
+
+    def origins_of(local: Declared, around: UvWorkspace) -> dict[str, Origin]:
+        plain = {requirement.name for requirement in local.requires if target.applies(requirement)}
+        found = local.origins | around.origins(target, needs.lists, host.packages, plain)
+        needs.files += around.files
+        return found
+
+    declared = origins_of(project, workspace)
     locked = {name: lock.origin for name, lock in locks.items() if lock.origin}
     installed = {name: origin for name, p in host.packages.items() if (origin := p.origin)}
     if (project.root / "PKG-INFO").is_file():
@@ -181,7 +219,7 @@ def _add_origins(
         for origins in (declared, locked):
             for name in [n for n in host.packages if origins.get(n) == Origin()]:
                 del origins[name]
-    needs.files += [*paths, *workspace.files]
+    needs.files += paths
     while True:
         asked = [r for r in needs.everything if r.name not in needs.local]
         here = list(host.closure(needs.everything))
@@ -207,6 +245,4 @@ def _add_origins(
         for name, folder in sorted(folders.items()):
             needs.local[name] = neighbour = read_project(folder)
             neighbour.name = name
-            around = UvWorkspace(folder)
-            declared = neighbour.origins | around.origins(target) | declared
-            needs.files += around.files
+            declared = origins_of(neighbour, UvWorkspace(folder)) | declared

@@ -17,8 +17,6 @@ class IndexAddress:
     name: str = ""
     flat: bool = False
     """One page or folder holds all its files, as with `--find-links`."""
-    lacks_on: tuple[int, ...] = (404,)
-    """The HTTP statuses by which it says that it has no such package."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,8 @@ class Origin:
     folder: Path | None = None
     files: tuple[str, ...] = ()
     """URLs of wheels and source releases, which may end in `#sha256=...`."""
+    one_of: tuple[IndexAddress, ...] = ()
+    """Indexes of which one served the host's copy, and is the only one to use."""
 
     @classmethod
     def of(cls, where: str, base: Path, subfolder: str = "") -> "Origin":

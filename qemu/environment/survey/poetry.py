@@ -11,9 +11,6 @@ from packaging.utils import canonicalize_name
 from endian.core.errors import MalformedError
 from endian.qemu.environment.survey.origins import IndexAddress, Origin
 
-# Poetry takes a refusal as "no such package".
-_LACKS_ON = (401, 403, 404)
-
 
 def groups(table: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The dependencies of each group of [tool.poetry]. The project's own are `main`."""
@@ -23,18 +20,32 @@ def groups(table: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return found
 
 
+def included_groups(table: dict[str, Any], name: str) -> set[str]:
+    """Return the group `name`, and those that its `include-groups` leads to."""
+    includes = {
+        canonicalize_name(key): group.get("include-groups", ())
+        for key, group in table.get("group", {}).items()
+    }
+    found, due = set[str](), [name]
+    while due:
+        if (current := canonicalize_name(due.pop())) not in found:
+            found.add(current)
+            due += includes.get(current, ())
+    return found
+
+
 def requirements(dependencies: dict[str, Any], *, optional: bool = False) -> Iterator[str]:
     """As PEP 508 strings. Those that only an extra brings are given only with `optional`."""
     for name, entry in _entries(dependencies):
         if optional or not entry.get("optional"):
             markers = [f"({entry['markers']})"] if "markers" in entry else []
             markers += [f"sys_platform == '{entry['platform']}'"] if "platform" in entry else []
-            for bound in _specifier(entry.get("python", "*")):
+            for bound in specifier(entry.get("python", "*")):
                 short = bound.version.count(".") < 2 and bound.operator != "~="
                 variable = "python_version" if short else "python_full_version"
                 markers.append(f"{variable} {bound.operator} '{bound.version}'")
             text = f"{name}[{','.join(entry.get('extras', ()))}]"
-            text += str(_specifier(entry.get("version", "*")))
+            text += str(specifier(entry.get("version", "*")))
             yield f"{text}; {' and '.join(sorted(markers))}" if markers else text
 
 
@@ -58,10 +69,7 @@ def declared_indexes(table: dict[str, Any]) -> Iterator[tuple[IndexAddress, str]
     """Each [[source]] with its priority. The one called PyPI has no address."""
     for entry in table.get("source", ()):
         priority = entry.get("priority", "secondary" if entry.get("secondary") else "primary")
-        address = IndexAddress(
-            entry.get("url", "").strip(), entry["name"].strip(), False, _LACKS_ON
-        )
-        yield address, priority
+        yield IndexAddress(entry.get("url", "").strip(), entry["name"].strip()), priority
 
 
 def _entries(dependencies: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -71,7 +79,7 @@ def _entries(dependencies: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]
                 yield canonicalize_name(name), {"version": entry} if type(entry) is str else entry
 
 
-def _specifier(text: str) -> SpecifierSet:
+def specifier(text: str) -> SpecifierSet:
     """Alternatives, which PEP 440 cannot express, come to any version."""
     bounds = []
     for operator, version in re.findall(r"([\^~<>=!]*) *(\d[^\s,]*)", "" if "|" in text else text):

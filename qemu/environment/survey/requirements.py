@@ -1,8 +1,10 @@
 """Versions, requirement strings, and pip's requirements files."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
@@ -13,15 +15,18 @@ from packaging.version import InvalidVersion, Version
 
 from endian.core.errors import MalformedError, located, printable
 from endian.qemu.environment.survey.origins import url_of
-from endian.qemu.urls import path_of
+from endian.qemu.urls import path_of, without_password
 from endian.text import reading
 
 _OPTION = re.compile(r"(--[a-z-]+|-[a-z])[\s=]*(.*)")
-_INDEX_OPTIONS = {
-    "-i": "--index-url",
-    "-f": "--find-links",
-    **{name: name for name in ("--index-url", "--extra-index-url", "--find-links", "--no-index")},
-    "--trusted-host": "--trusted-host",
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_INDEX_OPTIONS = {"-i": "index-url", "-f": "find-links"} | {
+    f"--{name}": name
+    for name in ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host")
+}
+_BYTE_ORDER_MARKS = {
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
 }
 
 
@@ -33,7 +38,8 @@ class RequirementsFile:
     constraints: list[Requirement] = field(default_factory=list)
     folders: list[tuple[Path, str]] = field(default_factory=list)
     """Local projects, each with its extras, as in `[a,b]`."""
-    index_options: list[str] = field(default_factory=list)
+    index_options: list[tuple[str, str]] = field(default_factory=list)
+    """pip's options by their long names, each with its value."""
     files: list[Path] = field(default_factory=list)
 
 
@@ -43,7 +49,8 @@ def parse(text: object) -> Requirement:
         requirement = Requirement(str(text))
     except InvalidRequirement as error:
         reason = str(error).splitlines()[0]
-        raise MalformedError(f"'{printable(str(text))}' is not a requirement: {reason}") from None
+        shown = printable(without_password(str(text)))
+        raise MalformedError(f"'{shown}' is not a requirement: {reason}") from None
     requirement.name = canonicalize_name(requirement.name)
     requirement.extras = {canonicalize_name(extra) for extra in requirement.extras}
     return requirement
@@ -70,32 +77,45 @@ def _read(
         return
     seen.add(visit)
     result.files.append(path.resolve())
-    for number, line in _lines(_text(path)):
+    for number, written in _lines(_text(path)):
+        line = _VARIABLE.sub(lambda name: os.environ.get(name[1], name[0]), written)
         option, value = match.groups() if (match := _OPTION.match(line)) else ("", line)
         value = value.strip("\"'") if option else value
-        with located(f"{path}, line {number}"):
+        with located(f"{path}, line {number}"), _hiding_variables(written):
             if option in ("-r", "--requirement") and "://" not in value:
                 _read(path.parent / value, root, result, into, seen)
             elif option in ("-c", "--constraint") and "://" not in value:
                 _read(path.parent / value, root, result, result.constraints, seen)
             elif option in _INDEX_OPTIONS:
                 local = "://" not in value and (path.parent / value).exists()
-                words = [str(path.parent / value) if local else value] if value else []
-                result.index_options += [_INDEX_OPTIONS[option], *words]
+                value = str(path.parent / value) if local and value else value
+                result.index_options.append((_INDEX_OPTIONS[option], value or "true"))
             elif option in ("", "-e", "--editable"):
                 _add(re.split(r"\s--[a-z]", value)[0].strip(), root, result, into)
 
 
-def _text(path: Path) -> str:
-    """As pip decodes it: by its BOM or its coding line."""
-    from pip._internal.exceptions import InstallationError
-    from pip._internal.req.req_file import get_file_content
-
+@contextmanager
+def _hiding_variables(line: str) -> Iterator[None]:
+    """Keep the values of a line's variables, which are often secrets, out of error messages."""
     try:
-        with reading(path):
-            return get_file_content(str(path), None)[1]  # type: ignore[arg-type]
-    except (InstallationError, LookupError) as error:
-        raise MalformedError(f"{path}: {error}") from None
+        yield
+    except MalformedError as error:
+        message = str(error)
+        for name in filter(os.environ.get, _VARIABLE.findall(line)):
+            message = message.replace(os.environ[name], f"${{{name}}}")
+        raise MalformedError(message) from None
+
+
+def _text(path: Path) -> str:
+    """Decode the file as pip does: by its byte order mark, or by its coding line."""
+    with reading(path):
+        data = path.read_bytes()
+        marked = (name for name, marks in _BYTE_ORDER_MARKS.items() if data.startswith(marks))
+        coding = re.match(rb"(?:.*\n)?#.*coding[:=]\s*([-\w.]+)", data)
+        try:
+            return data.decode(next(marked, coding[1].decode() if coding else "utf-8-sig"))
+        except LookupError as error:
+            raise MalformedError(f"{path}: {error}") from None
 
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
@@ -107,7 +127,6 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
         else:
             pending = ""
             if line.strip():
-                line = re.sub(r"\$\{(\w+)\}", lambda name: os.environ.get(name[1], name[0]), line)
                 yield number, line.strip()
 
 

@@ -12,6 +12,8 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from endian.qemu.debian.suites import HOSTS
 from endian.qemu.images import Image
 
+# The minor version of the newest manylinux platform that uv knows.
+NEWEST_GLIBC = 40
 _OLD_MANYLINUX = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
@@ -39,11 +41,18 @@ class Target:
     def python_version(self) -> str:
         return ".".join(self.python.split(".")[:2])
 
+    @property
+    def for_uv(self) -> list[str]:
+        """uv's options for this target."""
+        glibc = min(max(self.glibc_minor, 31), NEWEST_GLIBC)
+        platform = f"{self.machine}-manylinux_2_{glibc}"
+        return [f"--python-version={self.python}", f"--python-platform={platform}"]
+
     @cached_property
     def tags(self) -> dict[tags.Tag, int]:
         """The wheel tags that it accepts, each with its rank: the lowest is best."""
         platforms = []
-        for minor in range(self.glibc_minor, 4, -1):
+        for minor in range(min(self.glibc_minor, NEWEST_GLIBC), 4, -1):
             names = [f"manylinux_2_{minor}", *filter(None, [_OLD_MANYLINUX.get(minor)])]
             platforms += [f"{name}_{self.machine}" for name in names]
         platforms.append(f"linux_{self.machine}")

@@ -1,11 +1,10 @@
 """What uv's tables say: workspaces, sources and indexes."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -15,10 +14,7 @@ from endian.core.errors import MalformedError
 from endian.qemu.environment.survey.origins import IndexAddress, Origin, url_of
 from endian.qemu.environment.survey.requirements import parse
 from endian.qemu.environment.survey.target import Target
-from endian.text import dig, interpreting, read_toml
-
-# uv makes the same exception: this index answers 403 for a package that it lacks.
-_FORBIDS_THE_ABSENT = "download.pytorch.org"
+from endian.text import dig, interpreting, read_toml, read_toml_if_any
 
 
 class UvWorkspace:
@@ -44,16 +40,39 @@ class UvWorkspace:
                 if "workspace" in table:
                     break
 
-    def origins(self, target: Target) -> dict[str, Origin]:
+    def origins(
+        self,
+        target: Target,
+        lists: Container[str],
+        installed: Container[str],
+        plain: Container[str],
+    ) -> dict[str, Origin]:
+        """Return the origin of each package that has a source.
+
+        A source may apply only under an extra or a group. `lists` are those that are in use,
+        `installed` are the host's packages, and `plain` are those that need no extra.
+        """
         found: dict[str, Origin] = {}
         for path, table in reversed(self.tables.items()):
             with interpreting(path):
-                for name, given in table.get("sources", {}).items():
-                    choices = given if isinstance(given, list) else [given]
+                for key, given in table.get("sources", {}).items():
+                    name, sources = (
+                        canonicalize_name(key),
+                        given if type(given) is list else [given],
+                    )
                     # A source for other platforms alone still shows that the name is private.
-                    for source in sorted(choices, key=lambda s: target.holds(s.get("marker")))[-1:]:
-                        name = canonicalize_name(name)
-                        found[name] = self._origin(name, source, path.parent)
+                    sources = [s for s in sources if target.holds(s.get("marker"))] or sources
+                    choices: dict[str, Origin] = {}
+                    for source in sources:
+                        condition = canonicalize_name(source.get("extra", source.get("group", "")))
+                        choices[condition] = self._origin(name, source, path.parent)
+                    if name in plain:
+                        choices.setdefault("", Origin(index=IndexAddress("")))
+                    indexes = [origin.index for origin in choices.values() if origin.index]
+                    if name in installed and len(indexes) > 1:
+                        found[name] = Origin(one_of=tuple(indexes))
+                    elif choices:
+                        found[name] = choices[min(choices, key=lambda c: (c not in lists, bool(c)))]
         return found
 
     def requirements(self, key: str) -> list[Requirement]:
@@ -63,11 +82,15 @@ class UvWorkspace:
             return list(map(parse, self.tables.get(path, {}).get(key, ())))
 
     def _origin(self, name: str, source: dict[str, Any], folder: Path) -> Origin:
-        if source.get("workspace"):
-            return Origin(folder=self._members_by_name.get(name))
+        if where := source.get("workspace"):
+            # A path names another workspace, of which the package is a member.
+            other = self if where is True else UvWorkspace((folder / where).resolve())
+            member = other._members_by_name.get(name)
+            self.files += other.files if other is not self else []
+            return Origin(folder=member)
         if "index" in source:
             for path, table in self.tables.items():
-                for index, _ in declared_indexes(table, path.parent):
+                for index in declared_indexes(table, path.parent):
                     if index.name == source["index"]:
                         return Origin(index=index)
             raise MalformedError(f"tool.uv.sources: there is no index {source['index']!r}")
@@ -76,10 +99,13 @@ class UvWorkspace:
 
     @cached_property
     def _members_by_name(self) -> dict[str, Path]:
-        folders = [self.root, *_members(self.tables[self.root / "pyproject.toml"], self.root)]
+        table = self.tables.get(self.root / "pyproject.toml", {})
+        folders = [self.root, *_members(table, self.root)]
         paths = [folder / "pyproject.toml" for folder in folders]
         self.files += paths
-        return {canonicalize_name(dig(read_toml(p), "project.name", "")): p.parent for p in paths}
+        return {
+            canonicalize_name(dig(read_toml_if_any(p), "project.name", "")): p.parent for p in paths
+        }
 
 
 def _members(table: dict[str, Any], root: Path) -> list[Path]:
@@ -92,13 +118,8 @@ def _members(table: dict[str, Any], root: Path) -> list[Path]:
     return [folder for folder in found if not any(fnmatch(str(folder), x) for x in excluded)]
 
 
-def declared_indexes(table: dict[str, Any], folder: Path) -> Iterator[tuple[IndexAddress, Any]]:
-    """Each [[index]] of uv's settings, with its own table."""
+def declared_indexes(table: dict[str, Any], folder: Path) -> Iterator[IndexAddress]:
+    """Yield each [[index]] of uv's settings."""
     for entry in table.get("index", ()):
-        url = url_of(entry["url"], folder)
-        usual = [403] if urlsplit(url).hostname == _FORBIDS_THE_ABSENT else []
-        lacks_on = (404, *entry.get("ignore-error-codes", usual))
-        yield (
-            IndexAddress(url, entry.get("name", ""), entry.get("format") == "flat", lacks_on),
-            entry,
-        )
+        flat = entry.get("format") == "flat"
+        yield IndexAddress(url_of(entry["url"], folder), entry.get("name", ""), flat)

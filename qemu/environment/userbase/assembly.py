@@ -9,8 +9,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from installer.scripts import Script
-
 from endian.progress import if_slow
 from endian.qemu.cache import digest, publish_sealed
 from endian.qemu.environment.survey.installed import Installed, installed_in
@@ -23,6 +21,13 @@ from endian.settings import Settings
 
 _LAYOUT = 2  # Raise this when the same parts would give a different folder.
 _FINDER = Path(__file__).parent.parent / "guest/finder.py"
+_LAUNCHER = """\
+#!python
+import sys
+from {} import {}
+if __name__ == "__main__":
+    sys.exit({}())
+"""
 _PYTHON = re.compile(rb"\A#![^\n]*python[\d.w]*\b|\A#!/bin/sh\n'''exec' [^\n]*\n' '''")
 
 
@@ -32,6 +37,8 @@ class UserBaseParts:
 
     packages: list[str] = field(default_factory=list)
     """Folders of the store."""
+    unused: list[str] = field(default_factory=list)
+    """More folders of the store, whose packages are seldom imported and so get no bytecode."""
     overlays: list[Overlay] = field(default_factory=list)
     texts: dict[str, str] = field(default_factory=dict)
     """Further files for site-packages, by their paths."""
@@ -50,7 +57,7 @@ def assemble(contents: UserBaseParts, parent: Path, image: Image, settings: Sett
         site = site_packages(folder, image)
         site.mkdir(parents=True)
         (folder / "bin").mkdir()
-        for package in contents.packages:
+        for package in [*contents.packages, *contents.unused]:
             _add_package(Path(package), folder, site)
         for overlay in contents.overlays:
             if overlay.installed:
@@ -97,8 +104,8 @@ def _write_programs(contents: UserBaseParts, site: Path, folder: Path) -> None:
         for entry in package.distribution.entry_points:
             script = entry.group in ("console_scripts", "gui_scripts")
             if script and re.fullmatch(r"\w[\w.+-]*", entry.name) and entry.attr:
-                launcher = Script(entry.name, entry.module, entry.attr, "console")
-                _write_program(folder / entry.name, launcher.generate("python", "posix")[1])
+                text = _LAUNCHER.format(entry.module, entry.attr.partition(".")[0], entry.attr)
+                _write_program(folder / entry.name, text.encode())
     for name, text in contents.scripts.items():
         (folder / name).unlink(missing_ok=True)
         (folder / name).write_text(text, encoding="utf-8")

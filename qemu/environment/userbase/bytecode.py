@@ -75,17 +75,16 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
         name = f"{package.name}.{python}.rewritten-{pytest and pytest.version}"
         return cache.publish_sealed(package.with_name(name), fill)
 
-    prefix = bytecode_folder(image, settings)
-    mirror = prefix / site.relative_to("/")
-    if (mirror / ".complete").exists():
-        return
-    folders = list(map(Path, packages))
-    with cache.writing(prefix), ThreadPoolExecutor(usable_cores()) as pool:
-        mirror.mkdir(parents=True, exist_ok=True)
-        jobs = [pool.submit(rewritten, f) for f in folders if pytest and _is_plugin(f)]
-        for job in [*jobs, *[pool.submit(compiled, folder) for folder in folders]]:
-            link_tree(job.result(), mirror)
-        (mirror / ".complete").touch()
+    def link_all(library: Path) -> None:
+        folders, mirror = list(map(Path, packages)), library / site.relative_to(site.parent.parent)
+        mirror.mkdir(parents=True)
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            jobs = [pool.submit(rewritten, f) for f in folders if pytest and _is_plugin(f)]
+            for job in [*jobs, *[pool.submit(compiled, folder) for folder in folders]]:
+                link_tree(job.result(), mirror)
+
+    library = bytecode_folder(image, settings) / site.parent.parent.relative_to("/")
+    cache.publish_sealed(library, link_all)
 
 
 def _is_plugin(folder: Path) -> bool:

@@ -1,6 +1,10 @@
 """The cache of unpacked packages. Each is fetched once, and hard-linked where it is used."""
 
+import os
 import shutil
+import tarfile
+import zipfile
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,9 +14,9 @@ from endian.qemu.cache import digest, publish_sealed
 from endian.qemu.environment.pypi.indexes import PythonIndexes
 from endian.qemu.environment.pypi.links import Link
 from endian.qemu.environment.survey.changes import state
-from endian.qemu.environment.survey.installed import Installed, installed_in
+from endian.qemu.environment.survey.installed import Installed
+from endian.qemu.environment.survey.target import Target
 from endian.qemu.environment.survey.tree import is_machine_code
-from endian.qemu.environment.userbase.archives import DAMAGE, install_wheel, unpack_source
 from endian.qemu.urls import path_of
 
 _SIZE = ".size"
@@ -31,7 +35,7 @@ class Store:
         self.index = index
 
     def host_copy(self, package: Installed) -> Path:
-        """A pure package of the host, less any machine code that it carries as data."""
+        """Copy a pure package of the host, without any machine code that it carries as data."""
         places = {name: name for name in package.files}
         for inside, name in package.prefix_files.items():
             kind = "scripts" + inside[3:] if inside.startswith("bin/") else f"data/{inside}"
@@ -49,54 +53,89 @@ class Store:
         with if_slow(f"copying {package.name} from this machine"):
             return publish_sealed(self._copies / f"{package.name}-{key}", fill)
 
-    def wheel(self, link: Link) -> Path:
-        """A wheel, installed. What machine code a pure one carries is for some other CPU."""
+    def wheel(self, link: Link, target: Target) -> Path:
+        """Install a wheel. Machine code in a pure wheel is for another CPU, and is left out."""
 
-        def unpack(archive: Path, folder: Path) -> None:
-            install_wheel(archive, folder)
-            if link.filename.endswith("-any.whl"):
+        def fill(folder: Path) -> None:
+            self.install(link, target, folder)
+            if link.is_pure:
                 for path in filter(is_machine_code, list(folder.rglob("*"))):
                     path.unlink()
 
-        return self._fetch("packages", link, unpack)
+        return self._fetch("packages", link, fill)
+
+    def install(self, link: Link, target: Target, folder: Path) -> None:
+        """Install a wheel into `folder`, in the layout of the store."""
+        name = link.filename.partition("-")[0]
+        others = folder / f"{name}.data"
+        prefix = others / "data"
+        self.index.install(name, link, target, prefix)
+        for site in list(prefix.glob("lib*/python*/site-packages")):
+            for path in list(site.iterdir()):
+                path.rename(folder / path.name)
+            os.removedirs(site)
+        (prefix / ".lock").unlink(missing_ok=True)
+        if (prefix / "bin").is_dir():
+            (prefix / "bin").rename(others / "scripts")
+        for path in folder.glob("*.dist-info/direct_url.json"):
+            path.unlink()
 
     def source(self, link: Link) -> Path:
-        """The top folder of a source release. Builds work on a copy of it."""
-        folder = self._fetch("sources", link, _unpack_source)
+        """Return the top folder of a source release. Builds work on a copy of it."""
+        folder = self._unpacked(link)
         entries = [path for path in folder.iterdir() if path.name != _SIZE]
         return entries[0] if len(entries) == 1 and entries[0].is_dir() else folder
 
     def size(self, link: Link) -> int:
-        """A source release's size in bytes. A server that does not say costs a download."""
-        if not self._entry("sources", link).exists() and (size := self.index.size(link)):
-            return size
-        return int((self._fetch("sources", link, _unpack_source) / _SIZE).read_text())
+        """Return a source release's size in bytes. An index that does not say costs a download."""
+        return link.size or int((self._unpacked(link) / _SIZE).read_text())
 
-    def _entry(self, kind: str, link: Link) -> Path:
-        local = state(path_of(link.url)) if link.url.startswith("file:") else 0
-        key = digest(link.sha256 or [link.url, local])
-        return self.folder / kind / f"{link.filename.partition('-')[0]}-{key}"
-
-    def _fetch(self, kind: str, link: Link, unpack: Callable[[Path, Path], None]) -> Path:
+    def _unpacked(self, link: Link) -> Path:
         def fill(folder: Path) -> None:
             archive = folder / link.filename
+            self.index.download(link, archive)
+            (folder / _SIZE).write_text(str(archive.stat().st_size))
             try:
-                with if_slow(f"fetching {link.filename}"):
-                    self.index.download(link, archive)
-                    unpack(archive, folder)
-            except (*DAMAGE, KeyError, ValueError) as error:
+                _unpack(archive, folder)
+            except (zipfile.BadZipFile, tarfile.TarError, EOFError, KeyError, zlib.error) as error:
                 raise HostError(f"{link.url} is damaged: {error}") from error
             archive.unlink()
 
-        return publish_sealed(self._entry(kind, link), fill, _has_its_recorded_files)
+        return self._fetch("sources", link, fill)
+
+    def _fetch(self, kind: str, link: Link, fill: Callable[[Path], None]) -> Path:
+        local = state(path_of(link.url)) if link.url.startswith("file:") else 0
+        name = f"{link.filename.partition('-')[0]}-{digest(link.sha256 or [link.url, local])}"
+        with if_slow(f"fetching {link.filename}"):
+            return publish_sealed(self.folder / kind / name, fill)
 
 
-def _has_its_recorded_files(folder: Path) -> bool:
-    """For a wheel that a release without seals unpacked."""
-    packages = [p for p in installed_in([folder]).values() if (p.info / "RECORD").exists()]
-    return bool(packages) and all((folder / name).exists() for p in packages for name in p.files)
+def _unpack(archive: Path, folder: Path) -> None:
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as zipped:
+            for entry in zipped.infolist():
+                _allow_running(Path(zipped.extract(entry, folder)), entry.external_attr >> 16)
+        return
+    # tarfile has no extraction filters in Debian 12's Python.
+    with tarfile.open(archive) as tar:
+        for member in tar:
+            path = folder / member.name
+            target = path.parent / member.linkname if member.issym() else path
+            if not all(p.resolve().is_relative_to(folder.resolve()) for p in (path, target)):
+                raise tarfile.TarError(f"{member.name} leads out of the archive")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if member.isdir():
+                path.mkdir(exist_ok=True)
+            elif member.issym():
+                path.symlink_to(member.linkname)
+            elif content := tar.extractfile(member):
+                path.write_bytes(content.read())
+                os.utime(path, (member.mtime, member.mtime))
+                _allow_running(path, member.mode)
 
 
-def _unpack_source(archive: Path, folder: Path) -> None:
-    (folder / _SIZE).write_text(str(archive.stat().st_size))
-    unpack_source(archive, folder / archive.name.removesuffix(".zip").removesuffix(".tar.gz"))
+def _allow_running(path: Path, archived_mode: int) -> None:
+    """Make a file that was executable so for all who may read it."""
+    if archived_mode & 0o111:
+        mode = path.stat().st_mode
+        path.chmod(mode | (mode & 0o444) >> 2)

@@ -35,7 +35,7 @@ def _contents(name, version, requires=(), *, tag=PURE, files=None, info=None, **
     contents = {f"{module}/__init__.py": f"version = {version!r}\n", **(files or {})}
     if tag != PURE:
         contents[f"{module}/_native.abi3.so"] = ELF
-    wheel_file = f"Wheel-Version: 1.0\nTag: {tag}\n"
+    wheel_file = f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n"
     records = {"METADATA": _metadata(name, version, requires, **fields), "WHEEL": wheel_file}
     for key, text in {**records, **(info or {}), "RECORD": ""}.items():
         contents[f"{module}-{version}.dist-info/{key}"] = text

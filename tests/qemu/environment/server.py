@@ -17,6 +17,14 @@ class IndexServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/simple"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
+    tls = None
+
+    def get_request(self):
+        connection, address = super().get_request()
+        return self.tls.wrap_socket(
+            connection, server_side=True
+        ) if self.tls else connection, address
+
     def offer(self, *files):
         for file in files:
             page = f"/simple/{file.name.partition('-')[0].replace('_', '-')}/"

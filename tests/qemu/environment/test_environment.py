@@ -108,10 +108,12 @@ def test_it_follows_its_inputs_and_tells_of_a_difference_once(tmp_path, site, li
     write(root, {"requirements.txt": "endian-a==2\n", "test_a.py": "import endian_b, endian_c"})
     changed = prepare(settings, root)
     assert [changed.versions.get(f"endian-{name}") for name in "abc"] == ["2", "1", None]
-    assert changed.notes[-1].startswith("endian-c is left out, so its tests skip or fail")
+    assert changed.notes[-1].startswith("endian-c is left out, so tests that need it")
 
     write(root, {"requirements.txt": "endian-c\n"})
-    with pytest.raises(HostError, match=r"endian-c cannot be had for s390x.*omit = \[.endian-c.\]"):
+    with pytest.raises(
+        HostError, match=r"endian-c is not available for s390x.*omit = \[.endian-c.\]"
+    ):
         prepare(settings, root)
 
 
@@ -128,7 +130,7 @@ def test_a_warm_run_imports_little_and_opens_no_socket(tmp_path):
     root = write(tmp_path / "p", {"test_a.py": "import numpy"})
     base = start(root).communicate()[0]
     offline = "sys.addaudithook(lambda event, _: event.startswith('socket.') and sys.exit(event))"
-    heavy = "print({'packaging', 'resolvelib', 'ssl', 'numpy', 'rich'} & set(sys.modules))"
+    heavy = "print({'packaging', 'uv', 'ssl', 'numpy', 'rich'} & set(sys.modules))"
     assert start(root, offline, heavy).communicate()[0] == f"{base}set()\n"
     write(root, {"test_b.py": "import numpy"})
     assert start(root, offline).communicate()[0] == base

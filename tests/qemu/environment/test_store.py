@@ -1,5 +1,6 @@
-"""Unpacking wheels and source releases into the cache."""
+"""Unpacking wheels and source releases into the cache, and noticing damage there."""
 
+import errno
 import os
 import stat
 import tarfile
@@ -7,43 +8,71 @@ import zipfile
 
 import pytest
 
+from endian import HostError
+from endian.qemu import cache
 from endian.qemu.environment.pypi.indexes import PythonIndexes
 from endian.qemu.environment.pypi.links import Link
-from endian.qemu.environment.pypi.settings import IndexSettings
+from endian.qemu.environment.survey.host_packages import HostPackages
 from endian.qemu.environment.userbase.store import Store
-from tests.qemu.environment.packages import wheel, write
+from tests.qemu.environment.packages import TARGET, wheel, write
 
 # Packages are unpacked only on the host.
 pytestmark = pytest.mark.endian("little")
 
 
-def archive_with_a_script(folder, name):
-    """An executable `run`, and then a plain `notes`."""
-    write(folder, {"run": "#!/bin/sh\n", "notes": "text"})
-    (folder / "run").chmod(0o755)
-    path = wheel(folder, "a", "1") if name.endswith(".whl") else folder / name
-    if name.endswith(".tar.gz"):
-        with tarfile.open(path, "w:gz") as archive:
-            for member in ("run", "notes"):
-                archive.add(folder / member, f"a/{member}")
-    else:
-        with zipfile.ZipFile(path, "a") as archive:
-            for member in ("run", "notes"):
-                archive.write(folder / member, f"a/{member}")
-    return Link(path.as_uri())
+@pytest.fixture
+def store(tmp_path, public):
+    return Store(tmp_path / "store", PythonIndexes(tmp_path, HostPackages([]), str(tmp_path)))
 
 
-@pytest.mark.parametrize("name", ["a-1.tar.gz", "a-1.zip", "a-1-py3-none-any.whl"])
-def test_unpacking_obeys_the_umask_and_never_changes_it(tmp_path, monkeypatch, name):
-    link = archive_with_a_script(tmp_path, name)
-    store = Store(tmp_path / "store", PythonIndexes(IndexSettings))
-    umask, changes = os.umask, []
-    # Even for a moment: other threads are making files.
-    monkeypatch.setattr(os, "umask", lambda mask: changes.append(mask) or umask(mask))
-    before = umask(0o027)
+@pytest.mark.parametrize("name", ["a-1.tar.gz", "a-1.zip"])
+def test_unpacking_keeps_scripts_executable_and_obeys_the_umask(tmp_path, store, name):
+    write(tmp_path, {"run": "#!/bin/sh\n", "notes": "text"})
+    (tmp_path / "run").chmod(0o755)
+    is_zip = name.endswith(".zip")
+    path = tmp_path / name
+    with zipfile.ZipFile(path, "w") if is_zip else tarfile.open(path, "w:gz") as archive:
+        for member in ("run", "notes"):
+            (archive.write if is_zip else archive.add)(tmp_path / member, f"a/{member}")
+    before = os.umask(0o027)
     try:
-        folder = store.wheel(link) / "a" if name.endswith(".whl") else store.source(link)
+        folder = store.source(Link(path.as_uri()))
     finally:
-        after = umask(before)
+        os.umask(before)
     modes = [stat.S_IMODE((folder / member).stat().st_mode) for member in ("run", "notes")]
-    assert (modes, after, changes) == ([0o750, 0o640], 0o027, [])
+    assert modes == [0o750, 0o640]
+
+
+@pytest.mark.parametrize(("name", "link"), [("../outside", ""), ("a/link", "../../outside")])
+def test_an_archive_that_leads_out_of_its_folder_is_refused(tmp_path, store, name, link):
+    member = tarfile.TarInfo(name)
+    member.type, member.linkname = tarfile.SYMTYPE if link else tarfile.REGTYPE, link
+    with tarfile.open(tmp_path / "a-1.tar.gz", "w:gz") as archive:
+        archive.addfile(member)
+    with pytest.raises(HostError, match=r"is damaged: .* leads out of the archive"):
+        store.source(Link((tmp_path / "a-1.tar.gz").as_uri()))
+    assert not any(tmp_path.rglob("outside"))
+
+
+def test_a_truncated_file_is_replaced(tmp_path, store):
+    link = Link(wheel(tmp_path, "a", "1").as_uri())
+    module = store.wheel(link, TARGET) / "a/__init__.py"
+    os.truncate(module, 4)
+    store.wheel(link, TARGET)
+    assert module.read_text() == "version = '1'\n"
+
+
+def test_a_failure_to_read_is_not_blamed_on_the_cache(tmp_path, monkeypatch):
+    source = str(write(tmp_path, {"theirs.py": ""}) / "theirs.py")
+    monkeypatch.setattr(os, "access", lambda path, mode: str(path) != source)  # root reads all.
+
+    def refused(path):
+        def fill(folder):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+
+        with pytest.raises(HostError) as error:
+            cache.publish(tmp_path / "cache/entry", fill)
+        return str(error.value)
+
+    assert refused(source) == f"cannot read {source}: Permission denied"
+    assert refused(str(tmp_path / "cache/new")).startswith("cannot write to")

@@ -4,7 +4,6 @@ import os
 
 from endian.qemu.debian.index import LockedIndex, Package
 from endian.qemu.environment.pypi.indexes import PythonIndexes
-from endian.qemu.environment.pypi.settings import IndexSettings
 from endian.qemu.environment.resolve.debian import Debian
 from endian.qemu.environment.resolve.resolver import resolve
 from endian.qemu.environment.resolve.sources import Sources
@@ -23,7 +22,6 @@ class World:
         self.site, self.links, self.cache = folder / "site", folder / "links", folder / "cache"
         self.links.mkdir()
         self.suite = [Package("libc6", "2.41", "s390x", "", "", 0)]
-        self.asked = False
         self.python = None
 
     def debian(self, name, version, depends="libc6", *, holds=None, requires=(), **options):
@@ -36,8 +34,8 @@ class World:
     def resolve(self, *required, optional=(), inferred=(), spare=(), **more):
         """Plan for these needs, with `links` as the only index."""
         lists = [list(map(parse, texts)) for texts in (required, optional, inferred, spare)]
-        needs = Needs(*lists, **more)
-        return self._plan(needs, PythonIndexes(self._settings, needs.origins))
+        options = [("no-index", "true"), ("find-links", str(self.links))]
+        return self._plan(Needs(*lists, index_options=options, **more), self.folder)
 
     def project(self, files, inside="", **choices):
         """Plan for a project, with the indexes that it and the environment name."""
@@ -45,20 +43,23 @@ class World:
         install(self.site, "pytest", "9.0")
         host = HostPackages([self.site])
         needs = find_needs(read_project(root), walk(root), host, TARGET, Choices(**choices))
-        picks = self._plan(needs, PythonIndexes.for_project(root, needs, str(self.folder)))
+        picks = self._plan(needs, root)
         del picks["pytest"]
         return picks
 
-    def _settings(self):
-        self.asked = True
-        return IndexSettings(find_links=[self.links.as_uri()])
+    def text_of(self, name):
+        """Return the `__init__.py` of the wheel that was picked for a package."""
+        folder = self.store.wheel(self.plan.picks[name].link, TARGET)
+        return (folder / name / "__init__.py").read_text()
 
     def _files(self, package):
         root = self.folder / package.name
         return {os.path.relpath(path, root): path for path in root.rglob("*") if path.is_file()}
 
-    def _plan(self, needs, index):
+    def _plan(self, needs, root):
         debian = Debian(LockedIndex("the suite", "s390x", self.suite), self._files, self.python)
+        host = HostPackages([self.site])
+        index = PythonIndexes(root, host, str(self.folder), needs.origins, needs.index_options)
         self.store = Store(self.cache, index)
-        self.plan = resolve(needs, Sources(TARGET, HostPackages([self.site]), debian, self.store))
+        self.plan = resolve(needs, Sources(TARGET, host, debian, self.store))
         return {name: f"{pick.version} {pick.source}" for name, pick in self.plan.picks.items()}

@@ -3,6 +3,7 @@
 import re
 
 from endian.qemu.environment.crossbuild.toolchain.workbench import Workbench
+from endian.qemu.environment.failures import REFUSES_PYTHON
 
 _NEWER_RUST = re.compile(
     r"(\S+@\S+) requires rustc ([\d.]+)|package `([^`]+)` cannot be built because it requires "
@@ -11,6 +12,10 @@ _NEWER_RUST = re.compile(
 _NEWER_CARGO = re.compile(
     r"feature `edition\d+` is required|older than the `\d+` edition|lock file version `?\d+"
     r"|error\[E0658\]"
+)
+_OTHER_PYTHON = re.compile(
+    r"error:.* than PyO3's m(ax|in)imum supported version"
+    r"|(?i:error):.*((Cannot install on|not support) Python|Python [\d.]+ is not supported)"
 )
 _NO_CRATES = re.compile(r"failed to (download|query replaced source|update registry|fetch)")
 _NO_HEADER = re.compile(r"fatal error: (\S+): No such file")
@@ -23,6 +28,9 @@ def explain(output: bytes, bench: Workbench) -> tuple[str, str]:
     text, suite = output.decode(errors="replace"), bench.target.suite
     rust = f"the {suite} image has Rust {_upstream(bench.version('rustc'))}"
     newer = f"Use an image with a newer compiler or an older version of the crate, {_OWN_WHEEL}."
+    if _OTHER_PYTHON.search(text):
+        advice = 'Choose another with python = "3.N" in [tool.endian], or another image.'
+        return f"it {REFUSES_PYTHON} {bench.target.python_version}", advice
     if found := _NEWER_RUST.search(text):
         crate, version = filter(None, found.groups())
         return f"the crate {crate} needs Rust {version}, and {rust}", newer

@@ -4,12 +4,11 @@ import os
 import re
 
 from endian.qemu.cache import digest
+from endian.qemu.environment.crossbuild.inputs import portable_flags
 from endian.qemu.environment.crossbuild.toolchain.dialect import Dialect
 from endian.qemu.environment.crossbuild.toolchain.workbench import Setup, Workbench
 from endian.qemu.machine import usable_cores
 
-# A test build is run once, so the compiler's time counts for more than the code's.
-_OPTIMISE = "-O1"
 # Resolving each header's links is most of the calls that the build's listener would have to hear.
 _FEWER_CALLS = "-fno-canonical-system-headers"
 _CCACHE_SIZE = "1G"
@@ -17,7 +16,7 @@ _HOSTS_VARIABLES = (
     *("AR", "CFLAGS", "CXXFLAGS", "LD", "LDFLAGS", "LDSHARED", "LIBRARY_PATH", "PKG_CONFIG_PATH"),
     *("CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "CMAKE_PREFIX_PATH", "CMAKE_TOOLCHAIN_FILE"),
     *("CMAKE_GENERATOR", "CMAKE_C_COMPILER_LAUNCHER", "CMAKE_CXX_COMPILER_LAUNCHER", "PYTHONPATH"),
-    *("FC", "F77", "F90", "FFLAGS", "FCFLAGS"),
+    *("FC", "F77", "F90", "FFLAGS", "FCFLAGS", "CMAKE_ARGS"),
 )
 _UNWRAPPED = "ar as cpp gcc-ar ld nm objcopy objdump ranlib readelf strip"
 # A newer GCC warns of more, so -Werror goes, except from the programs with which Autoconf, CMake,
@@ -47,15 +46,15 @@ def c_setup(bench: Workbench) -> Setup:
         compiler = f"{launcher}{bench.program(tool)} {_FEWER_CALLS}"
         text = _WRAPPER.format(compiler=compiler, default=default, **flags)
         scripts |= dict.fromkeys((tool, alias, f"{bench.triplet}-{tool}"), bench.script(text))
-    release = [f"-DCMAKE_{name}_FLAGS_RELEASE={_OPTIMISE}" for name in ("C", "CXX", "Fortran")]
-    variables = {
+    users = portable_flags()
+    variables: dict[str, str | None] = {
         **dict.fromkeys(_HOSTS_VARIABLES),
         **_ccache(bench, digest(bench.image.id, scripts)),
         "CC": f"{bench.triplet}-gcc",
         "CXX": f"{bench.triplet}-g++",
-        # Unlike CFLAGS, these are added to Python's own flags.
-        "CPPFLAGS": f"{_OPTIMISE} -g0",
-        "CMAKE_ARGS": " ".join(release),
+        **users,
+        # Debug information only takes time. Unlike CFLAGS, these are added to Python's own flags.
+        "CPPFLAGS": f"{users.get('CPPFLAGS', '')} -g0".lstrip(),
         "CMAKE_BUILD_PARALLEL_LEVEL": str(usable_cores()),
     }
     return Setup(variables, scripts, {name: bench.program(name) for name in _UNWRAPPED.split()})
@@ -65,7 +64,6 @@ def fortran_setup(bench: Workbench) -> Setup:
     text = _WRAPPER.format(compiler=bench.program("gfortran"), default="c", c="", cxx="")
     names = ("gfortran", "f77", "f95", f"{bench.triplet}-gfortran")
     variables: dict[str, str | None] = dict.fromkeys(("FC", "F77", "F90"), "gfortran")
-    variables |= dict.fromkeys(("FFLAGS", "FCFLAGS"), f"{_OPTIMISE} -g0")
     return Setup(variables, dict.fromkeys(names, bench.script(text)))
 
 

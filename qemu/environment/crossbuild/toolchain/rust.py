@@ -1,7 +1,6 @@
 """Rust: the host CPU's cargo and rustc, with the target's standard library."""
 
 import os
-import re
 from pathlib import Path
 
 from endian.qemu.debian.suites import HOSTS
@@ -14,10 +13,9 @@ _HOSTS_VARIABLES = (
     *("PYO3_PYTHON", "PYO3_CONFIG_FILE", "PYO3_CROSS", "PYO3_CROSS_LIB_DIR", "CARGO_BUILD_TARGET"),
     *("OPENSSL_DIR", "OPENSSL_LIB_DIR", "OPENSSL_INCLUDE_DIR"),
 )
-# Unoptimised Rust is too slow to emulate, and overflows stacks that the release's code does not.
-_QUICK = {"OPT_LEVEL": "1", "LTO": "off", "CODEGEN_UNITS": "256", "DEBUG": "false"}
+# The project's own opt-level stays. These only make a rebuild after an edit take seconds.
+_QUICK = {"LTO": "off", "CODEGEN_UNITS": "256", "DEBUG": "false"}
 _HOST_GCC = "host-gcc"
-_ASKS_THE_CPU = re.compile(rb'\btarget_(?:arch|endian)\s*=\s*"(\w+)"')
 
 
 def cargo_home(scratch: Path) -> Path:
@@ -39,10 +37,10 @@ def rust_setup(bench: Workbench) -> Setup:
         "CARGO_TERM_COLOR": "never",
         # Without a Cargo.lock, take the versions that this compiler can build.
         "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback",
-        f"CARGO_TARGET_{_shout(_triple(bench.image.host))}_LINKER": "/usr/bin/gcc",
+        f"CARGO_TARGET_{_in_variable(_triple(bench.image.host))}_LINKER": "/usr/bin/gcc",
     }
     for profile in _profiles(bench.project.root):
-        variables |= {f"CARGO_PROFILE_{_shout(profile)}_{k}": v for k, v in _QUICK.items()}
+        variables |= {f"CARGO_PROFILE_{_in_variable(profile)}_{k}": v for k, v in _QUICK.items()}
     setup = Setup(variables, binds=[home])
     if bench.image.emulated:
         _cross(bench, setup)
@@ -58,8 +56,8 @@ def _cross(bench: Workbench, setup: Setup) -> None:
     python_settings = (bench.image.root / python / f"_sysconfigdata__{bench.triplet}.py").resolve()
     setup.variables |= {
         "CARGO_BUILD_TARGET": triple,
-        f"CARGO_TARGET_{_shout(triple)}_LINKER": bench.program("gcc"),
-        f"CARGO_TARGET_{_shout(_triple(bench.image.host))}_LINKER": _HOST_GCC,
+        f"CARGO_TARGET_{_in_variable(triple)}_LINKER": bench.program("gcc"),
+        f"CARGO_TARGET_{_in_variable(_triple(bench.image.host))}_LINKER": _HOST_GCC,
         "HOST_CC": _HOST_GCC,
         "PKG_CONFIG_ALLOW_CROSS": "1",
         "PYO3_CROSS_LIB_DIR": f"/{python}",
@@ -74,15 +72,6 @@ def _cross(bench: Workbench, setup: Setup) -> None:
     )
 
 
-def as_on_s390x(script: Path) -> None:
-    """A build script is compiled for the host, so its `cfg` would answer for the wrong CPU."""
-
-    def answer(question: re.Match[bytes]) -> bytes:
-        return b"all()" if question[1] in (b"s390x", b"big") else b"any()"
-
-    script.write_bytes(_ASKS_THE_CPU.sub(answer, script.read_bytes()))
-
-
 def _profiles(root: Path) -> set[str]:
     path = root / "pyproject.toml"
     toml = read_toml_if_any(path)
@@ -90,9 +79,8 @@ def _profiles(root: Path) -> set[str]:
 
 
 def _triple(architecture: str) -> str:
-    cpu = HOSTS[architecture].triplet.partition("-")[0]
-    return f"{'riscv64gc' if cpu == 'riscv64' else cpu}-unknown-linux-gnu"
+    return f"{HOSTS[architecture].triplet.partition('-')[0]}-unknown-linux-gnu"
 
 
-def _shout(name: str) -> str:
+def _in_variable(name: str) -> str:
     return name.upper().replace("-", "_")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from endian.qemu.debian.suites import CROSS_SUFFIX, GUEST
+from endian.qemu.environment.crossbuild.inputs import portable_flags
 from endian.qemu.environment.crossbuild.toolchain.dialect import Dialect
 from endian.qemu.environment.crossbuild.toolchain.gcc import c_setup, fortran_setup
 from endian.qemu.environment.crossbuild.toolchain.rust import rust_setup
@@ -18,7 +19,7 @@ PROVIDED = frozenset({"cmake", "ninja", "patchelf", "puccinialin"})
 # These only save time, so a build goes without them if an earlier lock or cache lacks them.
 ACCELERATORS = ("ccache", "dash")
 # Raise this when the same sources would give another build.
-_RULES = 1
+_RULES = 2
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ class Toolchain:
 
 def toolchain_rules() -> object:
     """What decides a toolchain's output, besides the image."""
-    return [_RULES, Dialect.of_host()]
+    return [_RULES, Dialect.of_host(), portable_flags()]
 
 
 def runtime_libraries(project: Declared) -> list[str]:

@@ -1,5 +1,7 @@
 """Real cross builds, one for each language and backend."""
 
+import textwrap
+
 import pytest
 
 from endian import HostError
@@ -70,12 +72,22 @@ def test_c_is_built_outside_the_tree_and_again_only_when_a_source_changes(tmp_pa
     assert guest(root, FIRST, twin=True).out == "4"
 
 
-def test_a_dependency_is_built_from_its_source_release(tmp_path, guest, links):
+def test_a_dependency_is_built_from_its_source_release_with_pythons_own_flags(
+    tmp_path, guest, links
+):
     files = {name: text.replace("demo", "endian_demo") for name, text in C_PROJECT.items()}
     files["endian_demo/__init__.py"] = files.pop("demo/__init__.py")
+    # From -O2 on, as in any real build, GCC fuses this multiplication and subtraction.
+    files["ext.c"] += "double cross(double a, double b, double c, double d) {return a*b - c*d;}"
     sdist(links, "endian_demo", "1.0", files=files)
     root = write(tmp_path / "app", {"requirements.txt": "endian-demo\n"})
-    assert guest(root, FIRST.replace("demo", "endian_demo")).out == "1"
+    code = FIRST.replace("demo", "endian_demo") + textwrap.dedent("""
+        from ctypes import CDLL, c_double
+        cross = CDLL(_ext.__file__).cross
+        cross.restype = c_double
+        print(cross(*map(c_double, (0.1, 0.7, 0.7, 0.1))) != 0)
+    """)
+    assert guest(root, code).out == "1\nTrue"
 
 
 def test_cython_with_setuptools(tmp_path, guest):

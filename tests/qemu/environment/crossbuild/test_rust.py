@@ -6,20 +6,27 @@ from endian import HostError
 from endian.qemu import cache
 from endian.qemu.environment.crossbuild.backend import BuildBackend
 from endian.settings import load_settings
-from tests.qemu.environment.crossbuild.projects import FIRST, edit_unseen, listing, pyproject
+from tests.qemu.environment.crossbuild.projects import edit_unseen, listing, pyproject
 from tests.qemu.environment.packages import sdist, write
 
 pytestmark = [pytest.mark.endian("little"), pytest.mark.slow]
 
 LIBRARY = "[lib]\ncrate-type = ['cdylib']\n"
-PYO3 = "pyo3 = {version = '0.27', features = ['extension-module']}\n"
+# The low-level crate: `pyo3` itself, with its macros, takes several times as long to compile.
+PYO3 = "pyo3-ffi = {version = '0.27', features = ['extension-module']}\n"
+UNOPTIMISED = "[profile.release]\nopt-level = 0\n"
+FIRST = "from demo import _ext; print(_ext.first)"
 MODULE = """
-    use pyo3::prelude::*;
-    #[pyfunction]
-    fn first() -> Vec<u32> { %s }
-    #[pymodule]
-    fn _ext(module: &Bound<PyModule>) -> PyResult<()> {
-        module.add_function(wrap_pyfunction!(first, module)?)
+    use pyo3_ffi::*;
+    #[no_mangle]
+    pub unsafe extern "C" fn PyInit__ext() -> *mut PyObject {
+        let mut definition: PyModuleDef = std::mem::zeroed();
+        definition.m_base = PyModuleDef_HEAD_INIT;
+        definition.m_name = c"_ext".as_ptr();
+        let module = PyModule_Create(Box::leak(Box::new(definition)));
+        let text = std::ffi::CString::new(format!("{:?}", %s)).unwrap();
+        PyModule_AddStringConstant(module, c"first".as_ptr(), text.as_ptr());
+        module
     }
 """
 # It does not tell cargo of the file, and leaves alone what an earlier run made.
@@ -27,6 +34,7 @@ BUILD_SCRIPT = """
     fn main() {
         let made = std::env::var("OUT_DIR").unwrap() + "/made.rs";
         if !std::path::Path::new(&made).exists() { std::fs::copy("number.txt", made).unwrap(); }
+        println!("cargo:warning=opt-level {}", std::env::var("OPT_LEVEL").unwrap());
         println!("cargo:rerun-if-changed=build.rs");
     }
 """
@@ -58,7 +66,7 @@ def logs(monkeypatch):
 def test_pyo3_with_maturin_in_a_workspace_above_the_project(tmp_path, guest, logs):
     maturin = 'tool.maturin = {module-name = "demo._ext", python-source = "python"}\n'
     files = {
-        "Cargo.toml": "[workspace]\nmembers = ['wire', 'bindings']\nresolver = '2'\n",
+        "Cargo.toml": "[workspace]\nmembers = ['wire', 'bindings']\nresolver = '2'\n" + UNOPTIMISED,
         "wire/Cargo.toml": manifest("wire"),
         "wire/build.rs": BUILD_SCRIPT + ONLY_FOR_S390X,
         "wire/number.txt": "5",
@@ -80,6 +88,7 @@ def test_pyo3_with_maturin_in_a_workspace_above_the_project(tmp_path, guest, log
     root, before = top / "bindings", listing(top)
     assert guest(root, FIRST).out == "[1, 65, 5]"
     assert listing(top) == before
+    assert "opt-level 0" in logs[0]
 
     write(root, {"python/demo/__init__.py": "label = 'new'\n", "tests/test_new.py": ""})
     assert guest(root, "import demo; print(demo.label)").out == "new"
@@ -140,8 +149,8 @@ def test_a_source_only_dependency_with_setuptools_rust(tmp_path, guest, serve_so
         "pyproject.toml": modules + pyproject(*tools, name="endian-crab"),
         "setup.py": "import setuptools; setuptools.setup(packages=['endian_crab'])",
         "endian_crab/__init__.py": "",
-        "Cargo.toml": manifest("crab", f"{LIBRARY}[dependencies]\n{PYO3}"),
-        "src/lib.rs": MODULE % "vec![0x01020304u32.to_ne_bytes()[0].into()]",
+        "Cargo.toml": manifest("crab", f"{LIBRARY}{UNOPTIMISED}[dependencies]\n{PYO3}"),
+        "src/lib.rs": MODULE % "[0x01020304u32.to_ne_bytes()[0]]",
     }
     sdist(serve_source, "endian_crab", "1.0", files=files)
     root = write(tmp_path / "app", {"requirements.txt": "endian-crab\n"})

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from endian.qemu.environment.crossbuild.inputs import BuildInputs, variable_digests
+from endian.qemu.environment.crossbuild.inputs import BuildInputs
 from endian.qemu.environment.crossbuild.source_copy import SourceCopy
 from endian.qemu.environment.crossbuild.syscalls import PathListener
 from endian.qemu.environment.survey.tree import walk
@@ -23,13 +23,14 @@ FILES = {
     "p/.hidden/flags": "-O",
     "p/tables/a.tbl": "1",
     "p/pkg/a.py": "",
-    "p/script.sh": "echo $NAMED_IN_SCRIPT",
+    "p/script.sh": "echo $NAMED_IN_SCRIPT  # Also reads *.dat.",
     "core/wire.h": "wire",
     "core/host.o": ELF,
     "vendor/far.h": "far",
 }
 BUILD = """
-    cat .coverage; cat README.md .hidden/flags ../core/wire.h tables/*.tbl {0}/vendor/far.h pkg/a.py
+    ls . > /dev/null; cat .coverage
+    cat README.md .hidden/flags ../core/wire.h tables/*.tbl {0}/vendor/far.h pkg/a.py
     "{1}" -ISc 'import os; list(os.walk("pkg/data.wav"))'
     sh script.sh; test -e FAST || test -e ../core/host.o || echo done > ../core/out.txt
 """
@@ -43,7 +44,9 @@ def build(folder, *, heard=True, cache="cache"):
         output = subprocess.check_output(command, preexec_fn=listener.attach)
     assert listener.complete
     facts = copy.inputs([("pkg/a.py", "pkg/a.py")], heard=heard)
-    return output, BuildInputs(str(root), *facts, variable_digests(os.environ), ["ASKED"], [], [])
+    inputs = BuildInputs(str(root), *facts, {}, ["ASKED"], [], [], heard)
+    inputs.note_variables(os.environ)
+    return output, inputs
 
 
 def test_neighbours_are_copied_as_they_are_needed(tmp_path):
@@ -59,6 +62,8 @@ def test_neighbours_are_copied_as_they_are_needed(tmp_path):
         *((name, True) for name in ("p/README.md", "p/.hidden/flags", "p/tables/b.tbl", "p/FAST")),
         *((name, True) for name in ("core/wire.h", "vendor/far.h")),
         *((name, False) for name in ("p/unused.c", "p/pkg/a.py", "p/tables/x.log", "core/new.h")),
+        *((name, True) for name in ("p/new.c", "p/new.dat", "p/tests/new.c", "p/tables/new.any")),
+        *((name, False) for name in ("p/notes.txt", "p/baseline.json", "p/tests/test_new.py")),
         ("p/.coverage", False),
         ("p/pkg/data.wav", False),
     ],
@@ -77,9 +82,21 @@ def test_so_does_a_variable(tmp_path, monkeypatch, name, matters):
     _, inputs = build(tmp_path)
     monkeypatch.setenv(name, "secret")
     assert inputs.hold() is not matters
+    _, inputs = build(tmp_path / "again")
+    assert bool(inputs.variables[name]) is matters, "only a variable that matters has a digest"
+    monkeypatch.setenv(name, "changed")
+    assert inputs.hold() is not matters
 
 
-@pytest.mark.parametrize("name", ["p/unused.c", "p/pkg/a.py", "p/tables/new.any"])
+def test_a_build_cannot_write_to_a_large_file_of_the_checkout(tmp_path):
+    root = write(tmp_path / "p", {"table.bin": b"host"})
+    os.truncate(root / "table.bin", 25_000_000)
+    copy = SourceCopy(root, walk(root), tmp_path / "work", Settings(cache_dir=tmp_path / "cache"))
+    (copy.folder / "table.bin").write_bytes(b"s390x")
+    assert (root / "table.bin").stat().st_size == 25_000_000
+
+
+@pytest.mark.parametrize("name", ["p/unused.c", "p/pkg/a.py", "p/new.any"])
 def test_where_nothing_can_be_heard_every_file_matters(tmp_path, name):
     _, inputs = build(tmp_path, heard=False)
     assert inputs.hold()

@@ -7,8 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from endian.qemu.debian.suites import BUILD_LIBRARIES, BUILD_TOOLS
+from endian.qemu.environment.crossbuild.failure import excerpt
+from endian.qemu.environment.crossbuild.inputs import portable_flags
 from endian.qemu.environment.crossbuild.toolchain import Toolchain, runtime_libraries
 from endian.qemu.environment.crossbuild.toolchain.advice import explain
+from endian.qemu.environment.crossbuild.toolchain.build_script import answered
 from endian.qemu.environment.crossbuild.toolchain.dialect import Dialect
 from endian.qemu.environment.crossbuild.toolchain.table import ACCELERATORS, LANGUAGES
 from endian.qemu.environment.crossbuild.toolchain.workbench import Workbench
@@ -79,6 +82,11 @@ def test_a_host_with_no_compiler_gets_the_most_lenient_dialect(monkeypatch):
             "the crate a v1.0.0 needs Rust 1.70, and the forky image has Rust 1.63.0",
         ),
         ("feature `edition2024` is required", "seems to need a newer Rust"),
+        (
+            "error: the configured Python interpreter version (3.14) is newer than PyO3's "
+            "maximum supported version (3.13)",
+            'it does not support Python 3.14 Choose another with python = "3.N"',
+        ),
         ("error[E0554]: `#![feature]` may not be used", "nightly"),
         ("a.c:4:16: error: cannot use keyword 'false'", "GCC 16.1.0 and Python 3.14"),
     ],
@@ -93,3 +101,39 @@ def test_advice_follows_the_output(tmp_path, output, expected):
 def test_a_twins_compiler_has_debians_name_for_the_cpu(tmp_path):
     bench = Workbench(None, replace(TARGET, architecture="arm64"), None, tmp_path, tmp_path)
     assert bench.program("gcc") == "/usr/bin/aarch64-linux-gnu-gcc"
+
+
+@pytest.mark.endian("little")
+def test_only_the_conditions_of_a_build_script_are_answered_for_s390x():
+    script = rb"""fn main() {
+        let mut target_arch = "arm64".into(); let quote = '"'; // cfg(target_arch = "x86")
+        /* /* nested */ cfg(target_arch = "x86") */ println!("cfg(target_arch = \"x86\")");
+        let text = r#"cfg!(target_endian = "big")"#;
+        #[cfg(any(unix, not(%s)))] println!("{}", cfg!(%s));
+        target_arch = "arm64".into();
+    }"""
+    asking = script % (b'target_endian="big"', b'target_arch = "x86_64"')
+    assert answered(asking) == script % (b"all()", b"any()")
+
+
+@pytest.mark.parametrize(
+    ("before", "error"),
+    [
+        (
+            "error: failed to run custom build command\n" + "  cargo:rustc-cfg=a\n" * 50,
+            "  error: why",
+        ),
+        ("error: a probe failed, as it may\n" + "compiling\n" * 50, "a.c:3:1: error: why"),
+        ("  File 'setup.py'\n" * 50, "ValueError: why"),
+    ],
+)
+def test_the_excerpt_of_a_failed_build_has_the_real_error(before, error):
+    after = "" if "Value" in error else "note\n" * 50
+    assert error in excerpt(f"{before}{error}\n{after}".encode())
+
+
+def test_the_users_portable_flags_are_kept(monkeypatch):
+    monkeypatch.setenv("CFLAGS", "-march=native -O3 -isystem /opt/include -ffp-contract=off -DX=1")
+    monkeypatch.setenv("CXXFLAGS", "-mavx2")
+    flags = portable_flags()
+    assert (flags["CFLAGS"], "CXXFLAGS" in flags) == ("-O3 -ffp-contract=off -DX=1", False)

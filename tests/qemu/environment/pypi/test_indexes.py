@@ -1,86 +1,60 @@
-"""The user's index settings, and indexes on loopback."""
+"""pip's settings as uv is given them, and indexes on loopback."""
 
-import gzip
-import json
-import time
+import ssl
+import subprocess
 
 import pytest
 
 from endian import HostError, MalformedError
-from endian.qemu.environment.pypi.indexes import PythonIndexes
-from endian.qemu.environment.pypi.links import Link
-from endian.qemu.environment.pypi.locations import index_files
-from endian.qemu.environment.pypi.settings import IndexSettings, read_index_settings
-from endian.qemu.environment.survey.origins import IndexAddress
-from endian.qemu.environment.userbase.store import Store
-from tests.qemu.environment.packages import ELF, sha256, wheel, write
+from endian.qemu.environment.pypi.locations import index_variables, pip_files
+from endian.qemu.environment.pypi.settings import read_index_settings
+from tests.qemu.environment.packages import ELF, TARGET, X86, install, sdist, wheel, write
 from tests.qemu.environment.server import LOGIN
 
 # Indexes are read only on the host.
 pytestmark = pytest.mark.endian("little")
 
-
-def index_of(server, login=""):
-    tier = [IndexAddress(server.url.replace("//", f"//{login}"))]
-    return PythonIndexes(lambda: IndexSettings([tier], tier))
-
-
-def versions(index, name):
-    return [str(release.version) for release in index.listing(name).releases]
-
-
-@pytest.mark.parametrize("form", ["html", "json"])
-def test_a_wheel_comes_from_an_index_with_a_login(serve, tmp_path, form):
-    file = wheel(tmp_path, "a-b", "1.0", files={"a_b/tool": ELF, "a_b-1.0.data/purelib/c.py": ""})
-    url, digest, server = f"../../{file.name}", sha256(file), serve(LOGIN)
-    entry = {"url": url, "hashes": {"sha256": digest}, "requires-python": ">=3"}
-    page = {
-        "html": f'<a href="{url}#sha256={digest}" data-requires-python="&gt;=3">a</a><a href="..">',
-        "json": json.dumps({"files": [entry]}),
-    }[form]
-    server.pages = {"/simple/a-b/": [503, page.encode()], f"/{file.name}": file.read_bytes()}
-    index = index_of(server, "me:p%40ss@")
-    [release] = index.listing("a-b").releases
-    assert release.link == Link(f"http://127.0.0.1:{server.server_port}/{file.name}", digest, ">=3")
-    folder = Store(tmp_path / "store", index).wheel(release.link)
-    assert (folder / "c.py").exists()
-    assert [path.name for path in (folder / "a_b").iterdir()] == ["__init__.py"]
-    assert (versions(index, "other"), index.failed) == ([], False)
-
-
-def test_a_refusal_of_one_name_leaves_the_index_in_use(serve, tmp_path):
-    server = serve()
-    server.offer(wheel(tmp_path, "b", "1"))
-    server.pages["/simple/a/"] = 403
-    index = index_of(server)
-    assert index.listing("a").failures == [f"{server.url} could not be read (HTTP 403 Forbidden)"]
-    assert (versions(index, "b"), index.listing("b").failures) == (["1"], [])
-
-
-def test_a_busy_index_is_given_the_time_that_it_asks_for(serve, tmp_path):
-    server = serve()
-    server.offer(wheel(tmp_path, "a", "1"))
-    server.pages["/simple/a/"] = [(429, {"Retry-After": "1"}), server.pages["/simple/a/"]]
-    index = index_of(server)
-    index.listing("warm-up")
-    start = time.monotonic()
-    assert versions(index, "a") == ["1"]
-    assert time.monotonic() - start >= 1
+NEEDS_A = {"requirements.txt": "a"}
 
 
 @pytest.mark.parametrize("place", ["url", "netrc"])
-def test_a_login_survives_a_redirect(serve, tmp_path, monkeypatch, place):
-    server = serve(LOGIN)
-    server.offer(wheel(tmp_path, "a", "1"))
-    server.pages |= {
-        "/moved/": server.pages["/simple/a/"],
-        "/simple/a/": (301, {"Location": "/moved/"}),
-    }
-    netrc = "machine 127.0.0.1 login me password p@ss\n" * (place == "netrc")
-    (write(tmp_path, {".netrc": netrc}) / ".netrc").chmod(0o644)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.delenv("NETRC", raising=False)
-    assert versions(index_of(server, "me:p%40ss@" * (place == "url")), "a") == ["1"]
+def test_wheels_and_source_releases_come_from_an_index_with_a_login(
+    world, public, monkeypatch, place
+):
+    public.login = LOGIN
+    files = {"a/tool": ELF, "a-1.data/purelib/c.py": ""}
+    public.offer(wheel(world.folder, "a", "1", ["b"], files=files), sdist(world.folder, "b", "1"))
+    if place == "url":
+        monkeypatch.setenv("PIP_INDEX_URL", public.url.replace("//", "//me:p%40ss@"))
+    else:
+        write(world.folder, {"netrc": "machine 127.0.0.1 login me password p@ss\n"})
+        monkeypatch.setenv("NETRC", str(world.folder / "netrc"))
+    assert world.project(NEEDS_A) == {"a": "1 wheel", "b": "1 source"}
+    folder = world.store.wheel(world.plan.picks["a"].link, TARGET)
+    assert (folder / "c.py").exists()
+    assert [path.name for path in (folder / "a").iterdir()] == ["__init__.py"]
+    stored = [path.read_bytes() for path in world.cache.rglob("*") if path.is_file()]
+    assert b"p%40ss" not in b"".join(stored) + str(index_variables()).encode()
+
+
+@pytest.mark.parametrize("answer", [401, 500])
+def test_a_failing_index_is_named_without_its_password(world, public, monkeypatch, answer):
+    public.pages["/simple/a/"] = answer
+    monkeypatch.setenv("PIP_INDEX_URL", public.url.replace("//", "//me:S3cret@"))
+    with pytest.raises(HostError, match=rf"could not be read .*{answer}") as error:
+        world.project(NEEDS_A)
+    assert "S3cret" not in str(error.value)
+
+
+def test_without_an_index_the_host_debian_and_local_folders_still_serve(world, public, monkeypatch):
+    public.shutdown()
+    public.server_close()
+    monkeypatch.setenv("PIP_FIND_LINKS", f"{world.links} {world.folder}/missing")
+    install(world.site, "a", "1", ["b", "c"])
+    install(world.site, "b", "2", tag=X86)
+    world.debian("b", "1")
+    wheel(world.links, "c", "1")
+    assert world.project(NEEDS_A) == {"a": "1 host", "b": "1 debian", "c": "1 wheel"}
 
 
 @pytest.mark.parametrize("trusted", [False, True])
@@ -99,79 +73,67 @@ def test_plain_http_needs_a_trusted_host_as_in_pip(world, public, serve, monkeyp
         assert proxy.asked == []
 
 
-@pytest.mark.parametrize(("digest", "message"), [("00", "SHA-256"), (None, "is damaged")])
-def test_a_bad_download_is_refused_and_not_kept(serve, tmp_path, digest, message):
-    server = serve()
-    server.pages = {"/a-1-py3-none-any.whl": b"cut sho"}
-    link = Link(f"http://127.0.0.1:{server.server_port}/a-1-py3-none-any.whl", digest)
-    with pytest.raises(HostError, match=message):
-        Store(tmp_path, index_of(server)).wheel(link)
-    assert not any(path.is_dir() for path in (tmp_path / "packages").iterdir())
+def test_pips_certificate_is_trusted(world, public, monkeypatch):
+    def make(name, *more):
+        command = ["openssl", "req", "-x509", "-newkey", "ec", "-nodes", "-subj", f"/CN={name}"]
+        command += ["-pkeyopt", "ec_paramgen_curve:P-256", "-keyout", f"{name}.key", *more]
+        subprocess.run([*command, "-out", f"{name}.pem"], check=True, capture_output=True)
+
+    monkeypatch.chdir(world.folder)
+    make("ca")
+    extensions = ["subjectAltName=IP:127.0.0.1", "basicConstraints=CA:FALSE"]
+    make("index", "-CA", "ca.pem", "-CAkey", "ca.key", *(f"-addext={e}" for e in extensions))
+    public.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    public.tls.load_cert_chain("index.pem", "index.key")
+    public.offer(wheel(world.folder, "a", "1"))
+    monkeypatch.setenv("PIP_INDEX_URL", public.url.replace("http", "https"))
+    with pytest.raises(HostError, match=r"could not be read .*certificate"):
+        world.project(NEEDS_A)
+    monkeypatch.setenv("PIP_CERT", str(world.folder / "ca.pem"))
+    assert world.project(NEEDS_A) == {"a": "1 wheel"}
+
+
+@pytest.mark.parametrize("make", [wheel, sdist])
+def test_a_download_with_the_wrong_hash_is_refused_and_not_kept(world, public, make):
+    name = make(world.folder, "a", "1").name
+    public.offer(world.folder / name)
+    public.pages[f"/files/{name}"] = make(world.folder, "a", "1", files={"b.py": ""}).read_bytes()
+    with pytest.raises(HostError, match=r"Hash mismatch|SHA-256"):
+        world.project(NEEDS_A)
+    assert [path for path in world.cache.glob("*/*") if path.is_dir()] == []
 
 
 @pytest.mark.parametrize(
-    "page",
-    [
-        gzip.compress(b"<html>", mtime=0)[:10] + b"\xff" * 20,
-        b'{"files": 3}',
-        b'{"files": [{"url": "a-1.tar.gz", "hashes": 3}]}',
-        b'{"files": [{"url": "a-1.tar.gz", "hashes": {}, "requires-python": 3.8}]}',
-        b'{"files": ' + b"[" * 100_000,
-    ],
-    ids=["bad gzip", "no list", "no hashes", "a number", "deep"],
+    "files", [{"uv.toml": "index-url = http://"}, {"pyproject.toml": "tool.uv.index-url = 3"}]
 )
-def test_an_index_that_answers_nonsense_is_named(serve, page):
-    server = serve()
-    server.pages = {"/simple/a/": page}
-    [reason] = index_of(server).listing("a").failures
-    assert reason.startswith(f"{server.url} could not be read (its answer is not ")
+def test_no_index_is_asked_if_uvs_settings_are_broken(world, public, files):
+    with pytest.raises(HostError, match=rf"uv's settings could not be read.*{next(iter(files))}"):
+        world.project(NEEDS_A | files)
+    assert public.asked == []
 
 
-def test_markup_that_pythons_parser_may_assert_on(serve):
-    server = serve()
-    server.pages = {"/simple/a/": b"<![foo]>"}
-    assert versions(index_of(server), "a") == []
-
-
-def test_a_refusing_index_is_named_without_its_password(serve, monkeypatch):
-    monkeypatch.setattr("unearth.auth.KEYRING_DISABLED", True)
-    server = serve(LOGIN)
-    failures = index_of(server, "me:wrong@").listing("a").failures
-    assert failures == [f"{server.url} could not be read (HTTP 401 Unauthorized)"]
-
-
-@pytest.mark.parametrize(
-    "text", ["[tool.uv.index]\nurl = 'x'", "tool.uv.index-url = 3", "tool.uv.index = [{url = 3}]"]
-)
-def test_uv_settings_of_the_wrong_form_are_named(tmp_path, text):
-    with pytest.raises(MalformedError, match=r"pyproject\.toml: a table or list has the wrong"):
-        read_index_settings(write(tmp_path, {"pyproject.toml": text}))
-
-
-def test_a_broken_uv_toml_is_not_passed_over(tmp_path):
-    with pytest.raises(MalformedError, match=r"uv\.toml: not valid TOML"):
-        read_index_settings(write(tmp_path, {"uv.toml": "index-url = http://127.0.0.1/"}))
-
-
-def test_the_settings_are_pips_after_uvs(tmp_path, public, monkeypatch):
+def test_pips_settings_override_each_other_as_in_pip(tmp_path, public, monkeypatch):
     files = {
-        "env/pip.conf": "[global]\nindex-url = http://127.0.0.1/pip\n[install]\ntimeout = 7\n",
-        "pyproject.toml": "[[tool.uv.index]]\nurl = 'http://127.0.0.1/uv'\n",
+        "config/pip/pip.conf": "[global]\nindex-url = https://a\ncert = a\n[install]\ntimeout = 7",
+        "env/pip.conf": "[global]\nindex_url = https://b\ntimeout = 1\ncert = b".encode(
+            "utf-8-sig"
+        ),
     }
     monkeypatch.delenv("PIP_CONFIG_FILE")
     monkeypatch.delenv("PIP_INDEX_URL")
-    monkeypatch.setenv("UV_INDEX", "named=http://127.0.0.1/variable?a=b")
-    options = ["--find-links", f"{tmp_path}/wheels"]
+    monkeypatch.setenv("PIP_CERT", "c")
+    options = [("extra-index-url", "https://pypi.org/simple"), ("extra-index-url", "https://c")]
     found = read_index_settings(write(tmp_path, files), options, str(tmp_path / "env"))
-    assert [tier[0].url.rpartition("/")[2] for tier in found.tiers if tier] == [
-        "variable?a=b",
-        "uv",
-        "pip",
-    ]
-    assert (found.timeout, found.find_links[-1]) == (7, f"{tmp_path.as_uri()}/wheels")
+    assert found.indexes == ["https://c", "https://b", "https://pypi.org/simple"]
+    assert (found.options["timeout"], found.options["cert"]) == ("7", "c")
+
+    write(tmp_path, {"env/pip.conf": "index-url = https://me:S3cret@b"})
+    with pytest.raises(MalformedError, match=r"pip\.conf is not a valid pip configuration file$"):
+        read_index_settings(tmp_path, [], str(tmp_path / "env"))
 
 
 def test_a_user_with_no_home_has_the_other_settings(tmp_path, monkeypatch):
-    monkeypatch.delenv("HOME", raising=False)
+    for name in ("HOME", "PIP_CONFIG_FILE"):
+        monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
-    assert tmp_path / "pip.conf" in index_files(str(tmp_path))
+    assert tmp_path / "pip.conf" in pip_files(str(tmp_path))

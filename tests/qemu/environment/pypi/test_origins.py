@@ -5,7 +5,7 @@ import json
 import pytest
 
 from endian import HostError, MalformedError
-from tests.qemu.environment.packages import S390X, X86, install, sha256, wheel
+from tests.qemu.environment.packages import PURE, S390X, X86, install, sdist, sha256, wheel
 from tests.qemu.environment.server import LOGIN
 
 pytestmark = pytest.mark.endian("little")
@@ -30,6 +30,12 @@ wheels = [{{url = '{url}/acme-1-py3-none-any.whl', hashes.sha256 = '00'}}]
 PRIVATE = {
     "uv's first index": {"pyproject.toml": APP + UV_INDEX},
     "uv.toml": {"pyproject.toml": APP, "uv.toml": "extra-index-url = ['{url}']"},
+    "a uv.toml above the project": {
+        "pyproject.toml": APP,
+        "../uv.toml": UV_INDEX.replace("tool.uv.", ""),
+    },
+    "a pinned uv": {"pyproject.toml": APP + "[tool.uv]\nrequired-version = '==0.1'\n" + UV_INDEX},
+    "pip's extra index": {"pyproject.toml": APP, "requirements.txt": "--extra-index-url {url}"},
     "uv's sources": {"pyproject.toml": APP + UV_PINNED},
     "a source for other CPUs": {
         "pyproject.toml": APP
@@ -68,7 +74,7 @@ def test_even_when_that_has_nothing_to_give(world, public, private, way, answer)
     private.offer(wheel(world.folder, "acme", "1", tag=X86, summary="Ours"))
     if isinstance(answer, int):
         private.pages["/simple/acme/"] = answer
-    with pytest.raises(HostError, match=r"acme.*cannot be had.*seems another project"):
+    with pytest.raises(HostError, match=r"acme.*is not available.*seems another project"):
         world.project(filled(PRIVATE[way], private))
     assert not any("acme" in path for path in public.asked)
 
@@ -89,7 +95,7 @@ def test_an_explicit_index_is_asked_for_nothing_else(world, private):
     [
         (POETRY, {"acme": "1 wheel", "open": "2 wheel"}),
         (POETRY + "priority = 'supplemental'", {"acme": "99 wheel", "open": "1 wheel"}),
-        (POETRY + "[[tool.poetry.source]]\nname = 'PyPI'", {"acme": "99 wheel", "open": "2 wheel"}),
+        (POETRY + "[[tool.poetry.source]]\nname = 'PyPI'", {"acme": "1 wheel", "open": "2 wheel"}),
         (UV_INDEX + "default = true", {"acme": "1 wheel", "open": "2 wheel"}),
         (
             "[tool.uv]\nindex-strategy = 'unsafe-best-match'\n" + UV_INDEX,
@@ -125,7 +131,7 @@ def test_a_named_index_takes_its_login_from_variables(world, private, monkeypatc
 )
 def test_what_was_installed_from_a_url_is_not_looked_up(world, public, private, origin):
     install(world.site, "acme", "1", tag=X86, info={"direct_url.json": json.dumps(origin)})
-    with pytest.raises(HostError, match=r"acme.*cannot be had.*URL"):
+    with pytest.raises(HostError, match=r"acme.*is not available.*URL"):
         world.project({"pyproject.toml": APP})
     assert not any("acme" in path for path in public.asked)
     assert world.project({"pyproject.toml": APP}, packages=["acme"])["acme"] == "99 wheel"
@@ -230,3 +236,73 @@ def test_poetrys_path_dependencies(world, public):
         {"app": "0 local", "acme": "2 local"},
         [],
     )
+
+
+@pytest.mark.parametrize("private_is_extra", [True, False])
+@pytest.mark.parametrize("strangers_tag", [PURE, X86])
+def test_among_pips_indexes_a_package_comes_from_the_one_that_served_the_host(
+    world, public, serve, monkeypatch, private_is_extra, strangers_tag
+):
+    extra = serve()
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", extra.url)
+    ours, theirs = (extra, public) if private_is_extra else (public, extra)
+    strangers = {"files": {"acme/__init__.py": "a stranger's"}}
+    theirs.offer(
+        *(wheel(world.folder, "acme", "1", tag=t, **strangers) for t in (strangers_tag, S390X))
+    )
+    ours.offer(wheel(world.folder, "acme", "1", tag=X86))
+    install(world.site, "acme", "1", tag=X86)
+    with pytest.raises(HostError, match="its own index has no s390x wheel"):
+        world.project({"requirements.txt": "acme"})
+    ours.offer(wheel(world.folder, "acme", "1", tag=S390X))
+    assert world.project({"requirements.txt": "acme"}) == {"acme": "1 wheel"}
+    assert world.text_of("acme") == "version = '1'\n"
+
+
+def test_a_conflict_does_not_send_a_private_name_to_the_usual_index(world, public, private):
+    private.offer(wheel(world.folder, "acme", "1"))
+    public.offer(wheel(world.folder, "open", "2", ["acme>=2"]))
+    assert world.project(filled(PRIVATE["uv's sources"], private))["open"] == "1 wheel"
+    assert not any("acme" in path for path in public.asked)
+
+
+def test_a_source_that_depends_on_an_extra(world, public, private, serve):
+    other = serve()
+    private.offer(*(wheel(world.folder, "acme", "1+cpu", tag=tag) for tag in (X86, S390X)))
+    other.offer(*(wheel(world.folder, "acme", "1+gpu", tag=tag) for tag in (X86, S390X)))
+    pyproject = f"""
+        project = {{name = 'app', optional-dependencies = {{cpu = ['acme'], gpu = ['acme']}}}}
+        [tool.uv]
+        sources.acme = [{{index = 'a', extra = 'cpu'}}, {{index = 'b', extra = 'gpu'}}]
+        index = [
+            {{name = 'a', url = '{private.url}', explicit = true}},
+            {{name = 'b', url = '{other.url}', explicit = true}},
+        ]
+    """
+    for extra in ("cpu", "gpu"):
+        assert (
+            world.project({"pyproject.toml": pyproject}, extras=[extra])["acme"]
+            == f"1+{extra} wheel"
+        )
+    install(world.site, "acme", "1+cpu", tag=X86)
+    assert world.project({"pyproject.toml": pyproject})["acme"] == "1+cpu wheel"
+    assert not any("acme" in path for path in public.asked)
+
+
+def test_a_member_of_another_workspace(world, public, private):
+    files = {
+        "app/pyproject.toml": APP + "[tool.uv.sources]\nacme.workspace = '../other'",
+        "other/pyproject.toml": "tool.uv.workspace.members = ['libs/*']",
+        "other/libs/core/pyproject.toml": "project = {name = 'acme', version = '2'}",
+    }
+    assert world.project(files, "app")["acme"] == "2 local"
+
+
+def test_a_source_release_is_downloaded_with_its_indexs_login(world, private, monkeypatch):
+    private.login = LOGIN
+    private.offer(sdist(world.folder, "acme", "1", ["open"]))
+    monkeypatch.setenv("UV_INDEX_OURS_USERNAME", "me")
+    monkeypatch.setenv("UV_INDEX_OURS_PASSWORD", "p@ss")
+    files = filled(PRIVATE["a uv.toml above the project"], private)
+    assert world.project(files)["acme"] == "1 source"
+    assert "p%40ss" not in str(world.plan.to_json())

@@ -6,10 +6,12 @@ from endian import HostError
 from endian.qemu.debian.index import Package
 from endian.qemu.environment.resolve import sources as sources_module
 from endian.qemu.environment.resolve.notes import differences
+from endian.qemu.environment.resolve.plan import PackagePlan, Pick
 from endian.qemu.environment.survey.host_packages import HostPackages
+from endian.qemu.environment.survey.metadata import Declared
 from endian.qemu.environment.survey.origins import Origin
 from endian.qemu.environment.survey.requirements import parse
-from tests.qemu.environment.packages import S390X, TARGET, X86, install, sdist, wheel
+from tests.qemu.environment.packages import PURE, S390X, TARGET, X86, install, sdist, wheel
 
 # Packages are chosen only on the host.
 pytestmark = pytest.mark.endian("little")
@@ -17,7 +19,8 @@ pytestmark = pytest.mark.endian("little")
 RUST = {"pyproject.toml": "[build-system]\nrequires = ['maturin']\nbuild-backend = 'maturin'"}
 
 
-def test_pure_packages_come_from_the_host_without_the_network(world):
+def test_pure_packages_come_from_the_host_without_the_network(world, monkeypatch):
+    monkeypatch.delattr("uv.find_uv_bin")
     requires = ["b[x]", "c; python_version < '3.12'", "d; platform_machine == 's390x'"]
     install(world.site, "a", "1.0", requires)
     install(world.site, "b", "2.0", ["e; extra == 'x'", "c; extra == 'y'"])
@@ -30,7 +33,6 @@ def test_pure_packages_come_from_the_host_without_the_network(world):
         "d": "3.0 host",
         "e": "3.0 host",
     }
-    assert not world.asked
 
 
 @pytest.mark.parametrize(
@@ -48,8 +50,8 @@ def test_a_compiled_package_comes_the_quickest_way(world, wanted, expected):
     for version in ("2.0", "3.0"):
         wheel(world.links, "c", version, tag=S390X)
     wheel(world.links, "c", "4.0", tag=X86)
-    wheel(world.links, "c", "4.1", tag="cp311-cp311-manylinux2014_s390x")
-    wheel(world.links, "c", "4.2", tag="cp311-abi3-manylinux_2_99_s390x")
+    wheel(world.links, "c", "3.1", tag="cp311-cp311-manylinux2014_s390x")
+    wheel(world.links, "c", "3.2", tag="cp311-abi3-manylinux_2_99_s390x")
     sdist(world.links, "c", "4.0")
     assert world.resolve(f"c{wanted}") == {"c": expected}
 
@@ -92,7 +94,7 @@ def test_a_long_build_is_the_last_resort(world, monkeypatch):
     assert "many minutes" in world.plan.left_out["lib"]
 
 
-def test_an_optional_package_that_cannot_be_had_is_named_and_left_out(world):
+def test_an_optional_package_that_is_not_available_is_named_and_left_out(world):
     install(world.site, "runtime", "1.0", tag=X86)
     install(world.site, "user", "1.0", ["runtime"])
     install(world.site, "fine", "1.0")
@@ -182,19 +184,72 @@ def test_debians_package_must_be_built_for_a_chosen_python(world, python, expect
     assert world.resolve("c") == {"c": f"1.0 {expected}"}
 
 
-def test_what_cannot_be_had_is_ruled_out_without_trying_the_others_versions_together(world):
-    others = [f"a{at}" for at in range(8)]
-    for name in others:
-        for version in "1234":
-            wheel(world.links, name, version)
+def test_a_missing_dependency_is_named_with_the_package_that_needs_it(world):
     wheel(world.links, "z", "1", ["absent"])
-    with pytest.raises(HostError, match="absent, which z 1 needs, cannot be had"):
-        world.resolve(*others, "z")
+    with pytest.raises(HostError, match="absent, which z 1 needs, is not available"):
+        world.resolve("z")
 
 
-def test_old_versions_are_searched_only_for_what_is_really_wanted(world):
-    for version in "2345":
-        wheel(world.links, "heavy", version, ["absent"])
-    wheel(world.links, "heavy", "1")
-    assert world.resolve(spare=["heavy"]) == {}
-    assert world.resolve(optional=["heavy"]) == {"heavy": "1 wheel"}
+def test_uv_settles_a_conflict_between_the_newest_versions(world):
+    wheel(world.links, "a", "2", ["c>=2"])
+    wheel(world.links, "a", "1", ["c", "app>=5", "heavy", "old-friend"])
+    wheel(world.links, "b", "1", ["c<2"])
+    for version in "12":
+        wheel(world.links, "c", version)
+    install(world.site, "old-friend", "1")
+    wheel(world.links, "old-friend", "1")
+    local = {"app": Declared(world.folder, "app", "0")}
+    assert world.resolve("app", "a", "b", local=local, omit={"heavy"}) == {
+        "app": "0 local",
+        "a": "1 wheel",
+        "b": "1 wheel",
+        "c": "1 wheel",
+        "old-friend": "1 host",
+    }
+    with pytest.raises(HostError, match=r"c>=2, which a 2 needs, conflicts with the other"):
+        world.resolve("a>=2", "b")
+
+
+def test_a_listed_tool_is_debians_before_it_takes_a_long_build(world):
+    install(world.site, "fuzzer", "2.0", tag=X86)
+    world.debian("fuzzer", "1.0", "")
+    sdist(world.links, "fuzzer", "2.0", files=RUST)
+    assert world.resolve(optional=["fuzzer==2.0"]) == {"fuzzer": "1.0 debian"}
+    assert world.resolve(optional=["fuzzer==2.0"], chosen={"fuzzer"}) == {"fuzzer": "2.0 source"}
+    assert world.plan.left_out == {}
+
+
+def test_an_installed_project_gets_the_hosts_packages_and_no_others(world, public):
+    requires = ["old>=2", "lacking", "mainframe; platform_machine == 's390x'"]
+    pyproject = f"project = {{name = 'app', version = '1', dependencies = {requires}}}"
+    files = {"pyproject.toml": f"{pyproject}\ndependency-groups.test = ['optional']"}
+    files["test_a.py"] = "import optional"
+    public.offer(
+        *(wheel(world.folder, n, "2") for n in ("old", "lacking", "mainframe", "optional"))
+    )
+    public.offer(wheel(world.folder, "fast", "1", tag=S390X), sdist(world.folder, "slow", "1"))
+    install(world.site, "old", "1")
+    declared = dict.fromkeys(["old", "lacking", "mainframe", "optional"], "2 wheel")
+    assert world.project(files) == {"app": "1 local", **declared}
+
+    for name, tag in {"app": PURE, "plugin": PURE, "fast": X86, "slow": X86}.items():
+        install(world.site, name, "1", tag=tag)
+    assert world.project(files) == {
+        "app": "1 local",
+        "old": "1 host",
+        "mainframe": "2 wheel",
+        "plugin": "1 host",
+        "fast": "1 wheel",
+    }
+    assert (world.plan.unused, list(world.plan.left_out)) == (["fast", "plugin", "slow"], ["slow"])
+
+
+def test_notes_are_cut_short_and_name_only_what_is_imported(world):
+    names = [f"p{number}" for number in range(9)]
+    picks = {name: Pick(name, "1", "wheel") for name in names}
+    plan = PackagePlan(picks, {"cuda-runtime": "no wheel", "tensors": "no wheel"})
+    host = HostPackages([], TARGET.python)
+    short, whole = differences(plan, host, TARGET, {"tensors"}), differences(plan, host, TARGET)
+    assert short[0].endswith("p5 1, and 3 more (-v lists them)") and whole[0].endswith("p8 1")
+    assert [line.split()[0] for line in short[1:]] == ["tensors"]
+    assert [line.split()[0] for line in whole[1:]] == ["cuda-runtime", "tensors"]

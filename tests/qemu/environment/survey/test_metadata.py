@@ -86,6 +86,7 @@ def test_poetrys_syntax(tmp_path):
         scripts.tool = "app:main"
         packages = [{include = "app", from = "lib"}]
         group.test.dependencies = {f = "1.2.*", g = "^1 || ^2"}
+        group.All = {include-groups = ["Test"], dependencies.h = "*"}
         [tool.poetry.dependencies]
         python = "^3.9"
         a = "^1.2.3"
@@ -103,7 +104,8 @@ def test_poetrys_syntax(tmp_path):
         'e==2.0; extra == "fast"',
     ]
     assert texts(project.groups["test"]) == ["f==1.2.*", "g"]
-    assert project.import_roots == ["lib"]
+    assert texts(project.groups["all"]) == ["h", "f==1.2.*", "g"]
+    assert (project.import_roots, project.requires_python) == (["lib"], "<4,>=3.9")
     assert project.entry_points["console_scripts"] == {"tool": "app:main"}
 
 
@@ -129,9 +131,20 @@ def test_a_requirements_file_with_options(tmp_path, monkeypatch):
     assert texts(found.constraints) == ["six<2"]
     assert found.folders == [(tmp_path / "libs/my lib", "[fast]")]
     assert found.index_options == [
-        *("--extra-index-url", "http://127.0.0.1:1/simple"),
-        *("--find-links", f"{tmp_path}/requirements/wheels"),
+        ("extra-index-url", "http://127.0.0.1:1/simple"),
+        ("find-links", f"{tmp_path}/requirements/wheels"),
     ]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["a @@ http://me:${PW}@host/a.whl", "a @@ http://me:S3cret@host/a.whl", "a @@ http://h/${PW}/"],
+)
+def test_a_bad_line_is_quoted_without_its_secret(tmp_path, monkeypatch, line):
+    monkeypatch.setenv("PW", "S3cret")
+    with pytest.raises(MalformedError, match="line 1: 'a @@ http://") as error:
+        read_requirements(write(tmp_path, {"r.txt": line}) / "r.txt", tmp_path)
+    assert "S3cret" not in str(error.value)
 
 
 def test_a_file_of_constraints_can_be_required_too(tmp_path):

@@ -66,11 +66,11 @@ def test_extras_groups_and_files_for_tests_are_taken_and_others_as_installed(nee
     assert names(found.inferred) == set()
 
 
-def test_where_the_project_is_installed_only_what_its_tests_import_is_added(needs, site):
+def test_where_the_project_is_installed_nothing_that_the_host_lacks_is_added(needs, site):
     for name in ("app", "speed"):
         install(site, name, "2.0")
-    found = needs({"pyproject.toml": PYPROJECT, "tests/test_a.py": "def f(): import mock"})
-    assert (names(found.optional), names(found.spare)) == ({"speed>=2"}, {"mock"})
+    found = needs({"pyproject.toml": PYPROJECT, "tests/test_a.py": "import mock, absl"})
+    assert (names(found.optional), found.spare) == ({"speed>=2"}, [])
 
 
 @pytest.mark.parametrize(
@@ -164,6 +164,13 @@ def test_without_metadata_the_imports_and_the_hosts_plugins_count(needs, site):
     }
     expected = {"numpy", "second", "lazy", "optional", "pyyaml", "protobuf", "plugin", "fix"}
     assert names(needs(files).inferred) == expected
+
+
+def test_what_a_child_process_is_told_to_import_counts(needs, site):
+    for name in "abc":
+        install(site, name, "1", tag=X86)
+    source = "run([python, '-c', 'import a']), run([python, '-m', 'b.tool']), run(['c'])"
+    assert names(needs({"test_it.py": source}).inferred) == {"a", "b"}
 
 
 def test_editable_installs_lead_to_their_source(needs, site, tmp_path):
@@ -276,3 +283,22 @@ def test_a_plugin_that_came_only_with_endian_is_idle(needs, site, asked_for, cod
         install(site, name, "1", info={"INSTALLER": "pip", **PLUGIN})
     (site / f"{asked_for or 'endian'}-1.dist-info/REQUESTED").touch()
     assert needs({"test_it.py": code}).idle_plugins == idle
+
+
+def test_a_plugin_of_the_project_is_needed_although_nothing_imports_it(needs, site):
+    for name, group in {"a": "app.codecs", "b": "tool.codecs", "c": "other.codecs"}.items():
+        install(site, name, "1", tag=X86, info={"entry_points.txt": f"[{group}]\nx = {name}:x"})
+    found = needs({"pyproject.toml": PYPROJECT, "cli.py": "entry_points(group='tool.codecs')"})
+    assert (names(found.inferred), found.others) == ({"a", "b"}, {"a", "b", "c"})
+
+
+def test_what_a_compiled_package_needs_on_the_host_is_not_asked_for(needs, site):
+    install(site, "tensors", "1", ["cuda-runtime"], tag=X86)
+    install(site, "cuda-runtime", "1", tag=X86)
+    assert names(needs({}, used=["tensors", "cuda-runtime"]).inferred) == {"tensors"}
+
+
+def test_build_constraints_come_from_uvs_table_and_from_variables(needs, tmp_path, monkeypatch):
+    monkeypatch.setenv("PIP_BUILD_CONSTRAINT", str(write(tmp_path, {"c.txt": "b<2"}) / "c.txt"))
+    found = needs({"pyproject.toml": "tool.uv.build-constraint-dependencies = ['a<1']"})
+    assert names(found.build_constraints) == {"a<1", "b<2"}
