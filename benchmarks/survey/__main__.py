@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,7 +18,6 @@ from benchmarks.survey.plugin import survey_plugin
 from benchmarks.survey.projects import PROJECTS, Project
 
 MOST_TESTS = 200
-TARGET = 30 / 33
 S390X = "0016"  # ELF's number for it.
 LIMIT_SECONDS = 1800
 
@@ -84,6 +84,12 @@ def natively(project: Project, folder: Path) -> dict[str, Any]:
     return dict(json.loads(record.read_bytes()))
 
 
+def real_faults(log: Path) -> int:
+    """Count the failures with the verdict `s390x only`. Finding those is endian's job."""
+    section = re.search(r"(?m)^s390x only.*\n((?: .*\n)*)", log.read_text(errors="replace"))
+    return len(re.findall(r"(?m)^  \S+::", section[1])) if section else 0
+
+
 def survey(project: Project, folder: Path) -> Row:
     try:
         chosen = natively(project, folder)
@@ -96,7 +102,7 @@ def survey(project: Project, folder: Path) -> Row:
     passed = len(tests) - len(failures)
     untested = [name for name in modules if first["modules"].get(name) != S390X]
     failures[:0] = (f"not tested as s390x code: {name}" for name in untested)
-    runs = not untested and passed >= 0.9 * len(tests)
+    runs = not untested and passed >= 0.9 * (len(tests) - real_faults(folder / "first.log"))
     later = f"{pytest(project, folder, tests, 'next')['time']:.0f} s" if outcomes else ""
     cells = [f"{project.name} {chosen['version']}", len(modules) or "", f"{passed} of {len(tests)}"]
     cells += ["yes" if runs else "no", f"{first['time']:.0f} s", later]
@@ -108,6 +114,7 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help="any on the index; by default, the survey's list")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for checkouts, venvs and logs")
     parser.add_argument("--jobs", type=int, default=2, help="projects at a time")
+    parser.add_argument("--cache", type=Path, metavar="FOLDER", help="default: an empty cache")
     args = parser.parse_args()
     known = {project.name: project for project in PROJECTS}
     projects = [known.get(name, Project(name)) for name in args.names or known]
@@ -120,12 +127,12 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(args.jobs) as pool:
         work = (args.keep or Path(temporary)).resolve()
         # In the user's cache, an earlier survey's builds would shorten the first runs.
-        os.environ["ENDIAN_CACHE_DIR"] = str(work / "cache")
+        os.environ["ENDIAN_CACHE_DIR"] = str(args.cache or work / "cache")
         for row in pool.map(lambda p: survey(p, work / p.name), projects):
             print(row.text, flush=True)
             print(*(f"    {line}\n" for line in row.failures[:8]), sep="", end="", file=sys.stderr)
             running += row.runs
-    met = running >= TARGET * len(projects)
+    met = running == len(projects)
     print(f"{'met   ' if met else 'MISSED'} {running} of {len(projects)} projects run")
     return 0 if met else 1
 

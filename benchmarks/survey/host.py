@@ -1,9 +1,12 @@
 """A project as its maintainer would have it: a checkout, and a venv in which its tests pass."""
 
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+from uv import find_uv_bin
 
 from benchmarks.survey.projects import Project
 from endian.qemu.environment.pypi.indexes import PythonIndexes
@@ -39,12 +42,39 @@ def check_out(project: Project, folder: Path) -> str:
     return version
 
 
+def install_with_tool(project: Project, version: str, folder: Path) -> None:
+    """Turn the source release into a tagged git checkout, and install it as its contributors do."""
+    root, venv, uv = folder / "checkout", folder / "venv", find_uv_bin()
+    names = ("VIRTUAL_ENV", "UV_PROJECT_ENVIRONMENT", "HATCH_ENV_TYPE_VIRTUAL_PATH")
+    variables = {**os.environ, **dict.fromkeys(names, str(venv))}
+
+    def run(*command: str | Path) -> None:
+        subprocess.run(command, cwd=root, env=variables, check=True, stdout=sys.stderr)
+
+    (root / "PKG-INFO").unlink()
+    for command in ("init -q", "add .", "commit -qm release", f"tag {version}"):
+        run("git", "-c", "user.name=survey", "-c", "user.email=survey@localhost", *command.split())
+    tool, *arguments = project.tool.split()
+    needs = ["pytest", *project.needs.split()]
+    if tool == "micromamba":
+        run(tool, *arguments, "--quiet", "--prefix", venv)
+        needs += ["--editable", "."]
+    else:
+        if tool != "hatch":
+            run(uv, "venv", "-q", "--python", sys.executable, venv)
+        run(*([uv] if tool == "uv" else [uv, "tool", "run", "-q", tool]), *arguments)
+    run(uv, "pip", "install", "-q", "--python", venv / "bin/python", *needs)
+
+
 def set_up(project: Project, folder: Path) -> tuple[str, set[str]]:
     """Fill `folder` with `checkout` and `venv`. Returns the version, and its compiled modules.
 
     The host's build is the project's own wheel, which spares it compilers and libraries.
     """
     version, root = check_out(project, folder), folder / "checkout"
+    if project.tool:
+        install_with_tool(project, version, folder)
+        return version, set()
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
     pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python", "-q", "install"]
     own = f"{project.name}=={version}"

@@ -15,6 +15,8 @@ class Project:
     """Whether to install all of its lists for tests."""
     arguments: str = ""
     """For pytest."""
+    tool: str = ""
+    """The command that installs a git checkout of it. Without one, pip installs its wheel."""
     variables: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -69,4 +71,9 @@ PROJECTS = [
     Project("mmh3"),  # For datasketch, whose release has no tests.
     Project("h5py", needs="pytest-mpi"),
     Project("pyslsqp"),
+    Project("itsdangerous", needs="freezegun", tool="uv sync --no-default-groups"),
+    Project("tomlkit", needs="pyyaml", tool="poetry install --only main"),
+    Project("platformdirs", needs="appdirs pytest-mock", tool="hatch env create"),
+    Project("dep-logic", tool="pdm install --prod"),
+    Project("opt-einsum", tool="micromamba create -y -c conda-forge python=3.13 numpy pytest"),
 ]
