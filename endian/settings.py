@@ -41,9 +41,9 @@ class Settings:
     image: str = "forky"
     """The Debian suite that the s390x guest is built from."""
     python: str | None = None
-    """The guest's Python version, such as `"3.13"`, if it should not be the suite's default.
-    Debian's compiled modules serve only the versions that they were built for, so NumPy may then
-    need a long build. `verify` always uses the default."""
+    """The guest's Python version, such as `"3.13"`. By default it is the host's version if the
+    suite has that, or else the suite's default. Debian's compiled modules serve only the versions
+    that they were built for, so NumPy may need a long build. `verify` always uses the default."""
     mirror: str | None = None
     """The Debian mirror, as an `http`, `https` or `file` address that may hold `user:password@`.
     By default it is the one in the host's apt sources, or else a public one."""
