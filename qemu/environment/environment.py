@@ -65,7 +65,7 @@ class Environment:
         cwd: Path | None = None,
         env: Mapping[str, str | None] | None = None,
     ) -> Launch:
-        """What to give a container of `image`, to run `argv` in this environment."""
+        """Describe how a container of `image` runs `argv` in this environment."""
         path = [self.base / "bin"]
         return Launch(argv, cwd, env or {}, path=path, packages=self.base, binds=self.binds)
 
@@ -78,7 +78,7 @@ def cached_environment(
     host: Interpreter | None = None,
     used: Iterable[str] = (),
 ) -> Environment | None:
-    """What `prepare` last gave, if nothing has changed since. This imports and fetches little."""
+    """Return what `prepare` last returned, if nothing has changed since. This is quick."""
     root, host = root.resolve(), host or Interpreter.current()
     stamp = _stamp(settings, root, host, twin=twin)
     if stamp.get("given") != _given(settings, host) or not cache.intact(Path(stamp["base"])):
@@ -174,7 +174,7 @@ def _environment(image: Image, stamp: dict[str, Any], notes: Sequence[str] = ())
 
 
 def _all_used(settings: Settings, root: Path, host: Interpreter, used: Iterable[str]) -> list[str]:
-    """With those of earlier runs. The guest's stamp holds them for the twin too."""
+    """Add what earlier runs used to `used`. The guest's record serves the twin too."""
     return sorted({*used, *_stamp(settings, root, host, twin=False).get("used", ())})
 
 

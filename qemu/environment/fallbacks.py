@@ -15,7 +15,7 @@ _HELPER = re.compile(r"[0-9a-f]{20}__mypyc")
 
 
 def unmade(on_host: Iterable[str], site: Path | None) -> list[str]:
-    """Those of the host's compiled modules that the build in `site` lacks."""
+    """Return the host's compiled modules that the build in `site` lacks."""
     made = set()
     if site:
         made = extension_modules(site, (str(path.relative_to(site)) for path in site.rglob("*.so")))
@@ -23,7 +23,7 @@ def unmade(on_host: Iterable[str], site: Path | None) -> list[str]:
 
 
 def unexcused(name: str, modules: Iterable[str], accepted: Sequence[str]) -> list[str]:
-    """Those modules of the project `name` that the setting accept-fallback does not cover."""
+    """Return the modules of the project `name` that accept-fallback does not cover."""
     return sorted(module for module in modules if not {module, name}.intersection(accepted))
 
 

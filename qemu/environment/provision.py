@@ -173,7 +173,7 @@ class Provisioner:
     def _runtime(
         self, image: Image, plan: PackagePlan, packages: list[str], builder: Builder
     ) -> RuntimeNeeds:
-        """What the tests need of the system beyond `image`, from the surest evidence down."""
+        """Find the system packages that the tests need beyond `image`, surest evidence first."""
         root, prefix = self._project.root, self._python.prefix
         runtime = RuntimeNeeds(self._settings, image, root, self._host, prefix)
         runtime.add_used(self._used)

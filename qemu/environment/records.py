@@ -5,25 +5,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from endian.core.errors import HostError
 from endian.qemu.cache import write_file
 
-FORMAT = 1
+FORMAT = 2
 
 
 def read_record(path: Path) -> dict[str, Any] | None:
-    """One of the cache's JSON records; None if it is missing, damaged or outdated."""
+    """Return a record, or None if it is missing, damaged or of another format."""
     try:
         record = dict(json.loads(path.read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
-    found = record.get("format")
-    if isinstance(found, int) and found > FORMAT:
-        raise HostError(
-            f"{path} is from a newer endian (format {found}; this one reads {FORMAT}): "
-            "upgrade endian, or set ENDIAN_CACHE_DIR to another folder"
-        )
-    return record if found == FORMAT else None
+    return record if record.get("format") == FORMAT else None
 
 
 def write_record(path: Path, **record: Any) -> None:

@@ -34,7 +34,7 @@ class RuntimeNeeds:
 
     @property
     def packages(self) -> tuple[list[str], list[str]]:
-        """For the target's CPU, and for the host's: a cross compiler runs at full speed."""
+        """The packages for the target's CPU, and the cross compiler for the host's CPU."""
         if not self.added.programs:
             return self.added.libraries, []
         return [*self.added.libraries, "libpython3-dev"], self.added.programs
@@ -47,9 +47,9 @@ class RuntimeNeeds:
         return {alias: f"/usr/bin/{triplet}-{name}" for alias, name in names.items()}
 
     def lacking(self, *, guesses: bool) -> list[str]:
-        """A guess that no package has is probably for another system, and goes unsaid."""
+        """Describe the unmet needs. A guess that no package meets is left out."""
         return [
-            f"the tests {'may ' * guesses}lack something: {why}"
+            f"the tests {'may lack' if guesses else 'lack'} something: {why}"
             for want, why in self.added.lacking.items()
             if want.guess == guesses and (not guesses or want in self.added.withheld)
         ]
@@ -65,7 +65,7 @@ class RuntimeNeeds:
         self._add(wants, "the native run used {}")
 
     def add_linked(self, name: str, site: Path, others: Sequence[str]) -> None:
-        """For the build in `site`. The folders `others` hold the other packages."""
+        """Add the libraries that the build in `site` links, unless it or `others` ship them."""
         linked = {library for path in site.rglob("*.so*") for library in linked_libraries(path)}
         wants = [Want("library", library) for library in sorted(linked)]
         brought = (

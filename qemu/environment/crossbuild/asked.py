@@ -54,7 +54,7 @@ class Asked:
 
     @property
     def faulty_source(self) -> bool:
-        """The compiler found all that it wanted, and refused the code."""
+        """Whether the compiler found every file that it needed, and rejected the code itself."""
         return bool(_SOURCE_ERROR.search(self._text)) and not self.misses_a_header
 
     @property
@@ -62,7 +62,7 @@ class Asked:
         return any(want.kind == "header" for want in self.named())
 
     def named(self) -> list[Want]:
-        """What the output says is missing."""
+        """Return the headers, libraries and programs that the build's output calls missing."""
         said = [
             (kind, form.format(name))
             for kind, pattern, form in _SAID
@@ -78,7 +78,7 @@ class Asked:
         ]
 
     def probed(self) -> list[Want]:
-        """What it looked for in vain, where its output or the host suggests that this matters."""
+        """Return what the build failed to find, if its output or the host suggests a need."""
         return [
             want
             for want in self._absent()
@@ -89,11 +89,11 @@ class Asked:
         ]
 
     def hosts_programs(self) -> list[Want]:
-        """The programs that it looked for in vain, and would have found on the host."""
+        """Return the programs that the build failed to find, and that the host has."""
         return [w for w in self._absent() if w.kind == "program" and has_program(w.name)]
 
     def private_folders(self) -> dict[str, str]:
-        """For each library that it lacked, a folder that has it but is not searched."""
+        """Map each missing library to a folder that has it but is not on the search path."""
         found = {}
         for want in self.named():
             if want.kind == "library to link":

@@ -107,7 +107,7 @@ class BuildBackend:
         self._variables = dict(os.environ)
         self._replaced: set[str] = set()
         self._looked_up: set[str] = set()
-        self._heard = True
+        self._traced = True
         self._cargo: CargoTarget | None = None
 
     @property
@@ -117,7 +117,7 @@ class BuildBackend:
 
     @property
     def unset_variables(self) -> set[str]:
-        """Those that the build looked up, and that the user has no value for."""
+        """The variables that the build looked up, and that the user has not set."""
         return self._looked_up - {*self._variables, *self._planner.settings.env}
 
     def build(self, tools: PackagePlan, packages: list[str], folder: Path) -> list[Requirement]:
@@ -144,12 +144,12 @@ class BuildBackend:
         return list(map(parse, asked))
 
     def inputs(self, shipped: list[tuple[str, str]]) -> BuildInputs:
-        """After the build. See `SourceCopy.inputs`."""
+        """Return all that the finished build read. See `SourceCopy.inputs` for `shipped`."""
         asked = [*sorted(self._looked_up), *(self._cargo.variables if self._cargo else ())]
-        copied, outside = self._copy.inputs(shipped, heard=self._heard)
+        copied, outside = self._copy.inputs(shipped, traced=self._traced)
         replaced = sorted(self._replaced - self.unset_variables.intersection(self._added))
         root, scripts = str(self._project.root), self._copy.scripts()
-        inputs = BuildInputs(root, copied, outside, {}, asked, replaced, scripts, self._heard)
+        inputs = BuildInputs(root, copied, outside, {}, asked, replaced, scripts, self._traced)
         inputs.note_variables(self._variables)
         return inputs
 
@@ -217,14 +217,14 @@ class BuildBackend:
         with kept_target(bench, self._copy, key) as cargo:
             self._cargo = cargo
             succeeded = self._run(bench, replace(launch, env={**launch.env, **cargo.settings}))
-            if self._heard:
+            if self._traced:
                 cargo.keep(built=any(self._work.glob("*.whl")))
         return succeeded
 
-    def _hear(self, path: str, use: Use, pid: int) -> None:
-        self._copy.hear(path, use, pid)
+    def _record(self, path: str, use: Use, pid: int) -> None:
+        self._copy.record(path, use, pid)
         if self._cargo:
-            self._cargo.hear(path, use, pid)
+            self._cargo.record(path, use, pid)
 
     def _run(self, bench: Workbench, launch: Launch) -> bool:
         container = Container(bench.image, self._planner.settings, for_build=True)
@@ -234,7 +234,7 @@ class BuildBackend:
             n for n in names if given.get(n) != self._variables.get(n) or n in launch.env
         }
         with (
-            PathListener(self._hear) as listener,
+            PathListener(self._record) as listener,
             container.popen(
                 launch,
                 stdin=subprocess.DEVNULL,
@@ -248,7 +248,7 @@ class BuildBackend:
             except BaseException:
                 process.kill()
                 raise
-        self._heard &= listener.complete
+        self._traced &= listener.complete
         if (log := self._work / "variables").exists():
             self._looked_up = set(os.fsdecode(log.read_bytes()).split("\0"))
         return not process.returncode

@@ -126,7 +126,7 @@ class Builder:
     def _run(
         self, backend: BuildBackend, project: Declared, plan: PackagePlan, staging: Path
     ) -> BuildError | None:
-        """The backend's own failure is returned. One of its tools' is raised."""
+        """Run the backend and return its failure, if any. A build tool's failure is raised."""
         needs = build_needs(project, self.target)
         needs.constraints += self._constraints
         for _ in ("ask", "build"):
@@ -141,7 +141,7 @@ class Builder:
         return None
 
     def _holds(self, built: Built) -> bool:
-        """A library's next version may have another ABI."""
+        """Whether a build may be reused. A library's next version may have another ABI."""
         if built.libraries:
             index = package_index(self.settings, self.target.architecture)
             now = {p.name: p.version for p in map(index.get, built.libraries) if p}

@@ -33,12 +33,12 @@ class Built:
 
     @classmethod
     def read(cls, folder: Path) -> "Built | None":
-        """None also for an earlier release's, which did not record all that it read."""
+        """Return the build in `folder`, or None if its record is missing or damaged."""
         record = read_record(folder / "build.json") or {}
-        if "read" not in record:
+        if not record:
             return None
         inputs = BuildInputs(**record["read"])
-        return cls(folder, record["recipe"], inputs, record["overlay"], **record.get("system", {}))
+        return cls(folder, record["recipe"], inputs, record["overlay"], **record["system"])
 
     def write(self) -> None:
         write_record(

@@ -39,7 +39,7 @@ class CargoTarget:
         """`key` stands for the tools and their settings."""
         self._key = key
         self.folder = folder / "target"
-        self._record = folder / "kept.json"
+        self._manifest = folder / "kept.json"
         self._copy = copy
         self._facts: Facts = {}
         self._first_size = 0
@@ -54,8 +54,8 @@ class CargoTarget:
 
     def resume(self) -> None:
         """Empty the folder unless it is whole, and was filled by the same tools."""
-        record = read_record(self._record) or {}
-        self._record.unlink(missing_ok=True)  # A build that is killed has not noted its reads.
+        record = read_record(self._manifest) or {}
+        self._manifest.unlink(missing_ok=True)  # A build that is killed has not noted its reads.
         usable = record.get("key") == self._key and record["time"] <= time.time()
         if usable and cache.intact(self.folder) and all(map(self._holds, record["facts"].items())):
             self._facts, self._first_size = record["facts"], record["first_size"]
@@ -63,8 +63,8 @@ class CargoTarget:
             shutil.rmtree(self.folder, ignore_errors=True)
         self.folder.mkdir(parents=True, exist_ok=True)
 
-    def hear(self, path: str, use: Use, pid: int) -> None:
-        """After the copy has heard it."""
+    def record(self, path: str, use: Use, pid: int) -> None:
+        """Record a file that a kept crate used. Call this after `SourceCopy.record`."""
         noted = path in self._facts and (use != "read" or ":" in self._facts[path])
         if use != "write" and not noted and self._copy.may_change(path) and self._is_kept(pid):
             self._facts[path] = fact(path, content=use == "read", hiding=False)
@@ -75,15 +75,17 @@ class CargoTarget:
             if folder.resolve().is_relative_to(self.folder.resolve()):
                 shutil.rmtree(folder, ignore_errors=True)
         size = sum(path.lstat().st_size for path in self.folder.rglob("*"))
-        first = self._first_size or size * built
+        first = self._first_size or (size if built else 0)
         if not first or size <= _MOST_GROWTH * first:
             cache.seal(self.folder)
             sizes = {"size": size, "first_size": first}
-            write_record(self._record, key=self._key, facts=self._facts, time=time.time(), **sizes)
+            write_record(
+                self._manifest, key=self._key, facts=self._facts, time=time.time(), **sizes
+            )
 
     @property
     def variables(self) -> list[str]:
-        """Those that build scripts and `env!` have told cargo of."""
+        """The variables that build scripts and `env!` have declared to cargo."""
         files = [*self.folder.glob("**/build/*/output"), *self.folder.glob("**/deps/*.d")]
         return sorted({n.decode() for path in files for n in _VARIABLE.findall(path.read_bytes())})
 

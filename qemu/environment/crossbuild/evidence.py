@@ -34,7 +34,7 @@ class Evidence:
 
     @property
     def libraries(self) -> list[str]:
-        """With pkg-config, by which builds find most of them."""
+        """The inferred libraries, and pkg-config, through which builds find most of them."""
         found = self.added.libraries
         return sorted({*found, "pkgconf"}) if found and "pkgconf" in self.added.index else [*found]
 
@@ -43,7 +43,7 @@ class Evidence:
         return asked.looked_for("git") and in_repository(self._project.root) and self._add_git()
 
     def widen(self, asked: Asked, present: Sequence[str]) -> bool:
-        """After a failed build: whether there is more to try with. Its image had `present`."""
+        """Add packages after a build failed with `present`. Return whether any were added."""
         self._named, self._faulty = asked.named(), asked.faulty_source
         if self._faulty:
             return False

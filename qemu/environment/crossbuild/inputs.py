@@ -164,7 +164,7 @@ def tool_variables() -> dict[str, str]:
 
 
 def fact(path: str, *, content: bool, hiding: bool = True) -> str:
-    """With `hiding`, what the host has built is taken as absent."""
+    """Describe a path as in `Facts`. With `hiding`, the host's build output counts as absent."""
     kind = kind_of(path, hiding=hiding)
     if kind == "absent" or not content:
         return kind
@@ -188,6 +188,6 @@ def kind_of(path: str, *, hiding: bool) -> str:
 
 
 def visible_names(folder: str) -> list[str]:
-    """As a project's files are listed: without hidden folders, where tools keep their caches."""
+    """List a folder without build output and hidden folders, where tools keep caches."""
     kinds = {path.name: kind_of(str(path), hiding=True) for path in sorted(Path(folder).iterdir())}
     return [n for n, kind in kinds.items() if kind == "file" or (kind == "folder" and n[0] != ".")]

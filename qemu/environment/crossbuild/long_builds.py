@@ -15,8 +15,9 @@ _LONG_SOURCE_BYTES = 3_000_000
 def of_dependency(pick: Pick, debians_version: str | None) -> str:
     if not pick.long_build:
         return ""
-    ways = [f'python-packages = ["{pick.name}"] accepts Debian\'s {debians_version}']
-    ways = [*ways * bool(debians_version), f'omit = ["{pick.name}"] does without it']
+    ways = [f'omit = ["{pick.name}"] does without it']
+    if debians_version:
+        ways.insert(0, f'python-packages = ["{pick.name}"] accepts Debian\'s {debians_version}')
     return (
         f"{pick.name} {pick.version} must be built from source, once, which may take minutes. "
         f"In [tool.endian], {', and '.join(ways)}; or put a wheel of it where PIP_FIND_LINKS says"

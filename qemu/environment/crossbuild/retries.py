@@ -66,7 +66,7 @@ def build_with_retries(
 
 
 def _is_whole(built: Built, expected: Sequence[str], asked: Asked) -> bool:
-    """A build with a pure fallback succeeds whatever it could not compile."""
+    """Whether the build made every module. One with a pure fallback succeeds in any case."""
     if unmade(expected, built.site):
         return False
     return any(built.site.rglob("*.so*")) or not asked.misses_a_header

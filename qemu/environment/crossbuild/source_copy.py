@@ -66,7 +66,7 @@ class SourceCopy:
         for name in files:
             self._fetch(f"{root}/{name}", f"{self.folder}/{name}")
 
-    def hear(self, path: str, use: Use, pid: int) -> None:
+    def record(self, path: str, use: Use, pid: int) -> None:
         if not self._started:  # Until it enters the copy, the process is the container's helper.
             self._started = path.startswith(self._tree)
             if not self._started:
@@ -97,15 +97,15 @@ class SourceCopy:
     def holds(self, path: Path) -> bool:
         return path.is_relative_to(self._tree)
 
-    def inputs(self, shipped: Iterable[tuple[str, str]], *, heard: bool) -> tuple[Facts, Facts]:
+    def inputs(self, shipped: Iterable[tuple[str, str]], *, traced: bool) -> tuple[Facts, Facts]:
         """After the build: what it depends on through the copy, and by paths of their own.
 
         `shipped` pairs each file that the guest imports from the checkout with its path in the
-        wheel. One that the build only packed is no input. Without `heard`, all else is.
+        wheel. One that the build only packed is no input. Without `traced`, all else is.
         """
         if self.released:
             return {}, self._outside
-        if not heard:
+        if not traced:
             names = [name for name in self._files if not is_test(name) and not is_by_product(name)]
             paths = {self._root / name for name in names}
             paths |= {
@@ -143,7 +143,9 @@ class SourceCopy:
             if use == "read" and self._fetched[real] == "folder" and real not in self._facts:
                 names = visible_names(real)
                 self._facts[real] = fact(real, content=True)
-                for name in [*names, *[".git"] * os.path.lexists(f"{real}/.git")]:
+                if os.path.lexists(f"{real}/.git"):
+                    names.append(".git")
+                for name in names:
                     self._fetch_along(f"{real}/{name}")
         if use == "write" or not self._counts(path, pid):
             return

@@ -1,4 +1,4 @@
-"""Hearing of every path that a process tree opens or looks for, before the kernel acts on it.
+"""Tracing every path that a process tree opens or looks for, before the kernel acts on it.
 
 A seccomp filter pauses each such call until we have seen it. That needs no privilege, and covers
 emulated, native and static programs alike, under proot too. See seccomp_unotify(2).
@@ -68,11 +68,11 @@ _NOTICE, _ANSWER = struct.Struct("=QI4xi12x6Q"), struct.Struct("=QqiI")
 class PathListener:
     """Give `attach` to `Popen` as its `preexec_fn`, inside this object's `with`."""
 
-    def __init__(self, hear: Callable[[str, Use, int], None]) -> None:
-        """`hear` gets an absolute path, which may hold `..`, its use, and the process's id."""
+    def __init__(self, record: Callable[[str, Use, int], None]) -> None:
+        """`record` gets an absolute path, which may hold `..`, its use, and the process's id."""
         self.complete = False
-        """Every call was heard. An old kernel or a sandbox around endian may prevent that."""
-        self._hear = hear
+        """Every call was traced. An old kernel or a sandbox around endian may prevent that."""
+        self._record = record
         self._failure: Exception | None = None
         self._ours, self._theirs = socket.socketpair()
         self._thread = threading.Thread(target=self._listen, daemon=True)
@@ -139,7 +139,7 @@ class PathListener:
             in_vain = flags & os.O_DIRECTORY and os.path.isfile(path)  # noqa: PTH113
             if not (flags & os.O_PATH or in_vain):
                 use = "write" if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL) else "read"
-            self._hear(path, use, pid)
+            self._record(path, use, pid)
         with suppress(FileNotFoundError):
             fcntl.ioctl(listener, _SEND, _ANSWER.pack(identity, 0, 0, 1))
 

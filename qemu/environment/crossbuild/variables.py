@@ -16,7 +16,7 @@ _NEGATED = re.compile(r"(^|_)(NO|NOT|DONT|DISABLE|SKIP)_")
 def variables_to_try(
     unset: set[str], unmade: Sequence[str], asked: Asked, tried: Mapping[str, str]
 ) -> dict[str, str]:
-    """After a build that looked up `unset`, and left out the host's modules `unmade`."""
+    """Return variables for another build, after one that left out the modules `unmade`."""
     if unmade and (switches := switches_among(unset.difference(tried))):
         note(f"setting {'=1, '.join(switches)}=1: the build left out {unmade[0]}")
         return dict.fromkeys(switches, "1")
@@ -32,5 +32,5 @@ def variables_to_try(
 
 
 def switches_among(variables: Iterable[str]) -> list[str]:
-    """Those whose names say that a value of 1 asks for compiled modules."""
+    """Return the variables whose names say that a value of 1 asks for compiled modules."""
     return sorted({n for n in variables if _TURNS_ON.fullmatch(n) and not _NEGATED.search(n)})

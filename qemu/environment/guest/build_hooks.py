@@ -38,7 +38,7 @@ def main(work: str, backend_name: str, *backend_path: str) -> None:
 
 
 def _may_be_missing(requirement: str) -> bool:
-    """A bare name that is installed is not, which saves starting the backend again."""
+    """Whether a build tool may be missing. A plain name that is installed is not."""
     name = requirement.replace("-", "_")
     found = (any(Path(folder).glob(f"{name}-*.dist-info")) for folder in sys.path)
     return not (name.isidentifier() and any(found))

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import signal
 import ssl
 import subprocess
 import sys
@@ -122,6 +123,8 @@ class Uv:
             env=variables,
             encoding="utf-8",
         )
+        if done.returncode in (-signal.SIGINT, 128 + signal.SIGINT):
+            raise KeyboardInterrupt
         if done.returncode:
             raise UvError(done.stderr)
         return done

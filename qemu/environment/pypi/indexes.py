@@ -58,6 +58,7 @@ class PythonIndexes:
         self._settings = read_index_settings(root, options, prefix)
         self._starting = threading.Lock()
         self._unreachable: dict[Origin | None, str] = {}
+        self._unserved: dict[str, str] = {}
         self.origin_of = cache(self._origin_of)
         self.find = cache(self._find)
         urls = [*self._settings.find_links, *(u for each in origins.values() for u in each.files)]
@@ -95,7 +96,8 @@ class PythonIndexes:
 
     def problems(self, name: str) -> list[str]:
         """Return the reasons why `name` may exist although it was not found."""
-        reasons = [self.uv.problem, *self._settings.refused, self.failures.get(name)]
+        reasons = [self.uv.problem, *self._settings.refused]
+        reasons.append(self.failures.get(name) or self._unserved.get(name, ""))
         return [reason for reason in reasons if reason]
 
     def install(self, name: str, link: Link, target: Target, prefix: Path) -> None:
@@ -168,7 +170,7 @@ class PythonIndexes:
         files = wheels or sources
         if name not in self.failures and len({link.sha256 for link in files.values()}) == 1:
             return next(iter(files))
-        self.failures.setdefault(name, "no index is known to serve the host's copy")
+        self._unserved[name] = "no index is known to serve the host's copy"
         return _LOCAL_FOLDERS
 
     def _holds(self, wheel: Link, package: Installed) -> bool:

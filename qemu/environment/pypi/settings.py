@@ -1,4 +1,4 @@
-"""pip's and Poetry's index settings, read so that they can be translated for uv."""
+"""pip's, PDM's and Poetry's index settings, read so that they can be translated for uv."""
 
 import configparser
 import ipaddress
@@ -52,7 +52,8 @@ def read_index_settings(
 
     `options` are the index options of the project's requirements files.
     """
-    pip = _pip_options(prefix)
+    pip, project = _pip_options(prefix), root / "pyproject.toml"
+    options = [*_pdms_sources(project), *options]
 
     def listed(name: str) -> list[str]:
         return [*pip.get(name, "").split(), *(value for key, value in options if key == name)]
@@ -74,7 +75,7 @@ def read_index_settings(
     settings.indexes.sort(key=is_public)
     settings.no_index = any(v.lower() in ("1", "true", "yes", "on") for v in listed("no-index"))
     settings.unordered = len(settings.indexes) > 1 and not settings.no_index
-    settings.indexes = _with_poetrys_sources(root / "pyproject.toml", settings.indexes)
+    settings.indexes = _with_poetrys_sources(project, settings.indexes)
     for path, table in uv_tables(root):
         with interpreting(path):
             settings.with_logins += map(with_login, uv.declared_indexes(table, path.parent))
@@ -148,6 +149,20 @@ def _is_secure(url: str, trusted_hosts: Sequence[str]) -> bool:
             return True
     names = {parts.hostname, parts.netloc.rpartition("@")[2]}
     return parts.scheme != "http" or not names.isdisjoint(["localhost", *trusted_hosts])
+
+
+def _pdms_sources(path: Path) -> list[tuple[str, str]]:
+    """Return PDM's sources as pip's options. Like pip, PDM treats them as equals."""
+    options = []
+    with interpreting(path):
+        for source in dig(read_toml_if_any(path), "tool.pdm.source", ()):
+            option = "index-url" if source["name"] == "pypi" else "extra-index-url"
+            if "url" in source:
+                flat = source.get("type") == "find_links"
+                options.append(
+                    ("find-links" if flat else option, os.path.expandvars(source["url"]))
+                )
+    return options
 
 
 def _with_poetrys_sources(path: Path, pips: list[str]) -> list[str]:

@@ -53,11 +53,11 @@ class Additions:
 
     @property
     def settled(self) -> bool:
-        """False if a new lock or a mirror that answers might give more."""
+        """Whether the choice is final. A new lock or a reachable mirror might add more."""
         return not (self._locked_out or self.catalogue.unreachable)
 
     def recall(self) -> None:
-        """Add what earlier runs needed, as far as it can still be had."""
+        """Add the packages that earlier runs needed, if they are still available."""
         for package, native in self._known.values():
             if self._cost(package, native) is not None:
                 self._take(package, native)
@@ -91,7 +91,8 @@ class Additions:
                 self._met[key] = package, native
                 if self._take(package, native):
                     added.setdefault(package, [])
-                    size, spare = size + cost, spare - cost * guess
+                    size += cost
+                    spare -= cost if guess else 0
                 if package in added and all(package != old for old, _ in self._known.values()):
                     added[package].append(str(want))
         if new := {package: names for package, names in added.items() if names}:
@@ -100,13 +101,13 @@ class Additions:
         return bool(added)
 
     def remember(self, *, proven: bool = True) -> None:
-        """What a lock lacks is kept in any case, for `endian image lock` to find."""
+        """Save the packages for later runs. Those that a lock lacks are saved even if unproven."""
         met = self._known | self._locked_out | (self._met if proven or self._locked_out else {})
         if met != self._known:
             write_record(self._path, met=met)
 
     def _choose(self, want: Want, present: set[str]) -> tuple[str, bool] | None:
-        """Of rivals, the one that is there already, or else the smallest download."""
+        """Choose among the packages that meet `want`: one that is present, or the smallest."""
         if want.kind == "program" and C_COMPILER.fullmatch(want.name):
             return CROSS_COMPILER, True
         ranked = []
@@ -144,9 +145,11 @@ class Additions:
         return True
 
     def _cost(self, package: str, native: bool) -> int | None:
-        """The bytes that it adds to an image; None if it cannot be had."""
+        """Return the bytes that a package adds to an image, or None if it is not available."""
         index = package_index(self._settings, host_architecture()) if native else self.index
-        usual = [*BASE_PACKAGES, *["libpython3-dev"] * self._build, *self._settings.debian_packages]
+        usual = [*BASE_PACKAGES, *self._settings.debian_packages]
+        if self._build:
+            usual.append("libpython3-dev")
         had = self.programs if native else [*filter(index.__contains__, usual), *self.libraries]
         try:
             before = set(closure(index, had))

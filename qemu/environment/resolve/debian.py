@@ -79,7 +79,7 @@ class Debian:
         self.offers = cache(self._offers)
 
     def candidates(self, name: str, modules: Iterable[str] = ()) -> Iterator[DebianBuild]:
-        """By names alone, for a distribution that is known to hold `modules`."""
+        """Yield the packages whose names suggest the distribution `name` or its `modules`."""
         name = _VARIANT.sub("", name)
         public = [module.lower().replace("_", "-") for module in modules if module[:1] != "_"]
         guesses = [_RENAMED.get(name, name), *(public if len(public) == 1 else ())]
@@ -122,7 +122,7 @@ class Debian:
         return found
 
     def _offers(self, package: str) -> bool:
-        """A lock may lack what it needs, and it may be built for other Pythons only."""
+        """Whether a package can be installed, and is built for the guest's Python."""
         try:
             needed = closure(self._index, [package])
         except HostError:

@@ -42,7 +42,7 @@ class Holders:
         self._index, self._catalogue = index, catalogue
 
     def of(self, want: Want) -> list[str]:
-        """Packages that would each do. What needs no catalogue is tried first."""
+        """Return the packages that would each meet `want`. Cheap look-ups come first."""
         for found in self._attempts(want):
             if found:
                 return sorted(set(found))
@@ -78,7 +78,7 @@ class Holders:
                 yield [] if want.guess else self._file(want, "all")
 
     def _file(self, want: Want, architecture: str) -> list[str]:
-        """Only where it would be found: other packages have private headers of every name."""
+        """Find packages with the file on a search path. Others have private files of its name."""
         if want.kind == "CMake package":
             names = (f"{want.name}Config.cmake\t", f"{want.name.lower()}-config.cmake\t")
             return [held.package for n in names for held in self._catalogue.files(n, architecture)]
@@ -100,7 +100,7 @@ class Holders:
     def _named_by_policy(self, soname: str) -> list[str]:
         """Debian Policy 8.1 names a library's package after its soname."""
         stem, _, version = soname.lower().replace("_", "-").partition(".so.")
-        name = f"{stem}{'-' * stem[-1].isdigit()}{version.partition('.')[0]}"
+        name = f"{stem}{'-' if stem[-1].isdigit() else ''}{version.partition('.')[0]}"
         return self._known(name, f"{name}t64") if version else []
 
     def _headers_for(self, packages: list[str]) -> list[str]:
@@ -114,7 +114,7 @@ class Holders:
         ]
 
     def _by_name(self, want: Want) -> list[str]:
-        """For a mirror with no catalogue: the name that such a package usually has."""
+        """Guess the package from its usual name, for a mirror that has no catalogue."""
         if want.kind == "program" and not want.name.endswith("-config"):
             return self._known(want.name)
         word = re.split(r"[/.]|-config", want.name.lower())[0].removeprefix("lib")

@@ -41,7 +41,7 @@ class PackagePlan:
 
     @property
     def abi(self) -> dict[str, Pick]:
-        """What builds must use: like a distribution's, they get the NumPy that they run with."""
+        """The picks that builds must use, so that a module is built for the NumPy it runs with."""
         return {name: pick for name, pick in self.picks.items() if name == "numpy"}
 
     def to_json(self) -> dict[str, Any]:

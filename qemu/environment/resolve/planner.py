@@ -113,7 +113,8 @@ class Planner:
         what = "Python packages" if self.host.packages else "build tools"
         with step(f"choosing {what}", subject=self.sources.subject):
             plan = resolve(needs, self.sources, fixed)
-        plan.provisional = not self.store.index.failures.keys().isdisjoint(plan.left_out)
+        missed = plan.left_out.keys() - set(plan.unused)
+        plan.provisional = not missed.isdisjoint(self.store.index.failures)
         return plan
 
     def _key(self, needs: Needs, fixed: Mapping[str, Pick]) -> str:

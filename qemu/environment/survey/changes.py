@@ -67,7 +67,7 @@ class Watch:
 
 
 def state(path: str | Path) -> list[int]:
-    """The change time shows even an edit that restores the file's size and date."""
+    """Return a file's size and times. The change time reveals an edit that hides its date."""
     try:
         found = os.stat(path)  # noqa: PTH116
     except OSError:

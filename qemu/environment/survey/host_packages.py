@@ -44,7 +44,7 @@ class HostPackages:
         return {name for name, package in self.packages.items() if package.is_pytest_plugin}
 
     def only_for_endian(self, wanted: Iterable[str]) -> set[str]:
-        """What came with endian's dependencies, and is of no use to `wanted` or to the user's."""
+        """Return the packages that pip installed for endian, and that nothing else needs."""
         if "endian" not in self.packages:
             return set()
         ours = self._led_to(["endian"])

@@ -19,7 +19,7 @@ _MOST_FILES = 20_000
 
 
 def languages_of(project: Declared) -> set[str]:
-    """Those that its build needs a compiler for, besides C and C++."""
+    """Return the languages besides C and C++ that the project's build compiles."""
     found = _declared(project)
     files = [name for name in walk(project.root, most=_MOST_FILES) if not is_test(name)]
     if any(map(_FORTRAN.search, files)):

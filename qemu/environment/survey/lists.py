@@ -89,7 +89,7 @@ def _read_file(path: Path, project: Declared, listed: RequirementList) -> None:
 
 
 def _spelt_out(requirement: Requirement, project: Declared, target: Target) -> list[Requirement]:
-    """Of `project[extra]`, the host may have only a part."""
+    """Expand `project[extra]` into its requirements, since the host may have only some."""
     extras = {e for e in requirement.extras if canonicalize_name(e) in project.extras}
     if requirement.name != project.name or not extras:
         return [requirement]

@@ -25,7 +25,7 @@ class Locked:
 
 
 def lock_files(folder: Path) -> list[Path]:
-    """Those that count, the most trusted first, whether or not they exist."""
+    """Return the paths of lock files, the most trusted first, whether or not they exist."""
     names = ("uv.lock", "poetry.lock", "pylock.toml")
     return [*(folder / name for name in names), *sorted(folder.glob("pylock.*.toml"))]
 

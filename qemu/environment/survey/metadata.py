@@ -113,7 +113,7 @@ def _filling(declared: Declared, source: Path) -> Iterator[None]:
 
 
 def _holds_packages(declared: Declared) -> bool:
-    """False where `src` holds only C sources, beside a flat layout."""
+    """Whether an import root has Python files. `src` may hold only C sources."""
     return any(any((declared.root / name).rglob("*.py")) for name in declared.import_roots)
 
 

@@ -35,7 +35,7 @@ def included_groups(table: dict[str, Any], name: str) -> set[str]:
 
 
 def requirements(dependencies: dict[str, Any], *, optional: bool = False) -> Iterator[str]:
-    """As PEP 508 strings. Those that only an extra brings are given only with `optional`."""
+    """Yield PEP 508 strings. Dependencies of extras are included only with `optional`."""
     for name, entry in _entries(dependencies):
         if optional or not entry.get("optional"):
             markers = [f"({entry['markers']})"] if "markers" in entry else []

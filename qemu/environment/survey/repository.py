@@ -20,7 +20,7 @@ def in_repository(root: Path) -> bool:
 
 
 def asks_git(project: Declared) -> bool:
-    """By its files, which spares a build that would only show the same."""
+    """Whether the project's build files show that it takes its version from git."""
     return in_repository(project.root) and _says(project, _ASKS_GIT)
 
 

@@ -70,7 +70,7 @@ class Target:
         return marker is None or marker.evaluate({**self._marker_values, "extra": extra})
 
     def holds(self, marker: str | None) -> bool:
-        """The same for a lock's marker. One that hangs on extras or groups may hold."""
+        """Whether a lock's marker may hold. One that depends on extras or groups counts."""
         try:
             return not marker or Marker(marker).evaluate(self._marker_values, "requirement")
         except (InvalidMarker, UndefinedComparison, UndefinedEnvironmentName, KeyError):

@@ -116,7 +116,7 @@ def _write_programs(contents: UserBaseParts, site: Path, folder: Path) -> None:
 
 
 def _write_program(path: Path, content: bytes) -> None:
-    """One for any Python, the host's too, gets the guest's."""
+    """Write a script, replacing any Python in its first line with the guest's."""
     path.unlink(missing_ok=True)
     path.write_bytes(_PYTHON.sub(b"#!/usr/bin/env python3", content))
     path.chmod(0o755)

@@ -51,7 +51,8 @@ def lay_over(project: Declared, built: Path, final: Path) -> tuple[Overlay, list
         data = [path for path in data if path.suffix != ".py" or _name(path, built) not in modules]
         # A library or a generated file is found by its place beside the package's code.
         if home and not data and not any(path.stem == "__init__" for path in made):
-            overlay.paths += [str(root)] * (str(root) not in overlay.paths)
+            if str(root) not in overlay.paths:
+                overlay.paths.append(str(root))
             overlay.live.append(top.name)
             overlay.modules |= {name: moved[name] for name, path in modules.items() if path in made}
             inside = [path.relative_to(built) for path in files if path not in made]
@@ -69,7 +70,8 @@ def behind_checkout(project: Declared, installed: Path) -> Overlay:
     for top in sorted(installed.iterdir()):
         root = _root_of(project, top)
         if root is not None:
-            overlay.paths += [str(root)] * (str(root) not in overlay.paths)
+            if str(root) not in overlay.paths:
+                overlay.paths.append(str(root))
             overlay.live.append(top.name)
             for path in top.rglob("*.py"):
                 name = _name(path, installed)

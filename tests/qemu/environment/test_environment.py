@@ -173,15 +173,13 @@ def test_a_lock_learns_of_the_compiler(tmp_path):
     assert host == ["ccache", "dash", "g++-s390x-linux-gnu"]
 
 
-def test_a_record_from_a_newer_release_is_refused(tmp_path):
+def test_a_damaged_record_or_one_of_another_release_is_replaced(tmp_path):
     root = write(tmp_path / "p", {"test_a.py": ""})
     stamp = prepare(load_settings(root), root).base.with_name("stamp.json")
-    stamp.write_text('{"format": 99}')
-    with pytest.raises(HostError, match="from a newer endian"):
-        prepare(load_settings(root), root)
-    stamp.write_text('{"form')
-    assert "pytest" in prepare(load_settings(root), root).versions
-    assert json.loads(stamp.read_text())["format"] == 1
+    for text in ('{"format": 99}', '{"form'):
+        stamp.write_text(text)
+        assert "pytest" in prepare(load_settings(root), root).versions
+        assert "versions" in json.loads(stamp.read_text())
 
 
 def test_scripts_and_data_of_every_kind_of_install_reach_the_guest(

@@ -24,7 +24,7 @@ _OWN_WHEEL = "or put an s390x wheel of it in a folder that PIP_FIND_LINKS names"
 
 
 def explain(output: bytes, bench: Workbench) -> tuple[str, str]:
-    """The problem, as a clause, and the advice, which may be empty."""
+    """Return the problem, as a clause, and the advice, which may be empty."""
     text, suite = output.decode(errors="replace"), bench.target.suite
     rust = f"the {suite} image has Rust {_upstream(bench.version('rustc'))}"
     newer = f"Use an image with a newer compiler or an older version of the crate, {_OWN_WHEEL}."

@@ -41,11 +41,13 @@ class Dialect:
         )
 
     def c_flags(self, gcc: int) -> str:
-        """For the GCC of that major version."""
-        permissive = self.lenient and gcc >= _STRICT_GCC
-        return " ".join(
-            [f"-std={self.c}", *["-fpermissive"] * permissive, *["-fcommon"] * self.common]
-        )
+        """Return the flags for C, for the GCC of the major version `gcc`."""
+        flags = [f"-std={self.c}"]
+        if self.lenient and gcc >= _STRICT_GCC:
+            flags.append("-fpermissive")
+        if self.common:
+            flags.append("-fcommon")
+        return " ".join(flags)
 
 
 def _macros(variable: str, default: str, language: str) -> dict[str, int]:

@@ -9,7 +9,7 @@ from endian.qemu.environment.crossbuild.toolchain.dialect import Dialect
 from endian.qemu.environment.crossbuild.toolchain.workbench import Setup, Workbench
 from endian.qemu.machine import usable_cores
 
-# Resolving each header's links is most of the calls that the build's listener would have to hear.
+# Resolving each header's links is most of the calls that would have to be traced.
 _FEWER_CALLS = "-fno-canonical-system-headers"
 _CCACHE_SIZE = "1G"
 _HOSTS_VARIABLES = (
@@ -70,7 +70,7 @@ def fortran_setup(bench: Workbench) -> Setup:
 def _ccache(bench: Workbench, compiler: str) -> dict[str, str | None]:
     return {
         **dict.fromkeys(name for name in os.environ if name.startswith("CCACHE_")),
-        # So the preprocessor always runs, and is heard to open or to miss each header.
+        # So the preprocessor always runs, and is seen to open or to miss each header.
         "CCACHE_NODIRECT": "1",
         "CCACHE_NOINODECACHE": "1",
         "CCACHE_CONFIGPATH": os.devnull,

@@ -19,7 +19,7 @@ _HOST_GCC = "host-gcc"
 
 
 def cargo_home(scratch: Path) -> Path:
-    """The user's, with its registries, logins and crates; ours if cargo could not write there."""
+    """Return the user's CARGO_HOME, or a folder of the cache if that is read-only."""
     home = Path(os.environ.get("CARGO_HOME") or os.path.expanduser("~/.cargo"))  # noqa: PTH111
     return home.resolve() if os.access(nearest_existing(home), os.W_OK) else scratch / "cargo-home"
 

@@ -36,15 +36,15 @@ BUILD = """
 """
 
 
-def build(folder, *, heard=True, cache="cache"):
+def build(folder, *, traced=True, cache="cache"):
     root = write(folder, FILES) / "p"
     copy = SourceCopy(root, walk(root), folder / "cache/work", Settings(cache_dir=folder / cache))
-    with PathListener(copy.hear) as listener:
+    with PathListener(copy.record) as listener:
         command = ["sh", "-c", f'cd "$0"; {BUILD.format(folder, sys.executable)}', copy.folder]
         output = subprocess.check_output(command, preexec_fn=listener.attach)
     assert listener.complete
-    facts = copy.inputs([("pkg/a.py", "pkg/a.py")], heard=heard)
-    inputs = BuildInputs(str(root), *facts, {}, ["ASKED"], [], [], heard)
+    facts = copy.inputs([("pkg/a.py", "pkg/a.py")], traced=traced)
+    inputs = BuildInputs(str(root), *facts, {}, ["ASKED"], [], [], traced)
     inputs.note_variables(os.environ)
     return output, inputs
 
@@ -97,8 +97,8 @@ def test_a_build_cannot_write_to_a_large_file_of_the_checkout(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["p/unused.c", "p/pkg/a.py", "p/new.any"])
-def test_where_nothing_can_be_heard_every_file_matters(tmp_path, name):
-    _, inputs = build(tmp_path, heard=False)
+def test_where_nothing_can_be_traced_every_file_matters(tmp_path, name):
+    _, inputs = build(tmp_path, traced=False)
     assert inputs.hold()
     write(tmp_path, {name: "edit"})
     assert not inputs.hold()

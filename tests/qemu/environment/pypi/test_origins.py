@@ -36,6 +36,7 @@ PRIVATE = {
     },
     "a pinned uv": {"pyproject.toml": APP + "[tool.uv]\nrequired-version = '==0.1'\n" + UV_INDEX},
     "pip's extra index": {"pyproject.toml": APP, "requirements.txt": "--extra-index-url {url}"},
+    "PDM's sources": {"pyproject.toml": APP + UV_INDEX.replace("uv.index", "pdm.source")},
     "uv's sources": {"pyproject.toml": APP + UV_PINNED},
     "a source for other CPUs": {
         "pyproject.toml": APP

@@ -302,3 +302,13 @@ def test_build_constraints_come_from_uvs_table_and_from_variables(needs, tmp_pat
     monkeypatch.setenv("PIP_BUILD_CONSTRAINT", str(write(tmp_path, {"c.txt": "b<2"}) / "c.txt"))
     found = needs({"pyproject.toml": "tool.uv.build-constraint-dependencies = ['a<1']"})
     assert names(found.build_constraints) == {"a<1", "b<2"}
+
+
+@pytest.mark.endian("little")
+def test_a_host_without_pytest_gets_endians_own(site):
+    install(site, "packaging", "1")
+    host = HostPackages([site])
+    host.borrow_test_tools()
+    assert str(host.packages["pytest"].version) == pytest.__version__
+    assert {"pluggy", "pytest-xdist", "execnet"} <= host.packages.keys()
+    assert host.packages["packaging"].site == site
