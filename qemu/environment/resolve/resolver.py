@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 
 from endian.qemu.environment.failures import UnavailableError
 from endian.qemu.environment.resolve.plan import PackagePlan, Pick
-from endian.qemu.environment.resolve.selection import PARALLEL_LOOKUPS, Selection
+from endian.qemu.environment.resolve.selection import PARALLEL_LOOKUPS, PackageSelection
 from endian.qemu.environment.resolve.sources import Effort, Sources
 from endian.qemu.environment.survey.needs import Needs
 from endian.qemu.environment.survey.requirements import parse
@@ -47,7 +47,7 @@ def _plan(
     upgrades: list[Requirement],
 ) -> PackagePlan:
     def solve(roots: Sequence[_Root]) -> dict[str, Pick]:
-        return Selection(needs, sources, fixed, debian_first).solve(roots)
+        return PackageSelection(needs, sources, fixed, debian_first).solve(roots)
 
     met = [(requirement, Effort.QUICK_BUILD) for requirement in needs.required]
     others = [(each, Effort.QUICK_BUILD) for each in (*needs.optional, *needs.inferred, *upgrades)]

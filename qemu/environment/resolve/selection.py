@@ -26,7 +26,7 @@ from endian.qemu.environment.survey.requirements import parse, version_of
 PARALLEL_LOOKUPS = 8
 
 
-class Selection:
+class PackageSelection:
     """One attempt to meet some requirements. `fixed` picks are used whatever is asked of them."""
 
     def __init__(
