@@ -101,7 +101,7 @@ def test_no_folders_import_each_other(graph):
     assert [each for each in found if each] == []
 
 
-@pytest.mark.parametrize("package", ["qemu.environment.guest", "lint.markers", *CORE_WITHOUT_NUMPY])
+@pytest.mark.parametrize("package", ["qemu.environment.guest", *CORE_WITHOUT_NUMPY])
 def test_only_the_standard_library_is_imported(graph, package):
     own = CORE_WITHOUT_NUMPY if package in CORE_WITHOUT_NUMPY else [package]
     allowed = [*sys.stdlib_module_names, *(f"endian.{each}" for each in own)]

@@ -34,7 +34,7 @@ class LintReport:
     calls: dict[str, set[str]] = field(default_factory=dict)
     """For each compiled function, the names that it calls."""
     exported: dict[str, set[str]] = field(default_factory=dict)
-    """For each name that Python sees, the C functions behind it."""
+    """For each name that Python sees, the C or Rust functions behind it."""
 
     def distances(self, called: str) -> dict[str, int]:
         """Count the calls from `called`, a Python or C name, to each function that it reaches."""

@@ -1,9 +1,4 @@
-"""Find the lines of Python that `# endian: host-order` covers.
-
-This module also runs in the user's interpreter, so it needs only Python 3.10's standard library.
-"""
-
-from __future__ import annotations
+"""Find the lines of Python that `# endian: host-order` covers."""
 
 import ast
 import functools
@@ -11,8 +6,10 @@ import io
 import os
 import re
 import tokenize
-import warnings
 from collections.abc import Iterator
+
+from endian.core.errors import HostError
+from endian.lint.python.parsing import parse_python, read_python
 
 MARKER = re.compile(r"(?:#|//|/\*)\s*endian:\s*host-order\b", re.IGNORECASE)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -22,34 +19,22 @@ def is_marked(path: str | os.PathLike[str], line: int) -> bool:
     """Whether the marker covers `line`. It covers nothing in a file that cannot be read."""
     try:
         return line in _lines_of_file(os.fspath(path), os.stat(path).st_mtime_ns)  # noqa: PTH116
-    except (OSError, SyntaxError, ValueError, RecursionError, tokenize.TokenError):
+    except (HostError, OSError, SyntaxError, ValueError, RecursionError, tokenize.TokenError):
         return False
 
 
 @functools.lru_cache(maxsize=256)
 def _lines_of_file(path: str, _modified: int) -> frozenset[int]:
-    return marked_lines(read_python(path))
+    return marked_lines(*parse_python(read_python(path)))
 
 
-def read_python(path: str | os.PathLike[str]) -> str:
-    try:
-        with tokenize.open(path) as file:
-            return file.read()
-    except LookupError:  # A codec such as hex.
-        raise SyntaxError("its coding is not one for text") from None
-
-
-def marked_lines(source: str, tree: ast.AST | None = None) -> frozenset[int]:
+def marked_lines(source: str, tree: ast.AST) -> frozenset[int]:
     """A marker covers the statement that it is in, or that it stands alone above.
 
     On the heading of a function or class, it covers the body too.
     """
     if not MARKER.search(source):
         return frozenset()
-    if tree is None:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(source)
     marks = set(_marks(source))
     covered = set(marks)
     for node in ast.walk(tree):

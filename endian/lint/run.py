@@ -12,11 +12,11 @@ from pathlib import Path
 
 from endian.core.errors import HostError, needs_extra
 from endian.lint.findings import LintReport
-from endian.lint.markers import marked_lines, read_python
+from endian.lint.markers import marked_lines
 from endian.lint.python.cython import as_python
 from endian.lint.python.cython_memory import byte_pointers, function_texts, memory_findings
 from endian.lint.python.module import WORTH_A_LOOK, lint_module
-from endian.lint.python.parsing import parse_python
+from endian.lint.python.parsing import parse_python, read_python
 from endian.lint.sources import language_of, read_compiled, source_files
 
 
@@ -86,6 +86,12 @@ def _lint_rust(path: Path, report: LintReport) -> None:
         from endian.lint.rust.checks import lint_rust
     source = read_compiled(path)
     report.findings += lint_rust(path, source)
+    _, *pieces = re.split(r"\bfn\s+(\w+)", source.decode(errors="replace"))
+    is_binding = re.search(rb"#\[py(function|methods)", source)
+    for name, body in zip(pieces[::2], pieces[1::2], strict=True):
+        report.calls.setdefault(name, set()).update(re.findall(r"\b(\w+)\(", body))
+        if is_binding:
+            report.exported.setdefault(name, set()).add(name)
     report.files += 1
     report.lines += source.count(b"\n")
 

@@ -1,9 +1,7 @@
 import ast
-from pathlib import Path
 
 import pytest
 
-from endian.lint import markers
 from endian.lint.markers import is_marked, marked_lines
 
 M = "# endian: host-order"
@@ -26,7 +24,7 @@ M = "# endian: host-order"
     ],
 )
 def test_what_a_marker_covers(source, lines):
-    assert marked_lines(source) == lines
+    assert marked_lines(source, ast.parse(source)) == lines
 
 
 def test_a_file_is_read_as_python_reads_it(tmp_path):
@@ -41,5 +39,7 @@ def test_a_broken_or_missing_file_has_no_marks(tmp_path):
     assert not is_marked(tmp_path / "missing.py", 1)
 
 
-def test_the_module_is_python_3_10():
-    assert ast.parse(Path(markers.__file__).read_text(), feature_version=(3, 10)).body
+@pytest.mark.endian("little")  # The parser is not built for the guest.
+def test_a_marker_in_newer_python(tmp_path):
+    (tmp_path / "a.py").write_text(f"def f[T](x: T):  {M}\n    return x\n")
+    assert is_marked(tmp_path / "a.py", 2)

@@ -97,6 +97,13 @@ def test_the_place_is_the_method_in_a_file_saved_on_windows(tmp_path):
     assert (found.line, found.column, found.function) == (3, 14, "low")
 
 
+def test_a_python_name_leads_to_the_functions_behind_it(tmp_path):
+    (tmp_path / "a.rs").write_text("#[pyfunction]\nfn flags() { word(1) }\nfn word(n: u8) {}")
+    report = lint_paths([tmp_path])
+    assert "flags" in report.exported
+    assert report.distances("tagword.flags") == {"flags": 0, "word": 1}
+
+
 def test_what_is_not_rust_is_named(tmp_path):
     (tmp_path / "a.rs").write_text("}{ transmute ?? ]")
     assert list(lint_paths([tmp_path]).unread) == [tmp_path / "a.rs"]

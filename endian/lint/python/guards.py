@@ -12,9 +12,8 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from endian.core.errors import HostError
-from endian.lint.markers import read_python
 from endian.lint.python.index import ModuleIndex, Scope, last_name, receiver
-from endian.lint.python.parsing import parse_python
+from endian.lint.python.parsing import parse_python, read_python
 
 _HOST_TESTS = {"sys.byteorder", "numpy.little_endian", "platform.machine"}
 _CONVERTERS = {"newbyteorder", "ntohl", "ntohs", "htonl", "htons"}

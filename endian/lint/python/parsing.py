@@ -1,9 +1,19 @@
-"""Parse Python of any version."""
+"""Read and parse Python of any version."""
 
 import ast
+import os
+import tokenize
 import warnings
 
 from endian.core.errors import needs_extra
+
+
+def read_python(path: str | os.PathLike[str]) -> str:
+    try:
+        with tokenize.open(path) as file:
+            return file.read()
+    except LookupError:  # A codec such as hex.
+        raise SyntaxError("its coding is not one for text") from None
 
 
 def parse_python(source: str) -> tuple[str, ast.Module]:
