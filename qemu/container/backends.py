@@ -68,6 +68,8 @@ def obstacle(name: str, image: Image | None) -> str | None:
     if name == "proot":
         if not (image.tools / "usr/bin/proot").exists():
             return f"Debian {image.suite} has no proot for {image.host}"
+        if reason := _setup_failure(LaunchPlan(traced=True)):
+            return f"{reason}; without one, proot would show the host's files"
         loader = tool_command(image.tools, image.host, Path())[0]
         reason = _failure(*proot_command(image), loader, "--version")
         return reason and f"proot fails ({reason}); allow ptrace"
@@ -78,8 +80,12 @@ def obstacle(name: str, image: Image | None) -> str | None:
 @cache
 def guard_obstacle() -> str | None:
     """Say why seccomp cannot pause system calls on this host, or return None if it can."""
+    return _setup_failure(LaunchPlan(allowed=("/",)))
+
+
+def _setup_failure(plan: LaunchPlan) -> str | None:
     try:
-        start(LaunchPlan(allowed=("/",))).wait()
+        start(plan).wait()
     except HostError as error:
         return str(error)
     return None
@@ -93,13 +99,10 @@ def proot_command(image: Image) -> list[str]:
 def _namespace_obstacle(*, private_binfmt: bool) -> str | None:
     # Any folder will do as the stage, and any program as the emulator: nothing is run.
     plan = LaunchPlan(stage="/sys", mounts=[Mount("bind", "/proc", "/proc")])
-    try:
-        start(replace(plan, emulator="/proc/self/exe") if private_binfmt else plan).wait()
-    except HostError as error:
-        if "binfmt_misc" in str(error) or "register" in str(error):
-            return f"{error}; a private binfmt_misc needs Linux 6.7 and that module loaded"
-        return f"{error}; {_namespace_remedy()}"
-    return None
+    reason = _setup_failure(replace(plan, emulator="/proc/self/exe") if private_binfmt else plan)
+    if reason and ("binfmt_misc" in reason or "register" in reason):
+        return f"{reason}; a private binfmt_misc needs Linux 6.7 and that module loaded"
+    return reason and f"{reason}; {_namespace_remedy()}"
 
 
 def _namespace_remedy() -> str:

@@ -94,7 +94,11 @@ def hide_calls_from_proot(translated: "tuple[str, ...]") -> None:
     steps = [_LOAD_NUMBER, (_IF_ABOVE, 1, 0, numbers["kcmp"]), _ALLOW]
     for name in (*_SAFE_UNDER_PROOT, *translated):
         steps += [(_IF_EQUAL, 0, 1, numbers[name]), _ALLOW]
-    _install([*steps, _NO_SUCH_CALL], _SPEC_ALLOW)
+    steps.append(_NO_SUCH_CALL)
+    try:
+        _install(steps, _SPEC_ALLOW)
+    except OSError:  # That flag only keeps the CPU fast, and needs Linux 4.17.
+        _install(steps, 0)
 
 
 def hold_program_starts(*, under_proot: bool) -> int:

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import time
 from pathlib import Path
 from subprocess import PIPE
@@ -143,6 +144,23 @@ def test_auto_falls_back_and_says_so(jail, endian_run):
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout == "s390x\n"
     assert "using proot" in done.stderr
+
+
+# Makes the seccomp call itself fail, as on a kernel that lacks it, and then runs the command.
+NO_SECCOMP = """
+import os, sys
+from endian.qemu.sandbox import seccomp as s
+number = s.call_numbers()["seccomp"]
+s._install([s._LOAD_NUMBER, (s._IF_EQUAL, 0, 1, number), s._NO_SUCH_CALL, s._ALLOW], 0)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def test_proot_is_not_used_without_its_filter(endian_run):
+    command = [sys.executable, "-c", NO_SECCOMP, *endian_run("proot"), "true"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 3
+    assert "the proot backend cannot run here: cannot install a seccomp filter" in done.stderr
 
 
 def test_a_forced_backend_that_cannot_run_says_what_to_change(jail, endian_run):
