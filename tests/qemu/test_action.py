@@ -122,7 +122,7 @@ def test_on_proot_the_second_job_compiles_only_the_edited_file():
         ours, workspace = runner.home / ".cache/endian", folder / "workspace"
 
         def check_out(files):
-            """As in a uv workspace, the environment is above the package."""
+            """As in a uv workspace, the environment is above the package, and has no pytest."""
             shutil.rmtree(workspace, ignore_errors=True)
             (workspace / "package").mkdir(parents=True)
             (workspace / ".git").mkdir()
@@ -130,8 +130,6 @@ def test_on_proot_the_second_job_compiles_only_the_edited_file():
                 (workspace / "package" / name).write_text(text)
             venv = [sys.executable, "-m", "venv", "--without-pip", workspace / ".venv"]
             subprocess.run(venv, check=True)
-            pip = [sys.executable, "-m", "pip", "--python", workspace / ".venv", "install", "-q"]
-            subprocess.run([*pip, "pytest"], check=True)
 
         def share_downloads():
             for path in cache.store(usual).glob("packages"):
@@ -141,6 +139,7 @@ def test_on_proot_the_second_job_compiles_only_the_edited_file():
         check_out(PROJECT)
         assert runner.job(workspace, inputs, before_tests=share_downloads)
         assert "value 1" in runner.log and "backend proot" in runner.log
+        assert list(workspace.glob(".venv/lib/*/site-packages/*")) == []
         misses, hits = ccache_misses_and_hits(ours)
 
         check_out(PROJECT | {"value.c": "int value(void) { return 2; }"})
