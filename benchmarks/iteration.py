@@ -1,6 +1,6 @@
-"""The time from an edit to a result on s390x, and what `--endian-select=bytes` saves and loses.
+"""The time from an edit to a result on s390x, and what `--endian-select=bytes` loses.
 
-`python -m benchmarks.iteration [--keep FOLDER] [watch] [edit] [select] [lost]`
+`python -m benchmarks.iteration [--keep FOLDER] [watch] [lost]`
 """
 
 import argparse
@@ -8,7 +8,6 @@ import itertools
 import os
 import re
 import shlex
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -23,11 +22,8 @@ from benchmarks.survey.projects import PROJECTS
 from benchmarks.traces import check
 from tests.qemu.engine.watching import Watching
 
-FIRST_RELEASE = "039e6ee"
-ROOT = Path(__file__).resolve().parent.parent
 ENDIAN_TEST = [sys.executable, "-m", "endian", "test", "--python", "../venv"]
 PYTEST = ["../venv/bin/pytest"]
-MOSTLY_PURE = ["idna", "h11", "click", "jinja2", "attrs"]
 KNOWN = ["--endian-baseline=../known.txt", "--endian-baseline-update"]
 
 
@@ -36,15 +32,13 @@ class Edit(NamedTuple):
     module: str
     tests: str
     one: str
-    # The first release inferred none.
-    packages: str = ""
 
 
 EDITS = [
     Edit("h11", "h11/_events.py", "h11/tests/test_events.py", "test_intenum_status_code"),
     Edit("markupsafe", "src/markupsafe/__init__.py", "tests/test_markupsafe.py", "test_adding"),
     # Its build reads its only module, so a change there rightly costs a build.
-    Edit("soundfile", *["tests/test_argspec.py"] * 2, "test_read_defaults", "libsndfile1"),
+    Edit("soundfile", *["tests/test_argspec.py"] * 2, "test_read_defaults"),
 ]
 _edits = itertools.count()
 
@@ -69,7 +63,7 @@ def run(root: Path, *command: str, **variables: str) -> str:
 
 def after_edit(root: Path, edit: Edit, *command: str) -> None:
     save(root / edit.module)
-    run(root, *command, ENDIAN_DEBIAN_PACKAGES=edit.packages)
+    run(root, *command)
 
 
 def watching(root: Path, edit: Edit) -> None:
@@ -91,35 +85,6 @@ def watching(root: Path, edit: Edit) -> None:
     report(f"{edit.project}: from a save, against native pytest", min(ours), *native, at_most=1.5)
 
 
-def ordinary(root: Path, edit: Edit) -> None:
-    """By `endian test`, and with endian installed beside the tests, as the first had to be."""
-    commands = []
-    head = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=ROOT, text=True).strip()
-    for revision in (head, FIRST_RELEASE):
-        venv = root.parent / f"venv-{revision}"
-        subprocess.run([sys.executable, "-m", "venv", "--clear", "--without-pip", venv], check=True)
-        pip = [sys.executable, "-m", "pip", "--python"]
-        frozen = subprocess.check_output([*pip, root.parent / "venv", "freeze"], text=True).split()
-        ours = f"endian[qemu] @ git+{ROOT.as_uri()}@{revision}"
-        subprocess.run([*pip, venv, "install", "-q", ours, *frozen], check=True)
-        commands.append([f"{venv}/bin/pytest", "--endian=big", edit.tests])
-    commands.insert(0, [*ENDIAN_TEST, "--endian=big", edit.tests])
-    jobs = [lambda command=command: after_edit(root, edit, *command) for command in commands]
-    *ours, first = best_times(*jobs, rounds=4)
-    for way, seconds in zip(("endian test", "pytest"), ours, strict=True):
-        name = f"{edit.project}: a test file after an edit, by {way}, against {FIRST_RELEASE}"
-        report(name, seconds, first, at_most=0.8)
-
-
-def selected(name: str, root: Path) -> tuple[float, float]:
-    """Failures are in a baseline, as in a job that gates merges."""
-    command = [*ENDIAN_TEST, "--endian-select=bytes", *KNOWN]
-    words = re.search(r"\d+ of \d+ test\(s\) left out", run(root, *command))
-    ours, native = best_times(lambda: run(root, *command), lambda: run(root, *PYTEST), rounds=2)
-    print(f"       {name}: {ours:.3g} s against {native:.3g} s; {words and words[0]}", flush=True)
-    return ours, native
-
-
 def lost(work: Path) -> None:
     """By what is selected, since a test with random input may fail in only one of two runs."""
     for release in RELEASES:
@@ -129,7 +94,7 @@ def lost(work: Path) -> None:
         # What failed last time would be selected for that alone.
         command = [*ENDIAN_TEST, "--cache-clear", *KNOWN, *arguments]
         run(root, *command, PYTHONPATH="")
-        failed = {line for line in known.read_text().splitlines() if not line.startswith("#")}
+        failed = {line.rpartition(" => ")[0] for line in known.read_text().splitlines()} - {""}
         output = run(root, *command, "--endian-select=bytes", "-vv", PYTHONPATH="")
         kept = failed.intersection(re.findall(r"selected for .*?: (.*)", output))
         check(kept == failed, f"{release.name}: {len(kept)} of {len(failed)} failures selected")
@@ -137,18 +102,13 @@ def lost(work: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["watch", "edit", "select", "lost"])
+    parser.add_argument("parts", nargs="*", default=["watch", "lost"])
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for checkouts and venvs")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         work = (args.keep or Path(temporary)).resolve()
-        for part, measure in (("watch", watching), ("edit", ordinary)):
-            for edit in EDITS if part in args.parts else ():
-                measure(checkout(edit.project, work), edit)
-        if "select" in args.parts:
-            times = [selected(name, checkout(name, work)) for name in MOSTLY_PURE]
-            middle = statistics.median(ours / native for ours, native in times)
-            report("selected suites, the median against native", middle, 1, at_most=4, unit="x")
+        for edit in EDITS if "watch" in args.parts else ():
+            watching(checkout(edit.project, work), edit)
         if "lost" in args.parts:
             lost(work)
 

@@ -14,9 +14,9 @@ from endian.qemu.environment import prepare
 from endian.settings import load_settings
 
 ONE_TEST = """
-import sys, time
+import os, sys, time
 def test_one():
-    with open("reached", "w") as file:
+    with open(os.environ["REACHED"], "w") as file:
         file.write(f"{sys.byteorder} {time.time()}")
 """
 # About two minutes in one process: starting emulated workers costs seconds, whatever the suite.
@@ -84,7 +84,7 @@ def warm(folder):
         def run():
             start = time.time()
             job()
-            order, reached = (folder / "reached").read_text().split()
+            order, reached = Path(os.environ["REACHED"]).read_text().split()
             if order != "big":
                 raise RuntimeError("the test ran natively")
             delays[name].append(float(reached) - start)
@@ -113,7 +113,9 @@ def two_workers(folder):
 
 def main():
     with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
+        folder = Path(name, "project")
+        folder.mkdir()
+        os.environ["REACHED"] = f"{name}/reached"
         (folder / "pytest.ini").write_text("[pytest]\n")
         (folder / "test_one.py").write_text(ONE_TEST)
         (folder / "test_busy.py").write_text(BUSY)
