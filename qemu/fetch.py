@@ -1,43 +1,38 @@
-"""The HTTP client, for Debian's mirrors and Python's indexes alike. Slow to import."""
+"""The HTTP client, for Debian's packages and Python's source releases. It is slow to import."""
 
 import hashlib
-import io
-import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import contextmanager, suppress
 from email.utils import mktime_tz, parsedate_tz
-from itertools import count
-from typing import IO, Any
+from functools import partial
+from typing import IO
 
 import httpx2
-from unearth.fetchers.sync import FileByteStream, PyPIClient
 
 from endian import __version__
 from endian.core.errors import HostError
-from endian.qemu.routes import ProxyChoice, Routes, UnusableError
+from endian.qemu.routes import ProxyChoice, Routes
 from endian.qemu.transfer import AttemptError, Transfer
-from endian.qemu.urls import without_password
+from endian.qemu.urls import path_of, without_password
 
 RETRY_PAUSES = (0.3, 1.0, 2.0)
 LONGEST_PAUSE = 60.0  # However long a server's Retry-After is.
 
 
 class FetchError(HostError):
-    """`status` is the server's, or None if the fault is another. A missing file is 404."""
+    """`status` is the server's HTTP status, if that was the cause. A missing local file is 404."""
 
-    def __init__(self, message: str, status: int | None = None, reason: str = "") -> None:
-        super().__init__(message)
-        self.status, self.reason = status, reason or message
+    def __init__(self, url: str, failure: AttemptError) -> None:
+        super().__init__(f"cannot get {without_password(url)}: {failure}")
+        self.status, self.reason = failure.status, str(failure)
 
 
-class Fetcher(PyPIClient):
-    """A client that unearth accepts, and that threads may share.
+class Fetcher:
+    """Downloads files, with retries. Threads may share one, and setting `cancelled` stops them.
 
-    `get`, `head` and `get_stream` hand over only whole answers, and leave a 4xx status for the
-    caller to judge. Any other failure, and every failure of `read` and `save`, is a `FetchError`.
-    Setting `cancelled` ends all of them at once.
+    With `pauses`, every failure that may pass is retried once after each of those pauses.
     """
 
     def __init__(
@@ -52,69 +47,16 @@ class Fetcher(PyPIClient):
         pauses: Sequence[float] | None = None,
         cancelled: threading.Event | None = None,
     ) -> None:
-        self._routes = Routes(trusted_hosts, ca_bundle, client_cert, proxy)
-        self._patience = timeout
-        self._pauses = pauses
+        self._timeout, self._pauses = timeout, pauses
         self.cancelled = cancelled or threading.Event()
-        super().__init__(
+        self._client = httpx2.Client(
             auth=auth,
-            transport=self._routes,
-            mounts={"file://": self._routes},
+            transport=Routes(trusted_hosts, ca_bundle, client_cert, proxy),
             timeout=timeout,
             follow_redirects=True,
-            headers={"User-Agent": f"endian/{__version__}"},
-            event_hooks={"response": [_refuse_local_redirect]},
+            # Some servers label a .gz file as gzip-encoded, so the bytes are kept as they come.
+            headers={"User-Agent": f"endian/{__version__}", "Accept-Encoding": "identity"},
         )
-
-    def iter_secure_origins(self) -> Iterator[tuple[str, str, str]]:
-        yield from super().iter_secure_origins()
-        yield from (("*", host, str(port or "*")) for host, port in self._routes.trusted)
-
-    def build_request(self, method: str, url: httpx2.URL | str, **options: Any) -> httpx2.Request:
-        try:
-            return super().build_request(method, url, **options)
-        except (httpx2.InvalidURL, ValueError):
-            raise _failure(url, AttemptError("not a valid address")) from None
-
-    def send(
-        self, request: httpx2.Request, *, stream: bool = False, **options: Any
-    ) -> httpx2.Response:
-        body = tempfile.SpooledTemporaryFile(8 << 20)  # noqa: SIM115 - the response closes it
-
-        def receive(response: httpx2.Response, chunks: Iterator[bytes]) -> httpx2.Response:
-            body.seek(0)
-            body.truncate()
-            for chunk in chunks:
-                body.write(chunk)
-            body.seek(0)
-            return response
-
-        try:
-            answer = self._persist(request, receive, options)
-        except BaseException:
-            body.close()
-            raise
-        response = httpx2.Response(
-            answer.status_code,
-            headers=answer.headers,
-            stream=FileByteStream(body),
-            request=answer.request,
-            extensions=answer.extensions,
-            history=answer.history,
-        )
-        if not stream:
-            try:
-                with closing(response):
-                    response.read()
-            except httpx2.DecodingError as error:
-                reason = f"its answer is not valid {response.headers['Content-Encoding']}: {error}"
-                raise _failure(request.url, AttemptError(reason)) from None
-        return response
-
-    def read(self, url: str, sha256: str | None = None, size: int | None = None) -> bytes:
-        buffer = io.BytesIO()
-        self.save(url, buffer, sha256, size)
-        return buffer.getvalue()
 
     def save(
         self,
@@ -125,79 +67,73 @@ class Fetcher(PyPIClient):
         *,
         limit: int | None = None,
         advance: Callable[[int], None] = lambda amount: None,
-    ) -> str:
-        """Replace what `file` holds, and return its SHA-256. `limit` caps an unknown `size`."""
-        most = limit if size is None else size
-        hasher = hashlib.sha256()
-
-        def receive(response: httpx2.Response, chunks: Iterator[bytes]) -> httpx2.Response:
-            nonlocal hasher
-            if response.status_code != 200:
-                raise AttemptError(_status(response), response.status_code)
+    ) -> None:
+        """Replace the content of `file`, or raise `FetchError`. `limit` caps an unknown `size`."""
+        tried = 0
+        while True:
             file.seek(0)
             file.truncate()
-            hasher = hashlib.sha256()
             try:
-                for chunk in chunks:
-                    if most is not None and file.tell() + len(chunk) > most:
-                        raise AttemptError(
-                            f"refused, as it is longer than the {most} bytes expected"
-                        )
-                    hasher.update(chunk)
-                    advance(file.write(chunk))
-                file.flush()
-                if size is not None and file.tell() < size:
-                    raise AttemptError(f"cut off after {file.tell()} of {size} bytes", retries=2)
-                if sha256 and (found := hasher.hexdigest()) != sha256.lower():
-                    raise AttemptError(f"refused, as its SHA-256 is {found}, not {sha256}")
-            except AttemptError:
+                with _local_file(url) if url.startswith("file:") else self._body(url) as chunks:
+                    _write_checked(chunks, file, sha256, size, limit, advance)
+                return
+            except AttemptError as failure:
                 advance(-file.tell())
-                raise
-            return response
-
-        # Some servers label a .gz file as gzip-encoded, so the bytes are kept as they come.
-        request = self.build_request("GET", url, headers={"Accept-Encoding": "identity"})
-        self._persist(request, receive, {})
-        return hasher.hexdigest()
-
-    def _persist(
-        self,
-        request: httpx2.Request,
-        receive: Callable[[httpx2.Response, Iterator[bytes]], httpx2.Response],
-        options: dict[str, Any],
-    ) -> httpx2.Response:
-        def begin() -> httpx2.Response:
-            return PyPIClient.send(self, request, stream=True, **options)
-
-        for tried in count():
-            try:
-                with Transfer(begin, self._patience, self.cancelled) as transfer:
-                    response = transfer.head()
-                    if response.status_code in (408, 429) or response.is_server_error:
-                        raise AttemptError(
-                            _status(response),
-                            response.status_code,
-                            retries=len(RETRY_PAUSES),
-                            pause=_retry_after(response),
-                        )
-                    return receive(response, transfer.body())
-            except AttemptError as fault:
-                usual = RETRY_PAUSES[: fault.retries]
+                usual = RETRY_PAUSES[: failure.retries]
                 pauses = (self._pauses if usual and self._pauses else usual)[tried:]
-                if not pauses or self.cancelled.wait(max(pauses[0], fault.pause)):
-                    raise _failure(request.url, fault) from None
-        raise AssertionError("unreachable")
+                if not pauses or self.cancelled.wait(max(pauses[0], failure.pause)):
+                    raise FetchError(url, failure) from None
+                tried += 1
+
+    @contextmanager
+    def _body(self, url: str) -> Iterator[Iterator[bytes]]:
+        def begin() -> httpx2.Response:
+            return self._client.send(self._client.build_request("GET", url), stream=True)
+
+        with Transfer(begin, self._timeout, self.cancelled) as transfer:
+            response = transfer.head()
+            if (status := response.status_code) != 200:
+                may_pass = status in (408, 429) or response.is_server_error
+                raise AttemptError(
+                    f"HTTP {status} {response.reason_phrase}".strip(),
+                    status,
+                    retries=len(RETRY_PAUSES) if may_pass else 0,
+                    pause=_retry_after(response),
+                )
+            yield transfer.body()
 
 
-def _refuse_local_redirect(response: httpx2.Response) -> None:
-    if response.is_redirect and response.headers.get("Location", "").lower().startswith("file:"):
-        raise UnusableError("refused, as it redirects to a local file")
+@contextmanager
+def _local_file(url: str) -> Iterator[Iterator[bytes]]:
+    try:
+        source = path_of(url).open("rb")
+    except FileNotFoundError:
+        raise AttemptError("no such file", 404) from None
+    except (OSError, ValueError) as error:
+        raise AttemptError(getattr(error, "strerror", None) or str(error)) from None
+    with source:
+        yield iter(partial(source.read, 1 << 20), b"")
 
 
-def _status(response: httpx2.Response) -> str:
-    if response.url.scheme == "file":
-        return "no such file"
-    return f"HTTP {response.status_code} {response.reason_phrase}".strip()
+def _write_checked(
+    chunks: Iterator[bytes],
+    file: IO[bytes],
+    sha256: str | None,
+    size: int | None,
+    limit: int | None,
+    advance: Callable[[int], None],
+) -> None:
+    most, hasher = limit if size is None else size, hashlib.sha256()
+    for chunk in chunks:
+        if most is not None and file.tell() + len(chunk) > most:
+            raise AttemptError(f"refused, as it is longer than the {most} bytes expected")
+        hasher.update(chunk)
+        advance(file.write(chunk))
+    file.flush()
+    if size is not None and file.tell() < size:
+        raise AttemptError(f"cut off after {file.tell()} of {size} bytes", retries=2)
+    if sha256 and (found := hasher.hexdigest()) != sha256.lower():
+        raise AttemptError(f"refused, as its SHA-256 is {found}, not {sha256}")
 
 
 def _retry_after(response: httpx2.Response) -> float:
@@ -206,7 +142,3 @@ def _retry_after(response: httpx2.Response) -> float:
         seconds = mktime_tz(date) - time.time() if (date := parsedate_tz(text)) else int(text)
         return min(seconds, LONGEST_PAUSE)
     return 0
-
-
-def _failure(url: httpx2.URL | str, fault: AttemptError) -> FetchError:
-    return FetchError(f"cannot get {without_password(str(url))}: {fault}", fault.status, str(fault))

@@ -10,7 +10,6 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import httpx2
-from unearth.fetchers.sync import LocalFSTransport
 
 from endian.core.errors import HostError
 from endian.qemu.urls import without_password
@@ -24,7 +23,7 @@ class UnusableError(Exception):
 
 
 class Routes(httpx2.BaseTransport):
-    """httpx2's own mounts cannot say "through the proxy, and unverified", as pip can."""
+    """Chooses a proxy and certificate checks for each request, as httpx2's mounts cannot."""
 
     def __init__(
         self,
@@ -33,7 +32,7 @@ class Routes(httpx2.BaseTransport):
         client_cert: str | None,
         proxy: str | ProxyChoice | None,
     ) -> None:
-        self.trusted = {_host_and_port(host) for host in trusted_hosts}
+        self._trusted = {_host_and_port(host) for host in trusted_hosts}
         self._ca_bundle, self._client_cert, self._proxy = ca_bundle, client_cert, proxy
         self._transports: dict[tuple[str | None, bool], httpx2.HTTPTransport] = {}
         self._lock = threading.Lock()
@@ -41,23 +40,15 @@ class Routes(httpx2.BaseTransport):
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url
         if url.scheme == "file":
-            try:
-                return LocalFSTransport().handle_request(request)
-            except (OSError, ValueError) as error:
-                raise UnusableError(getattr(error, "strerror", None) or error) from None
+            raise UnusableError("refused, as it redirects to a local file")
         proxy = self._proxy(url) if callable(self._proxy) else usual_proxy(url, self._proxy)
-        verified = url.scheme == "https" and self.trusted.isdisjoint(
+        verified = url.scheme == "https" and self._trusted.isdisjoint(
             [(url.host, None), (url.host, url.port or 443)]
         )
         with self._lock:
             if (proxy, verified) not in self._transports:
                 self._transports[proxy, verified] = self._transport(proxy, verified)
         return self._transports[proxy, verified].handle_request(request)
-
-    def close(self) -> None:
-        with self._lock:
-            for transport in self._transports.values():
-                transport.close()
 
     def _transport(self, proxy: str | None, verified: bool) -> httpx2.HTTPTransport:
         context = self._context(verified)
@@ -86,7 +77,7 @@ class Routes(httpx2.BaseTransport):
 
 
 def usual_proxy(url: httpx2.URL, configured: str | None = None) -> str | None:
-    """`configured`, or else what the proxy variables say; None for a host in `no_proxy`."""
+    """Return `configured` or the variables' proxy, or None for a host in `no_proxy`."""
     variables = getproxies()
     proxy = configured or variables.get(url.scheme) or variables.get("all")
     if not proxy or proxy_bypass(url.netloc.decode()):

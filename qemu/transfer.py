@@ -26,7 +26,7 @@ class AttemptError(Exception):
 
 
 class Transfer:
-    """One request. A blocked read cannot be interrupted, so a thread that none awaits does it."""
+    """One request. It is read by a daemon thread, because a blocked read cannot be cancelled."""
 
     def __init__(
         self, begin: Callable[[], httpx2.Response], patience: float, cancelled: threading.Event
@@ -49,7 +49,7 @@ class Transfer:
         try:
             with closing(begin()) as response:
                 self._parts.put(response)
-                for chunk in [response.content] if response.is_closed else response.iter_raw():
+                for chunk in response.iter_raw():
                     if self._over:
                         return
                     self._parts.put(chunk)
@@ -92,6 +92,6 @@ class Transfer:
             return AttemptError(f"cut off or garbled: {text}", retries=2)
         if isinstance(error, httpx2.NetworkError | httpx2.ProxyError):
             return AttemptError(text, retries=0 if "CERTIFICATE_VERIFY" in text else 2)
-        if isinstance(error, httpx2.UnsupportedProtocol | httpx2.InvalidURL | UnicodeError):
+        if isinstance(error, httpx2.UnsupportedProtocol | httpx2.InvalidURL | ValueError):
             return AttemptError("not a valid address")
         return AttemptError(text) if isinstance(error, httpx2.HTTPError | UnusableError) else error

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import hashlib
+import io
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -38,11 +39,12 @@ def download(listed, folder, server=GITHUB):
 
     def fetch(entry):
         place = quote("{repository}/{commit}/{path}".format(**entry))
-        data = fetcher.read(f"{server.rstrip('/')}/{place}", entry["sha256"])
+        fetcher.save(f"{server.rstrip('/')}/{place}", data := io.BytesIO(), entry["sha256"])
         (target / entry["file"]).parent.mkdir(parents=True, exist_ok=True)
-        (target / entry["file"]).write_bytes(data)
+        (target / entry["file"]).write_bytes(data.getvalue())
 
-    with Fetcher() as fetcher, ThreadPoolExecutor(4) as pool:
+    fetcher = Fetcher()
+    with ThreadPoolExecutor(4) as pool:
         list(pool.map(fetch, wanted))
     if target != folder:
         target.rename(folder)

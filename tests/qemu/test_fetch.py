@@ -12,8 +12,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-pytest.importorskip("unearth")
-from unearth.auth import MultiDomainBasicAuth
+pytest.importorskip("httpx2")
+import httpx2
 
 from endian.qemu import fetch
 from endian.qemu.fetch import Fetcher, FetchError
@@ -21,6 +21,11 @@ from endian.qemu.fetch import Fetcher, FetchError
 pytestmark = pytest.mark.endian("little")
 
 ABC_SHA256 = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
+
+
+def read(url, *checks, **options):
+    Fetcher(**options).save(url, file := io.BytesIO(), *checks)
+    return file.getvalue()
 
 
 def answer(status=200, body=b"abc", **headers):
@@ -88,10 +93,10 @@ def certificate(tmp_path_factory):
 
 @pytest.mark.parametrize("fault", [answer(429), answer(503), answer()[:-1], b""])
 def test_passing_faults_are_tried_again(serve, fault):
-    assert Fetcher().get(serve(fault, fault, answer()).url).content == b"abc"
+    assert read(serve(fault, fault, answer()).url) == b"abc"
     progress, file = [], io.BytesIO()
-    found = Fetcher().save(serve(fault, answer()).url, file, size=3, advance=progress.append)
-    assert (file.getvalue(), found, sum(progress)) == (b"abc", ABC_SHA256, 3)
+    Fetcher().save(serve(fault, answer()).url, file, ABC_SHA256, 3, advance=progress.append)
+    assert (file.getvalue(), sum(progress)) == (b"abc", 3)
 
 
 @pytest.mark.parametrize(("asked", "waited"), [("7", 7), (30, 30), ("9999", 60), ("soon", 0)])
@@ -99,7 +104,7 @@ def test_retry_after_sets_the_pause(serve, monkeypatch, asked, waited):
     header = formatdate(time.time() + asked, usegmt=True) if isinstance(asked, int) else asked
     fetcher, pauses = Fetcher(), []
     monkeypatch.setattr(fetcher.cancelled, "wait", pauses.append)
-    assert fetcher.read(serve(answer(429, Retry_After=header), answer()).url) == b"abc"
+    fetcher.save(serve(answer(429, Retry_After=header), answer()).url, io.BytesIO(), ABC_SHA256)
     assert pauses == [pytest.approx(waited, abs=3)]
 
 
@@ -107,7 +112,7 @@ def test_retry_after_sets_the_pause(serve, monkeypatch, asked, waited):
 def test_a_failure_has_its_status_and_no_password(serve, status, requests):
     server = serve(answer(status))
     with pytest.raises(FetchError) as caught:
-        Fetcher().read(f"http://me:secret@{server.host}/x")
+        read(f"http://me:secret@{server.host}/x")
     assert str(caught.value) == f"cannot get {server.url}/x: HTTP {status} Reason"
     assert (caught.value.status, len(server.seen)) == (status, requests)
 
@@ -116,9 +121,10 @@ def test_a_failure_has_its_status_and_no_password(serve, status, requests):
 def test_a_login_follows_redirects_on_its_own_host_alone(serve, in_address):
     other = serve(answer())
     own = serve(answer(302, Location="/b"), answer(302, Location=f"{other.url}/c"))
-    login = f"http://me:p%40ss@{own.host}/"
-    fetcher = Fetcher(auth=None if in_address else MultiDomainBasicAuth(False, [login]))
-    assert fetcher.get(f"{login}a" if in_address else f"{own.url}/a").url == f"{other.url}/c"
+    if in_address:
+        assert read(f"http://me:p%40ss@{own.host}/a") == b"abc"
+    else:
+        assert read(f"{own.url}/a", auth=httpx2.BasicAuth("me", "p@ss")) == b"abc"
     assert own.seen == [("/a", "Basic bWU6cEBzcw=="), ("/b", "Basic bWU6cEBzcw==")]
     assert other.seen == [("/c", None)]
 
@@ -127,23 +133,23 @@ def test_certificates_and_trusted_hosts(serve, certificate):
     server = serve(answer(), certificate=certificate)
     for trusted in ([], ["127.0.0.1:1"]):
         with pytest.raises(FetchError, match="CERTIFICATE_VERIFY_FAILED"):
-            Fetcher(trusted_hosts=trusted).read(server.url)
+            read(server.url, trusted_hosts=trusted)
     for trusted in ("127.0.0.1", server.host):
-        assert Fetcher(trusted_hosts=[trusted]).read(server.url) == b"abc"
-    assert Fetcher(ca_bundle=certificate).read(server.url) == b"abc"
+        assert read(server.url, trusted_hosts=[trusted]) == b"abc"
+    assert read(server.url, ca_bundle=certificate) == b"abc"
     with pytest.raises(FetchError, match=r"cannot use the certificate absent\.pem"):
-        Fetcher(ca_bundle="absent.pem").read(server.url)
+        read(server.url, ca_bundle="absent.pem")
 
 
 def test_proxies(serve, certificate, monkeypatch):
     server, proxy = serve(answer(), certificate=certificate), serve(answer(body=b"proxied"))
     proxy.tls = server.tls
-    assert Fetcher(proxy=proxy.host, trusted_hosts=[server.host]).read(server.url) == b"proxied"
+    assert read(server.url, proxy=proxy.host, trusted_hosts=[server.host]) == b"proxied"
     monkeypatch.setenv("https_proxy", proxy.url)
-    assert Fetcher(ca_bundle=certificate).read(server.url) == b"proxied"
+    assert read(server.url, ca_bundle=certificate) == b"proxied"
     for exception in ("127.0.0.1", "example.org, 127.0.0.0/8"):
         monkeypatch.setenv("no_proxy", exception)
-        assert Fetcher(ca_bundle=certificate).read(server.url) == b"abc"
+        assert read(server.url, ca_bundle=certificate) == b"abc"
 
 
 @pytest.mark.parametrize(
@@ -156,12 +162,12 @@ def test_proxies(serve, certificate, monkeypatch):
 )
 def test_a_server_that_trickles_ends_in_an_error(serve, pieces, message):
     with pytest.raises(FetchError, match=message):
-        Fetcher(timeout=0.4).get(serve(pieces).url)
+        read(serve(pieces).url, timeout=0.4)
 
 
 def test_a_slow_link_may_take_longer_than_the_timeout(serve):
     pieces = [answer(body=b"", Content_Length=10_000), *[b"x" * 100] * 100]
-    assert Fetcher(timeout=0.6).read(serve(pieces).url) == b"x" * 10_000
+    assert read(serve(pieces).url, timeout=0.6) == b"x" * 10_000
 
 
 @pytest.mark.parametrize(
@@ -170,23 +176,27 @@ def test_a_slow_link_may_take_longer_than_the_timeout(serve):
 )
 def test_a_file_is_checked(serve, sha256, size, message):
     with pytest.raises(FetchError, match=message):
-        Fetcher().read(serve(answer()).url, sha256, size)
+        read(serve(answer()).url, sha256, size)
 
 
-def test_a_page_is_decoded_and_a_file_is_not(serve):
+def test_a_file_is_not_decoded(serve):
     packed = gzip.compress(b"abc")
-    url = serve(answer(body=packed, Content_Encoding="gzip")).url
-    assert (Fetcher().get(url).content, Fetcher().read(url)) == (b"abc", packed)
-    with pytest.raises(FetchError, match="not valid gzip"):
-        Fetcher().get(serve(answer(Content_Encoding="gzip")).url)
+    assert read(serve(answer(body=packed, Content_Encoding="gzip")).url) == packed
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.1:port/x", "ftp://127.0.0.1/x"])
+def test_a_bad_address(url):
+    with pytest.raises(FetchError, match="not a valid address"):
+        read(url)
 
 
 def test_local_files(serve, tmp_path):
     (path := tmp_path / "é 1.whl").write_bytes(b"abc")
-    with Fetcher().get_stream(path.as_uri()) as response:
-        assert b"".join(response.iter_bytes()) == b"abc"
-    assert Fetcher().get((tmp_path / "absent").as_uri()).status_code == 404
+    assert read(path.as_uri()) == b"abc"
+    with pytest.raises(FetchError, match="no such file") as caught:
+        read((tmp_path / "absent").as_uri())
+    assert caught.value.status == 404
     with pytest.raises(FetchError, match="Is a directory"):
-        Fetcher().read(tmp_path.as_uri())
+        read(tmp_path.as_uri())
     with pytest.raises(FetchError, match="redirects to a local file"):
-        Fetcher().read(serve(answer(302, Location=path.as_uri())).url)
+        read(serve(answer(302, Location=path.as_uri())).url)
