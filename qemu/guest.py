@@ -24,16 +24,17 @@ def default_packages(settings: Settings, sets: Iterable[str] | None = None) -> t
     return package_set(suite_name(settings), "pytest", "library", *sets)
 
 
-def default_image(settings: Settings, sets: Iterable[str] | None = None) -> Image:
-    return ensure_image(settings, default_packages(settings, sets))
+def default_image(
+    settings: Settings, sets: Iterable[str] | None = None, *, twin: bool = False
+) -> Image:
+    architecture = host_architecture() if twin else GUEST
+    return ensure_image(settings, default_packages(settings, sets), architecture=architecture)
 
 
 def module_image(settings: Settings, sets: Iterable[str] | None, *, twin: bool = False) -> Image:
     """The image that `run_module` uses. If it has to be built, that prints its own progress."""
     # Debian builds the library's stack for its default Python.
-    settings = replace(settings, python=None)
-    architecture = host_architecture() if twin else GUEST
-    return ensure_image(settings, default_packages(settings, sets), architecture=architecture)
+    return default_image(replace(settings, python=None), sets, twin=twin)
 
 
 def run_module(

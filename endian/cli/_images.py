@@ -1,15 +1,23 @@
-"""What `run`, `image` and `doctor` share."""
+"""What `run`, `compare`, `image` and `doctor` share."""
 
 import argparse
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from endian import progress
+from endian.core.errors import MalformedError
+from endian.qemu.container import Container, Launch
+from endian.qemu.container.mounts import SYSTEM
+from endian.qemu.guest import default_image
 from endian.qemu.interpreter import Interpreter, find_python
 from endian.settings import BACKENDS, Settings, load_settings
 
 if TYPE_CHECKING:
     from endian.qemu.environment import Environment
+
+_LITTLE_ENDIAN_ELF = (b"\x7fELF\x01\x01", b"\x7fELF\x02\x01")
 
 
 def add_source(parser: argparse.ArgumentParser) -> None:
@@ -75,3 +83,42 @@ def project_environment(
     for line in environment.all_notes if verbose else environment.notes:
         progress.note(line)
     return environment
+
+
+def command_from(args: argparse.Namespace) -> list[str]:
+    words: list[str] = args.command
+    return words[1:] if words[:1] == ["--"] else words
+
+
+def guest_for(
+    settings: Settings, argv: Sequence[str], args: argparse.Namespace, *, twin: bool
+) -> tuple[Container, Launch]:
+    """The container in which `run` and `compare` start `argv`, and how they start it."""
+    if not twin:
+        _refuse_host_program(argv[0])
+    # endian's own commands need endian's stack, whatever project the user stands in.
+    if argv[0] != "endian" and (root := project_root(args)):
+        found = project_environment(settings, root, args.python, twin=twin, verbose=args.verbose)
+        image, launch = found.image, found.launch(argv)
+    else:
+        image, launch = default_image(settings, twin=twin), Launch(argv)
+    container = Container(image, settings)
+    if settings.backend == "auto" and container.backend.name != "namespace" and not twin:
+        progress.note(f"using {container.backend.summary}; `endian doctor` says why")
+    return container, launch
+
+
+def _refuse_host_program(command: str, depth: int = 0) -> None:
+    """A program such as .venv/bin/python would run natively, or fail obscurely."""
+    path = Path(os.path.abspath(command))  # noqa: PTH100
+    if "/" not in command or len(path.parts) < 2 or path.parts[1] in SYSTEM or not path.is_file():
+        return
+    with path.open("rb") as file:
+        start = file.readline(256)
+    if start.startswith(_LITTLE_ENDIAN_ELF):
+        raise MalformedError(
+            f"{command} is a program for this host, not for s390x; name one that the image has, "
+            "as in `endian run -- python3 -m pytest`"
+        )
+    if start.startswith(b"#!") and (words := start[2:].split()) and depth == 0:
+        _refuse_host_program(os.fsdecode(words[0]), 1)

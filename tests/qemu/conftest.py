@@ -99,10 +99,10 @@ def real(roomy):
 def endian_run(real, no_settings):
     """The start of an `endian run` command line that uses the `real` image."""
     script = (
-        "import os, sys; from endian.cli import main, run;"
+        "import os, sys; from endian.cli import main, _images;"
         "from endian.qemu.images.image import open_image;"
         f"os.environ['ENDIAN_CACHE_DIR'] = {str(real.settings.cache_dir)!r};"
-        f"run.default_image = lambda settings: open_image(settings, {real.image.id!r});"
+        f"_images.default_image = lambda settings, twin: open_image(settings, {real.image.id!r});"
         "sys.exit(main())"
     )
     return lambda backend="auto": [

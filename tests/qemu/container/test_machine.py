@@ -18,8 +18,8 @@ pytestmark = pytest.mark.endian("little")
 
 # Has `endian run` give its guest the packages in ./base.
 WITH_PACKAGES = """
-import functools, pathlib; from endian.cli import run
-run.Launch = functools.partial(run.Launch, packages=pathlib.Path.cwd() / "base")
+import functools, pathlib; from endian.cli import _images
+_images.Launch = functools.partial(_images.Launch, packages=pathlib.Path.cwd() / "base")
 """
 SURVEY = r"""
 import ctypes.util, os, ssl, subprocess, sys, venv
