@@ -72,7 +72,7 @@ PROJECTS = [
     Project("h5py", needs="pytest-mpi"),
     Project("pyslsqp"),
     Project("itsdangerous", needs="freezegun", tool="uv sync --no-default-groups"),
-    Project("tomlkit", needs="pyyaml", tool="poetry install --only main"),
+    Project("tomlkit", needs="pyyaml", tool="poetry install --only-root"),
     Project("platformdirs", needs="appdirs pytest-mock", tool="hatch env create"),
     Project("dep-logic", tool="pdm install --prod"),
     Project("opt-einsum", tool="micromamba create -y -c conda-forge python=3.13 numpy pytest"),

@@ -85,7 +85,8 @@ class BuildInputs:
         if known.startswith("names:") and found.startswith("names:"):
             before = set(known[6:].split("/"))
             folder, names = path, before ^ set(found[6:].split("/"))
-        elif (known, found) == ("file", "absent"):
+        # cargo looks for a folder of tests, although it builds none of them.
+        elif (known, found) == ("file", "absent") or (known == "absent" and _is_test_folder(path)):
             folder, _, name = path.rpartition("/")
             before, names = set(), {name}
         else:
@@ -102,7 +103,7 @@ class BuildInputs:
         selective = self.traced and bool(before) and (folder == self.root or any(unread))
         for name in names - {""}:
             relative, suffix = str(inside / name), Path(name).suffix
-            if name in ("test", "tests") and Path(folder, name).is_dir():
+            if _is_test_folder(f"{folder}/{name}"):
                 harmless = not any(map(SOURCE.search, walk(Path(folder, name))))
             elif is_test(relative) and not SOURCE.search(name):
                 harmless = not reads_tests
@@ -149,6 +150,10 @@ class BuildInputs:
         for path in map(Path, (*read, *self.scripts)):
             if path.is_file() and path.stat().st_size <= _LARGEST_SCRIPT:
                 yield path.read_bytes()
+
+
+def _is_test_folder(path: str) -> bool:
+    return path.endswith(("/test", "/tests")) and Path(path).is_dir()
 
 
 def portable_flags() -> dict[str, str]:

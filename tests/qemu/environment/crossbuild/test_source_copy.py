@@ -29,7 +29,7 @@ FILES = {
     "vendor/far.h": "far",
 }
 BUILD = """
-    ls . > /dev/null; cat .coverage
+    ls . > /dev/null; test -d tests; cat .coverage
     cat README.md .hidden/flags ../core/wire.h tables/*.tbl {0}/vendor/far.h pkg/a.py
     "{1}" -ISc 'import os; list(os.walk("pkg/data.wav"))'
     sh script.sh; test -e FAST || test -e ../core/host.o || echo done > ../core/out.txt
