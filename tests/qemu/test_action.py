@@ -13,7 +13,7 @@ import pytest
 
 from endian.qemu import cache
 from endian.settings import load_settings
-from tests.qemu.actions_runner import Runner, linked_copy
+from tests.qemu.actions_runner import Runner
 from tests.support import ROOT
 
 pytestmark = pytest.mark.endian("little")
@@ -132,8 +132,11 @@ def test_on_proot_the_second_job_compiles_only_the_edited_file():
             subprocess.run(venv, check=True)
 
         def share_downloads():
-            for path in cache.store(usual).glob("packages"):
-                linked_copy(path, ours / cache.store(usual).name / "packages")
+            """Take only finished entries, since another test may be adding some."""
+            source, target = cache.store(usual), ours / cache.store(usual).name / "packages"
+            target.mkdir(parents=True)
+            if entries := [*source.glob("packages/.*.seal"), *source.glob("packages/[!.]*")]:
+                subprocess.run(["cp", "-alt", target, *entries], check=True)
 
         inputs = {"endian": "big", "backend": "proot", "working-directory": "package", "args": "-s"}
         check_out(PROJECT)
