@@ -82,11 +82,8 @@ def open_image(settings: Settings, image_id: str) -> Image | None:
     folder = images_folder(settings) / image_id
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if (version := manifest.pop("endian-image")) > IMAGE_VERSION:
-            raise HostError(
-                f"the image {folder} has version {version}, and this endian reads up to "
-                f"{IMAGE_VERSION}; upgrade endian, or run `endian image remove --all`"
-            )
+        if manifest.pop("endian-image") != IMAGE_VERSION:
+            return None
         for key in ("requested", "requested_host"):
             manifest[key] = tuple(manifest[key])
         image = Image(folder=folder, **manifest)

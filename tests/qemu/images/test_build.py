@@ -161,14 +161,12 @@ def test_the_host_architecture_is_a_parameter(mirror, settings, monkeypatch, mac
     }
 
 
-def test_a_damaged_manifest_is_rebuilt_and_a_newer_one_refused(mirror, settings):
+def test_an_image_with_a_damaged_or_foreign_manifest_is_rebuilt(mirror, settings):
     image = ensure_image(settings)
     manifest = image.folder / "image.json"
-    manifest.write_text("")
-    assert ensure_image(settings) == image
-    manifest.write_text(json.dumps({"endian-image": 2}))
-    with pytest.raises(HostError, match="has version 2"):
-        ensure_image(settings)
+    for text in ("", json.dumps({"endian-image": 2})):
+        manifest.write_text(text)
+        assert ensure_image(settings) == image
 
 
 @pytest.mark.parametrize("lost", ["contents.json", "0"])
