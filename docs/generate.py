@@ -174,10 +174,10 @@ def module_tree(name: str) -> ast.Module:
 
 def definition(value: object) -> ast.ClassDef | ast.FunctionDef:
     """Signatures come from the source, so that they do not depend on installed versions."""
-    nodes = ast.walk(module_tree(value.__module__))
+    nodes = module_tree(value.__module__).body
     kinds = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
     found = [each for each in nodes if isinstance(each, kinds) and each.name == value.__name__]
-    return min(reversed(found), key=lambda each: each.col_offset)  # Overloads come first.
+    return found[-1]  # Overloads come first.
 
 
 def signature(name: str, node: ast.FunctionDef) -> str:
