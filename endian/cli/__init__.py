@@ -24,6 +24,7 @@ COMMANDS = {
     "diff": "compare two models, and name how they differ",
     "bf16": "audit bfloat16 support, or lower a model so that it runs without",
     "run": "run a command, or a shell, on s390x",
+    "compare": "does a command print and write the same on s390x?",
     "image": "build, list, lock, export or remove s390x images",
     "doctor": "report what this host can do, and which libraries have byte-order faults",
     "serve": "serve models over KServe v2, as a reference for tests",

@@ -29,9 +29,13 @@ def add_running(parser: argparse.ArgumentParser, purpose: str) -> Any:
         metavar="[NAME=]N",
         help="the size of one dynamic dimension, or of all (default 2)",
     )
-    running.add_argument("--rtol", type=_bound, metavar="X", help="floats' relative tolerance")
-    running.add_argument("--atol", type=_bound, metavar="X", help="floats' absolute tolerance")
+    add_tolerance(running)
     return running
+
+
+def add_tolerance(parser: Any) -> None:
+    parser.add_argument("--rtol", type=_bound, metavar="X", help="floats' relative tolerance")
+    parser.add_argument("--atol", type=_bound, metavar="X", help="floats' absolute tolerance")
 
 
 def running_from(args: argparse.Namespace, *also_need_run: str) -> dict[str, Any]:

@@ -110,27 +110,30 @@ class Guests:
         self._guests.clear()
 
     def in_workspace(self, guest: Guest, launch: Launch) -> Launch:
-        workspace, backend = self.workspace, guest.container.backend
-        if self.in_place:
-            return launch
-        if backend.has_root and (backend.name != "proot" or ":" not in str(workspace.copy)):
-            replaced = {workspace.checkout: workspace.copy} | {p: p for p in workspace.shared}
-            return replace(launch, replaced=replaced, binds=[*launch.binds, workspace.checkout])
-        # Nothing can be mounted, so the guest is sent to the copy's own path.
-        workspace.link_surroundings()
-        inside = re.compile(rf"(?<![\w./-]){re.escape(str(workspace.checkout))}(?![\w.-])")
-        shared = tuple(map(str, workspace.shared))
+        return launch if self.in_place else in_workspace(self.workspace, guest.container, launch)
 
-        def moved(text: str) -> str:
-            if any(each in text for each in shared):
-                return text
-            return inside.sub(lambda _: str(workspace.copy), text)
 
-        env = {name: moved(value) for name, value in os.environ.items() if moved(value) != value}
-        env["ENDIAN_WORKSPACE"] = f"{workspace.checkout}\n{workspace.copy}"
-        return replace(
-            launch,
-            argv=list(map(moved, launch.argv)),
-            cwd=Path(moved(str(launch.cwd or Path.cwd()))),
-            env={**{k: v for k, v in env.items() if k not in ("PATH", "PWD")}, **launch.env},
-        )
+def in_workspace(workspace: Workspace, container: Container, launch: Launch) -> Launch:
+    """`launch`, changed so that the guest sees the workspace's copy in place of the checkout."""
+    backend = container.backend
+    if backend.has_root and (backend.name != "proot" or ":" not in str(workspace.copy)):
+        replaced = {workspace.checkout: workspace.copy} | {p: p for p in workspace.shared}
+        return replace(launch, replaced=replaced, binds=[*launch.binds, workspace.checkout])
+    # Nothing can be mounted, so the guest is sent to the copy's own path.
+    workspace.link_surroundings()
+    inside = re.compile(rf"(?<![\w./-]){re.escape(str(workspace.checkout))}(?![\w.-])")
+    shared = tuple(map(str, workspace.shared))
+
+    def moved(text: str) -> str:
+        if any(each in text for each in shared):
+            return text
+        return inside.sub(lambda _: str(workspace.copy), text)
+
+    env = {name: moved(value) for name, value in os.environ.items() if moved(value) != value}
+    env["ENDIAN_WORKSPACE"] = f"{workspace.checkout}\n{workspace.copy}"
+    return replace(
+        launch,
+        argv=list(map(moved, launch.argv)),
+        cwd=Path(moved(str(launch.cwd or Path.cwd()))),
+        env={**{k: v for k, v in env.items() if k not in ("PATH", "PWD")}, **launch.env},
+    )

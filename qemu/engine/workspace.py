@@ -98,6 +98,11 @@ class Workspace:
         found = _scan(self.copy, folder)
         return sorted(n for n, state in found.items() if 0 < state != self._copies.get(n))
 
+    def deleted(self) -> list[str]:
+        """The files that the last session removed."""
+        found = _scan(self.copy, "")
+        return sorted(n for n, state in self._copies.items() if state > 0 and n not in found)
+
     def deliver(self, outputs: Iterable[str]) -> set[str]:
         """Put the requested reports in the checkout. A folder in `outputs` ends with a slash."""
         delivered: set[str] = set()
