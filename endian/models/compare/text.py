@@ -47,7 +47,8 @@ class TextComparer:
         if self._tolerance == Tolerance():
             self._coarsest_digit = min(1e-4, scale / 100)
         twin, big, again = self._aligned(texts)
-        wrong, shown = 0, []
+        wrong = 0
+        shown: list[str] = []
         for (_, ours), (number, theirs), (_, other) in zip(twin, big, again, strict=False):
             if words := self._line(number, ours, theirs, other):
                 wrong += 1
