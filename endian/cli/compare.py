@@ -8,7 +8,7 @@ from pathlib import Path
 from endian import progress
 from endian.checkout import find_root
 from endian.cli import _images
-from endian.cli._options import add_json
+from endian.cli._options import add_json, add_listing, check_listing
 from endian.cli._report import FEW, Page, ReportTable, Row, count_text, show
 from endian.cli._runs import add_tolerance
 from endian.core.errors import MalformedError
@@ -18,7 +18,7 @@ from endian.models.tolerance import Tolerance
 from endian.qemu import cache
 from endian.qemu.container import Container
 from endian.qemu.engine.guests import Description
-from endian.qemu.engine.recording import Recorder
+from endian.qemu.engine.recording import CommandRecorder
 from endian.qemu.engine.workspace import Workspace, find_checkout
 
 # s390x runs between the twin's runs, so a clock that has moved by then differs between those too.
@@ -29,7 +29,7 @@ _SEVERITY = {"same": 0, "not compared": 1, "different": 2}
 def configure(parser: argparse.ArgumentParser) -> None:
     add_tolerance(parser)
     add_json(parser)
-    parser.add_argument("--all", action="store_true", help="list every file, even past a screenful")
+    add_listing(parser, "output")
     _images.add_image(parser)
     _images.add_backend(parser)
     _images.add_verbose(parser)
@@ -37,6 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    check_listing(args)
     settings, argv = _images.settings_from(args), _images.command_from(args)
     if not argv:
         raise MalformedError("name a command, as in `endian compare -- python3 predict.py`")
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     kept = workspace.home / "compared"
     try:
         cache.remove_tree(kept)
-        recorder, runs = Recorder(workspace), []
+        recorder, runs = CommandRecorder(workspace), []
         for name, where in _RUNS.items():
             with progress.step(f"running {where}"):
                 runs.append(recorder.record(*(big if name == "s390x" else twin), kept / name))

@@ -30,7 +30,7 @@ class Recording:
     """Folders that each guest has at a path of its own, with a name that all guests share."""
 
 
-class Recorder:
+class CommandRecorder:
     """Every run starts from the checkout as it is now, and reads the same standard input."""
 
     def __init__(self, workspace: Workspace) -> None:

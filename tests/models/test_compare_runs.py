@@ -17,6 +17,10 @@ from endian.models.tolerance import Tolerance
 from endian.qemu.engine.recording import Recording
 
 SCHEMA = "Schema error: Trying to register schema with name Abs but it is already registered\n\n"
+VENDOR = (
+    "\x1b[0;93m2026-12-30 06:44:54.807135714 [W:onnxruntime:Default, cpuid_info.cc:91 "
+    "LogEarlyWarning] Unknown CPU vendor. cpuinfo_vendor value: 0\x1b[m\n"
+)
 
 
 @pytest.fixture
@@ -72,6 +76,7 @@ def npz(**arrays):
         ("a\nb\nc\n", "b\nc\na\n", "c\na\nb\n", 1),
         ("wait 1\nsum 42\n", "wait 1\nwait 2\nwait 3\nsum 42\n", "sum 42\n", 6),
         ("id a-b end\n", "id x end\n", "id c+d+e end\n", 1),
+        ("id ab end\n", "id x-y end\n", "id cd end\n", 3),
         ("é".encode("utf-16-le").join([b"\xff\xfe", b""]), b"\xfe\xff\x00\xe9", None, 0),
     ],
 )
@@ -102,6 +107,8 @@ def test_text_that_is_the_same(compare, twin, big, again, ignored):
         # A word that varies hides neither its neighbours, nor a value unlike the twin's.
         ("pid 812 n 1\n", "pid 840 n 256\n", "pid 871 n 1\n", "256 is 1"),
         ("id a-b n 1\n", "id x n 2\n", "id c+d+e n 1\n", "n 2"),
+        ("a-b n 1 p\n", "x n 2 q\n", "c n 1 r\n", "n 2"),
+        ("p 1 t 5\n", "p 2 ERROR t 6\n", "p 3 t 7\n", "ERROR"),
         ("wait\nn 1\n", "wait\nn 2\n", "n 1\n", "n 2"),
         ("loss 0.31\n", "loss nan\n", "loss 0.52\n", "nan"),
         ("loss 0.31\n", "loss 4e-41\n", "loss 0.52\n", "4e-41"),
@@ -232,7 +239,7 @@ def test_files_with_temporary_names_are_paired(compare, big, differences):
         ({"a": "1"}, {"a": "1", "b": ""}, None, "DIFFERENT", "in b"),
         ({"a": "1", "b": ""}, {"a": "1"}, None, "DIFFERENT", "in b"),
         ({"a": "1"}, {"a": "1", "deleted": ["b"]}, None, "DIFFERENT", "in b"),
-        ({"a": "1"}, {"a": "1", "stderr": SCHEMA * 3}, None, "SAME", ""),
+        ({"a": "1"}, {"a": "1", "stderr": VENDOR + SCHEMA * 3}, None, "SAME", ""),
         ({"a": "1"}, {"a": "1", "stderr": SCHEMA + "Schema error: x"}, None, "DIFFERENT", "stderr"),
         ({"a": "1"}, {"a": "1", "stderr": "qemu: uncaught target"}, None, "DIFFERENT", "stderr"),
         ({"stderr": "9%\rdone\n"}, {"stderr": "1%\r2%\rdone\n"}, None, "SAME", ""),

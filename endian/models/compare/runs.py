@@ -36,7 +36,7 @@ _CHATTER = {
         r"^Schema error: Trying to register schema with name .*already registered.*\n\n?", re.M
     ),
     "onnxruntime's warning that it does not know the CPU": re.compile(
-        r"^onnxruntime cpuid_info warning: Unknown CPU vendor.*\n", re.M
+        r"^.*onnxruntime.*cpuid_info.*Unknown CPU vendor.*\n", re.M
     ),
 }
 _REDRAWN = re.compile(r"^.*\r(?=.)", re.M)
@@ -70,7 +70,7 @@ class CommandComparison:
             if left_out:
                 return "NOT PROVEN", f"nothing could be compared in {left_out}"
             return "NOT PROVEN", "the command printed and wrote nothing to compare"
-        reason = "the results on s390x are those of the twin"
+        reason = "s390x and the twin print the same, and write the same in the checkout"
         return "SAME", f"{reason}; not compared: {left_out}" if left_out else reason
 
     @property

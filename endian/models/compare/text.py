@@ -87,10 +87,16 @@ class TextComparer:
         """The first two words that differ, the twin's and then that of s390x."""
         result = self._result
         if lines[1] in lines[::2]:
-            result.compared += len(lines[1].split())
+            result.compared += len(re.findall(r"[\w.]+", lines[1]))
             return None
         twin, big, again = map(_WORD.findall, lines)
-        if len(twin) != len(again):
+        is_ragged = twin != again and not len(twin) == len(big) == len(again)
+        fields = [re.split(r"[\s,]+", line) for line in lines] if is_ragged else []
+        counts = set(map(len, fields))
+        if len(counts) == 1 and counts != {1}:  # A random name may have any number of words.
+            found = [self._line(number, *each) for each in zip(*fields, strict=True)]
+            return next(filter(None, found), None)
+        if len(twin) != len(again) or counts == {1}:
             # Only the words before and after the part that varies can be paired.
             head = _shared(twin, again)
             tail = _shared(twin[head:][::-1], again[head:][::-1])
