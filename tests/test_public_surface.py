@@ -114,9 +114,8 @@ def keys(path, value):
     for each in value if isinstance(value, list) else ():
         yield from keys(f"{path}[]", each)
     for key, each in value.items() if isinstance(value, dict) else ():
-        name = "FILE" if key.startswith(str(CASES)) else key
-        yield f"{path}.{name}"
-        yield from keys(f"{path}.{name}", each)
+        yield f"{path}.{key}"
+        yield from keys(f"{path}.{key}", each)
 
 
 def plugin_and_ci():
