@@ -38,6 +38,7 @@ _ARCHIVES = [
 _SIGNATURES = [
     (LFS_POINTER, "a Git LFS pointer: run git lfs pull"),
     (rb"PK\x03\x04", f"a zip archive: {_UNPACK}"),
+    (rb"PK\x05\x06", "an empty zip archive"),
     (rb"\x1f\x8b", f"a gzip archive: {_UNPACK}"),
     (rb"BZh[1-9]", f"a bzip2 archive: {_UNPACK}"),
     (rb"\xfd7zXZ", f"an xz archive: {_UNPACK}"),

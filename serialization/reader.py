@@ -113,8 +113,9 @@ def original_of(model: StoredModel) -> Original:
 def write_reordered(model: StoredModel, order: ByteOrder, out: Path) -> list[Path]:
     """Write a copy for hosts of the byte order `order`, and return the files written."""
     if (write := model.format.record.write_reordered) is None:
+        is_numpy = model.format in (Format.NPY, Format.NPZ)
+        why = "states its byte order to" if is_numpy else "is little-endian on"
         raise UnsupportedError(
-            f"{model._origin}: {model.format.noun} is little-endian on every host, "
-            "and has no other form"
+            f"{model._origin}: {model.format.noun} {why} every host, and needs no converting"
         )
     return write(model._open(), order, out)
