@@ -30,8 +30,8 @@ LIBRARIES = (
 Status: TypeAlias = Literal["faulty", "crashed", "sound", "not run", "not installed"]
 _Outcome: TypeAlias = tuple[Status, str]
 
-# Generous, since it must hold under emulation on a busy machine.
-_SECONDS = 180
+# Generous, since importing torch takes minutes under emulation on a busy machine.
+_SECONDS = 400
 
 
 @dataclass(frozen=True)
