@@ -33,6 +33,7 @@ def test_a_port_in_use(cli):
     assert done.code == 3 and "Address already in use" in done.err
 
 
+@pytest.mark.endian("little")
 def test_grpc_listens_before_http_can_say_ready(monkeypatch):
     pytest.importorskip("onnxruntime")
     from endian.serving import Server

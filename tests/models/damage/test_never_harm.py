@@ -48,6 +48,7 @@ denormals = (
 ).map(lambda bits: np.array(bits * 16, np.uint32).view(np.float32))
 
 
+@pytest.mark.endian("little")  # Hypothesis is slow under emulation.
 @given(st.lists(tables() | denormals, min_size=1, max_size=6), st.booleans())
 def test_healthy_files_stay_byte_for_byte(tmp_path, arrays, has_floats):
     tensors = [raw(f"t{at}", array) for at, array in enumerate(arrays)]
