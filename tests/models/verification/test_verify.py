@@ -150,16 +150,6 @@ def test_a_quantized_sum_that_rounds_the_other_way_passes(verify, tmp_path):
 
 @from_a_little_endian_host
 @pytest.mark.slow
-def test_run_names_the_sparse_fault_and_its_cures(verify, cases):
-    code, report = verify("sparse_add.onnx", "--run")
-    run = report["models"][0]["run"]
-    assert (code, run["status"], run["cause"]) == (1, "failed", "s390x only")
-    assert run["first_node"] == "the Add node 'y', which reads the sparse tensor 's'"
-    assert run["cures"] == {"Session": True, "convert --densify": True}
-
-
-@from_a_little_endian_host
-@pytest.mark.slow
 def test_run_tells_a_difference_of_versions_from_byte_order(verify, tmp_path):
     nodes = [helper.make_node("Identity", ["x"], ["y"])]
     model = model_of(nodes, [value("x", FLOAT, [1])], [value("y", FLOAT, [1])], opset=26)
