@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,11 +13,12 @@ from endian.core.errors import HostError, MalformedError, located
 from endian.text import dig, read_toml, read_toml_if_any
 
 BACKENDS = ("namespace", "host-binfmt", "proot", "direct")
+RUNNERS = ("pytest", "ctest", "meson", "cargo")
 FILE_NAME = "endian.toml"
 LOCK_NAME = "endian.lock"
 NO_LOCK = "none"
 
-_TEXTS = ("image", "python", "mirror", "snapshot-mirror", "backend", "lock", "keyring")
+_TEXTS = ("image", "python", "mirror", "snapshot-mirror", "backend", "lock", "keyring", "runner")
 _LISTS = (
     "debian-packages",
     "python-packages",
@@ -26,8 +28,9 @@ _LISTS = (
     "select",
     "ignore",
     "exclude",
+    "configure-args",
 )
-_CHOICES = {"backend": ("auto", *BACKENDS)}
+_CHOICES = {"backend": ("auto", *BACKENDS), "runner": ("auto", *RUNNERS)}
 KEYS = (*_TEXTS, *_LISTS, "env")
 
 
@@ -71,6 +74,11 @@ class Settings:
     """Compiled modules, or whole projects, that the tests may run without on s390x."""
     env: Mapping[str, str] = field(default_factory=dict)
     """A table of environment variables for tests and builds in the guest."""
+    runner: str = "auto"
+    """What `endian test` runs: `pytest`, `ctest`, `meson` or `cargo`. By default it goes by the
+    project's files."""
+    configure_args: tuple[str, ...] = ()
+    """More arguments for `cmake` or `meson setup`. The variable is split as a shell would."""
     select: tuple[str, ...] = ("ALL",)
     """The lint rules to run, as codes or their prefixes."""
     ignore: tuple[str, ...] = ()
@@ -163,6 +171,11 @@ def _split(key: str, text: str) -> str | list[str]:
         return text
     if key == "python-packages":
         return text.split()  # A comma may be part of a requirement, as in "numpy>=1,<3".
+    if key == "configure-args":
+        try:
+            return shlex.split(text)
+        except ValueError as error:
+            raise MalformedError(str(error)) from None
     if key == "exclude":
         return text.split(",")  # A space may be part of a path.
     return text.replace(",", " ").split()

@@ -14,7 +14,7 @@ from endian.core.errors import EXIT_BAD_INPUT, EXIT_HOST, EndianError, printable
 __all__ = ["main"]
 
 COMMANDS = {
-    "test": "run a project's tests here and on s390x, installing nothing in its environment",
+    "test": "run a project's Python, C, C++ or Rust tests on s390x, and explain the failures",
     "lint": "find byte-order assumptions in Python, Cython, C, C++ and Rust, with no emulation",
     "verify": "does a model read and run the same on both byte orders?",
     "inspect": "list a file's tensors, with types, shapes and digests",

@@ -96,13 +96,24 @@ def guest_for(
     """The container in which `run` and `compare` start `argv`, and how they start it."""
     if not twin:
         _refuse_host_program(argv[0])
+    from endian.qemu.environment.build_tools import BuildTools, missing_program, tools_for
+    from endian.qemu.runners.choice import choose_runner
+
+    runner, folder = choose_runner(Path.cwd(), settings.runner)
+    image, launch = None, Launch(argv)
     # endian's own commands need endian's stack, whatever project the user stands in.
-    if argv[0] != "endian" and (root := project_root(args)):
+    if argv[0] != "endian" and runner == "pytest" and (root := project_root(args)):
         found = project_environment(settings, root, args.python, twin=twin, verbose=args.verbose)
         image, launch = found.image, found.launch(argv)
+    if names := tools_for(argv, None if image or args.bare else folder):
+        tools = BuildTools(settings, folder, names, twin=twin, base=image)
+        # The twin's own programs, and cargo's build scripts, are compiled for the host's CPU.
+        container = tools.container(for_build=twin or "cargo" in names)
+        launch = tools.added_to(launch)
     else:
-        image, launch = default_image(settings, twin=twin), Launch(argv)
-    container = Container(image, settings)
+        container = Container(image or default_image(settings, twin=twin), settings)
+    if message := missing_program(container, launch):
+        progress.note(message)
     if settings.backend == "auto" and container.backend.name != "namespace" and not twin:
         progress.note(f"using {container.backend.summary}; `endian doctor` says why")
     return container, launch

@@ -156,7 +156,15 @@ def _remove(args: argparse.Namespace, settings: Settings) -> None:
 
 
 def _project_needs(args: argparse.Namespace, settings: Settings) -> tuple[list[str], list[str]]:
-    if sys.platform != "linux" or not _images.project_root(args):
+    if sys.platform != "linux" or args.bare:
+        return [], []
+    from endian.qemu.environment.build_tools import BuildTools, tools_of_project
+    from endian.qemu.runners.choice import choose_runner
+
+    runner, root = choose_runner(Path.cwd(), settings.runner)
+    if runner != "pytest":
+        return BuildTools(settings, root, tools_of_project(root)).packages()
+    if not _images.project_root(args):
         return [], []
     from endian.qemu.environment.provision import debian_needs
 

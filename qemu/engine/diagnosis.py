@@ -50,6 +50,12 @@ class Diagnosis:
         title = f"running {len(unknown)} failure(s) again, in the twin and on s390x"
         with self._stage(title, _VERDICT_BUDGET):
             results.verdicts |= judge.verdicts(unknown)
+        if not self._runner.has_native_run:
+            # The twin stands for the native run.
+            results.verdicts |= dict.fromkeys(
+                self._with(Verdict.PACKAGE_VERSIONS), Verdict.NATIVE_TOO
+            )
+            return
         if depth == "lines" and (only := self._with(Verdict.S390X_ONLY)):
             with self._stage(f"tracing {len(only)} failure(s)", _TRACE_BUDGET):
                 from endian.qemu.engine.traces.failures import faulty_lines

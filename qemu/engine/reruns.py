@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from endian.qemu.engine.reports import Reports
+from endian.qemu.engine.reports import Reports, headline
 from endian.qemu.engine.sessions import SessionResult, SuiteRunner, TwinKind
 from endian.qemu.plugin.protocol import Machine, PlainReport, SessionSpec
 
@@ -69,6 +69,9 @@ def _trouble(session: SessionResult) -> str | None:
         return None
     if session.crashed:
         return f"{session.death} {session.whereabouts}"
+    for test in session.tests.values():
+        if test[0].when == "collect" and test[0].outcome == "failed":
+            return f"{test[0].nodeid}: {headline(test[0])}"
     if session.refusal or session.collected is None:
         return session.refusal or f"it ended with code {session.code}: {session.last_words()}"
     return None

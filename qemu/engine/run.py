@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import shutil
 import time
 from collections import Counter
@@ -26,6 +27,8 @@ log = logging.getLogger("endian")
 # Plugins draw these anew in each session: pytest-randomly, and pytest-random-order.
 _SEEDS = ("randomly_seed", "random_order_seed")
 _MOST_WRITTEN = 10
+# What these tools write for themselves is of no interest to the user.
+_OF_TOOLS = re.compile(r"(^|/)(\.git|\.hypothesis|__pycache__)/")
 
 
 class EndianOptions(NamedTuple):
@@ -38,6 +41,7 @@ class EndianOptions(NamedTuple):
     endian_diagnose: str = "lines"
     endian_keep_writes: bool = False
     endian_select: str = "all"
+    endian_timeout: float | None = None
     endian_trace: str | None = None
     is_listing: bool = False
     # Values for the options of each session.
@@ -52,7 +56,7 @@ class SuiteRun:
         self._results = Results(
             wants_s390x=options.endian != "native", is_listing=options.is_listing
         )
-        self._terminal = Terminal({})
+        self._terminal = Terminal(runner.reporting)
 
     def to_the_end(self) -> ExitStatus:
         """Run the tests, and print the summary."""
@@ -94,6 +98,11 @@ class SuiteRun:
             results.native = self._run_first(spec)
             return
         spec = spec._replace(header=self._guests["s390x"].describe().header())
+        if not self._runner.has_native_run:
+            runner = f"runner: {self._runner.name}, in {self._runner.root}"
+            self._terminal.section("test session starts", [*spec.header, runner])
+            self._run_s390x(spec._replace(machine="s390x", output="log"))
+            return
         if options.endian == "big":
             results.s390x = self._run_first(spec._replace(machine="s390x"))
             self._take_writes(results.s390x, name_the_rest=True)
@@ -140,12 +149,14 @@ class SuiteRun:
             if outcome_of(test) == "failed" and is_new and options.endian_diagnose != "none":
                 self._runner.expect("twin")
 
-        if terminal.verbosity >= 0:
+        if terminal.verbosity >= 0 and results.native:
             terminal.heading("s390x", "-")
         results.s390x = s390x = self._runner.run(spec, on_test=on_test)
         terminal.end_line()
         results.interrupted = s390x.interrupted
-        self._take_writes(s390x, name_the_rest=False)
+        self._take_writes(s390x, name_the_rest=options.endian == "big")
+        if options.endian == "big":
+            return
         diagnosis = Diagnosis(self._runner, spec, s390x, results)
         diagnosis.failures("none" if s390x.interrupted else options.endian_diagnose)
         if options.endian_trace and not s390x.interrupted:
@@ -160,7 +171,7 @@ class SuiteRun:
         workspace = self._workspace
         delivered = workspace.deliver(session.started.outputs if session.started else ())
         written = workspace.written() if name_the_rest else []
-        rest = [name for name in written if name not in delivered and not name.startswith(".git/")]
+        rest = [name for name in written if name not in delivered and not _OF_TOOLS.search(name)]
         if rest:
             self._results.notes += [
                 f"the tests wrote {len(rest)} file(s), which are kept in "
@@ -187,6 +198,8 @@ class SuiteRun:
             guest.environment.substitutes(modules),
             terminal.verbosity > 0,
         )
+        if setting.verbose:
+            results.notes += guest.environment.all_notes
         terminal.section("byte order", [*summary.lines(results, setting), *reasons])
         if native:
             terminal.short_summary(results)
@@ -194,7 +207,7 @@ class SuiteRun:
         terminal.totals(filter(None, (native, s390x)), seconds, passed=result.code == 0)
 
     def _write_junit(self, result: ExitStatus) -> None:
-        """The first session has written its own results, unless it crashed."""
+        """pytest's first session has written its own results, unless it crashed."""
         results = self._results
         first = results.native or results.s390x
         if not first or not first.options.get("xmlpath"):
@@ -202,10 +215,11 @@ class SuiteRun:
         file = Path(os.path.expandvars(first.options["xmlpath"])).expanduser()
         failed = results.s390x and "failed" in results.s390x.outcomes.values()
         problem = results.trace_failure or (None if failed else result.reason)
-        if first is results.s390x and not first.crashed:
+        fresh = first.crashed or not self._runner.has_native_run
+        if first is results.s390x and not fresh:
             results = Results()
         if results.s390x or problem:
-            junit.add(file, results, problem, first.options, fresh=first.crashed)
+            junit.add(file, results, problem, first.options, fresh=fresh)
 
     @contextmanager
     def _debugging(self) -> Iterator[None]:

@@ -39,6 +39,9 @@ class SessionResult:
     # The tests that have ended, in that order, and the files that were not collected.
     tests: dict[str, list[PlainReport]] = field(default_factory=dict)
     running: dict[str, protocol.Entered] = field(default_factory=dict)
+    # The process of each test that is running in a guest, and why the engine killed one.
+    processes: dict[str, int] = field(default_factory=dict)
+    killed_for: str | None = None
     skipped_subtests: Counter[str] = field(default_factory=Counter)
     not_compared: set[str] = field(default_factory=set)
     warnings: list[protocol.Warned] = field(default_factory=list)
@@ -52,6 +55,9 @@ class SessionResult:
 
     def follow(self, event: protocol.Event) -> Reports | None:
         """Take in an event. If it ends a test, return that test's reports."""
+        if isinstance(event, PlainReport) and event.outcome == "failed":
+            # A test that was stopped is left to tear its fixtures down.
+            self.processes.pop(self.native_id(event.nodeid), None)
         match event:
             case PlainReport(when="collect"):
                 # Each xdist worker reports it.
@@ -60,7 +66,10 @@ class SessionResult:
                 self._pending.setdefault(event.nodeid, []).append(event)
             case protocol.Entered():
                 self.running[event.nodeid] = event
+            case protocol.Began():
+                self.processes[self.native_id(event.nodeid)] = event.pid
             case protocol.Left():
+                self.processes.pop(self.native_id(event.nodeid), None)
                 self.running.pop(event.nodeid, None)
                 if reports := self._pending.pop(event.nodeid, None):
                     return self._end(reports)
@@ -140,6 +149,8 @@ class SessionResult:
 
     @property
     def death(self) -> str:
+        if self.killed_for:
+            return self.killed_for
         if "+ Timeout +" in self.log and self.code == 1:
             return "Timeout: pytest-timeout ended the interpreter"
         return f"the interpreter crashed ({cause_of_death(self.code)})"
@@ -175,7 +186,16 @@ class SuiteRunner(Protocol):
 
     # The folder to which the paths in test ids and traces are relative.
     root: Path
-    guests: Guests
+    name: str
+    # If it has none, the twin is the only reference, and failures get no traces.
+    has_native_run: bool
+
+    @property
+    def guests(self) -> Guests: ...
+
+    @property
+    def reporting(self) -> Mapping[str, Any]:
+        """How to report, as in `Started.options`, until a session says otherwise."""
 
     def expect(self, machine: protocol.Machine) -> None:
         """Get ready for a session on `machine`, without running any of the user's code."""

@@ -124,13 +124,15 @@ def _untested(results: Results, s390x: SessionResult, most: int | None) -> Itera
     """The tests that passed natively and proved less on s390x."""
     xfailed, skipped = {}, {}
     outcomes, is_complete = s390x.outcomes, s390x.loop_ended and not s390x.unfinished()
+    collected = {nodeid for cases in s390x.cases.values() for nodeid in cases}
     for nodeid in results.owed():
         # If the test is not there, its class, file or folder may have been skipped as a whole.
         parts = [nodeid[:i] for i in range(len(nodeid), 0, -1) if nodeid[i : i + 1] in ":/"]
         name = next((each for each in parts if each in outcomes), None)
         if name is None:
             if is_complete:
-                skipped[nodeid] = "no such test on s390x"
+                why = "deselected" if nodeid in collected else "no such test"
+                skipped[nodeid] = f"{why} on s390x"
         elif outcomes[name] == "skipped" and not is_known_failure(test := s390x.tests[name]):
             if failure := expected_failure(test):
                 xfailed[nodeid] = headline(failure)

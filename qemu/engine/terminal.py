@@ -78,7 +78,7 @@ class Terminal:
 
     def end_line(self) -> None:
         if self._column:
-            self._line(" " + self._percent.rjust(self._width - self._column - 2))
+            self._line(f" {self._percent.rjust(self._width - self._column - 2)}".rstrip())
         self._file = None
 
     def warnings(self, results: Results) -> None:
@@ -138,7 +138,7 @@ class Terminal:
             self._line(f"{crash.path}:{crash.lineno}: {crash.message.splitlines()[0]}")
             return
         title = (report.location[2] if report.location else report.nodeid) + TAG
-        prefix = {"call": "", "collect": "ERROR collecting "}.get(report.when)
+        prefix = {"call": "", "collect": "ERROR in "}.get(report.when)
         prefix = f"ERROR at {report.when} of " if prefix is None else prefix
         self.heading(prefix + title, "_", _RED)
         for line in (report.text or "").splitlines():

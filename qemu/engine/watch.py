@@ -9,7 +9,6 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from glob import escape
-from itertools import pairwise
 from pathlib import Path
 from typing import Protocol
 
@@ -18,13 +17,11 @@ import watchfiles
 from endian.checkout import find_root
 from endian.core.errors import EndianError
 from endian.progress import note, warn
-from endian.qemu.engine.guests import Guests
 from endian.qemu.engine.keys import ALL, QUIT, Keys
 from endian.qemu.engine.outcome import ExitStatus
 from endian.qemu.engine.workspace import find_checkout
 from endian.settings import load_settings
 
-_NARROWING = ("--lf", "--last-failed", "--sw", "--stepwise", "--sw-skip", "--stepwise-skip")
 _SOURCES = (
     ".py",
     ".ini",
@@ -47,8 +44,6 @@ _SETTLING_MILLISECONDS = 15
 class StayingRunner(Protocol):
     """A runner that keeps its processes from one run to the next."""
 
-    guests: Guests
-
     def run_tests(self) -> ExitStatus: ...
     def settle(self) -> None: ...
     def is_current(self) -> bool: ...
@@ -58,9 +53,13 @@ class StayingRunner(Protocol):
 def watch(
     open_runner: Callable[[Sequence[str]], StayingRunner | None],
     arguments: Sequence[str],
+    widened: Sequence[str],
     start: Path,
 ) -> int:
-    """`open_runner` returns None if the runner could not start, and has said why."""
+    """`widened` are the arguments that select all tests.
+
+    `open_runner` returns None if the runner could not start, and has said why.
+    """
     for number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, frame: sys.exit(128 + number))
     debugging = not {"--pdb", "--trace"}.isdisjoint(arguments)
@@ -83,7 +82,7 @@ def watch(
                 key, changed = _wait(saves, keys, runner)
             if key == QUIT:
                 return 0
-            wanted = everything(arguments) if key == ALL else arguments
+            wanted = widened if key == ALL else arguments
             if runner and not all(n.endswith(".py") or not Path(n).is_file() for n in changed):
                 runner.close()  # Any other file may alter how pytest or an import goes.
                 runner = None
@@ -200,16 +199,3 @@ def _forget_bytecode(names: Iterable[str]) -> None:
         for bytecode in path.parent.glob(f"__pycache__/{escape(path.stem)}.*.pyc"):
             with suppress(OSError):
                 bytecode.unlink()
-
-
-def everything(arguments: Sequence[str]) -> list[str]:
-    """pytest's arguments, less the files, the tests and the options that narrow a run."""
-    end = arguments.index("--") if "--" in arguments else len(arguments)
-    words = pairwise(["", *arguments[:end], "-k", "", "--maxfail=0", *arguments[end:]])
-    return [w for before, w in words if w not in _NARROWING and not _names_tests(before, w)]
-
-
-def _names_tests(before: str, word: str) -> bool:
-    file = word.partition("::")[0]
-    is_value = before.startswith(("--ignore", "--deselect", "--cov")) and "=" not in before
-    return file.endswith(".py") and Path(file).is_file() and not is_value

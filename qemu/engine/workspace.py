@@ -5,6 +5,8 @@ the checkout. The copy stays in the cache, and only the files that differ are co
 overlay mount would not do: proot cannot mount, and the native run changes the lower layer.
 """
 
+# ruff: noqa: PTH101, PTH102, PTH112, PTH115, PTH123, PTH208, PTH211
+
 import fcntl
 import marshal
 import os
@@ -29,6 +31,8 @@ _SHARED, _UNSETTLED = 0, 1
 # A second write within one tick of the file system's clock leaves a file's times as they were.
 _TICK_NANOSECONDS = 20_000_000
 _ENVIRONMENT_MARKS = frozenset({"pyvenv.cfg", "conda-meta"})
+# These are in the build folders of the host's own CMake, Meson and Cargo.
+_BUILD_MARKS = frozenset({"CMakeCache.txt", "meson-private", ".rustc_info.json"})
 
 
 def find_checkout(root: Path) -> Path:
@@ -45,11 +49,16 @@ def find_checkout(root: Path) -> Path:
 
 
 class Workspace:
-    """Holds a folder in the cache, which no other run uses, until `close` is called."""
+    """Holds a folder in the cache, which no other run uses, until `close` is called.
 
-    def __init__(self, checkout: Path, settings: Settings) -> None:
-        self.checkout = checkout
-        self.home, self._lock = _claim(cache.scratch(settings) / "workspaces", checkout)
+    Build tools go by the times of files. So a workspace `for_builds` gives each file the time at
+    which it was copied, and an edit that keeps a file's time still causes a rebuild.
+    """
+
+    def __init__(self, checkout: Path, settings: Settings, *, for_builds: bool = False) -> None:
+        self.checkout, self._for_builds = checkout, for_builds
+        folder = cache.scratch(settings) / "workspaces"
+        self.home, self._lock = _claim(folder, checkout, "builds" if for_builds else "tests")
         self.copy = self.home / "tree" / checkout.relative_to("/")
         self._originals = self.home / "originals"
         outside = (settings.cache_dir, self.home, Path(tempfile.gettempdir()))
@@ -68,9 +77,16 @@ class Workspace:
         """What guests see as it is: virtual environments, sockets, the cache and TMPDIR."""
         return [self.checkout / name for name, state in self._sources.items() if state == _SHARED]
 
+    @property
+    def files(self) -> list[str]:
+        """The checkout's files, by their relative paths."""
+        return [
+            name for name, state in (self._sources or self._scan_checkout()).items() if state > 0
+        ]
+
     def update(self) -> None:
         """Make the copy the same as the checkout is now."""
-        _remove(self._originals)
+        remove(self._originals)
         with if_slow(f"copying {self.checkout} for the guests"), cache.writing(self.home):
             sources = self._scan_checkout()
             changed = self._changed(sources)
@@ -95,7 +111,7 @@ class Workspace:
 
     def written(self, folder: str = "") -> list[str]:
         """The files below `folder` that the last session made or changed."""
-        found = _scan(self.copy, folder)
+        found = scan(self.copy, folder)
         return sorted(n for n, state in found.items() if 0 < state != self._copies.get(n))
 
     def deleted(self) -> list[str]:
@@ -120,7 +136,7 @@ class Workspace:
 
     def set_aside(self, names: Collection[str]) -> Path:
         """Keep these written files until the next time, and return the folder that has them."""
-        _remove(self.home / "written")
+        remove(self.home / "written")
         with cache.writing(self.home):
             self._export(names, self.home / "written")
         return self.home / "written"
@@ -148,7 +164,7 @@ class Workspace:
         return str(real.relative_to(self.checkout)) if real.is_relative_to(self.checkout) else None
 
     def _scan_checkout(self) -> _States:
-        return _scan(self.checkout, "", shared=self._not_copied)
+        return scan(self.checkout, shared=self._not_copied, with_builds=not self._for_builds)
 
     def _changed(self, now: Mapping[str, int]) -> set[str]:
         states = self._sources.items()
@@ -156,47 +172,53 @@ class Workspace:
 
     def _restore(self, outdated: Collection[str]) -> None:
         self.copy.mkdir(parents=True, exist_ok=True)
-        found = _scan(self.copy, "")
+        found = scan(self.copy)
         wrong = [n for n, state in found.items() if state != self._copies.get(n) or n in outdated]
         for name in wrong:
-            _remove(self.copy / name)
+            remove(self.copy / name)
         if any(found[name] < 0 for name in wrong):
-            found = _scan(self.copy, "")  # A folder has taken its contents with it.
+            found = scan(self.copy)  # A folder has taken its contents with it.
         else:
-            found = {name: found[name] for name in found.keys() - wrong}
+            for name in wrong:
+                del found[name]
         missing = [name for name in self._sources if name not in found]
         self._check_room(missing)
+        has_originals = self._originals.exists()
         for name in missing:
-            if state := self._make(name):
+            if state := self._make(name, has_originals):
                 found[name] = state
         self._copies, self._is_clean = found, True
         if wrong or missing:
             cache.write_file(self.home / "states-1", marshal.dumps((self._sources, found)))
 
-    def _make(self, name: str) -> int | None:
-        """Copy one entry, and return the copy's state."""
-        state, source, target = self._sources[name], self.checkout / name, self.copy / name
+    def _make(self, name: str, has_originals: bool) -> int | None:
+        """Copy one entry, and return the copy's state. pathlib would take most of the time here."""
+        state, source, target = (
+            self._sources[name],
+            f"{self.checkout}/{name}",
+            f"{self.copy}/{name}",
+        )
+        if has_originals and state > _SHARED and os.path.lexists(self._originals / name):
+            source = f"{self._originals}/{name}"
         try:
             if state < 0:
-                target.mkdir()
-                target.chmod(stat.S_IMODE(-state) | 0o700)
-            elif state == _SHARED and source.is_dir():
-                target.mkdir()  # It is a mount point.
-            elif state == _SHARED:
-                target.touch()
-            elif os.path.lexists(self._originals / name):
-                _copy_file(self._originals / name, target)
+                os.mkdir(target)
+                os.chmod(target, stat.S_IMODE(-state) | 0o700)
+            elif state > _SHARED:
+                _copy_file(source, target, keep_times=not self._for_builds)
+            elif os.path.isdir(source):
+                os.mkdir(target)  # It is a mount point.
             else:
-                _copy_file(source, target)
+                Path(target).touch()
         except (FileNotFoundError, PermissionError):  # It has gone, or is not ours to read.
             return None
-        return _state(target.lstat())
+        return _state(os.lstat(target))
 
     def _check_room(self, names: Iterable[str]) -> None:
         needed = 0
         for name in names:
             with suppress(OSError):
-                needed += (self.checkout / name).lstat().st_size
+                needed += os.lstat(f"{self.checkout}/{name}").st_size
         if needed > (free := shutil.disk_usage(self.home).free):
             raise HostError(
                 f"guests need a copy of {self.checkout}, which takes {needed / 1e9:.1f} GB, but "
@@ -204,11 +226,11 @@ class Workspace:
             )
 
 
-def _claim(folder: Path, checkout: Path) -> tuple[Path, BinaryIO]:
+def _claim(folder: Path, checkout: Path, kind: str) -> tuple[Path, BinaryIO]:
     """The first workspace of `checkout` that no other run holds, and its lock."""
     with cache.writing(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        homes = (folder / f"{cache.digest(checkout)}-{number}" for number in count())
+        homes = (folder / f"{cache.digest(checkout, kind)}-{number}" for number in count())
         home, lock = next((home, lock) for home in homes if (lock := _try_lock(home)))
         if not (home / "checkout").exists():
             (home / "checkout").write_bytes(bytes(checkout))
@@ -233,10 +255,16 @@ def _remove_orphans(folder: Path) -> None:
         with suppress(OSError):
             if not os.path.lexists(record.read_bytes()) and (lock := _try_lock(record.parent)):
                 with lock:
-                    _remove(record.parent)
+                    remove(record.parent)
 
 
-def _scan(root: Path, start: str, shared: Collection[str | None] | None = None) -> _States:
+def scan(
+    root: Path,
+    start: str = "",
+    shared: Collection[str | None] | None = None,
+    *,
+    with_builds: bool = True,
+) -> _States:
     """The states below `start`, each folder before its contents. `shared` marks the checkout."""
     states: _States = {}
     due, recent = [start], time.time_ns() - _TICK_NANOSECONDS
@@ -244,6 +272,8 @@ def _scan(root: Path, start: str, shared: Collection[str | None] | None = None) 
         entries = _list(f"{root}/{folder}")
         if shared is not None and folder and not _ENVIRONMENT_MARKS.isdisjoint(entries):
             states[folder[:-1]] = _SHARED
+            continue
+        if folder and not with_builds and not _BUILD_MARKS.isdisjoint(entries):
             continue
         for entry, status in entries.items():
             name, state = folder + entry, _state(status)
@@ -262,12 +292,17 @@ def _scan(root: Path, start: str, shared: Collection[str | None] | None = None) 
 
 def _list(folder: str) -> dict[str, os.stat_result]:
     found = {}
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            try:
-                found[entry.name] = entry.stat(follow_symlinks=False)
-            except OSError:
-                continue
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            # With a descriptor, the kernel need not walk each file's whole path.
+            for name in os.listdir(descriptor):
+                try:
+                    found[name] = os.lstat(name, dir_fd=descriptor)
+                except OSError:
+                    continue
+        finally:
+            os.close(descriptor)
     return found
 
 
@@ -278,11 +313,21 @@ def _state(status: os.stat_result) -> int:
     return -mode if stat.S_ISDIR(mode) else _SHARED
 
 
-def _copy_file(source: Path, target: Path) -> None:
-    shutil.copy2(source, target, follow_symlinks=False)
+def _copy_file(source: str | Path, target: str | Path, *, keep_times: bool = True) -> None:
+    """`shutil.copy2` makes three times as many system calls, which counts with many small files."""
+    status = os.lstat(source)
+    if stat.S_ISLNK(status.st_mode):
+        os.symlink(os.readlink(source), target)
+        return
+    with open(source, "rb", buffering=0) as old, open(target, "wb", buffering=0) as new:
+        while status.st_size and os.sendfile(new.fileno(), old.fileno(), None, 1 << 30):
+            pass
+        os.chmod(new.fileno(), stat.S_IMODE(status.st_mode))
+        if keep_times:
+            os.utime(new.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
-def _remove(path: Path) -> None:
+def remove(path: Path) -> None:
     if path.is_dir() and not path.is_symlink():
         path.chmod(0o700)
         cache.remove_tree(path)

@@ -31,9 +31,6 @@ class KnownFailures:
             self._baseline = Baseline(path, updating=self._updating)
         except BaselineError as error:
             raise pytest.UsageError(str(error)) from None
-        self._known: dict[str, set[str]] = {}
-        self._changed: dict[str, str] = {}
-        self._passed: set[str] = set()
         self._summary: list[str] = []
 
     def _excuse(self, report: _Report, kind: str) -> bool:
@@ -74,38 +71,29 @@ class KnownFailures:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._note(report)
         if report.when == "call" and report.passed and not is_subtest(report):
-            self._passed.add(report.nodeid)
+            self._baseline.passed.add(report.nodeid)
 
     def _note(self, report: _Report) -> None:
         kind = getattr(report, "endian_kind", None)
-        if kind and report.skipped:
-            self._known.setdefault(report.nodeid, set()).add(kind)
-        elif kind and self._baseline.lines_for(report.nodeid):
-            self._changed[report.nodeid] = kind
+        if kind:
+            self._baseline.note_failure(report.nodeid, kind, excused=report.skipped)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if is_worker(self._config):
             return
-        if self._known and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
+        baseline = self._baseline
+        if baseline.known and session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED:
             session.exitstatus = pytest.ExitCode.OK
-        # A folder, a file or a class is listed if it could not be collected.
-        ran = {*self._passed, *(nodeid for nodeid in self._known if "::" in nodeid)}
-        passed = self._passed | {each.rsplit("::", depth)[0] for each in ran for depth in (1, 2, 3)}
+        # A folder, a file or a class is listed if it could not be collected. Now it has been.
+        ran = {*baseline.passed, *(nodeid for nodeid in baseline.known if "::" in nodeid)}
+        baseline.passed |= {each.rsplit("::", depth)[0] for each in ran for depth in (1, 2, 3)}
         files = {nodeid.partition("::")[0] for nodeid in ran}
-        passed |= {str(folder) for file in files for folder in PurePosixPath(file).parents}
-        self._summary = [f"{len(self._known)} known s390x failure(s), listed in {self._name}"]
-        for nodeid, kind in self._changed.items():
-            self._summary.append(f"{nodeid} is listed, but now fails in another way: {kind}")
-        if self._updating:
-            try:
-                added, removed = self._baseline.update(passed, self._known, self._exists)
-                self._summary.append(f"{self._name} is written: {added} added, {removed} removed")
-            except OSError as error:
-                self._summary = [f"cannot write {self._name}: {error.strerror}"]
-                session.exitstatus = pytest.ExitCode.USAGE_ERROR
-        elif fixed := self._baseline.fixed(passed, {*self._known, *self._changed}):
-            self._summary.append(f"{len(fixed)} now pass(es); --endian-baseline-update drops them:")
-            self._summary += [f"  {line.pattern}" for line in fixed]
+        baseline.passed |= {str(folder) for file in files for folder in PurePosixPath(file).parents}
+        try:
+            self._summary = baseline.conclude(self._name, self._exists)
+        except OSError as error:
+            self._summary = [f"cannot write {self._name}: {error.strerror}"]
+            session.exitstatus = pytest.ExitCode.USAGE_ERROR
         if SEND in self._config.stash:
             self._config.stash[SEND](Noted(self._summary))
 

@@ -11,7 +11,7 @@ ids, with no patterns, kinds or trailing comments.
 
 import os
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -50,7 +50,11 @@ class BaselineLine(NamedTuple):
 
 class Baseline:
     def __init__(self, path: Path, *, updating: bool) -> None:
-        self.path = path
+        self.path, self._updating = path, updating
+        # What this run has shown: passes, the kinds of excused failures, and changed failures.
+        self.passed: set[str] = set()
+        self.known: dict[str, set[str]] = {}
+        self._changed: dict[str, str] = {}
         self.lines = [BaselineLine("", (), "# Tests known to fail on s390x.")]
         try:
             first, *rest = path.read_text(encoding="utf-8-sig").rstrip().split("\n")
@@ -75,28 +79,40 @@ class Baseline:
     def excuses(self, nodeid: str, kind: str) -> bool:
         return any(line.accepts(kind) for line in self.lines_for(nodeid))
 
-    def fixed(self, passed: Collection[str], failed: Collection[str]) -> list[BaselineLine]:
-        """The lines whose tests have passed, and none of whose tests has failed."""
-        patterns = (line for line in self.lines if line.pattern)
-        return [
-            line
-            for line in patterns
-            if (any(map(line.matches, passed)) if "*" in line.pattern else line.pattern in passed)
-            and not any(map(line.matches, failed))
-        ]
+    def note_failure(self, nodeid: str, kind: str, *, excused: bool) -> None:
+        if excused:
+            self.known.setdefault(nodeid, set()).add(kind)
+        elif self.lines_for(nodeid):
+            self._changed[nodeid] = kind
 
-    def update(
-        self,
-        passed: Collection[str],
-        failed: Mapping[str, Collection[str]],
-        is_kept: Callable[[str], bool],
-    ) -> tuple[int, int]:
-        """Write the file anew, and return how many lines were added and removed.
+    def conclude(self, name: str, is_kept: Callable[[str], bool]) -> list[str]:
+        """Return the lines for the summary, after writing the file anew if that was asked for.
 
-        `failed` has each test's kinds of failure. A line whose tests did not fail is removed if
-        they passed, or if `is_kept` is false for its pattern.
+        A line whose tests did not run is removed if `is_kept` is false for its pattern.
         """
-        fixed, kept = self.fixed(passed, failed), []
+        lines = [f"{len(self.known)} known s390x failure(s), listed in {name}"]
+        for nodeid, kind in self._changed.items():
+            lines.append(f"{nodeid} is listed, but now fails in another way: {kind}")
+        if self._updating:
+            added, removed = self._update(is_kept)
+            lines.append(f"{name} is written: {added} added, {removed} removed")
+        elif fixed := self._fixed():
+            lines.append(f"{len(fixed)} now pass(es); --endian-baseline-update drops them:")
+            lines += [f"  {line.pattern}" for line in fixed]
+        return lines
+
+    def _fixed(self) -> list[BaselineLine]:
+        """The lines whose tests have passed, and none of whose tests has failed."""
+        passed, failed = self.passed, {*self.known, *self._changed}
+
+        def covers(line: BaselineLine, tests: set[str]) -> bool:
+            return any(map(line.matches, tests)) if "*" in line.pattern else line.pattern in tests
+
+        return [line for line in self.lines if covers(line, passed) and not covers(line, failed)]
+
+    def _update(self, is_kept: Callable[[str], bool]) -> tuple[int, int]:
+        """Return how many lines were added and removed."""
+        fixed, failed, kept = self._fixed(), self.known, []
         for line in self.lines:
             kinds = {kind for nodeid in filter(line.matches, failed) for kind in failed[nodeid]}
             if kinds:

@@ -32,6 +32,11 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "help": "How far to investigate s390x failures: to the faulty line (the default), to a "
         "verdict, or not at all",
     },
+    "--endian-timeout": {
+        "type": float,
+        "metavar": "SECONDS",
+        "help": "When a test on s390x counts as hung",
+    },
     "--endian-debug": {
         "metavar": "DIR",
         "help": "Keep every session's log and journal, and a log of endian's decisions",

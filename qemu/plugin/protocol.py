@@ -21,6 +21,8 @@ Cases = Mapping[str, Sequence[str]]
 
 # The variables that give a new pytest its socket, and an xdist worker its session's folder.
 SOCKET_VARIABLE, SESSION_VARIABLE = "ENDIAN_SOCKET", "ENDIAN_SESSION"
+# The engine stops a test with these signals, which programs have no use for.
+BLOCKED_SIGNAL, TIMEOUT_SIGNAL = "SIGPWR", "SIGSTKFLT"
 
 
 class Invocation(NamedTuple):
@@ -124,7 +126,7 @@ class Deselected(NamedTuple):
 
 
 class Counted(NamedTuple):
-    """All that the native run collected, before any plugin deselected or reordered it."""
+    """All that the session collected, before any plugin deselected or reordered it."""
 
     cases: Cases
 
@@ -139,6 +141,13 @@ class Entered(NamedTuple):
     nodeid: str
     # None while a file is being collected.
     location: Sequence[Any] | None = None
+
+
+class Began(NamedTuple):
+    """A guest's process, which may be a worker, has begun a test. It ends with its teardown."""
+
+    nodeid: str
+    pid: int
 
 
 class Left(NamedTuple):
@@ -238,6 +247,7 @@ Event = (
     | Counted
     | Paired
     | Entered
+    | Began
     | Left
     | PlainReport
     | SubtestSkipped

@@ -7,6 +7,7 @@ import gc
 import os
 import signal
 import sys
+from contextlib import suppress
 from typing import Any
 
 import pytest
@@ -26,9 +27,9 @@ def serve(config: pytest.Config, descriptor: int) -> str:
     # Garbage collections need not walk pytest and its plugins again and again.
     gc.freeze()
     gc.enable()
-    send(descriptor, invocation)
     preloader = Preloader()
-    with open(descriptor, "rb") as commands:
+    with open(descriptor, "rb") as commands, suppress(ConnectionError):
+        send(descriptor, invocation)
         for command in map(decode, commands):
             if isinstance(command, Preload):
                 config.stash[PRELOADER] = preloader
@@ -51,7 +52,8 @@ def _fork(descriptor: int) -> bool:
         pid, status = os.waitpid(child, os.WNOHANG)
         if pid:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            send(descriptor, Exited(os.waitstatus_to_exitcode(status)))
+            with suppress(ConnectionError):
+                send(descriptor, Exited(os.waitstatus_to_exitcode(status)))
 
     if child:
         signal.signal(signal.SIGCHLD, report)

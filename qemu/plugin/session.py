@@ -11,6 +11,7 @@ import pytest
 
 from . import outputs, private, protocol
 from .examples import Examples
+from .hangs import HangStopper
 from .pairing import pair
 from .sender import Sender
 from .server import PRELOADER
@@ -49,6 +50,7 @@ def join(config: pytest.Config, folder: str) -> None:
     plugins.register(SpecFollower(config, journal), "endian-session")
     if spec.machine != "native":
         plugins.register(Examples(spec.examples), "endian-examples")
+        plugins.register(HangStopper(config), "endian-hangs")
     if spec.only is None:
         plugins.register(Usage(config), "endian-usage")
     if spec.machine == "native" and config.known_args_namespace.endian_select == "bytes":
@@ -145,16 +147,19 @@ class SpecFollower:
         yield
         spec = self._spec
         cases = {name: [item.nodeid for item in found] for name, found in self._items.items()}
-        if spec.machine == "native":
+        if spec.only is None:
             self._send(protocol.Counted(cases))
+        if spec.machine == "native":
             return
         native_ids, left_out = pair(cases, spec.native_cases), set(spec.left_out)
         self._send(protocol.Paired(native_ids))
-        for item in items:
+        collected = [item for found in self._items.values() for item in found]
+        for item in (*collected, *items):
             item.stash[NATIVE_ID] = native_ids.get(item.nodeid, item.nodeid)
         items[:] = [item for item in items if item.nodeid not in left_out]
         if spec.only is not None:
-            by_id = {item.stash[NATIVE_ID]: item for item in items}
+            # A plugin that splits the suite may have deselected some of them in this run.
+            by_id = {item.stash[NATIVE_ID]: item for item in (*collected, *items)}
             items[:] = [by_id[nodeid] for nodeid in spec.only if nodeid in by_id]
 
     def pytest_collection_finish(self) -> None:

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from endian.qemu.engine.sessions import OnTest, SessionResult
 from endian.qemu.plugin import protocol
 from endian.qemu.plugin.protocol import Invocation, Journal
+from endian.qemu.runners._hangs import HangDetector
 from endian.qemu.sandbox.supervisor import children
 
 _POLL_SECONDS = 0.01
@@ -91,6 +92,7 @@ class PytestProcess:
         fork: bool,
         on_test: OnTest | None = None,
         seconds: float | None = None,
+        hangs: HangDetector | None = None,
         debugging: bool = False,
     ) -> SessionResult:
         result = SessionResult()
@@ -102,6 +104,9 @@ class PytestProcess:
         with _counting_interrupts() as presses:
             while (code := self._exit_code(fork)) is None:
                 self._follow(journal, result, on_test)
+                if hangs and self._process and not debugging:
+                    hangs.look(self._process.pid, result.processes)
+                    result.killed_for = hangs.cause
                 now = time.monotonic()
                 if presses and not debugging and self._pid:
                     ignored = not result.finished and now > last_interrupt + _PATIENCE_SECONDS

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ _SPARES = {
     "pytest": ("pytest", "_pytest", "py", "pluggy", "iniconfig", "packaging", "pygments"),
     "xdist": ("xdist", "execnet"),
 }
+_NARROWING = ("--lf", "--last-failed", "--sw", "--stepwise", "--sw-skip", "--stepwise-skip")
 _ASKS_FOR_WORKERS = re.compile(r"-n(\d+|auto|logical)?|--numprocesses(=.*)?")
 
 
@@ -58,3 +60,16 @@ def _spare(settings: Settings, module: str) -> Path:
             (folder / path.name).symlink_to(path)
 
     return cache.publish_sealed(cache.scratch(settings) / "spares" / cache.digest(paths), fill)
+
+
+def everything(arguments: Sequence[str]) -> list[str]:
+    """pytest's arguments, less the files, the tests and the options that narrow a run."""
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    words = pairwise(["", *arguments[:end], "-k", "", "--maxfail=0", *arguments[end:]])
+    return [w for before, w in words if w not in _NARROWING and not _names_tests(before, w)]
+
+
+def _names_tests(before: str, word: str) -> bool:
+    file = word.partition("::")[0]
+    is_value = before.startswith(("--ignore", "--deselect", "--cov")) and "=" not in before
+    return file.endswith(".py") and Path(file).is_file() and not is_value

@@ -8,7 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import count
@@ -30,6 +30,7 @@ from endian.qemu.engine.workspace import Workspace, find_checkout
 from endian.qemu.interpreter import Interpreter
 from endian.qemu.plugin.protocol import Invocation, Journal, Machine, SessionSpec
 from endian.qemu.runners import _compile_service, _pytest_records
+from endian.qemu.runners._hangs import HangDetector
 from endian.qemu.runners._pytest_process import Preloads, PytestProcess, StalePreloadError
 from endian.qemu.runners._pytest_start import BOOTSTRAP, StartOptions, spares
 from endian.qemu.sandbox import linux
@@ -53,6 +54,9 @@ class PytestRunner:
     Under `--watch`, the processes stay for later runs, and `preloads` has what they keep imported.
     """
 
+    name, has_native_run = "pytest", True
+    reporting: Mapping[str, Any] = {}
+
     def __init__(
         self,
         command: Sequence[str],
@@ -70,6 +74,7 @@ class PytestRunner:
         self._cleanup, self._compiler = ExitStack(), ExitStack()
         self._numbers = count(1)
         self._report_log: Path | None = None
+        self._native_seconds: dict[str, float] = {}
         self._expected: set[Machine] = set()
         # Traces can be compared only if sets have the same order in every guest.
         self._hash_seed = str(random.randrange(1, 2**32))
@@ -163,14 +168,25 @@ class PytestRunner:
             journal = Journal.create(home / f"sessions/{next(self._numbers)}-{spec.machine}", spec)
         log.info("starting %s", journal.folder.name)
         fork, debugging = self._forks(key), self._debugging
+        # A traced test is slower than any limit allows for, unless it is waiting.
+        limit = None if spec.trace else self.options.endian_timeout
+        hangs = HangDetector(limit, self._native_seconds, rerun=spec.only is not None)
         try:
             result = process.run(
-                journal, fork=fork, on_test=on_test, seconds=seconds, debugging=debugging
+                journal,
+                fork=fork,
+                on_test=on_test,
+                seconds=seconds,
+                hangs=hangs,
+                debugging=debugging,
             )
         except StalePreloadError:
             note("starting again, since a module that was kept imported would differ now")
             return self.run(spec, on_test=on_test, seconds=seconds, twin=twin)
         log.info("%s ended with code %d", journal.folder.name, result.code)
+        if spec.machine == "native":
+            tests = result.tests.items()
+            self._native_seconds = {name: sum(r.duration for r in test) for name, test in tests}
         if spec.output == "log" and journal.report_log.exists():
             self._report_log = journal.report_log
         return result

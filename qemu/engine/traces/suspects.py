@@ -49,7 +49,9 @@ class Suspects:
         # A dependency's source is not here, and the project's would be the wrong place to look.
         called, others = ([name for name in each if self._has(name)] for each in (called, others))
         if not (called and report.files):
-            return ["its source is not here, or is not C, C++ or Cython, so lint has no suspects"]
+            return [
+                "its source is not here, or is not C, C++, Cython or Rust, so lint has no suspects"
+            ]
         near, far = (self._distances(names) for names in (called, others))
 
         def rank(finding: LintFinding) -> tuple[bool, bool, bool, int]:

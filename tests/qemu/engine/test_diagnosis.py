@@ -92,3 +92,30 @@ def test_an_investigation_that_runs_out_of_time_says_so(tmp_path):
     results = diagnose(tmp_path, 1000)
     assert results.verdicts == {"test_0": Verdict.UNKNOWN}
     assert "was stopped after 60 s" in results.notes[0]
+
+
+@pytest.mark.slow
+def test_a_hang_is_stopped_and_a_busy_test_is_a_timeout(tmp_path_factory):
+    suite = """
+        import os, struct, sys
+        def test_waits():
+            source, sink = os.pipe()
+            os.write(sink, b"ok")
+            (size,) = struct.unpack("H", b"\\2\\0")
+            body = b""
+            while len(body) < size:
+                body += os.read(source, size)
+        def test_spins():
+            while sys.byteorder == "big": pass
+        def test_later(): pass
+    """
+    project = reused_project(tmp_path_factory, test_it=suite)
+    result = project.run(
+        "--endian=both", "--endian-timeout=4", "--junitxml=junit.xml", "--tb=short"
+    )
+    assert "s390x:  2 failed, 1 passed" in result.stdout
+    assert project.verdicts() == {
+        "test_waits [s390x]": "s390x only",
+        "test_spins [s390x]": "timeout under emulation",
+    }
+    assert "first differs at test_it.py:6, in test_waits" in result.stdout

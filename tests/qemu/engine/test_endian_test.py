@@ -119,7 +119,7 @@ def test_a_project_with_unittest_and_no_pytest(tmp_path):
     project = Project(tmp_path / "project", test_it=suite, colorsys="OURS = True", local="")
     venv.create(tmp_path / ".venv", symlinks=True)
     before = files(tmp_path / ".venv")
-    arguments = ("--import-mode=importlib", "--endian-diagnose=verdicts")
+    arguments = ("-n1", "--import-mode=importlib", "--endian-diagnose=verdicts")
     result = project.run(*arguments, "--junitxml=junit.xml", command=ENDIAN_TEST, env=INACTIVE)
     assert "native: 3 passed\ns390x:  1 failed, 2 passed" in result.stdout
     assert project.verdicts() == {"test_order [s390x]": "s390x only"}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from endian.qemu.engine.watch import everything
+from endian.qemu.runners._pytest_start import everything
 from tests.qemu.engine.projects import (
     SLEEPER,
     Project,

@@ -1,0 +1,335 @@
+"""What the runners of compiled suites share: building outside the checkout, and one session.
+
+A subclass says how to configure, build and run its kind of project. These suites have no native
+run. The twin is the reference, and builds only what the failing tests need.
+"""
+
+import logging
+import re
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from endian.core.errors import MalformedError
+from endian.progress import step
+from endian.qemu import cache
+from endian.qemu.container import Launch
+from endian.qemu.engine.guests import Guest, Guests
+from endian.qemu.engine.outcome import ExitStatus
+from endian.qemu.engine.reports import crash_of
+from endian.qemu.engine.run import EndianOptions, SuiteRun
+from endian.qemu.engine.sessions import OnTest, SessionResult, TwinKind
+from endian.qemu.engine.workspace import Workspace, find_checkout
+from endian.qemu.environment import Environment
+from endian.qemu.environment.build_tools import BuildTools, tools_of_project
+from endian.qemu.environment.crossbuild.failure import excerpt
+from endian.qemu.environment.crossbuild.syscalls import PathListener
+from endian.qemu.interpreter import Interpreter
+from endian.qemu.plugin import protocol
+from endian.qemu.plugin.baseline_file import KNOWN, Baseline
+from endian.qemu.plugin.protocol import Machine, PlainReport, SessionSpec
+from endian.qemu.runners._build_folder import BuildFolder
+from endian.settings import Settings
+
+log = logging.getLogger("endian")
+# The name under which a failed build is reported, as pytest reports a file that it cannot collect.
+BUILD = "build"
+DEFAULT_TIMEOUT = 1500
+
+
+class BuildFailedError(Exception):
+    """Its argument is the output of the step that failed."""
+
+
+class _ToolGuests(Guests):
+    def __init__(
+        self, settings: Settings, root: Path, workspace: Workspace, tools: set[str], in_place: bool
+    ) -> None:
+        super().__init__(settings, root, Interpreter.current(), workspace, in_place=in_place)
+        self._names = tools
+        self._tools: dict[Machine, BuildTools] = {}
+
+    def tools(self, machine: Machine) -> BuildTools:
+        if machine not in self._tools:
+            twin = machine == "twin"
+            self._tools[machine] = BuildTools(self.settings, self._root, self._names, twin=twin)
+        return self._tools[machine]
+
+    def __getitem__(self, machine: Machine) -> Guest:
+        tools = self.tools(machine)
+        environment = Environment(image=tools.image, base=Path(), versions={})
+        return Guest(environment, tools.container(for_build=False))
+
+
+class Build:
+    """One session's commands, in its guest and its build folder."""
+
+    def __init__(self, guests: _ToolGuests, machine: Machine, root: Path, folder: Path) -> None:
+        self.root, self.folder, self.is_twin = root, folder, machine == "twin"
+        self.tools = guests.tools(machine)
+        self._guests = guests
+        # Paths in the checkout at which the guest is to find other files.
+        self._replaced: dict[Path, Path] = {}
+        self.variables: dict[str, str | None] = {}
+        # What the build looked for in the image, all that it has printed, and the last exit code.
+        self.tried: set[str] = set()
+        self.output = b""
+        self.code = 0
+        self.deadline: float | None = None
+
+    def adapt(self, names: str, change: Callable[[bytes], bytes]) -> None:
+        """Show the guest a changed copy of each file in the checkout whose name matches `names`."""
+        checkout, pattern = self._guests.workspace.checkout, re.compile(f"(.*/)?({names})")
+        for name in filter(pattern.fullmatch, self._guests.workspace.files):
+            source = (checkout / name).read_bytes() if (checkout / name).is_file() else b""
+            if (changed := change(source)) != source:
+                copy = self.folder.with_name(f"{self.folder.name}-adapted") / name
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                # A new time would cause a rebuild.
+                if not copy.exists() or copy.read_bytes() != changed:
+                    copy.write_bytes(changed)
+                self._replaced[checkout / name] = copy
+
+    def step(self, *argv: str, observed: bool = False) -> str:
+        """Run one step of the build, and return its output. `observed` notes what it looks for."""
+        listener = PathListener(lambda path, use, pid: self.tried.add(path)) if observed else None
+        with listener or nullcontext():
+            options = {"preexec_fn": listener.attach} if listener else {}
+            output = b"".join(self._lines(argv, self.root, for_build=True, **options))
+        self.output += output
+        if self.code:
+            raise BuildFailedError(output)
+        return output.decode(errors="replace")
+
+    def lines(self, *argv: str, cwd: Path | None = None, compiles: bool = False) -> Iterator[str]:
+        """Run tests, and yield their output as it comes. Only `compiles` allows the host's code."""
+        for line in self._lines(argv, cwd or self.root, for_build=compiles or self.is_twin):
+            yield line.decode(errors="replace").replace("\r\n", "\n")
+
+    def _lines(
+        self, argv: Sequence[str], cwd: Path, *, for_build: bool, **options: Any
+    ) -> Iterator[bytes]:
+        container = self.tools.container(for_build=for_build)
+        if self.deadline is not None:
+            argv = ["timeout", "-sKILL", f"{max(1, self.deadline - time.monotonic()):.0f}", *argv]
+        launch = self.tools.added_to(Launch(argv, cwd, self.variables))
+        launch = self._guests.in_workspace(Guest(self._environment(), container), launch)
+        launch = replace(launch, replaced={**launch.replaced, **self._replaced})
+        log.info("running %s", argv)
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
+        with container.popen(launch, stderr=subprocess.STDOUT, **streams, **options) as process:
+            try:
+                yield from process.stdout or ()
+            except BaseException:
+                process.kill()
+                raise
+        self.code = process.returncode
+
+    def _environment(self) -> Environment:
+        return Environment(image=self.tools.image, base=Path(), versions={})
+
+
+class CompiledRunner:
+    """`arguments` are the user's, for the runner. `reporting` are as `Started.options`."""
+
+    name: str
+    # The key of its tool in `BuildTools`.
+    tool: str
+    has_native_run = False
+
+    def __init__(
+        self,
+        settings: Settings,
+        root: Path,
+        arguments: Sequence[str],
+        options: EndianOptions,
+        reporting: Mapping[str, Any],
+    ) -> None:
+        if options.endian == "native" or options.endian_trace or options.endian_select != "all":
+            raise MalformedError(
+                f"the {self.name} runner has no native run, which that option needs"
+            )
+        self.root, self.settings, self.arguments = root, settings, list(arguments)
+        self.options, self.reporting = options, reporting
+        self.timeout = options.endian_timeout
+        workspace = Workspace(find_checkout(self.outermost_folder()), settings, for_builds=True)
+        tools = {self.tool, *tools_of_project(root) & {"gfortran"}}
+        self.guests = _ToolGuests(settings, root, workspace, tools, options.endian_keep_writes)
+
+    def outermost_folder(self) -> Path:
+        """The folder that holds all of the project's sources, if that is not in a repository."""
+        return self.root
+
+    def prepare(self, build: Build) -> None:
+        """Set the session's variables, and adapt the project's files."""
+
+    def configure(self, build: Build) -> None:
+        """Set the build folder up. This is repeated only if the folder needs it."""
+
+    def build(self, build: Build, tests: Sequence[str] | None) -> None:
+        """Build what `tests` need, or everything if that is None."""
+        raise NotImplementedError
+
+    def test(self, build: Build, tests: Sequence[str] | None) -> Iterator[PlainReport]:
+        """Run `tests`, or those that the user's arguments select, and report each as it ends."""
+        raise NotImplementedError
+
+    def likely_options(self, build: Build) -> list[str]:
+        """The project's own options that may turn its tests on, as arguments."""
+        return []
+
+    def run_tests(self) -> ExitStatus:
+        return SuiteRun(self, self.options).to_the_end()
+
+    def run(
+        self,
+        spec: SessionSpec,
+        *,
+        on_test: OnTest | None = None,
+        seconds: float | None = None,
+        twin: TwinKind = "first",
+    ) -> SessionResult:
+        # A case is run again with the rest of its program, so that it has the same history.
+        tests = spec.only and list(dict.fromkeys(name.partition("::")[0] for name in spec.only))
+        result = self._session(spec, tests, tests or None, on_test, seconds)
+        if spec.machine == "twin" and tests and "failed" in result.outcomes.values():
+            # The tests may need more than their own programs.
+            result = self._session(spec, tests, None, on_test, seconds)
+        # A program that failed as a whole on s390x may get as far as its cases here.
+        for name in set(spec.only or ()).difference(result.tests):
+            cases = (test for case, test in result.tests.items() if case.startswith(f"{name}::"))
+            if reports := [r for test in cases for r in test if r.outcome != "skipped"]:
+                result.tests[name] = reports
+        return result
+
+    def _session(
+        self,
+        spec: SessionSpec,
+        tests: Sequence[str] | None,
+        targets: Sequence[str] | None,
+        on_test: OnTest | None,
+        seconds: float | None,
+    ) -> SessionResult:
+        workspace, machine = self.guests.workspace, spec.machine
+        result = SessionResult(proven=True, started=protocol.Started(self.reporting), collected=[])
+        folder = BuildFolder(workspace.home / cache.digest(self.name, self.root) / machine)
+        build = Build(self.guests, machine, self.root, folder.path)
+        excuse = self._baseline(result) if spec.only is None else None
+        self.prepare(build)
+        try:
+            self._build(build, folder, targets)
+            start = time.monotonic()
+            build.deadline = seconds and start + seconds
+            reports = self.test(build, tests) if tests is None or tests else iter(())
+            _follow(result, excuse(reports) if excuse else reports, on_test)
+            result.seconds = time.monotonic() - start
+            result.out_of_time = bool(seconds and result.seconds >= seconds)
+        except BuildFailedError as error:
+            _follow(result, [self._build_failure(build, error.args[0], machine)], on_test)
+        except KeyboardInterrupt:
+            result.interrupted = True
+        result.collected, result.finished, result.loop_ended = list(result.tests), True, True
+        result.log = build.output[-4000:].decode(errors="replace")
+        failures = [test for test in result.tests.values() if test[0].wasxfail or test[0].text]
+        if build.code and not failures:
+            result.code = 128 - build.code if build.code < 0 else 1
+        if not result.tests and spec.only is None and not result.interrupted:
+            result.notes.append(self._no_tests(build))
+        return result
+
+    def _build(self, build: Build, folder: BuildFolder, tests: Sequence[str] | None) -> None:
+        """Build, and try again with more packages for as long as that may help."""
+        workspace, in_place = self.guests.workspace, self.guests.in_place
+        where = "the twin" if build.is_twin else "s390x"
+        while True:
+            if not in_place:
+                workspace.begin_session()
+            given = [build.tools.image.id, self.settings.configure_args, dict(self.settings.env)]
+            flags = build.tools.added_to(Launch([])).env
+            is_configured = folder.begin_build(cache.digest(given, flags, in_place))
+            try:
+                with step(f"building with {self.tool} for {where}"):
+                    if not is_configured:
+                        self.configure(build)
+                    self.build(build, tests)
+            except BuildFailedError:
+                if build.is_twin or not build.tools.widen(build.output, build.tried):
+                    raise
+                build.output = b""
+                continue
+            # What it made among the sources is gone in the next session, and must be made again.
+            folder.end_build(is_configured=in_place or not workspace.written())
+            return
+
+    def _build_failure(self, build: Build, output: bytes, machine: Machine) -> PlainReport:
+        file = self.guests.workspace.home / f"build-{machine}.log"
+        file.write_bytes(build.output)
+        message = "; ".join([f"the build failed (the log is {file})", *build.tools.lacking()])
+        text, status = message + excerpt(output), ("error", "E", "ERROR")
+        return PlainReport(
+            BUILD, "collect", "failed", None, text, (BUILD, 0, message), status=status
+        )
+
+    def _no_tests(self, build: Build) -> str:
+        options = self.likely_options(build)
+        if not options:
+            return f"{self.name} found no tests" + (
+                f":\n{build.output[-600:].decode(errors='replace')}" if build.code else ""
+            )
+        listed = ", ".join(f'"{option}"' for option in options)
+        return (
+            f"{self.name} found no tests; the project may need configure-args = [{listed}] "
+            "in endian.toml"
+        )
+
+    def _baseline(
+        self, result: SessionResult
+    ) -> Callable[[Iterable[PlainReport]], Iterator[PlainReport]] | None:
+        """A filter that turns the known failures into expected ones."""
+        name, updating = self.options.endian_baseline, self.options.endian_baseline_update
+        if not name:
+            return None
+        baseline = Baseline(Path(name), updating=updating)
+
+        def excuse(reports: Iterable[PlainReport]) -> Iterator[PlainReport]:
+            for report in reports:
+                if report.outcome == "passed":
+                    baseline.passed.add(report.nodeid)
+                elif report.outcome == "failed":
+                    word = crash_of(report).message.partition(" ")[0].strip(":")
+                    kind = {"crashed": "crash", "Timeout": "timeout"}.get(word, "failure")
+                    excused = updating or baseline.excuses(report.nodeid, kind)
+                    baseline.note_failure(report.nodeid, kind, excused=excused)
+                    if excused:
+                        status = ("xfailed", "x", "XFAIL")
+                        report = report._replace(outcome="skipped", wasxfail=KNOWN, status=status)
+                yield report
+            result.notes += baseline.conclude(name, lambda pattern: True)
+
+        return excuse
+
+    def expect(self, machine: Machine) -> None:
+        """Nothing is started early, as each session begins with a build."""
+
+    def record(self, native: SessionResult, s390x: SessionResult | None) -> None:
+        """These runners keep no records of their own between runs."""
+
+    def settle(self) -> None:
+        """No process stays between runs."""
+
+    def is_current(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        self.guests.workspace.close()
+
+
+def _follow(result: SessionResult, reports: Iterable[PlainReport], on_test: OnTest | None) -> None:
+    for report in reports:
+        result.tests.setdefault(report.nodeid, []).append(report)
+        if on_test:
+            on_test(result, [report])

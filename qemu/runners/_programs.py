@@ -1,0 +1,44 @@
+"""What CTest and Meson share: each of their tests is a command, and Ninja builds its programs."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from endian.qemu.machine import usable_cores
+from endian.qemu.runners._compiled import Build
+
+
+class Command(NamedTuple):
+    argv: Sequence[str]
+    folder: Path | None = None
+
+
+def ninja(build: Build, *targets: str) -> None:
+    build.step("ninja", "-C", str(build.folder), f"-j{usable_cores()}", *targets)
+
+
+def targets_among(build: Build, paths: Iterable[str]) -> list[str]:
+    """Those of `paths` that Ninja can make. They may lie in the other machine's build folder."""
+    listed = build.step("ninja", "-C", str(build.folder), "-t", "targets", "all")
+    known = {line.rpartition(": ")[0] for line in listed.splitlines()}
+    parent = build.folder.parent
+    inside = (Path(path).relative_to(parent) for path in paths if Path(path).is_relative_to(parent))
+    return sorted(known.intersection(str(Path(*path.parts[1:])) for path in inside))
+
+
+def targets_of(build: Build, commands: Sequence[Command | None]) -> list[str]:
+    """The targets that `commands` name. If one of them names none, the result is empty."""
+    found = [targets_among(build, command.argv) if command else [] for command in commands]
+    return sorted({name for names in found for name in names}) if all(found) else []
+
+
+def catch_cases(build: Build, command: Command | None) -> list[str]:
+    """Ask a Catch2 program for the cases that it runs. Its output names only those that fail."""
+    for listing in (["--list-test-names-only"], ["--list-tests", "--verbosity=quiet"]):
+        code = build.code
+        lines = list(build.lines(*command.argv, *listing, cwd=command.folder)) if command else []
+        build.code = code
+        # Version 3 refuses the first option. A script may pass on neither.
+        if lines and not any(line.startswith(("Error(s) in input", "=" * 79)) for line in lines):
+            return [line.strip().strip('"') for line in lines if line.strip()]
+    return []

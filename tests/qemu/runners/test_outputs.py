@@ -1,0 +1,136 @@
+"""Reading what GoogleTest, Catch2 and Rust print. The samples follow real runs."""
+
+import pytest
+
+from endian.qemu.runners import _cases, cargo
+from endian.qemu.runners._cases import Ended
+
+GOOGLETEST = """[==========] Running 5 tests from 1 test suite.
+[ RUN      ] Wire.Fine
+[       OK ] Wire.Fine (1 ms)
+[ RUN      ] Wire.Skip
+[  SKIPPED ] Wire.Skip (0 ms)
+[ RUN      ] Wire.Load/0
+/src/g.cc:7: Failure
+Expected equality of these values:
+  load()
+    Which is: 16777216
+  1u
+    Which is: 1
+
+[  FAILED  ] Wire.Load/0, where GetParam() = 1 (3 ms)
+[ RUN      ] Wire.Crash
+"""
+DASHES, DOTS = "-" * 79, "." * 79
+CATCH = f"""c is a Catch2 v3.7.1 host application.
+{DASHES}
+loads a word
+  inner
+{DASHES}
+/src/c.cc:5
+{DOTS}
+
+/src/c.cc:5: FAILED:
+  CHECK( load() == 1 )
+with expansion:
+  16777216 (0x1000000) == 1
+
+{"=" * 79}
+test cases: 3 | 2 passed | 1 failed
+"""
+LIBTEST = """
+running 4 tests
+test a::fine ... ok
+test a::loads ... FAILED
+test panics - should panic ... ok
+test slow ... ignored, takes long
+
+failures:
+
+---- a::loads stdout ----
+
+thread 'a::loads' (7) panicked at src/lib.rs:9:5:
+assertion `left == right` failed
+  left: [0, 0, 0, 1]
+ right: [1, 0, 0, 0]
+
+failures:
+    a::loads
+
+test result: FAILED. 2 passed; 1 failed; 1 ignored; 0 measured; 0 filtered out
+"""
+
+
+def outcomes(reports):
+    return {report.nodeid: report.outcome for report in reports}
+
+
+def test_googletest_cases_and_the_one_that_crashed():
+    *_, load, crash = found = _cases.of_program(
+        "g", Ended("failed", "crashed (SIGABRT)"), GOOGLETEST, list
+    )
+    assert list(outcomes(found).values()) == ["passed", "skipped", "failed", "failed"]
+    assert (load.nodeid, load.crash[:2]) == ("g::Wire.Load/0", ("/src/g.cc", 7))
+    assert load.reversal == "16777216 is 1 with its 4 bytes reversed"
+    assert (crash.nodeid, crash.crash[2]) == ("g::Wire.Crash", "crashed (SIGABRT)")
+
+
+@pytest.mark.parametrize(
+    ("outcome", "output", "expected"),
+    [
+        # It calls exit(0) in a case, is meant to fail, or fails after its last case.
+        ("passed", "[ RUN      ] A.b\n", {"g": "failed"}),
+        ("passed", GOOGLETEST.removesuffix("[ RUN      ] Wire.Crash\n"), {"g": "passed"}),
+        ("failed", "[ RUN      ] A.b\n[       OK ] A.b\n", {"g": "failed"}),
+        ("failed", "plain words", {"g": "failed"}),
+        ("skipped", "", {"g": "skipped"}),
+    ],
+)
+def test_where_the_cases_and_the_runner_disagree(outcome, output, expected):
+    assert outcomes(_cases.of_program("g", Ended(outcome), output, list)) == expected
+
+
+def test_catch2_cases():
+    found = _cases.of_program("c", Ended("failed"), CATCH, lambda: ["loads", "loads a word"])
+    assert outcomes(found) == {"c::loads": "passed", "c::loads a word": "failed"}
+    assert found[1].reversal == "16777216 is 1 with its 4 bytes reversed"
+
+
+def test_rust_cases():
+    found = list(cargo._reports("w", LIBTEST))
+    assert outcomes(found) == {
+        "w::a::fine": "passed",
+        "w::a::loads": "failed",
+        "w::panics": "passed",
+        "w::slow": "skipped",
+    }
+    assert found[1].crash[:2] == ("src/lib.rs", 9)
+    assert found[1].reversal == "00 00 00 01 is 01 00 00 00 with its 4 bytes reversed"
+
+
+@pytest.mark.parametrize(
+    ("ending", "words"),
+    [
+        ("process didn't exit successfully: `w` (signal: 11, SIGSEGV)", "crashed (SIGSEGV)"),
+        ("timeout: sending signal TERM to command", "Timeout"),
+        ("", "ended in the middle"),
+    ],
+)
+def test_a_rust_test_that_never_ends_is_named(ending, words):
+    first, last = cargo._reports("w", f"test a ... ok\ntest b ... {ending}\n")
+    assert (first.outcome, last.nodeid, last.outcome) == ("passed", "w::b", "failed")
+    assert words in last.crash[2]
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("with expansion:\n  6.896490392174587e-41f == 1.5f\n\n", "is 1.5 with its 4 bytes"),
+        ("  left: `256`,\n right: `1`', src/lib.rs:1:1", "256 is 1 with its 2 bytes"),
+        ("t.c:256: expected 0x01020304, got 0x04030201", "0x04030201, in the message, is"),
+        ("t.c:256:1: expected 3, got 4", None),
+    ],
+)
+def test_reversed_values_are_explained(text, words):
+    found = _cases.explain(text)
+    assert words in found if words else found is None
