@@ -44,9 +44,8 @@ class CTestRunner(CompiledRunner):
                 for path in build.folder.rglob("CTestTestfile.cmake")
             )
             paths = {path for text in scripts for path in re.findall(r'"(/[^"\n]+)"', text)}
-            absent = [path for path in paths if not Path(path).exists()]
-            if absent and (left_out := _programs.targets_among(build, absent)):
-                _programs.ninja(build, *left_out)
+            if programs := _programs.targets_among(build, paths):
+                _programs.ninja(build, *programs)
         if not build.is_twin:
             self._commands = _list(build)
 

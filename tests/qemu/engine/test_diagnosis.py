@@ -75,6 +75,7 @@ def diagnose(tmp_path, seconds_a_rerun):
 
     guest = SimpleNamespace(describe=lambda: Description("forky", "3.14", "proot"))
     runner = SimpleNamespace(root=tmp_path, guests=Guests(s390x=guest, twin=guest), run=run)
+    runner.has_native_run = True
     results = Results(session("passed"), session("failed", 1))
     results.s390x.tests["test_0"][0] = results.s390x.tests["test_0"][0]._replace(reversal="seen")
     Diagnosis(runner, SessionSpec("s390x"), results.s390x, results).failures("lines")

@@ -38,7 +38,7 @@ add_executable(wire EXCLUDE_FROM_ALL wire.c)
 if(WIRE_TESTS)
   enable_testing()
   add_test(NAME loads+ COMMAND wire)
-  add_test(NAME script COMMAND sh -c "$0 made && $0 $1/made" $<TARGET_FILE:wire>
+  add_test(NAME script COMMAND sh -c [["$0" made && "$0" "$1/made"]] $<TARGET_FILE:wire>
            ${CMAKE_SOURCE_DIR})
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL s390x)
     add_test(NAME only_there COMMAND true)
