@@ -109,8 +109,8 @@ class Guests:
     def forget(self) -> None:
         self._guests.clear()
 
-    def in_workspace(self, guest: Guest, launch: Launch) -> Launch:
-        return launch if self.in_place else in_workspace(self.workspace, guest.container, launch)
+    def in_workspace(self, container: Container, launch: Launch) -> Launch:
+        return launch if self.in_place else in_workspace(self.workspace, container, launch)
 
 
 def in_workspace(workspace: Workspace, container: Container, launch: Launch) -> Launch:

@@ -116,7 +116,7 @@ class Workspace:
 
     def deleted(self) -> list[str]:
         """The files that the last session removed."""
-        found = _scan(self.copy, "")
+        found = scan(self.copy)
         return sorted(n for n, state in self._copies.items() if state > 0 and n not in found)
 
     def deliver(self, outputs: Iterable[str]) -> set[str]:

@@ -117,7 +117,7 @@ class Build:
         if self.deadline is not None:
             argv = ["timeout", "-sKILL", f"{max(1, self.deadline - time.monotonic()):.0f}", *argv]
         launch = self.tools.added_to(Launch(argv, cwd, self.variables))
-        launch = self._guests.in_workspace(Guest(self._environment(), container), launch)
+        launch = self._guests.in_workspace(container, launch)
         launch = replace(launch, replaced={**launch.replaced, **self._replaced})
         log.info("running %s", argv)
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
@@ -128,9 +128,6 @@ class Build:
                 process.kill()
                 raise
         self.code = process.returncode
-
-    def _environment(self) -> Environment:
-        return Environment(image=self.tools.image, base=Path(), versions={})
 
 
 class CompiledRunner:

@@ -33,6 +33,9 @@ class CTestRunner(CompiledRunner):
     def configure(self, build: Build) -> None:
         folders = ("-S", str(build.root), "-B", str(build.folder))
         build.step("cmake", *folders, "-GNinja", *self.settings.configure_args, observed=True)
+        # Tests may pass the build type on, and need it to have a name. This one adds no flags.
+        if b"# Configurations: \n" in (build.folder / "build.ninja").read_bytes()[:2000]:
+            build.step("cmake", *folders, "-DCMAKE_BUILD_TYPE=None")
 
     def build(self, build: Build, tests: Sequence[str] | None) -> None:
         needed = _programs.targets_of(build, list(map(self._commands.get, tests))) if tests else []

@@ -281,7 +281,7 @@ class PytestRunner:
         launch = replace(launch, binds=[*launch.binds, *sites])
         if key[1] == "emulated":
             launch = self._under_qemu(guest, launch)
-        return self.guests.in_workspace(guest, launch)
+        return self.guests.in_workspace(guest.container, launch)
 
     def _under_qemu(self, twin: Guest, launch: Launch) -> Launch:
         """Run the twin's Python, and each Python that it starts, under qemu for the host's CPU."""

@@ -41,7 +41,7 @@ def test_a_host_folder_never_hides_the_images_own(tmp_path):
     (tmp_path / "usr/bin/python3").touch()
     (tmp_path / "etc").mkdir()
     wanted = map(Path, ["/", "/usr", "/usr/bin", "/bin", "/usr/share"])
-    mounts = plan_mounts(tmp_path, wanted, tmp_path, {})
+    mounts = plan_mounts(tmp_path, wanted, tmp_path, {}, {})
     binds = [mount.target for mount in mounts if mount.kind == "bind"]
     assert [target for target in binds if target.startswith(("/usr", "/bin"))] == ["/usr/share"]
     assert Mount("read-only", str(tmp_path / "usr/bin"), "/usr/bin") in mounts
