@@ -73,7 +73,7 @@ PROJECTS = [
     Project("pyslsqp"),
     Project("itsdangerous", needs="freezegun", tool="uv sync --no-default-groups"),
     Project("tomlkit", needs="pyyaml", tool="poetry install --only-root"),
-    Project("platformdirs", needs="appdirs pytest-mock", tool="hatch env create"),
-    Project("dep-logic", tool="pdm install --prod"),
+    Project("termcolor", tool="hatch env create"),
+    Project("dep-logic", tool="pdm[locked] install --prod"),
     Project("opt-einsum", tool="micromamba create -y -c conda-forge python=3.13 numpy pytest"),
 ]

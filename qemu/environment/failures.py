@@ -9,8 +9,9 @@ REFUSES_PYTHON = "does not support Python"
 class UnavailableError(HostError):
     """No source has a version of `name` that meets the requirements."""
 
-    def __init__(self, name: str, problem: str) -> None:
-        super().__init__(f"{problem}. {workarounds(name)}")
+    def __init__(self, name: str, problem: str, advice: str = "") -> None:
+        """`advice` is that of the package's failed build, and quotes its error."""
+        super().__init__(". ".join(filter(None, [problem, workarounds(name), advice])))
         self.name = name
         self.problem = problem
 

@@ -10,7 +10,7 @@ from endian.core.errors import HostError
 from endian.progress import if_slow, step
 from endian.qemu.cache import digest
 from endian.qemu.debian.index import Package
-from endian.qemu.environment.failures import BuildError
+from endian.qemu.environment.failures import BuildError, UnavailableError
 from endian.qemu.environment.records import read_record, write_record
 from endian.qemu.environment.resolve.debian import Debian
 from endian.qemu.environment.resolve.plan import PackagePlan, Pick
@@ -64,23 +64,29 @@ class Planner:
         circumstances = [self.settings.backend, dict(self.settings.env), self.settings.lock]
         record = read_record(path)
         plan = record and PackagePlan.from_json(record["plan"])
+        failed: dict[str, BuildError] = {}
         # What was left out is tried again once the user has changed how it would be built.
         if record and plan and (not plan.left_out or record["tried"] == digest(circumstances)):
             try:
                 return realise(plan)
             except BuildError as failure:
                 self.sources.unbuildable[failure.name] = failure.problem
+                failed[failure.name] = failure
             except HostError:
                 pass  # A file that the plan names has gone; a new plan finds it, or says so.
         while True:
-            plan = self._resolve(needs, fixed)
             try:
+                plan = self._resolve(needs, fixed)
                 result = realise(plan)
                 break
             except BuildError as failure:
                 if failure.name in self.sources.unbuildable:
                     raise
                 self.sources.unbuildable[failure.name] = failure.problem
+                failed[failure.name] = failure
+            except UnavailableError as error:
+                advice = failed[error.name].advice if error.name in failed else ""
+                raise UnavailableError(error.name, error.problem, advice) from None
         if not plan.provisional:
             write_record(path, plan=plan.to_json(), tried=digest(circumstances))
         return result

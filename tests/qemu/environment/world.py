@@ -61,5 +61,6 @@ class World:
         host = HostPackages([self.site])
         index = PythonIndexes(root, host, str(self.folder), needs.origins, needs.index_options)
         self.store = Store(self.cache, index)
-        self.plan = resolve(needs, Sources(TARGET, host, debian, self.store))
+        self.sources = Sources(TARGET, host, debian, self.store)
+        self.plan = resolve(needs, self.sources)
         return {name: f"{pick.version} {pick.source}" for name, pick in self.plan.picks.items()}

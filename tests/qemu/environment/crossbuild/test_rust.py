@@ -143,7 +143,8 @@ def test_cffi_bindings_and_a_crate_that_stays_compiled(tmp_path, guest, logs):
 
 
 def test_a_source_only_dependency_with_setuptools_rust(tmp_path, guest, serve_source, capfd):
-    modules = 'tool.setuptools-rust.ext-modules = [{target = "endian_crab._ext"}]\n'
+    module = '{target = "endian_crab._ext", binding = "NoBinding"}'
+    modules = f"tool.setuptools-rust.ext-modules = [{module}]\n"
     tools = ("setuptools.build_meta", "setuptools", "setuptools-rust")
     files = {
         "pyproject.toml": modules + pyproject(*tools, name="endian-crab"),

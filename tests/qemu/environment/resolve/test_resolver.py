@@ -4,13 +4,17 @@ import pytest
 
 from endian import HostError
 from endian.qemu.debian.index import Package
+from endian.qemu.environment.failures import BuildError
 from endian.qemu.environment.resolve import sources as sources_module
 from endian.qemu.environment.resolve.notes import differences
 from endian.qemu.environment.resolve.plan import PackagePlan, Pick
+from endian.qemu.environment.resolve.planner import Planner
 from endian.qemu.environment.survey.host_packages import HostPackages
 from endian.qemu.environment.survey.metadata import Declared
+from endian.qemu.environment.survey.needs import Needs
 from endian.qemu.environment.survey.origins import Origin
 from endian.qemu.environment.survey.requirements import parse
+from endian.settings import Settings
 from tests.qemu.environment.packages import PURE, S390X, TARGET, X86, install, sdist, wheel
 
 # Packages are chosen only on the host.
@@ -253,3 +257,18 @@ def test_notes_are_cut_short_and_name_only_what_is_imported(world):
     assert short[0].endswith("p5 1, and 3 more (-v lists them)") and whole[0].endswith("p8 1")
     assert [line.split()[0] for line in short[1:]] == ["tensors"]
     assert [line.split()[0] for line in whole[1:]] == ["cuda-runtime", "tensors"]
+
+
+def test_the_failed_build_of_a_dependency_is_quoted(world):
+    sdist(world.links, "c", "1")
+    world.resolve("c")
+    planner = Planner(
+        Settings(cache_dir=world.cache), TARGET, "image", world.sources.host, world.store
+    )
+    planner.sources = world.sources
+
+    def build(plan):
+        raise BuildError("c", "its build failed", "It said: c.c:1: error: why")
+
+    with pytest.raises(HostError, match=r"c is not available.*its build failed.*error: why"):
+        planner.carry_out(Needs([parse("c")]), build)
