@@ -52,9 +52,8 @@ def lines(results: Results, setting: Setting) -> Iterator[str]:
     native, s390x, guest = results.native, results.s390x, setting.guest
     if native:
         yield f"native: {_in_words(_counts(native))}"
-    if s390x and (native or results.verdicts):
-        yield f"s390x:  {_in_words(_counts(s390x))}"
     if s390x:
+        yield f"s390x:  {_in_words(_counts(s390x))}"
         yield from _failures(results, s390x, setting)
         yield from results.traced
         yield from _untested(results, s390x, None if setting.verbose else _MOST_NAMED)

@@ -6,7 +6,7 @@ usually agree with each other. Where they conflict, uv's resolver decides.
 
 import re
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -107,9 +107,24 @@ class PackageSelection:
     def _first(self, name: str, wanted: SpecifierSet, effort: Effort) -> Pick | None:
         if name in self._fixed:
             return self._fixed[name]
+        picks = self._picks(name, wanted, effort)
+        first = next(picks, None)
+        if first is None or first.source != "source" or self._can_be_met(first, effort):
+            return first
+        # An older release that accepts Debian's NumPy, say, is better than a long build of NumPy.
+        return next((pick for pick in picks if self._can_be_met(pick, effort)), first)
+
+    def _picks(self, name: str, wanted: SpecifierSet, effort: Effort) -> Iterator[Pick]:
         debian_first = name in self._debian_first
-        picks = self._sources.picks(name, wanted, self._needs, effort, debian_first=debian_first)
-        return next(picks, None)
+        return self._sources.picks(name, wanted, self._needs, effort, debian_first=debian_first)
+
+    def _can_be_met(self, pick: Pick, effort: Effort) -> bool:
+        """Whether each of the pick's own requirements is available with that effort."""
+        requirements = self._adjusted(self._sources.requires(pick, self._needs, ""))
+        return all(
+            each.name in self._fixed or any(self._picks(each.name, each.specifier, effort))
+            for each in requirements
+        )
 
     def _limits(self, name: str) -> SpecifierSet:
         """Return the bounds that hold whichever package asks for `name`."""

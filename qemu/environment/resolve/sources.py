@@ -24,6 +24,7 @@ from endian.qemu.urls import without_password
 # A source release above this size, such as NumPy's or gRPC's, takes many minutes to compile.
 LONG_BUILD_BYTES = 8_000_000
 QUICK_BUILD_BYTES = 2_000_000
+_MOST_SOURCE_RELEASES = 6
 _SLOW_TOOLS = frozenset({"maturin", "mypy", "setuptools-rust"})
 
 
@@ -72,9 +73,13 @@ class Sources:
         wheel = other.wheel_for(self.target) if other else None
         if other and wheel and not (wheel.is_pure and release.wheels):
             yield Pick(name, str(other.version), "wheel", link=wheel)
-        if release.source and not self._why_not_built(name, release, effort):
+        for _ in range(_MOST_SOURCE_RELEASES):
+            if not release or not release.source or self._why_not_built(name, release, effort):
+                return
             long = self._is_long(release.source)
             yield Pick(name, str(release.version), "source", None, release.source, long)
+            older = wanted & f"<{release.version}"
+            release = self.index.find(name, str(older), self.target)
 
     def can_copy(self, package: Installed) -> bool:
         return not package.compiled and self.target.runs(package.requires_python)
