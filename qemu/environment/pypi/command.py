@@ -12,8 +12,6 @@ import weakref
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import uv
-
 from endian.core.errors import HostError
 from endian.qemu.environment.pypi.settings import PYPI, IndexSettings, uv_tables, with_login
 from endian.qemu.environment.survey.origins import Origin
@@ -111,6 +109,8 @@ class Uv:
     def _run(
         self, arguments: Sequence[str | Path], text: str, variables: Mapping[str, str]
     ) -> "subprocess.CompletedProcess[str]":
+        import uv
+
         # Addresses go in variables and not in arguments, which other users can read.
         command = [uv.find_uv_bin(), "pip", *arguments, "--python", sys.executable]
         command += ["--no-python-downloads", "--color=never", "--no-progress"]
