@@ -15,10 +15,11 @@ from .state import SPEC
 # pytest's own keys, which hold node ids for `--lf`, `--nf` and `--sw`.
 RUN_KEYS = ("cache/lastfailed", "cache/nodeids", "cache/stepwise")
 # The options of pytest and its plugins that name a report, by their names in `config.option`.
-_REPORT_FILE = re.compile(r"report|xml|html|json|junit|csv|(^|_)log(_|$)|^debug$|durations_path")
 _REPORT_FOLDERS = ("allure_report_dir", "basetemp")
 # These plugins cannot add to a file, so under `both` the s390x run gets a file of its own.
 _ONE_RUN_A_FILE = ("htmlpath", "json_report_file", "log_file")
+# Under `big`, any other option with such a name counts too, if the user gave it.
+_LIKE_A_REPORT = re.compile(r"report|xml|html|json|junit|csv|(^|_)log(_|$)|^debug$")
 
 
 def before_plugins_start(options: Any, spec: SessionSpec) -> None:
@@ -80,7 +81,13 @@ def requested(config: pytest.Config) -> list[str]:
     """What the user asked this session to write. A folder ends with a slash."""
     option, here = config.option, config.invocation_params.dir
     named = {name: value for name, value in vars(option).items() if isinstance(value, str | Path)}
-    files = [value for name, value in named.items() if _REPORT_FILE.search(name)]
+    files = [named[name] for name in _ONE_RUN_A_FILE if name in named]
+    if config.stash[SPEC].output == "own":
+        words = [*map(str, config.invocation_params.args), *config.getini("addopts")]
+        given = " ".join([*words, os.environ.get("PYTEST_ADDOPTS", "")])
+        files += [v for name, v in named.items() if _LIKE_A_REPORT.search(name) and str(v) in given]
+        if getattr(option, "store_durations", False):  # This is pytest-split's.
+            files.append(option.durations_path)
     folders = [named[name] for name in _REPORT_FOLDERS if name in named]
     if option.endian_baseline_update:
         files.append((here / option.endian_baseline).resolve())

@@ -28,7 +28,7 @@ def serve(config: pytest.Config, descriptor: int) -> str:
     gc.freeze()
     gc.enable()
     preloader = Preloader()
-    with open(descriptor, "rb") as commands, suppress(ConnectionError):
+    with open(descriptor, "rb") as commands, suppress(ConnectionError, KeyboardInterrupt):
         send(descriptor, invocation)
         for command in map(decode, commands):
             if isinstance(command, Preload):

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from endian.progress import note
+from endian.qemu.engine.sessions import SessionResult
 from endian.qemu.plugin.protocol import BLOCKED_SIGNAL, TIMEOUT_SIGNAL
 from endian.qemu.sandbox.supervisor import children
 
@@ -20,6 +21,13 @@ _OVERDUE, _OVERDUE_AGAIN, _ENDLESS = (30, 20), (3, 20), (600, 2000)
 _IDLE_SECONDS, _LOOK_SECONDS = 2, 0.5
 # A test that does not answer its signal is in compiled code, and its process is killed.
 _GRACE_SECONDS = 10
+
+
+def native_seconds(native: SessionResult) -> dict[str, float]:
+    """How long each test may have needed natively, had it been the first to use its fixtures."""
+    reports = [report for test in native.tests.values() for report in test]
+    setup = max((report.duration for report in reports if report.when == "setup"), default=0)
+    return {name: setup + sum(r.duration for r in test) for name, test in native.tests.items()}
 
 
 class HangDetector:
@@ -58,7 +66,7 @@ class HangDetector:
             elif name not in self._named and not self._rerun:
                 self._named.add(name)
                 print(flush=True)
-                note(f"{name} has run for {seconds:.0f} s on s390x, and took {native:.2f} s here")
+                note(f"{name} has run for {seconds:.0f} s on s390x, far longer than natively")
 
     def _stop(self, name: str, pid: int, now: float, *, is_idle: bool) -> None:
         number = signal.Signals[BLOCKED_SIGNAL if is_idle else TIMEOUT_SIGNAL]

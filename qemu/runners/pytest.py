@@ -30,7 +30,7 @@ from endian.qemu.engine.workspace import Workspace, find_checkout
 from endian.qemu.interpreter import Interpreter
 from endian.qemu.plugin.protocol import Invocation, Journal, Machine, SessionSpec
 from endian.qemu.runners import _compile_service, _pytest_records
-from endian.qemu.runners._hangs import HangDetector
+from endian.qemu.runners._hangs import HangDetector, native_seconds
 from endian.qemu.runners._pytest_process import Preloads, PytestProcess, StalePreloadError
 from endian.qemu.runners._pytest_start import BOOTSTRAP, StartOptions, spares
 from endian.qemu.sandbox import linux
@@ -185,8 +185,7 @@ class PytestRunner:
             return self.run(spec, on_test=on_test, seconds=seconds, twin=twin)
         log.info("%s ended with code %d", journal.folder.name, result.code)
         if spec.machine == "native":
-            tests = result.tests.items()
-            self._native_seconds = {name: sum(r.duration for r in test) for name, test in tests}
+            self._native_seconds = native_seconds(result)
         if spec.output == "log" and journal.report_log.exists():
             self._report_log = journal.report_log
         return result
