@@ -107,6 +107,16 @@ class TraceComparison:
                     return leaf.text, self._first_giver(leaf, at) or step
         return None
 
+    def source_of(self, data: Leaf, reader: int) -> TracedStep | None:
+        """The step that first had these bytes, or the caller that gave them as a literal."""
+        if giver := self._first_giver(data, reader):
+            return giver
+        step: TracedStep | None = self.steps[reader]
+        while step and (step := self.big.get(step.parent or "")):
+            if data.text.removesuffix("...").rstrip("'\"") in step.text:
+                return step
+        return None
+
     def _first_giver(self, leaf: Leaf, before: int) -> TracedStep | None:
         """The last step that gave this, and had it neither as an input nor from a call."""
         givers = [each for each in self.steps[:before] if leaf in each.outputs.values()]

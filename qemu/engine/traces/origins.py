@@ -5,6 +5,7 @@ Going backwards passes over what differs harmlessly, such as a value that is swa
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from endian.qemu.engine.traces.comparison import FLAGS, Difference, TraceComparison
@@ -37,6 +38,8 @@ class FaultOrigin(NamedTuple):
     foreign: tuple[str, TracedStep] | None = None
     # Where a test made the difference: the project's `return` whose result it was compared with.
     against: TracedStep | None = None
+    # The statement from which the bytes that it reads came.
+    source: TracedStep | None = None
 
     @property
     def is_settled(self) -> bool:
@@ -131,9 +134,12 @@ def _walk(runs: TraceComparison, at: int, wanted: Sequence[Difference] = ()) -> 
     while cause := next(_causes(runs, at, wanted), None):
         trail.append(runs.steps[at])
         at, wanted = cause
+    earlier = _unexplained_input(runs, at)
+    if earlier and (caller := _converting_caller(runs, at, trail)) is not None:
+        # No variable held the value, as in `Box(array.tobytes())`.
+        at, earlier, wanted = caller, None, [earlier]
+        del trail[trail.index(runs.steps[at]) :]
     step, shared = runs.steps[at], runs.is_shared(at)
-    inputs = runs.inputs(at) if shared else []
-    earlier = next((d for d in inputs if not d.is_flag and runs.maker(d, at) is None), None)
     values = {each[1:] for each in wanted}
     result = min(runs.results[at], key=lambda each: each[1:] not in values, default=None)
     little, control = (run.get(step.key, step) for run in (runs.little, runs.control))
@@ -142,7 +148,23 @@ def _walk(runs: TraceComparison, at: int, wanted: Sequence[Difference] = ()) -> 
     only_on = None if shared or not step.text else "big" if step.key in runs.big else "little"
     same = [leaf for name, leaf in step.inputs.items() if little.inputs.get(name) == leaf]
     foreign = runs.foreign_array(at)
-    return FaultOrigin(step, result, earlier, only_on, certain, trail[::-1], same, foreign)
+    found = FaultOrigin(step, result, earlier, only_on, certain, trail[::-1], same, foreign)
+    data = next((leaf for leaf in same if leaf.kind == "bytes"), None)
+    return found._replace(source=data and runs.source_of(data, at))
+
+
+def _unexplained_input(runs: TraceComparison, at: int) -> Difference | None:
+    inputs = runs.inputs(at) if runs.is_shared(at) else []
+    return next((d for d in inputs if not d.is_flag and runs.maker(d, at) is None), None)
+
+
+def _converting_caller(runs: TraceComparison, at: int, trail: Sequence[TracedStep]) -> int | None:
+    """The statement that made this call, if it converts values that are the same on both CPUs."""
+    caller = next((step for step in trail if step.key == runs.steps[at].parent), None)
+    if caller is None or not converts(caller, HOST_ORDER):
+        return None
+    place = runs.steps.index(caller, at)
+    return place if runs.is_shared(place) and not runs.inputs(place) else None
 
 
 def _causes(runs: TraceComparison, at: int, wanted: Sequence[Difference]) -> Iterator[_Cause]:
@@ -158,7 +180,10 @@ def _causes(runs: TraceComparison, at: int, wanted: Sequence[Difference]) -> Ite
         if found and not _is_healed(runs, i, children):
             yield i, found
     yield from _makers(runs, at)
-    if not shared:
+    if shared:
+        yield from _swapped_back(runs, at)
+    else:
+        yield from _written_in_host_order(runs, at)
         yield from _fork(runs, at)
         yield from _read_from_what_differs(runs, at)
 
@@ -176,6 +201,32 @@ def _makers(runs: TraceComparison, at: int) -> Iterator[_Cause]:
             continue
         if runs.is_shared(at) or runs.is_shared(maker):
             yield maker, [each]
+
+
+def _swapped_back(runs: TraceComparison, at: int) -> Iterator[_Cause]:
+    """A reader's swap on s390x makes bytes in the host's order equal to the twin's.
+
+    The reader then gets other values from the same input, but the fault is the writer's.
+    """
+    inputs, in_twin = runs.steps[at].inputs, runs.little[runs.steps[at].key].inputs
+    same = {leaf for name, leaf in inputs.items() if in_twin.get(name) == leaf}
+    for i in reversed(range(at)):
+        swap = runs.steps[i]
+        if swap.key in runs.little:
+            continue
+        for (name, made), given in product(swap.outputs.items(), swap.inputs.values()):
+            written = Difference(name, made, given)
+            is_reordered = made in same and made != given and written.keeps("bytes")
+            if is_reordered and (writer := runs.maker(written, i)) is not None:
+                yield writer, [written]
+
+
+def _written_in_host_order(runs: TraceComparison, at: int) -> Iterator[_Cause]:
+    """A step that only s390x runs is not at fault for bytes that were reordered before it."""
+    given = set(runs.steps[at].inputs.values())
+    for i in reversed(range(at)):
+        if found := [d for d in runs.results[i] if d.big in given and d.keeps("bytes")]:
+            yield i, found
 
 
 def _read_from_what_differs(runs: TraceComparison, at: int) -> Iterator[_Cause]:

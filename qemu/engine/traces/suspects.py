@@ -50,7 +50,7 @@ class Suspects:
         called, others = ([name for name in each if self._has(name)] for each in (called, others))
         if not (called and report.files):
             return [
-                "its source is not here, or is not C, C++, Cython or Rust, so lint has no suspects"
+                "lint found no source file for that module in the checkout, so it has no suspects"
             ]
         near, far = (self._distances(names) for names in (called, others))
 
@@ -65,7 +65,12 @@ class Suspects:
         package = called.partition(".")[0].strip("_")
         word = re.compile(rf"(?<![a-z0-9])(lib|py)?{re.escape(package)}(module)?(?![a-z0-9])", re.I)
         paths = (str(file.relative_to(self._root)) for file in self._files)
-        return called.rpartition(".")[2] in self._report.exported or any(map(word.search, paths))
+        if called.rpartition(".")[2] in self._report.exported or any(map(word.search, paths)):
+            return True
+        # A module's file may have any name, but its entry point has the module's own.
+        entries = [f"PyInit_{part}".encode() for part in called.split(".")[:-1]]
+        sources = (file.read_bytes() for file in self._files if language_of(file) != "python")
+        return any(entry in source for source in sources for entry in entries)
 
     def _distances(self, names: Sequence[str]) -> dict[str, int]:
         pairs = [pair for name in names for pair in self._report.distances(name).items()]

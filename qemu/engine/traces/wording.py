@@ -1,4 +1,4 @@
-"""An origin in words."""
+"""Puts the origin of a difference into words."""
 
 import platform
 from collections.abc import Iterator
@@ -35,6 +35,8 @@ def _details(origin: FaultOrigin) -> Iterator[str]:
         yield f"only {'s390x' if origin.only_on == 'big' else HERE} runs this line"
     else:
         yield "; ".join(filter(None, [_inputs(origin), _result(result)]))
+    if (source := origin.source) and place(source) != place(step):
+        yield f"the bytes come from {place(source)}: {source.focus[1]}"
     if origin.foreign and not converts(step, HOST_ORDER):
         dtype, maker = origin.foreign
         made = "" if maker is step else f"; made at {place(maker)}: {maker.focus[1]}"
@@ -58,8 +60,9 @@ def _inputs(origin: FaultOrigin) -> str:
     # Bytes first: they are what such a line usually reads.
     leaves = sorted(origin.same, key=lambda leaf: leaf.kind != "bytes")
     texts = list(dict.fromkeys(leaf.text for leaf in leaves if leaf.kind != "order"))
-    shown = ", ".join(texts[:_MOST_INPUTS]) + ", ..." * (len(texts) > _MOST_INPUTS)
-    return shown and f"same input {shown}"
+    if len(texts) > _MOST_INPUTS:
+        texts[_MOST_INPUTS:] = ["..."]
+    return f"same input {', '.join(texts)}" if texts else ""
 
 
 def _result(result: Difference | None) -> str:
@@ -73,9 +76,12 @@ def _result(result: Difference | None) -> str:
 
 
 def both_values(difference: Difference) -> str:
-    _, little, big = difference
-    ours, theirs = (leaf.text if leaf else "unchanged" for leaf in (little, big))
-    if not (little and big and ours == theirs):
+    name, little, big = difference
+    if not (little and big):
+        value, machine = (little, HERE) if little else (big, "s390x")
+        return f"{name} becomes {value and value.text} only on {machine}"
+    ours, theirs = little.text, big.text
+    if ours != theirs:
         return f"{ours} on {HERE}, {theirs} on s390x"
     if little.start == big.start:
         return f"both start {ours}, and differ further on"

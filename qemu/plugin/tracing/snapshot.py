@@ -8,6 +8,7 @@ import io
 import os
 import pathlib
 import stat
+import struct
 import sys
 from collections import deque
 from itertools import islice
@@ -110,7 +111,8 @@ def _members(value: Any) -> Any:
         for mark in vars(value).get("pytestmark", ()):
             yield from ((f".{mark.name}", member) for member in mark.args[1:])
     if not issubclass(kind, type | ModuleType) and _package(kind) not in _NOT_DATA:
-        yield from ((f".{name}", member) for name, member in attributes(value).items())
+        stored = attributes(value).items()
+        yield from ((f".{name}", member) for name, member in stored if not name.endswith("__"))
 
 
 def _package(kind: type) -> str:
@@ -134,6 +136,8 @@ def _leaf(value: Any) -> Leaf | None:
     if issubclass(kind, BaseException):
         words = (each for each in BaseException.args.__get__(value) if type(each) is str)  # type: ignore[attr-defined]
         return Leaf("other", f"{kind.__name__}({next(words, '')[:40]!r})")
+    if kind is struct.Struct:
+        return Leaf("other", f"Struct({value.format!r})")
     if _is_array(value):
         return _array(sys.modules["numpy"], _plain(value))
     return _sink(value) or _buffer(value)

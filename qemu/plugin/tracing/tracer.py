@@ -24,6 +24,7 @@ _MOST_CALLS = 8, 60
 _MOST_STEPS = 6000
 # After this many calls of one function, tracing pauses for the loop that makes them.
 _MOST_ROUNDS = 3000
+_DESCRIBERS = ("_pytest._io", "_pytest.assertion.util", "unittest.util")
 
 
 class Tracer:
@@ -82,6 +83,8 @@ class Tracer:
         # A dependency counts only at work for the project, and not while it is being imported.
         if source.owner == "dependency" and not _caller(frame):
             return None
+        if _describes_a_failure(frame):
+            return None
         function = source.path, code.co_firstlineno, code.co_name
         site = *function, back and back.f_code.co_name, back and back.f_lineno
         number = self._counts[site] = self._counts[site] + 1
@@ -114,6 +117,14 @@ class Tracer:
             if not self._wanted:
                 sys.settrace(None)
         return self._steps < 2 * _MOST_STEPS
+
+
+def _describes_a_failure(frame: FrameType | None) -> bool:
+    """Whether this call runs only for a failed assertion's message, as a `__repr__` does."""
+    while frame and (frame := frame.f_back) and not isinstance(frame.f_trace, FollowedCall):
+        if str(frame.f_globals.get("__name__")).startswith(_DESCRIBERS):
+            return True
+    return False
 
 
 def _skip_the_loop(frame: FrameType | None) -> bool:

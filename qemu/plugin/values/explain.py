@@ -1,5 +1,6 @@
 """Adds a line to a failed test's report when its comparison failed by a byte reversal."""
 
+import ast
 import re
 import sys
 import warnings
@@ -37,6 +38,9 @@ class Explainer:
         if outcome.excinfo or not call.excinfo:
             return
         report = outcome.get_result()
+        if report.failed and (found := _explain_doctest(call.excinfo.value)):
+            report.sections.append(("byte order", found))
+            report.endian_reversal = found
         if not report.failed or not hasattr(report.longrepr, "addsection"):
             return
         frames = list(walk_tb(call.excinfo.tb))
@@ -61,6 +65,19 @@ def _explain(left: Any, right: Any) -> str | None:
         except Exception:
             # Operands can raise anything from `==`; the test's own failure must still show.
             return None
+
+
+def _explain_doctest(error: BaseException) -> str | None:
+    """Compare the values that a doctest printed and expected, or else their texts."""
+    if type(error).__name__ == "MultipleDoctestFailures":
+        error = getattr(error, "failures", [error])[0]
+    if type(error).__name__ != "DocTestFailure":
+        return None
+    got, wanted = vars(error)["got"], vars(error)["example"].want
+    try:
+        return _explain(ast.literal_eval(got), ast.literal_eval(wanted))
+    except (SyntaxError, ValueError, TypeError, RecursionError):
+        return _explain(got, wanted) or texts.in_exception(Exception(f"{got} {wanted}"), ())
 
 
 def _explain_exception(

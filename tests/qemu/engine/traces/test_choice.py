@@ -44,8 +44,10 @@ def test_suspects_in_c_start_with_what_was_called(tmp_path):
     for called, lines in (("fast.first_word", ["8", "5"]), ("fast.other", ["5", "8"])):
         _, *found = checkout.compiled([called], [])
         assert [line.split(",")[0] for line in found] == [f"  fast.c:{n}" for n in lines]
+    (tmp_path / "other.c").write_text("void PyInit_gauge(void) {}")
+    assert "fast.c" in Suspects(tmp_path).compiled(["gauge.Packet"], [])[1]
     for dependency in "elsewhere", "ast":
-        assert "its source is not here" in checkout.compiled([f"{dependency}.read"], [])[0]
+        assert "no source file for that module" in checkout.compiled([f"{dependency}.read"], [])[0]
 
 
 def test_long_traces_are_left_out_from_the_least_wanted(monkeypatch):

@@ -123,3 +123,60 @@ def test_endian_test_with_coverage_a_dependency_and_an_extension(tmp_path):
     assert "it calls compiled code: fast.first_word" in found["compiled"]
     assert re.findall(r"fast.c:(\d+)", found["compiled"]) == ["8", "5"]
     assert "first differs at test_failing.py:7" in found["crash"]
+
+
+CAUSES = {
+    "wire": r"""
+    import array, io, struct, sys
+
+    def dump(values):
+        return array.array("i", values).tobytes()
+    def load(box):
+        blob = box.payload
+        if sys.byteorder == "big":
+            blob = b"".join(blob[at : at + 4][::-1] for at in (0, 4))
+        return list(struct.unpack("=2i", blob))
+    def parse(record):
+        return struct.unpack("iI", record)
+    def level(data):
+        r'''
+        >>> level(b"\3\0")
+        [3]
+        '''
+        return array.array("H", data).tolist()
+    class Box(io.BytesIO):
+        payload = property(io.BytesIO.getvalue)
+    class Holder:
+        def __init__(self, data): self.data = data
+        def __repr__(self): return struct.pack("I", 1).hex()
+        def __bool__(self): return self.data == b"\1\0"
+    def wrapped():
+        return Holder(struct.pack("H", 1))
+    """,
+    "test_it": r"""
+    import wire
+    def test_reader():
+        blob = wire.dump([3, 5])
+        box = wire.Box(blob)
+        assert wire.load(box) == [3, 5]
+    def test_literal():
+        record = b"\7\0\0\0\2\0\0\0"
+        assert wire.parse(record) == (7, 2)
+    def test_repr():
+        holder = wire.wrapped()
+        assert holder
+    def test_passes(): wire.wrapped()
+    """,
+}
+
+
+@pytest.mark.slow
+def test_a_difference_is_followed_back_to_its_cause(tmp_path_factory):
+    project = reused_project(tmp_path_factory, **CAUSES)
+    result = project.run("--endian-trace", "--doctest-modules", "--junitxml=junit.xml")
+    found = traces(project)
+    assert "first differs at wire.py:5, in dump" in found["reader"]
+    assert "the bytes come from test_it.py:8" in found["literal"]
+    assert "first differs at wire.py:26, in wrapped" in found["repr"]
+    assert "768 is 3 with its 2 bytes reversed" in result.stdout
+    assert places(result.stdout) == ["wire.py:26"]
