@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.01
 # that does not begin to finish is interrupted again, and at last it is killed.
 _PATIENCE_SECONDS, _MOST_INTERRUPTS = 5, 3
 # One Ctrl-C arrives both from the terminal and from a parent that passes signals on.
-_ECHO_SECONDS = 0.5
+_ECHO_SECONDS = 1.0
 # This starts the process, given its variables and the descriptors that it inherits.
 Starter = Callable[[dict[str, str], Sequence[int]], "subprocess.Popen[bytes]"]
 
@@ -112,7 +112,7 @@ class PytestProcess:
                     ignored = not result.finished and now > last_interrupt + _PATIENCE_SECONDS
                     if len(presses) > 1 or (ignored and interrupts == _MOST_INTERRUPTS):
                         self._signal(signal.SIGKILL, fork)
-                    elif ignored or not interrupts:
+                    elif ignored or not (interrupts or result.finished):
                         self._signal(signal.SIGINT, fork)
                         interrupts, last_interrupt = interrupts + 1, now
                     elif fork and not result.finished:

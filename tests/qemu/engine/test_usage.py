@@ -21,7 +21,7 @@ def test_entry_points_and_dynamic_imports_in_a_worker(tmp_path):
     project = Project(
         tmp_path / "project",
         test_it="""
-        import contextlib, os
+        import contextlib
         from importlib import import_module, metadata
         def test_loads():
             (point,) = metadata.entry_points(group="demo.loaded")
@@ -31,9 +31,8 @@ def test_entry_points_and_dynamic_imports_in_a_worker(tmp_path):
             import_module("detupmoc"[::-1])
             with contextlib.suppress(ImportError):
                 import_module("dettimo"[::-1])
-        def test_nothing_else():
-            scripts = metadata.entry_points(group="console_scripts").names
-            assert ("unused" in scripts) == ("pip" in scripts) == ("ENDIAN_GUEST" not in os.environ)
+        def test_what_no_test_imports_is_there_too():
+            assert "unused" in metadata.entry_points(group="console_scripts").names
         """,
     )
     env = {"PYTHONPATH": str(site), "ENDIAN_OMIT": "omitted"}

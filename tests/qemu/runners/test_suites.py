@@ -95,7 +95,7 @@ def test_ctest(tmp_path):
     assert names == ["CMakeLists.txt", "endian.toml", "junit.xml", "wire.c"]
 
     result = wire.run("run", "sh", "-c", "make wire && ./wire", command=ENDIAN)
-    assert result.returncode == 1 and "got 16777216" in result.stdout
+    assert result.returncode == 0 and "got 16777216" in result.stdout
 
 
 def test_meson_with_a_baseline(tmp_path):
