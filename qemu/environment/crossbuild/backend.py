@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -136,7 +137,7 @@ class BuildBackend:
                 raise self._failure(bench)
         (folder / "build.log").write_bytes(self.output)
         for wheel in self._work.glob("*.whl"):
-            self._planner.store.install(Link(wheel.as_uri()), target, folder / "site")
+            self._planner.store.install(Link(_named(wheel).as_uri()), target, folder / "site")
             return []
         asked = json.loads((self._work / build_hooks.ASKS).read_bytes())
         if not asked:
@@ -272,3 +273,17 @@ class BuildBackend:
         return BuildError(
             self._name, f"{problem} (the log is {log})", advice + excerpt(self.output)
         )
+
+
+def _named(wheel: Path) -> Path:
+    """setuptools calls a project without a name UNKNOWN, which uv reads as a missing field."""
+    if not wheel.name.lower().startswith("unknown-"):
+        return wheel
+    with zipfile.ZipFile(wheel) as archive:
+        files = {entry: archive.read(entry) for entry in archive.infolist()}
+    with zipfile.ZipFile(wheel, "w") as archive:
+        for entry, data in files.items():
+            if entry.filename.endswith(".dist-info/METADATA"):
+                data = data.replace(b"Name: UNKNOWN", b"Name: unknown", 1)
+            archive.writestr(entry, data)
+    return wheel
