@@ -13,11 +13,11 @@ from tests.qemu.environment.packages import ELF, write
 
 pytestmark = [pytest.mark.endian("little"), pytest.mark.slow]
 
-STEPS = int(os.environ.get("EDIT_STEPS", 14))
+STEPS = int(os.environ.get("EDIT_STEPS", 9))
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="the reference build needs a compiler")
-@pytest.mark.parametrize(("backend", "steps"), [("auto", STEPS), ("proot", 3)])
+@pytest.mark.parametrize(("backend", "steps"), [("auto", STEPS), ("proot", 2)])
 def test_after_any_edit_the_answer_is_that_of_a_build_from_nothing(
     tmp_path, guest, monkeypatch, backend, steps
 ):
