@@ -137,7 +137,7 @@ def _walk(runs: TraceComparison, at: int, wanted: Sequence[Difference] = ()) -> 
     earlier = _unexplained_input(runs, at)
     if earlier and (caller := _converting_caller(runs, at, trail)) is not None:
         # No variable held the value, as in `Box(array.tobytes())`.
-        at, earlier, wanted = caller, None, [earlier]
+        at, wanted, earlier = caller, [earlier], None
         del trail[trail.index(runs.steps[at]) :]
     step, shared = runs.steps[at], runs.is_shared(at)
     values = {each[1:] for each in wanted}
