@@ -115,7 +115,7 @@ class Build:
     ) -> Iterator[bytes]:
         container = self.tools.container(for_build=for_build)
         if self.deadline is not None:
-            argv = ["timeout", "-sKILL", f"{max(1, self.deadline - time.monotonic()):.0f}", *argv]
+            argv = ["timeout", "-sKILL", f"{max(1, self.deadline - time.monotonic()):f}", *argv]
         launch = self.tools.added_to(Launch(argv, cwd, self.variables))
         launch = self._guests.in_workspace(container, launch)
         launch = replace(launch, replaced={**launch.replaced, **self._replaced})
@@ -222,6 +222,9 @@ class CompiledRunner:
             start = time.monotonic()
             build.deadline = seconds and start + seconds
             reports = self.test(build, tests) if tests is None or tests else iter(())
+            if deadline := build.deadline:
+                # A test that was stopped for lack of time has not failed.
+                reports = (report for report in reports if time.monotonic() < deadline)
             _follow(result, excuse(reports) if excuse else reports, on_test)
             result.seconds = time.monotonic() - start
             result.out_of_time = bool(seconds and result.seconds >= seconds)

@@ -14,7 +14,8 @@ from endian.qemu.runners._programs import Command
 
 # Under `-V`, each line of a test's output starts with the test's number.
 _OUTPUT = re.compile(r"(\d+): (.*\n)")
-_RESULT = re.compile(r" *\d+/\d+ +Test +#(\d+): (.+?) \.{3,}(?: +|\*\*\*)(.+?) +([\d.]+) sec\n")
+_RESULT = re.compile(r" *\d+/\d+ +Test +#(\d+): (.+?) \.{3,} *(?:\*\*\*)?(.+?) *([\d.]+) sec\n")
+_START = re.compile(r" +Start +(\d+): (.+)\n")
 _PREAMBLE = re.compile(r"\A.*?^Test timeout computed to be: .*?\n", re.MULTILINE | re.DOTALL)
 # CMake 4 refuses the old behaviour of the policies from before version 3.5.
 _REMOVED_POLICY = re.compile(rb"(?i)(cmake_policy\s*\(\s*SET\s+CMP00(?:[0-5]\d|6[0-5])\s+)OLD")
@@ -61,18 +62,25 @@ class CTestRunner(CompiledRunner):
         command = ["ctest", "--test-dir", str(build.folder), "-V", "--timeout", timeout]
         commands = _list(build) if build.is_twin else self._commands
         outputs: dict[str, list[str]] = {}
+        unfinished: dict[str, str] = {}
         build.output = b""
         for line in build.lines(*command, *selection):
             if found := _OUTPUT.fullmatch(line):
                 outputs.setdefault(found[1], []).append(found[2])
             elif found := _RESULT.fullmatch(line):
                 number, name, status, seconds = found.groups()
+                unfinished.pop(number, None)
                 output = _PREAMBLE.sub("", "".join(outputs.pop(number, ())))
                 listing = partial(_programs.catch_cases, build, commands.get(name))
                 ended = _ended(status)._replace(seconds=float(seconds))
                 yield from _cases.of_program(name, ended, output, listing)
+            elif found := _START.fullmatch(line):
+                unfinished[found[1]] = found[2]
             else:
                 build.output += line.encode()
+        for number, name in unfinished.items():
+            ended = Ended("failed", "CTest started the test, and gave no result")
+            yield from _cases.of_program(name, ended, "".join(outputs.get(number, ())), list)
 
     def likely_options(self, build: Build) -> list[str]:
         names = [name for name, _ in _OPTION.findall((build.folder / "CMakeCache.txt").read_text())]

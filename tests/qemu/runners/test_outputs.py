@@ -1,9 +1,12 @@
 """Reading what GoogleTest, Catch2 and Rust print. The samples follow real runs."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from endian.qemu.runners import _cases, cargo
 from endian.qemu.runners._cases import Ended
+from endian.qemu.runners.ctest import CTestRunner
 
 GOOGLETEST = """[==========] Running 5 tests from 1 test suite.
 [ RUN      ] Wire.Fine
@@ -134,3 +137,24 @@ def test_a_rust_test_that_never_ends_is_named(ending, words):
 def test_reversed_values_are_explained(text, words):
     found = _cases.explain(text)
     assert words in found if words else found is None
+
+
+def test_no_test_that_ctest_starts_is_lost():
+    output = [
+        "    Start 1: aborts\n",
+        "1/4 Test #1: aborts ...................Subprocess aborted***Exception:   0.11 sec\n",
+        "    Start 2: faults\n",
+        "2/4 Test #2: faults ...................***Exception: SegFault  0.10 sec\n",
+        "    Start 3: passes\n",
+        "3/4 Test #3: passes ...................   Passed  1234.05 sec\n",
+        "    Start 4: vanishes\n",
+    ]
+    runner = SimpleNamespace(arguments=[], timeout=None, _commands={})
+    build = SimpleNamespace(folder="build", is_twin=False, lines=lambda *command: output)
+    reports = CTestRunner.test(runner, build, None)
+    assert {report.nodeid: report.crash and report.crash[2] for report in reports} == {
+        "aborts": "crashed (Subprocess aborted)",
+        "faults": "crashed (SegFault)",
+        "passes": None,
+        "vanishes": "CTest started the test, and gave no result",
+    }
