@@ -19,8 +19,15 @@ def ninja(build: Build, *targets: str) -> None:
 
 def targets_among(build: Build, paths: Iterable[str]) -> list[str]:
     """Those of `paths` that Ninja can make. They may lie in the other machine's build folder."""
+    return _known_among(build, _all_targets(build), paths)
+
+
+def _all_targets(build: Build) -> set[str]:
     listed = build.step("ninja", "-C", str(build.folder), "-t", "targets", "all")
-    known = {line.rpartition(": ")[0] for line in listed.splitlines()}
+    return {line.rpartition(": ")[0] for line in listed.splitlines()}
+
+
+def _known_among(build: Build, known: set[str], paths: Iterable[str]) -> list[str]:
     parent = build.folder.parent
     inside = (Path(path).relative_to(parent) for path in paths if Path(path).is_relative_to(parent))
     return sorted(known.intersection(str(Path(*path.parts[1:])) for path in inside))
@@ -28,7 +35,8 @@ def targets_among(build: Build, paths: Iterable[str]) -> list[str]:
 
 def targets_of(build: Build, commands: Sequence[Command | None]) -> list[str]:
     """The targets that `commands` name. If one of them names none, the result is empty."""
-    found = [targets_among(build, command.argv) if command else [] for command in commands]
+    known = _all_targets(build)
+    found = [_known_among(build, known, command.argv) if command else [] for command in commands]
     return sorted({name for names in found for name in names}) if all(found) else []
 
 
