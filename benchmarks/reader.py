@@ -34,7 +34,7 @@ def visit(path: Path) -> None:
 def kokoro() -> None:
     path = hub_model(KOKORO)
     for warm_up in listing, peer:  # Imports, and the emulator's translation of the code.
-        warm_up(Path(__file__).parent.parent / "tests" / "cases" / "mlp.onnx")
+        warm_up(Path(__file__).parent.parent / "examples" / "models" / "mlp.onnx")
     opened, copied, loaded = fresh_times(*((job, path) for job in (listing, copies, peer)))
     report("open and list Kokoro", opened, loaded, speedup=12)
     report("copy out every tensor of Kokoro", copied, loaded, speedup=2.5)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from endian.core.limits import Limits
     from endian.core.types import ElementType
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BlockType",

@@ -67,7 +67,7 @@ def _fail_for_a_missing_dependency(report):
 
 @pytest.fixture
 def cases(tmp_path, monkeypatch):
-    """A working folder that holds copies of the small models in tests/cases."""
+    """A working folder that holds copies of the small models in examples/models."""
     folder = shutil.copytree(CASES, tmp_path / "mes modèles")
     monkeypatch.chdir(folder)
     return folder

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-CASES = Path(__file__).resolve().parent / "cases"
+CASES = ROOT / "examples" / "models"
 CORPUS = ROOT.parent / "shared" / "corpus"
 
 
