@@ -1,5 +1,6 @@
 """A project's environment in the guest, and the warm path to it."""
 
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,8 +12,9 @@ from endian.qemu.container import Launch
 from endian.qemu.debian.suites import GUEST, host_architecture
 from endian.qemu.environment.crossbuild.built import Built
 from endian.qemu.environment.crossbuild.inputs import portable_flags
+from endian.qemu.environment.guest import missed_imports
 from endian.qemu.environment.pypi.locations import index_variables
-from endian.qemu.environment.records import read_record, write_record
+from endian.qemu.environment.records import missed_folder, read_record, write_record
 from endian.qemu.environment.survey.changes import Watch
 from endian.qemu.images import Image, cached_image, in_one_state
 from endian.qemu.images.bytecode import bytecode_folder
@@ -20,7 +22,7 @@ from endian.qemu.interpreter import Interpreter
 from endian.settings import Settings
 
 # Raise this when the same inputs would give another environment, so that each is made again.
-_RULES = 7
+_RULES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,16 +49,24 @@ class Environment:
     """All that native runs were seen to use, as `prepare` was told."""
     binds: Sequence[Path] = field(default=(), repr=False)
     other_versions: Mapping[str, Sequence[str]] = field(default_factory=dict, repr=False)
-    """For each line that `substitutes` can return, the top-level modules of its package."""
+    """For each line about another version, the top-level modules of its package."""
+    host_only: Mapping[str, str] = field(default_factory=dict, repr=False)
+    """For each package that only the host has, the line to show if the guest looks for it."""
+    missed_folder: Path | None = field(default=None, repr=False)
+    """Here the guest marks each of those packages that it has looked for."""
+    since: float = field(default_factory=time.time, repr=False, compare=False)
 
     def substitutes(self, modules: Iterable[str]) -> list[str]:
-        """Return a line for each package of `modules` whose version differs from the host's.
+        """Return a line for each package that the tests used at another version, or did without.
 
-        `modules` are the top-level names that the tests imported. Each line names the setting
-        that gets the host's version.
+        `modules` are the top-level names that the tests imported.
         """
         imported = set(modules)
-        return [line for line, own in self.other_versions.items() if imported.intersection(own)]
+        lines = [line for line, own in self.other_versions.items() if imported.intersection(own)]
+        for mark in sorted(self.missed_folder.glob("*")) if self.missed_folder else ():
+            if mark.name in self.host_only and mark.stat().st_mtime >= self.since:
+                lines.append(self.host_only[mark.name])
+        return lines
 
     def launch(
         self,
@@ -67,7 +77,12 @@ class Environment:
     ) -> Launch:
         """Describe how a container of `image` runs `argv` in this environment."""
         path = [self.base / "bin"]
-        return Launch(argv, cwd, env or {}, path=path, packages=self.base, binds=self.binds)
+        variables = dict(env or {})
+        if self.missed_folder:
+            with cache.writing(self.missed_folder):
+                self.missed_folder.mkdir(parents=True, exist_ok=True)
+            variables[missed_imports.FOLDER] = str(self.missed_folder)
+        return Launch(argv, cwd, variables, path=path, packages=self.base, binds=self.binds)
 
 
 def cached_environment(
@@ -87,7 +102,7 @@ def cached_environment(
     if stamp["python"] != of_guest.get("python", stamp["python"]):
         return None
     known = {*stamp["versions"], *stamp["absent"]}.difference(stamp["unused"]).union(stamp["used"])
-    if not known.issuperset(_all_used(settings, root, host, used)):
+    if not known.issuperset(_all_used(settings, root, host, used, twin=twin)):
         return None
     if not Watch(settings.cache_dir, stamp).unchanged():
         return None
@@ -100,7 +115,9 @@ def cached_environment(
     if not image or image.id != stamp["image"]:
         return None
     bytecode = bytecode_folder(image, settings) / stamp["base"].lstrip("/") / "lib"
-    return None if bytecode.exists() and not cache.intact(bytecode) else _environment(image, stamp)
+    if bytecode.exists() and not cache.intact(bytecode):
+        return None
+    return _environment(settings, image, stamp)
 
 
 def prepare(
@@ -119,7 +136,7 @@ def prepare(
     too, now and in later runs.
     """
     root, host = root.resolve(), host or Interpreter.current()
-    used = _all_used(settings, root, host, used)
+    used = _all_used(settings, root, host, used, twin=twin)
     if environment := cached_environment(settings, root, twin=twin, host=host, used=used):
         return environment
     from endian.qemu.environment.provision import Provisioned, Provisioner, provide_with_best_python
@@ -155,27 +172,27 @@ def prepare(
     }
     write_record(home / "stamp.json", **stamp)
     told = earlier.get("notes", ())
-    return _environment(made.image, stamp, [line for line in made.notes if line not in told])
+    environment = _environment(settings, made.image, stamp)
+    return replace(environment, notes=[line for line in made.notes if line not in told])
 
 
-def _environment(image: Image, stamp: dict[str, Any], notes: Sequence[str] = ()) -> Environment:
-    keys = (
-        "versions",
-        "caveats",
-        "absent",
-        "foreign_plugins",
-        "used",
-        "other_versions",
-        "all_notes",
-    )
-    stored = {key: stamp[key] for key in keys}
-    binds = list(map(Path, stamp["trees"]))
-    return Environment(image=image, base=Path(stamp["base"]), notes=notes, binds=binds, **stored)
+def _environment(settings: Settings, image: Image, stamp: dict[str, Any]) -> Environment:
+    keys = ("versions", "caveats", "absent", "foreign_plugins", "used", "other_versions")
+    stored = {key: stamp[key] for key in (*keys, "all_notes", "host_only")}
+    base, binds = Path(stamp["base"]), list(map(Path, stamp["trees"]))
+    folder = missed_folder(settings, base.parent)
+    return Environment(image=image, base=base, binds=binds, missed_folder=folder, **stored)
 
 
-def _all_used(settings: Settings, root: Path, host: Interpreter, used: Iterable[str]) -> list[str]:
-    """Add what earlier runs used to `used`. The guest's record serves the twin too."""
-    return sorted({*used, *_stamp(settings, root, host, twin=False).get("used", ())})
+def _all_used(
+    settings: Settings, root: Path, host: Interpreter, used: Iterable[str], *, twin: bool
+) -> list[str]:
+    """Add what earlier runs used or missed to `used`. The twin gets only what the guest has."""
+    names = {*used, *_stamp(settings, root, host, twin=False).get("used", ())}
+    if not twin:
+        marks = missed_folder(settings, _home(settings, root, host, twin)).glob("*")
+        names.update(mark.name for mark in marks)
+    return sorted(names)
 
 
 def _architecture(twin: bool) -> str:

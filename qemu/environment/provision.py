@@ -15,7 +15,8 @@ from endian.qemu.environment.crossbuild.toolchain import Toolchain, runtime_libr
 from endian.qemu.environment.failures import REFUSES_PYTHON
 from endian.qemu.environment.pypi.indexes import PythonIndexes
 from endian.qemu.environment.pythons import python_choices, support_digest
-from endian.qemu.environment.resolve.notes import differences, other_versions
+from endian.qemu.environment.records import missed_folder
+from endian.qemu.environment.resolve.notes import differences, missed, other_versions
 from endian.qemu.environment.resolve.plan import PackagePlan
 from endian.qemu.environment.resolve.planner import Planner
 from endian.qemu.environment.runtime import RuntimeNeeds
@@ -35,6 +36,7 @@ from endian.qemu.environment.userbase.assembly import (
     UserBaseParts,
     assemble,
     metadata_files,
+    missed_import_files,
     site_packages,
 )
 from endian.qemu.environment.userbase.cleanup import forget_deleted_projects, keep_recent
@@ -65,6 +67,7 @@ class Provisioned:
     absent: dict[str, str] = field(default_factory=dict)
     foreign_plugins: list[str] = field(default_factory=list)
     other_versions: dict[str, list[str]] = field(default_factory=dict)
+    host_only: dict[str, str] = field(default_factory=dict)
 
 
 class Provisioner:
@@ -122,10 +125,14 @@ class Provisioner:
                 settings, [*wanted, *libraries], programs, architecture=image.architecture
             )
         parts = replace(parts, aliases=runtime.aliases)
+        debian_site = image.root / "usr/lib/python3/dist-packages"
+        accounted_for = {*plan.picks, *installed_in([debian_site]), *self._needs.omit, "endian"}
+        host_only = [host.packages[name] for name in sorted(host.packages.keys() - accounted_for)]
+        parts.texts |= missed_import_files(host_only, missed_folder(settings, home))
         base = assemble(parts, home, image, settings)
         keep_recent(base, settings)
         forget_deleted_projects(home.parent, settings)
-        sites = [site_packages(base, image), image.root / "usr/lib/python3/dist-packages"]
+        sites = [site_packages(base, image), debian_site]
         found = installed_in(sites)
         provisional = plan.provisional or runtime.added.catalogue.unreachable
         made = Provisioned(image, base, provisional, [b.folder for b in builder.builds.values()])
@@ -140,6 +147,7 @@ class Provisioner:
         made.caveats = caveats + fallbacks.check_dependencies(in_use, host, sites, machine)
         made.caveats += runtime.lacking(guesses=False)
         made.absent = dict.fromkeys(self._needs.omit, "the setting omit names it") | plan.left_out
+        made.host_only = {p.name: missed(p.name, plan, machine) for p in host_only}
         made.absent = {name: why for name, why in made.absent.items() if name not in made.versions}
         theirs = {name: made.versions[name] for name in dependencies}
         made.other_versions = other_versions(theirs, host, machine)

@@ -52,7 +52,7 @@ def python_choices(
         except HostError:
             return float("inf")
         long_builds = sum(pick.long_build for pick in plan.picks.values())
-        return long_builds + len(plan.left_out.keys() - set(plan.unused))
+        return long_builds + len(plan.left_out)
 
     # Debian builds many of its packages only for the default version.
     competes = versions[0] == host != default and default in versions

@@ -5,9 +5,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from endian.qemu.cache import write_file
+from endian.qemu.cache import scratch, write_file
+from endian.settings import Settings
 
 FORMAT = 2
+
+
+def missed_folder(settings: Settings, home: Path) -> Path:
+    """Return the folder in which the guests of the environment in `home` mark missed imports."""
+    return scratch(settings) / "missed-imports" / home.name
 
 
 def read_record(path: Path) -> dict[str, Any] | None:

@@ -61,6 +61,15 @@ def other_versions(
     return lines
 
 
+def missed(name: str, plan: PackagePlan, machine: str) -> str:
+    """Return the line for a package of the host that the guest lacks, and has looked for."""
+    reason = plan.left_out.get(name) or (
+        "nothing showed that the tests use it. The next run brings it if it can, and "
+        f'python-packages = ["{name}"] in [tool.endian] brings it from the start'
+    )
+    return f"{name} was looked for on {machine}, but is not in the guest: {reason}"
+
+
 def _differs(version: str, package: Installed) -> bool:
     """A local label, as in 2.1+cpu, names a build and not a version."""
     return version_of(version_of(version).public) != version_of(package.version.public)

@@ -28,7 +28,7 @@ class PackagePlan:
     left_out: dict[str, str] = field(default_factory=dict)
     """Optional packages that are not available, each with the reason."""
     unused: list[str] = field(default_factory=list)
-    """The host's packages that nothing is known to use, whether they are picked or left out."""
+    """The picks that nothing is known to use."""
     provisional: bool = False
     """An index was out of reach, so the next run should look again for what was left out."""
 

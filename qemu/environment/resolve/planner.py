@@ -23,7 +23,7 @@ from endian.settings import Settings
 
 T = TypeVar("T")
 # Raise this when the same needs would give another plan.
-_RULES = 2
+_RULES = 3
 
 
 class Planner:
@@ -119,8 +119,7 @@ class Planner:
         what = "Python packages" if self.host.packages else "build tools"
         with step(f"choosing {what}", subject=self.sources.subject):
             plan = resolve(needs, self.sources, fixed)
-        missed = plan.left_out.keys() - set(plan.unused)
-        plan.provisional = not missed.isdisjoint(self.store.index.failures)
+        plan.provisional = not plan.left_out.keys().isdisjoint(self.store.index.failures)
         return plan
 
     def _key(self, needs: Needs, fixed: Mapping[str, Pick]) -> str:

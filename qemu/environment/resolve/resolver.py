@@ -118,7 +118,5 @@ def _add_the_hosts_others(plan: PackagePlan, needs: Needs, sources: Sources) -> 
         for name, pick in zip(names, pool.map(find, names), strict=True):
             if pick:
                 plan.picks[name] = pick
-            else:
-                plan.left_out[name] = "no test is known to use it, and it has no small wheel"
-            if not pick or name not in needed:
-                plan.unused.append(name)
+                if name not in needed:
+                    plan.unused.append(name)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from endian.progress import if_slow
 from endian.qemu.cache import digest, publish_sealed
+from endian.qemu.environment.guest import missed_imports
 from endian.qemu.environment.survey.installed import Installed, installed_in
 from endian.qemu.environment.survey.metadata import Declared
 from endian.qemu.environment.userbase.bytecode import share_bytecode
@@ -120,6 +121,25 @@ def _write_program(path: Path, content: bytes) -> None:
     path.unlink(missing_ok=True)
     path.write_bytes(_PYTHON.sub(b"#!/usr/bin/env python3", content))
     path.chmod(0o755)
+
+
+def missed_import_files(packages: Sequence[Installed], folder: Path) -> dict[str, str]:
+    """Return the files that make the guest mark in `folder` which of `packages` it looks for."""
+    modules: dict[str, list[str]] = {}
+    groups: dict[str, list[str]] = {}
+    for package in packages:
+        # An import of `space.part` stops at `space` if the guest lacks that namespace altogether.
+        for module in sorted(package.modules | {m.partition(".")[0] for m in package.modules}):
+            modules.setdefault(module, []).append(package.name)
+        for group in sorted(package.entry_point_groups - {"console_scripts", "gui_scripts"}):
+            groups.setdefault(group, []).append(package.name)
+    if not modules:
+        return {}
+    code = Path(missed_imports.__file__).read_text()
+    return {
+        "_endian_missed.py": f"{code}\n\ninstall({str(folder)!a}, {modules!a}, {groups!a})\n",
+        "_endian_missed.pth": "import _endian_missed\n",
+    }
 
 
 def metadata_files(project: Declared, developed: Installed | None) -> dict[str, str]:

@@ -264,3 +264,31 @@ def test_a_substitute_is_named_only_if_the_tests_imported_it(tmp_path, site, lin
             "endian-fast is 2 on s390x but 1 here; "
             'python-packages = ["endian-fast==1"] in [tool.endian] gets that version'
         ]
+
+
+def test_a_package_that_only_a_child_looks_for_is_named_and_then_brought(
+    tmp_path, guest, site, links
+):
+    info = {"entry_points.txt": "[tool.codecs]\nfast = endian_codec:encode\n"}
+    install(site, "endian-codec", "1", tag=X86, info=info)
+    for name in ("endian-fast", "endian-idle"):
+        install(site, name, "1", tag=X86)
+    wheel(links, "endian-fast", "2", tag=S390X)
+    child = """if True:
+        import importlib.metadata, importlib.util
+        assert not importlib.metadata.entry_points(group="tool.codecs")
+        print(bool(importlib.util.find_spec("endian_fast")))
+    """
+    code = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}], env={{}})"
+    root = write(tmp_path / "p", {"test_a.py": ""})
+
+    first = guest(root, code)
+    codec, fast = first.environment.substitutes([])
+    assert first.out == "False" and "endian-fast" not in first.environment.absent
+    assert codec.startswith("endian-codec was looked for on s390x, but is not in the guest")
+    assert 'python-packages = ["endian-fast"]' in fast
+
+    second = guest(root, code)
+    [codec] = second.environment.substitutes([])
+    assert second.out == "True" and "no s390x wheel" in codec
+    assert prepare(load_settings(root), root).substitutes([]) == []

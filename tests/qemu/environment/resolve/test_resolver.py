@@ -245,7 +245,7 @@ def test_an_installed_project_gets_the_hosts_packages_and_no_others(world, publi
         "plugin": "1 host",
         "fast": "1 wheel",
     }
-    assert (world.plan.unused, list(world.plan.left_out)) == (["fast", "plugin", "slow"], ["slow"])
+    assert (world.plan.unused, list(world.plan.left_out)) == (["fast", "plugin"], [])
 
 
 def test_notes_are_cut_short_and_name_only_what_is_imported(world):
