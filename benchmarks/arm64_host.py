@@ -2,11 +2,12 @@
 
 Inside, it runs `endian doctor`, and a test that fails only on s390x, on the backends `namespace`
 and `proot`. That is an emulator in an emulator, so it is very slow. Debian's packages are unpacked
-beforehand, at native speed; the images are put together inside.
+and byte-compiled beforehand, at native speed; the images are put together inside.
 
-It needs `qemu-system-aarch64` and `mke2fs`. An argument names a folder that keeps the downloads.
+It needs `qemu-system-aarch64` and `mke2fs`.
 """
 
+import argparse
 import lzma
 import os
 import re
@@ -33,6 +34,7 @@ from endian.qemu.images.recipe import resolve
 from endian.qemu.images.request import ImageRequest
 from endian.settings import load_settings
 
+BACKENDS = ("namespace", "proot")
 MODULES = ("virtio_pci", "virtio_blk", "virtio_net", "ext4", "binfmt_misc", "overlay")
 TEST = """
 import struct
@@ -70,15 +72,16 @@ calls='tar cf /tmp/a.tar -C /usr/share base-files && tar xf /tmp/a.tar -C /tmp &
     test -r /usr/lib/s390x-linux-gnu && test ! -x /usr/bin/busybox && uname -m'
 cd /project
 step doctor 0 'can run s390x' python -m endian doctor
-for backend in namespace proot; do
+for backend in $backends; do
     export ENDIAN_BACKEND=$backend
-    step "$backend: a failing test and its verdict" 1 's390x only' python -m endian test
-    step "$backend: newer system calls" 0 '^s390x' python -m endian run --bare -- sh -c "$calls"
+    step "$backend: a failing test and its verdict" 1 's390x only' \
+        python -m endian test --endian-diagnose=$diagnose
+    step "$backend: doctor, with an image" 0 "with the $backend backend" python -m endian doctor
+    step "$backend: newer system calls" 0 '^s390x' python -m endian run -- sh -c "$calls"
     cp /usr/bin/busybox /tmp/busybox
     step "$backend: a program for the host is refused" 126 'refused to run' \
-        python -m endian run --bare -- sh -c '/tmp/busybox true'
+        python -m endian run -- sh -c '/tmp/busybox true'
 done
-step 'doctor, with an image' 0 'big-endian' python -m endian doctor
 echo 'all steps ran'
 sync; busybox poweroff -f
 """
@@ -119,7 +122,7 @@ def make_venv(image, root, place, requirements, files=None):
     bytecode.compile_files(image.tools, image.host, version, jobs)
 
 
-def write_disk(settings, image, root, disk):
+def write_disk(settings, image, root, disk, args):
     shutil.copytree(image.root, root, symlinks=True, ignore=shutil.ignore_patterns("*.ko*"))
     for name in ("indexes", "packages"):
         kept = cache.store(settings) / name
@@ -145,7 +148,8 @@ def write_disk(settings, image, root, disk):
         "SSL_CERT_FILE": "/etc/ssl/certs/ca-certificates.crt",
     }
     exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in variables.items())
-    (root / "steps").write_text(f"{exports}/bin/date -s @{int(time.time())}\n{STEPS}")
+    choices = f"backends='{' '.join(args.backends)}' diagnose={args.diagnose}\n"
+    (root / "steps").write_text(f"{exports}{choices}/bin/date -s @{int(time.time())}\n{STEPS}")
     subprocess.run(["mke2fs", "-q", "-t", "ext4", "-d", root, disk, "8G"], check=True)
 
 
@@ -193,22 +197,29 @@ def boot(image, folder):
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as machine:
         for raw in machine.stdout:
             lines.append(line := raw.decode(errors="replace").rstrip())
+            seconds = time.monotonic() - start
             if line.startswith(("met ", "MISSED")):
-                line += f", {time.monotonic() - start:.0f} s after boot"
-            print(line, flush=True)
+                print(f"{line}, {seconds:.0f} s after boot", flush=True)
+            else:
+                print(f"{seconds:6.0f} {line}", flush=True)
     if "all steps ran" not in lines:
         sys.exit("the machine stopped early")
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backends", nargs="+", choices=BACKENDS, default=BACKENDS)
+    parser.add_argument("--diagnose", choices=("verdicts", "lines"), default="verdicts")
+    parser.add_argument("--downloads", type=Path, help="a folder that keeps the downloads")
+    args = parser.parse_args()
     if missing := [name for name in ("qemu-system-aarch64", "mke2fs") if not shutil.which(name)]:
         sys.exit(f"this benchmark needs {' and '.join(missing)}")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        downloads = Path(sys.argv[1]).resolve() if sys.argv[1:] else folder / "downloads"
+        downloads = (args.downloads or folder / "downloads").resolve()
         settings = replace(load_settings(), cache_dir=downloads, lock=None)
         image = unpack_packages(settings)
-        write_disk(settings, image, folder / "root", folder / "disk")
+        write_disk(settings, image, folder / "root", folder / "disk", args)
         shutil.rmtree(folder / "root")
         boot(image, folder)
 
