@@ -9,12 +9,11 @@ import signal
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
 from endian.progress import note
 from endian.qemu.engine.sessions import SessionResult
 from endian.qemu.plugin.protocol import BLOCKED_SIGNAL, TIMEOUT_SIGNAL
-from endian.qemu.sandbox.supervisor import children
+from endian.qemu.sandbox.processes import process_tree, stat_fields
 
 # Each is a number of seconds, and a multiple of the test's native time that is added to it.
 _OVERDUE, _OVERDUE_AGAIN, _ENDLESS = (30, 20), (3, 20), (600, 2000)
@@ -79,15 +78,12 @@ class HangDetector:
             os.kill(pid, number)
 
     def _is_idle(self, guest: int, now: float) -> bool:
-        processes, ticks = [guest], 0
-        for pid in processes:
-            processes += children(pid)
-            with suppress(OSError):
-                fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-                ticks += int(fields[11]) + int(fields[12])
-                # On a busy machine, a process that wants the CPU may not have had it.
-                if fields[0] in b"RD":
-                    self._last_work = now
+        ticks = 0
+        for fields in filter(None, map(stat_fields, process_tree(guest))):
+            ticks += int(fields[11]) + int(fields[12])
+            # On a busy machine, a process that wants the CPU may not have had it.
+            if fields[0] in b"RD":
+                self._last_work = now
         if abs(ticks - self._ticks) > 2:
             self._last_work = now
         self._ticks = ticks

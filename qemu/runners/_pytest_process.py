@@ -15,14 +15,13 @@ from endian.qemu.engine.sessions import OnTest, SessionResult
 from endian.qemu.plugin import protocol
 from endian.qemu.plugin.protocol import Invocation, Journal
 from endian.qemu.runners._hangs import HangDetector
-from endian.qemu.sandbox.supervisor import children
+from endian.qemu.sandbox import ECHO_SECONDS
+from endian.qemu.sandbox.processes import children
 
 _POLL_SECONDS = 0.01
 # Python drops a KeyboardInterrupt that lands in a finaliser, and a test may catch one. So a session
 # that does not begin to finish is interrupted again, and at last it is killed.
 _PATIENCE_SECONDS, _MOST_INTERRUPTS = 5, 3
-# One Ctrl-C arrives both from the terminal and from a parent that passes signals on.
-_ECHO_SECONDS = 1.0
 # This starts the process, given its variables and the descriptors that it inherits.
 Starter = Callable[[dict[str, str], Sequence[int]], "subprocess.Popen[bytes]"]
 
@@ -233,7 +232,7 @@ def _counting_interrupts() -> Iterator[list[float]]:
     presses: list[float] = []
 
     def note(number: int, frame: object) -> None:
-        if not presses or time.monotonic() > presses[-1] + _ECHO_SECONDS:
+        if not presses or time.monotonic() > presses[-1] + ECHO_SECONDS:
             presses.append(time.monotonic())
 
     previous = signal.getsignal(signal.SIGINT)

@@ -13,7 +13,7 @@ other programs ignore, and which make a guest's Python look at its pending signa
 """
 
 # Paths are strings here: importing pathlib would double the helper's start-up time.
-# ruff: noqa: PTH123, PTH208
+# ruff: noqa: PTH123
 
 import _thread
 import errno
@@ -24,7 +24,8 @@ import signal
 import sys
 import time
 
-from . import linux, namespaces, seccomp
+from . import ECHO_SECONDS, linux, namespaces, seccomp
+from .processes import children, process_tree
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -46,7 +47,6 @@ _RELAYED: dict[int, int] = {
 _ORIGINAL = {relayed: number for number, relayed in _RELAYED.items()}
 _PARENT_DIED = signal.SIGRTMIN
 _WATCHED = {*_RELAYED, *_ORIGINAL, _PARENT_DIED, signal.SIGCHLD, signal.SIGALRM}
-_ECHO_SECONDS = 1.0
 _WAKE_UPS, _WAKE_UP_SECONDS = 10, 0.5
 
 
@@ -114,12 +114,13 @@ def _supervise(role: str, parent: int, child: int, report: int | None) -> "NoRet
             wake_ups_left = _WAKE_UPS
             signal.setitimer(signal.ITIMER_REAL, _WAKE_UP_SECONDS)
         if number == signal.SIGALRM:
-            _wake_up(child)
+            for pid in process_tree(child):
+                _send(pid, signal.SIGURG)
             if (wake_ups_left := wake_ups_left - 1) > 0:
                 signal.setitimer(signal.ITIMER_REAL, _WAKE_UP_SECONDS)
         elif number in _RELAYED:
             witnessed[number] = time.monotonic()
-        elif time.monotonic() > witnessed.get(_ORIGINAL[number], -1e9) + _ECHO_SECONDS:
+        elif time.monotonic() > witnessed.get(_ORIGINAL[number], -1e9) + ECHO_SECONDS:
             _send(child if report is None else _traced_guest(child), _ORIGINAL[number])
 
     status = _wait(parent, child, deliver if role == "witness" else relay)
@@ -133,12 +134,6 @@ def _send(pid: int, number: int) -> None:
         os.kill(pid, number)
     except (ProcessLookupError, PermissionError):
         pass
-
-
-def _wake_up(pid: int) -> None:
-    _send(pid, signal.SIGURG)
-    for each in children(pid):
-        _wake_up(each)
 
 
 def _traced_guest(proot: int) -> int:
@@ -173,18 +168,6 @@ def _wait(parent: int, child: int, on_signal: "Callable[[int], None]") -> int:
             if number not in (_PARENT_DIED, signal.SIGCHLD):
                 on_signal(number)
     return signal.SIGKILL
-
-
-def children(parent: int) -> list[int]:
-    found = []
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        try:
-            with open(f"/proc/{name}/stat", "rb") as file:
-                if int(file.read().rpartition(b")")[2].split()[1]) == parent:
-                    found.append(int(name))
-        except (OSError, IndexError):
-            continue
-    return found
 
 
 def _end_descendants() -> None:

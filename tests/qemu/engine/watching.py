@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from endian.qemu.sandbox.supervisor import children
+from endian.qemu.sandbox.processes import children
 from tests.qemu.engine.projects import alive, wait_for
 
 PROMPT = "endian: watching."
