@@ -15,7 +15,6 @@ from typing import NamedTuple
 from benchmarks.harness import report
 from benchmarks.traces import check
 
-ENDIAN = (sys.executable, "-m", "endian")
 GET_RELEASE = Path(__file__).resolve().parents[2] / "shared/cases/get-release"
 
 
@@ -51,22 +50,31 @@ RELEASES = {
 }
 
 
-def timed(folder: Path, *command: str, **variables: str) -> tuple[float, int, str]:
-    start = time.perf_counter()
+def timed(folder: Path, *arguments: str, **variables: str) -> tuple[float, int, str]:
+    """Run endian, and return its CPU time, its exit code and its output."""
+    before = os.times()
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-    done = subprocess.run(command, cwd=folder, env=os.environ | variables, text=True, **streams)
-    return time.perf_counter() - start, done.returncode, done.stdout
+    command, env = [sys.executable, "-m", "endian", *arguments], os.environ | variables
+    done = subprocess.run(command, cwd=folder, env=env, text=True, **streams)
+    return sum(os.times()[2:4]) - sum(before[2:4]), done.returncode, done.stdout
+
+
+def seconds(folder: Path, *arguments: str, **variables: str) -> float:
+    """The CPU time of a command that must succeed."""
+    used, code, out = timed(folder, *arguments, **variables)
+    if code:
+        sys.exit(f"{out[-3000:]}\nendian {' '.join(arguments)} exited with {code}")
+    return used
 
 
 def verdict(name: str, release: Release, folder: Path) -> None:
     command = ["run", "sh", "-c", release.command] if release.command else ["test"]
     arguments = release.arguments.split()
-    _, code, out = timed(
-        folder, *ENDIAN, *command, *arguments, ENDIAN_CONFIGURE_ARGS=release.configure
-    )
+    used, code, out = timed(folder, *command, *arguments, ENDIAN_CONFIGURE_ARGS=release.configure)
     sign = "FAIL: " if release.command else "\ns390x only ("
     is_right = (code != 0 and sign in out) if release.faulty else code == 0
-    check(is_right, f"{name} {'fails' if release.faulty else 'passes'}: exit code {code}")
+    expected = "fails" if release.faulty else "passes"
+    check(is_right, f"{name} {expected}: exit code {code}, after {used:.0f} s of CPU time")
     if not is_right:
         print(out[-3000:])
 
@@ -74,34 +82,28 @@ def verdict(name: str, release: Release, folder: Path) -> None:
 def speed(folder: Path) -> None:
     """This follows a first run, so the image is warm. A new definition defeats ccache."""
     fresh = {"ENDIAN_CONFIGURE_ARGS": f"-DCMAKE_CXX_FLAGS=-DRUN_{time.time_ns()}"}
-    first, _, _ = timed(folder, *ENDIAN, "test", **fresh)
+    first = seconds(folder, "test", **fresh)
     with (folder / "src/demangle_unittest.cc").open("a") as file:
         print("int edited;", file=file)
-    again, _, _ = timed(folder, *ENDIAN, "test", **fresh)
+    again = seconds(folder, "test", **fresh)
     report("google-glog after an edit, against the first run", again, first, at_most=0.2)
+
     script = "cmake -S . -B {0} -GNinja && ninja -C {0} -j2"
-    cross, native = (
-        timed(
-            folder,
-            *ENDIAN,
-            "run",
-            *twin,
-            "env",
-            "CCACHE_DISABLE=1",
-            "sh",
-            "-c",
-            script.format(name),
-        )[0]
-        for twin, name in (([], "cross"), (["--twin"], "native"))
-    )
-    report("google-glog's build, against a native one", cross, native, at_most=2)
-    # A script that names no tool gets only the s390x packages that are asked for.
-    steps = f"{script.format('emulated')} && ctest --test-dir emulated"
-    (folder / "emulated.py").write_text(f"import os; os.system({steps!r})")
+    builds = []
+    for name, run in ("cross", ["run"]), ("native", ["run", "--twin"]):
+        seconds(folder, *run, "cmake", "--version")  # This builds the image.
+        builds.append(
+            seconds(folder, *run, "sh", "-c", f"export CCACHE_DISABLE=1; {script.format(name)}")
+        )
+    report("google-glog's build, against a native one", *builds, at_most=2)
+
+    # A Python script names no tool, so it gets only the s390x packages that are asked for.
     packages = [f"--package={name}" for name in ("g++", "cmake", "ninja-build")]
-    command = [*ENDIAN, "run", "--bare", *packages, "python3"]
-    timed(folder, *command, "-c", "")
-    emulated, _, _ = timed(folder, *command, "emulated.py", CMAKE_POLICY_VERSION_MINIMUM="3.5")
+    python = ["run", "--bare", *packages, "python3", "-c"]
+    steps = f"{script.format('emulated')} && ctest --test-dir emulated"
+    seconds(folder, *python, "")
+    program = f"import subprocess; subprocess.run({steps!r}, shell=True, check=True)"
+    emulated = seconds(folder, *python, program, CMAKE_POLICY_VERSION_MINIMUM="3.5")
     report("google-glog, against the emulated compiler", first, emulated, speedup=6)
 
 

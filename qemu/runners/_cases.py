@@ -15,9 +15,9 @@ _GTEST_CASE = re.compile(
     r"(?:\[ +(?P<end>OK|FAILED|SKIPPED) +\] (?P=name)(?![\w/])[^\n]*|\Z)",
     re.DOTALL,
 )
-_CATCH = re.compile(r"^(All tests passed \(\d+ assertion|test cases: +\d+)|is a Catch2? v", re.M)
-# Each failure has a heading between dashes, with the case's name above those of its sections.
-_CATCH_FAILURE = re.compile(r"^-{79}\n(.+?)\n-{79}\n(.*?)(?=^-{79}\n|^={79}\n|\Z)", re.M | re.S)
+_CATCH_TOTAL = re.compile(r"^(?:All tests passed \(\d+ assertions? in|test cases:) +(\d+)", re.M)
+# A case that fails or is skipped has a heading between dashes: its name, then its sections' names.
+_CATCH_REPORT = re.compile(r"^-{79}\n(.+?)\n-{79}\n(.*?)(?=^-{79}\n|^={79}\n|\Z)", re.M | re.S)
 # The two sides of a failed comparison, as GoogleTest, Catch2, doctest and Rust print them.
 _OPERANDS = [
     re.compile(
@@ -27,8 +27,13 @@ _OPERANDS = [
     re.compile(r"values: \w+\( (.+) == (.+) \)"),
     re.compile(r"^ *left: `?(.*?)`?,?\n *right: `?(.*?)(?:`.*)?$", re.MULTILINE),
 ]
-_PLACE = re.compile(r"(?:^|panicked at (?:'.*', )?)([^\s:']+\.\w+):(\d+)(?::\d+)?:?(.*)", re.M)
-_SEVERAL = re.compile(r"^\[=+\] Running \d+ tests ", re.MULTILINE)
+_PLACE = re.compile(
+    r"(?:^|panicked at (?:'.*', )?)((?:/[^\n:']+|[^\s:']+)\.\w+):(\d+)(?::\d+)?:?(.*)", re.M
+)
+_GTEST_TOTAL = re.compile(r"^\[=+\] Running (\d+) test", re.MULTILINE)
+_COMPLAINT = re.compile(r"not ok|fail|error|assert", re.IGNORECASE)
+# The title of the section of a report that the final summary repeats.
+UNTESTED = "not tested"
 _ENDED_EARLY = "the program ended in the middle of this test"
 _MOST_CHARACTERS = 20_000
 _STATUS = {
@@ -36,6 +41,8 @@ _STATUS = {
     "failed": ("failed", "F", "FAILED"),
     "skipped": ("skipped", "s", "SKIPPED"),
 }
+# Lists the cases of a Catch2 program. Its arguments narrow the list.
+ListCases = Callable[..., Sequence[str]]
 
 
 class Ended(NamedTuple):
@@ -53,67 +60,93 @@ def crashed(number: int) -> str:
     return f"crashed (signal {number})"
 
 
-def report(nodeid: str, ended: Ended, output: str = "") -> PlainReport:
+def report(program: str, case: str | None, ended: Ended, output: str = "") -> PlainReport:
+    """Report one case, or the whole program. The program's name is the path of the location."""
     outcome, cause, seconds = ended
-    plain = PlainReport(nodeid, "call", outcome, ("", 0, nodeid), status=_STATUS[outcome])
+    nodeid = f"{program}::{case}" if case else program
+    plain = PlainReport(nodeid, "call", outcome, (program, 0, nodeid), status=_STATUS[outcome])
     plain = plain._replace(duration=seconds)
     if outcome != "failed":
         return plain
     text = output.strip()
     if len(text) > _MOST_CHARACTERS:
         text = f"{text[: _MOST_CHARACTERS // 2]}\n...\n{text[-_MOST_CHARACTERS // 2 :]}"
-    found, sentence = _PLACE.search(text), explain(text)
-    path, line = (found[1], int(found[2])) if found else (nodeid, 0)
-    message = cause or _message(text[found.start() :] if found else text, bool(found))
+    place, sentence = _PLACE.search(text), explain(text)
+    path, line = (place[1], int(place[2])) if place else (nodeid, 0)
+    message = cause or _message(text, place)
     text = "\n".join(filter(None, [text, cause, sentence and f"byte order: {sentence}"]))
     return plain._replace(text=text, crash=(path, line, message), reversal=sentence)
 
 
-def of_program(
-    test: str, ended: Ended, output: str, catch_cases: Callable[[], Sequence[str]]
-) -> list[PlainReport]:
-    """The reports of one test of CTest or Meson: one for each case, if it has several.
+def of_program(test: str, ended: Ended, output: str, catch_cases: ListCases) -> list[PlainReport]:
+    """Report one test of CTest or Meson, by case if it has several.
 
-    The runner's own word counts. Where the cases do not bear it out, as when the test is meant to
-    fail or crashes after its last case, the test is reported as a whole.
+    The runner decides whether the test passed. Where the cases disagree, as when the test is meant
+    to fail or crashes after its last case, the test is reported as a whole.
     """
-    cases = list(_googletest(test, ended, output))
-    if not cases and _CATCH.search(output):
-        cases = list(_catch(test, ended, output, catch_cases()))
-    if len(cases) < 2 and not _SEVERAL.search(output):
-        cases = [case._replace(nodeid=test, location=("", 0, test)) for case in cases]
+    cases, total = list(_googletest(test, ended, output)), 0
+    if found := _GTEST_TOTAL.search(output):
+        total = int(found[1])
+    elif (found := _CATCH_TOTAL.search(output)) and int(found[1]) > 1:
+        total = int(found[1])
+        cases = list(_catch(test, ended, output, catch_cases, total))
     failed = [case for case in cases if case.outcome == "failed"]
-    if ended.outcome == "failed" and not failed:
-        return [*(case for case in cases if case.nodeid != test), report(test, ended, output)]
-    if ended.outcome != "failed" and failed and _ENDED_EARLY not in str(failed[-1].text):
-        return [report(test, ended)]
-    return cases or [report(test, ended)]
+    # GoogleTest exits with 0 if a case calls exit(0), and the runner takes that for a pass.
+    exited = bool(failed) and _ENDED_EARLY in str(failed[-1].text)
+    if exited and max(total, len(cases)) < 2:
+        return [report(test, None, ended_early(""), output)]
+    if max(total, len(cases)) < 2 or (failed and ended.outcome != "failed" and not exited):
+        return [report(test, None, ended, output)]
+    return completed(test, cases, total, ended, output)
+
+
+def completed(
+    program: str, cases: list[PlainReport], total: int, ended: Ended, output: str
+) -> list[PlainReport]:
+    """Add what a program's `cases` leave out: a failure of its own, and cases that did not run."""
+    failed = [str(case.text) for case in cases if case.outcome == "failed"]
+    is_explained = any(ended.cause in text for text in failed)
+    reports = list(cases)
+    if not cases or (ended.outcome == "failed" and not is_explained):
+        reports.append(report(program, None, ended, output))
+    if total > len(cases) and (ended.cause or any(_ENDED_EARLY in text for text in failed)):
+        note = f"{program} ended early, so {total - len(cases)} of its cases have no result"
+        reports[-1] = reports[-1]._replace(sections=[(UNTESTED, note)])
+    return reports
 
 
 def _googletest(test: str, ended: Ended, output: str) -> Iterator[PlainReport]:
     outcomes: dict[str, TestOutcome] = {"OK": "passed", "FAILED": "failed", "SKIPPED": "skipped"}
     for case in _GTEST_CASE.finditer(output):
         how = Ended(outcomes[case["end"]]) if case["end"] else ended_early(ended.cause)
-        yield report(f"{test}::{case['name']}", how, case["text"])
+        yield report(test, case["name"], how, case["text"])
 
 
 def ended_early(cause: str) -> Ended:
     return Ended("failed", cause or _ENDED_EARLY)
 
 
-def _catch(test: str, ended: Ended, output: str, names: Sequence[str]) -> Iterator[PlainReport]:
-    failures: dict[str, str] = {}
-    for heading, text in _CATCH_FAILURE.findall(output):
+def _catch(
+    test: str, ended: Ended, output: str, list_cases: ListCases, total: int
+) -> Iterator[PlainReport]:
+    names = list_cases()
+    may_fail = list_cases("[!mayfail],[!shouldfail]") if "failed as expected" in output else []
+    printed: dict[str, str] = {}
+    for heading, text in _CATCH_REPORT.findall(output):
         # Catch2 wraps long names, and puts "Scenario: " and sections in the same heading.
         squeezed = re.sub(r"\s", "", heading)
         matching = [name for name in names if squeezed.startswith(re.sub(r"\s", "", name))]
-        if "FAILED:" in text:
-            name = max(matching, key=len, default=heading.partition("\n")[0])
-            failures[name] = failures.get(name, "") + text.partition("." * 79)[2]
-    # After a crash, nothing shows which of the other cases have run.
-    for name in failures if ended.cause else dict.fromkeys([*names, *failures]):
-        how = Ended("failed", ended.cause) if name in failures else Ended("passed")
-        yield report(f"{test}::{name}", how, failures.get(name, ""))
+        name = max(matching, key=len, default=heading.partition("\n")[0])
+        printed[name] = printed.get(name, "") + text.partition("." * 79)[2]
+    # Catch2 does not name the cases that pass, so they are known only if all of them have run.
+    passed = names if len(names) == total and not ended.cause else []
+    for name in dict.fromkeys([*passed, *printed]):
+        text = printed.get(name, "")
+        if "FAILED:" in text and name not in may_fail:
+            cause = ended.cause if "fatal error condition" in text else ""
+            yield report(test, name, Ended("failed", cause), text)
+        else:
+            yield report(test, name, Ended("skipped" if "SKIPPED:" in text else "passed"))
 
 
 def explain(text: str) -> str | None:
@@ -128,7 +161,11 @@ def explain(text: str) -> str | None:
 
 def _value(text: str) -> object:
     """Read a number, a list or a string as C++ and Rust print it."""
-    text = re.sub(r"\s*\((0x[\da-fA-F]+|\d+)\)", "", text.strip())  # The same in another base.
+    if text.startswith('"') and "\\" in text:
+        # GoogleTest prints a string of bytes with escapes of one or two digits.
+        return ast.literal_eval("b" + re.sub(r"\\x([\dA-F])(?![\dA-F])", r"\\x0\1", text))
+    text = re.sub(r"'[^']+' \((\d+)[^)]*\)", r"\1", text.strip())  # A character, with its number.
+    text = re.sub(r"\s*\((0x[\da-fA-F]+|\d+)\)", "", text).replace(r"'\0'", "0")
     text = re.sub(r"(?<=\d)(?:[uUlL]+|_?[iu]\d+)\b", "", text)
     text = re.sub(r"(?<=\d)(?<!x\d)f\b", "", text) if "." in text else text
     value = ast.literal_eval(text.replace("{", "[").replace("}", "]"))
@@ -137,7 +174,10 @@ def _value(text: str) -> object:
     return value
 
 
-def _message(text: str, has_place: bool) -> str:
-    """The first lines of an assertion's message, or else the program's last words, as one line."""
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    return " ".join(lines[:6] if has_place else lines[-1:])[:200] or "failed"
+def _message(text: str, place: re.Match[str] | None) -> str:
+    """One line: the start of an assertion's message, or else the program's first complaint."""
+    if place:
+        lines = text[place.start() :].splitlines()[:6]
+    else:
+        lines = [line for line in text.splitlines() if _COMPLAINT.search(line)][:1]
+    return " ".join(" ".join(lines or text.splitlines()[-1:]).split())[:200] or "failed"

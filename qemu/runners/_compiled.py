@@ -5,7 +5,9 @@ run. The twin is the reference, and builds only what the failing tests need.
 """
 
 import logging
+import os
 import re
+import select
 import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -15,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from endian.core.errors import MalformedError
-from endian.progress import step
+from endian.progress import note, step
 from endian.qemu import cache
 from endian.qemu.container import Launch
 from endian.qemu.engine.guests import Guest, Guests
@@ -23,7 +25,7 @@ from endian.qemu.engine.outcome import ExitStatus
 from endian.qemu.engine.reports import crash_of
 from endian.qemu.engine.run import EndianOptions, SuiteRun
 from endian.qemu.engine.sessions import OnTest, SessionResult, TwinKind
-from endian.qemu.engine.workspace import Workspace, find_checkout
+from endian.qemu.engine.workspace import Workspace, find_checkout, scan
 from endian.qemu.environment import Environment
 from endian.qemu.environment.build_tools import BuildTools, tools_of_project
 from endian.qemu.environment.crossbuild.failure import excerpt
@@ -33,12 +35,17 @@ from endian.qemu.plugin import protocol
 from endian.qemu.plugin.baseline_file import KNOWN, Baseline
 from endian.qemu.plugin.protocol import Machine, PlainReport, SessionSpec
 from endian.qemu.runners._build_folder import BuildFolder
+from endian.qemu.runners._cases import UNTESTED
 from endian.settings import Settings
 
 log = logging.getLogger("endian")
 # The name under which a failed build is reported, as pytest reports a file that it cannot collect.
 BUILD = "build"
 DEFAULT_TIMEOUT = 1500
+# A project's own time limits are meant for native speed, and are multiplied by this.
+SLOWDOWN = 20
+_SILENT_SECONDS = 60
+_COLOUR = re.compile(r"\x1b\[[\d;]*m|\x1b\(B")
 
 
 class BuildFailedError(Exception):
@@ -80,12 +87,20 @@ class Build:
         self.output = b""
         self.code = 0
         self.deadline: float | None = None
+        # The test that is running, if one is, and lines for the final summary.
+        self.running = ""
+        self.notes: list[str] = []
+
+    def read(self, names: str) -> dict[str, bytes]:
+        """Read each file in the checkout whose name matches the regular expression `names`."""
+        workspace, pattern = self._guests.workspace, re.compile(f"(.*/)?({names})")
+        paths = {n: workspace.checkout / n for n in sorted(workspace.files) if pattern.fullmatch(n)}
+        return {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
 
     def adapt(self, names: str, change: Callable[[bytes], bytes]) -> None:
         """Show the guest a changed copy of each file in the checkout whose name matches `names`."""
-        checkout, pattern = self._guests.workspace.checkout, re.compile(f"(.*/)?({names})")
-        for name in filter(pattern.fullmatch, self._guests.workspace.files):
-            source = (checkout / name).read_bytes() if (checkout / name).is_file() else b""
+        checkout = self._guests.workspace.checkout
+        for name, source in self.read(names).items():
             if (changed := change(source)) != source:
                 copy = self.folder.with_name(f"{self.folder.name}-adapted") / name
                 copy.parent.mkdir(parents=True, exist_ok=True)
@@ -108,7 +123,7 @@ class Build:
     def lines(self, *argv: str, cwd: Path | None = None, compiles: bool = False) -> Iterator[str]:
         """Run tests, and yield their output as it comes. Only `compiles` allows the host's code."""
         for line in self._lines(argv, cwd or self.root, for_build=compiles or self.is_twin):
-            yield line.decode(errors="replace").replace("\r\n", "\n")
+            yield _COLOUR.sub("", line.decode(errors="replace").replace("\r\n", "\n"))
 
     def _lines(
         self, argv: Sequence[str], cwd: Path, *, for_build: bool, **options: Any
@@ -123,11 +138,29 @@ class Build:
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE}
         with container.popen(launch, stderr=subprocess.STDOUT, **streams, **options) as process:
             try:
-                yield from process.stdout or ()
+                assert process.stdout
+                yield from self._lines_of(process.stdout.fileno())
             except BaseException:
                 process.kill()
                 raise
         self.code = process.returncode
+
+    def _lines_of(self, pipe: int) -> Iterator[bytes]:
+        """Yield whole lines, and name a test that may be hanging."""
+        rest = b""
+        while True:
+            if self.running and not select.select([pipe], [], [], _SILENT_SECONDS)[0]:
+                test = f"{self.running} {rest[-100:].decode(errors='replace')}".rstrip(". ")
+                note(
+                    f"no output for a minute from {test}; --endian-timeout stops a test that hangs"
+                )
+            chunk = os.read(pipe, 1 << 20)
+            if not chunk:
+                break
+            *lines, rest = (rest + chunk).split(b"\n")
+            yield from (line + b"\n" for line in lines)
+        if rest:
+            yield rest
 
 
 class CompiledRunner:
@@ -136,6 +169,10 @@ class CompiledRunner:
     name: str
     # The key of its tool in `BuildTools`.
     tool: str
+    # The names of the files that set options, whose values a build folder would keep for ever.
+    build_files = ""
+    # Whether building for some tests may leave out programs that they start.
+    may_miss_dependencies = True
     has_native_run = False
 
     def __init__(
@@ -153,6 +190,8 @@ class CompiledRunner:
         self.root, self.settings, self.arguments = root, settings, list(arguments)
         self.options, self.reporting = options, reporting
         self.timeout = options.endian_timeout
+        # The program of each case that has run. A program's name may have "::" in it too.
+        self._program_of: dict[str, str] = {}
         workspace = Workspace(find_checkout(self.outermost_folder()), settings, for_builds=True)
         tools = {self.tool, *tools_of_project(root) & {"gfortran"}}
         self.guests = _ToolGuests(settings, root, workspace, tools, options.endian_keep_writes)
@@ -191,14 +230,16 @@ class CompiledRunner:
         twin: TwinKind = "first",
     ) -> SessionResult:
         # A case is run again with the rest of its program, so that it has the same history.
-        tests = spec.only and list(dict.fromkeys(name.partition("::")[0] for name in spec.only))
+        tests = spec.only and list(dict.fromkeys(self._program_of.get(n, n) for n in spec.only))
         result = self._session(spec, tests, tests or None, on_test, seconds)
-        if spec.machine == "twin" and tests and "failed" in result.outcomes.values():
-            # The tests may need more than their own programs.
+        has_failed = "failed" in result.outcomes.values()
+        if spec.machine == "twin" and tests and has_failed and self.may_miss_dependencies:
             result = self._session(spec, tests, None, on_test, seconds)
+        for name, (first, *_) in result.tests.items():
+            self._program_of[name] = first.location[0] if first.location else name
         # A program that failed as a whole on s390x may get as far as its cases here.
         for name in set(spec.only or ()).difference(result.tests):
-            cases = (test for case, test in result.tests.items() if case.startswith(f"{name}::"))
+            cases = (test for case, test in result.tests.items() if self._program_of[case] == name)
             if reports := [r for test in cases for r in test if r.outcome != "skipped"]:
                 result.tests[name] = reports
         return result
@@ -234,10 +275,11 @@ class CompiledRunner:
             result.interrupted = True
         result.collected, result.finished, result.loop_ended = list(result.tests), True, True
         result.log = build.output[-4000:].decode(errors="replace")
-        failures = [test for test in result.tests.values() if test[0].wasxfail or test[0].text]
-        if build.code and not failures:
+        result.notes += build.notes
+        # Only a failure has a text, whether or not the baseline excuses it.
+        if build.code and not any(each.text for test in result.tests.values() for each in test):
             result.code = 128 - build.code if build.code < 0 else 1
-        if not result.tests and spec.only is None and not result.interrupted:
+        if not (result.tests or result.code or result.interrupted) and spec.only is None:
             result.notes.append(self._no_tests(build))
         return result
 
@@ -250,7 +292,9 @@ class CompiledRunner:
                 workspace.begin_session()
             given = [build.tools.image.id, self.settings.configure_args, dict(self.settings.env)]
             flags = build.tools.added_to(Launch([])).env
-            is_configured = folder.begin_build(cache.digest(given, flags, in_place))
+            recipe = cache.digest(given, flags, in_place, build.read(self.build_files))
+            sources = scan(workspace.checkout if in_place else workspace.copy)
+            is_configured = folder.begin_build(recipe, cache.digest(sorted(sources.items())))
             try:
                 with step(f"building with {self.tool} for {where}"):
                     if not is_configured:
@@ -277,9 +321,7 @@ class CompiledRunner:
     def _no_tests(self, build: Build) -> str:
         options = self.likely_options(build)
         if not options:
-            return f"{self.name} found no tests" + (
-                f":\n{build.output[-600:].decode(errors='replace')}" if build.code else ""
-            )
+            return f"{self.name} found no tests"
         listed = ", ".join(f'"{option}"' for option in options)
         return (
             f"{self.name} found no tests; the project may need configure-args = [{listed}] "
@@ -331,5 +373,6 @@ class CompiledRunner:
 def _follow(result: SessionResult, reports: Iterable[PlainReport], on_test: OnTest | None) -> None:
     for report in reports:
         result.tests.setdefault(report.nodeid, []).append(report)
+        result.notes += (text for title, text in report.sections if title == UNTESTED)
         if on_test:
             on_test(result, [report])

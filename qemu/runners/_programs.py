@@ -1,16 +1,25 @@
 """What CTest and Meson share: each of their tests is a command, and Ninja builds its programs."""
 
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from endian.qemu.machine import usable_cores
-from endian.qemu.runners._compiled import Build
+from endian.qemu.runners._compiled import Build, BuildFailedError
+
+# A project that does not find its test framework often leaves its tests out, and says nothing.
+_FRAMEWORKS = "gtest|gmock|catch2|doctest|cmocka|check|cunit|cppunit|criterion"
+_MISSING_FRAMEWORK = re.compile(
+    rf"^({_FRAMEWORKS})_(?:(?:include_dir|library|dir):\w+=.*-NOTFOUND|found:internal=)$"
+    rf"|dependency ({_FRAMEWORKS}) found: NO",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class Command(NamedTuple):
     argv: Sequence[str]
-    folder: Path | None = None
+    folder: Path
 
 
 def ninja(build: Build, *targets: str) -> None:
@@ -40,13 +49,27 @@ def targets_of(build: Build, commands: Sequence[Command | None]) -> list[str]:
     return sorted({name for names in found for name in names}) if all(found) else []
 
 
-def catch_cases(build: Build, command: Command | None) -> list[str]:
+def check_frameworks(build: Build, log: str, *, has_tests: bool) -> None:
+    """Name the test frameworks that `log` calls missing. If there are no tests, ask for them."""
+    text = (build.folder / log).read_text(errors="replace")
+    missing = {(cmake or meson).lower() for cmake, meson in _MISSING_FRAMEWORK.findall(text)}
+    # CMake looks for a framework in several ways, and records each that fails.
+    missing -= {name for name in missing if re.search(rf"(?im)^{name}_(dir|library):\w+=/", text)}
+    words = f"the build did not find {' or '.join(sorted(missing))}"
+    if missing and not has_tests:
+        build.tried = {f"/usr/lib/pkgconfig/{name}.pc" for name in missing}
+        raise BuildFailedError(f"{words}, and has no tests".encode())
+    if missing:
+        build.notes.append(f"{words}, so it may have left tests out; debian-packages can add it")
+
+
+def catch_cases(build: Build, command: Command | None, *filters: str) -> list[str]:
     """Ask a Catch2 program for the cases that it runs. Its output names only those that fail."""
+    if command is None:
+        return []
+    # Version 3 refuses the first option. A script may pass on neither.
     for listing in (["--list-test-names-only"], ["--list-tests", "--verbosity=quiet"]):
-        code = build.code
-        lines = list(build.lines(*command.argv, *listing, cwd=command.folder)) if command else []
-        build.code = code
-        # Version 3 refuses the first option. A script may pass on neither.
+        lines = list(build.lines(*command.argv, *filters, *listing, cwd=command.folder))
         if lines and not any(line.startswith(("Error(s) in input", "=" * 79)) for line in lines):
             return [line.strip().strip('"') for line in lines if line.strip()]
     return []

@@ -1,9 +1,13 @@
 """Runs the tests of a Rust crate or workspace, doctests included."""
 
+import json
+import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from itertools import chain, takewhile
 from pathlib import Path
+from typing import Any
 
 from endian.checkout import files_above
 from endian.core.errors import MalformedError
@@ -14,19 +18,30 @@ from endian.qemu.runners import _cases
 from endian.qemu.runners._cases import Ended
 from endian.qemu.runners._compiled import DEFAULT_TIMEOUT, Build, CompiledRunner
 
-_PROGRAM = re.compile(r" *(?:Running (?:unittests )?(.+) \((?:.*/)?(.+)-\w+\)|Doc-tests (\S+))\n")
-_TEST = re.compile(r"^test (.+?)(?: - (?:should panic|compile(?: fail)?))? \.\.\. ", re.MULTILINE)
-_FAILURE = re.compile(
-    r"^---- (.+?) stdout ----\n(.*?)(?=^---- .+ stdout ----\n|^failures:\n)", re.M | re.S
+# cargo announces each program. The one before may have left a line unfinished.
+_PROGRAM = re.compile(r"(?:     Running .+ \(.*/(.+)\)|   Doc-tests (\S+))\n")
+_TOTAL = re.compile(r"^running (\d+) tests?$", re.MULTILINE)
+_TEST = re.compile(r"^test (.+?)(?: - (?:should panic|compile(?: fail)?))? +\.\.\. ", re.MULTILINE)
+# The word that ends a test's output. The test may have printed something on the same line.
+_RESULT = re.compile(r"(ok|FAILED|^ignored(?:, .*)?)\n*(?:\nfailures:\n|\ntest result: |\Z)")
+# After the last test, libtest gives the details of some failures, and lists all of them.
+_DETAILS = re.compile(
+    r"^---- ([^\n]+) stdout ----\n(.*?)(?=^---- [^\n]+ stdout ----\n|^failures:\n    )", re.M | re.S
 )
+_FAILURES = re.compile(r"^failures:\n((?:    .+\n)+)\ntest result: FAILED", re.MULTILINE)
 # The options with which the user chooses the programs to build and run.
 _ONE_KIND = ("--lib", "--bin", "--test", "--example", "--bench", "--doc", "--all-targets")
+# These options would change the output that is read here.
+_PRESENTATION = re.compile(r"-q|--quiet|-v+|--verbose|--color=.*|--message-format=.*")
 
 
 class CargoRunner(CompiledRunner):
     """A test's id is its program's name, its source file, and its own name."""
 
     name = tool = "cargo"
+    may_miss_dependencies = False
+    # The options that select each test program of the s390x run.
+    _selectors: dict[str, tuple[str, ...]]
 
     def outermost_folder(self) -> Path:
         return files_above(self.root, "Cargo.toml")[-1].parent
@@ -43,7 +58,7 @@ class CargoRunner(CompiledRunner):
         if is_ours and kept.exists():
             shutil.copy(kept, lock)
         for options in self._commands(tests):
-            options = options[: options.index("--")] if "--" in options else options
+            options = list(takewhile(lambda word: word != "--", options))
             # Doctests are compiled as they run, so only their library can be built now.
             verb = ["build"] if "--doc" in options else ["test", "--no-run"]
             build.step("cargo", *verb, *(word for word in options if word != "--doc"))
@@ -51,28 +66,46 @@ class CargoRunner(CompiledRunner):
             shutil.copy(lock, kept)
 
     def test(self, build: Build, tests: Sequence[str] | None) -> Iterator[PlainReport]:
+        command = ["cargo", "test", "--no-fail-fast", "--message-format=json-render-diagnostics"]
+        if tests is None:
+            self._selectors = {}
         for options in self._commands(tests):
             program, lines = "", list[str]()
-            for line in build.lines("cargo", "test", "--no-fail-fast", *options, compiles=True):
-                if found := _PROGRAM.fullmatch(line):
-                    yield from _reports(program, "".join(lines))
-                    program = f"{found[2]} ({found[1]})" if found[1] else f"{found[3]} (doctests)"
-                    lines = []
-                lines.append(line)
+            programs: dict[str, str] = {}
+            for line in build.lines(*command, *options, compiles=True):
+                if not program and line.startswith('{"reason":'):
+                    programs |= self._programs_in(json.loads(line))
+                elif (found := _PROGRAM.search(line)) and (found[2] or found[1] in programs):
+                    yield from _reports(program, "".join(lines) + line[: found.start()])
+                    program = f"{found[2]} (doctests)" if found[2] else programs[found[1]]
+                    build.running, lines = program, []
+                else:
+                    lines.append(line)
             yield from _reports(program, "".join(lines))
             build.output = "".join(lines).encode()
 
+    def _programs_in(self, message: dict[str, Any]) -> dict[str, str]:
+        """If cargo's `message` announces a test program, map its file's name to its id."""
+        if not message.get("executable") or not message["profile"]["test"]:
+            return {}
+        name, (kind, *_) = message["target"]["name"], message["target"]["kind"]
+        program = f"{name} ({os.path.relpath(message['target']['src_path'], self.root)})"
+        is_named = kind in ("bin", "test", "example", "bench")
+        self._selectors[program] = (f"--{kind}", name) if is_named else ("--lib",)
+        return {Path(message["executable"]).name: program}
+
     def _commands(self, tests: Sequence[str] | None) -> list[list[str]]:
-        """The arguments of `cargo test` for those programs. Otherwise, they are the user's."""
-        sources = [name.rpartition(" (")[2].removesuffix(")") for name in tests or ()]
-        if not tests or any(word.startswith(_ONE_KIND) for word in self.arguments):
-            return [self.arguments]
-        kinds = {
-            "--lib" if each == "src/lib.rs" else "--tests" for each in {*sources} - {"doctests"}
-        }
+        """The arguments of each `cargo test` that `tests` need. Otherwise, they are the user's."""
+        arguments = [word for word in self.arguments if not _PRESENTATION.fullmatch(word)]
+        own = takewhile(lambda word: word != "--", arguments)
+        if not tests or any(word.startswith(_ONE_KIND) for word in own):
+            return [arguments]
+        selectors = {self._selectors[name] for name in tests if name in self._selectors}
+        commands = [[*chain(*sorted(selectors)), *arguments]] if selectors else []
         # cargo does not run doctests together with other kinds.
-        commands = [[*sorted(kinds), *self.arguments]] if kinds else []
-        return [*commands, ["--doc", *self.arguments]] if "doctests" in sources else commands
+        if any(name.endswith(" (doctests)") for name in tests):
+            commands.append(["--doc", *arguments])
+        return commands
 
     def prepare(self, build: Build) -> None:
         machine = HOSTS[build.tools.image.architecture].triplet.partition("-")[0]
@@ -80,6 +113,8 @@ class CargoRunner(CompiledRunner):
         build.variables = {
             "CARGO_TARGET_DIR": str(build.folder),
             f"CARGO_TARGET_{machine.upper()}_UNKNOWN_LINUX_GNU_RUNNER": f"timeout -v {seconds}",
+            "CARGO_TERM_QUIET": "false",
+            "CARGO_TERM_VERBOSE": "false",
             "RUSTDOC": "/usr/bin/rustdoc",
             # With one thread, a test's name is printed before it runs, and so before it crashes.
             "RUST_TEST_THREADS": "1",
@@ -91,33 +126,43 @@ class CargoRunner(CompiledRunner):
             build.adapt(r"build\.rs", answered)
 
 
-def _reports(program: str, output: str) -> Iterator[PlainReport]:
-    """Read what libtest printed for one program."""
-    run, _, after = output.partition("\nfailures:\n")
-    failures: dict[str, str] = dict(_FAILURE.findall(f"{after}\nfailures:\n"))
-    cause = ""
-    if "timeout: sending signal" in output:
-        cause = "Timeout: the test program ran for too long"
-    elif found := re.search(r"\(signal: (\d+)|uncaught target signal (\d+)", output):
-        cause = _cases.crashed(int(found[1] or found[2]))
-    names, texts = (parts := _TEST.split(run))[1::2], parts[2::2]
-    finished = "\ntest result: " in output
-    for number, (name, text) in enumerate(zip(names, texts, strict=True), 1):
-        nodeid, result = (
-            f"{program}::{name}",
-            re.findall(
-                r"(ok|FAILED|ignored)(?:, .*)?\n", text.partition("\ntest result: ")[0] + "\n"
-            ),
-        )
-        if not result or (number == len(names) and not finished):
-            yield _cases.report(nodeid, _cases.ended_early(cause), text)
-        elif result[-1] == "FAILED":
-            yield _cases.report(
-                nodeid, Ended("failed"), text.rpartition("FAILED")[0] + failures.get(name, "")
-            )
+def _reports(program: str, output: str) -> list[PlainReport]:
+    """Read what one program printed. Tests print here too, so only libtest's summary is trusted."""
+    if not program or re.search(r"^\d+ tests?, \d+ benchmarks?$", output, re.MULTILINE):
+        return []  # Nothing has started yet, or the tests were only listed.
+    has_failed = re.search(r"error: (doc)?test failed, to rerun", output)
+    ended = Ended("failed", _cause(output)) if has_failed else Ended("passed")
+    if not (totals := _TOTAL.findall(output)):  # The program has a harness of its own.
+        return [_cases.report(program, None, ended, output)]
+    details = dict(_DETAILS.findall(output))
+    failures = {line.strip() for found in _FAILURES.findall(output) for line in found.splitlines()}
+    _, *parts = _TEST.split(_DETAILS.sub("", output))
+    names, texts, total = parts[::2], parts[1::2], sum(map(int, totals))
+    is_finished = "\ntest result: " in (texts[-1] if texts else output)
+    cases = []
+    for name, text in zip(names, texts, strict=True):
+        found = _RESULT.search(text)
+        word = found[1] if found else ""
+        if not found and not is_finished and name == names[-1]:
+            how = _cases.ended_early(ended.cause)
+        elif word == "FAILED" and name not in failures and len(names) > total and is_finished:
+            continue  # libtest does not list it, so a test printed this line.
+        elif name in failures or word == "FAILED":
+            how = Ended("failed", _cause(text) if program.endswith(" (doctests)") else "")
         else:
-            yield _cases.report(nodeid, Ended("passed" if result[-1] == "ok" else "skipped"))
-    if program and not finished and not names:
-        # The program has its own harness, or crashed before its first test.
-        failed = "error: test failed" in output
-        yield _cases.report(program, Ended("failed", cause) if failed else Ended("passed"), output)
+            how = Ended("skipped" if word.startswith("ignored") else "passed")
+        own = text[: found.start()] if found else text
+        cases.append(_cases.report(program, name, how, own + details.get(name, "")))
+    if not total and not has_failed:
+        return []
+    if not is_finished and not has_failed and not any(case.text for case in cases):
+        ended = _cases.ended_early("")
+    return _cases.completed(program, cases, total, ended, output)
+
+
+def _cause(output: str) -> str:
+    if "timeout: sending signal" in output:
+        return "Timeout: the test program ran for too long"
+    if found := re.search(r"\(signal: (\d+)|uncaught target signal (\d+)", output):
+        return _cases.crashed(int(found[1] or found[2]))
+    return ""

@@ -1,23 +1,27 @@
 """Runs the tests of a Meson project."""
 
+import glob
 import json
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from endian.qemu.plugin.protocol import PlainReport
 from endian.qemu.runners import _cases, _programs
 from endian.qemu.runners._cases import Ended
-from endian.qemu.runners._compiled import Build, CompiledRunner
+from endian.qemu.runners._compiled import SLOWDOWN, Build, CompiledRunner
 from endian.qemu.runners._programs import Command
 
-# Meson gives each test a time limit for native speed, 30 seconds by default.
-_USUAL_TIMEOUT, _SLOWDOWN = 30, 20
+# Meson's default limit for a test, in seconds. Only a factor for all limits can be given.
+_USUAL_TIMEOUT = 30
 
 
 class MesonRunner(CompiledRunner):
     name = tool = "meson"
+    build_files = r"meson\.build|meson\.options|meson_options\.txt"
 
     def configure(self, build: Build) -> None:
         again = ["--reconfigure"] if (build.folder / "build.ninja").exists() else []
@@ -25,28 +29,29 @@ class MesonRunner(CompiledRunner):
         build.step("meson", "setup", *again, *self.settings.configure_args, *folders, observed=True)
 
     def build(self, build: Build, tests: Sequence[str] | None) -> None:
-        needed = _programs.targets_of(build, list(map(_list(build).get, tests))) if tests else []
+        commands = _list(build)
+        _programs.check_frameworks(build, "meson-logs/meson-log.txt", has_tests=bool(commands))
+        wanted = [commands.get(_own_name(test, commands)) for test in tests or ()]
+        needed = _programs.targets_of(build, wanted) if wanted else []
         _programs.ninja(build, *(needed or ["all", "meson-test-prereq"]))
 
     def test(self, build: Build, tests: Sequence[str] | None) -> Iterator[PlainReport]:
-        factor = self.timeout / _USUAL_TIMEOUT if self.timeout else _SLOWDOWN
+        factor = self.timeout / _USUAL_TIMEOUT if self.timeout else SLOWDOWN
         command = ["meson", "test", "-C", str(build.folder), "--no-rebuild", f"-t{factor:g}"]
-        commands, log = _list(build), build.folder / "meson-logs/testlog.json"
-        # Meson takes a name for a pattern, and what is before a colon for a project.
-        names = [f":{_literal(name)}" for name in tests] if tests else self.arguments
-        build.output, done = b"", 0
-        log.unlink(missing_ok=True)
-        for line in _and_one_more(build.lines(*command, *names)):
-            build.output += line.encode()
-            entries = log.read_bytes().split(b"\n")[done:-1] if log.exists() else []
-            done += len(entries)
-            for entry in map(json.loads, entries):
-                # The log puts the names of the project and the suites before the test's own.
-                matching = [name for name in commands if entry["name"].endswith(name)]
-                name = max(matching, key=len, default=entry["name"])
-                output = (entry.get("stdout") or "") + (entry.get("stderr") or "")
-                listing = partial(_programs.catch_cases, build, commands.get(name))
-                yield from _cases.of_program(name, _ended(entry), output, listing)
+        commands, selection = _list(build), self.arguments
+        if tests:
+            # Meson takes a name for a pattern, and what is before a colon for a project.
+            names = {_own_name(test, commands) for test in tests}
+            selection = [f":{glob.escape(name)}" for name in sorted(names & commands.keys())]
+            if not selection:
+                return
+        uses = Counter(test["name"] for test in _introspected(build, "tests"))
+        for entry in _logged(build, [*command, *selection]):
+            name = _own_name(entry["name"], commands)
+            output = (entry.get("stdout") or "") + (entry.get("stderr") or "")
+            listing = partial(_programs.catch_cases, build, commands.get(name))
+            test = name if uses[name] == 1 else entry["name"]
+            yield from _cases.of_program(test, _ended(entry), output, listing)
 
     def likely_options(self, build: Build) -> list[str]:
         values = {False: "true", "disabled": "enabled"}
@@ -67,14 +72,25 @@ def _list(build: Build) -> dict[str, Command]:
     return {t["name"]: Command(t["cmd"], Path(t["workdir"] or build.folder)) for t in tests}
 
 
-def _literal(name: str) -> str:
-    return "".join(f"[{c}]" if c in "*?[" else c for c in name)
+def _own_name(name: str, names: Iterable[str]) -> str:
+    """Remove the suites and the project that Meson's log puts before a test's name."""
+    return max(filter(name.endswith, names), key=len, default=name)
 
 
-def _and_one_more(lines: Iterator[str]) -> Iterator[str]:
-    """The log's last entry may be written after Meson's last line."""
-    yield from lines
-    yield ""
+def _logged(build: Build, command: Sequence[str]) -> Iterator[dict[str, Any]]:
+    """Run `meson test`, and yield each entry of its JSON log as it appears."""
+    position = 0
+    build.output, build.running = b"", "Meson's tests"
+    # The last entries may be written after Meson's last line of output.
+    for line in chain(build.lines(*command, "--logbase=endian"), [""]):
+        build.output += line.encode()
+        # Meson adds the name of a test setup to that of the log.
+        for log in build.folder.glob("meson-logs/endian*.json"):
+            with log.open("rb") as file:
+                file.seek(position)
+                entries = file.read().split(b"\n")[:-1]
+            position += sum(len(entry) + 1 for entry in entries)
+            yield from map(json.loads, entries)
 
 
 def _ended(entry: dict[str, Any]) -> Ended:

@@ -57,14 +57,18 @@ def test_the_tools_of_a_command(tmp_path, argv, tools):
 
 def test_a_build_folder_loses_what_tests_wrote(tmp_path):
     folder = BuildFolder(tmp_path / "s390x")
-    assert not folder.begin_build("recipe")
+    assert not folder.begin_build("recipe", "sources")
     project(folder.path, "program data")
     folder.end_build(is_configured=True)
     project(folder.path, "made/by/a/test")
-    assert folder.begin_build("recipe")
+    assert folder.begin_build("recipe", "sources")
     assert sorted(path.name for path in folder.path.iterdir()) == ["data", "program"]
     folder.end_build(is_configured=True)
+    assert not folder.begin_build("recipe", "edited") and (folder.path / "data").exists()
+    folder.end_build(is_configured=True)
+    assert not folder.begin_build("recipe", "sources")
+    folder.end_build(is_configured=True)
     (folder.path / "data").write_text("changed by a test")
-    assert not folder.begin_build("recipe")
+    assert not folder.begin_build("recipe", "sources")
     assert [path.name for path in folder.path.iterdir()] == ["program"]
-    assert not folder.begin_build("another recipe") and not any(folder.path.iterdir())
+    assert not folder.begin_build("another recipe", "sources") and not any(folder.path.iterdir())

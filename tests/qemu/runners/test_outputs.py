@@ -1,10 +1,11 @@
 """Reading what GoogleTest, Catch2 and Rust print. The samples follow real runs."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
 
-from endian.qemu.runners import _cases, cargo
+from endian.qemu.runners import _cases, cargo, meson
 from endian.qemu.runners._cases import Ended
 from endian.qemu.runners.ctest import CTestRunner
 
@@ -39,7 +40,7 @@ with expansion:
   16777216 (0x1000000) == 1
 
 {"=" * 79}
-test cases: 3 | 2 passed | 1 failed
+test cases: 2 | 1 passed | 1 failed
 """
 LIBTEST = """
 running 4 tests
@@ -62,6 +63,7 @@ failures:
 
 test result: FAILED. 2 passed; 1 failed; 1 ignored; 0 measured; 0 filtered out
 """
+CARGO_FAILED = "error: test failed, to rerun pass `--lib`\n"
 
 
 def outcomes(reports):
@@ -93,6 +95,24 @@ def test_where_the_cases_and_the_runner_disagree(outcome, output, expected):
     assert outcomes(_cases.of_program("g", Ended(outcome), output, list)) == expected
 
 
+def test_a_known_failure_cannot_hide_a_crash_after_the_last_case():
+    output = GOOGLETEST.removesuffix("[ RUN      ] Wire.Crash\n")
+    *_, last = _cases.of_program("ns::g", Ended("failed", "crashed (SIGSEGV)"), output, list)
+    assert (last.nodeid, last.location[0], last.crash[2]) == ("ns::g", "ns::g", "crashed (SIGSEGV)")
+    assert last.sections == [("not tested", "ns::g ended early, so 2 of its cases have no result")]
+
+
+def test_catch2_cases_that_are_skipped_or_may_fail():
+    skip = f"{DASHES}\nskips\n{DASHES}\n/src/c.cc:9\n{DOTS}\n\n/src/c.cc:9: SKIPPED:\n"
+    output = skip + CATCH.replace("1 failed", "1 failed as expected")
+
+    def list_cases(*filters):
+        return ["loads a word"] if filters else ["loads a word", "skips"]
+
+    found = _cases.of_program("c", Ended("passed"), output, list_cases)
+    assert outcomes(found) == {"c::loads a word": "passed", "c::skips": "skipped"}
+
+
 def test_catch2_cases():
     found = _cases.of_program("c", Ended("failed"), CATCH, lambda: ["loads", "loads a word"])
     assert outcomes(found) == {"c::loads": "passed", "c::loads a word": "failed"}
@@ -114,13 +134,16 @@ def test_rust_cases():
 @pytest.mark.parametrize(
     ("ending", "words"),
     [
-        ("process didn't exit successfully: `w` (signal: 11, SIGSEGV)", "crashed (SIGSEGV)"),
-        ("timeout: sending signal TERM to command", "Timeout"),
+        (
+            f"{CARGO_FAILED}process didn't exit successfully: `w` (signal: 11, SIGSEGV)",
+            "crashed (SIGSEGV)",
+        ),
+        (f"timeout: sending signal TERM to command\n{CARGO_FAILED}", "Timeout"),
         ("", "ended in the middle"),
     ],
 )
 def test_a_rust_test_that_never_ends_is_named(ending, words):
-    first, last = cargo._reports("w", f"test a ... ok\ntest b ... {ending}\n")
+    first, last = cargo._reports("w", f"running 2 tests\ntest a ... ok\ntest b ... {ending}\n")
     assert (first.outcome, last.nodeid, last.outcome) == ("passed", "w::b", "failed")
     assert words in last.crash[2]
 
@@ -130,6 +153,12 @@ def test_a_rust_test_that_never_ends_is_named(ending, words):
     [
         ("with expansion:\n  6.896490392174587e-41f == 1.5f\n\n", "is 1.5 with its 4 bytes"),
         ("  left: `256`,\n right: `1`', src/lib.rs:1:1", "256 is 1 with its 2 bytes"),
+        (
+            "equality of these values:\n  a\n    Which is: { '\\x1' (1), 'A' (65, 0x41) }\n"
+            "  b\n    Which is: { 'A' (65, 0x41), '\\x1' (1) }\n",
+            "01 41 is 41 01 with its 2 bytes",
+        ),
+        ('equality of these values:\n  "\\x1\\0\\x3\\x4"\n  "\\x4\\x3\\0\\x1"\n', "its 4 bytes"),
         ("t.c:256: expected 0x01020304, got 0x04030201", "0x04030201, in the message, is"),
         ("t.c:256:1: expected 3, got 4", None),
     ],
@@ -148,13 +177,66 @@ def test_no_test_that_ctest_starts_is_lost():
         "    Start 3: passes\n",
         "3/4 Test #3: passes ...................   Passed  1234.05 sec\n",
         "    Start 4: vanishes\n",
+        "    Start 5: regex\n",
+        "5/5 Test #5: regex ....***Failed  Required regular expression not found. Regex=[^1\n",
+        "]  0.10 sec\n",
     ]
-    runner = SimpleNamespace(arguments=[], timeout=None, _commands={})
-    build = SimpleNamespace(folder="build", is_twin=False, lines=lambda *command: output)
+    runner = SimpleNamespace(arguments=[], _listed=[])
+    build = SimpleNamespace(folder="build", output=b"", lines=lambda *command: output)
     reports = CTestRunner.test(runner, build, None)
     assert {report.nodeid: report.crash and report.crash[2] for report in reports} == {
         "aborts": "crashed (Subprocess aborted)",
         "faults": "crashed (SegFault)",
         "passes": None,
         "vanishes": "CTest started the test, and gave no result",
+        "regex": "CTest says: Failed Required regular expression not found. Regex=[^1",
     }
+
+
+SUMMARY = "\ntest result: ok. 2 passed\n"
+
+
+@pytest.mark.parametrize(
+    ("output", "expected"),
+    [
+        # A test's own output looks like a result.
+        (
+            "running 2 tests\ntest a ... \ntest x ... FAILED\n\nfailures:\nok\ntest b ... ok\n"
+            + SUMMARY,
+            {"w::a": "passed", "w::b": "passed"},
+        ),
+        # Since the 2024 edition, doctests run in two groups.
+        (
+            f"{LIBTEST}\nrunning 1 test\ntest b ... ok, so FAILED\n\nfailures:\n    b\n\n"
+            "test result: FAILED.\n",
+            {"w::a::fine": "passed", "w::a::loads": "failed", "w::panics": "passed"}
+            | {"w::slow": "skipped", "w::b": "failed"},
+        ),
+        # The program fails after its tests, or exits with 0 before they have ended.
+        (
+            f"running 1 test\ntest a ... ok\n{SUMMARY}{CARGO_FAILED}",
+            {"w::a": "passed", "w": "failed"},
+        ),
+        ("running 2 tests\ntest a ... ok\n", {"w::a": "passed", "w": "failed"}),
+        # It has its own harness, has no tests, or only lists them.
+        ("test one ... ok\n", {"w": "passed"}),
+        (f"thread 'main' panicked\n{CARGO_FAILED}", {"w": "failed"}),
+        (f"running 0 tests\n{SUMMARY}", {}),
+        ("a: test\n\n1 test, 0 benchmarks\n", {}),
+    ],
+)
+def test_odd_rust_programs(output, expected):
+    assert outcomes(cargo._reports("w", output)) == expected
+
+
+def test_each_entry_of_mesons_log_is_read_once_whatever_the_setup(tmp_path):
+    (tmp_path / "meson-logs").mkdir()
+    text = "".join(json.dumps({"name": name}) + "\n" for name in "abc")
+
+    def lines(*command):
+        for end in 5, 20, 20, len(text):
+            yield "a line\n"
+            (tmp_path / "meson-logs/endian-setup.json").write_text(text[:end])
+
+    entries = meson._logged(SimpleNamespace(folder=tmp_path, lines=lines), [])
+    assert [entry["name"] for entry in entries] == ["a", "b", "c"]

@@ -37,7 +37,10 @@ endif()
 add_executable(wire EXCLUDE_FROM_ALL wire.c)
 if(WIRE_TESTS)
   enable_testing()
-  add_test(NAME loads+ COMMAND wire)
+  add_test(NAME early COMMAND true)
+  add_test(NAME wire::loads+ COMMAND wire)
+  add_test(NAME slow COMMAND sleep 0.3)
+  set_tests_properties(slow PROPERTIES TIMEOUT 0.2)
   add_test(NAME script COMMAND sh -c [["$0" made && "$0" "$1/made"]] $<TARGET_FILE:wire>
            ${CMAKE_SOURCE_DIR})
   if(CMAKE_SYSTEM_PROCESSOR STREQUAL s390x)
@@ -49,6 +52,8 @@ MESON = """
 project('wire', 'c')
 wire = executable('wire', 'wire.c')
 test('loads', wire, suite: 'unit')
+test('loads', find_program('true'), suite: 'other')
+add_test_setup('usual', is_default: true)
 test('writes', wire, args: ['made'])
 """
 RUST = """
@@ -79,10 +84,10 @@ def test_ctest(tmp_path):
     assert result.returncode == 5 and 'configure-args = ["-DWIRE_TESTS=ON"]' in result.stdout
 
     (wire.folder / "endian.toml").write_text('configure-args = ["-DWIRE_TESTS=ON"]')
-    result = wire.run("test", "--junitxml=junit.xml", command=ENDIAN)
+    result = wire.run("test", "--junitxml=junit.xml", "-E", "early", command=ENDIAN)
     assert result.returncode == 1 and "runner: ctest" in result.stdout
     assert wire.verdicts() == {"loads+ [s390x]": "s390x only"}
-    assert "s390x:  1 failed, 2 passed" in result.stdout
+    assert "s390x:  1 failed, 3 passed" in result.stdout
     assert "16777216, in the message, is 1 with its 4 bytes reversed" in result.stdout
 
     # The edit keeps the file's size and time.
@@ -90,7 +95,7 @@ def test_ctest(tmp_path):
     source.write_text(WIRE.replace("n != 1", "n == 0"))
     os.utime(source, ns=(before.st_atime_ns, before.st_mtime_ns))
     result = wire.run("test", "-E", "only", command=ENDIAN)
-    assert result.returncode == 0 and "s390x:  2 passed" in result.stdout
+    assert result.returncode == 0 and "s390x:  4 passed" in result.stdout
     names = sorted(path.name for path in wire.folder.iterdir())
     assert names == ["CMakeLists.txt", "endian.toml", "junit.xml", "wire.c"]
 
@@ -102,14 +107,14 @@ def test_meson_with_a_baseline(tmp_path):
     wire = project(tmp_path, {"meson.build": MESON, "wire.c": WIRE})
     arguments = ("--endian-baseline=known.txt", "--endian-baseline-update")
     result = wire.run("test", *arguments, command=ENDIAN)
-    assert result.returncode == 0 and "1 passed, 1 xfailed" in result.stdout
-    assert (wire.folder / "known.txt").read_text().endswith("\nloads => failure\n")
+    assert result.returncode == 0 and "2 passed, 1 xfailed" in result.stdout
+    assert (wire.folder / "known.txt").read_text().endswith("\nunit - wire:loads => failure\n")
 
 
 def test_cargo(tmp_path):
     manifest = '[package]\nname = "wire"\nversion = "0.1.0"\nedition = "2021"\n'
     wire = project(tmp_path, {"Cargo.toml": manifest, "src/lib.rs": RUST})
-    result = wire.run("test", "--junitxml=junit.xml", command=ENDIAN)
+    result = wire.run("test", "-q", "--color=always", "--junitxml=junit.xml", command=ENDIAN)
     assert result.returncode == 1 and "s390x:  2 failed, 1 passed" in result.stdout
     assert wire.verdicts() == dict.fromkeys(("loads [s390x]", "stops [s390x]"), "s390x only")
     assert "loads: 16777216 is 1 with its 4 bytes reversed" in result.stdout
