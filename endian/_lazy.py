@@ -1,25 +1,26 @@
 """Package attributes that load on first use, so that importing a package costs nothing."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
 
 def lazy_names(
-    package: str, homes: Mapping[str, str]
+    package: str, modules: Mapping[str, Sequence[str]]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """Return a package's `__getattr__` and `__dir__`.
 
-    `homes` maps each name to the module that defines it, relative to the package. A name that
-    maps to `.name` is that module itself.
+    `modules` maps each module, relative to the package, to the names that it defines. A module
+    with no names is itself the attribute.
     """
+    homes = {name: module for module, names in modules.items() for name in names or [module[1:]]}
 
     def getattr_(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
         module = import_module(homes[name], package)
-        value = module if homes[name] == f".{name}" else getattr(module, name)
+        value = getattr(module, name) if modules[homes[name]] else module
         setattr(sys.modules[package], name, value)
         return value
 

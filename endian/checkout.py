@@ -1,4 +1,4 @@
-"""Where a project's checkout begins."""
+"""Find the root folder of a project."""
 
 import os
 from pathlib import Path
@@ -8,7 +8,7 @@ _HINTS = ("requirements.txt", "pytest.ini", "tox.ini", "endian.toml")
 
 
 def find_root(start: Path) -> Path | None:
-    """The nearest folder, from `start` upwards, that looks like a Python project."""
+    """Return the nearest folder, from `start` upwards, that looks like a Python project."""
     for folder in (start, *start.parents):
         # A folder of tests may have requirements of its own, and is still part of its project.
         marks = _METADATA if folder.name in ("test", "tests") else (*_METADATA, *_HINTS)
@@ -18,13 +18,13 @@ def find_root(start: Path) -> Path | None:
 
 
 def _release_around(folder: Path) -> Path | None:
-    """maturin moves pyproject.toml to the top of a source release, away from the tests."""
+    """Find the top of a maturin source release, where it moves pyproject.toml to."""
     if any(os.path.isfile(folder / name) for name in ("pyproject.toml", "setup.py", "PKG-INFO")):  # noqa: PTH113
         return None
     return next((path.parent for path in files_above(folder, "PKG-INFO")), None)
 
 
 def files_above(root: Path, name: str) -> list[Path]:
-    """The files called `name` in `root` and the folders that hold it, nearest first."""
+    """Return the files called `name` in `root` and the folders that hold it, nearest first."""
     # os.path's test, unlike pathlib's, takes a folder that we may not enter as a "no".
     return list(filter(os.path.isfile, (folder / name for folder in (root, *root.parents))))

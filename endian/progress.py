@@ -23,12 +23,12 @@ _live_steps: list[str] = []
 
 
 class Subject:
-    """What a long step has come to, such as one of many packages."""
+    """The item that a long step is working on, such as one of many packages."""
 
     name = ""
 
     def __str__(self) -> str:
-        return self.name and f", now {printable(self.name)}"
+        return f", now {printable(self.name)}" if self.name else ""
 
 
 def count_text(count: int, noun: str) -> str:
@@ -63,7 +63,7 @@ def step(
 
 @contextmanager
 def if_slow(text: str, *, after: float = 3, subject: Subject | str = "") -> Iterator[None]:
-    """Work that is mostly quick. It is named once it is not, and again while it lasts."""
+    """Report the work in the block only if it takes longer than `after` seconds."""
     done, start = threading.Event(), time.monotonic()
 
     def remind() -> None:
@@ -80,7 +80,7 @@ def if_slow(text: str, *, after: float = 3, subject: Subject | str = "") -> Iter
 
 
 def silent(doing: str) -> None:
-    """The `Progress` that shows nothing."""
+    """Discard a progress message."""
 
 
 def counted(items: Collection[_Item], doing: str, progress: Progress) -> Iterator[_Item]:

@@ -11,6 +11,7 @@ from endian.core.errors import MalformedError, located
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turn errors in reading `path` into a `MalformedError` that names the file."""
     try:
         yield
     except UnicodeDecodeError as error:

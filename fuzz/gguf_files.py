@@ -9,7 +9,7 @@ from endian.serialization import open_model
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.splicing import edited
 from endian.serialization.formats import Format
-from endian.serialization.gguf.records import reordering
+from endian.serialization.gguf.model import reordering
 from tests.serialization.gguf.build import METADATA, blocks, gguf_bytes, weights
 
 

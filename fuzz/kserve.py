@@ -16,9 +16,9 @@ from google.protobuf.message import DecodeError
 from endian import EndianError, Limits
 from endian.serialization import kserve
 from endian.serialization.kserve import schema
-from endian.serialization.kserve.budget import Budget
-from endian.serialization.kserve.http_headers import JSON_LENGTH
-from endian.serialization.kserve.message_types import Message
+from endian.serialization.kserve.http_body import JSON_LENGTH
+from endian.serialization.kserve.messages import Budget
+from endian.serialization.kserve.protobuf_codec import Message
 from endian.serialization.kserve.tensors import DATATYPES, RAW_ONLY
 from endian.serving.probe.cases import cases_for
 from endian.serving.server.config import parse_config

@@ -38,7 +38,9 @@ def check(data: bytes) -> None:
         return
     arrays = {key: tensor.numpy() for key, tensor in model.items()}
     assert all(array.shape == model[key].shape for key, array in arrays.items())
-    is_one_file = arrays and not any(storage(each).values.is_beside for each in model.values())
+    is_one_file = arrays and not any(
+        storage(each).values.is_in_other_file for each in model.values()
+    )
     # Python's JSON also takes lone surrogates, NaN and -0, which can do no harm.
     is_plain = not any(odd in data for odd in (b"\\u", b"NaN", b"Infinity", b"-0"))
     if is_one_file and is_plain and find_spec("safetensors"):

@@ -30,15 +30,12 @@ __all__ = [
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "Format": ".formats",
-        "StoredModel": ".reader",
-        "StoredTensor": ".stored",
-        "from_array": ".onnx.tensor",
-        "from_sparse": ".onnx.sparse_tensor",
-        "kserve": ".kserve",
-        "open_model": ".reader",
-        "ort": ".ort",
-        "to_array": ".onnx.tensor",
-        "to_sparse": ".onnx.sparse_tensor",
+        ".formats": ["Format"],
+        ".kserve": [],
+        ".onnx.sparse_tensor": ["from_sparse", "to_sparse"],
+        ".onnx.tensor": ["from_array", "to_array"],
+        ".ort": [],
+        ".reader": ["StoredModel", "open_model"],
+        ".stored": ["StoredTensor"],
     },
 )

@@ -1,4 +1,4 @@
-"""Writing a copy of a model whose tensors may lie in data files, or in shards."""
+"""Write a copy of a model whose tensors may lie in data files or in shards."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -10,56 +10,60 @@ from endian.serialization.files.external import PAGE, data_path, new_sha1
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.output import atomic_outputs, write_through
 from endian.serialization.files.splicing import Edit, edited
-from endian.serialization.record import CopiedData, DataFileMove, Edits, Finish, Original, own_edits
+from endian.serialization.record import CopiedData, DataFileMove, Edits, FormatRecord, IndexedFile
 from endian.serialization.stored import SHARD, ExternalData
 
 
-def files_of(original: Original) -> list[Path]:
-    """Its own file, its data files and its shards."""
+def files_of(original: IndexedFile) -> list[Path]:
+    """Return the paths of the model's own file, its data files and its shards."""
     shards = (original.files.path(name, SHARD) for name in original.index.shards)
     return [*filter(None, [original.file.path]), *_data_files(original).values(), *shards]
 
 
-def _external(original: Original) -> list[ExternalData]:
+def _external(original: IndexedFile) -> list[ExternalData]:
     arrays = (
         data for entry in original.index.entries.values() for data in (entry.values, entry.indices)
     )
     return [data for data in arrays if isinstance(data, ExternalData)]
 
 
-def _data_files(original: Original) -> dict[str, Path]:
+def _data_files(original: IndexedFile) -> dict[str, Path]:
     locations = dict.fromkeys(data.entries.get("location", "") for data in _external(original))
     return {location: original.files.path(location).resolve() for location in locations}
 
 
-def write_with_data(
-    original: Original, edits: Edits, out: Path, finish: Finish = own_edits
+def write_edited(
+    record: FormatRecord, original: IndexedFile, edits: Edits, out: Path
 ) -> list[Path]:
-    """Write `out`, and all external data to `OUT.data`. `finish` completes the edits to `out`."""
+    """Write an edited copy to `out`, with all external data in `OUT.data`. Return the new files."""
+    if original.index.shards and record.write_shards:
+        return record.write_shards(original, edits, out)
     paths = _data_files(original)
     written = [out, data_path(out)] if paths else [out]
-    inputs = filter(None, [original.file.path, *paths.values(), *original.spared])
+    inputs = filter(None, [original.file.path, *paths.values(), *original.protected])
     with atomic_outputs(written, inputs=inputs) as outputs:
         copied = None
         if paths:
             moves = _join(outputs[1], written[1].name, paths, edits, _has_checksum(original))
             copied = CopiedData(_external(original), moves, _reader(paths, edits))
-        write_through(outputs[0], edited(original.file, finish(original, edits, copied)))
+        own_edits = record.finish(original, edits, copied)
+        write_through(outputs[0], edited(original.file, own_edits))
     return written
 
 
-def data_in_place(original: Original, edits: Edits) -> CopiedData | None:
-    """The data files of a copy in which they keep their names and offsets."""
+def data_in_place(original: IndexedFile, edits: Edits) -> CopiedData | None:
+    """Describe the data files of a copy in which they keep their names and offsets."""
     paths, moves, has_checksum = _data_files(original), {}, _has_checksum(original)
     for location, path in paths.items():
         digest = new_sha1()
-        for piece in edited(Mapped.open(path), edits.get(path, ())) if has_checksum else ():
-            digest.update(piece)
+        if has_checksum:
+            for piece in edited(Mapped.open(path), edits.get(path, ())):
+                digest.update(piece)
         moves[location] = DataFileMove(location, 0, True, digest.hexdigest())
     return CopiedData(_external(original), moves, _reader(paths, edits)) if paths else None
 
 
-def _has_checksum(original: Original) -> bool:
+def _has_checksum(original: IndexedFile) -> bool:
     return any("checksum" in data.entries for data in _external(original))
 
 
@@ -100,10 +104,10 @@ def write_each(
     sources: Sequence[Path],
     targets: list[Path],
     edits_to: Callable[[Mapped], Iterable[Edit]],
-    spared: Iterable[Path],
+    protected: Iterable[Path],
 ) -> list[Path]:
-    """Copy each of `sources` to its target: all of them, or none. The first is the main file."""
-    with atomic_outputs(targets, inputs=[*sources, *spared]) as outputs:
+    """Copy each of `sources` to its target, so that all appear or none. The main file is first."""
+    with atomic_outputs(targets, inputs=[*sources, *protected]) as outputs:
         for source, output in zip(sources, outputs, strict=True):
             file = Mapped.open(source)
             write_through(output, edited(file, edits_to(file)))
@@ -111,7 +115,7 @@ def write_each(
 
 
 def shard_edits(edits: Edits) -> Callable[[Mapped], Sequence[Edit]]:
-    """For `write_each`, where every tensor lies in a shard."""
+    """Return the `edits_to` function that `write_each` needs, for a model that is in shards."""
     return lambda file: edits.get(file.path.resolve(), ()) if file.path else ()
 
 

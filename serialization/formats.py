@@ -1,4 +1,4 @@
-"""The table of formats, and telling a file's format from its content."""
+"""The table of formats, and the detection of a file's format from its content."""
 
 import io
 import os
@@ -10,17 +10,17 @@ from endian.core.codec import Buffer
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.serialization.files.folders import snapshot
 from endian.serialization.files.mapped import Mapped
-from endian.serialization.gguf import records as gguf
-from endian.serialization.npy import records as npy
-from endian.serialization.onnx import records as onnx
-from endian.serialization.ort import records as ort
+from endian.serialization.gguf import model as gguf
+from endian.serialization.npy import model as npy
+from endian.serialization.onnx import model as onnx
+from endian.serialization.ort import model as ort
 from endian.serialization.other_formats import describe_other
 from endian.serialization.record import FormatRecord
-from endian.serialization.safetensors import records as safetensors
+from endian.serialization.safetensors import model as safetensors
 
 
 class Format(Enum):
-    """One row a format. Where a file resembles several, the first counts."""
+    """A file format that endian reads. If a file resembles several, the first one counts."""
 
     record: FormatRecord
 
@@ -41,7 +41,7 @@ class Format(Enum):
 
     @property
     def noun(self) -> str:
-        """The title with its article, for a sentence."""
+        """The format's name with its article, such as "an ONNX model"."""
         return f"{'an' if self.value[0] in 'AEIOU' else 'a'} {self.value}"
 
 
@@ -86,14 +86,14 @@ def model_in(folder: Path) -> Path:
     if not found:
         raise MalformedError("this directory holds no safetensors or GGUF model: name a file")
     names = [str(path.relative_to(folder)) for path in found]
-    more = f" and {len(names) - _NAMES_SHOWN:,} more" if names[_NAMES_SHOWN:] else ""
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" if len(names) > _NAMES_SHOWN else ""
     raise MalformedError(
         f"say which model in this directory: {', '.join(names[:_NAMES_SHOWN])}{more}"
     )
 
 
 def format_named(path: Path) -> Format:
-    """The format that a suffix stands for, to onnxruntime and in files that we write."""
+    """Return the format that a suffix stands for, to onnxruntime and in files that we write."""
     return Format.ORT if path.suffix.lower() == ".ort" else Format.ONNX
 
 
@@ -102,7 +102,7 @@ def describe(file: Mapped) -> str:
 
 
 def detect(file: Mapped) -> Format:
-    """`file`'s format, or an error that says what it is instead."""
+    """Return the format of `file`, or raise an error that says what the file is instead."""
     if not len(file):
         raise MalformedError("the file is empty")
     signed = (each for each in Format if each.record.has_signature(file))

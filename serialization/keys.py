@@ -1,4 +1,6 @@
-"""The keys of a model's tensors, which are the same in every format."""
+"""Give each tensor of a model a unique key. The rules are the same in every format."""
+
+from collections.abc import Sequence
 
 from endian.core.errors import LimitError
 from endian.core.limits import Limits
@@ -9,7 +11,7 @@ _ALLOWANCE = 1 << 20
 
 
 class Catalogue:
-    """Collects what a file's index finds."""
+    """Collects the tensors that are found in a file, and gives them their keys."""
 
     def __init__(self, file_size: int, limits: Limits) -> None:
         self._initializers: list[Entry] = []
@@ -17,7 +19,7 @@ class Catalogue:
         self._room = limits.max_expansion * file_size + _ALLOWANCE
 
     def path(self, parent: str | None, step: str) -> str:
-        """`step` under `parent`, or at the top if that is None."""
+        """Return the path of `step` under `parent`, which is None for the main graph."""
         if parent is None:
             return step
         # A long name is stored once, but repeated in the path of everything beneath it.
@@ -30,7 +32,7 @@ class Catalogue:
         return f"{parent}::{step}"
 
     def add(self, entry: Entry, *, initializer: bool) -> None:
-        """Main-graph initializers come first, so that they always keep their own names."""
+        """Add a tensor. Main-graph initializers come first, so they keep their own names."""
         (self._initializers if initializer else self._others).append(entry)
 
     def keyed(self) -> dict[str, Entry]:
@@ -46,5 +48,6 @@ class Catalogue:
         return found
 
 
-def node_step(first_output: str, name: str, op_type: str) -> str:
-    return first_output or name or op_type
+def node_key_part(outputs: Sequence[str], name: str, op_type: str) -> str:
+    """Return the part of a key that stands for a node: its first output, if it has one."""
+    return outputs[0] if outputs and outputs[0] else name or op_type

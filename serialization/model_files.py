@@ -1,25 +1,67 @@
-"""Whole models between files and ModelProto, for the tools that rewrite or run them."""
+"""Load and save whole models as ModelProto, for the tools that rewrite or run them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import BinaryIO
 
 from google.protobuf.message import DecodeError
 from onnx import ModelProto, TensorProto
 
-from endian.core.codec import Buffer
+from endian.core.codec import Buffer, to_buffer
 from endian.core.errors import LimitError, MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.serialization.files.external import ExternalFiles, StrPath, data_path
+from endian.serialization.files.external import PAGE, ExternalFiles, StrPath, data_path
 from endian.serialization.files.output import atomic_outputs
 from endian.serialization.formats import Format, describe, detect, format_named, map_source
-from endian.serialization.onnx.data_file import SMALLEST_EXTERNAL, DataFile
 from endian.serialization.onnx.index import index_model
-from endian.serialization.onnx.tensor import clear_data, external_entries, external_extent, raw_size
+from endian.serialization.onnx.tensor import (
+    clear_data,
+    external_entries,
+    external_extent,
+    raw_size,
+    read_tensor,
+)
 from endian.serialization.onnx.traversal import all_tensors, attribute_tensors, graphs_under
-from endian.serialization.ort.export import build_model
 from endian.serialization.ort.float16_casts import cast_around_float16
-from endian.serialization.ort.recover import read_model
+from endian.serialization.ort.onnx_to_ort import build_model
+from endian.serialization.ort.ort_to_onnx import read_model
 from endian.serialization.protobuf.wire import LARGEST_MESSAGE
+
+# Smaller tensors stay in the model: shape inference cannot read external ones.
+SMALLEST_EXTERNAL = 1024
+
+
+class DataFile:
+    """The external data of a model that is being written."""
+
+    def __init__(self, file: BinaryIO, location: str) -> None:
+        self._file, self._location = file, location
+
+    def store(self, tensor: TensorProto, data: Iterable[memoryview], length: int) -> None:
+        """Append the `length` bytes of `data`, and make them `tensor`'s."""
+        self._file.write(bytes(-self._file.tell() % (PAGE if length >= PAGE else 64)))
+        offset = self._file.tell()
+        self._file.writelines(data)
+        clear_data(tensor)
+        tensor.data_location = TensorProto.EXTERNAL
+        for key, value in ("location", self._location), ("offset", offset), ("length", length):
+            tensor.external_data.add(key=key, value=str(value))
+
+    def take(self, tensor: TensorProto, files: ExternalFiles, limits: Limits) -> None:
+        """Move `tensor`'s data here from wherever it is, or into the model if it is small."""
+        with located(f"tensor {tensor.name!r}"):
+            if tensor.data_location == TensorProto.EXTERNAL:
+                extent = external_extent(tensor, files, limits)
+                chunks, length = extent.chunks(), extent.end - extent.start
+            else:
+                data = to_buffer(read_tensor(tensor, files, limits))
+                chunks, length = iter([data]), len(data)
+        if length >= SMALLEST_EXTERNAL:
+            self.store(tensor, chunks, length)
+        else:
+            clear_data(tensor)
+            tensor.raw_data = b"".join(chunks)
+
 
 # The margin is for the graph itself.
 MOST_INLINE = int(LARGEST_MESSAGE * 0.9)
@@ -47,7 +89,7 @@ def external_tensors(model: ModelProto, limits: Limits = DEFAULT_LIMITS) -> list
 
 
 def source_files(model: ModelProto, source: StrPath | None, limits: Limits) -> list[Path]:
-    """`source`, and the external files that the model loaded from it refers to."""
+    """Return `source`, and the external files that the model loaded from it refers to."""
     if source is None:
         return []
     files = ExternalFiles(source)
@@ -116,7 +158,7 @@ def save_model(
 
 
 def _movable(model: ModelProto, limits: Limits) -> list[TensorProto]:
-    """The large tensors in places where onnx's own loader looks for external data."""
+    """Return the large tensors in places where onnx's own loader looks for external data."""
     tensors: list[TensorProto] = []
     for graph in graphs_under(model.graph, limits):
         tensors.extend(graph.initializer)

@@ -1,7 +1,8 @@
-"""Everything that a path given to a command holds: one model, or a whole folder of them."""
+"""Open and copy everything at the path that a command was given: one model, or a folder of them."""
 
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -11,14 +12,14 @@ from tempfile import TemporaryDirectory
 
 from endian.core.errors import EndianError, MalformedError, UnsupportedError
 from endian.core.limits import Limits
-from endian.serialization.copying import data_in_place, files_of, folders_for
+from endian.serialization.copying import data_in_place, files_of, folders_for, write_edited
 from endian.serialization.files.external import LFS_POINTER
-from endian.serialization.files.folders import homes_of, snapshot
+from endian.serialization.files.folders import allowed_folders, snapshot
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.output import atomic_outputs, check_targets, write_through
 from endian.serialization.files.splicing import Edit, edited
 from endian.serialization.formats import Source, model_in
-from endian.serialization.reader import StoredModel, original_of
+from endian.serialization.reader import StoredModel, indexed_file
 from endian.serialization.record import Edits
 from endian.serialization.stored import StoredTensor
 
@@ -32,7 +33,7 @@ _NO_WEIGHTS = re.compile(r"\.(model|spm|png|jpe?g|gif|webp|pdf|wav|mp[34]|flac|o
 @dataclass(frozen=True)
 class ModelSet:
     models: dict[str, StoredModel]
-    """By the prefix of their tensors' keys: "" for the main model, and "PATH::" for the others."""
+    """The models by the prefix of their keys, which is "" for the main one and else "PATH::"."""
     folder: Path | None = None
     files: Sequence[Path] = ()
     """Every file in the folder."""
@@ -53,8 +54,8 @@ class ModelSet:
         return str(self.folder or next(iter(self.models.values())).path or "<buffer>")
 
     def model_files(self) -> list[Path]:
-        """The files of the models, with their data files and shards."""
-        return [path for model in self.models.values() for path in files_of(original_of(model))]
+        """Return the files of the models, with their data files and shards."""
+        return [path for model in self.models.values() for path in files_of(indexed_file(model))]
 
 
 def open_models(source: Source, limits: Limits) -> ModelSet:
@@ -78,7 +79,7 @@ def open_models(source: Source, limits: Limits) -> ModelSet:
                 raise
             unread[path] = str(error).removeprefix(f"{path}: ")
         else:
-            parts.update(each.resolve() for each in files_of(original_of(models[path]))[1:])
+            parts.update(each.resolve() for each in files_of(indexed_file(models[path]))[1:])
     unread = {path: why for path, why in unread.items() if path.resolve() not in parts}
     if not models:
         reasons = "".join(f"\n{path}: {why}" for path, why in list(unread.items())[:3])
@@ -117,7 +118,7 @@ def _may_hold_weights(path: Path) -> bool:
 
 
 def write_copy(
-    source: ModelSet, edits: Mapping[str, Edits], out: Path, spared: Sequence[Path]
+    source: ModelSet, edits: Mapping[str, Edits], out: Path, protected: Sequence[Path]
 ) -> list[Path]:
     """Write a copy with the `edits` to each model made. Returns the files, with the models first.
 
@@ -128,24 +129,26 @@ def write_copy(
     if source.folder is None or (is_like_it and not out.is_dir()):
         if others or source.unread:
             raise MalformedError(f"{source.folder} holds more than one model: write it to a folder")
-        original = replace(original_of(first), spared=spared)
-        return first.format.record.write_edited(original, edits[prefix], out)
+        original = replace(indexed_file(first), protected=protected)
+        return write_edited(first.format.record, original, edits[prefix], out)
 
     mains = [model.path for model in source.models.values() if model.path]
-    homes = [home for base in (source.folder, *mains) for home in homes_of(base)]
+    folders = [home for base in (source.folder, *mains) for home in allowed_folders(base)]
     targets = {path: out / path.relative_to(source.folder) for path in (*mains, *source.files)}
     for path in targets:
-        if not any(map(path.resolve().is_relative_to, homes)):
+        if not any(map(path.resolve().is_relative_to, folders)):
             raise MalformedError(f"{path} links to {path.resolve()}, outside the model's folder")
     by_file = _edits_by_file(source, edits)
     with folders_for(targets.values()):
-        check_targets(list(targets.values()), [*source.files, *spared])
+        check_targets(list(targets.values()), [*source.files, *protected])
         with TemporaryDirectory(prefix=".endian-", dir=out) as staging:
             for number, path in enumerate(targets):
                 with atomic_outputs([Path(staging, str(number))]) as (file,):
                     changes = by_file.get(path.resolve(), {}).values()
                     write_through(file, edited(Mapped.open(path), changes))
             for number, target in enumerate(targets.values()):
+                with suppress(OSError):  # A private file stays private when it is replaced.
+                    shutil.copymode(target, Path(staging, str(number)))
                 Path(staging, str(number)).replace(target)
     return list(targets.values())
 
@@ -153,12 +156,12 @@ def write_copy(
 def _edits_by_file(
     source: ModelSet, edits: Mapping[str, Edits]
 ) -> dict[Path, dict[tuple[int, int], Edit]]:
-    """Models may share a data file, so each edit is kept once, under its span."""
+    """Group the edits by file. Models may share a data file, so equal spans count once."""
     by_file: dict[Path, dict[tuple[int, int], Edit]] = {}
     for prefix, model in source.models.items():
         if not (changes := edits[prefix]) or model.path is None:
             continue
-        original = original_of(model)
+        original = indexed_file(model)
         own = model.format.record.finish(original, changes, data_in_place(original, changes))
         for path, each in {**changes, model.path.resolve(): own}.items():
             if path is not None:

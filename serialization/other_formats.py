@@ -68,7 +68,7 @@ _SIGNATURES = [
 
 
 def describe_other(file: Mapped) -> str | None:
-    """What `file` is, and what to do about it, if it is in a format that is known."""
+    """Say what `file` is and what to do about it, if it is in one of these formats."""
     names = member_names(file)
     for member, what in _ARCHIVES:
         if any(re.search(member, name) for name in names):

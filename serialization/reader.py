@@ -1,4 +1,4 @@
-"""`open_model`: any supported file as a read-only mapping of its tensors, and its graphs."""
+"""Open a file of any supported format as a read-only mapping of its tensors."""
 
 from collections.abc import Iterator, Mapping, Set
 from dataclasses import replace
@@ -11,13 +11,12 @@ from endian.core.errors import UnsupportedError, following_subgraphs, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.serialization.files.external import ExternalFiles, StrPath
 from endian.serialization.formats import Format, Source, describe, detect, map_source
-from endian.serialization.outline import Outline
-from endian.serialization.record import Original
+from endian.serialization.record import IndexedFile, Outline
 from endian.serialization.stored import StoredTensor
 
 
 class StoredModel(Mapping[str, StoredTensor]):
-    """A file's tensors by key. Tensors and arrays taken from it outlive `close`."""
+    """A read-only mapping of a file's tensors. Tensors and arrays stay usable after `close`."""
 
     format: Format
     path: Path | None
@@ -38,7 +37,7 @@ class StoredModel(Mapping[str, StoredTensor]):
         if not lists:
             entries = {key: entry for key, entry in index.entries.items() if not entry.is_list}
             index = replace(index, entries=entries)
-        self._original: Original | None = Original(file, files, index, limits)
+        self._original: IndexedFile | None = IndexedFile(file, files, index, limits)
 
     @property
     def byteorder(self) -> ByteOrder:
@@ -52,7 +51,7 @@ class StoredModel(Mapping[str, StoredTensor]):
             return self._open().index.metadata()
 
     def close(self) -> None:
-        """Let go of the file. It is unmapped once no tensor or array refers to it."""
+        """Release the file. It is unmapped once no tensor or array refers to it."""
         if self._original:
             self._original.files.close()
         self._original = None
@@ -72,7 +71,7 @@ class StoredModel(Mapping[str, StoredTensor]):
     def __len__(self) -> int:
         return len(self._open().index.entries)
 
-    def _open(self) -> Original:
+    def _open(self) -> IndexedFile:
         if self._original is None:
             raise ValueError("the model is closed")
         return self._original
@@ -97,7 +96,7 @@ def open_model(
 
 
 def read_graphs(model: StoredModel, operators: Set[str]) -> Outline:
-    """Nodes other than these standard `operators` are passed over."""
+    """Return an outline of the model's graphs, with only the nodes of the standard `operators`."""
     return model.format.record.outline(model._open().file, operators, model._limits)
 
 
@@ -106,7 +105,7 @@ def read_domains(model: StoredModel) -> Set[str]:
         return model.format.record.domains(model._open().file)
 
 
-def original_of(model: StoredModel) -> Original:
+def indexed_file(model: StoredModel) -> IndexedFile:
     return model._open()
 
 

@@ -1,7 +1,7 @@
-"""What a file format must say of itself, for every command to work on it."""
+"""The interface that each file format implements, so that every command works on every format."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,11 +10,37 @@ from endian.core.limits import Limits
 from endian.serialization.files.external import ExternalFiles
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.splicing import Edit
-from endian.serialization.outline import Outline
 from endian.serialization.stored import Entry, ExternalData
 
+
+@dataclass(slots=True)
+class Node:
+    """A node in the outline of a graph, which has the same form in every format."""
+
+    op_type: str
+    name: str
+    inputs: list[str]
+    outputs: list[str]
+    axis: int = 0
+    to: int = 0
+    """The type that a Cast in an `.onnx` file gives."""
+    subgraphs: list[tuple[str, "Graph"]] = field(default_factory=list)
+    """Each subgraph, with the name of the attribute that holds it."""
+
+
+@dataclass(slots=True)
+class Graph:
+    inputs: dict[str, list[int]]
+    """The dimensions of each input, with 0 for any that is not fixed."""
+    nodes: Iterator[Node]
+
+
+Outline: TypeAlias = list[tuple[str | None, Graph]]
+"""The main graph and the functions, each with the prefix of its tensors' keys."""
+
+
 Edits: TypeAlias = Mapping[Path | None, Sequence[Edit]]
-"""By the resolved path of a file beside the model, and under None for the model's own file."""
+"""Edits by the resolved path of a data file or shard. None stands for the model's own file."""
 
 
 @dataclass(frozen=True)
@@ -23,21 +49,21 @@ class FileIndex:
 
     entries: dict[str, Entry]
     metadata: Callable[[], dict[str, Any]] = dict
-    """Read only when asked for: a vocabulary is most of a header."""
+    """Reads the metadata. That is put off, because a vocabulary is most of a header."""
     order: ByteOrder = "little"
     shards: Sequence[str] = ()
     """The names of the files that the model is split over, if it is."""
 
 
 @dataclass(frozen=True)
-class Original:
-    """An indexed file, of which a copy is to be written."""
+class IndexedFile:
+    """An open file with its index, from which an edited copy can be written."""
 
     file: Mapped
     files: ExternalFiles
     index: FileIndex
     limits: Limits
-    spared: Sequence[Path] = ()
+    protected: Sequence[Path] = ()
     """Other models' files that the copy must not replace."""
 
 
@@ -55,42 +81,37 @@ class CopiedData(NamedTuple):
     """The external data of a copy."""
 
     arrays: Sequence[ExternalData]
-    """What it holds, as the original describes them."""
+    """The external arrays, as the original model describes them."""
     moves: Mapping[str, DataFileMove]
-    """By old location."""
+    """Where each data file went, by its old location."""
     read: Callable[[str, int, int], bytes]
-    """Gives the new bytes of one tensor, by its old location, start and end."""
+    """Returns the new bytes of one tensor, given its old location, start and end."""
 
 
-Finish: TypeAlias = Callable[[Original, Edits, CopiedData | None], list[Edit]]
-
-
-def own_edits(original: Original, edits: Edits, data: CopiedData | None) -> list[Edit]:
+def _own_edits(original: IndexedFile, edits: Edits, data: CopiedData | None) -> list[Edit]:
     return list(edits.get(None, ()))
-
-
-def _never(file: Mapped) -> bool:
-    return False
 
 
 @dataclass(frozen=True, kw_only=True)
 class FormatRecord:
-    has_signature: Callable[[Mapped], bool] = _never
-    """Whether the file starts as no other format's can."""
-    resembles: Callable[[Mapped], bool] = _never
-    """Asked when no signature fits. If the file is broken, `index` says how."""
+    """The functions with which endian recognises, indexes and rewrites one format."""
+
+    has_signature: Callable[[Mapped], bool] = lambda file: False
+    """Tells whether the file starts as no other format's file can."""
+    resembles: Callable[[Mapped], bool] = lambda file: False
+    """Is asked if no signature fits. If the file is broken, `index` then says how."""
     find_in: Callable[[Path], Sequence[Path]] = lambda folder: ()
-    """The models in a folder, each by the file to open."""
+    """Lists the models in a folder, each by the file to open."""
     index: Callable[[Mapped, ExternalFiles, Limits], FileIndex]
     outline: Callable[[Mapped, Set[str], Limits], Outline] = lambda file, operators, limits: []
-    """The graphs, with only the nodes of these operators."""
+    """Reads the graphs, with only the nodes of the given operators."""
     domains: Callable[[Mapped], Set[str]] = lambda file: frozenset()
-    """The opsets that it imports, which can show what saved it."""
+    """Lists the opsets that the model imports, which can show what program saved it."""
     nodes: Callable[[Mapped], dict[str, str]] = lambda file: {}
-    """A description of each node, for comparing two files of this format."""
-    finish: Finish = own_edits
-    """All edits to the model's own file, with the lengths and checksums that follow from them."""
-    write_edited: Callable[[Original, Edits, Path], list[Path]]
-    """Write a copy in which tensors' bytes are replaced. Returns the files written."""
-    write_reordered: Callable[[Original, ByteOrder, Path], list[Path]] | None = None
-    """Write a copy in the given byte order, if the format has two."""
+    """Describes each node, so that two files of this format can be compared."""
+    finish: Callable[[IndexedFile, Edits, CopiedData | None], list[Edit]] = _own_edits
+    """Returns all edits to the model's own file, with the new lengths and checksums."""
+    write_shards: Callable[[IndexedFile, Edits, Path], list[Path]] | None = None
+    """Writes an edited copy of a model that is split over shards, and returns the new files."""
+    write_reordered: Callable[[IndexedFile, ByteOrder, Path], list[Path]] | None = None
+    """Writes a copy in the given byte order, if the format has two."""

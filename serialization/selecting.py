@@ -1,4 +1,4 @@
-"""Part of a stored tensor, by a NumPy index, without decoding the rest."""
+"""Apply a NumPy index to a stored tensor, without decoding the rest of it."""
 
 from collections.abc import Callable
 from functools import partial
@@ -20,7 +20,7 @@ from endian.sparse import Coo
 def select_stored(
     extent: Extent, element: StoredType, shape: Shape, order: ByteOrder, key: Any
 ) -> Any:
-    """What `key` picks from the values that `extent` holds."""
+    """Return what `key` picks from the values that `extent` holds."""
     if isinstance(element, ElementType) and element.bits < 8:
         if shape and 0 not in shape:
             return _by_rows(key, shape[0], partial(_packed_rows, extent, element, shape))
@@ -39,7 +39,7 @@ def select_stored(
 
 
 def select_sparse(coo: Coo, limits: Limits, key: Any) -> Any:
-    """What `key` picks from the dense value of `coo`."""
+    """Return what `key` picks from the dense value of `coo`."""
     if not coo.shape or 0 in coo.shape:
         return coo.to_dense(limits=limits)[key]
     coo, row_size = coo.sorted(index_dtype=np.int64), prod(coo.shape[1:])
@@ -58,7 +58,9 @@ def _names_fields(key: Any) -> bool:
 
 def _by_rows(key: Any, count: int, read: Callable[[int, int], Array]) -> Any:
     """Index `count` rows, of which `read(start, stop)` gives a run."""
-    first, *rest = (key or (...,)) if isinstance(key, tuple) else (key,)
+    if not isinstance(key, tuple):
+        key = (key,)
+    first, *rest = key or (...,)
     if isinstance(first, slice):
         if not (rows := range(count)[first]):
             return read(0, 0)[(first, *rest)]
@@ -81,7 +83,7 @@ def _by_rows(key: Any, count: int, read: Callable[[int, int], Array]) -> Any:
 def _packed_rows(
     extent: Extent, element: ElementType, shape: Shape, start: int, stop: int
 ) -> Array:
-    """A row of a sub-byte type may start inside a byte, so decoding starts a little before it."""
+    """Decode rows of a sub-byte type. A row may start inside a byte, so decoding starts earlier."""
     first, end = start * prod(shape[1:]), stop * prod(shape[1:])
     before = first - first % (lcm(element.bits, 8) // element.bits)
     data = extent.file.view(*(extent.start + element.nbytes(each) for each in (before, end)))

@@ -1,7 +1,7 @@
 """Tensors that stay in their file until they are asked for."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy as copied
 from dataclasses import dataclass, field
 from math import prod
@@ -30,18 +30,17 @@ class DenseData(ABC):
     """How one dense array is stored."""
 
     form: ClassVar[str]
-    is_beside: ClassVar[bool] = False
-    """Whether it lies in another file than the one that was opened."""
+    is_in_other_file: ClassVar[bool] = False
     element: StoredType
     shape: Shape
     order: ByteOrder = field(default="little", kw_only=True)
 
     def extent(self) -> Extent | None:
-        """Where its bytes lie, if they are one row-major run, in `order`."""
+        """Return where the array's bytes lie, or None unless they are one row-major run."""
         return None
 
     def chunks(self, order: ByteOrder = "little") -> Iterator[Array]:
-        """Its raw bytes in `order`, a bounded number of whole elements or blocks at a time."""
+        """Yield the array's raw bytes in `order`, in bounded pieces of whole elements or blocks."""
         extent, unit = self.extent(), item_bytes(self.element)
         pieces = extent.chunks(unit) if extent else [to_buffer(self.read(False))]
         return (reordered(as_bytes(piece), self.element, self.order, order) for piece in pieces)
@@ -75,26 +74,28 @@ class RawData(ContiguousData):
 @dataclass(slots=True)
 class ExternalData(ContiguousData):
     form = "external"
-    is_beside = True
+    is_in_other_file = True
     element: ElementType
     files: ExternalFiles
     entries: dict[str, str]
+    message: Sequence[tuple[int, int]] = ()
+    """Where the tensor's TensorProto lies in an `.onnx` file. Protobuf lets it come in pieces."""
 
     def extent(self) -> Extent:
         return self.files.extent(self.entries, self.element, self.shape)
 
     def fails_checksum(self) -> bool:
-        """Whether it states a SHA-1 that its data file does not have."""
+        """Return whether the tensor states a SHA-1 that its data file does not have."""
         stated = self.entries.get("checksum", "").strip().lower()
         return bool(stated) and stated != self.files.sha1(self.entries.get("location", ""))
 
 
 @dataclass(slots=True)
 class ShardData(ContiguousData):
-    """A shard is mapped only while it is read, since a model may have hundreds."""
+    """An array in a shard. A shard is mapped only while it is read, since there may be hundreds."""
 
     form = "shard"
-    is_beside = True
+    is_in_other_file = True
     files: ExternalFiles
     shard: str
     span: tuple[int, int]
@@ -115,7 +116,7 @@ class Entry:
     is_sparse: bool = False
     indices: DenseData | None = None
     is_list: bool = False
-    """Whether it is a list of numbers in an attribute, which is how ONNX-ML stores weights."""
+    """Whether this is a list of numbers in an attribute, which is how ONNX-ML stores weights."""
 
     def coo(self, limits: Limits) -> Coo:
         with located("values"):
@@ -150,7 +151,7 @@ class StoredTensor:
         return count * item_bytes(self.type)
 
     def numpy(self, *, copy: bool | None = None) -> Array:
-        """The dense values in native order, as a read-only array that does not depend on the file.
+        """Return the dense values as a native, read-only array that does not depend on the file.
 
         `copy=True` makes the array writable. `copy=False` gives a view of the file where possible,
         which must not be used once the file is rewritten. A block type gives a structured array of
@@ -171,7 +172,7 @@ class StoredTensor:
         return array if dtype is None else array.astype(dtype, copy=False)
 
     def __getitem__(self, key: Any) -> Array:
-        """`self.numpy()[key]`, read-only, for which only the chosen rows are read and swapped.
+        """Return `self.numpy()[key]` as a read-only array, reading only the chosen rows.
 
         Strings, and integers in ONNX's typed fields, have no fixed width and are decoded whole.
         """
@@ -187,7 +188,7 @@ class StoredTensor:
         return result
 
     def sparse(self) -> Coo | None:
-        """The sparse form, or None for a tensor that is stored dense."""
+        """Return the sparse form, or None for a tensor that is stored dense."""
         with located(self._where()):
             return self._entry.coo(self._limits) if self._entry.is_sparse else None
 
@@ -199,5 +200,6 @@ class StoredTensor:
 
 
 def storage(tensor: StoredTensor) -> Entry:
-    """How `tensor` is stored: for endian's own tools, which work on the bytes in the file."""
+    """Return how `tensor` is stored. This is for endian's own tools, which work on the file's
+    bytes."""
     return tensor._entry

@@ -1,4 +1,4 @@
-"""The arrays of a block-sparse matrix, to and from row-major positions."""
+"""Convert the arrays of a block-sparse matrix to and from row-major positions."""
 
 from math import prod
 
@@ -41,7 +41,7 @@ def tile(
     element: ElementType,
     limits: Limits,
 ) -> tuple[Array, Array]:
-    """The blocks that hold `values`, whose positions are `flat`, and those blocks' indices."""
+    """Return the blocks that hold `values`, whose positions are `flat`, and their indices."""
     grid = _grid(shape, block_shape)
     height, width = block_shape
     tiled = (grid[0], height, grid[1], width)
@@ -58,7 +58,7 @@ def tile(
 def untile(
     values: Array, indices: Array, block_shape: tuple[int, int], shape: Shape, element: ElementType
 ) -> tuple[Array, Array]:
-    """The elements with a bit set, and their positions, in no order."""
+    """Return the non-zero elements of the blocks and their positions, unsorted."""
     height, width = block_shape
     corners = indices.astype(np.int64).reshape(2, -1) * [[height], [width]]
     kept = np.flatnonzero(elements.nonzero(values, element))

@@ -1,4 +1,4 @@
-"""Elements moved as bits, so that no arithmetic ever touches a value."""
+"""Move elements as raw bits, so that no arithmetic can change a value."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -24,7 +24,7 @@ _MOST_THREADS = 4
 
 
 def typed(array: npt.ArrayLike) -> tuple[Array, ElementType]:
-    """A read-only native view of `array` (a copy only if it must be), and its element type."""
+    """Return a read-only native view of `array`, copying only if needed, and its element type."""
     array = np.asarray(array)
     element = ElementType.of(array.dtype)
     array = native(array)
@@ -34,7 +34,7 @@ def typed(array: npt.ArrayLike) -> tuple[Array, ElementType]:
 
 
 def bits(array: Array) -> Array:
-    """A view that NumPy indexes by plain copies. ml_dtypes' own types take a slow path."""
+    """View `array` as unsigned integers, which NumPy indexes much faster than ml_dtypes' types."""
     if array.dtype.kind == "O" or array.dtype.itemsize > 8:
         return array
     return array.view(f"u{array.dtype.itemsize}")
@@ -46,7 +46,7 @@ def take(values: Array, selection: Array) -> Array:
 
 
 def scatter(target: Array, positions: Array, values: Array) -> None:
-    """`target[positions] = values`, for flat arrays and distinct positions."""
+    """Do `target[positions] = values`, for flat arrays and distinct positions."""
     target, values = bits(target), bits(values)
 
     def fill(where: Array, what: Array) -> None:
@@ -63,7 +63,7 @@ def scatter(target: Array, positions: Array, values: Array) -> None:
 
 
 def nonzero(array: Array, element: ElementType) -> Array:
-    """Where `array` has any bit set."""
+    """Return a mask of the elements that have any bit set."""
     if element is ElementType.STRING:
         return np.asarray((array != "") & (array != b""))
     pattern: Array
@@ -77,14 +77,14 @@ def nonzero(array: Array, element: ElementType) -> Array:
 
 
 def dense_size(shape: Shape, element: ElementType) -> int:
-    """The bytes that count against `max_dense_bytes`."""
+    """Return the bytes that count against `max_dense_bytes`."""
     return prod(shape) * (
         _STRING_BYTES if element is ElementType.STRING else element.dtype.itemsize
     )
 
 
 def zeros(shape: Shape, element: ElementType, limits: Limits) -> Array:
-    """An array of zero bits, refused before it is allocated if it is over the limit."""
+    """Return an array of zero bits, refused before it is allocated if it is over the limit."""
     size = dense_size(shape, element)
     limits.check("max_dense_bytes", size, f"the size in bytes of a dense {element} {list(shape)}")
     try:
@@ -96,7 +96,7 @@ def zeros(shape: Shape, element: ElementType, limits: Limits) -> Array:
 
 
 def for_scipy(values: Array, element: ElementType) -> Array:
-    """A copy that scipy may sort in place."""
+    """Return a copy that scipy may sort in place."""
     if element.dtype.isbuiltin != 1 or element in (ElementType.FLOAT16, ElementType.STRING):
         raise UnsupportedError(f"scipy.sparse cannot hold {element}: cast the values first")
     return values.copy()

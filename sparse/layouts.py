@@ -11,12 +11,22 @@ from endian.core.errors import MalformedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.shapes import Shape, ShapeLike, checked_shape
 from endian.core.types import Array, DTypeLike, ElementType
-from endian.sparse import blocks, compressed_rows, coordinates, elements
-from endian.sparse.indices import check_distinct, index_array, matrix_shape, unflatten
+from endian.sparse import blocks, elements
+from endian.sparse.indices import (
+    check_distinct,
+    coo_indices,
+    coo_positions,
+    csr_indices,
+    csr_positions,
+    index_array,
+    matrix_shape,
+    unflatten,
+)
 
 
 class SparseTensor(ABC):
-    """Checked when made. Its arrays are native, read-only, and may share the caller's memory."""
+    """The base of the three layouts. The constructor checks the arrays, which are then native and
+    read-only, and may share the caller's memory."""
 
     values: Array
     indices: Array
@@ -37,20 +47,20 @@ class SparseTensor(ABC):
 
     @abstractmethod
     def to_coo(self) -> "Coo":
-        """The same tensor as coordinates."""
+        """Return the same tensor as coordinates."""
 
     def to_dense(self, *, limits: Limits = DEFAULT_LIMITS) -> Array:
-        """A new writable array, with zero bits (or "") wherever nothing is stored."""
+        """Return a new writable array, with zero bits (or "") wherever nothing is stored."""
         return self.to_coo().to_dense(limits=limits)
 
     def to_csr(self, *, limits: Limits = DEFAULT_LIMITS) -> "Csr":
-        """The same matrix in compressed rows, with each row's columns ascending."""
+        """Return the same matrix in compressed rows, with each row's columns ascending."""
         rows, columns = matrix_shape(self.shape, "CSR")
         limits.check(
             "max_dense_bytes", 8 * (rows + 1), f"the size in bytes of {rows:,} rows' indptr"
         )
         coo = self.to_coo().sorted(index_dtype=np.int64)
-        indices, indptr = compressed_rows.compress(coo.indices, rows, columns)
+        indices, indptr = csr_indices(coo.indices, rows, columns)
         csr = Csr.__new__(Csr)  # Right by construction, so the checks would only cost time.
         csr.values, csr.shape, csr.type, csr._coo = coo.values, coo.shape, coo.type, coo
         csr.indices, csr.indptr = index_array(indices), index_array(indptr)
@@ -59,7 +69,7 @@ class SparseTensor(ABC):
     def to_block(
         self, block_shape: tuple[int, int], *, limits: Limits = DEFAULT_LIMITS
     ) -> "BlockSparse":
-        """The same matrix in blocks, whose shape must divide its own."""
+        """Return the same matrix in blocks, whose shape must divide its own."""
         coo = self.to_coo()
         flat = coo.linear_indices()
         arrays = blocks.tile(coo.values, flat, block_shape, self.shape, self.type, limits)
@@ -67,14 +77,15 @@ class SparseTensor(ABC):
 
     @abstractmethod
     def to_scipy(self) -> Any:
-        """A copy as the scipy.sparse array of the same layout."""
+        """Return a copy as the scipy.sparse array of the same layout."""
 
     def __repr__(self) -> str:
         return f"<{self.__class__.__name__} {self.type} {list(self.shape)}, {self.nnz:,} stored>"
 
 
 class Coo(SparseTensor):
-    """`values` is [NNZ]; `indices` is row-major positions [NNZ] or coordinates [NNZ, rank].
+    """A sparse tensor in coordinate format. `values` has the shape [NNZ], and `indices` holds row-
+    major positions [NNZ] or coordinates [NNZ, rank].
 
     Indices are integers of any width, in any order, and distinct.
     """
@@ -88,14 +99,15 @@ class Coo(SparseTensor):
         limits: Limits = DEFAULT_LIMITS,
     ) -> None:
         super().__init__(values, indices, shape, limits)
-        self._flat = coordinates.checked_positions(self.values, self.indices, self.shape)
+        self._flat = coo_positions(self.values, self.indices, self.shape)
         self._ascending = check_distinct(self._flat, self.shape)
 
     @classmethod
     def from_dense(
         cls, array: npt.ArrayLike, *, index_dtype: "DTypeLike | None" = None, linear: bool = True
     ) -> "Coo":
-        """Every element with a bit set, by default with the narrowest signed indices that fit."""
+        """Keep every element that has a bit set. By default, the indices get the narrowest signed
+        type that fits."""
         array, element = elements.typed(array)
         flat = np.flatnonzero(elements.nonzero(array, element))
         values = elements.take(array.reshape(-1), flat)
@@ -103,18 +115,18 @@ class Coo(SparseTensor):
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> "Coo":
-        """Any scipy.sparse array or matrix. Its duplicates are summed, as scipy defines."""
+        """Convert any scipy.sparse array or matrix. Duplicates are summed, as in scipy."""
         coo = matrix.tocoo(copy=True)
         coo.sum_duplicates()
         columns = coo.coords if hasattr(coo, "coords") else (coo.row, coo.col)
         return cls(coo.data, np.stack(columns, axis=1), coo.shape)
 
     def linear_indices(self) -> Array:
-        """Each value's row-major position, as int64."""
+        """Return each value's row-major position, as int64."""
         return frozen(self._flat.astype(np.int64, copy=False))
 
     def sorted(self, *, index_dtype: "DTypeLike | None" = None, linear: bool = True) -> "Coo":
-        """The same tensor in row-major order, with indices chosen as in `from_dense`."""
+        """Return the same tensor in row-major order, with indices chosen as in `from_dense`."""
         values, flat = self.values, self.linear_indices()
         if not self._ascending:
             order = np.argsort(flat)
@@ -159,18 +171,18 @@ class Csr(SparseTensor):
         super().__init__(values, indices, shape, limits)
         matrix_shape(self.shape, "CSR")
         self.indptr = index_array(indptr, "indptr")
-        flat = compressed_rows.checked_positions(self.values, self.indices, self.indptr, self.shape)
+        flat = csr_positions(self.values, self.indices, self.indptr, self.shape)
         ascending = check_distinct(flat, self.shape)
         self._coo = _trusted_coo(self.values, flat, self.shape, self.type, ascending=ascending)
 
     @classmethod
     def from_dense(cls, array: npt.ArrayLike) -> "Csr":
-        """Every element with a bit set."""
+        """Keep every element that has a bit set."""
         return Coo.from_dense(array, index_dtype=np.int64).to_csr()
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> "Csr":
-        """Any 2-D scipy.sparse array or matrix."""
+        """Convert any 2-D scipy.sparse array or matrix."""
         return Coo.from_scipy(matrix).to_csr()
 
     def to_coo(self) -> Coo:
@@ -205,7 +217,7 @@ class BlockSparse(SparseTensor):
 
     @classmethod
     def from_dense(cls, array: npt.ArrayLike, block_shape: tuple[int, int]) -> "BlockSparse":
-        """Every block with a bit set."""
+        """Keep every block that has a bit set."""
         coo = Coo.from_dense(array, index_dtype=np.int64)
         # The blocks cannot outgrow the array that the caller already holds.
         limits = Limits(max_dense_bytes=elements.dense_size(coo.shape, coo.type))
@@ -213,11 +225,11 @@ class BlockSparse(SparseTensor):
 
     @classmethod
     def from_scipy(cls, matrix: Any, block_shape: tuple[int, int] | None = None) -> "BlockSparse":
-        """Any 2-D scipy.sparse array or matrix; by default, in the blocks that scipy chooses."""
+        """Convert any 2-D scipy.sparse array or matrix. By default scipy chooses the blocks."""
         return Coo.from_scipy(matrix).to_block(block_shape or matrix.tobsr().blocksize)
 
     def to_coo(self) -> Coo:
-        """The elements with a bit set: the zeros that fill out a block are dropped."""
+        """Return the elements that have a bit set, without the zeros that fill out the blocks."""
         values, flat = blocks.untile(
             self.values, self.indices, self.block_shape, self.shape, self.type
         )
@@ -238,8 +250,8 @@ def _trusted_coo(
     *,
     ascending: bool = True,
 ) -> Coo:
-    """A `Coo` from int64 positions that are known to be in range and distinct."""
-    indices = coordinates.indices_at(flat, shape, index_dtype, linear, ascending)
+    """Return a `Coo` from int64 positions that are known to be in range and distinct."""
+    indices = coo_indices(flat, shape, index_dtype, linear, ascending)
     coo = Coo.__new__(Coo)
     coo.values, coo.indices, coo.shape, coo.type = frozen(values), frozen(indices), shape, element
     coo._flat, coo._ascending = indices if linear else flat, ascending

@@ -17,7 +17,7 @@ from tests.support import ROOT
 FAULTS = [
     (
         "swap, then narrow",
-        "serialization/onnx/typed.py",
+        "serialization/onnx/typed_fields.py",
         "narrowed[done : done + chunk.size] = chunk",
         "narrowed[done : done + chunk.size] = "
         "chunk.astype(chunk.dtype.newbyteorder('<')).view(chunk.dtype)",

@@ -132,11 +132,11 @@ def plugin_and_ci():
 
 
 def routes():
-    from endian.serving.server import http_front
+    from endian.serving.server import http_server
 
     paths = {
-        "GET": http_front.QUERIES,
-        "POST": [*http_front.INFER_PATHS, *http_front.POSTED_QUERIES],
+        "GET": http_server.QUERIES,
+        "POST": [*http_server.INFER_PATHS, *http_server.POSTED_QUERIES],
     }
     yield from (f"{verb} {path.replace(':[^/]+', '')}" for verb in paths for path in paths[verb])
     yield from (f"gRPC {SERVICE}/{method}" for method in ALL_METHODS)

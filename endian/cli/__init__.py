@@ -33,7 +33,7 @@ COMMANDS = {
 
 
 def build_parser(command: str | None) -> argparse.ArgumentParser:
-    """Only `command`'s module is imported: `endian run` should not wait for NumPy."""
+    """Build the parser. Only `command` is imported, so that `endian run` does not load NumPy."""
     parser = argparse.ArgumentParser(
         prog="endian",
         description="A big-endian portability toolkit.",

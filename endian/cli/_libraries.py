@@ -9,7 +9,7 @@ from endian import progress
 from endian.cli import _images
 from endian.cli._report import count_text, print_json, print_line, print_table
 from endian.core.errors import EXIT_CLEAN, EXIT_FINDING, HostError
-from endian.models.library_faults.running import ProbeResult
+from endian.models.library_faults.probing import ProbeResult
 from endian.settings import Settings
 
 # -P, so that a file in the user's folder cannot stand in for a library.
@@ -27,7 +27,7 @@ def report(settings: Settings, as_json: bool) -> int:
 
 
 def _run(settings: Settings) -> tuple[str, "subprocess.CompletedProcess[bytes]"]:
-    """Among the libraries that `endian run` would give, or this host's if it is big-endian."""
+    """Probe the libraries that `endian run` would use, or this host's if it is big-endian."""
     if sys.byteorder == "big":
         return "this host", subprocess.run([sys.executable, *_ARGUMENTS], capture_output=True)
     from endian.checkout import find_root

@@ -11,16 +11,18 @@ from endian.core.limits import Limits
 MODEL_HELP = "a model file of any format, or a folder, which is read whole"
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
+def add_json(parser: "argparse._ActionsContainer") -> None:
     parser.add_argument("--json", action="store_true", help="print JSON instead of a table")
 
 
 def add_listing(parser: argparse.ArgumentParser, noun: str = "tensor") -> None:
-    """For a table that may outgrow the screen. It goes with `add_json`."""
+    """Add --all, --name and --json, for a command whose table may outgrow the screen."""
     parser.add_argument(
         "--all", action="store_true", help=f"list every {noun}, even past a screenful"
     )
-    parser.add_argument(
+    # --name chooses rows of the table, and --json is always whole.
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument(
         "--name",
         action="append",
         default=[],
@@ -28,11 +30,7 @@ def add_listing(parser: argparse.ArgumentParser, noun: str = "tensor") -> None:
         help=f"list each {noun} whose name holds this text, or fits a pattern such as 'fc*.bias'; "
         "may be repeated",
     )
-
-
-def check_listing(args: argparse.Namespace) -> None:
-    if args.name and args.json:
-        raise MalformedError("--name chooses rows of the table, and --json is always whole")
+    add_json(either)
 
 
 def add_like(parser: argparse.ArgumentParser) -> None:

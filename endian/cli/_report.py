@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -35,10 +36,15 @@ _Report = TypeVar("_Report", bound=Report)
 
 class Row(NamedTuple):
     cells: Sequence[object]
-    """The first is a name."""
+    """The cells, of which the first is a name."""
     severity: int = 0
     """--quiet leaves out the rows in which this is 0."""
     size: int = 0
+
+
+def tensor_row(tensor: Any, *cells: object, severity: int = 0) -> Row:
+    """Make a row that starts with the name, type and shape of `tensor`."""
+    return Row((tensor.name, tensor.type, list(tensor.shape), *cells), severity, prod(tensor.shape))
 
 
 class ReportTable(NamedTuple):
@@ -133,7 +139,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def next_command(purpose: str, *arguments: object) -> str:
-    """A line with a command that can be pasted."""
+    """Return a line with a command that can be pasted."""
     return f"{purpose}: {shlex.join(['endian', *map(str, arguments)])}"
 
 
@@ -157,7 +163,7 @@ def hazard_lines(hazards: Iterable[Any], label: str = "warning") -> Iterator[str
 
 
 def brief(value: Any) -> str:
-    """A vocabulary or a chat template would fill many screens. --json has them whole."""
+    """Shorten a value such as a vocabulary or a chat template. --json prints them whole."""
     if isinstance(value, list):
         rest = [f"... {len(value):,} in all"] if len(value) > 4 else []
         return f"[{', '.join([*map(brief, value[:4]), *rest])}]"
@@ -174,12 +180,8 @@ def print_json(report: object) -> None:
     print(json.dumps(report, indent=2, allow_nan=False))
 
 
-def shape_text(shape: Sequence[object]) -> str:
-    return f"[{', '.join(map(str, shape))}]"
-
-
 def names_text(names: Sequence[str]) -> str:
-    """A pattern for `--name` where only numbers tell `names` apart, and else the first of them."""
+    """Sum up `names` as a pattern for `--name` if only numbers differ, or else give the first."""
     pieces = [re.split(r"([0-9]+)", name) for name in names]
     if any(each[::2] != pieces[0][::2] for each in pieces):
         return f"{names[0]}, ..."

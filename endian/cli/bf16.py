@@ -8,14 +8,7 @@ from pathlib import Path
 
 import onnx
 
-from endian.cli._options import (
-    add_force,
-    add_json,
-    add_limits,
-    add_listing,
-    check_listing,
-    limits_from,
-)
+from endian.cli._options import add_force, add_json, add_limits, add_listing, limits_from
 from endian.cli._report import (
     Page,
     ReportTable,
@@ -24,19 +17,21 @@ from endian.cli._report import (
     next_command,
     print_json,
     print_table,
-    shape_text,
     show,
+    tensor_row,
     warn,
 )
 from endian.cli.convert import conversion_page
 from endian.core.errors import EXIT_CLEAN
 from endian.models import audit
 from endian.models.bf16 import lower
-from endian.models.bf16.findings import LOWER, Audit, Problem
-from endian.models.bf16.operator_table import Operator, operator_table
+from endian.models.bf16.audit_report import LOWER, Audit, Problem
+from endian.models.bf16.schemas import Operator, operator_table
 from endian.models.conversion import LoweredModel, lower_bf16_file
 from endian.progress import showing_progress
 from endian.serialization.onnx.opsets import newest_opset
+
+_SEVERITY = {True: 0, None: 1, False: 2}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,7 +40,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     def action(name: str, summary: str, *, reads_model: bool = True) -> argparse.ArgumentParser:
         subparser = actions.add_parser(name, help=summary, description=summary)
         subparser.set_defaults(action=name)
-        add_json(subparser)
         if reads_model:
             subparser.add_argument(
                 "model", type=Path, metavar="MODEL", help="an .onnx or .ort file"
@@ -78,8 +72,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="keep intermediate results in float32: faster, but not what bfloat16 would give",
     )
     add_force(lowering)
+    add_json(lowering)
     listing = action("ops", "list which operators take bfloat16", reads_model=False)
     listing.add_argument("--opset", type=int, metavar="N", help="(default: the newest installed)")
+    add_json(listing)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -110,7 +106,6 @@ def _lowered_page(result: LoweredModel) -> Page:
 
 
 def _audit(args: argparse.Namespace) -> int:
-    check_listing(args)
     with showing_progress(f"auditing {args.model}"):
         result = audit.audit_bf16(
             args.model, target=args.target, providers=args.provider, limits=limits_from(args)
@@ -132,11 +127,11 @@ def _audit_page(path: Path, result: Audit) -> Page:
     for node in result.nodes:
         fixes = dict.fromkeys(problem.fix for problem in node.problems if problem.fix)
         texts = "; ".join(map(why, node.problems)), "; ".join(fixes)
-        severity = [True, None, False].index(node.allowed)
+        severity = _SEVERITY[node.allowed]
         nodes.append(Row((node.name, node.op_type, result.verdict(node), *texts), severity))
     weights = [
-        Row((w.name, w.type, shape_text(w.shape), w.overflow, w.flushed), 1, w.overflow)
-        for w in result.weights
+        tensor_row(each, each.overflow, each.flushed, severity=1)._replace(size=each.overflow)
+        for each in result.weights
     ]
     header = ("node", "operator", "verdict", "why", "fix")
     tables = [
@@ -182,18 +177,13 @@ def _ops(args: argparse.Namespace) -> int:
         ]
         print_json({"opset": opset, "operators": operators})
         return EXIT_CLEAN
-    print_table(
-        ["OPERATOR", "BFLOAT16", "FROM OPSET", "INPUTS AND OUTPUTS"],
-        (
-            [
-                each.name,
-                "added" if is_added(each) else "yes" if each.parameters else "no",
-                each.since or "-",
-                ", ".join(each.parameters),
-            ]
-            for each in table
-        ),
-    )
+    rows = []
+    for each in table:
+        support = "yes" if each.parameters else "no"
+        if is_added(each):
+            support = "added"
+        rows.append([each.name, support, each.since or "-", ", ".join(each.parameters)])
+    print_table(["OPERATOR", "BFLOAT16", "FROM OPSET", "INPUTS AND OUTPUTS"], rows)
     taking = sum(bool(each.parameters) for each in table)
     print(
         f"\nAt opset {opset}, {taking} of {len(table)} operators take bfloat16; "

@@ -3,30 +3,22 @@
 import argparse
 from collections import Counter
 from functools import partial
-from math import prod
 from pathlib import Path
 
-from endian.cli._options import (
-    MODEL_HELP,
-    add_json,
-    add_like,
-    add_limits,
-    add_listing,
-    check_listing,
-    limits_from,
-)
+from endian.cli._options import MODEL_HELP, add_like, add_limits, add_listing, limits_from
 from endian.cli._report import (
     Page,
     ReportTable,
-    Row,
     count_text,
     hazard_lines,
     repair_command,
-    shape_text,
     show,
+    tensor_row,
 )
-from endian.models.damage.checking import WORST_FIRST, CheckReport, check
+from endian.models.damage.check import WORST_FIRST, CheckReport, check
 from endian.progress import showing_progress
+
+_SEVERITY = {"ok": 0, "unknown": 1, "damaged": 2}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -34,12 +26,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-q", "--quiet", action="store_true", help="leave out the ok tensors")
     add_like(parser)
     add_listing(parser)
-    add_json(parser)
     add_limits(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    check_listing(args)
     with showing_progress(f"checking {args.file}") as progress:
         report = check(args.file, like=args.like, limits=limits_from(args), progress=progress)
     return show(report, partial(_page, args.file), args)
@@ -47,11 +37,7 @@ def run(args: argparse.Namespace) -> int:
 
 def _page(file: Path, report: CheckReport) -> Page:
     rows = [
-        Row(
-            (each.name, each.type, shape_text(each.shape), each.verdict, each.evidence),
-            WORST_FIRST[::-1].index(each.verdict),
-            prod(each.shape),
-        )
+        tensor_row(each, each.verdict, each.evidence, severity=_SEVERITY[each.verdict])
         for each in report.findings
     ]
     counts = Counter(finding.verdict for finding in report.findings)

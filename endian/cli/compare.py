@@ -8,7 +8,7 @@ from pathlib import Path
 from endian import progress
 from endian.checkout import find_root
 from endian.cli import _images
-from endian.cli._options import add_json, add_listing, check_listing
+from endian.cli._options import add_listing
 from endian.cli._report import FEW, Page, ReportTable, Row, count_text, show
 from endian.cli._runs import add_tolerance
 from endian.core.errors import MalformedError
@@ -28,7 +28,6 @@ _SEVERITY = {"same": 0, "not compared": 1, "different": 2}
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_tolerance(parser)
-    add_json(parser)
     add_listing(parser, "output")
     _images.add_image(parser)
     _images.add_backend(parser)
@@ -37,7 +36,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check_listing(args)
     settings, argv = _images.settings_from(args), _images.command_from(args)
     if not argv:
         raise MalformedError("name a command, as in `endian compare -- python3 predict.py`")

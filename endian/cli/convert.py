@@ -3,18 +3,8 @@
 import argparse
 from pathlib import Path
 
-from endian.cli._options import (
-    add_force,
-    add_json,
-    add_limits,
-    limits_from,
-)
-from endian.cli._report import (
-    Page,
-    count_text,
-    hazard_lines,
-    show,
-)
+from endian.cli._options import add_force, add_json, add_limits, limits_from
+from endian.cli._report import Page, count_text, hazard_lines, show
 from endian.models.conversion import Conversion, convert
 from endian.progress import showing_progress
 

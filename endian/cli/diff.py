@@ -3,29 +3,13 @@
 import argparse
 from collections import Counter
 from collections.abc import Iterator
-from math import prod
 from pathlib import Path
 
-from endian.cli._options import (
-    add_json,
-    add_limits,
-    add_listing,
-    check_listing,
-    limits_from,
-)
-from endian.cli._report import (
-    FEW,
-    Page,
-    ReportTable,
-    Row,
-    brief,
-    count_text,
-    shape_text,
-    show,
-)
+from endian.cli._options import add_limits, add_listing, limits_from
+from endian.cli._report import FEW, Page, ReportTable, Row, brief, count_text, show, tensor_row
 from endian.cli._runs import add_running, output_lines, running_from
-from endian.models.comparison import Comparison, diff
 from endian.models.damage.relations import CLOSE, IDENTICAL
+from endian.models.model_diff import Comparison, diff
 from endian.progress import showing_progress
 
 
@@ -37,13 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("-q", "--quiet", action="store_true", help="list only what differs")
     add_listing(parser)
-    add_json(parser)
     add_running(parser, "also run both here, and let their outputs decide the exit code")
     add_limits(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    check_listing(args)
     options, limits = running_from(args), limits_from(args)
     with showing_progress(f"comparing {args.a} and {args.b}") as progress:
         result = diff(
@@ -58,8 +40,8 @@ def _page(result: Comparison) -> Page:
         tensor, relation = pair.tensor, pair.relation
         renamed = "" if pair.name_in_b in (None, tensor.name) else f"{pair.name_in_b!r} in B"
         detail = "; ".join(filter(None, [relation.detail, renamed]))
-        cells = tensor.name, tensor.type, shape_text(tensor.shape), relation.name, detail
-        rows.append(Row(cells, relation.name not in (IDENTICAL.name, CLOSE), prod(tensor.shape)))
+        is_different = relation.name not in (IDENTICAL.name, CLOSE)
+        rows.append(tensor_row(tensor, relation.name, detail, severity=is_different))
     keys = [
         Row((name, *("(absent)" if value is None else brief(value) for value in values)), 1)
         for name, *values in result.metadata

@@ -5,28 +5,19 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from endian.cli._options import (
-    MODEL_HELP,
-    add_json,
-    add_like,
-    add_limits,
-    add_listing,
-    check_listing,
-    limits_from,
-)
+from endian.cli._options import MODEL_HELP, add_like, add_limits, add_listing, limits_from
 from endian.cli._report import (
     Page,
     ReportTable,
-    Row,
     count_text,
     hazard_lines,
     names_text,
-    shape_text,
     show,
+    tensor_row,
 )
 from endian.core.errors import MalformedError
 from endian.models.damage.kinds import SPELLINGS
-from endian.models.damage.repairing import Repair, repair
+from endian.models.damage.repair import Repair, repair
 from endian.progress import showing_progress
 
 
@@ -60,13 +51,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--no-load", action="store_true", help="do not try to load the copy in onnxruntime"
     )
     add_listing(parser)
-    add_json(parser)
     add_limits(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    check_listing(args)
-    tensors = [_order(text) for text in args.tensor]
+    tensors = [_override(text) for text in args.tensor]
     with showing_progress(f"repairing {args.file}") as progress:
         result = repair(
             args.file,
@@ -82,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
     return show(result, _page, args)
 
 
-def _order(text: str) -> tuple[str, str]:
+def _override(text: str) -> tuple[str, str]:
     name, equals, kind = text.rpartition("=")  # A name may hold this sign too.
     if not equals:
         raise MalformedError(f"--tensor {text}: write NAME=KIND, where KIND is {SPELLINGS}")
@@ -91,10 +80,8 @@ def _order(text: str) -> tuple[str, str]:
 
 def _page(result: Repair) -> Page:
     left = {step.name: step for step in result.left}
-    rows = [
-        Row((s.name, s.type, shape_text(s.shape), s.outcome, s.detail), s.name in left)
-        for s in ({step.name: step for step in result.steps} | left).values()
-    ]
+    steps = {step.name: step for step in result.steps} | left
+    rows = [tensor_row(s, s.outcome, s.detail, severity=s.name in left) for s in steps.values()]
     next_steps = []
     if any(step.type.swap_width == 1 or step.outcome == "repaired" for step in result.left):
         next_steps.append(

@@ -2,21 +2,13 @@
 
 import argparse
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
-from math import prod
 from pathlib import Path
 from typing import get_args
 
 from endian.cli import _images
-from endian.cli._options import (
-    MODEL_HELP,
-    add_json,
-    add_like,
-    add_limits,
-    add_listing,
-    check_listing,
-    limits_from,
-)
+from endian.cli._options import MODEL_HELP, add_like, add_limits, add_listing, limits_from
 from endian.cli._report import (
     FEW,
     Page,
@@ -26,14 +18,14 @@ from endian.cli._report import (
     hazard_lines,
     next_command,
     repair_command,
-    shape_text,
     show,
+    tensor_row,
 )
 from endian.cli._runs import add_running, output_lines, running_from
 from endian.core.errors import EXIT_BAD_INPUT
-from endian.models.verification.runner import Engine
-from endian.models.verification.running import RunReport
-from endian.models.verification.verifying import ModelResult, TensorResult, Verification, verify
+from endian.models.verification.run_report import RunReport
+from endian.models.verification.sides import Engine
+from endian.models.verification.verify import ModelResult, TensorResult, Verification, verify
 from endian.progress import showing_progress
 
 _CAUSES = {
@@ -56,7 +48,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-q", "--quiet", action="store_true", help="list only tensors that fail")
     add_like(parser)
     add_listing(parser)
-    add_json(parser)
     _images.add_source(parser)
     _images.add_backend(parser)
     add_running(parser, "also run it, here and on s390x").add_argument(
@@ -68,7 +59,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    check_listing(args)
     running = running_from(args, "rtol", "atol")
     with showing_progress("verifying") as progress:
         result = verify(
@@ -107,11 +97,12 @@ def page(result: Verification, *, is_whole: bool = False) -> Page:
 
 
 def _row(tensor: TensorResult, prefix: str) -> Row:
-    finding = tensor.finding
-    described = prefix + finding.name, finding.type, shape_text(finding.shape)
+    finding = replace(tensor.finding, name=prefix + tensor.finding.name)
     digests = tensor.little[:12], (tensor.big or "unreadable")[:12]
-    cells = (*described, *digests, "same" if tensor.same else "DIFFERENT", finding.verdict)
-    return Row(cells, finding.verdict == "damaged" if tensor.same else 2, prod(finding.shape))
+    if not tensor.same:
+        return tensor_row(finding, *digests, "DIFFERENT", finding.verdict, severity=2)
+    is_damaged = finding.verdict == "damaged"
+    return tensor_row(finding, *digests, "same", finding.verdict, severity=is_damaged)
 
 
 def _notes(model: ModelResult, most: int | None) -> Iterator[str]:

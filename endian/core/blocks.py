@@ -1,7 +1,7 @@
-"""The one table of block types: ggml's quantized types, each a row of fields with widths.
+"""The table of block types, which are ggml's quantized types.
 
-A field has the width at which ggml reads it, which is not always the one that its struct declares.
-Only that decides what a big-endian host needs reversed.
+Each field has the width at which ggml reads it, which is not always the width that its struct
+declares. That width decides which bytes a big-endian host needs reversed.
 """
 
 from enum import Enum
@@ -71,21 +71,21 @@ class BlockType(Enum):
 
     @property
     def kind(self) -> str:
-        """Always `block`, beside the kinds of `ElementType`."""
+        """Always `block`, to match `ElementType.kind`."""
         return "block"
 
     @property
     def bits(self) -> float:
-        """Stored bits a value, with its share of the scales."""
+        """The stored bits for each value, including its share of the scales."""
         return 8 * self.dtype.itemsize / self.block_size
 
     @property
     def swap_width(self) -> int:
-        """Bytes in the widest field: 1 where order has no say."""
+        """The size in bytes of the widest field. It is 1 if byte order does not matter."""
         return _widest(self.dtype)
 
     def nbytes(self, count: int) -> int:
-        """Bytes that `count` values take, which must be whole blocks."""
+        """Return the size in bytes of `count` values, which must fill whole blocks."""
         return count // self.block_size * self.dtype.itemsize
 
 
@@ -93,7 +93,7 @@ StoredType: TypeAlias = ElementType | BlockType
 
 
 def item_bytes(kind: StoredType) -> int:
-    """The size of one item of an array of `kind`, without loading ml_dtypes for its `dtype`."""
+    """Return the item size of an array of `kind`, without importing ml_dtypes."""
     is_plain = isinstance(kind, ElementType) and kind is not ElementType.STRING
     return kind.nbytes(1) if is_plain else kind.dtype.itemsize
 

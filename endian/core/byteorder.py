@@ -1,4 +1,4 @@
-"""The swap itself. No other module decides whether bytes need one.
+"""Swap bytes. No other module decides whether bytes need swapping.
 
 Every copy here goes through unsigned integers: floating-point moves may quiet a signalling NaN,
 and ml_dtypes ignores the byte order of its dtypes in several operations.
@@ -26,20 +26,20 @@ _CAST_BYTES = 1 << 22
 
 
 def is_foreign(byteorder: str) -> bool:
-    """Whether `byteorder` is the opposite of this host's."""
+    """Return whether `byteorder` is the opposite of this host's."""
     if byteorder not in ("little", "big"):
         raise MalformedError(f"byteorder must be 'little' or 'big', not {byteorder!r}")
     return byteorder != HOST
 
 
 def order_of(spelling: str) -> ByteOrder | None:
-    """The order that the first character of a NumPy type string states, if it states one."""
+    """Return the order that the first character of a NumPy type string states, if it states one."""
     marks: dict[str, ByteOrder] = {"<": "little", ">": "big", "=": HOST}
     return marks.get(spelling[:1])
 
 
 def order_to_read(dtype: object, byteorder: ByteOrder | None) -> ByteOrder:
-    """The order that a caller asked for with a type and a `byteorder`, which must agree."""
+    """Return the order that a caller asked for with a type and a `byteorder`, which must agree."""
     stated = order_of(dtype) if isinstance(dtype, str) else None
     if isinstance(dtype, np.dtype) and not dtype.isnative:
         stated = "little" if HOST == "big" else "big"
@@ -54,7 +54,7 @@ def order_to_read(dtype: object, byteorder: ByteOrder | None) -> ByteOrder:
 
 
 def native(array: npt.ArrayLike) -> Array:
-    """The same values in this host's byte order. A native array is returned as it is."""
+    """Return the same values in this host's byte order. A native array is returned as it is."""
     array = np.asanyarray(array)
     if array.dtype.isnative:
         return array
@@ -69,7 +69,7 @@ def native(array: npt.ArrayLike) -> Array:
 
 
 def copied(array: Array, element: ElementType, *, swap: bool) -> Array:
-    """An aligned, writable, row-major copy of `array`'s bytes as `element`s, in one pass."""
+    """Return an aligned, writable, row-major copy of `array`'s bytes as `element`s, in one pass."""
     result = np.empty(array.shape, element.dtype)
     _copy(units(result, element), units(array, element), swap)
     return result
@@ -100,7 +100,7 @@ def _copy(target: Array, source: Array, swap: bool) -> None:
 
 
 def units(array: Array, element: ElementType) -> Array:
-    """A view of `array`'s bytes as native unsigned integers of the swap width.
+    """Return a view of `array`'s bytes as native unsigned integers of the swap width.
 
     Complex arrays gain a last axis of two halves.
     """
@@ -110,13 +110,13 @@ def units(array: Array, element: ElementType) -> Array:
 
 
 def reversed_units(data: Array, width: int) -> Array:
-    """A copy of the bytes `data`, with each run of `width` (2, 4 or 8) reversed."""
+    """Return a copy of the bytes `data`, with each run of `width` (2, 4 or 8) reversed."""
     unsigned = _UNSIGNED[width]
     return _as_swapped(data.view(unsigned)).astype(unsigned).view(np.uint8)
 
 
 def reordered(data: Array, kind: StoredType, stored: ByteOrder, wanted: ByteOrder) -> Array:
-    """The bytes `data`, which are whole elements or blocks, in the order `wanted`."""
+    """Return the bytes `data`, which are whole elements or blocks, in the order `wanted`."""
     if stored == wanted or kind.swap_width == 1:
         return data
     if isinstance(kind, BlockType):
@@ -126,7 +126,7 @@ def reordered(data: Array, kind: StoredType, stored: ByteOrder, wanted: ByteOrde
 
 
 def reversed_fields(data: Array, block: BlockType) -> Array:
-    """A copy of the bytes `data`, with each field of each block reversed at its own width."""
+    """Return a copy of `data`, with each field of each block reversed at its own width."""
     result = data.copy()
     fields = _wide_fields(result.view(block.dtype)), _wide_fields(data.view(block.dtype))
     for target, source in zip(*fields, strict=True):
@@ -144,15 +144,15 @@ def _wide_fields(blocks: Array) -> Iterator[Array]:
 
 
 def number_layout(codes: str, byteorder: ByteOrder) -> struct.Struct:
-    """Reads and writes single numbers of a header that may be in either order."""
+    """Return a `Struct` for the numbers of a header in the given byte order."""
     return struct.Struct({"little": "<", "big": ">"}[byteorder] + codes)
 
 
 def cast_to_little(array: Array, element: StoredType) -> Iterator[memoryview]:
-    """A native array's little-endian bytes, in pieces, for checking what the codecs give.
+    """Yield a native array's little-endian bytes in pieces, to check the codecs against.
 
-    NumPy decides on this swap, and shares no code with them: a decoder and an encoder with the same
-    fault would cancel out, and hide it.
+    NumPy does this swap, and shares no code with the codecs. If it did, a decoder and an encoder
+    with the same fault would cancel out and hide it.
     """
     unit = element.dtype if isinstance(element, BlockType) else _UNSIGNED[element.swap_width]
     numbers = np.ascontiguousarray(array).reshape(-1).view(unit)

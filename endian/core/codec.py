@@ -1,4 +1,4 @@
-"""Arrays to and from the bytes that `raw_data` holds."""
+"""Convert arrays to and from the bytes that `raw_data` holds."""
 
 import io
 from math import prod
@@ -28,7 +28,8 @@ Buffer: TypeAlias = Any
 
 
 def as_array(values: npt.ArrayLike) -> Array:
-    """A caller's values. Text in a list keeps its trailing NULs, which NumPy's own types drop."""
+    """Convert a caller's values to an array. Strings in a list keep their trailing NULs, which
+    NumPy's own string types would drop."""
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -40,7 +41,8 @@ def as_array(values: npt.ArrayLike) -> Array:
 
 
 def to_bytes(array: npt.ArrayLike, *, byteorder: ByteOrder = "little") -> bytes:
-    """`array`'s values in row-major order, with sub-byte types packed. It may hold blocks."""
+    """Return the bytes of `array` in row-major order, with sub-byte types packed. The array may
+    also hold the blocks of a `BlockType`."""
     array = as_array(array)
     if array.dtype.names:
         blocks = np.ascontiguousarray(native(array)).reshape(-1)
@@ -50,7 +52,7 @@ def to_bytes(array: npt.ArrayLike, *, byteorder: ByteOrder = "little") -> bytes:
         data = blocks.view(np.uint8)
         return (reversed_fields(data, block) if is_foreign(byteorder) else data).tobytes()
     element = _fixed_width(array.dtype)
-    swap = is_foreign(byteorder) == array.dtype.isnative and element.swap_width > 1
+    swap = _needs_swap(array, element, byteorder)
     if element is ElementType.BOOL and _has_stray_bits(array.view(np.uint8)):
         array = array.view(np.uint8) != 0
     if array.size == 0 or (element.bits >= 8 and not swap and array.flags.c_contiguous):
@@ -66,9 +68,9 @@ def to_bytes(array: npt.ArrayLike, *, byteorder: ByteOrder = "little") -> bytes:
 
 
 def to_buffer(array: Array) -> memoryview:
-    """What `to_bytes` gives, but sharing `array`'s memory where that is already so laid out."""
+    """Return the same bytes as `to_bytes`, but share the array's memory where possible."""
     element = _fixed_width(array.dtype)
-    in_order = is_foreign("little") != array.dtype.isnative or element.swap_width == 1
+    in_order = not _needs_swap(array, element, "little")
     if in_order and element.bits >= 8 and element.kind != "bool" and array.flags.c_contiguous:
         return array.reshape(-1).view(np.uint8).data.toreadonly()
     return memoryview(to_bytes(array))
@@ -83,7 +85,7 @@ def from_bytes(
     copy: bool = False,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Array:
-    """The native array that `buffer` holds. Without `shape` it is flat, and takes every byte.
+    """Decode `buffer` into a native array. Without `shape`, the array is flat and takes every byte.
 
     The bytes are little-endian unless `byteorder` or the text of `dtype` says otherwise. The result
     is read-only on every host, and shares `buffer` where it can; `copy=True` makes it writable.
@@ -105,7 +107,7 @@ def from_bytes(
 def decode(
     data: Array, element: StoredType, shape: Shape, byteorder: ByteOrder, copy: bool
 ) -> Array:
-    """`from_bytes`, for a type and shape that are already checked.
+    """Do the work of `from_bytes`, for a type and a shape that are already checked.
 
     A block type gives a structured array, whose last axis counts blocks.
     """
@@ -115,7 +117,10 @@ def decode(
         index = int(np.argmax(data > 1))
         raise MalformedError(f"element {index} is {data[index]}, but BOOL holds 0 or 1")
     if isinstance(element, BlockType):
-        data = reversed_fields(data, element) if swap else data.copy() if copy else data
+        if swap:
+            data = reversed_fields(data, element)
+        elif copy:
+            data = data.copy()
         array = data.view(element.dtype).reshape(*shape[:-1], shape[-1] // element.block_size)
     elif element.bits < 8:
         array = unpack(data, element.bits, prod(shape)).view(element.dtype).reshape(shape)
@@ -135,7 +140,7 @@ def check_length(found: int, element: StoredType, shape: Shape) -> None:
 
 
 def as_bytes(buffer: Buffer) -> Array:
-    """`buffer` as a flat array of bytes, without a copy if it is contiguous."""
+    """Return `buffer` as a flat array of bytes, without a copy if it is contiguous."""
     try:
         return np.frombuffer(buffer, np.uint8)
     except (BufferError, ValueError):
@@ -145,9 +150,14 @@ def as_bytes(buffer: Buffer) -> Array:
 
 
 def frozen(array: Array) -> Array:
-    """Mark an array of our own making read-only."""
+    """Make an array read-only. The array must not be a caller's."""
     array.flags.writeable = False
     return array
+
+
+def _needs_swap(array: Array, element: ElementType, wanted: ByteOrder) -> bool:
+    is_swapped = not array.dtype.isnative
+    return is_swapped != is_foreign(wanted) and element.swap_width > 1
 
 
 def _fixed_width(dtype: DTypeLike) -> ElementType:

@@ -50,13 +50,13 @@ def located(where: str) -> Iterator[None]:
 
 
 def locate(error: EndianError, where: str) -> None:
-    """Start `error`'s message with `where`. For loops too hot for `located`."""
+    """Start the message of `error` with `where`. In a hot loop, this is faster than `located`."""
     error.args = (f"{where}: {error}",)
 
 
 @contextmanager
 def following_subgraphs() -> Iterator[None]:
-    """`max_depth` can be raised beyond what Python's stack holds."""
+    """Report a stack overflow as a `LimitError`, in case `max_depth` was raised too far."""
     try:
         yield
     except RecursionError:

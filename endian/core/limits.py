@@ -7,7 +7,7 @@ from endian.core.errors import LimitError, MalformedError
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
-    """Pass one as `limits=` to raise or lower a bound."""
+    """Bounds on untrusted input. Pass an instance as `limits=` to raise or lower them."""
 
     max_rank: int = field(default=32, metadata={"help": "dimensions of a tensor"})
     max_depth: int = field(default=30, metadata={"help": "nesting of subgraphs and functions"})

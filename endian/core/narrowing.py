@@ -1,4 +1,4 @@
-"""Integers that travel in a slot wider than their type.
+"""Check integers that are stored in a field wider than their type.
 
 They are narrowed by value, and only then given a byte order. Swapping the wide slot first would
 move the value into the half that narrowing drops, and turn int16 1 into 0.
@@ -24,15 +24,12 @@ def check_range(values: Array, low: int, high: int, element: ElementType, first:
 
 
 def value_range(element: ElementType) -> tuple[int, int]:
-    """What a slot may hold: an integer's value, or any other type's unsigned bit pattern."""
+    """Return the range that a wide field may hold for `element`.
+
+    An integer is stored as its value, and any other type as its unsigned bit pattern.
+    """
     if element is ElementType.BOOL:
         return 0, 1
     if element.kind == "int":
         return -(1 << element.bits - 1), (1 << element.bits - 1) - 1
     return 0, (1 << element.bits) - 1
-
-
-def narrow(values: Array, element: ElementType) -> Array:
-    """Integer `values` as a native array of the integer type `element`."""
-    check_range(values, *value_range(element), element)
-    return values.astype(element.dtype)

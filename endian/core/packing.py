@@ -37,7 +37,7 @@ def pack(codes: Array, bits: int, out: Array) -> None:
 
 
 def _gather(strided: Array, target: Array) -> None:
-    """A copy, by a ufunc: on s390x, NumPy's own strided copy of bytes is several times slower."""
+    """Copy bytes with a ufunc. On s390x, NumPy's own strided copy is several times slower."""
     np.bitwise_or(strided, strided, out=target)
 
 
@@ -53,7 +53,7 @@ def _one_byte_each(codes: Array, bits: int) -> Array:
 
 
 def unpack(data: Array, bits: int, count: int) -> Array:
-    """The first `count` codes in the bytes `data`, one to a byte."""
+    """Return the first `count` codes in the bytes `data`, one to a byte."""
     per_group, group_bytes, word = _group(bits)
     groups = np.empty(-(-count // per_group), word)
     for start, stop in _steps(count, per_group):
@@ -69,13 +69,13 @@ def unpack(data: Array, bits: int, count: int) -> Array:
 
 
 def _group(bits: int) -> tuple[int, int, np.dtype[Any]]:
-    """A group's elements, its packed bytes, and the word that it is when unpacked."""
+    """Return the number of elements in a group, its packed size, and its type when unpacked."""
     per_group = lcm(bits, 8) // bits
     return per_group, lcm(bits, 8) // 8, np.dtype(f"<u{per_group}")
 
 
 def _fields(bits: int) -> Iterator[tuple[int, int]]:
-    """For each element after a group's first: how far packing moves it, and the bits it takes."""
+    """Yield the shift and the packed mask of each element of a group but the first."""
     for index in range(1, lcm(bits, 8) // bits):
         yield index * (8 - bits), ((1 << bits) - 1) << index * bits
 

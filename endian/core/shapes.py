@@ -18,7 +18,7 @@ _NUMPY_MAX_RANK = 32 if np.__version__.startswith("1.") else 64
 
 
 def checked_shape(dims: ShapeLike, element: StoredType, limits: Limits) -> Shape:
-    """`dims` as a tuple, if an array of `element` could have that shape."""
+    """Return `dims` as a tuple, or raise an error if no array of `element` has that shape."""
     try:
         shape = tuple(map(operator.index, dims if isinstance(dims, Iterable) else [dims]))
     except TypeError:

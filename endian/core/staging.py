@@ -1,4 +1,4 @@
-"""A file that takes its name in one step, or leaves no trace. It needs no NumPy: `qemu` uses it."""
+"""Write a file atomically. This module does not import NumPy, because `endian.qemu` uses it."""
 
 import os
 from contextlib import suppress
@@ -9,7 +9,7 @@ _DESCRIPTORS = "/proc/self/fd"
 
 
 class StagedFile:
-    """Write to `file` in a `with` block. `target` is as it was unless the block calls `publish`."""
+    """A temporary file that replaces `target` if `publish` is called, and is else removed."""
 
     def __init__(self, target: Path) -> None:
         self._target = target
@@ -28,7 +28,8 @@ class StagedFile:
         self._temporary.unlink(missing_ok=True)
 
     def finish(self) -> None:
-        """Do all that can fail for lack of space, so that several files can be published as one."""
+        """Do everything that can fail on a full disk, so that several files can be published
+        together."""
         if self._is_nameless:
             self.file.flush()
             _link(self.file, self._temporary)
@@ -41,7 +42,7 @@ class StagedFile:
 
 
 def _open_nameless(folder: Path) -> BinaryIO | None:
-    """A file with no name leaves nothing behind, even when the process is killed."""
+    """Open a file with no name, which leaves nothing behind even if the process is killed."""
     if hasattr(os, "O_TMPFILE") and Path(_DESCRIPTORS).is_dir():
         with suppress(OSError):  # Not every file system has them.
             return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")

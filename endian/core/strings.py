@@ -12,7 +12,7 @@ from endian.core.types import Array
 
 
 def encode_strings(array: Array) -> list[bytes]:
-    """Each element of a `str`, `bytes` or object array as bytes, in row-major order."""
+    """Return each element of a `str`, `bytes` or object array as bytes, in row-major order."""
     items = native(array).reshape(-1).tolist()
     try:
         return list(map(str.encode, items))
@@ -21,7 +21,7 @@ def encode_strings(array: Array) -> list[bytes]:
 
 
 def decode_strings(items: Sequence[bytes], shape: Shape) -> Array:
-    """An object array of `str`. NumPy's own text types would drop trailing NULs."""
+    """Return an object array of `str`. NumPy's own text types would drop trailing NULs."""
     if len(items) != prod(shape):
         raise MalformedError(
             f"STRING {list(shape)} needs {prod(shape):,} strings, but found {len(items):,}"
@@ -38,7 +38,7 @@ def object_array(items: Iterable[object], count: int) -> Array:
 
 
 def length_prefixed(items: Iterable[bytes]) -> bytes:
-    """Each item after its length, which is a little-endian uint32."""
+    """Return each item after its length, which is a little-endian uint32."""
     return b"".join([len(item).to_bytes(4, "little") + item for item in items])
 
 

@@ -20,11 +20,11 @@ class ElementType(IntEnum):
     _scalar: Any
     """NumPy's class, or the name of ml_dtypes' one."""
     bits: int
-    """Stored width. 0 for STRING, which has none."""
+    """The stored width in bits. It is 0 for STRING."""
     kind: str
     """One of `float`, `complex`, `int`, `uint`, `bool` and `string`."""
     field: str
-    """The TensorProto field that holds it when `raw_data` does not."""
+    """The TensorProto field that holds this type when `raw_data` does not."""
     per_entry: int
     """How many elements share one entry of that field."""
 
@@ -78,7 +78,7 @@ class ElementType(IntEnum):
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        """How arrays hold it, in native order. Sub-byte types take a whole byte an element."""
+        """The native dtype of arrays of this type. A sub-byte element takes a whole byte."""
         scalar = self._scalar
         if isinstance(scalar, str):  # Importing ml_dtypes 0.7 takes many times as long as NumPy.
             scalar = getattr(import_module("ml_dtypes"), scalar)
@@ -87,16 +87,17 @@ class ElementType(IntEnum):
 
     @property
     def swap_width(self) -> int:
-        """Bytes reversed as one unit: half of a complex number, and 1 where order has no say."""
+        """The number of bytes that are reversed as one unit. It is half of a complex number, and 1
+        if byte order does not matter."""
         return max(1, self.bits // (16 if self.kind == "complex" else 8))
 
     def nbytes(self, count: int) -> int:
-        """Bytes that `count` elements take in `raw_data`."""
+        """Return the size in bytes of `count` elements in `raw_data`."""
         return (count * self.bits + 7) // 8
 
     @classmethod
     def of(cls, dtype: DTypeLike) -> "ElementType":
-        """The type for a dtype of either byte order, an ONNX id, or an ONNX name."""
+        """Return the type for a dtype of either byte order, an ONNX id, or an ONNX name."""
         if isinstance(dtype, int | np.integer):
             if (found := _BY_ID.get(int(dtype))) is None:
                 raise UnsupportedError(f"{dtype} is not an ONNX element type (1 to {len(cls)})")

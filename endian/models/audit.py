@@ -1,4 +1,4 @@
-"""Auditing a model's bfloat16 against a target."""
+"""Audit a model's use of bfloat16 against a target."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,14 +10,13 @@ from onnx import ModelProto
 
 from endian.core.errors import UnsupportedError
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.models.bf16.audit_nnpa import Placement
-from endian.models.bf16.audit_schemas import SchemaJudge
-from endian.models.bf16.findings import Audit, bf16_nodes
-from endian.models.bf16.inference import Inference
+from endian.models.bf16.audit_nnpa import NnpaAudit, weights_out_of_range
+from endian.models.bf16.audit_report import Audit, bf16_nodes
+from endian.models.bf16.audit_schemas import SchemaAudit
 from endian.models.bf16.lower import in_file, own_copy
-from endian.models.bf16.nnpa_range import weights_out_of_range
-from endian.models.runtime.child import try_loading
-from endian.models.runtime.kernels import RuntimeJudge
+from endian.models.bf16.type_inference import TypeInference
+from endian.models.runtime.kernels import RuntimeAudit
+from endian.models.runtime.launch import try_loading
 from endian.serialization.files.external import ExternalFiles, StrPath
 from endian.serialization.model_files import save_model
 from endian.serialization.onnx.opsets import opsets_of
@@ -33,7 +32,7 @@ def audit_bf16(
     base_dir: StrPath | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Audit:
-    """Whether `target` allows bfloat16 at each node of `model`, and if not, what would fix it.
+    """Report whether `target` allows bfloat16 at each node of `model`, and what would fix it.
 
     By default it goes by onnx's schemas, and then has the installed onnxruntime load the model.
     For the NNPA, it says where each node would run. `providers` are for the target onnxruntime.
@@ -59,11 +58,11 @@ def _audit(
     if providers and target != "onnxruntime":
         raise UnsupportedError("providers apply only to the target onnxruntime")
     opset = opsets_of(model.opset_import).get("")
-    inference = Inference(model, limits)
+    inference = TypeInference(model, limits)
     if target.startswith("nnpa-"):
         files = ExternalFiles(source)
         weights = weights_out_of_range(model, files, limits)
-        nodes = Placement(model, inference, target.removeprefix("nnpa-"), files, limits).nodes()
+        nodes = NnpaAudit(model, inference, target.removeprefix("nnpa-"), files, limits).nodes()
         return Audit(target, opset, nodes, weights)
-    judge = SchemaJudge(inference) if target == "onnx" else RuntimeJudge(inference, providers)
+    judge = SchemaAudit(inference) if target == "onnx" else RuntimeAudit(inference, providers)
     return Audit(target, opset, bf16_nodes(inference.main(), judge))

@@ -1,4 +1,4 @@
-"""Writing a model in another form: `.onnx`, `.ort`, the other byte order, or without bfloat16."""
+"""Write a model in another form: `.onnx`, `.ort`, the other byte order, or without bfloat16."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from endian.core.byteorder import ByteOrder, is_foreign
 from endian.core.errors import EndianError, MalformedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
-from endian.models.damage.checking import CheckReport, check
+from endian.models.damage.check import CheckReport, check
 from endian.models.damage.hazards import GRID_TYPES, GRIDS, SPARSE, Hazard
 from endian.progress import count_text
 from endian.serialization.files.external import StrPath
@@ -20,13 +20,15 @@ if TYPE_CHECKING:
 
 _FORMATS = {"onnx": Format.ONNX, "ort": Format.ORT}
 # These are about how the input is stored, which a conversion changes.
-_CURED = ("mixed-shards", GRIDS.fault)
+_FIXED_BY_CONVERTING = ("mixed-shards", GRIDS.fault)
 
 
 @dataclass(frozen=True)
 class Conversion:
+    """The result of `convert`."""
+
     written: list[Path]
-    """It is empty if the output would have been wrong on s390x."""
+    """The files that were written. There are none if the output would be wrong on s390x."""
     faults: list[Hazard]
     """What is known to make the output wrong on s390x."""
     hazards: list[Hazard]
@@ -50,6 +52,8 @@ class Conversion:
 
 @dataclass(frozen=True, kw_only=True)
 class LoweredModel(Conversion):
+    """The result of `lower_bf16_file`."""
+
     lowered: bool
     """Whether the model had any bfloat16, and was written without it."""
     to: str
@@ -84,7 +88,7 @@ def convert(
         return _change_order(source, out, byteorder, force, limits)
     # Importing onnx takes longer than changing a small model's byte order.
     from endian.serialization.model_files import load_model, save_model, source_files
-    from endian.serialization.onnx.densify import densify as make_dense
+    from endian.serialization.onnx.sparse_tensor import densify as make_dense
     from endian.serialization.ort.float16_casts import cast_around_float16
 
     file = map_source(source)
@@ -95,14 +99,16 @@ def convert(
     if (target := _FORMATS.get(to or out.suffix.lower().removeprefix("."))) is None:
         raise MalformedError(f"{out}: the formats are .onnx and .ort: choose with --to")
     inputs = source_files(model, source, limits)
-    notes = _replacing(out, inputs, force)
+    notes = _check_output(out, inputs, force)
     faults, hazards = _obstacles(check(source, limits=limits), stays_sparse=not densify)
     if faults and not force:
         return Conversion([], faults, hazards)
     with located(str(source)):
         if densify:
             notes.append(_made_dense(make_dense(model, source, limits=limits)))
-        if target is Format.ORT and (dropped := tuple(dict.fromkeys(_unheld(model, limits)))):
+        if target is Format.ORT and (
+            dropped := tuple(dict.fromkeys(_metadata_lost_in_ort(model, limits)))
+        ):
             text = "the ORT format cannot hold some of the metadata, which is dropped"
             hazards.append(Hazard("dropped-metadata", dropped, text, "keep the .onnx file for it"))
         if target is Format.ORT and casts and (count := cast_around_float16(model, limits)):
@@ -130,17 +136,15 @@ def lower_bf16_file(
     force: bool = False,
     limits: Limits = DEFAULT_LIMITS,
 ) -> LoweredModel:
-    """`lower_bf16` from file to file, with external data streamed. `force` is as in `convert`."""
+    """Do `lower_bf16` from file to file, streaming external data. `force` is as in `convert`."""
     from endian.models.bf16.lower import lowering_to, save_lowered
     from endian.serialization.model_files import load_model, source_files
-    from endian.serialization.onnx.densify import densify
+    from endian.serialization.onnx.sparse_tensor import densify
 
-    lowering, model = (
-        lowering_to(to, round_results=round_results),
-        load_model(source, limits=limits),
-    )
+    lowering = lowering_to(to, round_results=round_results)
+    model = load_model(source, limits=limits)
     inputs = source_files(model, source, limits)
-    notes = _replacing(Path(out), inputs, force)
+    notes = _check_output(Path(out), inputs, force)
     faults, hazards = _obstacles(check(source, limits=limits), stays_sparse=False)
     if faults and not force:
         return LoweredModel([], faults, hazards, lowered=False, to=to)
@@ -169,7 +173,7 @@ def _change_order(
             faults.append(replace(GRIDS, tensors=grids))
         if faults and not force:
             return Conversion([], faults, hazards)
-        notes = _replacing(out, [Path(source)], force)
+        notes = _check_output(out, [Path(source)], force)
         if model.byteorder == order:
             notes.append(f"{source} is {order}-endian already")
         return Conversion(write_reordered(model, order, out), faults, hazards, notes)
@@ -180,7 +184,7 @@ def _made_dense(count: int) -> str:
 
 
 def _obstacles(report: CheckReport, *, stays_sparse: bool) -> tuple[list[Hazard], list[Hazard]]:
-    """What in the input makes any copy of it wrong on s390x, and what may."""
+    """Return the faults that make any copy of the input wrong on s390x, and the warnings."""
     faults, warnings = [], []
     if damaged := tuple(finding.name for finding in report.damaged):
         text = f"{report.file} has tensors with byte-order damage"
@@ -188,13 +192,13 @@ def _obstacles(report: CheckReport, *, stays_sparse: bool) -> tuple[list[Hazard]
     for hazard in report.hazards:
         if hazard.is_damage or (hazard.fault == SPARSE.fault and stays_sparse):
             faults.append(hazard)
-        elif hazard.fault not in (SPARSE.fault, *_CURED):
+        elif hazard.fault not in (SPARSE.fault, *_FIXED_BY_CONVERTING):
             warnings.append(hazard)
     return faults, warnings
 
 
-def _replacing(out: Path, inputs: list[Path], force: bool) -> list[str]:
-    """An earlier model may be replaced, with a note. Any other file is probably a mistake."""
+def _check_output(out: Path, inputs: list[Path], force: bool) -> list[str]:
+    """Refuse to replace a file that is not a model. Return a note if a model is replaced."""
     if not out.is_file() or not out.stat().st_size or any(map(out.samefile, inputs)):
         return []  # The writer refuses to overwrite an input.
     try:
@@ -205,8 +209,8 @@ def _replacing(out: Path, inputs: list[Path], force: bool) -> list[str]:
     return [f"replaced {out}"]
 
 
-def _unheld(model: "ModelProto", limits: Limits) -> Iterator[str]:
-    """The fields that `model` uses, and that the ORT format has no place for."""
+def _metadata_lost_in_ort(model: "ModelProto", limits: Limits) -> Iterator[str]:
+    """Yield the fields that `model` uses, and that the ORT format has no place for."""
     from endian.serialization.onnx.traversal import all_graphs
 
     if getattr(model, "configuration", None):

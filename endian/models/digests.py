@@ -1,4 +1,4 @@
-"""SHA-256 of a tensor: of its little-endian bytes, as `raw_data` would hold them.
+"""Compute the SHA-256 of a tensor's little-endian bytes, as `raw_data` would hold them.
 
 Strings, which have no raw form, are hashed as UTF-8, each after its length as a little-endian
 uint32. A sparse tensor's digest is that of its dense value. Blocks are hashed as a little-endian
@@ -18,7 +18,7 @@ from endian.serialization.stored import StoredTensor, storage
 
 
 def value_digest(array: Array, element: StoredType | None = None) -> str:
-    """The digest of the values in a native array. Only an array of blocks needs its `element`."""
+    """Hash the values of a native array. Only an array of blocks needs its `element`."""
     element = element or ElementType.of(array.dtype)
     if element is ElementType.STRING:
         return hashlib.sha256(length_prefixed(encode_strings(array))).hexdigest()
@@ -31,7 +31,7 @@ def value_digest(array: Array, element: StoredType | None = None) -> str:
 
 
 def stored_digest(tensor: StoredTensor) -> str:
-    """The digest of `tensor`, straight from the file's bytes where they are already so laid out."""
+    """Hash `tensor`, straight from the file's bytes if they need no decoding."""
     entry = storage(tensor)
     # Packed types may have stray padding bits, and BOOL's values need checking.
     plain = not (_is_packed(tensor.type) or tensor.type is ElementType.BOOL or entry.is_sparse)

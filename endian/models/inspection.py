@@ -1,4 +1,4 @@
-"""Listing a model's tensors, with types, shapes and digests, and its metadata."""
+"""List a model's metadata and its tensors, with their types, shapes and digests."""
 
 from dataclasses import dataclass
 from math import isfinite
@@ -18,13 +18,15 @@ from endian.serialization.stored import StoredTensor, storage
 
 @dataclass(frozen=True)
 class TensorSummary:
+    """One tensor of an `Inspection`."""
+
     name: str
     type: StoredType
     shape: Shape
     storage: str
     sha256: str | None
     error: str | None = None
-    """Why it could not be read."""
+    """Why the tensor could not be read."""
 
     def as_json(self) -> dict[str, Any]:
         described = vars(self) | {"type": self.type.name, "shape": list(self.shape)}
@@ -33,6 +35,8 @@ class TensorSummary:
 
 @dataclass(frozen=True)
 class Inspection:
+    """The result of `inspect`."""
+
     file: str
     format: Format
     """For a folder, this and `byteorder` are those of its main model."""
@@ -84,7 +88,7 @@ def _summary(tensor: StoredTensor) -> TensorSummary:
 
 
 def finite(value: Any) -> Any:
-    """JSON has no NaN and no infinity, so those become text."""
+    """Replace NaN and infinity, which JSON lacks, with text."""
     if isinstance(value, dict):
         return {key: finite(each) for key, each in value.items()}
     if isinstance(value, list):

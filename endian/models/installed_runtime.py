@@ -12,26 +12,17 @@ from importlib.util import find_spec
 from math import prod
 from typing import Any
 
-from onnx import TensorProto, helper
-
 from endian.core.byteorder import HOST
 from endian.core.codec import from_bytes
 from endian.core.errors import needs_extra
 from endian.core.types import Array, ElementType
+from endian.models import tiny_models
 
 CPU = "CPUExecutionProvider"
 LOG_FATAL_ONLY = 4
 
 # The types of several bytes whose typed field in TensorProto is wider than they are.
-_STORED_WIDER = frozenset(
-    {
-        TensorProto.FLOAT16,
-        TensorProto.BFLOAT16,
-        TensorProto.INT16,
-        TensorProto.UINT16,
-        TensorProto.UINT32,
-    }
-)
+_STORED_WIDER = frozenset(map(ElementType.of, ["FLOAT16", "BFLOAT16", "INT16", "UINT16", "UINT32"]))
 # Debian's build shares libonnx, and registers that library's operators in it a second time.
 _SCHEMA_ERROR = re.compile(
     rb"^Schema error: Trying to register schema with name .*already registered.*\n\n?", re.MULTILINE
@@ -47,13 +38,13 @@ def need_runtime() -> None:
 
 @cache
 def load_runtime() -> Any:
-    """The onnxruntime module. Sessions made after this call print no "Schema error" lines."""
+    """Import onnxruntime, so that later sessions print no "Schema error" lines."""
     with needs_extra("runtime"), hidden_schema_errors():
         import onnxruntime
 
         # The lines come once, with the first session that has a node. Provoking them here means
         # that stderr is never held back while a real model loads.
-        onnxruntime.InferenceSession(_constant_cast(TensorProto.FLOAT), providers=[CPU])
+        onnxruntime.InferenceSession(tiny_models.negate(), providers=[CPU])
     return onnxruntime
 
 
@@ -78,12 +69,12 @@ def hidden_schema_errors() -> Iterator[None]:
 
 
 def is_runtime_error(error: BaseException) -> bool:
-    """Whether onnxruntime raised `error`. Its exceptions have no base class of their own."""
+    """Return whether onnxruntime raised `error`. Its exceptions have no base class of their own."""
     return type(error).__module__.startswith("onnxruntime") or type(error) is RuntimeError
 
 
 def copied_out(value: Any, element: ElementType) -> Array:
-    """The array in an OrtValue in the CPU's memory. Its own `numpy` knows only NumPy's types."""
+    """Copy the array out of an OrtValue on the CPU. Its `numpy` method lacks ml_dtypes' types."""
     shape = value.shape()
     size = element.nbytes(prod(shape))
     data = ctypes.string_at(value.data_ptr(), size) if size else b""
@@ -91,14 +82,15 @@ def copied_out(value: Any, element: ElementType) -> Array:
 
 
 def optimizer_damages(types: Iterable[int]) -> bool:
-    """Whether the installed runtime's graph optimizer would corrupt constants of these types."""
+    """Return whether the installed runtime's graph optimizer would corrupt constants of these
+    types."""
     return not _STORED_WIDER.isdisjoint(types) and _folds_wrongly()
 
 
 @cache
 def _folds_wrongly() -> bool:
-    """onnxruntime 1.23 on s390x swaps such tensors at the width of their typed field."""
-    model = _constant_cast(TensorProto.INT16)
+    """Test for a fault of onnxruntime 1.23 on s390x, which swaps at the typed field's width."""
+    model = tiny_models.cast_constant()
     (result,) = load_runtime().InferenceSession(model, providers=[CPU]).run(None, {})
     return bool(result.tolist() != [1, 2])
 
@@ -106,13 +98,3 @@ def _folds_wrongly() -> bool:
 def _flush() -> None:
     if sys.stderr is not None:
         sys.stderr.flush()
-
-
-def _constant_cast(element: int) -> bytes:
-    """A model that casts the constant [1, 2]. With an odd count, a wrong swap would overrun."""
-    values = helper.make_tensor("x", TensorProto.FLOAT, [2], [1, 2])
-    cast = helper.make_node("Cast", ["x"], ["y"], to=element)
-    output = helper.make_tensor_value_info("y", element, [2])
-    graph = helper.make_graph([cast], "probe", [], [output], [values])
-    model = helper.make_model(graph, ir_version=7, opset_imports=[helper.make_opsetid("", 13)])
-    return model.SerializeToString()

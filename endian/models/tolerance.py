@@ -1,4 +1,4 @@
-"""Whether two runs gave the same outputs."""
+"""Compare the outputs of two runs within a tolerance."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Tolerance:
                 raise MalformedError(f"{name} must be a number of 0 or more, not {bound!r}")
 
     def bounds(self, bits: int, scale: float = 1) -> tuple[float, float]:
-        """`scale` is the typical magnitude of the expected values."""
+        """Return `rtol` and `atol`. `scale` is the typical magnitude of the expected values."""
         # CPUs add in different orders, which one rounding to 16 bits can turn into a whole step.
         rtol, atol = (1e-3, 1e-4) if bits > 16 else (1e-2, 1e-3)
         atol *= min(scale, 1)
@@ -43,7 +43,7 @@ class Tolerance:
 def differences(
     expected: Mapping[str, Array], found: Mapping[str, Array], tolerance: Tolerance
 ) -> dict[str, str]:
-    """How each output differs, for those that do."""
+    """Describe each output that differs."""
     result = dict.fromkeys(sorted(expected.keys() ^ found.keys()), "only one run gave it")
     for name, array in expected.items():
         if name in found and (text := difference(array, found[name], tolerance)):
@@ -51,24 +51,26 @@ def differences(
     return result
 
 
+def widest(values: Array) -> Array:
+    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
+
+
 def largest_gap(expected: Array, found: Array) -> float:
-    """The largest absolute difference. It is infinite where no number can say."""
+    """Return the largest absolute difference, or infinity if the arrays are not comparable."""
     if expected.shape != found.shape or object in (expected.dtype, found.dtype):
         return 0 if np.array_equal(expected, found) else float("inf")
-    wide = np.complex128 if "c" in (expected.dtype.kind, found.dtype.kind) else np.float64
     with np.errstate(all="ignore"):
-        ours, theirs = expected.astype(wide).reshape(-1), found.astype(wide).reshape(-1)
+        ours, theirs = widest(expected).reshape(-1), widest(found).reshape(-1)
         gaps = np.abs(ours - theirs)[~np.isclose(ours, theirs, 0, 0, equal_nan=True)]
     return float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0))
 
 
 def cosine(expected: Array, found: Array) -> float | None:
-    """The cosine similarity of the values that are finite in both, if it is defined."""
+    """Return the cosine similarity of the values that are finite in both, if it is defined."""
     if expected.shape != found.shape or object in (expected.dtype, found.dtype):
         return None
-    wide = np.complex128 if "c" in (expected.dtype.kind, found.dtype.kind) else np.float64
     with np.errstate(all="ignore"):
-        ours, theirs = expected.astype(wide).reshape(-1), found.astype(wide).reshape(-1)
+        ours, theirs = widest(expected).reshape(-1), widest(found).reshape(-1)
         finite = np.isfinite(ours) & np.isfinite(theirs)
         ours, theirs = ours[finite], theirs[finite]
         value = np.vdot(ours, theirs).real / (np.linalg.norm(ours) * np.linalg.norm(theirs))
@@ -76,7 +78,7 @@ def cosine(expected: Array, found: Array) -> float | None:
 
 
 def nothing_to_compare(outputs: Mapping[str, Array]) -> str:
-    """Why agreeing with `outputs` would prove nothing, or "" if it would prove something."""
+    """Say why agreeing with `outputs` would prove nothing, or else return ""."""
     filled = {name: array for name, array in outputs.items() if array.size}
     for name, array in filled.items():
         is_float = ElementType.of(array.dtype).kind in ("float", "complex")
@@ -86,7 +88,7 @@ def nothing_to_compare(outputs: Mapping[str, Array]) -> str:
 
 
 def closeness(expected: Mapping[str, Array], found: Mapping[str, Array]) -> dict[str, Any]:
-    """The fields `largest_errors` and `cosines` of a report, for each output that both gave."""
+    """Return the fields `largest_errors` and `cosines` of a report, for the shared outputs."""
     shared = [name for name in expected if name in found]
     return {
         "largest_errors": {name: largest_gap(expected[name], found[name]) for name in shared},
@@ -95,22 +97,21 @@ def closeness(expected: Mapping[str, Array], found: Mapping[str, Array]) -> dict
 
 
 def for_json(value: Any) -> Any:
-    """JSON has no NaN and no infinity, so those become None."""
+    """Replace NaN and infinity, which JSON lacks, with None."""
     if isinstance(value, dict):
         return {key: for_json(each) for key, each in value.items()}
     return None if isinstance(value, float) and not np.isfinite(value) else value
 
 
 def difference(expected: Array, found: Array, tolerance: Tolerance) -> str | None:
-    """How `found` differs from `expected`, if it does."""
+    """Describe how `found` differs from `expected`, or return None if it does not."""
     element, other = ElementType.of(expected.dtype), ElementType.of(found.dtype)
     if (element, expected.shape) != (other, found.shape):
         return f"{other} {list(found.shape)} against {element} {list(expected.shape)}"
     expected, found = expected.reshape(-1), found.reshape(-1)
     with np.errstate(all="ignore"):
         if element.kind in ("float", "complex"):
-            wide = np.complex128 if element.kind == "complex" else np.float64
-            expected, found = expected.astype(wide), found.astype(wide)
+            expected, found = widest(expected), widest(found)
             sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)])
             scale = float(np.percentile(sizes, 50, method="lower")) if sizes.size else 0
             bounds = tolerance.bounds(element.bits, scale)

@@ -23,12 +23,9 @@ __all__ = [
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "CaseResult": ".probe.run",
-        "Client": ".client",
-        "ProbeReport": ".probe.run",
-        "Server": ".server",
-        "ServerError": ".errors",
-        "TransportError": ".errors",
-        "probe_server": ".probe.run",
+        ".client": ["Client"],
+        ".errors": ["ServerError", "TransportError"],
+        ".probe.run": ["CaseResult", "ProbeReport", "probe_server"],
+        ".server": ["Server"],
     },
 )

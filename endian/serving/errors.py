@@ -1,4 +1,4 @@
-"""How a call fails, other than by a malformed message."""
+"""The errors of a call, other than a malformed message."""
 
 from endian.core.errors import EndianError, HostError
 

@@ -1,1 +1,1 @@
-"""Mapping files, splicing them, and writing them whole or not at all."""
+"""Map files, copy them with edits, and write them atomically."""

@@ -12,7 +12,7 @@ from endian.serialization.files.mapped import Mapped
 
 @contextmanager
 def parsing(what: str) -> Iterator[None]:
-    """zipfile and NumPy raise errors of a dozen classes for a damaged file."""
+    """Report any error as damage to `what`. zipfile and NumPy raise a dozen classes of error."""
     try:
         yield
     except (EndianError, MemoryError):
@@ -28,7 +28,7 @@ def open_archive(file: Mapped) -> zipfile.ZipFile:
 
 
 def member_names(file: Mapped) -> list[str]:
-    """The list is empty if `file` is not a whole zip archive."""
+    """List the members of a zip archive. The list is empty if `file` is not a whole archive."""
     if file.data[:2] != b"PK":
         return []
     try:

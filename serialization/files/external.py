@@ -14,7 +14,7 @@ from endian.core.codec import check_length
 from endian.core.errors import MalformedError
 from endian.core.shapes import Shape
 from endian.core.types import Array, ElementType
-from endian.serialization.files.folders import homes_of
+from endian.serialization.files.folders import allowed_folders
 from endian.serialization.files.mapped import Mapped
 
 StrPath: TypeAlias = str | os.PathLike[str]
@@ -50,7 +50,7 @@ class Extent:
         return self.file.view(self.start, self.end)
 
     def chunks(self, unit: int = 1) -> Iterator[memoryview]:
-        """The bytes in pieces of whole `unit`s, so that memory does not grow with the tensor."""
+        """Yield the bytes in bounded pieces of whole `unit`s."""
         step = _CHUNK - _CHUNK % unit
         for start in range(self.start, self.end, step):
             yield self.file.view(start, min(start + step, self.end)).data
@@ -65,7 +65,7 @@ class ExternalFiles:
 
     def __init__(self, base: StrPath | None) -> None:
         self._base = None if base is None else Path(base).absolute()
-        self._homes: list[Path] = []
+        self._allowed: list[Path] = []
         self._open: dict[str, Mapped] = {}
         self._digests: dict[str, str] = {}
 
@@ -87,7 +87,7 @@ class ExternalFiles:
         return Extent(file, start, start + needed)
 
     def path(self, location: str, what: str = _DATA) -> Path:
-        """The path of `location`, which must be a regular file that belongs to the model."""
+        """Return the path of `location`, which must be a regular file that belongs to the model."""
         if not location or "\0" in location:
             raise MalformedError(f"{what} needs a file name as location, not {location!r}")
         relative = posixpath.normpath(location)
@@ -100,14 +100,14 @@ class ExternalFiles:
                 "known: pass base_dir, or open the model by its path"
             )
         folder = self._base.parent if self._base.is_file() else self._base
-        self._homes = self._homes or homes_of(self._base)
+        self._allowed = self._allowed or allowed_folders(self._base)
         path = folder / relative
         try:
             target = Path(os.path.realpath(path, strict=True))
         except (OSError, UnicodeError) as error:
             cause = "is missing from" if isinstance(error, FileNotFoundError) else "is unusable in"
             raise MalformedError(f"{what} {location!r} {cause} {folder}") from error
-        if not any(target.is_relative_to(home) for home in self._homes):
+        if not any(target.is_relative_to(home) for home in self._allowed):
             message = f"{what} {location!r} is a link to {target}, outside the model's folder"
             if folder == self._base:
                 message += "; if the model is a link too, pass its path as base_dir"
@@ -117,14 +117,14 @@ class ExternalFiles:
         return path
 
     def sha1(self, location: str) -> str:
-        """The digest of a whole data file, as a tensor's `checksum` states it."""
+        """Return the digest of a whole data file, as a tensor's `checksum` states it."""
         if location not in self._digests:
             with self.path(location).open("rb") as file:
                 self._digests[location] = hashlib.file_digest(file, new_sha1).hexdigest()
         return self._digests[location]
 
     def model_name(self, what: str) -> str:
-        """The model file's name. `what` says why it is needed."""
+        """Return the model file's name. `what` says why it is needed."""
         if self._base is None or self._base.is_dir():
             raise MalformedError(f"{what}: open it by its path, or pass that path as base_dir")
         return self._base.name
@@ -133,7 +133,7 @@ class ExternalFiles:
         self._open.clear()
 
     def file(self, location: str, what: str = _DATA) -> Mapped:
-        """`location`, mapped. `what` is what errors call it."""
+        """Map the file at `location`. Errors refer to it as `what`."""
         if (file := self._open.get(location)) is None:
             path = self.path(location, what)
             try:

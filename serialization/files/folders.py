@@ -9,7 +9,7 @@ _SHARED_STORE = "blobs/.huggingface-shared-blobs"
 
 
 def snapshot(folder: Path) -> Path:
-    """The revision to read, if `folder` is a repository in the cache. Any other is itself."""
+    """Return the revision to read if `folder` is a repository in the cache, and else `folder`."""
     if not (folder / "snapshots").is_dir():
         return folder
     revisions = {path.name: path for path in sorted(folder.glob("snapshots/*/"))}
@@ -21,14 +21,17 @@ def snapshot(folder: Path) -> Path:
     return next(iter(revisions.values()), folder)
 
 
-def homes_of(base: Path) -> list[Path]:
-    """The real folders in which a model's files may lie. `base` is its main file, or its folder."""
-    homes = [base.parent.resolve(), base.resolve().parent] if base.is_file() else [base.resolve()]
-    return homes + [folder for home in homes for folder in _blob_folders(home)]
+def allowed_folders(base: Path) -> list[Path]:
+    """Return the real folders in which a model's files may lie.
+
+    `base` is its main file, or its folder.
+    """
+    folders = [base.parent.resolve(), base.resolve().parent] if base.is_file() else [base.resolve()]
+    return folders + [folder for home in folders for folder in _blob_folders(home)]
 
 
 def _blob_folders(home: Path) -> list[Path]:
-    """A cache may move large files from each repository's blobs to a store that all share."""
+    """Find the cache's folders of blobs, if it moves large files to a store that is shared."""
     for repository in home, *home.parents:
         # Unlike Path.is_file, this does not raise on a folder that is someone else's.
         if os.path.isfile(repository.parent / _SHARED_STORE):  # noqa: PTH113
@@ -41,5 +44,8 @@ def _blob_folders(home: Path) -> list[Path]:
 
 
 def files_ending(folder: Path, suffix: str) -> list[Path]:
-    """In either letter case, and not hidden: macOS leaves such a twin of each file it copies."""
+    """List the files that end in `suffix`, in any letter case.
+
+    Hidden files are left out, because macOS adds one beside each file that it copies.
+    """
     return [path for path in sorted(folder.glob("[!.]*")) if path.name.lower().endswith(suffix)]

@@ -26,7 +26,7 @@ _live: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
 
 
 class Mapped:
-    """A file's or a buffer's bytes. Views keep them alive, so there is nothing to close."""
+    """The bytes of a file or a buffer. Views keep them alive, so there is nothing to close."""
 
     def __init__(self, buffer: Buffer, path: Path | None = None) -> None:
         self.path = path
@@ -52,7 +52,7 @@ class Mapped:
         return self._array.size
 
     def view(self, start: int, end: int) -> Array:
-        """The bytes from `start` to `end`, which the caller is about to read."""
+        """Return the bytes from `start` to `end`, which the caller is about to read."""
         self.check_size()
         self.touch(end - start + mmap.PAGESIZE)
         return self._array[start:end]
@@ -63,13 +63,13 @@ class Mapped:
             raise MalformedError("the file was cut short or rewritten while it was open")
 
     def touch(self, size: int = _FAULT_AROUND) -> None:
-        """Count `size` bytes as about to be read, after giving back those read long ago."""
+        """Note that `size` bytes are about to be read, and release the pages if many were read."""
         if self._touched > _RESIDENT_BYTES:
             self.release()
         self._touched += size
 
     def release(self) -> None:
-        """Give the visited pages back. Views stay valid: a page returns when it is read."""
+        """Release the pages that were read. Views stay valid, because pages are read in again."""
         self._touched = 0
         # Only our own mappings: on a caller's private one, this would discard their changes.
         if (

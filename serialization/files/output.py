@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -68,6 +68,10 @@ def check_targets(targets: list[Path], inputs: list[Path]) -> None:
 
 def _staged(target: Path) -> StagedFile:
     try:
-        return StagedFile(target)
+        staged = StagedFile(target)
     except OSError as error:
         raise HostError(f"cannot write {target}: {error.strerror}") from error
+    # A private file stays private when it is replaced. Some file systems have no permissions.
+    with suppress(OSError, AttributeError):
+        os.fchmod(staged.file.fileno(), target.stat().st_mode & 0o777)
+    return staged

@@ -1,4 +1,4 @@
-"""Copying a file with some of its bytes replaced."""
+"""Copy a file with some of its bytes replaced."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -11,7 +11,7 @@ Piece = bytes | memoryview
 
 
 class Edit(NamedTuple):
-    """The bytes from `start` to `end` give way to `size` others, which are made when needed."""
+    """Replaces the bytes from `start` to `end` with `size` others, made by `pieces`."""
 
     start: int
     end: int
@@ -28,7 +28,7 @@ class Edit(NamedTuple):
 
 
 def edited(file: Mapped, edits: Iterable[Edit]) -> Iterator[Piece]:
-    """All of `file` with `edits` made, a few megabytes at a time."""
+    """Yield the contents of `file` with `edits` applied, a few megabytes at a time."""
     position = 0
     for edit in sorted(edits, key=lambda edit: edit.start):
         if edit.start < position:

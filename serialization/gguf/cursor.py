@@ -1,4 +1,4 @@
-"""Stepping through a GGUF header's numbers, texts and arrays, with every length checked."""
+"""Read the numbers, strings and arrays of a GGUF header, with every length checked."""
 
 from struct import Struct
 from typing import Any
@@ -29,14 +29,14 @@ class HeaderCursor:
         return self._number(self._u64)
 
     def count(self, what: str, smallest: int) -> int:
-        """A number of things that follow, each of `smallest` bytes or more."""
+        """Read a count of items, and check that the file has room for `smallest` bytes for each."""
         count = self.u64()
         if self.position + count * smallest > self._end:
             self._refuse(self.position + count * smallest, f"{count:,} {what}")
         return count
 
     def text(self) -> str:
-        """Bytes that are not UTF-8, as in some vocabularies, are kept as surrogates."""
+        """Read a string. Bytes that are not UTF-8, as in some vocabularies, become surrogates."""
         start = self._advance(self.count("bytes of text", 1))
         return str(self._data[start : self.position], "utf-8", "surrogateescape")
 
@@ -52,7 +52,7 @@ class HeaderCursor:
             self._skip_numbers(NUMBER_TYPES[kind], count)
 
     def values(self, kind: int, count: int = 1) -> list[Any]:
-        """The values that `skip` has passed over."""
+        """Read `count` values of the metadata type `kind`, which `skip` has already checked."""
         if kind == STRING:
             return [self.text() for _ in range(count)]
         if kind == ARRAY:
@@ -105,7 +105,7 @@ class HeaderCursor:
 
 
 class ReorderingCursor(HeaderCursor):
-    """For a header that is known to be whole: puts each number in `copy`, in the order `wanted`."""
+    """Walks a header that is already checked, and writes its numbers to `copy` in another order."""
 
     def __init__(
         self, file: Mapped, order: ByteOrder, limits: Limits, copy: bytearray, wanted: ByteOrder

@@ -52,7 +52,7 @@ class GgufHeader:
         return int(self._value(key))
 
     def in_order(self, wanted: ByteOrder) -> bytes:
-        """The header's bytes, with every number in the order `wanted`."""
+        """Return the header's bytes, with every number in the order `wanted`."""
         copy = bytearray(self._file.view(0, self.size).data)
         _walk(ReorderingCursor(self._file, self.order, self._limits, copy, wanted), self._limits)
         return bytes(copy)
@@ -90,7 +90,7 @@ class GgufHeader:
 def _walk(
     cursor: HeaderCursor, limits: Limits
 ) -> tuple[dict[str, tuple[int, int]], dict[str, _Declared]]:
-    """Each key's type and place, and the tensors."""
+    """Read the header. Return each metadata key's type and position, and the declared tensors."""
     cursor.position = len(MAGIC)
     if (version := cursor.u32()) not in _VERSIONS:
         raise UnsupportedError(f"its GGUF version is {version:,}, but endian reads 2 and 3")

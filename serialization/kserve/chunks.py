@@ -1,4 +1,4 @@
-"""A message in pieces, so that a large tensor is copied once at most on its way out."""
+"""Hold a message in pieces, so that a large tensor is copied at most once as it is sent."""
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,7 +35,7 @@ def size(chunks: Iterable[Chunk]) -> int:
 
 
 def pieces(chunks: Iterable[Chunk]) -> Iterator[bytes | memoryview]:
-    """The bytes of `chunks`, in steps of `PIECE` at most."""
+    """Yield the bytes of `chunks`, in steps of `PIECE` at most."""
     for chunk in chunks:
         if isinstance(chunk, Deferred):
             step = PIECE // chunk.flat.itemsize

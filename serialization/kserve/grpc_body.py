@@ -1,4 +1,4 @@
-"""ModelInfer's request and response, with tensors as raw or as typed contents."""
+"""Encode and decode gRPC's ModelInfer messages, with tensors as raw or as typed contents."""
 
 from typing import Any
 
@@ -12,9 +12,8 @@ from endian.core.narrowing import check_range, value_range
 from endian.core.shapes import Shape
 from endian.core.types import Array
 from endian.serialization.kserve import tensors
-from endian.serialization.kserve.budget import Budget
-from endian.serialization.kserve.message_types import Message
 from endian.serialization.kserve.messages import (
+    Budget,
     Parameter,
     Parameters,
     Request,
@@ -25,6 +24,7 @@ from endian.serialization.kserve.messages import (
     tensors_of,
     wanted_outputs,
 )
+from endian.serialization.kserve.protobuf_codec import Message
 from endian.serialization.kserve.schema import INFER_REQUEST, INFER_RESPONSE
 from endian.serialization.protobuf.varints import count_varints, decode_varints, encode_varints
 
@@ -46,7 +46,10 @@ _CONTENTS: dict[str, tuple[str, type | None]] = {
 
 
 def encode_grpc(message: Request | Response, *, raw: bool = True) -> bytes:
-    """`message` as a ModelInferRequest or ModelInferResponse, with raw or typed contents."""
+    """Serialize `message` as a ModelInferRequest or ModelInferResponse.
+
+    The tensors are sent as raw contents, or as typed contents if `raw` is false.
+    """
     role, given = tensors_of(message)
     entries, raw_contents = [], []
     for name, values, parameters in given:
@@ -73,7 +76,7 @@ def encode_grpc(message: Request | Response, *, raw: bool = True) -> bytes:
 
 
 def decode_grpc_request(data: Buffer, *, limits: Limits = DEFAULT_LIMITS) -> Request:
-    """The ModelInferRequest in `data`. Its arrays are native and read-only, and may share it."""
+    """Decode a ModelInferRequest. The arrays are native and read-only, and may share `data`."""
     fields, inputs = _decode(INFER_REQUEST, data, "input", limits)
     return Request(
         inputs,
@@ -84,7 +87,7 @@ def decode_grpc_request(data: Buffer, *, limits: Limits = DEFAULT_LIMITS) -> Req
 
 
 def decode_grpc_response(data: Buffer, *, limits: Limits = DEFAULT_LIMITS) -> Response:
-    """The ModelInferResponse in `data`. Its arrays are native and read-only, and may share it."""
+    """Decode a ModelInferResponse. The arrays are native and read-only, and may share `data`."""
     fields, outputs = _decode(INFER_RESPONSE, data, "output", limits)
     return Response(outputs, **_shared(fields))
 

@@ -1,18 +1,19 @@
-"""HTTP bodies: JSON, then the bytes of each binary tensor in the order of the JSON."""
+"""Encode and decode HTTP bodies, which hold JSON followed by the bytes of each binary tensor."""
 
 import json
+import re
+import zlib
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from endian.core.codec import Buffer
+from endian.core.codec import Buffer, as_bytes
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import Array
 from endian.serialization.kserve import json_data, tensors
-from endian.serialization.kserve.budget import Budget
 from endian.serialization.kserve.chunks import Chunk, join
-from endian.serialization.kserve.http_headers import JSON_LENGTH, decompressed, json_length
 from endian.serialization.kserve.messages import (
+    Budget,
     Parameter,
     Parameters,
     Request,
@@ -25,13 +26,54 @@ from endian.serialization.kserve.messages import (
     wanted_outputs,
 )
 
+JSON_LENGTH = "Inference-Header-Content-Length"
+_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+
+def json_length(headers: Mapping[str, str]) -> int | None:
+    """Return how many bytes of the body are JSON, or None if all are. 0 means one bare input."""
+    if (value := _header(headers, JSON_LENGTH)) is None:
+        return None
+    if not re.fullmatch("[0-9]{1,19}", value):
+        raise MalformedError(f"{JSON_LENGTH} must be a whole number, not {brief(value)}")
+    return int(value)
+
+
+def decompressed(body: Buffer, headers: Mapping[str, str], limits: Limits) -> memoryview:
+    """Undo the body's `Content-Encoding`, without inflating much more than the limit."""
+    data = as_bytes(body).data
+    limits.check("max_request_bytes", len(data), "the body's size")
+    encoding = (_header(headers, "Content-Encoding") or "identity").lower()
+    if encoding == "identity":
+        return data
+    if encoding not in ("gzip", "x-gzip", "deflate"):
+        raise UnsupportedError(f"the Content-Encoding {brief(encoding)} is not gzip or deflate")
+    stream, plain = zlib.decompressobj(_GZIP_OR_ZLIB), bytearray()
+    try:
+        for start in range(0, len(data), 4096):  # Each step gives 4 MiB at most.
+            plain += stream.decompress(data[start : start + 4096])
+            limits.check("max_request_bytes", len(plain), "the decompressed size so far")
+            if stream.unused_data:
+                raise MalformedError(f"more bytes follow the end of the {encoding} body")
+    except zlib.error as error:
+        raise MalformedError(f"the body is not valid {encoding}: {error}") from None
+    if not stream.eof:
+        raise MalformedError(f"the {encoding} body is cut short")
+    return memoryview(plain)
+
+
+def _header(headers: Mapping[str, str], name: str) -> str | None:
+    found = (str(value).strip() for key, value in headers.items() if key.lower() == name.lower())
+    return next(found, None)
+
+
 _SIZE = "binary_data_size"
 
 
 def encode_http(
     message: Request | Response, *, binary: bool | Collection[str] = True
 ) -> tuple[bytes, dict[str, str]]:
-    """The body and headers of `message`.
+    """Return the body and headers of `message`.
 
     `binary` says which tensors travel as binary data rather than JSON: all, none, or those named.
     """
@@ -42,8 +84,7 @@ def encode_http(
 def encode_chunks(
     message: Request | Response, binary: bool | Collection[str]
 ) -> tuple[list[Chunk], dict[str, str]]:
-    """`encode_http`, with the body in pieces that share the arrays' memory where they can."""
-    binary = [binary] if isinstance(binary, str) else binary
+    """Like `encode_http`, but return the body in pieces that may share the arrays' memory."""
     document: dict[str, Any] = {}
     if isinstance(message, Response):
         document["model_name"] = text(message.model, "the model's name")
@@ -53,12 +94,16 @@ def encode_chunks(
         document["id"] = message.id
     document |= _parameters_entry(message.parameters)
     role, given = tensors_of(message)
+    if isinstance(binary, bool):
+        binary = {name for name, _, _ in given} if binary else ()
+    elif isinstance(binary, str):
+        binary = [binary]
     entries, chunks = [], []
     for name, values, parameters in given:
         with located(f"{role} {brief(name)}"):
             array, datatype = tensors.describe(values)
             entry: dict[str, Any] = {"name": name, "shape": array.shape, "datatype": datatype}
-            if binary if isinstance(binary, bool) else name in binary:
+            if name in binary:
                 chunks.append(tensors.to_raw(array, datatype))
                 parameters = {**parameters, _SIZE: len(chunks[-1])}
             else:
@@ -79,7 +124,7 @@ def encode_chunks(
 def decode_http_request(
     body: Buffer, headers: Mapping[str, str] | None = None, *, limits: Limits = DEFAULT_LIMITS
 ) -> Request:
-    """The request in `body`. Its arrays are native and read-only, and may share `body`."""
+    """Decode a request. The arrays are native and read-only, and may share `body`."""
     document, inputs, input_parameters = _decode(body, headers or {}, "input", limits)
     wanted = dict(named(_entries(document, "outputs", required=False), "output"))
     return Request(
@@ -95,7 +140,7 @@ def decode_http_request(
 def decode_http_response(
     body: Buffer, headers: Mapping[str, str] | None = None, *, limits: Limits = DEFAULT_LIMITS
 ) -> Response:
-    """The response in `body`. Its arrays are native and read-only, and may share `body`."""
+    """Decode a response. The arrays are native and read-only, and may share `body`."""
     document, outputs, output_parameters = _decode(body, headers or {}, "output", limits)
     return Response(
         outputs,
@@ -136,7 +181,7 @@ def _decode(
 def _tensor(
     entry: dict[str, Any], size: object, rest: memoryview, budget: Budget
 ) -> tuple[Array, int]:
-    """The array for `entry`, and how many bytes of `rest` it took."""
+    """Return the array for `entry`, and how many bytes of `rest` it took."""
     datatype, shape = tensors.declared(entry, budget.limits)
     budget.spend_on_tensor()
     values = entry.get("data")

@@ -1,4 +1,4 @@
-"""JSON from a peer, and tensors as JSON lists."""
+"""Parse a peer's JSON, and convert tensors to and from JSON lists."""
 
 import json
 from itertools import chain
@@ -13,8 +13,7 @@ from endian.core.narrowing import value_range
 from endian.core.shapes import Shape
 from endian.core.strings import decode_strings, encode_strings, object_array
 from endian.core.types import Array, ElementType
-from endian.serialization.kserve.budget import OBJECT_BYTES, Budget
-from endian.serialization.kserve.messages import brief
+from endian.serialization.kserve.messages import OBJECT_BYTES, Budget, brief
 from endian.serialization.kserve.tensors import DATATYPES, RAW_ONLY, check_count, from_items
 
 # For each kind of element, what JSON may give for it, and the words for that.
@@ -25,8 +24,6 @@ _ACCEPTED: dict[str, tuple[set[type], str]] = {
     "float": ({int, float}, "numbers"),
     "string": ({str}, "strings"),
 }
-# An integer takes quadratic time to parse. No datatype holds one of twice this many digits.
-_DIGITS = 256
 
 
 def parse_object(data: bytes | memoryview, budget: Budget) -> dict[str, Any]:
@@ -38,10 +35,10 @@ def parse_object(data: bytes | memoryview, budget: Budget) -> dict[str, Any]:
         if ascii_only and "\\u" in source:
             budget.spend(4 * len(data))
         budget.spend(OBJECT_BYTES * sum(map(source.count, ",[{:")))
-        document = json.loads(source, parse_int=_short_int if _has_long_digits(source) else None)
+        document = json.loads(source)
     except RecursionError:
         raise MalformedError("the JSON is nested too deeply") from None
-    except ValueError as error:  # Also bad UTF-8.
+    except ValueError as error:  # This includes bad UTF-8, and integers of thousands of digits.
         raise MalformedError(f"the JSON does not parse: {error}") from None
     if not isinstance(document, dict):
         raise MalformedError(f"the JSON must be an object, not {brief(document)}")
@@ -78,24 +75,13 @@ def from_list(data: object, datatype: str, shape: Shape, budget: Budget) -> Arra
     return frozen(np.array(values, element.dtype).reshape(shape))
 
 
-def _has_long_digits(source: str) -> bool:
-    steps = range(0, len(source) - _DIGITS, _DIGITS)
-    return any(source[at : at + _DIGITS].isdigit() for at in steps)
-
-
-def _short_int(digits: str) -> int:
-    if len(digits) > 2 * _DIGITS:
-        raise ValueError(f"it has an integer of {len(digits):,} digits")
-    return int(digits)
-
-
 def _refuse_raw_only(datatype: str) -> None:
     if datatype in RAW_ONLY:
         raise UnsupportedError(f"{datatype} cannot travel as JSON: use binary data")
 
 
 def _flattened(data: object, budget: Budget) -> tuple[list[Any], set[type]]:
-    """The values in `data`, flat or nested, and their types."""
+    """Return the values in `data`, flat or nested, and their types."""
     if not isinstance(data, list):
         raise MalformedError(f"'data' must be a list, not {brief(data)}")
     depth = 1
@@ -109,7 +95,7 @@ def _flattened(data: object, budget: Budget) -> tuple[list[Any], set[type]]:
 
 
 def _check_range(values: list[int], element: ElementType) -> None:
-    """On Python's integers, since these may be too wide for any array."""
+    """Check the range on Python's integers, which may be too wide for any array."""
     low, high = value_range(element)
     if values and (min(values) < low or max(values) > high):
         index = next(i for i, value in enumerate(values) if not low <= value <= high)

@@ -1,4 +1,4 @@
-"""An inference request and its response, apart from how they travel."""
+"""Inference requests and responses, whichever protocol carries them, and the checks they share."""
 
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,7 +8,31 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from endian.core.errors import MalformedError
+from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import Array
+
+# About what a JSON value, a BYTES element or a protobuf field takes in memory.
+OBJECT_BYTES = 64
+# More than an empty array takes, to bound the time too.
+_TENSOR_BYTES = 4096
+
+
+class Budget:
+    """Bounds the memory that decoding a message takes, since two bytes can make a Python object."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self._spent = 0
+
+    def spend(self, size: int) -> None:
+        self._spent += size
+        # A lowered limit is meant for bodies, and should not refuse a small one for its commas.
+        if self._spent > DEFAULT_LIMITS.max_request_bytes:
+            self.limits.check("max_request_bytes", self._spent, "the message's decoded size")
+
+    def spend_on_tensor(self) -> None:
+        self.spend(_TENSOR_BYTES)
+
 
 Parameter: TypeAlias = bool | int | float | str
 Parameters: TypeAlias = Mapping[str, Parameter]
@@ -19,7 +43,7 @@ _SHORT.maxstring, _SHORT.maxlevel = 200, 2
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """Input arrays by name. No `outputs` means all of them.
+    """An inference request, with its input arrays by name. Empty `outputs` asks for all outputs.
 
     `model` and `version` travel in a gRPC message; over HTTP they are part of the URL.
     """
@@ -35,7 +59,7 @@ class Request:
     output_parameters: Mapping[str, Parameters] = field(default_factory=dict)
 
     def wants_binary(self, output: str) -> bool:
-        """Whether an HTTP response should hold `output` as binary data, rather than as JSON."""
+        """Return whether an HTTP response should hold `output` as binary data, and not JSON."""
         default = self.parameters.get("binary_data_output", False)
         wanted = self.output_parameters.get(output, {}).get("binary_data", default)
         if not isinstance(wanted, bool):
@@ -47,7 +71,7 @@ class Request:
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """Output arrays by name."""
+    """An inference response, with its output arrays by name."""
 
     outputs: Mapping[str, Array]
     _: KW_ONLY
@@ -59,7 +83,7 @@ class Response:
 
 
 def tensors_of(message: Request | Response) -> tuple[str, list[tuple[str, Any, Parameters]]]:
-    """What `message` calls its tensors, and the name, values and parameters of each."""
+    """Return "input" or "output", and the name, values and parameters of each such tensor."""
     if isinstance(message, Request):
         role, arrays, parameters = "input", message.inputs, message.input_parameters
     else:
@@ -82,7 +106,7 @@ def wanted_outputs(request: Request) -> list[tuple[str, Parameters]]:
 
 
 def named(entries: Iterable[dict[str, Any]], role: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Each entry with its name, which no other may have."""
+    """Yield each entry with its name, and refuse a name that is given twice."""
     seen = set()
     for entry in entries:
         name = text(entry.get("name"), f"an {role}'s name")
@@ -107,7 +131,7 @@ def checked_parameters(parameters: Mapping[str, object]) -> dict[str, Parameter]
 
 
 def text(value: object, what: str) -> str:
-    """`value`, if it is a string that both JSON and protobuf can carry."""
+    """Return `value`, after checking that it is a string that both JSON and protobuf can carry."""
     if not isinstance(value, str):
         found = "missing" if value is None else f"{brief(value)}, not a string"
         raise MalformedError(f"{what} is {found}")
@@ -119,5 +143,5 @@ def text(value: object, what: str) -> str:
 
 
 def brief(value: object) -> str:
-    """`value` for an error message: a peer chooses its size."""
+    """Shorten `value` for an error message, since it comes from a peer and may be of any size."""
     return _SHORT.repr(value)

@@ -1,6 +1,6 @@
 """The messages of `inference.GRPCInferenceService`, with the protocol's own field names."""
 
-from endian.serialization.kserve.message_types import Field, Message, OneOf
+from endian.serialization.kserve.protobuf_codec import Field, Message, OneOf
 from endian.serialization.kserve.tensors import DATATYPES
 
 SERVICE = "inference.GRPCInferenceService"

@@ -13,9 +13,8 @@ from endian.core.limits import Limits
 from endian.core.shapes import Shape, checked_shape
 from endian.core.strings import encode_strings, length_prefixed, object_array
 from endian.core.types import Array, ElementType
-from endian.serialization.kserve.budget import OBJECT_BYTES, Budget
 from endian.serialization.kserve.chunks import Chunk, raw_chunk
-from endian.serialization.kserve.messages import brief, text
+from endian.serialization.kserve.messages import OBJECT_BYTES, Budget, brief, text
 
 # In the order of Triton's `DataType` enum, which starts at 1.
 DATATYPES = {
@@ -49,7 +48,7 @@ def datatype_of(element: ElementType) -> str:
 
 
 def describe(values: Any) -> tuple[Array, str]:
-    """A caller's `values` as an array, and its datatype."""
+    """Convert a caller's `values` to an array, and return that with its datatype."""
     array = codec.as_array(values)
     if array.dtype.kind in "SU" and not isinstance(values, np.ndarray):
         array = np.array(values, object)  # Numbers among text are refused, not spelt out.
@@ -57,7 +56,7 @@ def describe(values: Any) -> tuple[Array, str]:
 
 
 def declared(entry: dict[str, Any], limits: Limits) -> tuple[str, Shape]:
-    """The datatype and shape that a peer's `entry` claims."""
+    """Return the datatype and shape that a peer's `entry` claims."""
     datatype, dims = text(entry.get("datatype"), "the datatype"), entry.get("shape")
     if datatype not in DATATYPES:
         raise MalformedError(f"the datatype {brief(datatype)} is none of {', '.join(DATATYPES)}")
@@ -101,7 +100,7 @@ def to_items(array: Array) -> list[bytes]:
 
 
 def from_items(items: list[bytes], shape: Shape) -> Array:
-    """A BYTES tensor. Its elements stay `bytes`: the protocol does not promise text."""
+    """Make a BYTES tensor. Its elements stay `bytes`, since the protocol does not promise text."""
     check_count(len(items), "BYTES", shape)
     return codec.frozen(object_array(items, len(items)).reshape(shape))
 

@@ -33,9 +33,9 @@ _PLAIN_BYTES = {1: ElementType.UINT8, 2: ElementType.BFLOAT16}
 @dataclass(slots=True)
 class NpyData(ContiguousData):
     form = "raw"
-    is_beside = True
+    is_in_other_file = True
     load: Callable[[], Mapped]
-    """Gives the bytes of the `.npy` file, which may have to be inflated."""
+    """Returns the bytes of the `.npy` file, which may have to be inflated."""
     start: int
     is_fortran: bool
     states_order: bool
@@ -50,7 +50,7 @@ class NpyData(ContiguousData):
         return Extent(file, self.start, end)
 
     def in_file(self, edits: list[Edit]) -> list[Edit]:
-        """Edits to the extent, as edits to the `.npy` file."""
+        """Translate edits to the row-major extent into edits to the `.npy` file."""
         if not (self.is_fortran and edits):
             return edits
         rows = np.frombuffer(b"".join(edited(self.extent().file, edits)), np.uint8)
@@ -85,7 +85,7 @@ class NpyText(DenseData):
 
 
 def read_header(stream: IO[bytes], load: Callable[[], Mapped], limits: Limits) -> DenseData:
-    """The array whose `.npy` file `stream` starts, and `load` gives whole."""
+    """Parse the header at the start of `stream`. `load` returns the whole `.npy` file."""
     with parsing("its NumPy header"):
         head = io.BytesIO(stream.read(_HEAD_BYTES))
         major, minor = npy_format.read_magic(head)

@@ -1,4 +1,4 @@
-"""ONNX's own operators have two names for their domain. Nothing here needs onnx."""
+"""The names of ONNX's operator domains. This module does not import onnx."""
 
 # Every model that onnxruntime saves imports this opset.
 RUNTIME_DOMAIN = "com.microsoft.nchwc"

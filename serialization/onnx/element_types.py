@@ -13,7 +13,7 @@ TYPE_ATTRIBUTES = frozenset(
 
 
 def held_type(declared: TypeProto) -> "TypeProto.Tensor | TypeProto.SparseTensor":
-    """The type of the tensors in a value, however deep in containers they sit."""
+    """Return the type of the tensors in a value, however deep in containers they sit."""
     while (kind := declared.WhichOneof("value")) in ("sequence_type", "optional_type", "map_type"):
         container = getattr(declared, kind)
         declared = container.value_type if kind == "map_type" else container.elem_type
@@ -21,7 +21,7 @@ def held_type(declared: TypeProto) -> "TypeProto.Tensor | TypeProto.SparseTensor
 
 
 def mentioned_types(model: ModelProto, limits: Limits) -> set[int]:
-    """The element types that `model` uses, quickly and without schemas. There may be a few more."""
+    """Quickly find the element types that `model` uses. The result may include a few more."""
     found = {tensor.data_type for tensor in all_tensors(model, limits)}
     for graph in all_graphs(model, limits):
         values = (*graph.input, *graph.output, *graph.value_info)

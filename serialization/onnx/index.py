@@ -1,4 +1,4 @@
-"""Finding every tensor in an ONNX file by walking its wire format, without reading any data.
+"""Find every tensor in an ONNX file by walking its wire format, without reading any data.
 
 It follows protobuf's rules: a repeated number may come packed or not, the last of a scalar wins,
 a message that is given twice is merged, and a field of the wrong wire type is unknown.
@@ -13,27 +13,13 @@ from endian.core.shapes import Shape, checked_shape
 from endian.core.types import ElementType
 from endian.serialization.files.external import ExternalFiles
 from endian.serialization.files.mapped import Bytes, Mapped
-from endian.serialization.keys import Catalogue, node_step
-from endian.serialization.onnx import tags, typed
+from endian.serialization.keys import Catalogue, node_key_part
+from endian.serialization.onnx import tags, typed_fields
 from endian.serialization.onnx.domains import ML_DOMAIN
-from endian.serialization.onnx.typed_data import TypedData
+from endian.serialization.onnx.typed_fields import TypedData
+from endian.serialization.protobuf import wire
 from endian.serialization.protobuf.varints import count_varints
-from endian.serialization.protobuf.wire import (
-    FIXED32,
-    FIXED64,
-    JUMP,
-    LENGTH,
-    VARINT,
-    Field,
-    Span,
-    fields,
-    merged_fields,
-    signed,
-    spans_of,
-    tag,
-    text_of,
-    varint,
-)
+from endian.serialization.protobuf.wire import Field, Span, fields, merged_fields, spans_of, text_of
 from endian.serialization.stored import DenseData, Entry, ExternalData, RawData
 
 _TRAINING_GRAPHS = {
@@ -53,12 +39,12 @@ _SHORT_HEAD, _SHORT_TAIL, _SHORT_NODE = 64, 128, 4096
 
 
 def _typed_tags(field: str) -> tuple[int, int]:
-    number, entry = typed.FIELDS[field]
-    unpacked = {"float": FIXED32 if entry.bits == 32 else FIXED64, "string": LENGTH}
-    return tag(number, LENGTH), tag(number, unpacked.get(entry.kind, VARINT))
+    number, entry = typed_fields.FIELDS[field]
+    unpacked = {"float": wire.FIXED32 if entry.bits == 32 else wire.FIXED64, "string": wire.LENGTH}
+    return wire.tag(number, wire.LENGTH), wire.tag(number, unpacked.get(entry.kind, wire.VARINT))
 
 
-_TYPED_TAGS = {field: _typed_tags(field) for field in typed.FIELDS}
+_TYPED_TAGS = {field: _typed_tags(field) for field in typed_fields.FIELDS}
 
 
 def index_model(file: Mapped, files: ExternalFiles, limits: Limits) -> dict[str, Entry]:
@@ -74,7 +60,7 @@ def index_tensor(file: Mapped, files: ExternalFiles, limits: Limits) -> dict[str
 
 
 def string_entry(data: Bytes, found: list[Field]) -> tuple[str, str]:
-    """The key and the value of one entry of `external_data`."""
+    """Return the key and the value of one entry of `external_data`."""
     return text_of(data, found, tags.ENTRY_KEY), text_of(data, found, tags.ENTRY_VALUE)
 
 
@@ -112,7 +98,11 @@ class _Walker:
         self.nodes(found, tags.GRAPH_NODE, path, depth)
 
     def nodes(self, found: list[Field], wanted: int, parent: str | None, depth: int) -> None:
-        """A tail runs from the first byte that could start an attribute. Most nodes have none."""
+        """Index the tensors in a graph's nodes.
+
+        Most nodes have none, and many are alike. So the bytes from the first possible attribute on,
+        called the tail, are remembered once they are known to hold no tensor.
+        """
         data, plain_tails = self.data, self.plain_tails
         for key, start, end in found:
             if key != wanted:
@@ -126,7 +116,7 @@ class _Walker:
                     plain_tails.add(tail)
 
     def node(self, start: int, end: int, parent: str | None, depth: int) -> int:
-        """Returns how many of its attributes are plain: they hold no tensor and no graph."""
+        """Index a node. Return how many of its attributes hold neither a tensor nor a graph."""
         found = fields(self.data, start, end)
         path, plain = None, 0
         is_ml = text_of(self.data, found, tags.NODE_DOMAIN) == ML_DOMAIN
@@ -136,10 +126,10 @@ class _Walker:
                 plain += 1
                 continue
             if path is None:
-                output = text_of(self.data, reversed(found), tags.NODE_OUTPUT)
+                outputs = wire.texts_of(self.data, found, tags.NODE_OUTPUT)
                 name = text_of(self.data, found, tags.NODE_NAME)
                 op_type = text_of(self.data, found, tags.NODE_OP_TYPE)
-                path = self.path(parent, node_step(output, name, op_type))
+                path = self.path(parent, node_key_part(outputs, name, op_type))
             self.attribute(attribute, path, depth)
             if is_ml:
                 self.number_list(attribute, path)
@@ -168,10 +158,14 @@ class _Walker:
             self.graph(spans, path, depth + 1)
         else:
             found = merged_fields(self.data, spans, self.file.touch)
-            self.catalogue.add(self.entry(kind, found, path), initializer=False)
+            self.catalogue.add(self.entry(kind, spans, found, path), initializer=False)
 
     def initializer(self, start: int, end: int, parent: str | None) -> None:
-        """Exporters write a head of dimensions and type, then the name and raw data."""
+        """Index an initializer.
+
+        Exporters write the dimensions and the type, called the head, and then the name and the raw
+        data. A head that was seen before is not parsed again.
+        """
         head = bytes(self.data[start : min(end, start + _SHORT_HEAD)]).partition(_NAME_BYTE)[0]
         rest = start + len(head)
         if (declared := self.heads.get(head)) and (usual := self.name_and_raw_data(rest, end)):
@@ -180,26 +174,26 @@ class _Walker:
         else:
             found = fields(self.data, start, end, self.file.touch)
             name = text_of(self.data, found, tags.TENSOR_NAME)
-            entry = self.entry(_T, found, self.path(parent, name))
+            entry = self.entry(_T, [(start, end)], found, self.path(parent, name))
             is_head = len(found) > 2 and found[-3][2] == rest and self.name_and_raw_data(rest, end)
             if is_head and isinstance(entry.values, RawData):
                 self.heads[head] = entry.values.element, entry.shape
         self.catalogue.add(entry, initializer=parent is None)
 
     def name_and_raw_data(self, start: int, end: int) -> tuple[str, Span] | None:
-        """None unless these two fields, and nothing else, lie from `start` to `end`."""
+        """Read a name and raw data, or return None unless the span holds just those two fields."""
         data = self.data
         try:
-            size, first = varint(data, start + 1)
+            size, first = wire.varint(data, start + 1)
             last = first + size
             if data[start] != tags.TENSOR_NAME or data[last] != tags.TENSOR_RAW_DATA:
                 return None
-            size, raw = varint(data, last + 1)
+            size, raw = wire.varint(data, last + 1)
         except (IndexError, MalformedError):
             return None
         if not 0 < size == end - raw:
             return None
-        if size >= JUMP:
+        if size >= wire.JUMP:
             self.file.touch()
         return str(data[first:last], "utf-8", "surrogateescape"), (raw, end)
 
@@ -207,31 +201,33 @@ class _Walker:
         found = fields(self.data, start, end, self.file.touch)
         values = merged_fields(self.data, spans_of(found, tags.SPARSE_VALUES))
         path = self.path(parent, text_of(self.data, values, tags.TENSOR_NAME))
-        self.catalogue.add(self.entry(_SPARSE, found, path), initializer=parent is None)
+        entry = self.entry(_SPARSE, [(start, end)], found, path)
+        self.catalogue.add(entry, initializer=parent is None)
 
-    def entry(self, kind: int, found: list[Field], path: str) -> Entry:
+    def entry(self, kind: int, spans: list[Span], found: list[Field], path: str) -> Entry:
         try:
             if kind == _T:
-                data = self.dense(found)
+                data = self.dense(spans, found)
                 return Entry(path, data.shape, data)
-            values = self.dense(merged_fields(self.data, spans_of(found, tags.SPARSE_VALUES)))
+            spans = spans_of(found, tags.SPARSE_VALUES)
+            values = self.dense(spans, merged_fields(self.data, spans))
             spans = spans_of(found, tags.SPARSE_INDICES)
-            indices = self.dense(merged_fields(self.data, spans)) if spans else None
+            indices = self.dense(spans, merged_fields(self.data, spans)) if spans else None
             shape = checked_shape(self.dims(found, tags.SPARSE_DIMS), values.element, self.limits)
             return Entry(path, shape, values, True, indices)
         except EndianError as error:
             locate(error, f"tensor {path!r}")
             raise
 
-    def dense(self, found: list[Field]) -> DenseData:
+    def dense(self, message: list[Span], found: list[Field]) -> DenseData:
         type_id, raw, external = 0, None, False
         for key, start, end in found:
             if key == tags.TENSOR_DATA_TYPE:
-                type_id = signed(varint(self.data, start)[0], 32)
+                type_id = wire.signed(wire.varint(self.data, start)[0], 32)
             elif key == tags.TENSOR_RAW_DATA:
                 raw = start, end
             elif key == tags.TENSOR_DATA_LOCATION:
-                location = signed(varint(self.data, start)[0], 32)
+                location = wire.signed(wire.varint(self.data, start)[0], 32)
                 if location in (0, 1):  # Protobuf sets an unknown enum value aside.
                     external = location == 1
             elif key == tags.TENSOR_SEGMENT:
@@ -246,7 +242,7 @@ class _Walker:
                 fields(self.data, *span) for span in spans_of(found, tags.TENSOR_EXTERNAL_DATA)
             ]
             entries = dict(string_entry(self.data, pair) for pair in pairs)
-            return ExternalData(element, shape, self.files, entries)
+            return ExternalData(element, shape, self.files, entries, message)
         if raw is not None and raw[0] < raw[1]:
             return RawData(element, shape, self.file, raw)
         wanted = _TYPED_TAGS[element.field]
@@ -263,8 +259,8 @@ class _Walker:
             if position < end and self.data[end - 1] > 127:
                 raise MalformedError("the last of its dimensions is cut short")
             while position < end:
-                value, position = varint(self.data, position)
-                dims.append(value if value < 1 << 63 else signed(value, 64))
+                value, position = wire.varint(self.data, position)
+                dims.append(value if value < 1 << 63 else wire.signed(value, 64))
                 if len(dims) > self.limits.max_rank:
                     self.limits.check("max_rank", len(dims), "the rank, counted so far,")
         return dims

@@ -10,7 +10,7 @@ from endian.serialization.onnx.traversal import all_graphs, all_nodes, initializ
 
 
 def names_in(model: ModelProto, limits: Limits) -> set[str]:
-    """Every name of a value, node, operator, attribute or domain, in any scope."""
+    """Collect every name of a value, node, operator, attribute or domain, in any scope."""
     names = {each.domain for each in model.opset_import}
     for graph in all_graphs(model, limits):
         names.update(value.name for value in (*graph.input, *graph.output, *graph.value_info))

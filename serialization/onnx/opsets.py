@@ -1,4 +1,4 @@
-"""Opsets and operator schemas, asked in a way that suits every version of onnx."""
+"""Look up opsets and operator schemas, in ways that work with every version of onnx."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias, TypeVar
@@ -14,7 +14,10 @@ _T = TypeVar("_T")
 
 
 def type_name(parameter: OpSchema.FormalParameter) -> str:
-    """A formal parameter's type constraint, or its one type. onnx 1.12 spells it `typeStr`."""
+    """Return a formal parameter's type constraint, or its one type.
+
+    onnx 1.12 spells it `typeStr`.
+    """
     return str(getattr(parameter, "type_str", None) or parameter.typeStr)  # type: ignore[attr-defined]
 
 
@@ -23,10 +26,10 @@ def opsets_of(imports: Iterable[OperatorSetIdProto]) -> Opsets:
 
 
 def newest_opset(domain: str = "") -> int:
-    """0 for a domain that the installed onnx does not know."""
+    """Return the newest opset of `domain`, or 0 if the installed onnx does not know it."""
     return int(onnx.defs.C.schema_version_map().get(domain, (0, 0))[1])
 
 
 def parameter_at(parameters: Sequence[_T], index: int) -> _T | None:
-    """The last parameter may be variadic, and takes whatever is left."""
+    """Return the formal parameter for an argument. The last one may be variadic."""
     return parameters[min(index, len(parameters) - 1)] if parameters else None

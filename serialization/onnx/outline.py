@@ -1,4 +1,4 @@
-"""A model's graphs in outline, read in place: their inputs, and the nodes that are asked for."""
+"""Read the outline of a model's graphs in place: their inputs, and the nodes that are asked for."""
 
 import hashlib
 from collections.abc import Iterator, Set
@@ -6,7 +6,6 @@ from collections.abc import Iterator, Set
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.onnx import tags
 from endian.serialization.onnx.domains import ML_DOMAIN, is_standard
-from endian.serialization.outline import Graph, Node, Outline
 from endian.serialization.protobuf.wire import (
     Field,
     fields,
@@ -17,10 +16,7 @@ from endian.serialization.protobuf.wire import (
     texts_of,
     varint,
 )
-
-
-def outline_model(file: Mapped, operators: Set[str]) -> Outline:
-    return _Outliner(file, operators).model()
+from endian.serialization.record import Graph, Node, Outline
 
 
 def imported_domains(file: Mapped) -> set[str]:
@@ -29,7 +25,7 @@ def imported_domains(file: Mapped) -> set[str]:
 
 
 def describe_nodes(file: Mapped) -> dict[str, str]:
-    """Each node's operator, inputs and a digest of its attributes, by its first output.
+    """Describe each node's operator, inputs and attributes, under the name of its first output.
 
     Constants and the tensors in attributes are left out, since they are compared as tensors.
     """
@@ -66,14 +62,13 @@ def _is_weight(attribute: list[Field], domain: str) -> bool:
     return any(key in holders for key, _, _ in attribute)
 
 
-class _Outliner:
+class Outliner:
     def __init__(self, file: Mapped, operators: Set[str]) -> None:
         self._file, self._data, self._operators = file, file.data, operators
 
     def model(self) -> Outline:
         model = fields(self._data, 0, len(self._file))
-        roots: Outline = []
-        roots.append((None, self._graph(self._inner(model, tags.MODEL_GRAPH))))
+        roots: Outline = [(None, self._graph(self._inner(model, tags.MODEL_GRAPH)))]
         for function in self._each(model, tags.MODEL_FUNCTION):
             inputs = texts_of(self._data, function, tags.FUNCTION_INPUT)
             graph = Graph({name: [] for name in inputs}, self._nodes(function, tags.FUNCTION_NODE))

@@ -1,102 +1,58 @@
-"""Pointing a model's `external_data` entries at a new data file."""
+"""Point a model's `external_data` entries at the data file of its copy."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from math import prod
 
-from endian.core.errors import UnsupportedError
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.splicing import Edit
 from endian.serialization.onnx import tags
 from endian.serialization.onnx.domains import RUNTIME_DOMAIN
-from endian.serialization.onnx.index import string_entry
 from endian.serialization.onnx.outline import imported_domains
 from endian.serialization.protobuf import wire
 from endian.serialization.record import CopiedData
 from endian.serialization.stored import ExternalData
 
-_MOST_INSIDE = 127
-# For each message, the fields that lead to tensors.
-_LEADS_TO = {
-    "model": {
-        tags.MODEL_GRAPH: "graph",
-        tags.MODEL_TRAINING: "training",
-        tags.MODEL_FUNCTION: "function",
-    },
-    "training": {tags.TRAINING_INITIALIZATION: "graph", tags.TRAINING_ALGORITHM: "graph"},
-    "function": {tags.FUNCTION_NODE: "node", tags.FUNCTION_ATTRIBUTE: "attribute"},
-    "graph": {
-        tags.GRAPH_NODE: "node",
-        tags.GRAPH_INITIALIZER: "tensor",
-        tags.GRAPH_SPARSE: "sparse",
-    },
-    "node": {tags.NODE_ATTRIBUTE: "attribute"},
-    "attribute": {
-        **dict.fromkeys([tags.ATTRIBUTE_TENSOR, tags.ATTRIBUTE_TENSORS], "tensor"),
-        **dict.fromkeys([tags.ATTRIBUTE_GRAPH, tags.ATTRIBUTE_GRAPHS], "graph"),
-        **dict.fromkeys([tags.ATTRIBUTE_SPARSE, tags.ATTRIBUTE_SPARSES], "sparse"),
-    },
-    "sparse": {tags.SPARSE_VALUES: "tensor", tags.SPARSE_INDICES: "tensor"},
-}
+# onnxruntime can save a shape as external data, and then fails to load it. So in a model that it
+# saved, tensors of fewer bytes than this move into the model.
+_SMALL_BYTES = 128
 
 
 def relocations(file: Mapped, data: CopiedData, *, is_model: bool) -> Iterator[Edit]:
-    """onnxruntime can save shapes as external data, and then not load them: those come inside."""
-    arrays, moves, read = data
-    # A checksum that the original's data failed stays, so that the copy cannot hide the failure.
-    failed = {array.entries["checksum"] for array in arrays if array.fails_checksum()}
-    lengths = _lengths(arrays)
-    most_inside = _MOST_INSIDE if is_model and RUNTIME_DOMAIN in imported_domains(file) else -1
-    root = "model" if is_model else "tensor"
-    for start, end in _tensors(file, root, 0, len(file)):
-        spans, flags, entries = [], [], {}
-        for key, first, last in wire.fields(file.data, start, end):
-            if key == tags.TENSOR_EXTERNAL_DATA:
-                spans.append((start, last))
-                setting, value = string_entry(file.data, wire.fields(file.data, first, last))
-                entries[setting] = value
-            elif key == tags.TENSOR_DATA_LOCATION:
-                flags.append((start, last))
-            start = last
-        if spans and "location" not in entries and len(moves) > 1:
-            raise UnsupportedError("a tensor's external_data is split over several messages")
-        if (move := moves.get(entries.get("location", ""))) is None:
-            continue
-        offset = int(entries.get("offset") or 0)
-        length = lengths.get(frozenset(entries.items()))
-        has_failed = entries.get("checksum") in failed
-        if flags and length is not None and length <= most_inside and not has_failed:
-            raw = read(entries["location"], offset, offset + length)
-            yield Edit.of(*spans[0], _field(tags.TENSOR_RAW_DATA, raw))
-            yield from (Edit.of(*span, b"") for span in spans[1:] + flags)
-            continue
-        entries["location"] = move.name
-        if move.offset:
-            entries["offset"] = str(offset + move.offset)
-        if not move.is_last and length is not None:  # Without one, onnx reads to the file's end.
-            entries["length"] = str(length)
-        if "checksum" in entries and not has_failed:
-            entries["checksum"] = move.checksum
-        yield Edit.of(*spans[0], b"".join(map(_pair, entries.items())))
-        yield from (Edit.of(*span, b"") for span in spans[1:])
+    """Yield the edits that give each external tensor its new location, offset and checksum."""
+    inlines_small = is_model and RUNTIME_DOMAIN in imported_domains(file)
+    for array in data.arrays:
+        entries, stale = dict(array.entries), _field_spans(file, array, tags.TENSOR_EXTERNAL_DATA)
+        move, offset = data.moves[entries["location"]], int(entries.get("offset") or 0)
+        length = array.element.nbytes(prod(array.shape))
+        # A checksum that the original data failed stays, so that the copy cannot hide the failure.
+        has_failed = array.fails_checksum()
+        if inlines_small and length < _SMALL_BYTES and not has_failed:
+            raw = data.read(entries["location"], offset, offset + length)
+            replacement = _field(tags.TENSOR_RAW_DATA, raw)
+            stale += _field_spans(file, array, tags.TENSOR_DATA_LOCATION)
+        else:
+            entries["location"] = move.name
+            if move.offset:
+                entries["offset"] = str(offset + move.offset)
+            if not move.is_last:  # Without a length, onnx reads to the end of the file.
+                entries["length"] = str(length)
+            if "checksum" in entries and not has_failed:
+                entries["checksum"] = move.checksum
+            replacement = b"".join(map(_pair, entries.items()))
+        yield Edit.of(*stale[0], replacement)
+        yield from (Edit.of(*span, b"") for span in stale[1:])
 
 
-def _lengths(arrays: Iterable[ExternalData]) -> dict[frozenset[tuple[str, str]], int | None]:
-    """What the shapes need, by `external_data`. None where tensors that share it disagree."""
-    lengths: dict[frozenset[tuple[str, str]], int | None] = {}
-    for array in arrays:
-        key, length = frozenset(array.entries.items()), array.element.nbytes(prod(array.shape))
-        lengths[key] = length if lengths.get(key, length) == length else None
-    return lengths
-
-
-def _tensors(file: Mapped, message: str, start: int, end: int) -> Iterator[wire.Span]:
-    if message == "tensor":
+def _field_spans(file: Mapped, array: ExternalData, wanted: int) -> list[wire.Span]:
+    """Find the fields of the tensor's message that have the tag `wanted`, including their tags."""
+    spans = []
+    for start, end in array.message:
         file.touch()
-        yield start, end
-        return
-    for key, first, last in wire.fields(file.data, start, end):
-        if inner := _LEADS_TO[message].get(key):
-            yield from _tensors(file, inner, first, last)
+        for key, _, field_end in wire.fields(file.data, start, end):
+            if key == wanted:
+                spans.append((start, field_end))
+            start = field_end
+    return spans
 
 
 def _pair(entry: tuple[str, str]) -> bytes:

@@ -1,4 +1,4 @@
-"""TensorProto to and from arrays."""
+"""Convert TensorProto to and from arrays."""
 
 from math import prod
 
@@ -13,7 +13,7 @@ from endian.core.shapes import checked_shape
 from endian.core.strings import decode_strings, encode_strings
 from endian.core.types import Array, ElementType
 from endian.serialization.files.external import Extent, ExternalFiles, StrPath
-from endian.serialization.onnx import typed
+from endian.serialization.onnx import typed_fields
 from endian.serialization.protobuf import wire
 
 
@@ -24,10 +24,10 @@ def to_array(
     copy: bool = False,
     limits: Limits = DEFAULT_LIMITS,
 ) -> Array:
-    """The tensor's values, in native order. The proto is left as it is.
+    """Return the tensor's values, in native order. The proto is left as it is.
 
-    `base_dir` is where external data lies: the model's folder, or the model file itself. The
-    result is read-only unless `copy` is set.
+    `base_dir` is where external data lies: the model's folder, or the model file itself. The result
+    is read-only unless `copy` is set.
     """
     check_argument(tensor_proto, TensorProto)
     with located(f"tensor {tensor_proto.name!r}"):
@@ -37,7 +37,7 @@ def to_array(
 def read_tensor(
     tensor: TensorProto, files: ExternalFiles, limits: Limits, *, copy: bool = False
 ) -> Array:
-    """`to_array`, for callers that name the tensor themselves and share open files."""
+    """Do the work of `to_array`, for callers that name the tensor and share open files."""
     element = ElementType.of(tensor.data_type)
     shape = checked_shape(tensor.dims, element, limits)
     if tensor.HasField("segment"):
@@ -56,22 +56,22 @@ def read_tensor(
         return decode(as_bytes(raw), element, shape, "little", copy)
     else:
         with np.errstate(invalid="ignore"):  # Raised for a signalling NaN.
-            entries = np.array(_entries(tensor, element), typed.entry_type(element).dtype)
+            entries = np.array(_entries(tensor, element), typed_fields.entry_type(element).dtype)
         if entries.dtype.kind == "f":
-            typed.check_entry_count(entries.size, element, shape)
+            typed_fields.check_entry_count(entries.size, element, shape)
             if np.isnan(entries).any():  # Protobuf gave Python floats, which alter signalling NaNs.
                 message = tensor.SerializeToString()
-                packed = wire.tag(typed.FIELDS[element.field][0], wire.LENGTH)
+                packed = wire.tag(typed_fields.FIELDS[element.field][0], wire.LENGTH)
                 start, end = wire.spans_of(wire.fields(message, 0, len(message)), packed)[0]
                 return decode(as_bytes(message)[start:end], element, shape, "little", copy)
             array = entries.view(element.dtype).reshape(shape)
         else:
-            array = typed.from_integers([entries], entries.size, element, shape)
+            array = typed_fields.from_integers([entries], entries.size, element, shape)
     return array if copy else frozen(array)
 
 
 def from_array(array: npt.ArrayLike, name: str = "", *, raw: bool = True) -> TensorProto:
-    """A TensorProto with `array`'s values: in `raw_data`, or else in its type's own field."""
+    """Encode `array` as a TensorProto, in `raw_data` or else in its type's own field."""
     tensor = TensorProto()
     with located(f"tensor {name!r}"):
         write_tensor(tensor, as_array(array), raw=raw)
@@ -92,15 +92,17 @@ def write_tensor(tensor: TensorProto, array: Array, *, raw: bool = True) -> None
         tensor.string_data.extend(encode_strings(array))
     elif raw:
         tensor.raw_data = to_bytes(array)
-    elif typed.entry_type(element).kind == "float":
+    elif typed_fields.entry_type(element).kind == "float":
         # Parsed from the wire, since a trip through Python floats would alter signalling NaNs.
-        tensor.MergeFromString(wire.header(typed.FIELDS[element.field][0], size) + to_bytes(array))
+        tensor.MergeFromString(
+            wire.header(typed_fields.FIELDS[element.field][0], size) + to_bytes(array)
+        )
     else:
-        getattr(tensor, element.field).extend(typed.to_integers(array, element).tolist())
+        getattr(tensor, element.field).extend(typed_fields.to_integers(array, element).tolist())
 
 
 def clear_data(tensor: TensorProto) -> None:
-    for field in (*typed.FIELDS, "raw_data", "external_data", "data_location"):
+    for field in (*typed_fields.FIELDS, "raw_data", "external_data", "data_location"):
         tensor.ClearField(field)
 
 
@@ -115,7 +117,7 @@ def external_extent(tensor: TensorProto, files: ExternalFiles, limits: Limits) -
 
 
 def text(value: str | bytes) -> str:
-    """A proto2 string field, which protobuf gives as bytes where it is not UTF-8."""
+    """Decode a proto2 string field, which protobuf returns as bytes if it is not UTF-8."""
     return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
 
 
@@ -124,7 +126,7 @@ def _entries(tensor: TensorProto, element: ElementType) -> list[float]:
 
 
 def raw_size(tensor: TensorProto, limits: Limits) -> int:
-    """The bytes that `tensor` takes as raw data."""
+    """Return the bytes that `tensor` takes as raw data."""
     with located(f"tensor {tensor.name!r}"):
         element = ElementType.of(tensor.data_type)
         return element.nbytes(prod(checked_shape(tensor.dims, element, limits)))

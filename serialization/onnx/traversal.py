@@ -1,22 +1,17 @@
-"""Every graph, node and tensor of a parsed model, wherever ONNX lets one sit."""
+"""Walk the graphs, nodes and tensors of a parsed model, and sort nodes into running order."""
 
-from collections.abc import Iterable, Iterator
+import heapq
+from collections.abc import Iterable, Iterator, Sequence
 
-from onnx import (
-    AttributeProto,
-    GraphProto,
-    ModelProto,
-    NodeProto,
-    SparseTensorProto,
-    TensorProto,
-)
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
+from endian.core.errors import MalformedError
 from endian.core.limits import Limits
 from endian.serialization.onnx.domains import is_standard
 
 
 def subgraphs(attributes: Iterable[AttributeProto]) -> Iterator[GraphProto]:
-    """The graphs that `attributes` hold directly."""
+    """Yield the graphs that `attributes` hold directly."""
     for attribute in attributes:
         if attribute.HasField("g"):
             yield attribute.g
@@ -24,7 +19,7 @@ def subgraphs(attributes: Iterable[AttributeProto]) -> Iterator[GraphProto]:
 
 
 def graphs_under(graph: GraphProto, limits: Limits, depth: int = 0) -> Iterator[GraphProto]:
-    """`graph`, and all the graphs nested in it."""
+    """Yield `graph`, and all the graphs nested in it."""
     pending = [(graph, depth)]
     while pending:
         graph, depth = pending.pop()
@@ -35,7 +30,7 @@ def graphs_under(graph: GraphProto, limits: Limits, depth: int = 0) -> Iterator[
 
 
 def all_graphs(model: ModelProto, limits: Limits) -> Iterator[GraphProto]:
-    """The main graph, the training graphs, and every subgraph, those of functions included."""
+    """Yield the main graph, the training graphs, and every subgraph, even in functions."""
     yield from graphs_under(model.graph, limits)
     for info in model.training_info:
         yield from graphs_under(info.initialization, limits)
@@ -74,7 +69,7 @@ def dense_tensors(model: ModelProto, limits: Limits) -> Iterator[TensorProto]:
 
 
 def all_tensors(model: ModelProto, limits: Limits) -> Iterator[TensorProto]:
-    """The dense tensors, and the values and indices of the sparse ones."""
+    """Yield the dense tensors, and the values and indices of the sparse ones."""
     yield from dense_tensors(model, limits)
     for sparse in sparse_tensors(model, limits):
         yield sparse.values
@@ -90,7 +85,7 @@ def attribute_tensors(attributes: Iterable[AttributeProto]) -> Iterator[TensorPr
 
 
 def initializer_names(graph: GraphProto) -> set[str]:
-    """Of the dense initializers and the sparse ones."""
+    """Return the names of the graph's dense and sparse initializers."""
     names = {tensor.name for tensor in graph.initializer}
     return names.union(sparse.values.name for sparse in graph.sparse_initializer)
 
@@ -104,3 +99,55 @@ def _function_attributes(model: ModelProto) -> Iterator[AttributeProto]:
         yield from getattr(function, "attribute_proto", ())  # Since onnx 1.14.
         for node in function.node:
             yield from node.attribute
+
+
+def implicit_inputs(node: NodeProto) -> list[str]:
+    """Return the values from outside `node` that its subgraphs use, in order of first use."""
+    return list(dict.fromkeys(name for g in subgraphs(node.attribute) for name in _free_names(g)))
+
+
+def in_running_order(nodes: Sequence[NodeProto]) -> list[NodeProto]:
+    """Sort `nodes` topologically. An order that already works is kept."""
+    producers = {name: at for at, node in enumerate(nodes) for name in node.output if name}
+    consumers: list[list[int]] = [[] for _ in nodes]
+    waiting = []
+    for at, node in enumerate(nodes):
+        needs = {producers[n] for n in (*node.input, *implicit_inputs(node)) if n in producers}
+        waiting.append(len(needs))
+        for producer in needs:
+            consumers[producer].append(at)
+    ready = [at for at, count in enumerate(waiting) if not count]
+    ordered = []
+    while ready:
+        at = heapq.heappop(ready)
+        ordered.append(nodes[at])
+        for consumer in consumers[at]:
+            waiting[consumer] -= 1
+            if not waiting[consumer]:
+                heapq.heappush(ready, consumer)
+    if len(ordered) < len(nodes):
+        stuck = next(node for node, count in zip(nodes, waiting, strict=True) if count)
+        raise MalformedError(f"{node_label(stuck)} waits on a cycle in the graph")
+    return ordered
+
+
+def first_output(node: NodeProto) -> str:
+    return node.output[0] if node.output else ""
+
+
+def node_label(node: NodeProto) -> str:
+    """Name `node` for a message."""
+    return f"the {node.op_type} node {node.name or first_output(node)!r}"
+
+
+def defined_names(graph: GraphProto) -> set[str]:
+    """Return the values that `graph` makes itself. They hide any of the same name outside it."""
+    made = (name for node in graph.node for name in node.output)
+    return initializer_names(graph).union((value.name for value in graph.input), made)
+
+
+def _free_names(graph: GraphProto) -> list[str]:
+    defined = {"", *defined_names(graph)}
+    used = [name for node in graph.node for name in (*node.input, *implicit_inputs(node))]
+    used.extend(value.name for value in graph.output)
+    return [name for name in used if name not in defined]

@@ -1,4 +1,4 @@
-"""Writing onnxruntime's training checkpoints."""
+"""Write onnxruntime's training checkpoints."""
 
 from collections.abc import Collection, Mapping
 from pathlib import Path

@@ -1,16 +1,16 @@
-"""Casts around float16 operators, most of which have no kernel for the CPU.
+"""Put Casts around float16 operators, most of which have no kernel for the CPU.
 
 onnxruntime adds them itself when it loads an `.onnx` file, but takes an `.ort` file as it stands.
 """
 
-from collections.abc import Iterator, Mapping, Set
+from collections.abc import Mapping, Set
 
 from onnx import ModelProto, NodeProto, TensorProto, TypeProto, helper
 
 from endian.core.limits import Limits
 from endian.serialization.onnx.element_types import TYPE_ATTRIBUTES, mentioned_types
 from endian.serialization.onnx.names import Names, names_in
-from endian.serialization.onnx.traversal import is_constant, subgraphs
+from endian.serialization.onnx.traversal import implicit_inputs, is_constant
 from endian.serialization.ort.operators import Operators
 from endian.serialization.ort.value_types import TypedGraph, typed_graph
 
@@ -44,7 +44,7 @@ def _wrap(typed: TypedGraph, outer: Mapping[str, TypeProto], names: Names) -> in
         else:
             nodes.append(node)
     if count:
-        read = {name for node in nodes for name in _reads(node)}
+        read = {name for node in nodes for name in (*node.input, *implicit_inputs(node))}
         read.update(value.name for value in typed.graph.output)
         unread, old = set(wide) - read, len(typed.graph.node)
         kept = (n for n in nodes if not (n.op_type == "Cast" and n.output[0] in unread))
@@ -56,7 +56,7 @@ def _wrap(typed: TypedGraph, outer: Mapping[str, TypeProto], names: Names) -> in
 def _between_casts(
     node: NodeProto, halves: Set[str], wide: dict[str, str], names: Names
 ) -> list[NodeProto]:
-    """`wide` names the float32 form of each value that has one."""
+    """Return `node` between its Casts. `wide` names the float32 form of each value that has one."""
     before, after = [], []
     for at, name in enumerate(node.input):
         if name in halves:
@@ -72,10 +72,3 @@ def _between_casts(
         if attribute.name in TYPE_ATTRIBUTES and attribute.i == _HALF:
             attribute.i = _FLOAT
     return [*before, node, *after]
-
-
-def _reads(node: NodeProto) -> Iterator[str]:
-    yield from node.input
-    for graph in subgraphs(node.attribute):
-        yield from (value.name for value in graph.output)
-        yield from (name for inner in graph.node for name in _reads(inner))

@@ -1,4 +1,4 @@
-"""Finding every tensor in an ORT model, checkpoint or adapter, without reading any data."""
+"""Find every tensor in an ORT model, checkpoint or adapter, without reading any data."""
 
 from functools import partial
 from math import prod
@@ -9,9 +9,9 @@ from endian.core.shapes import checked_shape
 from endian.core.types import ElementType
 from endian.serialization.files.external import ExternalFiles
 from endian.serialization.files.mapped import Mapped
-from endian.serialization.keys import Catalogue, node_step
+from endian.serialization.keys import Catalogue, node_key_part
 from endian.serialization.onnx.domains import ML_DOMAIN
-from endian.serialization.onnx.typed_data import TypedData
+from endian.serialization.onnx.typed_fields import TypedData
 from endian.serialization.ort.reading import Flatbuffer, Table
 from endian.serialization.ort.tables import ADAPTER_VERSION, CHECKPOINT_VERSION, MODEL_VERSION
 from endian.serialization.record import FileIndex
@@ -98,8 +98,9 @@ class TensorTables:
                 if not ((members := _members(attribute)) or is_ml):
                     continue
                 if step is None:
-                    output = "".join(node["outputs"][:1])
-                    step = path(parent, node_step(output, node["name"], node["op_type"]))
+                    step = path(
+                        parent, node_key_part(node["outputs"], node["name"], node["op_type"])
+                    )
                 if is_ml:
                     self._number_list(attribute, path(step, attribute["name"]))
                 for suffix, member in members:
@@ -149,7 +150,7 @@ class TensorTables:
 
 
 def _members(attribute: Table) -> list[tuple[str, Table]]:
-    """The tensors and graphs that `attribute` holds, each with its suffix to the key."""
+    """Return the tensors and graphs that `attribute` holds, each with its suffix to the key."""
     members = []
     for one, many in (("t", "tensors"), ("g", "graphs")):
         if table := attribute[one]:

@@ -5,9 +5,9 @@ from onnx import ModelProto, NodeProto
 from onnx.defs import OpSchema, SchemaError
 
 from endian.core.errors import MalformedError, UnsupportedError
-from endian.serialization.onnx.dataflow import node_label
 from endian.serialization.onnx.domains import plain_domain
 from endian.serialization.onnx.opsets import newest_opset, opsets_of, type_name
+from endian.serialization.onnx.traversal import node_label
 from endian.serialization.ort.writing import FlatbufferWriter
 
 
@@ -25,7 +25,7 @@ class Operators:
         return self._used[key]
 
     def write_resolver(self, writer: FlatbufferWriter) -> int:
-        """Say which inputs and outputs each type constraint covers. Its vectors sort by name."""
+        """Write which inputs and outputs each type constraint covers, sorted by name."""
         by_id = {f"{s.domain}:{s.name}:{s.since_version}": s for s in self._used.values()}
         operators = []
         for identifier, schema in sorted(by_id.items()):
@@ -63,7 +63,7 @@ class Operators:
 
 
 def check_node(node: NodeProto, schema: OpSchema) -> None:
-    """What type inference, which is C++, takes for granted. Extra attributes are let through."""
+    """Check what onnx's C++ type inference takes for granted. Extra attributes are allowed."""
     for what, names, least, most in (
         ("inputs", node.input, schema.min_input, schema.max_input),
         ("outputs", node.output, schema.min_output, schema.max_output),
@@ -80,7 +80,10 @@ def check_node(node: NodeProto, schema: OpSchema) -> None:
 
 
 def input_counts(node: NodeProto, schema: OpSchema) -> list[int]:
-    """How many of `node`'s inputs each formal input takes. The last takes all that remain."""
+    """Return how many of `node`'s inputs each formal input takes.
+
+    The last takes all that remain.
+    """
     formal, given = len(schema.inputs), len(node.input)
     if not formal:
         return []

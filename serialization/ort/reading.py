@@ -18,7 +18,7 @@ _TEXT_DISCOUNT = 8
 
 
 class Flatbuffer:
-    """Offsets may share a target, so a small file can describe a vast tree: reads have a budget."""
+    """A flatbuffer with a budget for reads, because shared offsets can describe a vast tree."""
 
     def __init__(self, file: Mapped, limits: Limits) -> None:
         self.file, self.data, self.size = file, file.data, len(file)
@@ -54,14 +54,14 @@ class Flatbuffer:
         return position + offset
 
     def items(self, position: int, width: int) -> Span:
-        """Where the items lie of the vector or string that the offset at `position` leads to."""
+        """Follow the offset at `position` to a vector or string, and return its items' span."""
         start = self.follow(position) + 4
         length = self.number(packer.uoffset, start - 4) * width
         self.check(start, length, "a vector")
         return start, start + length
 
     def reference(self, kind: str, position: int) -> Any:
-        """What the offset at `position` leads to: a table, text, or the span of some bytes."""
+        """Follow the offset at `position`, and return a table, a string or a span of bytes."""
         if kind in TABLES:
             return Table(self, kind, self.follow(position))
         start, end = self.items(position, 1)
@@ -88,7 +88,7 @@ class Flatbuffer:
 
 
 class Table:
-    """`table[name]` gives a field; if it is absent, its default, "", [] or None."""
+    """A flatbuffer table. `table[name]` is a field's value, or its default, "", [] or None."""
 
     __slots__ = ("_flat", "_position", "_slot_count", "_vtable", "kind")
 
@@ -113,7 +113,7 @@ class Table:
         return flat.reference(kind, position)
 
     def span(self, name: str, width: int) -> Span:
-        """Where the items of a vector lie, which take `width` bytes each."""
+        """Return where the items of a vector lie, which take `width` bytes each."""
         offset = self._offset(TABLES[self.kind][name].number)
         start, end = self._flat.items(self._position + offset, width) if offset else (0, 0)
         self._flat.spend(end - start)

@@ -1,4 +1,4 @@
-"""A type for every value of a graph, which the ORT format demands.
+"""Infer a type for every value of a graph, which the ORT format demands.
 
 Inference runs on a skeleton with no weights and no shapes. That is quick, a wrong shape cannot
 stop it, and its results do not vary with the version of onnx.
@@ -23,10 +23,9 @@ from onnx.defs import OpSchema
 
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.types import ElementType
-from endian.serialization.onnx.dataflow import in_running_order, node_label
 from endian.serialization.onnx.domains import plain_domain
 from endian.serialization.onnx.opsets import parameter_at, type_name
-from endian.serialization.onnx.traversal import is_constant, subgraphs
+from endian.serialization.onnx.traversal import in_running_order, is_constant, node_label, subgraphs
 from endian.serialization.ort.operators import Operators, check_node
 
 _CONSTANT_FIELDS = {
@@ -68,7 +67,7 @@ def typed_graph(model: ModelProto, operators: Operators) -> TypedGraph:
 def output_type(
     node: NodeProto, index: int, schema: OpSchema, known: Mapping[str, TypeProto]
 ) -> TypeProto:
-    """The type that `schema` implies, for old operators that onnx has no inference for."""
+    """Return the type that `schema` implies, for old operators that onnx has no inference for."""
     wanted = _constraint(schema.outputs, index)
     for position, name in enumerate(node.input):
         if name in known and _constraint(schema.inputs, position) == wanted:

@@ -18,7 +18,7 @@ ALIGNMENT = 64
 
 
 class FlatbufferWriter:
-    """A flatbuffer is built from its leaves up: a table refers to others by what `table` gave."""
+    """Builds a flatbuffer from its leaves up. A table refers to others by what `table` returned."""
 
     def __init__(self) -> None:
         self._builder = flatbuffers.Builder(1024)
@@ -69,7 +69,7 @@ class FlatbufferWriter:
         return self._end_table(start, places)
 
     def _end_table(self, start: int, places: dict[int, int]) -> int:
-        """The builder's `EndObject`, whose rule for sharing vtables varies with its version."""
+        """End a table. The builder's own `EndObject` shares vtables differently in each version."""
         builder = self._builder
         builder.PrependInt32(0)
         table: int = builder.Offset()

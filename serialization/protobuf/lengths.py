@@ -1,4 +1,4 @@
-"""Keeping the lengths of nested messages true when bytes inside them are replaced."""
+"""Correct the lengths of nested messages when bytes inside them are replaced."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from endian.serialization.protobuf import wire
 
 
 def with_lengths(file: Mapped, edits: Sequence[Edit]) -> list[Edit]:
-    """`edits`, and those that correct the length of each protobuf field around them.
+    """Return `edits`, plus the edits that correct the length of each field around them.
 
     An edit that changes size replaces either a field's whole value, or whole fields.
     """
@@ -21,7 +21,7 @@ def with_lengths(file: Mapped, edits: Sequence[Edit]) -> list[Edit]:
 
 
 def _resize(file: Mapped, start: int, end: int, edits: list[Edit], lengths: list[Edit]) -> int:
-    """Add to `lengths` for the message from `start` to `end`. Returns how much they add to it."""
+    """Add the corrections within one message to `lengths`. Return the bytes that they add."""
     found = wire.fields(file.data, start, end)
     file.touch()
     starts = [field[1] for field in found]

@@ -12,7 +12,7 @@ _CHUNK = 1 << 17
 
 
 def count_varints(data: Array) -> int:
-    """How many varints the bytes `data` hold."""
+    """Return how many varints the bytes `data` hold."""
     if data.size and data[-1] > 127:
         raise MalformedError("the last varint of a packed field is cut short")
     steps = range(0, data.size, _CHUNK)
@@ -20,7 +20,7 @@ def count_varints(data: Array) -> int:
 
 
 def decode_varints(data: Array) -> Iterator[Array]:
-    """The varints in the bytes `data`, as successive uint64 arrays of bounded size."""
+    """Yield the varints in the bytes `data`, as successive uint64 arrays of bounded size."""
     position = 0
     while position < data.size:
         chunk = data[position : position + _CHUNK]
@@ -39,7 +39,10 @@ def decode_varints(data: Array) -> Iterator[Array]:
 
 
 def encode_varints(values: Array) -> bytes:
-    """Flat, native integers as a packed field. Negative ones take ten bytes, at any width."""
+    """Return flat, native integers as a packed field.
+
+    Negative ones take ten bytes, at any width.
+    """
     pieces = []
     for start in range(0, values.size, _CHUNK):
         rest = values[start : start + _CHUNK].astype(np.uint64)

@@ -30,7 +30,7 @@ def tag(number: int, wire_type: int) -> int:
 def fields(
     data: Bytes, position: int, end: int, on_jump: Callable[[], None] | None = None
 ) -> list[Field]:
-    """The fields of the message in `data[position:end]`. Their values are not read.
+    """Return the fields of the message in `data[position:end]`. Their values are not read.
 
     `on_jump` is called for each field of `JUMP` bytes or more.
     """
@@ -66,7 +66,7 @@ def fields(
 
 
 def next_field(data: Bytes, position: int) -> Field:
-    """The field at `position`, which may run past `data`. A group's two ends have no value."""
+    """Read the field at `position`, which may run past `data`. A group's ends have no value."""
     key, start = varint(data, position)
     wire_type = key & 7
     if key < 8 or wire_type > FIXED32:
@@ -92,7 +92,7 @@ def _past_group(data: Bytes, key: int, position: int, end: int) -> int:
 def merged_fields(
     data: Bytes, spans: Iterable[Span], on_jump: Callable[[], None] | None = None
 ) -> list[Field]:
-    """The fields of a message that was given more than once, which protobuf reads as one."""
+    """Return the fields of a message that was given more than once, which protobuf reads as one."""
     found = []
     for start, end in spans:
         found += fields(data, start, end, on_jump)
@@ -100,18 +100,18 @@ def merged_fields(
 
 
 def spans_of(found: Iterable[Field], wanted: int) -> list[Span]:
-    """Where the values lie of the fields with the tag `wanted`."""
+    """Return where the values lie of the fields with the tag `wanted`."""
     return [(start, end) for key, start, end in found if key == wanted]
 
 
 def texts_of(data: Bytes, found: Iterable[Field], wanted: int) -> list[str]:
-    """A repeated string field. Bytes that are not UTF-8 are kept as surrogates."""
+    """Read a repeated string field. Bytes that are not UTF-8 are kept as surrogates."""
     spans = spans_of(found, wanted)
     return [str(data[start:end], "utf-8", "surrogateescape") for start, end in spans]
 
 
 def text_of(data: Bytes, found: Iterable[Field], wanted: int) -> str:
-    """A string field, as in `texts_of`. Of several, the last counts."""
+    """Read a string field, as `texts_of` does. If it is given more than once, the last counts."""
     first = last = 0
     for key, start, end in found:
         if key == wanted:
@@ -120,7 +120,7 @@ def text_of(data: Bytes, found: Iterable[Field], wanted: int) -> str:
 
 
 def varint(data: Bytes, position: int) -> tuple[int, int]:
-    """The unsigned varint at `position`, and the position after it."""
+    """Return the unsigned varint at `position`, and the position after it."""
     if (value := data[position]) < 128:
         return value, position + 1
     value = 0
@@ -134,7 +134,7 @@ def varint(data: Bytes, position: int) -> tuple[int, int]:
 
 
 def signed(value: int, bits: int) -> int:
-    """The low `bits` of `value` in two's complement: how protobuf reads int32 and int64."""
+    """Read the low `bits` of `value` in two's complement, as protobuf does for int32 and int64."""
     half = 1 << bits - 1
     return (value + half) % (2 * half) - half
 
@@ -149,5 +149,5 @@ def encode_varint(value: int) -> bytes:
 
 
 def header(number: int, size: int) -> bytes:
-    """What precedes `size` bytes in the length-delimited field `number`."""
+    """Return the tag and the length that precede `size` bytes in the field `number`."""
     return encode_varint(tag(number, LENGTH)) + encode_varint(size)

@@ -47,12 +47,12 @@ DTYPES = {
 
 class SafetensorsHeader(NamedTuple):
     tensors: list[tuple[tuple[int, int], str, ElementType, Shape]]
-    """Each one's span in the file, name, type and shape, in the order of their data."""
+    """Each tensor's span in the file, name, type and shape, in the order of their data."""
     metadata: dict[str, str]
 
 
 def starts_like_one(file: Mapped) -> bool:
-    """Whether a JSON object follows eight bytes that are not text, and so may be its length."""
+    """Return whether a JSON object follows eight binary bytes, which may be its length."""
     head = bytes(file.data[:72])
     return bool(_JSON_START.match(head, _LENGTH_BYTES) and _NOT_TEXT.search(head, 0, _LENGTH_BYTES))
 
@@ -96,7 +96,7 @@ def json_object(text: bytes, what: str) -> dict[str, Any]:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Readers disagree on which of two equal keys counts, so the format forbids them."""
+    """Refuse a repeated key, which the format forbids because readers disagree about it."""
     if len(found := dict(pairs)) < len(pairs):
         key = Counter(key for key, _ in pairs).most_common(1)[0][0]
         raise MalformedError(f"the key {key!r} appears twice")
@@ -148,7 +148,7 @@ def _declared(dtype: str, dims: list[int], limits: Limits) -> tuple[ElementType,
 
 
 def _check_tiling(header: SafetensorsHeader, base: int, size: int) -> None:
-    """Every byte must belong to one tensor, so that a file cannot also be something else."""
+    """Check that each byte belongs to one tensor, so that the file cannot hide other content."""
     position, before = base, "the header"
     for (start, end), name, _, _ in header.tensors:
         if start < position:

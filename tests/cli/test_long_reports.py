@@ -47,7 +47,10 @@ def test_the_rest_can_be_listed(cli, long_model, options, rows):
 
 def test_json_stays_whole(cli, long_model):
     assert len(json.loads(cli("inspect", long_model, "--json").out)["tensors"]) == 62
-    assert "--json is always whole" in cli("inspect", long_model, "--json", "--name", "x").err
+    assert (
+        "--name: not allowed with argument --json"
+        in cli("inspect", long_model, "--json", "--name", "x").err
+    )
 
 
 def test_a_name_that_fits_nothing_is_said(cli, cases):

@@ -9,7 +9,7 @@ import pytest
 
 from endian.cli import verify
 from endian.models import Verification, check
-from endian.models.verification.verifying import ModelResult
+from endian.models.verification.verify import ModelResult
 from tests.models.damage.build import little, reverse, tensor_bytes, weights
 
 W = little(weights(64))

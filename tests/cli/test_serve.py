@@ -37,7 +37,7 @@ def test_a_port_in_use(cli):
 def test_grpc_listens_before_http_can_say_ready(monkeypatch):
     pytest.importorskip("onnxruntime")
     from endian.serving import Server
-    from endian.serving.server import grpc_front, http_front
+    from endian.serving.server import grpc_server, http_server
 
     started = []
 
@@ -45,7 +45,7 @@ def test_grpc_listens_before_http_can_say_ready(monkeypatch):
         front = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *given: started.append(name) or front(*given))
 
-    record(grpc_front, "GrpcFront")
-    record(http_front, "HttpFront")
+    record(grpc_server, "GrpcServer")
+    record(http_server, "HttpServer")
     with Server(CASES / "mlp.onnx"):
-        assert started == ["GrpcFront", "HttpFront"]
+        assert started == ["GrpcServer", "HttpServer"]

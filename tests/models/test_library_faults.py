@@ -9,16 +9,16 @@ import pytest
 
 from endian.cli import _libraries
 from endian.models.damage.hazards import _KNOWN
-from endian.models.library_faults.probe import Library, Probe, expect
-from endian.models.library_faults.running import LIBRARIES, ProbeResult, run_all
+from endian.models.library_faults.onnx_probes import LIBRARIES
+from endian.models.library_faults.probing import Library, Probe, ProbeResult, expect, run_all
 
 # The suite has threads by now. These children take no lock that one of them could hold.
 forks = pytest.mark.filterwarnings("ignore:.*multi-threaded.*:DeprecationWarning")
 
 
 def library(module, *jobs):
-    probes = tuple(Probe(f"p{at}", "fault", "way round", job) for at, job in enumerate(jobs))
-    return Library(module, module, probes)
+    probes = tuple(Probe(f"p{at}", "fault", "workaround", job) for at, job in enumerate(jobs))
+    return Library(module, list(probes))
 
 
 def answer(byteorder, *results):

@@ -21,7 +21,7 @@ version_policy: { latest { num_versions: 2 } }
 """
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_config_as_people_save_it(encoding, newline):
     assert parse_config(CONFIG.replace("\n", newline).encode(encoding)) == Config(

@@ -1,4 +1,4 @@
-"""bfloat16 models: lowering them to a type that runtimes have, and auditing their support.
+"""Lower bfloat16 models to a type that runtimes have kernels for, and audit their support.
 
-`inference` gives every value a type, and both jobs work from its result.
+`type_inference` gives every value a type, and both jobs work from its result.
 """

@@ -1,6 +1,7 @@
 """The nodes that lowering adds: Casts, and the arithmetic that makes a Cast round only once."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
@@ -22,7 +23,7 @@ _MODULUS = 4096
 
 
 class CastWriter:
-    """Lays out one body's nodes, old and new, in the order that they are given."""
+    """Collects a body's old and new nodes, and finally sorts them into the order of collection."""
 
     def __init__(self, proto: GraphProto | FunctionProto, names: Names, opset: int) -> None:
         self._proto, self._names, self._opset = proto, names, opset
@@ -37,6 +38,12 @@ class CastWriter:
         self._order.append(node)
         return node
 
+    def compute(self, base: str, op_type: str, *inputs: str, **attributes: object) -> str:
+        """Add a node, and return its output, which gets a new name that starts with `base`."""
+        node = self.add(op_type, inputs, self._names.fresh(base, op_type.lower()))
+        node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
+        return node.output[0]
+
     def cast(self, source: str, element: int, output: str) -> str:
         self.need_bf16_cast()
         self.add("Cast", [source], output).attribute.add(
@@ -44,7 +51,7 @@ class CastWriter:
         )
         return output
 
-    def shield(self) -> None:
+    def prevent_fusion(self) -> None:
         """Hide the last node, a Cast, from the nodes that read its output.
 
         onnxruntime fuses a spelt-out layer norm together with a Cast in front of it, and then
@@ -61,10 +68,7 @@ class CastWriter:
         The reciprocal of a zero is an infinity of the same sign, which Where does keep.
         """
         name, (condition, *choices) = node.output[0], node.input
-
-        def op(op_type: str, *inputs: str) -> str:
-            return self.add(op_type, inputs, self._names.fresh(name, op_type.lower())).output[0]
-
+        op = partial(self.compute, name)
         chosen = node.output[0] = self._names.fresh(name, "chosen")
         self.place(node)
         zero = op("Reciprocal", op("Where", condition, *(op("Reciprocal", c) for c in choices)))
@@ -78,20 +82,17 @@ class CastWriter:
                 f"{FIRST_OPSET}: convert it first, with onnx.version_converter"
             )
 
-    def nearest(self, source: str, source_type: ValueType) -> str:
-        """A value that a Cast to bfloat16 rounds correctly, for a `source` that it might not.
+    def correctly_rounded(self, source: str, source_type: ValueType) -> str:
+        """Add nodes that adjust `source`, so that a Cast to bfloat16 rounds it correctly.
 
-        Runtimes cast by way of float32. Where that step lands exactly between two bfloat16
+        Runtimes cast by way of float32. Where that cast lands exactly between two bfloat16
         values, the second rounding goes to the even one, whichever side `source` was on. So take
         the neighbour across that tie, if `source` lies past the middle.
         """
         if source_type not in _FINER_THAN_FLOAT:
             return source
 
-        def op(op_type: str, *inputs: str, **attributes: object) -> str:
-            node = self.add(op_type, inputs, self._names.fresh(source, op_type.lower()))
-            node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
-            return node.output[0]
+        op = partial(self.compute, source)
 
         def constant(value: float, dtype: type = np.float64) -> str:
             return op("Constant", value=from_array(np.array(value, dtype)))

@@ -1,13 +1,14 @@
-"""Keeping onnxruntime from computing 16-bit constants as it loads a lowered model.
+"""Keep onnxruntime from folding 16-bit constants as it loads a lowered model.
 
 On s390x, its 1.23 exchanges the neighbours of every 16-bit constant that it folds. It never folds
 a sequence, so a constant that passes through one is computed at run time, and correctly.
 """
 
 import numpy as np
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto, helper
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, TensorProto
 
 from endian.core.limits import Limits
+from endian.models.bf16.casts import FIRST_OPSET, CastWriter
 from endian.serialization.onnx.domains import is_standard
 from endian.serialization.onnx.names import Names, names_in
 from endian.serialization.onnx.tensor import from_array
@@ -25,8 +26,8 @@ def prevent_folding(model: ModelProto, limits: Limits) -> None:
 
 
 def _guard(body: GraphProto | FunctionProto, outer: dict[str, int], names: Names) -> None:
-    """`outer` gives the values that are known at load time, with their types if they are stored."""
-    known, order = dict(outer), []
+    """Prevent folding in `body`. `outer` holds the enclosing constants, with any known types."""
+    known, writer = dict(outer), CastWriter(body, names, FIRST_OPSET)
     if isinstance(body, GraphProto):
         known |= {tensor.name: tensor.data_type for tensor in body.initializer}
     for node in list(body.node):
@@ -39,14 +40,16 @@ def _guard(body: GraphProto | FunctionProto, outer: dict[str, int], names: Names
             if (place := _input_to_hide(node, known)) is None:
                 known |= dict.fromkeys(node.output, TensorProto.UNDEFINED)
             else:
-                order += _hide(body, node, place, names)
-        order.append(node)
-    position = {id(node): index for index, node in enumerate(order)}
-    body.node.sort(key=lambda node: position[id(node)])
+                source = node.input[place]
+                listed = writer.compute(source, "SequenceConstruct", source)
+                first = writer.compute(source, "Constant", value=from_array(np.int64(0)))
+                node.input[place] = writer.compute(source, "SequenceAt", listed, first)
+        writer.place(node)
+    writer.finish()
 
 
 def _input_to_hide(node: NodeProto, known: dict[str, int]) -> int | None:
-    """For a node that would be folded, the input to hide if its result has 16 bits."""
+    """Choose the input to hide from the optimizer, if `node` would fold to 16-bit values."""
     if node.op_type in ("Cast", "ConstantOfShape"):
         made = [each.i if each.name == "to" else each.t.data_type for each in node.attribute]
         is_listable = known.get(node.input[0]) != TensorProto.BFLOAT16  # No sequence holds it.
@@ -55,19 +58,3 @@ def _input_to_hide(node: NodeProto, known: dict[str, int]) -> int | None:
         return None
     types = [known.get(name) for name in node.input]
     return types.index(TensorProto.FLOAT16) if TensorProto.FLOAT16 in types else None
-
-
-def _hide(
-    body: GraphProto | FunctionProto, node: NodeProto, place: int, names: Names
-) -> list[NodeProto]:
-    source = node.input[place]
-    listed, first, hidden = (names.fresh(source, each) for each in ("list", "first", "unfolded"))
-    node.input[place] = hidden
-    body.node.extend(
-        [
-            helper.make_node("SequenceConstruct", [source], [listed]),
-            helper.make_node("Constant", [], [first], value=from_array(np.int64(0))),
-            helper.make_node("SequenceAt", [listed, first], [hidden]),
-        ]
-    )
-    return list(body.node[-3:])

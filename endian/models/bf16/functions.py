@@ -1,4 +1,4 @@
-"""Local functions: bounding what they expand to, and binding their attributes for one call."""
+"""Bound how far a model's local functions expand, and bind their attributes for a call."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -28,7 +28,7 @@ def callee_id(node: NodeProto) -> FunctionId:
 
 
 def nested_nodes(nodes: Iterable[NodeProto], limits: Limits) -> Iterator[NodeProto]:
-    """`nodes`, and the nodes of their subgraphs."""
+    """Yield `nodes`, and the nodes of their subgraphs."""
     for node in nodes:
         yield node
         for subgraph in subgraphs(node.attribute):
@@ -36,8 +36,8 @@ def nested_nodes(nodes: Iterable[NodeProto], limits: Limits) -> Iterator[NodePro
                 yield from graph.node
 
 
-class Functions:
-    """A model's local functions. Making one refuses recursion, and calls that fan out too far."""
+class LocalFunctions:
+    """A model's local functions. The constructor refuses recursion and excessive fan-out."""
 
     def __init__(self, model: ModelProto, limits: Limits) -> None:
         self._limits = limits
@@ -62,7 +62,7 @@ class Functions:
         self._check(sum(self._expanded[key][0] * times for key, times in calls.items()))
 
     def reachable(self, nodes: Iterable[NodeProto]) -> set[FunctionId]:
-        """The functions that `nodes` call, directly or not."""
+        """Return the functions that `nodes` call, directly or not."""
         found: set[FunctionId] = set()
         pending = list(self._scan(nodes)[0])
         while pending:
@@ -72,7 +72,7 @@ class Functions:
         return found
 
     def bound(self, call: NodeProto) -> FunctionProto:
-        """A copy of the function that `call` names, with `call`'s attributes in place."""
+        """Return a copy of the function that `call` names, with `call`'s attributes in place."""
         copy = FunctionProto()
         copy.CopyFrom(self.by_id[callee_id(call)])
         self._spend(self._own_size[callee_id(call)])
@@ -89,7 +89,7 @@ class Functions:
         return Counter(key for key in callees if key in self.by_id), len(callees)
 
     def _expand(self, key: FunctionId, callers: tuple[FunctionId, ...]) -> tuple[int, int]:
-        """The function's size with every call inlined, and how deep those calls nest."""
+        """Return the function's size with every call inlined, and how deep those calls nest."""
         if key in callers:
             cycle = " > ".join(name for _, name, _ in (*callers[callers.index(key) :], key))
             raise MalformedError(f"the function {key[1]!r} calls itself: {cycle}")

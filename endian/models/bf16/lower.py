@@ -1,4 +1,4 @@
-"""Lowering a model, in memory or on the way to a file."""
+"""Lower a model, in memory or on the way to a file."""
 
 import os
 import warnings
@@ -12,23 +12,23 @@ from onnx import ModelProto
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import ElementType
-from endian.models.bf16.converter import Converter
 from endian.models.bf16.rewrite import Lowering, rewrite
 from endian.models.bf16.value_types import BFLOAT16
+from endian.models.bf16.weights import WeightConverter
 from endian.serialization.files.external import ExternalFiles, StrPath, data_path
 from endian.serialization.files.output import atomic_outputs
 from endian.serialization.formats import Format, format_named
 from endian.serialization.model_files import (
     MOST_INLINE,
+    DataFile,
     external_tensors,
     inline_external,
     load_model,
     save_model,
     source_files,
 )
-from endian.serialization.onnx.data_file import DataFile
-from endian.serialization.onnx.densify import densify
 from endian.serialization.onnx.element_types import mentioned_types
+from endian.serialization.onnx.sparse_tensor import densify
 from endian.serialization.onnx.tensor import raw_size
 from endian.serialization.onnx.traversal import all_tensors
 
@@ -46,7 +46,8 @@ def lower_bf16(
     base_dir: StrPath | None = None,
     limits: Limits = DEFAULT_LIMITS,
 ) -> ModelProto:
-    """A copy of `model` that needs no bfloat16 kernel but Cast, with the same inputs and outputs.
+    """Return a copy of `model` that needs no bfloat16 kernel but Cast, with the same inputs and
+    outputs.
 
     With float32, each result is rounded as bfloat16 would round it, unless `round_results` is off.
     float16 is approximate, and refuses weights beyond its range. External data is found through
@@ -67,7 +68,7 @@ def lower_bf16(
 def own_copy(
     model: ModelProto | StrPath, base_dir: StrPath | None, limits: Limits
 ) -> tuple[ModelProto, StrPath | None]:
-    """A model that may be changed, and what its external data is relative to."""
+    """Return a copy of the model that may be changed, and the base of its external data."""
     if isinstance(model, str | os.PathLike):
         return load_model(model, limits=limits), base_dir or model
     if not isinstance(model, ModelProto):
@@ -87,7 +88,7 @@ def lower_in_place(
     model: ModelProto, source: StrPath | None, lowering: Lowering, limits: Limits
 ) -> Flushed:
     """Lower a model that has no sparse tensors. Converted weights end up inside the model."""
-    converter = Converter(lowering.to, ExternalFiles(source), limits, None)
+    converter = WeightConverter(lowering.to, ExternalFiles(source), limits, None)
     with in_file(source):
         is_mentioned = BFLOAT16 in mentioned_types(model, limits)
         return rewrite(model, lowering, converter, limits) if is_mentioned else None
@@ -104,7 +105,7 @@ def save_lowered(
     external: bool | None = None,
     limits: Limits,
 ) -> tuple[Flushed, list[Path]]:
-    """`save_model`, lowering on the way. The model must have no sparse tensors.
+    """Lower `model` and save it as `save_model` does. The model must have no sparse tensors.
 
     External weights are converted piece by piece, so their size does not matter.
     """
@@ -126,7 +127,9 @@ def save_lowered(
         for tensor in external_tensors(model, limits):
             if tensor.data_type != BFLOAT16:
                 data_file.take(tensor, files, limits)
-        lowered = rewrite(model, lowering, Converter(lowering.to, files, limits, data_file), limits)
+        lowered = rewrite(
+            model, lowering, WeightConverter(lowering.to, files, limits, data_file), limits
+        )
         for tensor in external_tensors(model, limits):
             if tensor.data_type == BFLOAT16:
                 data_file.take(tensor, files, limits)
@@ -140,7 +143,7 @@ def in_file(source: StrPath | None) -> AbstractContextManager[None]:
 
 
 def lowered_size(model: ModelProto, limits: Limits) -> int:
-    """The bytes that the weights take once bfloat16 is float32."""
+    """Return the bytes that the weights take once bfloat16 is float32."""
     return sum(
         raw_size(tensor, limits) * (2 if tensor.data_type == BFLOAT16 else 1)
         for tensor in all_tensors(model, limits)

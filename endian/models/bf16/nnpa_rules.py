@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 from onnx import helper
 
-from endian.models.bf16.findings import LOWER, Cause, Problem
+from endian.models.bf16.audit_report import LOWER, Cause, Problem
 from endian.models.bf16.shapes import Dims
-from endian.models.bf16.steps import Step
+from endian.models.bf16.typed_nodes import TypedNode
 from endian.models.bf16.value_types import BF16
 
 Fault: TypeAlias = tuple[Cause, str, str]
@@ -18,7 +18,7 @@ class Rule(NamedTuple):
     levels: tuple[str, ...] = ("z16", "z17")
     ranks: tuple[int, int] = (1, 4)
     operands: int | None = 1
-    """How many leading inputs the accelerator reads. None is all."""
+    """How many leading inputs the accelerator reads. None means all of them."""
     same_shapes: bool = False
     fixed: tuple[tuple[str, Any], ...] = ()
     """Attributes that must have one value, in each element if they are lists."""
@@ -66,32 +66,34 @@ _LARGEST_EXPONENT = 64
 
 
 def judge(
-    step: Step, level: str, shapes: Sequence[Dims], values: Sequence[list[float] | None]
+    typed: TypedNode, level: str, shapes: Sequence[Dims], values: Sequence[list[float] | None]
 ) -> tuple[Problem, ...]:
-    """Why `step` falls to the CPU. `values` holds the inputs that are small constants."""
-    rule = RULES.get(step.operator)
+    """Return the reasons for which a node falls to the CPU. `values` holds its constant inputs."""
+    rule = RULES.get(typed.operator)
     faults: list[Fault]
     if rule is None:
-        faults = [("operator", f"NNPA has no {step.op_type}", "")]
+        faults = [("operator", f"NNPA has no {typed.op_type}", "")]
     elif level not in rule.levels:
-        faults = [("operator", f"{step.op_type} is accelerated only on {rule.levels[0]}", "")]
+        faults = [("operator", f"{typed.op_type} is accelerated only on {rule.levels[0]}", "")]
     else:
-        given = [(n, s) for n, s in zip(step.node.input, shapes, strict=True) if n][: rule.operands]
+        given = [(n, s) for n, s in zip(typed.node.input, shapes, strict=True) if n][
+            : rule.operands
+        ]
         faults = [
-            *_type_faults(step),
-            *_shape_faults(step, rule, level, given),
-            *(("operator", why, "") for why in _attribute_faults(step, rule, shapes, values)),
+            *_type_faults(typed),
+            *_shape_faults(typed, rule, level, given),
+            *(("operator", why, "") for why in _attribute_faults(typed, rule, shapes, values)),
         ]
     certain = [fault for fault in faults if fault[0] != "unknown"]
-    return tuple(Problem((step.op_type,), *fault) for fault in dict.fromkeys(certain or faults))
+    return tuple(Problem((typed.op_type,), *fault) for fault in dict.fromkeys(certain or faults))
 
 
-def _type_faults(step: Step) -> Iterator[Fault]:
-    found = step.inputs[0] if step.inputs else None
+def _type_faults(typed: TypedNode) -> Iterator[Fault]:
+    found = typed.inputs[0] if typed.inputs else None
     if found is None:
         yield "unknown", "its input's type is unknown", ""
-    elif step.op_type in _QUANTIZED:
-        if any(each not in (*_BYTES, "tensor(float)", None) for each in step.inputs):
+    elif typed.op_type in _QUANTIZED:
+        if any(each not in (*_BYTES, "tensor(float)", None) for each in typed.inputs):
             yield "type", "NNPA needs 8-bit integers, and float32 scales", ""
     elif found == BF16:
         yield "type", "NNPA does not take bfloat16 natively", f"{LOWER} --no-rounding"
@@ -100,7 +102,7 @@ def _type_faults(step: Step) -> Iterator[Fault]:
 
 
 def _shape_faults(
-    step: Step, rule: Rule, level: str, given: list[tuple[str, Dims]]
+    typed: TypedNode, rule: Rule, level: str, given: list[tuple[str, Dims]]
 ) -> Iterator[Fault]:
     low, high = rule.ranks
     for name, dims in given:
@@ -108,7 +110,7 @@ def _shape_faults(
             yield "unknown", f"the rank of {name!r} is unknown", "declare the inputs' shapes"
         elif not low <= len(dims) <= high:
             ranks = f"{low} to {high}" if low < high else str(low)
-            yield "rank", f"{step.op_type} needs rank {ranks}, not {len(dims)}", "reshape it"
+            yield "rank", f"{typed.op_type} needs rank {ranks}, not {len(dims)}", "reshape it"
         else:
             for size, largest in zip(reversed(dims), _LARGEST[level], strict=False):
                 if isinstance(size, int) and size > largest:
@@ -121,20 +123,21 @@ def _shape_faults(
     # Beside a size that varies, a fixed 1 is there to be broadcast.
     stretches = any(1 in axis and len(set(axis)) > 1 for axis in axes)
     if len(set(map(len, known))) > 1 or sizes_differ or stretches:
-        yield "shape", f"{step.op_type} cannot broadcast", "give its inputs one shape"
+        yield "shape", f"{typed.op_type} cannot broadcast", "give its inputs one shape"
     elif any(len(set(axis)) > 1 or None in axis for axis in axes):
         yield "unknown", "its inputs may need broadcasting", "fix the inputs' sizes"
 
 
 def _attribute_faults(
-    step: Step, rule: Rule, shapes: Sequence[Dims], values: Sequence[list[float] | None]
+    typed: TypedNode, rule: Rule, shapes: Sequence[Dims], values: Sequence[list[float] | None]
 ) -> Iterator[str]:
-    op, inputs = step.op_type, step.node.input
-    schema = step.signature.schema if step.signature else None
-    defaults = [each.default_value for each in schema.attributes.values()] if schema else []
+    op, inputs = typed.op_type, typed.node.input
+    defaults = (
+        [each.default_value for each in typed.schema.attributes.values()] if typed.schema else []
+    )
     attributes: dict[str, Any] = {
         each.name: helper.get_attribute_value(each)
-        for each in (*defaults, *step.node.attribute)
+        for each in (*defaults, *typed.node.attribute)
         if each.type and not each.ref_attr_name
     }
     for name, wanted in rule.fixed:

@@ -1,4 +1,4 @@
-"""As many of a model's shapes as onnx can infer at a bounded cost."""
+"""Infer as many of a model's shapes as onnx can at a bounded cost."""
 
 from contextlib import suppress
 from typing import TypeAlias
@@ -22,11 +22,11 @@ _ONNX_ERRORS = (
     ValueError,
 )
 Dims: TypeAlias = tuple[int | str | None, ...] | None
-"""None where even the rank is unknown."""
+"""A value's dimensions, or None if even its rank is unknown."""
 
 
 def with_shapes(model: ModelProto, limits: Limits) -> ModelProto:
-    """A model that inference refuses keeps the shapes that it declares."""
+    """Return `model` with inferred shapes, or with only its declared ones if inference fails."""
     shaped = model
     with suppress(*_ONNX_ERRORS):
         shaped = onnx.shape_inference.infer_shapes(model)
@@ -36,12 +36,12 @@ def with_shapes(model: ModelProto, limits: Limits) -> ModelProto:
         )
         lengths = (dims[0] for v in values if (dims := dims_of(v.type)) and len(dims) == 1)
         if sum(abs(size) for size in lengths if isinstance(size, int)) <= _MOST_FOLLOWED:
-            shaped = onnx.shape_inference.infer_shapes(_modernised(model), data_prop=True)
+            shaped = onnx.shape_inference.infer_shapes(_at_newer_opset(model), data_prop=True)
     return shaped
 
 
-def _modernised(model: ModelProto) -> ModelProto:
-    """`model` at an opset whose Reshape follows a computed shape. Values keep their names."""
+def _at_newer_opset(model: ModelProto) -> ModelProto:
+    """Convert `model` to an opset whose Reshape follows a computed shape. Names are kept."""
     opset = opsets_of(model.opset_import).get("", _FOLLOWING_OPSET)
     if opset < _FOLLOWING_OPSET and not model.functions and not model.graph.sparse_initializer:
         with suppress(*_ONNX_ERRORS):

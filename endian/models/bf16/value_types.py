@@ -8,7 +8,7 @@ from endian.core.types import ElementType
 from endian.serialization.onnx.element_types import TYPE_ATTRIBUTES, held_type
 
 ValueType: TypeAlias = str | None
-"""None where the type is unknown, or an optional value is left out."""
+"""A type as text, or None if the type is unknown or an optional value is left out."""
 
 BFLOAT16 = int(ElementType.BFLOAT16)
 BF16 = "tensor(bfloat16)"
@@ -26,21 +26,22 @@ def has_bf16(value_type: ValueType) -> bool:
 
 
 def names_bf16(attribute: AttributeProto) -> bool:
-    """Whether `attribute` asks for bfloat16 by its id."""
+    """Return whether `attribute` asks for bfloat16 by its id."""
     return attribute.i == BFLOAT16 and attribute.name in TYPE_ATTRIBUTES
 
 
 def from_proto(declared: TypeProto) -> ValueType:
-    """`declared` without its shapes. A sparse tensor counts as the dense one that nodes see."""
+    """Spell a type as text, without shapes. A sparse tensor counts as a dense one."""
     kind = declared.WhichOneof("value")
     if kind in ("tensor_type", "sparse_tensor_type"):
         return tensor_of(getattr(declared, kind).elem_type)
-    if kind == "sequence_type":
-        return (inner := from_proto(declared.sequence_type.elem_type)) and f"seq({inner})"
-    if kind == "optional_type":
-        return (inner := from_proto(declared.optional_type.elem_type)) and f"optional({inner})"
-    if kind == "map_type" and (key := _NAMES.get(declared.map_type.key_type)):
-        return (inner := from_proto(declared.map_type.value_type)) and f"map({key},{inner})"
+    if kind == "sequence_type" and (inner := from_proto(declared.sequence_type.elem_type)):
+        return f"seq({inner})"
+    if kind == "optional_type" and (inner := from_proto(declared.optional_type.elem_type)):
+        return f"optional({inner})"
+    if kind == "map_type" and (inner := from_proto(declared.map_type.value_type)):
+        key = _NAMES.get(declared.map_type.key_type)
+        return f"map({key},{inner})" if key else None
     return None
 
 
@@ -61,7 +62,7 @@ def to_proto(value_type: str) -> TypeProto:
 
 
 def element_of(sequence: ValueType) -> ValueType:
-    """What a sequence holds. Any other type is returned as it is."""
+    """Return the type that a sequence holds. Any other type is returned as it is."""
     return sequence[4:-1] if sequence and sequence.startswith("seq(") else sequence
 
 

@@ -9,8 +9,8 @@ from endian.core.byteorder import native
 from endian.core.errors import UnsupportedError
 from endian.core.types import Array, ElementType
 from endian.models.compare.result import VARIES, OutputResult
-from endian.models.comparison import diff
 from endian.models.damage.relations import IDENTICAL
+from endian.models.model_diff import diff
 from endian.models.tolerance import Tolerance, difference, largest_gap
 from endian.serialization.files.archives import parsing
 from endian.serialization.formats import Format

@@ -1,4 +1,4 @@
-"""Tensors of a block type: the verdict on one, by its scales, and how two are related."""
+"""Judge the tensors of a block type by their scales, and compare two such tensors."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -10,11 +10,11 @@ from endian.core.blocks import BlockType
 from endian.core.byteorder import reversed_fields
 from endian.core.codec import decode
 from endian.core.types import Array, ElementType
-from endian.models.damage import scales, stretches, widening
-from endian.models.damage.judgement import DAMAGED, OK, Judgement
-from endian.models.damage.judging import NO_ORDER, PARTLY_REVERSED
+from endian.models.damage import bit_patterns, scales, stretches
+from endian.models.damage.from_values import NO_ORDER, PARTLY_REVERSED
 from endian.models.damage.kinds import ReversedFields
 from endian.models.damage.relations import IDENTICAL, TensorRelation, named
+from endian.models.damage.verdict import DAMAGED, OK, Judgement
 from endian.serialization.stored import DenseData
 
 _WINDOWS, _WINDOW = 8, 32
@@ -27,13 +27,13 @@ _SLIGHT = 2.0
 
 @dataclass(frozen=True, slots=True)
 class _Weighed:
-    lead: float
-    """By how many bits the reversed reading is the likelier."""
+    log_odds: float
+    """The log odds that the blocks are reversed."""
     evidence: str
 
 
 def judge_blocks(tensors: Mapping[str, DenseData]) -> dict[str, Judgement]:
-    """A verdict for each of a file's tensors that has a block type.
+    """Judge each of a file's tensors that has a block type.
 
     A tensor with one or two distinct scales says little, so it follows the others if they agree.
     """
@@ -42,11 +42,11 @@ def judge_blocks(tensors: Mapping[str, DenseData]) -> dict[str, Judgement]:
         for key, data in tensors.items()
         if isinstance(data.element, BlockType)
     }
-    leads = [each.lead for each in found.values() if isinstance(each, _Weighed)]
-    damaged = sum(lead >= DAMAGED for lead in leads)
-    healthy = sum(lead <= -DAMAGED / 2 for lead in leads)
+    all_odds = [each.log_odds for each in found.values() if isinstance(each, _Weighed)]
+    damaged = sum(log_odds >= DAMAGED for log_odds in all_odds)
+    healthy = sum(log_odds <= -DAMAGED / 2 for log_odds in all_odds)
     # Many that lean one way are as good as one that is certain. Equal scales count once.
-    together, doubt = sum(set(leads)), 2 * DAMAGED + _SLIGHT * len(set(leads))
+    together, doubt = sum(set(all_odds)), 2 * DAMAGED + _SLIGHT * len(set(all_odds))
     least, most = DAMAGED, -OK
     if not healthy and (damaged or together >= doubt):
         least = _SLIGHT if 0 < damaged < _MANY else -OK
@@ -61,7 +61,7 @@ def judge_blocks(tensors: Mapping[str, DenseData]) -> dict[str, Judgement]:
 
 
 def _scanned(data: DenseData, sampled: Judgement) -> Judgement:
-    """The judgement on a sample, unless the scale of some other block contradicts it."""
+    """Return the judgement `sampled`, unless the scales outside the sample contradict it."""
     block = data.element
     if not isinstance(block, BlockType) or block is BlockType.IQ1_M:  # Its scale is no field.
         return sampled
@@ -70,7 +70,7 @@ def _scanned(data: DenseData, sampled: Judgement) -> Judgement:
         for chunk in data.chunks(data.order):
             shape = (chunk.size // block.dtype.itemsize * block.block_size,)
             blocks = decode(chunk, block, shape, data.order, False)
-            yield widening.stored(scales.of(blocks, block)["d"])
+            yield bit_patterns.stored(scales.of(blocks, block)["d"])
 
     unit = ElementType.FLOAT if block is BlockType.Q8_K else ElementType.FLOAT16
     found = stretches.scan(chunks, unit, sampled).found
@@ -78,14 +78,14 @@ def _scanned(data: DenseData, sampled: Judgement) -> Judgement:
 
 
 def _verdict(weighed: _Weighed, least_for_damaged: float, most_for_ok: float) -> Judgement:
-    lead, evidence, damage = weighed.lead, weighed.evidence, ReversedFields()
-    if lead >= DAMAGED:
+    log_odds, evidence, damage = weighed.log_odds, weighed.evidence, ReversedFields()
+    if log_odds >= DAMAGED:
         return Judgement("damaged", f"{damage}: {evidence}", damage)
-    if lead > least_for_damaged:
+    if log_odds > least_for_damaged:
         return Judgement("damaged", f"{damage}, like the file's other blocks: {evidence}", damage)
-    if lead <= most_for_ok:
+    if log_odds <= most_for_ok:
         return Judgement("ok", evidence)
-    if lead > OK:
+    if log_odds > OK:
         return Judgement("unknown", f"may be {damage}: {evidence}", damage)
     return Judgement("unknown", f"could be either: {evidence}")
 
@@ -111,18 +111,20 @@ def _weigh(data: DenseData, block: BlockType) -> _Weighed | Judgement:
         if scales.are_plainly_healthy(other["d"]):
             return _Weighed(DAMAGED, evidence)
 
-        def lead(part: slice) -> float:
-            return sum(scales.lead(stored[name][part], other[name][part], block) for name in stored)
+        def log_odds(part: slice) -> float:
+            return sum(
+                scales.log_odds(stored[name][part], other[name][part], block) for name in stored
+            )
 
         # A converter that works in place leaves one such tensor when it is interrupted.
-        ends = [lead(slice(_WINDOW)), lead(slice(-_WINDOW, None))]
+        ends = [log_odds(slice(_WINDOW)), log_odds(slice(-_WINDOW, None))]
         if min(ends) <= -2 * DAMAGED and max(ends) >= 2 * DAMAGED:
             return PARTLY_REVERSED
-        return _Weighed(lead(slice(None)), evidence)
+        return _Weighed(log_odds(slice(None)), evidence)
 
 
 def _sample(data: DenseData, block: BlockType) -> Array:
-    """The stored bytes of evenly spread runs of blocks, leaving out those with no scale."""
+    """Return the stored bytes of evenly spread runs of blocks, leaving out those with no scale."""
 
     def scaled(rows: Array) -> Array:
         shape = (len(rows) * block.block_size,)
@@ -150,7 +152,7 @@ def _listed(values: Array) -> str:
 
 
 def relate_blocks(a: DenseData, b: DenseData, block: BlockType) -> TensorRelation:
-    """For two tensors of one shape, both of the type `block`."""
+    """Name the relation between two tensors that have the same shape and the type `block`."""
     count, is_reversed = 0, True
     for left, right in zip(a.chunks(), b.chunks(), strict=True):
         is_reversed = is_reversed and np.array_equal(left, reversed_fields(right, block))

@@ -1,4 +1,4 @@
-"""What stands between a file and a right answer on s390x, other than a damaged tensor."""
+"""Find what keeps a file from giving right answers on s390x, other than a damaged tensor."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -6,11 +6,11 @@ from typing import Any
 
 from endian.core.blocks import BlockType
 from endian.core.types import ElementType
-from endian.models.damage.judgement import Part
+from endian.models.damage.verdict import TensorPart
 from endian.serialization.formats import Format
 from endian.serialization.model_set import ModelSet
 from endian.serialization.npy.arrays import NpyData
-from endian.serialization.onnx.typed_data import TypedData
+from endian.serialization.onnx.typed_fields import TypedData
 from endian.serialization.reader import StoredModel
 from endian.serialization.stored import ExternalData
 
@@ -29,12 +29,14 @@ GRID_TYPES = (
 
 @dataclass(frozen=True)
 class Hazard:
+    """A problem with a model file that is not the verdict on a tensor."""
+
     fault: str
-    """Its name. If `doctor --libraries` can probe an installation for it, the probe has it too."""
+    """The hazard's name. If `doctor --libraries` has a probe for it, that has the same name."""
     tensors: tuple[str, ...]
     text: str
     way_round: str
-    """The next step."""
+    """The workaround, or the next step to take."""
     is_damage: bool = False
     """Whether the file itself is wrong. Otherwise this is a warning."""
 
@@ -42,12 +44,12 @@ class Hazard:
         return vars(self) | {"tensors": list(self.tensors)}
 
 
-def _is_sparse(part: Part) -> bool:
+def _is_sparse(part: TensorPart) -> bool:
     is_values = part.is_sparse and not part.is_indices
     return is_values and part.data.element.swap_width > 1 and 0 not in part.data.shape
 
 
-def _is_typed(part: Part) -> bool:
+def _is_typed(part: TensorPart) -> bool:
     at_risk = part.data.element is ElementType.INT32 or part.data.element.kind == "complex"
     return at_risk and isinstance(part.data, TypedData) and bool(part.data.spans)
 
@@ -72,7 +74,7 @@ GRIDS = Hazard(
 UNREAD = "unread-file"
 
 # Each hazard, under the test for the arrays that it hits.
-_KNOWN: dict[Callable[[Part], bool], Hazard] = {
+_KNOWN: dict[Callable[[TensorPart], bool], Hazard] = {
     _is_sparse: SPARSE,
     lambda part: part.data.order == "big" and part.data.element in GRID_TYPES: GRIDS,
     _is_typed: Hazard(
@@ -121,8 +123,8 @@ _KNOWN: dict[Callable[[Part], bool], Hazard] = {
 }
 
 
-def find_hazards(models: ModelSet, parts: Mapping[str, Sequence[Part]]) -> list[Hazard]:
-    """`parts` holds the arrays of each model, under the same keys as `models.models`."""
+def find_hazards(models: ModelSet, parts: Mapping[str, Sequence[TensorPart]]) -> list[Hazard]:
+    """Find the hazards. `parts` holds each model's arrays, under the keys of `models.models`."""
     every = [part for each in parts.values() for part in each]
     found = [
         replace(hazard, tensors=tuple(part.name for part in every if is_hit(part)))
@@ -137,7 +139,7 @@ def find_hazards(models: ModelSet, parts: Mapping[str, Sequence[Part]]) -> list[
     return [*(hazard for hazard in found if hazard.tensors), *unread]
 
 
-def _mixed_shards(model: StoredModel, parts: Sequence[Part]) -> Iterator[Hazard]:
+def _mixed_shards(model: StoredModel, parts: Sequence[TensorPart]) -> Iterator[Hazard]:
     if model.format is Format.GGUF:
         yield Hazard(
             "mixed-shards",

@@ -1,4 +1,4 @@
-"""How much likelier one reading of a set of integers is than another.
+"""Estimate how much likelier one reading of a set of integers is than another.
 
 Most integers in a model are far smaller than their type allows, and reversal moves their few bits
 to the top. Large values alone prove nothing: hashes and seeds are large both ways, and flags,
@@ -8,7 +8,7 @@ bounds and multiples of 256 are made by people.
 import numpy as np
 
 from endian.core.types import Array, ElementType
-from endian.models.damage import floats, widening
+from endian.models.damage import bit_patterns, floats
 
 # What a bit of magnitude is worth as evidence. Values in one tensor are far from independent.
 _WEIGHT = 0.3
@@ -22,8 +22,8 @@ _LIMIT_LENGTH = 8.0
 _COMMONER = 4.0
 
 
-def lead(stored: Array, other: Array, width: int) -> float:
-    """By how many bits `other` is likelier than `stored`, the same distinct values reversed."""
+def log_odds(stored: Array, other: Array, width: int) -> float:
+    """Return the log odds on `other`, which holds the distinct values `stored` reversed."""
     values, largest = stored.tolist(), int(np.iinfo(stored.dtype).max)
     if all(abs(value) == largest for value in values):
         return -_MOST_FOR_IMPLAUSIBLE  # "To the end", which is far commoner than -129.
@@ -49,7 +49,8 @@ def _lengths(values: Array) -> Array:
 
 
 def _is_flag_or_bound(value: int, bits: int) -> bool:
-    """Whether `value` is one bit, one byte's bits, or all the bits below or above some place."""
+    """Return whether `value` is one bit, one byte's bits, or all the bits below or above some
+    place."""
     if value in _NOT_FLAGS:
         return False
     size = abs(value)
@@ -62,11 +63,11 @@ def _is_power(value: int) -> bool:
 
 
 def _is_deliberate(stored: Array, width: int) -> bool:
-    """Whether there is a common reason, other than reversal, for values to look like these."""
+    """Return whether there is a common reason, other than reversal, for such values."""
     values = stored.tolist()
     if stored.itemsize > 2:
         as_float = ElementType.FLOAT if stored.itemsize == 4 else ElementType.DOUBLE
-        if floats.reading(widening.stored(stored), as_float).is_compact:
+        if floats.reading(bit_patterns.stored(stored), as_float).is_compact:
             return True
     if len(values) > 2 and all(map(_is_power, map(abs, values))):
         return True

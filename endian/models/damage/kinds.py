@@ -5,6 +5,7 @@ Every kind acts within groups of 16 bytes, so a tensor can be repaired piece by 
 
 from dataclasses import dataclass
 from functools import cache
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from endian.core.blocks import BlockType, StoredType
 from endian.core.byteorder import reversed_fields, reversed_units
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.types import Array, ElementType
-from endian.models.damage import widening
+from endian.models.damage import bit_patterns
 
 _WIDTHS = (2, 4, 8, 16)
 
@@ -23,33 +24,34 @@ SPELLINGS = (
 
 @dataclass(frozen=True)
 class Damage:
-    """What happened to a tensor. `str` gives the words, and `spelling` the option's form."""
+    """What happened to a tensor. `str` describes it, and `spelling` is its name in options."""
+
+    _words: ClassVar[str]
+    _spelling: ClassVar[str]
+
+    def __str__(self) -> str:
+        return self._words.format(**vars(self))
 
     @property
     def spelling(self) -> str:
-        raise NotImplementedError
+        return self._spelling.format(**vars(self)).lower()
 
     def fitted(self, element: ElementType) -> "Damage":
-        """This damage as it applies to `element`, or an error if it cannot."""
+        """Return this damage as it applies to `element`, or raise an error if it cannot apply."""
         return self
 
     def undo(self, data: Array, element: ElementType) -> Array:
-        """The bytes that this damage would have turned into the bytes `data`."""
+        """Return the bytes that this damage would have turned into the bytes `data`."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class Reversed(Damage):
-    """Each run of `width` bytes is reversed, and a shorter rest is not. 0 is the type's own."""
+    """Each run of `width` bytes is reversed, but not a shorter rest. 0 means the type's width."""
 
     width: int = 0
 
-    def __str__(self) -> str:
-        return f"reversed at width {self.width}"
-
-    @property
-    def spelling(self) -> str:
-        return f"reversed:{self.width}"
+    _words, _spelling = "reversed at width {width}", "reversed:{width}"
 
     def fitted(self, element: ElementType) -> "Reversed":
         return self if self.width else Reversed(element.swap_width)
@@ -60,14 +62,9 @@ class Reversed(Damage):
 
 @dataclass(frozen=True)
 class ReversedFields(Damage):
-    """Blocks are in the other byte order. It is the one kind that they can have."""
+    """Blocks are in the other byte order, which is the only damage that they can have."""
 
-    def __str__(self) -> str:
-        return "reversed in each field"
-
-    @property
-    def spelling(self) -> str:
-        return "reversed"
+    _words, _spelling = "reversed in each field", "reversed"
 
 
 @dataclass(frozen=True)
@@ -76,35 +73,25 @@ class Widened(Damage):
 
     narrow: ElementType
 
-    def __str__(self) -> str:
-        return f"reversed as {self.narrow} before widening"
-
-    @property
-    def spelling(self) -> str:
-        return f"widened:{self.narrow.name.lower()}"
+    _words, _spelling = "reversed as {narrow} before widening", "widened:{narrow}"
 
     def fitted(self, element: ElementType) -> "Widened":
-        if self.narrow not in widening.sources(element):
+        if self.narrow not in bit_patterns.sources(element):
             raise UnsupportedError(f"{element} cannot have been widened from {self.narrow}")
         return self
 
     def undo(self, data: Array, element: ElementType) -> Array:
-        narrow = widening.narrowed(data, element, self.narrow)
+        narrow = bit_patterns.narrowed(data, element, self.narrow)
         if narrow is None:
             raise MalformedError(f"it was not widened from {self.narrow}: some values do not fit")
-        return widening.widened(_reversed(narrow, self.narrow.swap_width), self.narrow, element)
+        return bit_patterns.widened(_reversed(narrow, self.narrow.swap_width), self.narrow, element)
 
 
 @dataclass(frozen=True)
 class Neighbours(Damage):
-    """Reversed at twice the type's width, then at its own: an odd last element stays reversed."""
+    """Pairs were reversed as one unit, and then each element, so an odd last one is reversed."""
 
-    def __str__(self) -> str:
-        return "neighbours exchanged"
-
-    @property
-    def spelling(self) -> str:
-        return "neighbours"
+    _words, _spelling = "neighbours exchanged", "neighbours"
 
     def fitted(self, element: ElementType) -> "Neighbours":
         if element.kind == "complex":
@@ -119,12 +106,7 @@ class Neighbours(Damage):
 class Halves(Neighbours):
     """A complex number was reversed as one unit, and then by halves."""
 
-    def __str__(self) -> str:
-        return "complex halves exchanged"
-
-    @property
-    def spelling(self) -> str:
-        return "halves"
+    _words, _spelling = "complex halves exchanged", "halves"
 
     def fitted(self, element: ElementType) -> "Halves":
         if element.kind != "complex":
@@ -134,14 +116,9 @@ class Halves(Neighbours):
 
 @dataclass(frozen=True)
 class Narrowed(Damage):
-    """Reversed in a wider integer, then cut down: only the sign is left, so there is no undoing."""
+    """Values were reversed in a wider integer and then cut down, so only their signs are left."""
 
-    def __str__(self) -> str:
-        return "zeroed by narrowing"
-
-    @property
-    def spelling(self) -> str:
-        return "narrowed"
+    _words, _spelling = "zeroed by narrowing", "narrowed"
 
 
 @dataclass(frozen=True)
@@ -150,22 +127,17 @@ class Entries(Damage):
 
     width: int = 0
 
+    _words, _spelling = "entries reversed at width {width}", "entries"
+
     def fitted(self, element: ElementType) -> "Entries":
         return Entries(8 if element.field == "uint64_data" else 4)
-
-    def __str__(self) -> str:
-        return f"entries reversed at width {self.width}"
-
-    @property
-    def spelling(self) -> str:
-        return "entries"
 
     def undo(self, data: Array, element: ElementType) -> Array:
         return data  # Such entries fit the type only once reversed, so reading has undone it.
 
 
 def fitted(damage: Damage, kind: StoredType) -> Damage:
-    """`damage` as it applies to an element type or a block type, or an error if it cannot."""
+    """Call `Damage.fitted`, for a `kind` that may also be a block type."""
     if not isinstance(kind, BlockType):
         return damage.fitted(kind)
     if damage not in (Reversed(), ReversedFields()):
@@ -174,12 +146,12 @@ def fitted(damage: Damage, kind: StoredType) -> Damage:
 
 
 def undone(damage: Damage, data: Array, kind: StoredType) -> Array:
-    """`undo`, for a damage that is fitted to an element type or a block type."""
+    """Call `Damage.undo`, for a `kind` that may also be a block type."""
     return reversed_fields(data, kind) if isinstance(kind, BlockType) else damage.undo(data, kind)
 
 
 def parse(spelling: str) -> Damage | None:
-    """The damage that an option names. `intact` is none."""
+    """Parse the name of a kind of damage, as given in an option. `intact` gives None."""
     match spelling.strip().lower().split(":"):
         case ["intact"]:
             return None
@@ -204,7 +176,7 @@ def parse(spelling: str) -> Damage | None:
 
 @cache
 def visible_in_values(element: ElementType) -> tuple[Reversed | Widened, ...]:
-    """The kinds that change single values, the likeliest first.
+    """Return the kinds that change single values, the likeliest first.
 
     Reversal at a greater width also moves values, but changes each just as the type's own does.
     """
@@ -212,7 +184,7 @@ def visible_in_values(element: ElementType) -> tuple[Reversed | Widened, ...]:
     if own == 1:
         return ()
     narrower = [Reversed(width) for width in reversed(_WIDTHS) if width < own]
-    return (Reversed(own), *map(Widened, widening.sources(element)), *narrower)
+    return (Reversed(own), *map(Widened, bit_patterns.sources(element)), *narrower)
 
 
 def _reversed(data: Array, width: int) -> Array:

@@ -1,4 +1,4 @@
-"""The edits to a file that undo one array's damage, however the array is stored."""
+"""Make the edits to a file that undo one array's damage, however the array is stored."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -9,12 +9,12 @@ import numpy as np
 from endian.core.blocks import BlockType
 from endian.core.byteorder import reordered
 from endian.core.types import Array
+from endian.models.damage.bit_patterns import numbers
 from endian.models.damage.kinds import Damage, Entries, Widened, undone
 from endian.models.damage.tensor_bytes import TensorBytes
-from endian.models.damage.widening import numbers
 from endian.serialization.files.splicing import Edit
-from endian.serialization.onnx import typed
-from endian.serialization.onnx.typed_data import TypedData
+from endian.serialization.onnx import typed_fields
+from endian.serialization.onnx.typed_fields import TypedData
 from endian.serialization.protobuf.varints import count_varints, encode_varints
 from endian.serialization.stored import DenseData
 
@@ -28,15 +28,15 @@ class Place(NamedTuple):
 
 
 def place(data: DenseData) -> Place | None:
-    """None for a typed field that is not one plain run, and so cannot be shared."""
+    """Return where an array lies, or None for a typed field that is not one plain run of bytes."""
     if (extent := data.extent()) is None:
         return None
-    path = extent.file.path if data.is_beside else None
-    return Place(path and path.resolve(), extent.start, extent.end)
+    path = extent.file.path if data.is_in_other_file else None
+    return Place(path.resolve() if path else None, extent.start, extent.end)
 
 
 def changes_anything(data: DenseData, damage: Damage) -> bool:
-    """Also refuses a `damage` that the values rule out."""
+    """Return whether undoing `damage` changes the array. Raise if the values rule it out."""
     changed = (not np.array_equal(*pair) for pair in _before_and_after(data, damage))
     if isinstance(damage, Widened):  # Any one value may rule it out.
         return sum(changed) > 0
@@ -62,10 +62,12 @@ def edits(data: DenseData, damage: Damage) -> list[Edit]:
 
 
 def _typed_edits(data: TypedData, repaired: Array) -> Iterator[Edit]:
-    """Each run of the field keeps its number of entries."""
-    is_float = typed.entry_type(data.element).kind == "float"
+    """Yield the edits to a typed field. Each run of the field keeps its number of entries."""
+    is_float = typed_fields.entry_type(data.element).kind == "float"
     entries = (
-        repaired if is_float else typed.to_integers(numbers(repaired, data.element), data.element)
+        repaired
+        if is_float
+        else typed_fields.to_integers(numbers(repaired, data.element), data.element)
     )
     done = 0
     for start, end in data.spans:

@@ -10,9 +10,10 @@ import numpy as np
 from endian.core.errors import MalformedError
 from endian.core.packing import unpack
 from endian.core.types import Array, ElementType
-from endian.models.damage import widening
+from endian.models.damage import bit_patterns
 from endian.models.damage.kinds import Damage, Halves, Narrowed, Neighbours, Reversed, Widened
 from endian.models.damage.tensor_bytes import TensorBytes
+from endian.models.tolerance import widest
 
 # Whether a piece of A's bytes and the same piece of B's are so related.
 _Test: TypeAlias = Callable[[Array, Array], bool]
@@ -20,10 +21,12 @@ _Test: TypeAlias = Callable[[Array, Array], bool]
 
 @dataclass(frozen=True)
 class TensorRelation:
+    """How a tensor of one model relates to its counterpart in another."""
+
     name: str
     detail: str = ""
     facts: dict[str, Any] = field(default_factory=dict)
-    """The detail, for programs."""
+    """The same information as `detail`, for programs."""
 
 
 IDENTICAL = TensorRelation("identical")
@@ -31,9 +34,10 @@ CLOSE = "close"
 
 
 def exact_relation(a: TensorBytes, b: TensorBytes) -> TensorRelation | None:
-    """For arrays of one type and size: what was done to one of them to give the other, if known."""
+    """Name the damage that turns one array into another of the same type and size, if any."""
     if b.entries != a.entries:
-        return named(b.entries or a.entries) if _holds(np.array_equal, a, b) else None
+        entries = b.entries or a.entries
+        return named(entries) if entries and _holds(np.array_equal, a, b) else None
     if _holds(np.array_equal, a, b):
         return IDENTICAL
     for damage, test in _tests(a.element):
@@ -45,7 +49,7 @@ def exact_relation(a: TensorBytes, b: TensorBytes) -> TensorRelation | None:
 
 
 def difference(a: TensorBytes, b: TensorBytes) -> TensorRelation:
-    """For arrays of one size: how many values differ, and by how much at most."""
+    """Count the values that differ between two arrays of one size, and find the largest error."""
     count, largest, unordered = 0, 0.0, 0
     same_type = a.element is b.element
     for left, right in zip(_values(a), _values(b), strict=True):
@@ -54,7 +58,7 @@ def difference(a: TensorBytes, b: TensorBytes) -> TensorRelation:
                 bits = (each.view(np.uint8).reshape(each.size, -1) for each in (left, right))
                 differs = np.not_equal(*bits).any(axis=1)
             else:
-                wide = _widened(left), _widened(right)
+                wide = widest(left), widest(right)
                 differs = (wide[0] != wide[1]) & ~(np.isnan(wide[0]) & np.isnan(wide[1]))
                 differs |= _errors(left, right) > 0
             errors = _errors(left[differs], right[differs])
@@ -72,12 +76,15 @@ def difference(a: TensorBytes, b: TensorBytes) -> TensorRelation:
 
 
 def is_close(a: TensorBytes, b: TensorBytes, rtol: float, atol: float) -> bool:
-    """Whether |a - b| <= atol + rtol * |a| throughout. `rtol` does not apply between integers."""
+    """Return whether |a - b| <= atol + rtol * |a| throughout.
+
+    `rtol` does not apply between integers.
+    """
     if not {a.element.kind, b.element.kind} & {"float", "complex"}:
         rtol = 0
     with np.errstate(all="ignore"):
         for left, right in zip(_values(a), _values(b), strict=True):
-            ours, theirs, errors = _widened(left), _widened(right), _errors(left, right)
+            ours, theirs, errors = widest(left), widest(right), _errors(left, right)
             is_near = np.isfinite(errors) & (errors <= atol + rtol * np.abs(ours))
             is_same = (np.isinf(ours) & (ours == theirs)) | (np.isnan(ours) & np.isnan(theirs))
             if not (is_near | is_same).all():
@@ -85,8 +92,8 @@ def is_close(a: TensorBytes, b: TensorBytes, rtol: float, atol: float) -> bool:
     return True
 
 
-def named(damage: Damage | None) -> TensorRelation:
-    return TensorRelation(str(damage), "", {"damage": damage and damage.spelling})
+def named(damage: Damage) -> TensorRelation:
+    return TensorRelation(str(damage), "", {"damage": damage.spelling})
 
 
 def _holds(test: _Test, a: TensorBytes, b: TensorBytes) -> bool:
@@ -98,13 +105,13 @@ def _holds(test: _Test, a: TensorBytes, b: TensorBytes) -> bool:
 
 @cache
 def _tests(element: ElementType) -> list[tuple[Damage, _Test]]:
-    """In the order in which they name a pair that passes several."""
+    """Return a test for each kind of damage. If a pair passes several, the first names it."""
     if element.bits < 8:
         return []
     own = element.swap_width
     kinds: list[Damage] = [Reversed(own)] if own > 1 else []
     kinds += [Reversed(width) for width in (2, 4, 8, 16) if width != own]
-    kinds += map(Widened, widening.sources(element))
+    kinds += map(Widened, bit_patterns.sources(element))
     tests: list[tuple[Damage, _Test]] = [(kind, partial(_undoes, kind, element)) for kind in kinds]
     if own > 1:
         exchange = Halves() if element.kind == "complex" else Neighbours()
@@ -123,14 +130,14 @@ def _undoes(damage: Damage, element: ElementType, a: Array, b: Array) -> bool:
 
 
 def _is_exchanged(width: int, a: Array, b: Array) -> bool:
-    """Like `Neighbours`, but with an odd last element left as it was."""
+    """Test for `Neighbours`, but with an odd last element left as it was."""
     whole = a.size - a.size % (2 * width)
     pairs = b[:whole].reshape(-1, 2, width)[:, ::-1].reshape(-1)
     return np.array_equal(a[:whole], pairs) and np.array_equal(a[whole:], b[whole:])
 
 
 def _is_narrowed(element: ElementType, a: Array, b: Array) -> bool:
-    """Whether `b` holds the top bytes of `a`'s values as wider integers: only their signs."""
+    """Return whether `b` holds the top bytes of `a`'s values as wider integers: their signs."""
     width = element.swap_width
     signs = a[width - 1 :: width] > 127 if element.kind == "int" else np.zeros(1, bool)
     return bool((b.reshape(-1, width) == (signs * np.uint8(255))[:, np.newaxis]).all())
@@ -143,11 +150,7 @@ def _values(contents: TensorBytes) -> Iterator[Array]:
         if element.bits < 8:
             yield unpack(data, element.bits, min(step, contents.count - start)).view(element.dtype)
         else:
-            yield widening.numbers(data, element)
-
-
-def _widened(values: Array) -> Array:
-    return values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
+            yield bit_patterns.numbers(data, element)
 
 
 def _errors(left: Array, right: Array) -> Array:
@@ -157,9 +160,9 @@ def _errors(left: Array, right: Array) -> Array:
 
 
 def _split(values: Array) -> tuple[Array, Array | float]:
-    """Two doubles that add up to each value: one alone would round integers past 2**53."""
-    wide = _widened(values)
+    """Split each value into two doubles that add up to it. One would round integers past 2**53."""
+    wide = widest(values)
     if values.dtype.kind not in "iu" or values.itemsize < 8:
         return wide, 0.0
     low = (values & 0x7FF) * (np.abs(wide) >= 2.0**53)
-    return _widened(values - low), _widened(low)
+    return widest(values - low), widest(low)

@@ -1,4 +1,4 @@
-"""How much likelier a tensor's block scales are when their bytes are reversed.
+"""Estimate how much likelier a tensor's block scales are when their bytes are reversed.
 
 The scales of one tensor lie within a power of two or so of each other. Reversal turns their last
 bits into the exponent and the sign, which scatters them. As in `floats`, the measure is a cost in
@@ -9,7 +9,7 @@ import numpy as np
 
 from endian.core.blocks import BlockType
 from endian.core.types import Array, ElementType
-from endian.models.damage.widening import infinity, mantissa_bits
+from endian.models.damage.bit_patterns import MANTISSA_BITS, infinity
 
 # The middle magnitude and the spread around it, in powers of two, each with its prior chance.
 _MIDDLES = np.arange(-40, 16, 0.5)
@@ -32,7 +32,7 @@ _FITTED_COST_PER_VALUE = 2.5
 
 
 def of(blocks: Array, block: BlockType) -> dict[str, Array]:
-    """The fields of the flat, native `blocks` that hold floats, by name."""
+    """Return the fields of the flat, native `blocks` that hold floats, by name."""
     if block is BlockType.IQ1_M:
         digits = blocks["scales"] >> np.uint16(12) << np.array([0, 4, 8, 12], np.uint16)
         return {"d": np.bitwise_or.reduce(digits, axis=1).view(np.float16)}
@@ -41,7 +41,7 @@ def of(blocks: Array, block: BlockType) -> dict[str, Array]:
 
 
 def are_plainly_healthy(scales: Array) -> bool:
-    """A quick test that ordinary scales pass, and that reversed ones do not."""
+    """Apply a quick test that ordinary scales pass, and that reversed ones do not."""
     bits = scales.view(f"u{scales.itemsize}")
     if np.count_nonzero(np.bincount(bits.astype(np.uint8) & 127)) < 48:
         return False
@@ -49,8 +49,8 @@ def are_plainly_healthy(scales: Array) -> bool:
     return bool(sizes[-1 - sizes.size // 64] < 64 * sizes[sizes.size // 64])
 
 
-def lead(stored: Array, other: Array, block: BlockType) -> float:
-    """By how many bits the scales `other` are likelier than `stored`, their other reading."""
+def log_odds(stored: Array, other: Array, block: BlockType) -> float:
+    """Return the log odds on the scales `other`, which are the `stored` ones reversed."""
     unit = ElementType.of(stored.dtype)
     left, right = (each.view(f"u{unit.swap_width}") for each in (stored, other))
     # The first of each value, so that the choice favours neither reading.
@@ -59,8 +59,9 @@ def lead(stored: Array, other: Array, block: BlockType) -> float:
     chosen = chosen[:: chosen.size // _MOST_VALUES + 1]
     if not chosen.size:
         return 0.0
-    is_fitted = block.block_size == 256 and block not in _TERNARY
-    round_cost = _ROUND_COST + is_fitted * _FITTED_COST_PER_VALUE * max(chosen.size - 4, 0)
+    round_cost = _ROUND_COST
+    if block.block_size == 256 and block not in _TERNARY:
+        round_cost += _FITTED_COST_PER_VALUE * max(chosen.size - 4, 0)
     gain = _cost(left[chosen], unit, round_cost) - _cost(right[chosen], unit, round_cost)
     return float(np.copysign(max(abs(gain) - _DOUBT_PER_VALUE * (chosen.size - 1), 0), gain))
 
@@ -76,23 +77,26 @@ def _cost(bits: Array, unit: ElementType, round_cost: float) -> float:
         return min(noise, rest)
 
     values = bits[is_usable].view(unit.dtype).astype(np.float64)
-    magnitudes, mantissa = magnitudes[is_usable], mantissa_bits(unit)
+    magnitudes, mantissa = magnitudes[is_usable], MANTISSA_BITS[unit]
     digits = magnitudes & (1 << mantissa) - 1 | (magnitudes >> mantissa != 0) << mantissa
-    octaves = np.log2(np.abs(values))
-    cost = _cluster_cost(octaves, np.log2(1 + 1 / digits), unit)
+    log_sizes = np.log2(np.abs(values))
+    cost = _cluster_cost(log_sizes, np.log2(1 + 1 / digits), unit)
     common = int(np.bitwise_or.reduce(digits))
     if (gap := common & -common) > 1:  # Bits that are zero in every value are paid for once.
-        cost = min(cost, round_cost + _cluster_cost(octaves, np.log2(1 + gap / digits), unit))
+        cost = min(cost, round_cost + _cluster_cost(log_sizes, np.log2(1 + gap / digits), unit))
     negatives = int(np.count_nonzero(values < 0))
-    same_sign = 0.5 * (negatives == 0) + 0.05 * (negatives == values.size)
+    same_sign = {0: 0.5, values.size: 0.05}.get(negatives, 0)
     signs = -float(np.log2(same_sign + 0.45 * 0.5**values.size))
     return min(noise, rest + signs + cost)
 
 
-def _cluster_cost(octaves: Array, steps: Array, unit: ElementType) -> float:
-    """Over every middle and spread, by Laplace's law. `steps` are the gaps to the next values."""
+def _cluster_cost(log_sizes: Array, steps: Array, unit: ElementType) -> float:
+    """Return the cost under Laplace distributions, averaged over every middle and spread.
+
+    `steps` holds the gap from each value to the next one that the type can represent.
+    """
     spreads = _SPREADS[:, np.newaxis, np.newaxis]
-    distances = np.abs(octaves - _MIDDLES[:, np.newaxis])
+    distances = np.abs(log_sizes - _MIDDLES[:, np.newaxis])
     chances = np.minimum(np.exp(-distances / spreads) * (steps / (2 * spreads)), 1)
     totals = np.log2((1 - _OUTLIERS) * chances + _OUTLIERS * 2.0 ** (1 - unit.bits)).sum(axis=2)
     best = totals.max()

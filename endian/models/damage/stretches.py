@@ -1,4 +1,4 @@
-"""Reading every value of an array, to find reversed stretches that a sample would miss.
+"""Read every value of an array, to find reversed stretches that a sample would miss.
 
 A stretch is a run of values that all have a usual size when reversed, while many of them are far
 out of range as stored. Healthy weights cost only a minimum and a maximum for each chunk.
@@ -12,13 +12,13 @@ import numpy as np
 
 from endian.core.types import Array, ElementType
 from endian.models.damage import floats
-from endian.models.damage.judgement import DAMAGED, Doubt, Judgement
+from endian.models.damage.bit_patterns import MANTISSA_BITS, infinity, patterns, stored
 from endian.models.damage.kinds import Reversed
-from endian.models.damage.other_readings import other_readings
+from endian.models.damage.readings import other_readings
 from endian.models.damage.tensor_bytes import distinct
-from endian.models.damage.widening import infinity, mantissa_bits, patterns, stored
+from endian.models.damage.verdict import DAMAGED, Doubt, Judgement
 
-_FEWEST_ODD = 6
+_FEWEST_OUTLIERS = 6
 # Bounds the work on arrays that are full of odd values.
 _RUNS_WEIGHED, _VALUES_WEIGHED = 3, 256
 # Small enough for the temporary arrays to stay in the CPU's cache.
@@ -47,13 +47,13 @@ def _scan(chunks: Iterable[Array], unit: ElementType, is_reversed: bool) -> Scan
             piece = chunk[start : start + _STEP]
             piece = reversal.undo(piece, unit) if is_reversed else piece
             bits = patterns(piece, width)
-            if (odd := _odd(bits, unit)) is not None:
+            if (odd := _outliers(bits, unit)) is not None:
                 fits = _usual(patterns(reversal.undo(piece, unit), width), unit)
-                is_nan = _sizes(bits, unit) > _size_of(np.inf, unit) if _is_float(unit) else None
-                nans += 0 if is_nan is None else int(np.count_nonzero(is_nan))
                 here = _stretch(bits, odd, fits, unit, position)
-                if is_nan is not None:
-                    here = here or _strays(bits, is_nan, fits, unit, position)
+                if _is_float(unit):
+                    is_nan = _sizes(bits, unit) > _size_of(np.inf, unit)
+                    nans += int(np.count_nonzero(is_nan))
+                    here = here or _stray_values(bits, is_nan, fits, unit, position)
                 if here and here.doubt == "stretch":
                     return Scan(here, nans)
                 found = found or here
@@ -65,31 +65,31 @@ def _stretch(
     bits: Array, odd: Array, fits: Array, unit: ElementType, position: int
 ) -> Judgement | None:
     places = np.flatnonzero(odd & fits)
-    if places.size < _FEWEST_ODD:
+    if places.size < _FEWEST_OUTLIERS:
         return None
     runs = np.cumsum(~fits, dtype=np.int32)[places]  # Each value that does not fit ends a run.
     counts = np.bincount(runs)
     for run in np.argsort(counts)[::-1][:_RUNS_WEIGHED]:
-        if counts[run] < _FEWEST_ODD:
+        if counts[run] < _FEWEST_OUTLIERS:
             break
         inside = places[runs == run]
         values = stored(distinct(bits[inside[0] : inside[-1] + 1][:_VALUES_WEIGHED]))
         is_proof = _is_float(unit) and not floats.are_few_denormals(values, unit)
-        lead = next(other_readings(values, unit)).lead
+        log_odds = next(other_readings(values, unit)).log_odds
         is_fill = values.size <= 2 * unit.swap_width and inside.size >= _VALUES_WEIGHED // 8
-        if lead >= 2 * DAMAGED or (is_fill and lead > DAMAGED / 2):
-            doubt: Doubt = "stretch" if is_proof and lead >= 2 * DAMAGED else "values"
+        if log_odds >= 2 * DAMAGED or (is_fill and log_odds > DAMAGED / 2):
+            doubt: Doubt = "stretch" if is_proof and log_odds >= 2 * DAMAGED else "values"
             text = f"only a part looks reversed, near element {position + inside[0]:,}"
             return Judgement("unknown", text, doubt=doubt, needs_support=not is_proof)
     return None
 
 
-def _strays(
+def _stray_values(
     bits: Array, is_nan: Array, fits: Array, unit: ElementType, position: int
 ) -> Judgement | None:
-    """A few NaNs or huge values, too few for a stretch, all of which reversal would explain."""
+    """Report NaNs or huge values that are too few for a stretch, if reversal explains them all."""
     sizes, top = _sizes(bits, unit), infinity(unit) << 1
-    usual_nan = bits.dtype.type(top | 1 << mantissa_bits(unit))
+    usual_nan = bits.dtype.type(top | 1 << MANTISSA_BITS[unit])
     junk = is_nan & (sizes != usual_nan) & (sizes < bits.dtype.type((1 << unit.bits) - 2))
     strays = junk
     if unit is not ElementType.FLOAT16:
@@ -102,8 +102,8 @@ def _strays(
     return Judgement("unknown", text, doubt="stretch" if junk.any() else "values")
 
 
-def _odd(bits: Array, unit: ElementType) -> Array | None:
-    """Which values are far out of the range of weights, or None if there are none."""
+def _outliers(bits: Array, unit: ElementType) -> Array | None:
+    """Return a mask of the values far outside the range of weights, or None if there are none."""
     sizes, one = _sizes(bits, unit), bits.dtype.type(1)
     if _is_float(unit) and unit is not ElementType.FLOAT16:
         low, high = _size_of(2.0**-44, unit), _size_of(2.0**24, unit)
@@ -127,7 +127,7 @@ def _usual(bits: Array, unit: ElementType) -> Array:
 
 
 def _sizes(bits: Array, unit: ElementType) -> Array:
-    """New unsigned integers that sort as the values' magnitudes do."""
+    """Return new unsigned integers that sort as the values' magnitudes do."""
     if _is_float(unit):
         return bits + bits  # This drops the sign.
     if unit.kind == "int":
@@ -143,7 +143,7 @@ def _size_of(value: float, unit: ElementType) -> np.unsignedinteger:
 
 
 def _limit(unit: ElementType) -> np.unsignedinteger:
-    """The largest usual size of the types whose small values are all usual."""
+    """Return the largest usual size of the types whose small values are all usual."""
     if unit is ElementType.FLOAT16:
         return _size_of(16, unit)
     limit: np.unsignedinteger = np.dtype(f"u{unit.swap_width}").type(1 << unit.bits - 8)

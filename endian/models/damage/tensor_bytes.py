@@ -1,4 +1,4 @@
-"""A stored array's little-endian bytes: all of them in bounded pieces, or a telling sample."""
+"""Read a stored array's little-endian bytes, either all in bounded pieces or as a sample."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,10 +10,10 @@ from endian.core.byteorder import reordered
 from endian.core.codec import as_bytes, check_length
 from endian.core.errors import MalformedError
 from endian.core.types import Array, ElementType
+from endian.models.damage.bit_patterns import patterns, stored
 from endian.models.damage.kinds import Entries, Reversed
-from endian.models.damage.widening import patterns, stored
-from endian.serialization.onnx import typed
-from endian.serialization.onnx.typed_data import TypedData
+from endian.serialization.onnx import typed_fields
+from endian.serialization.onnx.typed_fields import TypedData
 from endian.serialization.protobuf.varints import count_varints, decode_varints
 from endian.serialization.stored import DenseData
 
@@ -31,11 +31,11 @@ class Sample:
     ordered: Array
     """The bytes of a small tensor, or of evenly spread windows of a larger one."""
     distinct: Array
-    """The bytes of different values, zero left out. A thousand copies say no more than one."""
+    """The bytes of the different non-zero values. Repeats of a value add no evidence."""
 
 
 class TensorBytes:
-    """Reads `data`, whose length is checked here. It must not have a block type."""
+    """Reads an array that is not of a block type. The constructor checks its length."""
 
     def __init__(self, data: DenseData) -> None:
         assert isinstance(data.element, ElementType)
@@ -66,7 +66,7 @@ class TensorBytes:
         return all((patterns(chunk, first.itemsize) == first).all() for chunk in self.chunks())
 
     def sample(self, row: int = 1) -> Sample:
-        """A sample whose windows hold whole rows of `row` elements."""
+        """Return a sample whose windows hold whole rows of `row` elements."""
         width = self.element.swap_width
         ordered = self._as_stored(0, self.size)  # Only the pages of the windows are touched.
         step = row * self.element.bits // 8
@@ -99,7 +99,7 @@ class TensorBytes:
         try:
             return data.read(False)
         except MalformedError as error:
-            entry = typed.entry_type(self.element)
+            entry = typed_fields.entry_type(self.element)
             if not isinstance(data, TypedData) or entry.bits <= self.element.bits:
                 raise
             pieces = as_bytes(b"".join(data.file.data[start:end] for start, end in data.spans))
@@ -109,7 +109,7 @@ class TensorBytes:
                 for chunk in decode_varints(pieces)
             )
             try:
-                array = typed.from_integers(
+                array = typed_fields.from_integers(
                     (chunk.view(entry.dtype) for chunk in chunks),
                     count_varints(pieces),
                     self.element,
@@ -122,7 +122,7 @@ class TensorBytes:
 
 
 def distinct(values: Array) -> Array:
-    """The different non-zero `values`. Several times as fast as `np.unique` on so few."""
+    """Return the different non-zero `values`. On so few, this is much faster than `np.unique`."""
     ordered = np.sort(values)
     keep = ordered != 0
     keep[1:] &= ordered[1:] != ordered[:-1]

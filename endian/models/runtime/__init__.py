@@ -1,1 +1,1 @@
-"""Running models in onnxruntime: `Session`, the audit of kernels, and runs in a child process."""
+"""Run models in onnxruntime: `Session`, the audit of kernels, and runs in a worker process."""

@@ -1,1 +1,1 @@
-"""Does a model read, and run, the same here and on s390x?"""
+"""Check that a model reads and runs the same on this host and on s390x."""

@@ -1,4 +1,4 @@
-"""Why s390x's outputs are not this host's: rounding, the packages' versions, or s390x itself."""
+"""Find out why outputs differ on s390x: rounding, the packages' versions, or s390x itself."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,13 +7,12 @@ from typing import Literal, TypeAlias
 
 from endian.core.errors import EndianError
 from endian.core.types import Array
-from endian.models.runtime.exchange import RunOutcome
+from endian.models.runtime.launch import RunOutcome
 from endian.models.runtime.session.model import SessionModel
 from endian.models.tolerance import differences, largest_gap
 from endian.models.verification import nodewise
-from endian.models.verification.runner import Engine, Runner
-from endian.models.verification.sides import Side
-from endian.serialization.onnx.densify import densify
+from endian.models.verification.sides import Engine, ModelRunner, Side
+from endian.serialization.onnx.sparse_tensor import densify
 from endian.serialization.onnx.traversal import sparse_tensors
 
 RunCause: TypeAlias = Literal["s390x only", "package versions", "rounding", "expected outputs"]
@@ -31,14 +30,16 @@ class RunDiagnosis:
 
 
 class Diagnostician:
-    """Looks into `here` and `big`, which are outcomes that do not agree."""
+    """Investigates why the outcomes `here` and `big` do not agree."""
 
-    def __init__(self, runner: Runner, engine: Engine, here: RunOutcome, big: RunOutcome) -> None:
+    def __init__(
+        self, runner: ModelRunner, engine: Engine, here: RunOutcome, big: RunOutcome
+    ) -> None:
         self._runner, self._engine, self._here, self._big = runner, engine, here, big
 
     def diagnosis(self) -> RunDiagnosis:
         if self._here.error or self._big.error:
-            return RunDiagnosis(self._cause_of_the_whole())
+            return RunDiagnosis(self._cause_without_a_node())
         # Nodes are tried in the graph that s390x really computed, which is the one that gives its
         # outputs with the optimizer off.
         plain = self._unoptimized(Side.BIG, self._plain)
@@ -49,10 +50,10 @@ class Diagnostician:
         folded = self._by_node(self._plain, optimize=True)
         if folded.first_node and folded.cause != "rounding":
             return folded
-        return RunDiagnosis(self._cause_of_the_whole(), detail=_OPTIMIZER)
+        return RunDiagnosis(self._cause_without_a_node(), detail=_OPTIMIZER)
 
     def cures(self) -> dict[str, bool]:
-        """Whether each workaround that applies makes s390x right."""
+        """Try each workaround that applies, and return whether it makes s390x right."""
         runner, cures = self._runner, {}
         references = [each for each in (self._here, self._twin) if not each.error]
 
@@ -88,7 +89,7 @@ class Diagnostician:
         model = SessionModel(runner.path, None, runner.limits)
         return model.save(runner.new_path(), round_results=True, to=None, external=None)[0]
 
-    def _cause_of_the_whole(self) -> RunCause:
+    def _cause_without_a_node(self) -> RunCause:
         alike = self._runner.agree(self._twin, self._big) or (self._twin.error and self._big.error)
         return "package versions" if alike else "s390x only"
 
@@ -96,9 +97,10 @@ class Diagnostician:
         return self._runner.run(side, "running it unoptimized", path, optimize=False)
 
     def _fused_in_the_twin(self) -> Path | None:
-        """The graph that s390x's version optimizes it to, if both hosts show that to be the same.
+        """Return the optimized graph, if it reproduces the outputs on both sides.
 
-        The runtime damages what it saves on s390x, so the twin does that.
+        The twin optimizes it, because it has the same runtime as s390x but does not damage what it
+        saves.
         """
         path = self._runner.new_path()
         if self._runner.run(Side.TWIN, "optimizing it", self._plain, optimized_to=path).error:
@@ -108,7 +110,7 @@ class Diagnostician:
         return path if is_same else None
 
     def _is_near(self, expected: RunOutcome, found: RunOutcome) -> bool:
-        """Whether they agree, or differ about as much as optimizing changes the outputs here."""
+        """Return whether the outputs differ by about as much as optimizing changes them here."""
         if found.error:
             return False
         ours, theirs = expected.arrays, found.arrays
@@ -143,11 +145,11 @@ class Diagnostician:
         big = values if values.error else computed(Side.BIG)
         if big.error:
             detail = f"it may be only rounding: its nodes could not be run apart ({big.error})"
-            return RunDiagnosis(self._cause_of_the_whole(), detail=detail)
+            return RunDiagnosis(self._cause_without_a_node(), detail=detail)
         found = list(nodewise.node_differences(exposed.graph, values.arrays, big.arrays))
         if not (faults := [each for each in found if not each.is_rounding]):
             if not found:
-                return RunDiagnosis(self._cause_of_the_whole(), detail=_OPTIMIZER)
+                return RunDiagnosis(self._cause_without_a_node(), detail=_OPTIMIZER)
             return RunDiagnosis("rounding", found[0].node, found[0].how)
         twin = computed(Side.TWIN)
 

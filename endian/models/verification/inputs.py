@@ -1,4 +1,4 @@
-"""The inputs for a run, seeded or from the user's files, and the outputs that those expect."""
+"""Draw or read the inputs for a run, and read the outputs that they should give."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,16 +8,15 @@ from pathlib import Path
 
 import numpy as np
 from google.protobuf.message import DecodeError
-from onnx import GraphProto, OptionalProto, SequenceProto, ValueInfoProto
+from onnx import GraphProto, NodeProto, OptionalProto, SequenceProto, ValueInfoProto
 
 from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import Limits
 from endian.core.shapes import checked_shape
 from endian.core.types import Array, ElementType
-from endian.models.verification.indices import index_bounds
 from endian.serialization import open_model, to_array
 from endian.serialization.formats import Format
-from endian.serialization.onnx.traversal import initializer_names
+from endian.serialization.onnx.traversal import initializer_names, is_constant, subgraphs
 
 DEFAULT_DIMENSION = 2
 
@@ -53,7 +52,7 @@ def data_sets(graph: GraphProto, options: InputOptions, limits: Limits) -> list[
 def seeded_inputs(
     graph: GraphProto, seed: int, dimensions: Mapping[str, int], limits: Limits
 ) -> dict[str, Array]:
-    """A value for each input. `dimensions` sizes dynamic ones by name, and the rest by "*"."""
+    """Draw each input. `dimensions` sizes dynamic dimensions by name, and the rest by "*"."""
     required = _required(graph)
     named = {dim.dim_param for value in required for dim in value.type.tensor_type.shape.dim}
     if unknown := sorted(set(dimensions) - named - {"*"}):
@@ -79,9 +78,10 @@ def seeded_inputs(
 
 
 def given_sets(graph: GraphProto, path: Path, limits: Limits) -> list[DataSet]:
-    """What an `.npz` file holds, or a `test_data_set` folder, or a folder of those."""
+    """Read an `.npz` or `.npy` file, a `test_data_set` folder, or a folder of those."""
     if not path.is_dir():
-        arrays = _read_npz(path, limits)
+        with open_model(path, limits=limits) as file:
+            arrays = {name: tensor.numpy() for name, tensor in file.items()}
         if list(arrays) == ["arr_0"] and len(required := _required(graph)) == 1:
             arrays = {required[0].name: arrays["arr_0"]}
         with located(str(path)):
@@ -117,11 +117,6 @@ def _draw(
     numbers = generator.integers(0, 2, count)
     numbers[:1] = 1
     return numbers.astype(str if element is ElementType.STRING else element.dtype)
-
-
-def _read_npz(path: Path, limits: Limits) -> dict[str, Array]:
-    with open_model(path, limits=limits) as arrays:
-        return {name: tensor.numpy() for name, tensor in arrays.items()}
 
 
 def _read_data_set(graph: GraphProto, folder: Path, limits: Limits) -> DataSet:
@@ -160,7 +155,7 @@ def _read_tensor(path: Path, limits: Limits) -> tuple[str, Array]:
 
 
 def _read_members(output: ValueInfoProto, path: Path, limits: Limits) -> dict[str, Array]:
-    """The tensors of a sequence or an optional, named as a run names them. Maps are passed over."""
+    """Read the tensors of a sequence or an optional, named as in a run. Maps are skipped."""
     kind, tensors = output.type.WhichOneof("value"), {}
     try:
         sequence = SequenceProto.FromString(path.read_bytes() if kind == "sequence_type" else b"")
@@ -190,3 +185,62 @@ def _matched(graph: GraphProto, arrays: dict[str, Array]) -> dict[str, Array]:
             elif (found := ElementType.of(array.dtype)) is not element:
                 raise MalformedError(f"the model takes {element}, but this is {found}")
     return arrays
+
+
+# These move the values of their first input, and Concat those of all its inputs.
+_MOVERS = frozenset(
+    """Cast Identity Reshape Flatten Squeeze Unsqueeze Transpose Slice Split Expand Tile Gather
+    Concat""".split()  # noqa: SIM905
+)
+_KEEP_SHAPE = frozenset(["Cast", "Identity", "DequantizeLinear"])
+# For each operator, the positions of an input of indices and of the table that it indexes.
+_LOOKUPS = {
+    "Gather": [(1, 0)],
+    "GatherElements": [(1, 0)],
+    "GatherBlockQuantized": [(1, 0)],
+    "ScatterElements": [(1, 0)],
+    "EmbedLayerNormalization": [(0, 2), (1, 4)],
+    "QEmbedLayerNormalization": [(0, 2), (1, 4)],
+}
+
+
+def index_bounds(graph: GraphProto) -> dict[str, int]:
+    """Find the inputs that index tables of known size, and return the smallest size for each."""
+    sources = {value.name: {value.name} for value in graph.input}
+    shapes: dict[str, list[int]] = {}
+    bounds: dict[str, int] = {}
+    for node in _nodes(graph, shapes):
+        axis = next((each.i for each in node.attribute if each.name in ("axis", "gather_axis")), 0)
+        for indices, table in _LOOKUPS.get(node.op_type, ()):
+            if max(indices, table) >= len(node.input):
+                continue
+            shape = shapes.get(node.input[table], [])
+            size = shape[axis] if -len(shape) <= axis < len(shape) else 0
+            for name in sources.get(node.input[indices], ()):
+                bounds[name] = min(size, bounds.get(name, size))
+        if node.op_type in _MOVERS:
+            moved = node.input if node.op_type == "Concat" else node.input[:1]
+            origins = {source for name in moved for source in sources.get(name, ())}
+            sources.update(dict.fromkeys(node.output, origins))
+        if node.op_type in _KEEP_SHAPE and node.input and node.input[0] in shapes:
+            shapes.update(dict.fromkeys(node.output, shapes[node.input[0]]))
+    return {name: size for name, size in bounds.items() if size > 0}
+
+
+def _nodes(graph: GraphProto, shapes: dict[str, list[int]]) -> Iterator[NodeProto]:
+    """Yield the nodes of `graph` and its subgraphs.
+
+    The shapes that they declare are put in `shapes`.
+    """
+    for value in (*graph.input, *graph.value_info):
+        shapes[value.name] = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
+    shapes.update((tensor.name, list(tensor.dims)) for tensor in graph.initializer)
+    shapes.update((each.values.name, list(each.dims)) for each in graph.sparse_initializer)
+    for node in graph.node:
+        if is_constant(node) and node.attribute:
+            attribute = node.attribute[0]
+            dims = attribute.t.dims or attribute.sparse_tensor.dims or [len(attribute.floats)]
+            shapes.update((name, list(dims)) for name in node.output)
+        yield node
+        for inner in subgraphs(node.attribute):
+            yield from _nodes(inner, shapes)

@@ -1,4 +1,4 @@
-"""Giving every node the same inputs on two sides, so that no difference can grow.
+"""Give every node the same inputs on two sides, so that no difference can grow.
 
 A quantized model turns the last bit of a float into a whole step, and later layers spread it. With
 equal inputs, a healthy node differs by no more than one rounding.
@@ -13,8 +13,13 @@ from onnx import GraphProto, NodeProto, helper
 
 from endian.core.types import Array, ElementType
 from endian.models.tolerance import Tolerance, difference
-from endian.serialization.onnx.dataflow import implicit_inputs, in_running_order, node_label
-from endian.serialization.onnx.traversal import is_constant, subgraphs
+from endian.serialization.onnx.traversal import (
+    implicit_inputs,
+    in_running_order,
+    is_constant,
+    node_label,
+    subgraphs,
+)
 
 _COMPUTED = "::computed"
 # QuantizeLinear, QLinearConv, QGemm and the like end by rounding a float to an integer.
@@ -26,7 +31,7 @@ _SMALLEST_ATOL = 3e-7
 @dataclass(frozen=True)
 class NodeDifference:
     node: str
-    """In words: "the Add node 'y'"."""
+    """The node in words, such as "the Add node 'y'"."""
     how: str
     is_rounding: bool
     values: tuple[str, ...]
@@ -64,14 +69,14 @@ def cut_edges(graph: GraphProto, values: Mapping[str, Array]) -> dict[str, Array
 
 
 def under_own_names(outputs: Mapping[str, Array]) -> dict[str, Array]:
-    """The outputs of a graph whose edges were cut, named as they were before."""
+    """Return the outputs of a graph whose edges were cut, named as they were before."""
     return {name.removesuffix(_COMPUTED): array for name, array in outputs.items()}
 
 
 def node_differences(
     graph: GraphProto, expected: Mapping[str, Array], found: Mapping[str, Array]
 ) -> Iterator[NodeDifference]:
-    """Each node whose values are not equal, in running order."""
+    """Yield each node whose values are not equal, in running order."""
     made = {name for node in graph.node for name in node.output}
     members: dict[str, list[str]] = {}
     for name in dict.fromkeys([*expected, *found]):
@@ -104,7 +109,7 @@ def _compared(
 
 
 def _rounding(expected: Array, may_step: bool) -> Tolerance:
-    """How far one rounding can move `expected`. It goes by their size: scales are tiny numbers."""
+    """Return the tolerance for one rounding. It scales with `expected`, which may be tiny."""
     element = ElementType.of(expected.dtype)
     if element.kind != "float":
         return Tolerance(steps=int(may_step))

@@ -1,18 +1,24 @@
-"""Where work can be done: on this host, on s390x, or in the s390x image's twin."""
+"""Run a model, or a variant of it, on this host, on s390x, or in the s390x image's twin."""
 
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypeAlias
+
+from onnx import ModelProto
 
 from endian.core.byteorder import HOST
 from endian.core.errors import HostError
 from endian.core.limits import Limits
-from endian.models.runtime.child import WORKER, ask_worker, start_here
+from endian.core.types import Array
+from endian.models.runtime.launch import WORKER, RunOutcome, ask_worker, run_in_worker, start_here
+from endian.models.tolerance import Tolerance, differences
 from endian.progress import Progress
 from endian.qemu.guest import module_image, run_module
+from endian.serialization.model_files import load_model, save_model
 from endian.settings import Settings
 
 
@@ -51,3 +57,61 @@ class Sides:
         if side is Side.BIG and result["host"]["byteorder"] != "big":
             raise HostError(f"the guest is {result['host']['machine']}, which is not big-endian")
         return result
+
+
+Engine: TypeAlias = Literal["onnxruntime", "session"]
+
+
+class ModelRunner:
+    """Runs the model at `path` with one set of inputs, and keeps its files in `folder`."""
+
+    def __init__(
+        self,
+        path: Path,
+        inputs: Mapping[str, Array],
+        sides: Sides,
+        tolerance: Tolerance,
+        folder: Path,
+    ) -> None:
+        self.path, self.inputs, self.tolerance = path, inputs, tolerance
+        self.limits = sides.limits
+        self.runtimes: dict[str, str] = {}
+        self._sides, self._folder, self._numbers = sides, folder, count()
+
+    def run(
+        self,
+        side: Side,
+        doing: str,
+        path: Path | None = None,
+        *,
+        engine: Engine = "onnxruntime",
+        optimize: bool = True,
+        more_inputs: Mapping[str, Array] | None = None,
+        optimized_to: Path | None = None,
+    ) -> RunOutcome:
+        outcome = run_in_worker(
+            path or self.path,
+            {**self.inputs, **(more_inputs or {})},
+            self._folder,
+            lambda job: self._sides.ask(side, job, doing),
+            through_session=engine == "session",
+            optimize=optimize,
+            optimized_to=str(optimized_to) if optimized_to else None,
+        )
+        if outcome.runtime:
+            self.runtimes[side.value] = outcome.runtime
+        return outcome
+
+    def agree(self, expected: RunOutcome, found: RunOutcome) -> bool:
+        if expected.error or found.error:
+            return False
+        return not differences(expected.arrays, found.arrays, self.tolerance)
+
+    def load(self, path: Path) -> ModelProto:
+        return load_model(path, limits=self.limits)
+
+    def new_path(self) -> Path:
+        return self._folder / f"variant-{next(self._numbers)}.onnx"
+
+    def saved(self, model: ModelProto, source: Path) -> Path:
+        return save_model(model, self.new_path(), source=source, limits=self.limits)[0]

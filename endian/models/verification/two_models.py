@@ -1,4 +1,4 @@
-"""Running two models on this host with the same inputs, to compare what they compute."""
+"""Run two models on this host with the same inputs, and compare what they compute."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,8 +10,7 @@ from endian.core.errors import UnsupportedError
 from endian.core.limits import Limits
 from endian.core.types import Array
 from endian.models.installed_runtime import need_runtime
-from endian.models.runtime.child import ask_worker
-from endian.models.runtime.exchange import run_in_worker
+from endian.models.runtime.launch import ask_worker, run_in_worker
 from endian.models.tolerance import Tolerance, closeness, differences, for_json, nothing_to_compare
 from endian.models.verification.inputs import InputOptions, data_sets
 from endian.progress import Progress
@@ -20,11 +19,13 @@ from endian.serialization.model_files import load_model
 
 @dataclass(frozen=True)
 class ComparedRuns:
+    """The result of running both models of a `diff`."""
+
     inputs: str
-    """Where they came from. Of several sets, this is the first that failed, or else the last."""
+    """Where the inputs came from. Of several sets, this is the first that failed, or the last."""
     tolerance: str
     largest_errors: dict[str, float] = field(default_factory=dict)
-    """For each output that both gave."""
+    """The largest absolute difference in each output that both models gave."""
     cosines: dict[str, float | None] = field(default_factory=dict)
     differences: dict[str, str] = field(default_factory=dict)
     """How B's outputs differ from A's, for those beyond the tolerance."""
@@ -42,7 +43,7 @@ class ComparedRuns:
 def run_both(
     a: Path, b: Path, inputs: InputOptions, tolerance: Tolerance, limits: Limits, progress: Progress
 ) -> ComparedRuns:
-    """The inputs are made for `a`. Both run through `Session`, so that bfloat16 models can run."""
+    """Run both models on inputs made for `a`. They run in `Session`, so that bfloat16 works."""
     need_runtime()
 
     def outputs(path: Path, feeds: dict[str, Array]) -> dict[str, Array]:

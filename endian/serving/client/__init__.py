@@ -58,26 +58,26 @@ class Client:
     def is_ready(
         self, model: str | None = None, *, version: str | int = "", timeout: float | None = None
     ) -> bool:
-        """Whether the server, or else its `model`, can take requests."""
+        """Return whether the server, or else its `model`, can take requests."""
         if model is None:
             return self._health("ServerReady", "", "", timeout)
         return self._health("ModelReady", _checked_model(model), str(version), timeout)
 
     def server_metadata(self, *, timeout: float | None = None) -> dict[str, Any]:
-        """The server's `name`, `version` and `extensions`."""
+        """Return the server's `name`, `version` and `extensions`."""
         return self._transport.query("ServerMetadata", "", "", self._call(timeout))
 
     def model_metadata(
         self, model: str, *, version: str | int = "", timeout: float | None = None
     ) -> dict[str, Any]:
-        """The model's `name`, `versions`, `platform`, `inputs` and `outputs`."""
+        """Return the model's `name`, `versions`, `platform`, `inputs` and `outputs`."""
         call = self._call(timeout)
         return self._transport.query("ModelMetadata", _checked_model(model), str(version), call)
 
     def model_config(
         self, model: str, *, version: str | int = "", timeout: float | None = None
     ) -> dict[str, Any]:
-        """Triton's configuration of the model. gRPC gives only its names, tensors and batching."""
+        """Return Triton's configuration of the model. gRPC gives only a part of it."""
         call = self._call(timeout)
         return self._transport.query("ModelConfig", _checked_model(model), str(version), call)
 

@@ -11,7 +11,7 @@ import grpc
 from endian.core.errors import EndianError, MalformedError, located
 from endian.core.limits import Limits
 from endian.serialization.kserve import Request, Response, decode_grpc_response, encode_grpc
-from endian.serialization.kserve.budget import Budget
+from endian.serialization.kserve.messages import Budget
 from endian.serialization.kserve.schema import ALL_METHODS, METHODS, SERVICE
 from endian.serialization.protobuf.wire import LARGEST_MESSAGE
 from endian.serving.client.transport import Address, Call, timed_out
@@ -89,7 +89,7 @@ class GrpcTransport:
         return ServerError(details, code.name)
 
     def _is_down(self, call: Call) -> bool:
-        """UNAVAILABLE is grpcio's word for a lost server, and Triton's for an unloaded model."""
+        """Tell a lost server from an unloaded model, since both give the status UNAVAILABLE."""
         try:
             self._exchange("ServerLive", b"", Call(call.headers, min(call.timeout or 1, 1)))
         except EndianError as error:

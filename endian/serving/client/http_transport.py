@@ -1,8 +1,10 @@
 """The client's HTTP side, on `http.client`, with connections kept alive between calls."""
 
+import io
 import os
 import socket
 import ssl
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -13,14 +15,49 @@ from urllib.parse import quote
 from endian.core.errors import EndianError, MalformedError, located
 from endian.core.limits import Limits
 from endian.serialization.kserve import http_body
-from endian.serialization.kserve.budget import Budget
 from endian.serialization.kserve.chunks import PIECE, Chunk, join, pieces, size
-from endian.serialization.kserve.http_headers import decompressed
+from endian.serialization.kserve.http_body import decompressed
 from endian.serialization.kserve.json_data import parse_object
-from endian.serialization.kserve.messages import Request, Response, wanted_outputs
-from endian.serving.client.deadline import Deadline, TimedReader
+from endian.serialization.kserve.messages import Budget, Request, Response, wanted_outputs
 from endian.serving.client.transport import Address, Call, timed_out
 from endian.serving.errors import ServerError, TransportError
+
+
+class Deadline:
+    """One time limit for a whole call. A socket's timeout starts again with each byte."""
+
+    def __init__(self, timeout: float | None) -> None:
+        self._end = None if timeout is None else time.monotonic() + timeout
+
+    def left(self) -> float | None:
+        if self._end is None:
+            return None
+        if (left := self._end - time.monotonic()) <= 0:
+            raise TimeoutError
+        return left
+
+
+class TimedReader(io.RawIOBase):
+    """Stands in for the socket that `HTTPResponse` reads."""
+
+    def __init__(self, sock: socket.socket, deadline: Deadline) -> None:
+        self._sock, self._deadline = sock, deadline
+        self._file = sock.makefile("rb", buffering=0)  # Keeps the socket open until it closes.
+
+    def makefile(self, mode: str) -> io.BufferedIOBase:
+        return io.BufferedReader(self)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        self._sock.settimeout(self._deadline.left())
+        return self._file.readinto(buffer)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
 
 _PATHS = {
     "ServerLive": "/health/live",
@@ -177,7 +214,7 @@ def _send(
 
 
 def _is_open(connection: HTTPConnection) -> bool:
-    """Whether the server has kept an idle connection. Requests are never sent twice."""
+    """Return whether the server has kept an idle connection. Requests are never sent twice."""
     if connection.sock is None:
         return False
     try:

@@ -39,7 +39,7 @@ class Call:
 
 class Transport(Protocol):
     def query(self, method: str, model: str, version: str, call: Call) -> dict[str, Any]:
-        """The answer to any method but inference, named as gRPC names it."""
+        """Call any method but inference. `method` is its name in gRPC."""
 
     def infer(self, request: Request, binary: bool, call: Call) -> Response: ...
 
@@ -52,16 +52,19 @@ def parse_url(url: str) -> Address:
         port, host = parts.port, (parts.hostname or "").encode("idna").decode()
     except ValueError as error:
         raise MalformedError(f"the URL is not valid: {error}") from None
-    if parts.username is not None:  # Not echoed: it holds a secret.
+    # The messages leave out the parts of a URL that may hold a secret.
+    if "@" in (parts.netloc or url):
         raise MalformedError("a URL cannot hold a user name or password: use a header")
+    if parts.query or parts.fragment:
+        raise MalformedError("a URL cannot have a query or a fragment: put a token in a header")
     if parts.scheme not in _PORTS or not re.fullmatch(r"[-\w.:%]+", host):
         raise MalformedError(
             f"{url!r} is not a server's URL, such as http://localhost:8000 or "
             "grpc://localhost:8001 (https:// and grpcs:// use TLS)"
         )
     grpc, prefix = parts.scheme.startswith("grpc"), parts.path.rstrip("/").removesuffix("/v2")
-    if parts.query or parts.fragment or (grpc and prefix):
-        raise MalformedError(f"{url!r} must end after its {'port' if grpc else 'path'}")
+    if grpc and prefix:
+        raise MalformedError(f"{url!r} must end after its port")
     return Address(
         url,
         grpc,
@@ -73,7 +76,7 @@ def parse_url(url: str) -> Address:
 
 
 def checked_headers(headers: Mapping[str, str]) -> dict[str, str]:
-    """`headers` with lower-case names, if none could pass for a second header."""
+    """Return `headers` with lower-case names. Refuse any that could pass for a second header."""
     for name, value in headers.items():
         if not isinstance(name, str) or not _TOKEN.fullmatch(name):
             raise MalformedError(f"{name!r} is not a header's name")

@@ -1,1 +1,1 @@
-"""Testing any KServe v2 server for byte-order faults, with sums whose answers are known."""
+"""Test any KServe v2 server for byte-order faults, with sums whose answers are known."""

@@ -1,4 +1,4 @@
-"""What the probe asks. Each model adds its two inputs.
+"""The probe's test cases. Each model adds its two inputs.
 
 An identity model would pass a server that swaps on the way in and again on the way out. So would
 a sum without a carry between bytes, and every multi-byte type here has one.
@@ -59,7 +59,7 @@ def model_name(datatype: str) -> str:
 
 
 def add(first: Array, second: Array) -> Array:
-    """What the models compute. BOOL adds modulo two, and BYTES concatenates."""
+    """Compute what the models should. BOOL adds modulo two, and BYTES concatenates."""
     with np.errstate(all="ignore"):
         total: Array = first != second if first.dtype == np.bool_ else first + second
     return total

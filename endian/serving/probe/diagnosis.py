@@ -1,4 +1,4 @@
-"""Naming a fault: the first known one that would give exactly the server's wrong answers."""
+"""Name the first known fault that would give exactly the server's wrong answers."""
 
 from collections.abc import Callable, Iterator
 
@@ -12,7 +12,7 @@ Fault = Callable[[Array, Array], Array]
 
 
 def diagnose(datatype: str, answers: list[tuple[Case, Array]]) -> str | None:
-    """What the server seems to do, given answers of the right type and shape."""
+    """Describe the server's fault, given answers of the right type and shape."""
     if datatype in ("BOOL", "BYTES"):
         return None
     with np.errstate(all="ignore"):
@@ -69,7 +69,7 @@ def _truncated(first: Array, second: Array) -> Array:
 
 
 def _agree(predicted: Array, found: Array) -> bool:
-    """Bit for bit, but for NaNs: swapped values can be NaNs, and CPUs pass those on differently."""
+    """Compare bit for bit, except for NaNs, which swapped values can be and which CPUs change."""
     unsigned = f"u{found.itemsize}"
     same = predicted.view(unsigned) == found.view(unsigned)
     for view in (lambda array: array), _swap:

@@ -1,4 +1,4 @@
-"""Asking a server every case, in each encoding that its protocol has."""
+"""Send every case to a server, in each encoding that its protocol has."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -29,6 +29,8 @@ _BAD_ANSWER = (MalformedError, UnsupportedError)
 
 @dataclass(frozen=True)
 class CaseResult:
+    """The result of one case of the probe, in one encoding."""
+
     datatype: str
     encoding: str
     case: str
@@ -36,11 +38,13 @@ class CaseResult:
     detail: str = ""
     """The first wrong value, the server's error, or why the case was skipped."""
     fault: str | None = None
-    """What the server seems to do, to follow the words "the server"."""
+    """What the server seems to do, worded to follow "the server"."""
 
 
 @dataclass(frozen=True)
 class ProbeReport:
+    """The result of `probe_server`."""
+
     url: str
     results: list[CaseResult]
 
@@ -109,7 +113,7 @@ def _try(
 
 
 def _ask(client: Client, datatype: str, case: Case, binary: bool) -> Array | Exception:
-    """The server's answer if it has the right type and shape, or else what is wrong."""
+    """Return the server's answer if it has the right type and shape, or else what is wrong."""
     try:
         outputs = client.infer(model_name(datatype), case.inputs, binary=binary)
     except (ServerError, *_BAD_ANSWER) as error:
@@ -172,5 +176,5 @@ def _value(element: Array) -> str:
 
 
 def _shown(element: Array) -> str:
-    """A value, and its bytes as they travel."""
+    """Show a value, and its bytes as they are sent."""
     return _value(element) + ("" if element.dtype == object else f" ({_bits(element).hex(' ')})")

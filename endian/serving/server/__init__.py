@@ -46,20 +46,20 @@ class Server:
             self.models = tuple(service.models)
             with needs_extra("serving"):
                 if grpc is not None:
-                    from endian.serving.server.grpc_front import GrpcFront
+                    from endian.serving.server.grpc_server import GrpcServer
 
                     address = _host_of(grpc)
                     grpc.close()  # grpcio opens its own socket, and would not say why it can't.
-                    grpc_front = GrpcFront(service, address, grpc_port or 0)
-                    stack.callback(grpc_front.stop, _GRACE)
-                    self.grpc_url = f"grpc://{address}:{grpc_front.port}"
+                    grpc_server = GrpcServer(service, address, grpc_port or 0)
+                    stack.callback(grpc_server.stop, _GRACE)
+                    self.grpc_url = f"grpc://{address}:{grpc_server.port}"
                 # HTTP starts last, since its "ready" is what clients of either protocol wait for.
                 if http is not None:
-                    from endian.serving.server.http_front import HttpFront
+                    from endian.serving.server.http_server import HttpServer
 
-                    http_front = HttpFront(service, http)
-                    stack.callback(http_front.stop, _GRACE)
-                    self.http_url = f"http://{_host_of(http)}:{http_front.port}"
+                    http_server = HttpServer(service, http)
+                    stack.callback(http_server.stop, _GRACE)
+                    self.http_url = f"http://{_host_of(http)}:{http_server.port}"
             self._running = stack.pop_all()
 
     def close(self) -> None:

@@ -1,6 +1,5 @@
 """What a Triton `config.pbtxt` says about calling its model."""
 
-import codecs
 from collections.abc import Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -33,7 +32,7 @@ class TensorSpec:
     datatype: str
     dims: Shape
     reshape: Shape | None = None
-    """What the model itself takes or gives, if that is not `dims`."""
+    """The shape that the model itself takes or gives, if that is not `dims`."""
     optional: bool = False
     any_rank: bool = False
 
@@ -47,7 +46,7 @@ class TensorSpec:
 
 @dataclass(frozen=True)
 class Config:
-    """Whatever is left out comes from the model."""
+    """A model's configuration. Whatever it leaves out comes from the model."""
 
     name: str = ""
     max_batch_size: int = 0
@@ -65,11 +64,10 @@ class Config:
 
 
 def parse_config(data: bytes) -> Config:
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # As PowerShell saves.
     try:
-        fields = pbtxt.parse(data.decode("utf-16" if utf16 else "utf-8-sig"))
+        fields = pbtxt.parse(data.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
-        raise MalformedError(f"it is not UTF-8 text: {error.reason}") from None
+        raise MalformedError(f"it is not UTF-8 text ({error.reason}); save it as UTF-8") from None
     _refuse_typos(fields, _READ)
     for key, expected in ("platform", PLATFORM), ("backend", BACKEND):
         if (found := _scalar(fields, key)) not in ("", expected):
@@ -115,7 +113,7 @@ def _tensor(name: str, entry: Fields) -> TensorSpec:
 
 
 def _runs(dims: Shape) -> list[int]:
-    """The number of elements before, between and after the dimensions of any size."""
+    """Return the number of elements before, between and after the dimensions of any size."""
     runs = [1]
     for dim in dims:
         if dim == -1:

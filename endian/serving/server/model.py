@@ -1,4 +1,4 @@
-"""One version of a model: what it accepts, and running it."""
+"""One version of a served model, which checks its inputs and runs them."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -11,8 +11,7 @@ from endian.core.shapes import Shape
 from endian.core.strings import decode_strings
 from endian.core.types import Array, ElementType
 from endian.serialization.kserve import Request, Response, tensors
-from endian.serialization.kserve.budget import Budget
-from endian.serialization.kserve.messages import brief
+from endian.serialization.kserve.messages import Budget, brief
 from endian.serving.server.config import BACKEND, PLATFORM, TensorSpec
 from endian.serving.server.statistics import Statistics
 
@@ -84,7 +83,7 @@ class Model:
         return Response(outputs, model=self.name, version=self.version, id=request.id)
 
     def bare_request(self, body: memoryview, budget: Budget) -> Request:
-        """The request that a body with no JSON stands for: one input, and binary outputs."""
+        """Return the request that a body with no JSON stands for: one input, and binary outputs."""
         if len(self.inputs) != 1:
             raise MalformedError(
                 f"a body without JSON is one input, but {self.name!r} takes {len(self.inputs)}"
@@ -162,7 +161,7 @@ class Model:
 
 
 def fits(shape: Shape, pattern: Shape) -> bool:
-    """Whether `shape` matches `pattern`. On either side, -1 is any size."""
+    """Return whether `shape` matches `pattern`. On either side, -1 is any size."""
     return len(shape) == len(pattern) and all(
         found == wanted or -1 in (found, wanted)
         for found, wanted in zip(shape, pattern, strict=True)

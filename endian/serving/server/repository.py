@@ -30,7 +30,7 @@ class ModelVersion:
 
 
 def find_models(paths: Iterable[str | os.PathLike[str]]) -> list[ModelVersion]:
-    """What `paths` hold. Each is a model file, a model's folder, or a repository of those."""
+    """Find the models at `paths`, each of which is a file, a model's folder or a repository."""
     found: list[ModelVersion] = []
     owners: dict[str, Path] = {}
     for path in map(Path, paths):
@@ -106,7 +106,7 @@ def _is_model_folder(folder: Path) -> bool:
 
 
 def _child(folder: Path, name: str) -> Path:
-    """`folder/name`, in whatever letter case it was saved."""
+    """Return `folder/name`, in whatever letter case it was saved."""
     if (folder / name).exists():
         return folder / name
     return next((p for p in folder.iterdir() if p.name.lower() == name.lower()), folder / name)
@@ -135,7 +135,7 @@ def _versions(folder: Path) -> Iterator[ModelVersion]:
 def _completed(
     declared: tuple[TensorSpec, ...], needed: list[Any], defaulted: list[Any], config: Config
 ) -> tuple[TensorSpec, ...]:
-    """The `declared` tensors, checked against the session's; or else those that are `needed`."""
+    """Check the `declared` tensors against the session's. If there are none, use `needed`."""
     batched = config.max_batch_size > 0
     if not declared:
         return tuple(_own_spec(each, batched) for each in needed)
@@ -165,4 +165,4 @@ def _own_spec(argument: Any, batched: bool) -> TensorSpec:
         if batched and dims and dims[0] != -1:
             raise MalformedError(f"max_batch_size is set, but its first dimension is {dims[0]}")
     # onnxruntime reports a scalar and an unknown rank alike, and checks for itself.
-    return TensorSpec(argument.name, datatype, dims[batched:], any_rank=not dims)
+    return TensorSpec(argument.name, datatype, dims[1:] if batched else dims, any_rank=not dims)

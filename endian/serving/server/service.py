@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from endian import __version__
 from endian.core.errors import EndianError, LimitError, UnsupportedError
@@ -19,12 +19,6 @@ class _NotFoundError(EndianError):
     pass
 
 
-class Refusal(NamedTuple):
-    http_status: int
-    grpc_status: str
-    message: str
-
-
 class Service:
     def __init__(self, models: Iterable[Model], limits: Limits) -> None:
         self.limits = limits
@@ -33,7 +27,7 @@ class Service:
             self.models.setdefault(model.name, {})[model.version] = model
 
     def model(self, name: str, version: str) -> Model:
-        """Without a `version`, the newest."""
+        """Return the model called `name`, in its newest version if `version` is empty."""
         if name not in self.models:
             raise _NotFoundError(f"there is no model {brief(name)}, only {list(self.models)}")
         versions = self.models[name]
@@ -44,7 +38,7 @@ class Service:
         return versions[version or next(reversed(versions))]
 
     def query(self, method: str, name: str, version: str) -> dict[str, Any]:
-        """The answer to any method but inference, named as gRPC names it."""
+        """Answer any method but inference. `method` is its name in gRPC."""
         if method == "ServerLive":
             return {"live": True}
         if method == "ServerReady":
@@ -66,7 +60,7 @@ class Service:
         return model.metadata() | {"versions": list(self.models[name])}
 
     def _chosen(self, name: str, version: str) -> list[Model]:
-        """Without a `name`, every model; without a `version`, every version."""
+        """List the models that match. An empty `name` or `version` matches all."""
         if not name:
             return [each for name in sorted(self.models) for each in self.models[name].values()]
         model = self.model(name, version)
@@ -77,13 +71,13 @@ def _named(model: Model) -> dict[str, Any]:
     return {"name": model.name, "version": model.version}
 
 
-def refusal(error: Exception) -> Refusal:
-    """What to tell the client whose request raised `error`."""
+def error_reply(error: Exception) -> tuple[int, str, str]:
+    """Return the HTTP status, the gRPC status and the message for a request that failed."""
     if isinstance(error, _NotFoundError):
-        return Refusal(404, "NOT_FOUND", str(error))
+        return 404, "NOT_FOUND", str(error)
     if isinstance(error, LimitError):
-        return Refusal(413, "RESOURCE_EXHAUSTED", str(error))
+        return 413, "RESOURCE_EXHAUSTED", str(error)
     if isinstance(error, EndianError):
-        return Refusal(400, "INVALID_ARGUMENT", str(error))
+        return 400, "INVALID_ARGUMENT", str(error)
     LOG.error("a request failed", exc_info=error)
-    return Refusal(500, "INTERNAL", f"{type(error).__name__}: {error}")
+    return 500, "INTERNAL", f"{type(error).__name__}: {error}"

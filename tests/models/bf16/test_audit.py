@@ -7,7 +7,7 @@ from onnx import helper
 
 from endian import HostError, LimitError, UnsupportedError
 from endian.models import audit_bf16
-from endian.models.bf16.operator_table import operator_table
+from endian.models.bf16.schemas import operator_table
 from tests.models.bf16.build import (
     BF16,
     BOOL,

@@ -108,6 +108,16 @@ def test_the_suggested_lowering_moves_bfloat16_to_the_accelerator():
     assert [each.op_type for each in nodes if each.allowed] == ["Add", "Relu"]
 
 
+def test_the_ends_of_the_range_round_ties_away_from_zero():
+    """The ties lie between zero and the pattern 0x0001, and between 0x7FFE and infinity."""
+    ties = np.uint32([0x30002000, 0x4FFFA000])
+    below, at = ((ties - step).view(np.float32) for step in (1, 0))
+    weights = [tensor("below", below), tensor("at", at)]
+    result = audit_bf16(model([], [], [], weights), target="nnpa-z16")
+    found = [(w.name, w.overflow, w.flushed) for w in result.weights]
+    assert found == [("below", 0, 1), ("at", 1, 0)]
+
+
 def test_weights_out_of_range(tmp_path):
     weights = [
         tensor("fine", np.float32([0, -0.0, 5e-10, 8.5e9, np.nan])),

@@ -153,8 +153,8 @@ def test_entries_reversed_at_their_own_width(repair):
     damaged = typed("w", TensorProto.INT16, "int32_data", [0x01000000, 0x02010000, -0x01000001])
     healthy = typed("w", TensorProto.INT16, "int32_data", [1, 258, -2])
     assert repair(nested(damaged)).data == nested(healthy)
-    told = f"--tensor=*={finding(damaged).damage}"
-    assert repair(damaged, told).data == healthy.SerializeToString()
+    overrides = f"--tensor=*={finding(damaged).damage}"
+    assert repair(damaged, overrides).data == healthy.SerializeToString()
 
 
 def test_neighbours_when_told(cli, tmp_path):

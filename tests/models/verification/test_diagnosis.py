@@ -15,7 +15,7 @@ from endian.models.runtime import worker
 from endian.models.tolerance import Tolerance
 from endian.models.verification import nodewise
 from endian.models.verification.inputs import InputOptions
-from endian.models.verification.running import RunOptions, run_on_both
+from endian.models.verification.run_report import RunOptions, run_on_both
 from endian.models.verification.sides import Side
 from endian.serialization import from_array
 from endian.serialization.model_files import load_model, save_model

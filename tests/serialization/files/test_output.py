@@ -21,6 +21,13 @@ def staging(request, monkeypatch):
         monkeypatch.delattr(os, "O_TMPFILE", raising=False)
 
 
+def test_a_private_file_stays_private(tmp_path, staging):
+    (tmp_path / "m").touch(0o600)
+    with atomic_outputs([tmp_path / "m"]) as (file,):
+        file.write(b"new")
+    assert (tmp_path / "m").stat().st_mode & 0o777 == 0o600
+
+
 def test_files_appear_only_when_whole(tmp_path, staging):
     (tmp_path / "m").write_bytes(b"old")
     with atomic_outputs([tmp_path / "m", tmp_path / "m.data"]) as (main, data):

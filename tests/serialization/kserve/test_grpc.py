@@ -12,7 +12,7 @@ from endian.serialization.kserve import (
     decode_grpc_response,
     encode_grpc,
 )
-from endian.serialization.kserve.budget import Budget
+from endian.serialization.kserve.messages import Budget
 from endian.serialization.kserve.schema import METHODS
 from tests.oracle import field, varint
 from tests.serialization.kserve.samples import (

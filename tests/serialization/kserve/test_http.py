@@ -215,7 +215,7 @@ def test_a_bad_tensor_is_named(tensor, data, message):
         (b'{"inputs":[]}', "14", "but the body has 13 bytes"),
         (b'{"inputs":[]}', "-1", "must be a whole number"),
         pytest.param(b"{}", "9" * 5000, "must be a whole number", id="long length"),
-        pytest.param(b"9" * 600, None, "an integer of 600 digits", id="long integer"),
+        pytest.param(b"9" * 5000, None, "does not parse.*digits", id="long integer"),
         pytest.param(b"[" * 1_000_000, None, "nested too deeply", id="deep"),
     ],
 )

@@ -4,8 +4,9 @@ import onnx
 import pytest
 
 from endian import ElementType
+from endian.serialization.copying import write_edited
 from endian.serialization.files.splicing import Edit
-from endian.serialization.reader import open_model, original_of
+from endian.serialization.reader import indexed_file, open_model
 from tests.serialization.models import external, model_of
 from tests.support import save
 
@@ -16,8 +17,8 @@ def copied(folder, model, edits=()):
     (folder / "a").write_bytes(bytes.fromhex("0100 0102 feff"))
     (folder / "b").write_bytes(bytes.fromhex("0700"))
     with open_model(save(folder / "m.onnx", model)) as opened:
-        write = opened.format.record.write_edited
-        write(original_of(opened), {(folder / "a").resolve(): edits}, folder / "out.onnx")
+        by_file = {(folder / "a").resolve(): edits}
+        write_edited(opened.format.record, indexed_file(opened), by_file, folder / "out.onnx")
     return folder / "out.onnx"
 
 
@@ -51,9 +52,8 @@ def test_tensors_that_differ_only_in_shape_keep_their_sizes(tmp_path):
         external("short", ElementType.INT16, [1], location="a"),
         external("other", ElementType.INT16, [1], location="b"),
     ]
-    copy = open_model(copied(tmp_path, model_of(dense=tensors)))
-    found = {key: tensor.numpy().tolist() for key, tensor in copy.items()}
-    assert found == {"long": [1, 513], "short": [1], "other": [7]}
+    found = as_onnx_loads(copied(tmp_path, model_of(dense=tensors)))
+    assert found == {"long": "0100 0102", "short": "0100", "other": "0700"}
 
 
 def test_a_folder_is_no_name_for_the_copy(cli, tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ from onnx import SparseTensorProto, TensorProto, helper
 import endian
 from endian import ElementType
 from endian.serialization import from_sparse, open_model, ort, to_sparse
-from endian.serialization.onnx.densify import densify
+from endian.serialization.onnx.sparse_tensor import densify
 from endian.sparse import Coo, Csr
 from tests.oracle import same_values
 from tests.serialization.models import external, model_of, raw, runtime_session, sparse, value

@@ -31,8 +31,8 @@ def sharded(mark="<"):
         "model-00001-of-00002.safetensors": {"a": weights(0)},
         "model-00002-of-00002.safetensors": {"b": weights(1, mark), "c": weights(2)},
     }
-    homes = {name: shard for shard, tensors in shards.items() for name in tensors}
-    index = {"metadata": {"total_size": 3072}, "weight_map": homes}
+    folders = {name: shard for shard, tensors in shards.items() for name in tensors}
+    index = {"metadata": {"total_size": 3072}, "weight_map": folders}
     files = {name: safetensors_bytes(tensors, {"format": "pt"}) for name, tensors in shards.items()}
     return files | {"model.safetensors.index.json": json.dumps(index).encode()}
 

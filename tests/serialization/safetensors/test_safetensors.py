@@ -128,7 +128,7 @@ def test_a_cache_that_shares_large_files_between_repositories(tmp_path, shared):
 
 
 @pytest.mark.parametrize(
-    ("homes", "message"),
+    ("folders", "message"),
     [
         ({"a": "gone"}, "the shard 'gone' is missing"),
         ({"a": "../outside"}, "outside the model's folder"),
@@ -138,10 +138,10 @@ def test_a_cache_that_shares_large_files_between_repositories(tmp_path, shared):
         ({"a": 1}, "a file name for each"),
     ],
 )
-def test_a_broken_index_is_refused(tmp_path, homes, message):
+def test_a_broken_index_is_refused(tmp_path, folders, message):
     (tmp_path / "one").write_bytes(safetensors_bytes({"a": weights(0), "b": weights(1)}))
     (tmp_path / "pickled.bin").write_bytes(b"PK\3\4")
-    (tmp_path / INDEX).write_text(json.dumps({"weight_map": homes}), "utf-8-sig")
+    (tmp_path / INDEX).write_text(json.dumps({"weight_map": folders}), "utf-8-sig")
     with pytest.raises(endian.EndianError, match=message):
         open_model(tmp_path)
 

@@ -165,7 +165,7 @@ class Session:
             options["disabled_optimizers"] = {*disabled, *_INEXACT_OPTIMIZERS}
         runtime, optimize = load_runtime(), not optimizer_damages(self._model.types)
         settings = self._options or (None if optimize else runtime.SessionOptions())
-        with session_options.borrowed(settings, form.format, optimize=optimize) as altered:
+        with session_options.adjusted(settings, form.format, optimize=optimize) as altered:
             session = runtime.InferenceSession(
                 form.content, settings, providers, provider_options, **options
             )
@@ -175,7 +175,7 @@ class Session:
         return session
 
     def _feeds(self, feeds: Mapping[str, Any]) -> tuple[dict[str, Any], list[Array]]:
-        """The values for the runtime, and those of their arrays that we made."""
+        """Return the values for the runtime, and those of their arrays that we made."""
         bf16 = self._bf16
         copies: list[Array] = []
         converted = {

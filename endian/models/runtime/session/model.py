@@ -12,10 +12,10 @@ from onnx import ModelProto
 
 from endian.core.errors import LimitError, MalformedError
 from endian.core.limits import Limits
-from endian.models.bf16.inference import Inference
 from endian.models.bf16.interface import widen_interface
 from endian.models.bf16.lower import in_file, lower_in_place, lowered_size, save_lowered
 from endian.models.bf16.rewrite import Lowering
+from endian.models.bf16.type_inference import TypeInference
 from endian.models.bf16.value_types import BFLOAT16, from_proto, has_bf16
 from endian.serialization.files.external import StrPath
 from endian.serialization.formats import Format, detect, format_named, map_source
@@ -26,8 +26,8 @@ from endian.serialization.model_files import (
     save_model,
     source_files,
 )
-from endian.serialization.onnx.densify import densify
 from endian.serialization.onnx.element_types import mentioned_types
+from endian.serialization.onnx.sparse_tensor import densify
 from endian.serialization.onnx.traversal import sparse_tensors
 
 ModelSource: TypeAlias = StrPath | bytes | bytearray | memoryview | ModelProto
@@ -42,7 +42,7 @@ class ModelForm(NamedTuple):
     content: str | bytes
     format: Format = Format.ONNX
     is_temporary: bool = False
-    """Whether it is in files that go once it has loaded."""
+    """Whether the model is in files that are deleted once it has loaded."""
 
 
 class SessionModel:
@@ -58,7 +58,7 @@ class SessionModel:
         with in_file(self._path):
             self._format = detect(map_source(self._content))
             if model.functions:  # For the limits: the runtime inlines them without any.
-                Inference(model, limits).main()
+                TypeInference(model, limits).main()
             self.types = mentioned_types(model, limits)
             self.has_bf16 = BFLOAT16 in self.types
             self._has_sparse = next(sparse_tensors(model, limits), None) is not None
@@ -71,7 +71,7 @@ class SessionModel:
     def forms(
         self, cleanup: ExitStack, *, round_results: bool, try_kernels: bool
     ) -> Iterator[ModelForm]:
-        """`try_kernels` offers a form that computes in real bfloat16, before the lowered one."""
+        """Yield the forms to try. With `try_kernels`, the first computes in real bfloat16."""
         if self.has_bf16:
             if try_kernels and widen_interface(model := self._dense(), self._limits):
                 yield self._form(model, None, cleanup)

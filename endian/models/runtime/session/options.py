@@ -1,4 +1,4 @@
-"""What a Session must refuse in, or take over from, onnxruntime's SessionOptions."""
+"""Check onnxruntime's SessionOptions, and take over the ones that it would get wrong."""
 
 import threading
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _SAVE_DATA = "session.optimized_model_external_initializers_file_name"
 _FORMATS = {"ONNX": Format.ONNX, "ORT": Format.ORT}
 
 # SessionOptions cannot be copied, so a Session alters the caller's while it loads.
-_borrowing = threading.RLock()
+_options_lock = threading.RLock()
 
 
 class SaveTarget(NamedTuple):
@@ -42,12 +42,12 @@ def check_options(options: Any, *, has_bf16: bool) -> None:
 
 
 def data_folder(options: Any) -> str | None:
-    """Where the options say that the external data of a model in memory lies."""
+    """Return where the options say that the external data of a model in memory lies."""
     return _entry(options, _DATA_FOLDER) or None
 
 
 def saving_asked(options: Any) -> SaveTarget | None:
-    with _borrowing:
+    with _options_lock:
         if options is None or not options.optimized_model_filepath:
             return None
         to = _FORMATS.get(_entry(options, _SAVE_FORMAT))
@@ -56,12 +56,12 @@ def saving_asked(options: Any) -> SaveTarget | None:
 
 
 @contextmanager
-def borrowed(options: Any, loading: Format, *, optimize: bool) -> Iterator[bool]:
-    """Stop the runtime from saving, from expecting another format, and perhaps from optimizing.
+def adjusted(options: Any, loading: Format, *, optimize: bool) -> Iterator[bool]:
+    """Change `options` for one load, so that the runtime saves nothing and expects `loading`.
 
-    Yields whether any of that was needed.
+    This also turns optimization off unless `optimize` is set. It yields whether anything changed.
     """
-    with _borrowing, ExitStack() as undo:
+    with _options_lock, ExitStack() as undo:
 
         def change(name: str, value: object) -> None:
             undo.callback(setattr, options, name, getattr(options, name))

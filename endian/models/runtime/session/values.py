@@ -1,4 +1,4 @@
-"""Values on their way into and out of the runtime, which holds bfloat16 as float32."""
+"""Convert the values that go into and come out of the runtime, which holds bfloat16 as float32."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from endian.core.byteorder import native
 from endian.core.errors import MalformedError, UnsupportedError
 from endian.core.types import Array, ElementType
-from endian.models.bf16.bits import narrowed, widened
+from endian.models.bf16.weights import narrowed, widened
 from endian.models.installed_runtime import copied_out
 
 _BFLOAT16 = ElementType.BFLOAT16.dtype
@@ -16,7 +16,7 @@ _BFLOAT16 = ElementType.BFLOAT16.dtype
 
 @dataclass(frozen=True)
 class NodeArg:
-    """Like onnxruntime's, for an input or output that the runtime knows by another type."""
+    """Like onnxruntime's NodeArg, for an input or output that the runtime knows by another type."""
 
     name: str
     type: str
@@ -24,7 +24,7 @@ class NodeArg:
 
 
 def plain_input(value: Any, copies: list[Array]) -> Any:
-    """`value` in native order, since the runtime ignores a dtype's. New arrays join `copies`."""
+    """Make `value` native, since the runtime ignores byte order. Add new arrays to `copies`."""
     if isinstance(value, np.ndarray) and not value.dtype.isnative:
         copies.append(native(value))
         return copies[-1]
@@ -34,7 +34,7 @@ def plain_input(value: Any, copies: list[Array]) -> Any:
 
 
 def bf16_input(name: str, value: Any, declared: str, copies: list[Array]) -> Any:
-    """The float32 form of a value for an input of the type `declared`. New arrays join `copies`."""
+    """Convert an input of the type `declared` to float32. Add new arrays to `copies`."""
     if value is None:
         return None
     if "seq(" in declared and isinstance(value, list | tuple):
@@ -44,7 +44,7 @@ def bf16_input(name: str, value: Any, declared: str, copies: list[Array]) -> Any
 
 
 def detached(value: Any, copies: list[Array]) -> Any:
-    """An output that outlives `copies`.
+    """Copy an output if it shares memory with `copies`, which are about to be freed.
 
     onnxruntime 1.23 returns an input that reaches an output as a view that does not keep it alive.
     """

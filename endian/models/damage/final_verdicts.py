@@ -1,0 +1,179 @@
+"""Combine the evidence on each array of a file into the final verdicts.
+
+A healthy relative counts first, then an array's own values and uses, then the rule that the file's
+writer followed, and last what is known about that writer.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from endian.core.types import ElementType
+from endian.models.damage import patches
+from endian.models.damage.bit_patterns import unit_type
+from endian.models.damage.from_values import NARROW_INTEGERS
+from endian.models.damage.kinds import Narrowed, Neighbours, Reversed
+from endian.models.damage.readings import both_ways
+from endian.models.damage.tensor_bytes import TensorBytes
+from endian.models.damage.verdict import DAMAGED, OK, Judgement, TensorPart
+from endian.models.damage.writer_rules import (
+    EXCHANGED_TYPES,
+    RUNTIME_LIMIT,
+    SURE,
+    RuleEstimate,
+    estimate_rule,
+)
+from endian.serialization.formats import Format
+
+_AS_SAVED = "as onnxruntime 1.23 on s390x saves it"
+_SUSPECT = Judgement(
+    "unknown", f"may have {Neighbours()}, {_AS_SAVED}", Neighbours(), doubt="neighbours"
+)
+_EXCHANGED = Judgement("damaged", f"{Neighbours()}, {_AS_SAVED}", Neighbours(), basis="rule")
+_ZEROED = Judgement(
+    "unknown", f"may have been {Narrowed()}, {_AS_SAVED}", Narrowed(), doubt="values"
+)
+_MOVED = Judgement("unknown", "out of order if all data was swapped as 32-bit words", doubt="width")
+
+
+class WriterInfo(NamedTuple):
+    """What a file shows of the program that wrote it."""
+
+    format: Format
+    is_runtime: bool
+    """Whether the file is an `.onnx` model that onnxruntime saved."""
+
+
+def infer(
+    parts: Sequence[TensorPart], compared: Mapping[str, Judgement], writer: WriterInfo
+) -> tuple[list[TensorPart], str | None]:
+    """Return `parts` with their final judgements, and the writer's rule.
+
+    `compared` holds the judgements that come from a healthy relative.
+    """
+    parts = [replace(p, judgement=compared[p.name]) if p.name in compared else p for p in parts]
+    cause = estimate_rule(parts, is_ort=writer.format is Format.ORT)
+    exchanged = _exchanged(parts, cause, writer)
+    floats = [part.judgement for part in parts if part.data.element.kind == "float"]
+    has_healthy_floats = all(each.verdict != "damaged" for each in floats) and any(
+        map(_is_healthy, floats)
+    )
+    knows_types = _knows_types(parts, writer)
+    may_be_words = not knows_types and _may_be_words(parts)
+
+    def final(part: TensorPart) -> Judgement:
+        found = _by_rule(part, cause)
+        if found.basis == "relative":
+            return found
+        if found.verdict == "damaged":
+            if knows_types or found.damage != Reversed(2) or not _can_move(part, 2):
+                return found
+            return replace(
+                found, evidence=f"{found.evidence}; the width may be more", doubt="width"
+            )
+        if may_be_words and _can_move(part, 1):
+            return _MOVED
+        if part.name in exchanged and found.doubt != "stretch":
+            return exchanged[part.name]
+        if has_healthy_floats and found.needs_support and found.doubt == "values":
+            if found.damage in (None, Reversed(part.data.element.swap_width)):
+                return replace(found, doubt="table")
+            # Nothing is known to damage integers in these rarer ways and leave floats alone.
+            return Judgement("ok", "unusual values, in a file whose floats are healthy")
+        return found
+
+    finals = ((part, final(part)) for part in parts)
+    return [p if new == p.judgement else replace(p, judgement=new) for p, new in finals], cause.rule
+
+
+def _by_rule(part: TensorPart, cause: RuleEstimate) -> Judgement:
+    own = part.judgement
+    if cause.rule and (own.verdict, own.damage) == ("unknown", Narrowed()):
+        # A writer that reverses narrows only integers, so other zeros were always zeros.
+        is_safe = part.data.element not in NARROW_INTEGERS
+        return Judgement("ok", "the same when reversed") if is_safe else own
+    if (odds := cause.odds(part)) is None:
+        return own
+    if odds <= -OK and (own.verdict == "ok" or own.doubt or cause.rule is None):
+        return own
+    if -OK < odds < SURE and own.verdict == "unknown":
+        return own
+    contents = TensorBytes(part.data)
+    unit = unit_type(contents.element)
+    damage = Reversed(unit.swap_width)
+    shown = both_ways(contents.sample(), unit, damage)
+    if odds >= SURE:
+        company = cause.rule or "the file's other tensors"
+        return Judgement("damaged", f"{damage}, like {company}: {shown}", damage, basis="rule")
+    if odds > -OK:
+        return Judgement("unknown", f"may be {damage}, as others are: {shown}", damage)
+    return Judgement("ok", f"outside the rule that reversed {cause.rule}: {shown}")
+
+
+def _knows_types(parts: Sequence[TensorPart], writer: WriterInfo) -> bool:
+    """Return whether the writer is known to swap each type at its own width, and not as plain
+    words."""
+    if writer.is_runtime or writer.format in (Format.ORT, Format.CHECKPOINT, Format.ADAPTER):
+        return True
+    # The gguf package leaves BF16 unswapped, and only a tool that knows a block can reverse it.
+    damaged = (part.data.element for part in parts if part.judgement.verdict == "damaged")
+    telling = (each is ElementType.BFLOAT16 or each.kind == "block" for each in damaged)
+    return writer.format is Format.GGUF and any(telling)
+
+
+def _may_be_words(parts: Sequence[TensorPart]) -> bool:
+    """Return whether swapping all of the file's data as 32-bit words could have done its damage."""
+    wide = [part.judgement for part in parts if part.data.element.swap_width >= 4]
+    found = {each.damage for each in wide if each.verdict == "damaged" or each.doubt}
+    return found == {Reversed(4)} and not any(map(_is_healthy, wide))
+
+
+def _is_healthy(judgement: Judgement) -> bool:
+    return judgement.log_odds is not None and judgement.log_odds <= -DAMAGED / 2
+
+
+def _can_move(part: TensorPart, width: int) -> bool:
+    """Return whether a swap of wider words would change the order of these elements of `width`
+    bytes."""
+    element = part.data.element
+    is_narrow = element.kind not in ("string", "block", "bool") and element.swap_width == width
+    return is_narrow and part.size >= 4 and not TensorBytes(part.data).is_constant()
+
+
+def _exchanged(
+    parts: Sequence[TensorPart], cause: RuleEstimate, writer: WriterInfo
+) -> dict[str, Judgement]:
+    """Judge the tensors whose neighbours onnxruntime 1.23 may have exchanged.
+
+    No value reveals that fault. It hits the small tensors of an `.ort` file, and the large ones of
+    an `.onnx` file that has no external data.
+    """
+    affected = [p for p in parts if p.data.element in EXCHANGED_TYPES and not p.is_sparse]
+    found = {}
+    if cause.runtime_odds > -OK:
+        for part in (each for each in affected if each.size < RUNTIME_LIMIT):
+            if not patches.changes_anything(part.data, Neighbours()):
+                if part.data.element in NARROW_INTEGERS and _holds_only_signs(part):
+                    found[part.name] = _ZEROED
+            elif part.size > part.data.element.swap_width:  # A single value is simply reversed.
+                found[part.name] = _EXCHANGED if cause.runtime_odds >= SURE else _SUSPECT
+        return found
+    is_one_file = writer.format is Format.ONNX and not any(
+        part.data.is_in_other_file for part in parts
+    )
+    if not (is_one_file and (writer.is_runtime or cause.has_runtime_limit)):
+        return {}
+    large = (part for part in affected if part.size >= RUNTIME_LIMIT)
+    changing = [part for part in large if patches.changes_anything(part.data, Neighbours())]
+    # A relative may have shown on which kind of host the file was saved.
+    known = {part.judgement.damage for part in changing if part.judgement.basis == "relative"}
+    if known == {None}:
+        return {}
+    return {part.name: _EXCHANGED if known == {Neighbours()} else _SUSPECT for part in changing}
+
+
+def _holds_only_signs(part: TensorPart) -> bool:
+    data = TensorBytes(part.data).read(0, part.size)
+    return part.size > 0 and bool(np.isin(data, (0, 255)).all())

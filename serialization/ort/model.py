@@ -1,0 +1,73 @@
+"""Recognise an ORT model, checkpoint or LoRA adapter, and read the outline of a model's graph."""
+
+from collections.abc import Callable, Set
+from functools import partial
+
+from endian.core.errors import EndianError
+from endian.core.limits import DEFAULT_LIMITS, Limits
+from endian.serialization.files.external import ExternalFiles
+from endian.serialization.files.mapped import Mapped
+from endian.serialization.onnx.domains import is_standard
+from endian.serialization.ort import tables
+from endian.serialization.ort.index import index_adapter, index_checkpoint, index_ort, model_table
+from endian.serialization.ort.reading import Flatbuffer, Table
+from endian.serialization.record import FileIndex, FormatRecord, Graph, Node, Outline
+
+
+def outline_ort(file: Mapped, operators: Set[str], limits: Limits) -> Outline:
+    return [(None, _graph(model_table(file, limits).required("graph"), operators))]
+
+
+def _graph(graph: Table, operators: Set[str]) -> Graph:
+    inputs: dict[str, list[int]] = {name: [] for name in graph["inputs"]}
+    for value in graph["values"]:
+        if (name := value["name"]) in inputs and (kind := value["type"]) and kind["which"] == 1:
+            shape = kind["tensor"]["shape"] if kind["tensor"] else None
+            sizes = [dimension["size"] for dimension in shape["dims"]] if shape else []
+            inputs[name] = [size["value"] if size and size["which"] == 1 else 0 for size in sizes]
+    nodes = (node for node in graph["nodes"] if node["op_type"] in operators)
+    standard = (node for node in nodes if is_standard(node["domain"]))
+    return Graph(inputs, (_node(node, operators) for node in standard))
+
+
+def _node(table: Table, operators: Set[str]) -> Node:
+    node = Node(table["op_type"], table["name"], table["inputs"], table["outputs"])
+    for attribute in table["attributes"]:
+        name = attribute["name"]
+        if name == "axis":
+            node.axis = attribute["i"]
+        elif graph := attribute["g"]:
+            node.subgraphs.append((name, _graph(graph, operators)))
+    return node
+
+
+def predates_identifier(file: Mapped) -> bool:
+    """Return whether `file` is an ORT model from before the format had an identifier."""
+    try:
+        return Flatbuffer(file, DEFAULT_LIMITS).root("Session")["version"] in ("1", "1.4.0")
+    except EndianError:
+        return False
+
+
+def _is_marked(identifier: bytes, largest_root: int, file: Mapped) -> bool:
+    root = int.from_bytes(file.data[:4], "little")
+    return file.data[4:8] == identifier and root % 4 == 0 and root < largest_root
+
+
+def _record(
+    identifier: bytes,
+    index: Callable[[Mapped, ExternalFiles, Limits], FileIndex],
+    outline: Callable[[Mapped, Set[str], Limits], Outline] = FormatRecord.outline,
+) -> FormatRecord:
+    return FormatRecord(
+        # A flatbuffer starts with a small offset; a protobuf's name could put the letters here too.
+        has_signature=partial(_is_marked, identifier, 1 << 24),
+        resembles=partial(_is_marked, identifier, 1 << 32),
+        index=index,
+        outline=outline,
+    )
+
+
+MODEL = _record(tables.MODEL_IDENTIFIER, index_ort, outline_ort)
+CHECKPOINT = _record(tables.CHECKPOINT_IDENTIFIER, index_checkpoint)
+ADAPTER = _record(tables.ADAPTER_IDENTIFIER, index_adapter)
