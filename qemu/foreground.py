@@ -1,42 +1,23 @@
-"""Waiting for a process as a shell does for the one in the foreground."""
+"""Wait for a process as a shell waits for the one in the foreground."""
 
 import os
 import signal
+import subprocess
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, Protocol
+
+_PASSED_ON = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
 
 
-class Process(Protocol):
-    """A `Popen`, or something that stands for one."""
-
-    def poll(self) -> int | None: ...
-    def wait(self, timeout: float | None = None) -> int: ...
-    def send_signal(self, number: int, /) -> None: ...
-    def kill(self) -> None: ...
-    def __enter__(self) -> object: ...
-    def __exit__(self, kind: Any, error: Any, traceback: Any, /) -> None: ...
-
-
-def wait(process: Process) -> int:
-    """Meanwhile, `process` gets the signals that are sent to this one."""
-    with process, _passing_signals_to(process):
-        return process.wait()
-
-
-@contextmanager
-def _passing_signals_to(process: Process) -> Iterator[None]:
-    names: Sequence[str] = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2")
-    if threading.current_thread() is not threading.main_thread() or os.name != "posix":
-        names = ()
-    previous = {
-        number: signal.signal(number, lambda number, frame: process.send_signal(number))
-        for number in map(signal.Signals.__getitem__, names)
-        if signal.getsignal(number) not in (signal.SIG_IGN, None)
-    }
+def wait(process: "subprocess.Popen[bytes]") -> int:
+    """Return the process's exit code. Until it ends, it gets the signals sent to this one."""
+    previous = {}
+    if os.name == "posix" and threading.current_thread() is threading.main_thread():
+        for number in signal.Signals:
+            if number.name in _PASSED_ON and signal.getsignal(number) not in (signal.SIG_IGN, None):
+                previous[number] = signal.signal(number, lambda sent, _: process.send_signal(sent))
     try:
-        yield
+        with process:
+            return process.wait()
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)

@@ -1,4 +1,4 @@
-"""What this machine gives its user: cores and folders."""
+"""Small questions about this machine's CPUs and file system."""
 
 import os
 from pathlib import Path

@@ -2,9 +2,9 @@
 
 import ipaddress
 import ssl
-import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -14,12 +14,8 @@ import httpx2
 from endian.core.errors import HostError
 from endian.qemu.urls import without_password
 
-# Gives an address's proxy, or None to go direct.
+# A function that returns the proxy for an address, or None to connect directly.
 ProxyChoice = Callable[[httpx2.URL], str | None]
-
-
-class UnusableError(Exception):
-    """A request that trying again would not help."""
 
 
 class Routes(httpx2.BaseTransport):
@@ -34,23 +30,19 @@ class Routes(httpx2.BaseTransport):
     ) -> None:
         self._trusted = {_host_and_port(host) for host in trusted_hosts}
         self._ca_bundle, self._client_cert, self._proxy = ca_bundle, client_cert, proxy
-        self._transports: dict[tuple[str | None, bool], httpx2.HTTPTransport] = {}
-        self._lock = threading.Lock()
+        self._transport = cache(self._new_transport)
 
     def handle_request(self, request: httpx2.Request) -> httpx2.Response:
         url = request.url
         if url.scheme == "file":
-            raise UnusableError("refused, as it redirects to a local file")
+            raise httpx2.RequestError("refused, as it redirects to a local file")
         proxy = self._proxy(url) if callable(self._proxy) else usual_proxy(url, self._proxy)
         verified = url.scheme == "https" and self._trusted.isdisjoint(
             [(url.host, None), (url.host, url.port or 443)]
         )
-        with self._lock:
-            if (proxy, verified) not in self._transports:
-                self._transports[proxy, verified] = self._transport(proxy, verified)
-        return self._transports[proxy, verified].handle_request(request)
+        return self._transport(proxy, verified).handle_request(request)
 
-    def _transport(self, proxy: str | None, verified: bool) -> httpx2.HTTPTransport:
+    def _new_transport(self, proxy: str | None, verified: bool) -> httpx2.HTTPTransport:
         context = self._context(verified)
         if not proxy:
             return httpx2.HTTPTransport(verify=context)
@@ -62,17 +54,21 @@ class Routes(httpx2.BaseTransport):
             problem = "it needs `pip install socksio`"
         except (ValueError, httpx2.InvalidURL):
             problem = "it is not a valid address"
-        raise UnusableError(f"cannot use the proxy {without_password(address)}: {problem}")
+        raise httpx2.RequestError(f"cannot use the proxy {without_password(address)}: {problem}")
 
     def _context(self, verified: bool) -> ssl.SSLContext:
         context = ssl.create_default_context() if verified else httpx2.create_ssl_context(False)
         try:
             if verified and (path := self._ca_bundle):
-                context.load_verify_locations(*([None, path] if Path(path).is_dir() else [path]))
+                if Path(path).is_dir():
+                    context.load_verify_locations(capath=path)
+                else:
+                    context.load_verify_locations(cafile=path)
             if path := self._client_cert:
                 context.load_cert_chain(path)
         except OSError as error:
-            raise UnusableError(f"cannot use the certificate {path}: {error.strerror}") from None
+            reason = f"cannot use the certificate {path}: {error.strerror}"
+            raise httpx2.RequestError(reason) from None
         return context
 
 

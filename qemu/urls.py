@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 
 def without_password(url: str) -> str:
-    """`url` as messages may show it."""
+    """Return the address without its login, so that messages can show it."""
     return re.sub(r"(?<=://)[^/]*@", "", url)
 
 

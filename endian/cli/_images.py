@@ -1,4 +1,4 @@
-"""What `run`, `compare`, `image` and `doctor` share."""
+"""The options and set-up that `run`, `compare`, `image` and `doctor` share."""
 
 import argparse
 import os
@@ -70,17 +70,13 @@ def project_root(args: argparse.Namespace) -> Path | None:
 
 
 def project_environment(
-    settings: Settings,
-    root: Path,
-    python: str | None = None,
-    *,
-    twin: bool = False,
-    verbose: bool = False,
+    settings: Settings, root: Path, args: argparse.Namespace | None = None, *, twin: bool = False
 ) -> "Environment":
     from endian.qemu.environment import prepare
 
-    environment = prepare(settings, root, twin=twin, host=Interpreter.of(find_python(python)))
-    for line in environment.all_notes if verbose else environment.notes:
+    host = Interpreter.of(find_python(args.python if args else None))
+    environment = prepare(settings, root, twin=twin, host=host)
+    for line in environment.all_notes if args and args.verbose else environment.notes:
         progress.note(line)
     return environment
 
@@ -93,7 +89,7 @@ def command_from(args: argparse.Namespace) -> list[str]:
 def guest_for(
     settings: Settings, argv: Sequence[str], args: argparse.Namespace, *, twin: bool
 ) -> tuple[Container, Launch]:
-    """The container in which `run` and `compare` start `argv`, and how they start it."""
+    """Return the container and the launch with which `run` and `compare` start `argv`."""
     if not twin:
         _refuse_host_program(argv[0])
     from endian.qemu.environment.build_tools import BuildTools, missing_program, tools_for
@@ -103,7 +99,7 @@ def guest_for(
     image, launch = None, Launch(argv)
     # endian's own commands need endian's stack, whatever project the user stands in.
     if argv[0] != "endian" and runner == "pytest" and (root := project_root(args)):
-        found = project_environment(settings, root, args.python, twin=twin, verbose=args.verbose)
+        found = project_environment(settings, root, args, twin=twin)
         image, launch = found.image, found.launch(argv)
     if names := tools_for(argv, None if image or args.bare else folder):
         tools = BuildTools(settings, folder, names, twin=twin, base=image)
@@ -120,7 +116,7 @@ def guest_for(
 
 
 def _refuse_host_program(command: str, depth: int = 0) -> None:
-    """A program such as .venv/bin/python would run natively, or fail obscurely."""
+    """Raise a helpful error for a program such as .venv/bin/python, or a script that uses one."""
     path = Path(os.path.abspath(command))  # noqa: PTH100
     if "/" not in command or len(path.parts) < 2 or path.parts[1] in SYSTEM or not path.is_file():
         return

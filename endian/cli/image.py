@@ -13,7 +13,7 @@ from endian.qemu import cache
 from endian.qemu.container.shim import installed_files
 from endian.qemu.debian.archive import package_index, refresh_indexes
 from endian.qemu.debian.lock import format_lock
-from endian.qemu.debian.suites import GUEST, HOSTS, host_architecture
+from endian.qemu.debian.suites import GUEST, HOSTS, host_architecture, own_architectures
 from endian.qemu.guest import default_packages
 from endian.qemu.images import Image, in_one_state, manage
 from endian.qemu.images.export import export_image
@@ -92,14 +92,11 @@ def _built(args: argparse.Namespace, settings: Settings) -> list[Image]:
     request = request_for(
         settings, [name for name in default_packages(settings) if name in offered]
     )
-    images = [ensure(settings, wanted) for wanted in (request, request.twin())[: 1 + args.twin]]
-    if root := _images.project_root(args):
-        images += [
-            _images.project_environment(
-                settings, root, args.python, twin=twin, verbose=args.verbose
-            ).image
-            for twin in (False, True)[: 1 + args.twin]
-        ]
+    images, root = [], _images.project_root(args)
+    for twin in (False, True) if args.twin else (False,):
+        images.append(ensure(settings, request.twin() if twin else request))
+        if root:
+            images.append(_images.project_environment(settings, root, args, twin=twin).image)
     return images
 
 
@@ -108,15 +105,14 @@ def _list(args: argparse.Namespace, settings: Settings) -> None:
     if images or args.json:
         _show(images, as_json=args.json)
     if not args.json:
-        size = manage.disk_use(cache.store(settings), cache.scratch(settings))
-        print_line(f"{count_text(len(images), 'image')}; {settings.cache_dir} holds {_mb(size)}")
+        size = _cache_size(settings)
+        print_line(f"{count_text(len(images), 'image')}; {settings.cache_dir} holds {size}")
 
 
 def _lock(args: argparse.Namespace, settings: Settings) -> None:
     path = settings.lock or (settings.project_dir or Path.cwd()) / LOCK_NAME
     settings = replace(settings, lock=None)
-    own = [host_architecture()] if sys.platform == "linux" else []
-    hosts = sorted({*own, *args.host, *manage.locked_hosts(path)}) or ["amd64"]
+    hosts = sorted({*own_architectures(), *args.host, *manage.locked_hosts(path)}) or ["amd64"]
     with cache.replacing(path) as file:
         refresh_indexes(settings, hosts)
         needed = request_for(settings, *_project_needs(args, settings), host=hosts[0])
@@ -129,7 +125,8 @@ def _lock(args: argparse.Namespace, settings: Settings) -> None:
 def _export(args: argparse.Namespace, settings: Settings) -> None:
     output = args.output or Path(f"endian-{settings.image}.tar")
     tag = args.tag or "localhost/endian"
-    tag += "" if ":" in tag.rpartition("/")[2] else f":{settings.image}"
+    if ":" not in tag.rpartition("/")[2]:
+        tag += f":{settings.image}"
     packages = {*default_packages(settings), *settings.debian_packages}
     packages.update(_project_needs(args, settings)[0])
     host = host_architecture() if sys.platform == "linux" else ""
@@ -142,8 +139,7 @@ def _prune(args: argparse.Namespace, settings: Settings) -> None:
     if not args.days >= 0:
         raise MalformedError(f"--days must be 0 or more, not {args.days:g}")
     prune(settings, args.days)
-    size = manage.disk_use(cache.store(settings), cache.scratch(settings))
-    print_line(f"{settings.cache_dir} now holds {_mb(size)}")
+    print_line(f"{settings.cache_dir} now holds {_cache_size(settings)}")
 
 
 def _remove(args: argparse.Namespace, settings: Settings) -> None:
@@ -190,6 +186,10 @@ def _show(images: list[Image], *, as_json: bool) -> None:
         for image in images
     )
     print_table(("ID", "IMAGE", "CPU", "PYTHON", "PACKAGES", "ASKED FOR"), rows)
+
+
+def _cache_size(settings: Settings) -> str:
+    return _mb(manage.disk_use(cache.store(settings), cache.scratch(settings)))
 
 
 def _mb(size: int) -> str:

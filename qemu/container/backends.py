@@ -1,6 +1,7 @@
 """The ways to run an image, best first, and which of them this host allows."""
 
 import os
+import re
 import subprocess
 from dataclasses import dataclass, replace
 from functools import cache
@@ -23,8 +24,9 @@ PROOT_VARIABLES = {
 PROGRAM_FOLDERS = ("/usr/bin/", "/usr/sbin/", "/usr/lib/", "/usr/libexec/")
 
 _HANDLERS = Path("/proc/sys/fs/binfmt_misc")
-# How binfmt_misc shows the start and the end of an s390x program's ELF header.
-_S390X_HANDLER = ("magic 7f454c460202", "00020016")
+# How binfmt_misc shows an enabled handler for s390x's ELF header. Without the flag F, the kernel
+# would look for the emulator inside the guest's root.
+_S390X_HANDLER = re.compile(r"enabled\n.*\nflags: \w*F.*\nmagic 7f454c460202\w*00020016\n", re.S)
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,11 @@ def obstacle(name: str, image: Image | None) -> str | None:
         if reason := _setup_failure(LaunchPlan(traced=True)):
             return f"{reason}; without one, proot would show the host's files"
         loader = tool_command(image.tools, image.host, Path())[0]
-        reason = _failure(*proot_command(image), loader, "--version")
-        return reason and f"proot fails ({reason}); allow ptrace"
-    reason = _failure(str(image.emulator), "--version") if emulated else None
-    return reason and f"the emulator fails ({reason}); the cache must allow programs to run"
+        if reason := _command_failure(*proot_command(image), loader, "--version"):
+            return f"proot fails ({reason}); allow ptrace"
+    elif emulated and (reason := _command_failure(str(image.emulator), "--version")):
+        return f"the emulator fails ({reason}); the cache must allow programs to run"
+    return None
 
 
 @cache
@@ -100,9 +103,11 @@ def _namespace_obstacle(*, private_binfmt: bool) -> str | None:
     # Any folder will do as the stage, and any program as the emulator: nothing is run.
     plan = LaunchPlan(stage="/sys", mounts=[Mount("bind", "/proc", "/proc")])
     reason = _setup_failure(replace(plan, emulator="/proc/self/exe") if private_binfmt else plan)
-    if reason and ("binfmt_misc" in reason or "register" in reason):
+    if reason is None:
+        return None
+    if "binfmt_misc" in reason or "register" in reason:
         return f"{reason}; a private binfmt_misc needs Linux 6.7 and that module loaded"
-    return reason and f"{reason}; {_namespace_remedy()}"
+    return f"{reason}; {_namespace_remedy()}"
 
 
 def _namespace_remedy() -> str:
@@ -119,17 +124,7 @@ def _namespace_remedy() -> str:
 def _host_has_handler() -> bool:
     if _read(_HANDLERS / "status").strip() != "enabled":
         return False
-    for path in _HANDLERS.iterdir():
-        lines = _read(path).splitlines()
-        first, last = _S390X_HANDLER
-        if (
-            "enabled" in lines
-            and any(line.startswith(first) and line.endswith(last) for line in lines)
-            # Without F, the kernel would look for the emulator inside the guest's root.
-            and any(line.startswith("flags:") and "F" in line for line in lines)
-        ):
-            return True
-    return False
+    return any(_S390X_HANDLER.match(_read(path)) for path in _HANDLERS.iterdir())
 
 
 def _read(path: Path) -> str:
@@ -140,7 +135,8 @@ def _read(path: Path) -> str:
 
 
 @cache
-def _failure(*command: str) -> str | None:
+def _command_failure(*command: str) -> str | None:
+    """Run the command, and return the first line of its error, or None if it succeeds."""
     env = {name: value for name, value in os.environ.items() if not name.startswith("LD_")}
     try:
         done = subprocess.run(

@@ -10,20 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from endian.qemu import cache, foreground
+from endian.qemu.container import fallbacks
 from endian.qemu.container.backends import PROGRAM_FOLDERS, choose_backend, guard_obstacle
 from endian.qemu.container.launch import Launch, guest_environment
 from endian.qemu.container.mounts import SYSTEM, plan_mounts, trusted_certificates
 from endian.qemu.container.plan import LaunchPlan, start
 from endian.qemu.container.shim import ensure_shim, package_parts
 from endian.qemu.container.start_up import ensure_start_up
+from endian.qemu.container.workcopy import working_copy
 from endian.qemu.images import Image
 from endian.qemu.images.bytecode import bytecode_folder
 from endian.qemu.images.image import start_up_path
 from endian.settings import Settings
 
-# What these name must be visible in the guest.
+# The paths in these variables must be visible in the guest.
 _PATH_VARIABLES = ("PYTHONPATH", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
-# With no container, scripts and `shell=True` start the host's.
+# With no container, scripts and `shell=True` start the host's copies of these.
 _LAUNCHERS = ("/bin/sh", "/bin/bash", "/usr/bin/env")
 _CLOCK_TICK = 0.01  # A file's time may lag the clock by this much.
 
@@ -45,33 +47,28 @@ class Container:
         return foreground.wait(self.popen(launch))
 
     def capture(
-        self,
-        launch: Launch,
-        *,
-        input: bytes | None = None,
-        merge_stderr: bool = False,
-        timeout: float | None = None,
+        self, launch: Launch, *, input: bytes | None = None
     ) -> "subprocess.CompletedProcess[bytes]":
         with self.popen(
             launch,
             stdin=subprocess.DEVNULL if input is None else subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
+            stderr=subprocess.PIPE,
         ) as process:
             try:
-                out, err = process.communicate(input, timeout)
+                out, err = process.communicate(input)
             except BaseException:
                 process.kill()
                 raise
         return subprocess.CompletedProcess(list(launch.argv), process.returncode, out, err)
 
     def popen(self, launch: Launch, **options: Any) -> "subprocess.Popen[bytes]":
-        """`options` are those of `Popen`, less `cwd` and `env`."""
+        """Start the command. `options` are those of `Popen`, except `cwd` and `env`."""
         return start(self.plan(launch), **options)
 
     @property
     def native_gap(self) -> str | None:
-        """Which of the host's programs a guest could run, if any, as a clause for a report."""
+        """A warning for reports if the guest can run programs for the host, or else None."""
         if not self.image.emulated:
             return None
         # An image with no cross compiler needs no seccomp on these two backends.
@@ -101,6 +98,8 @@ class Container:
         argv = [os.fspath(argument) for argument in launch.argv]
         program = self._find(argv[0], env["PATH"])
         plan = self._guarded(LaunchPlan(program=program, argv=argv, cwd=str(cwd), env=env))
+        if root:
+            return fallbacks.directly(plan, root, start_up, bytecode)
         wanted = [
             cwd,
             settings.cache_dir,
@@ -115,14 +114,9 @@ class Container:
         ]
         pth = start_up_path(image.python_version)
         placed = {Path("/", pth): start_up / pth, **trusted_certificates()}
-        if self.backend.name in ("proot", "direct"):
-            from endian.qemu.container import fallbacks
-
-            if root:
-                return fallbacks.directly(plan, root, start_up, bytecode)
-            return fallbacks.under_proot(
-                plan, image, self._root, wanted, {**placed, **launch.replaced}
-            )
+        if self.backend.name == "proot":
+            placed |= launch.replaced
+            return fallbacks.under_proot(plan, image, self._root, wanted, placed)
         private = self.backend.name == "namespace" and image.emulated
         return replace(
             plan,
@@ -132,7 +126,7 @@ class Container:
         )
 
     def _guarded(self, plan: LaunchPlan) -> LaunchPlan:
-        """Keep the host's programs from an s390x guest, and from its twin, so that both fail alike.
+        """Make the plan refuse the host's programs. The twin does too, so that both fail alike.
 
         Only the image's own programs are exempt, such as a cross compiler.
         """
@@ -152,24 +146,23 @@ class Container:
 
     @cached_property
     def _root(self) -> Path:
-        """With no namespaces nothing can be mounted read-only, so those backends use a copy."""
-        from endian.qemu.container.workcopy import working_copy
-
+        """A copy of the image's root, for the backends that cannot mount it read-only."""
         return working_copy(self.image, self.settings, wrapped=not self.backend.has_root)
 
     def _find(self, command: str, search_path: str) -> str:
-        """The path by which the guest knows `command`."""
+        """Look `command` up on the guest's PATH, and return its path in the guest."""
         if "/" in command:
             return command
         for folder in search_path.split(":"):
             path = f"{folder}/{command}"
             in_image = self.backend.has_root and path.split("/")[1] in SYSTEM
             own = Path(f"{self.image.root}{path}")
-            if own.is_file() if in_image and own.parent.is_dir() else Path(path).is_file():
+            on_host = own if in_image and own.parent.is_dir() else Path(path)
+            if on_host.is_file():
                 return path
         return f"/usr/bin/{command}"
 
 
 def shell_status(code: int) -> int:
-    """What `Container.run` returned, with a signal as a shell reports it."""
+    """Convert a return code to a shell's exit status, which is 128 + N after signal N."""
     return 128 - code if code < 0 else code

@@ -1,18 +1,19 @@
 """What each Python in a guest does as it starts, whatever its options and variables.
 
 This file is copied beside the guest's endian. It runs under emulation at every start, so it
-imports next to nothing.
+imports next to nothing. For that reason it uses `_signal`: the public module would add a tenth to
+the start-up time, and would hide a `signal.py` beside the user's script.
 """
 
 # ruff: noqa: PTH116, PTH118, PTH123, PTH207
 
-import _imp
 import _signal  # type: ignore[import-not-found]
 import os
 import site
 import sys
 import time
-from _frozen_importlib_external import SourceFileLoader
+import zlib
+from importlib.machinery import PathFinder, SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,8 +26,9 @@ _REFUSED = "cannot open shared object file: it was built for the host, so s390x 
 def install(
     packages: list[str], fixed: tuple[str, ...], root: str, ldconfig: list[str], twin: bool
 ) -> None:
-    """`fixed` are the folders of the image and the store, whose files never change.
+    """Set up this interpreter, and add the folders in `packages` to its path.
 
+    `fixed` are the folders of the image and the store, whose files never change.
     With no container, the image is at `root`, and `ldconfig` lists its libraries.
     """
     if "endian_pytest" in sys._xoptions:
@@ -39,7 +41,7 @@ def install(
     except ValueError:  # A subinterpreter has no signals.
         pass
     sys.meta_path.insert(0, patches)
-    _follow_content(fixed)
+    _check_bytecode_by_content(fixed)
     if twin:
         _refuse_host_libraries(fixed, root)
     else:
@@ -53,7 +55,7 @@ def install(
 
 
 def _import_from_copy(checkout: str, copy: str) -> None:
-    """With no container, the workspace cannot be mounted over the checkout."""
+    """Point sys.path at the workspace, which with no container cannot be mounted."""
     for position, folder in enumerate(sys.path):
         if f"{folder}/".startswith(f"{checkout}/") and "-packages" not in folder:
             sys.path[position] = copy + folder.removeprefix(checkout)
@@ -68,8 +70,6 @@ class _Patches:
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
         if name not in self.wanted:
             return None
-        from _frozen_importlib_external import PathFinder
-
         spec: Any = PathFinder.find_spec(name, path, target)
         if spec and hasattr(spec.loader, "path"):  # A loader of this one file.
 
@@ -85,15 +85,15 @@ class _Patches:
 patches = _Patches()
 
 
-def _follow_content(fixed: tuple[str, ...]) -> None:
-    """Bytecode is matched to its source by size and time. Put a hash in the time's place."""
+def _check_bytecode_by_content(fixed: tuple[str, ...]) -> None:
+    """Make Python compare bytecode with its source's checksum, in place of the source's time."""
 
     def stat(path: "Any", **options: "Any") -> os.stat_result:
         status = os.stat(path, **options)
         if os.fspath(path).startswith(fixed):
             return status
         with open(path, "rb") as file:
-            stamp = int.from_bytes(_imp.source_hash(0, file.read())[:4], "little")
+            stamp = zlib.crc32(file.read())
         return os.stat_result((*status[:8], stamp, status[9]))
 
     def path_stats(self: object, path: str) -> "dict[str, float]":
@@ -101,7 +101,7 @@ def _follow_content(fixed: tuple[str, ...]) -> None:
         return {"mtime": status.st_mtime, "size": status.st_size}
 
     def patch_pytest(rewrite: "Any") -> None:
-        # Until pytest hashed them itself, its rewritten modules went by `os.stat` alone.
+        # Older releases of pytest check their rewritten modules with `os.stat` alone.
         rewrite.os = type(os)("os")
         vars(rewrite.os).update(vars(os), stat=stat)
 
@@ -110,7 +110,7 @@ def _follow_content(fixed: tuple[str, ...]) -> None:
 
 
 def _report_failed_starts() -> None:
-    """qemu runs vfork as fork, so posix_spawn never learns that its program did not start."""
+    """Make posix_spawn raise for a missing program. It would not, as qemu runs vfork as fork."""
 
     def checked(spawn: "Callable[..., int]", searches: bool) -> "Callable[..., int]":
         def wrapper(path: "Any", /, *arguments: "Any", **options: "Any") -> int:
@@ -129,14 +129,14 @@ def _report_failed_starts() -> None:
 
     os.posix_spawn = checked(os.posix_spawn, False)
     os.posix_spawnp = checked(os.posix_spawnp, True)
-    # Its other way reports every failure, through a pipe.
+    # With this documented switch, subprocess forks, and learns of every failure through a pipe.
     patches.wanted["subprocess"] = lambda module: setattr(module, "_USE_POSIX_SPAWN", False)
 
 
 def _refuse_host_libraries(fixed: tuple[str, ...], root: str) -> None:
-    """The twin could load what was built for the host, and pass where s390x has no library.
+    """Keep the twin from loading the host's libraries, and so passing where s390x would fail.
 
-    It may load the image's, the store's, and what the run itself has made.
+    It may load the libraries of the image and the store, and those that the run itself has built.
     """
     started = float(os.environ.get("ENDIAN_STARTED") or time.time())
 
@@ -180,7 +180,7 @@ def _refuse_host_libraries(fixed: tuple[str, ...], root: str) -> None:
 
 
 def _find_libraries_with(ldconfig: list[str], util: "Any") -> None:
-    """ctypes runs /sbin/ldconfig, which with no container is the host's."""
+    """Make ctypes use the image's ldconfig, since with no container /sbin is the host's."""
 
     def find(name: str) -> str | None:
         import subprocess
@@ -188,4 +188,4 @@ def _find_libraries_with(ldconfig: list[str], util: "Any") -> None:
         listed = subprocess.run(ldconfig, capture_output=True, text=True).stdout.split()
         return next((word for word in listed if word.startswith(f"lib{name}.")), None)
 
-    util._findSoname_ldconfig = find
+    util.find_library = find

@@ -30,17 +30,16 @@ class Launch:
 
     argv: Sequence[str]
     cwd: Path | None = None
-    # Over the host's variables and the settings'. None unsets one.
+    # These override the host's variables and the setting `env`. None unsets a variable.
     env: Mapping[str, str | None] = field(default_factory=dict)
-    # Put first on PYTHONPATH and on PATH.
-    python_path: Sequence[Path] = ()
+    # Folders to put first on PATH.
     path: Sequence[Path] = ()
     # A folder with lib/pythonX.Y/site-packages. Every Python in the guest imports from it.
     packages: Path | None = None
     # Host paths under /usr or /etc that the guest must see. It sees all others anyway.
     binds: Sequence[Path] = ()
-    # At each of these paths the guest finds another file or folder of the host. Later ones lie over
-    # earlier ones. This needs a backend that has a root.
+    # Maps paths in the guest to the host's files or folders that are mounted there, in this order.
+    # The backend `direct` cannot do this.
     replaced: Mapping[Path, Path] = field(default_factory=dict)
 
 
@@ -53,7 +52,7 @@ def guest_environment(
     shim: Path,
     root: str = "",
 ) -> dict[str, str]:
-    """`root` is where the guest finds the image's files, if not at /."""
+    """Return the guest's variables. `root` is where it finds the image's files, if not at /."""
     variables: dict[str, str | None] = {
         name: value
         for name, value in os.environ.items()
@@ -66,20 +65,17 @@ def guest_environment(
         "PWD": str(launch.cwd),
         "PYTHONNOUSERSITE": "1",  # ~/.local may hold the host's extensions.
         "PYTHONPYCACHEPREFIX": str(bytecode),
-        "PYTHONPATH": _without_installed_packages(os.environ.get("PYTHONPATH", "")),
+        "PYTHONPATH": _without_installed_packages(os.environ.get("PYTHONPATH", "")) or None,
         "SHELL": f"{root}/bin/bash",
         **configured,
         **launch.env,
     }
-    for name, parts in (
-        ("PATH", (*launch.path, shim / "bin", variables["PATH"])),
-        ("PYTHONPATH", (*launch.python_path, variables.get("PYTHONPATH"))),
-    ):
-        variables[name] = ":".join(str(part) for part in parts if part) or None
+    folders = (*launch.path, shim / "bin", variables["PATH"])
+    variables["PATH"] = ":".join(str(folder) for folder in folders if folder)
     return {name: value for name, value in variables.items() if value is not None}
 
 
 def _without_installed_packages(search_path: str) -> str:
-    """A folder of sources suits any CPU. One that an installer filled may hold machine code."""
+    """Drop the folders that an installer filled, because they may hold the host's machine code."""
     entries = filter(None, search_path.split(":"))
     return ":".join(entry for entry in entries if not any(Path(entry).glob("*.dist-info")))

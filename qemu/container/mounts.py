@@ -20,12 +20,7 @@ _BUNDLES = (
 )
 _CERTIFICATES = Path("/etc/ssl/certs")
 # Users and name resolution are the host's.
-_HOST_ETC = (
-    "/etc/group",
-    "/etc/hosts",
-    "/etc/passwd",
-    "/etc/resolv.conf",
-)
+_HOST_ETC = ("/etc/group", "/etc/hosts", "/etc/passwd", "/etc/resolv.conf")
 
 
 class Mount(NamedTuple):
@@ -35,12 +30,12 @@ class Mount(NamedTuple):
 
 
 def host_bundle() -> Path | None:
-    """The file of the certificates that the host trusts."""
+    """Return the file that holds the certificates which the host trusts."""
     return next((path.resolve() for path in map(Path, _BUNDLES) if os.access(path, os.R_OK)), None)
 
 
 def trusted_certificates() -> dict[Path, Path]:
-    """The host's certificates, by their place in the guest."""
+    """Map the guest's path for certificates to the host's certificates."""
     bundle = host_bundle()
     if bundle and bundle != Path(_BUNDLES[0]):
         return {Path(_BUNDLES[0]): bundle}
@@ -48,7 +43,7 @@ def trusted_certificates() -> dict[Path, Path]:
 
 
 def host_paths(root: Path, wanted: Iterable[Path]) -> list[Path]:
-    """What the guest sees of the host, outermost first.
+    """List the host's paths that the guest sees, outermost first.
 
     A wanted path never hides the image's own files: from /usr/bin, the guest sees its own.
     """
@@ -78,12 +73,13 @@ def plan_mounts(
     placed: Mapping[Path, Path],
     replaced: Mapping[Path, Path],
 ) -> list[Mount]:
-    """`protected` is the folder that holds `root`; its own path is read-only too.
+    """List the mounts that make up the guest's root, in order.
 
-    `placed` gives further files of the host, by their paths in the guest. So does `replaced`, but
-    those are writable and lie over all else.
+    `protected` is the cache's folder that holds `root`, and is made read-only. `placed` maps paths
+    in the guest to read-only files of the host. `replaced` does so for writable ones, which are
+    mounted over everything else.
     """
-    mounts = [_same(root / name, f"/{name}") for name in SYSTEM if (root / name).exists()]
+    mounts = [_mirrored(root / name, f"/{name}") for name in SYSTEM if (root / name).exists()]
     opened: set[Path] = set()
     shown = host_paths(root, wanted)
     for path in (*shown, *placed):
@@ -93,7 +89,7 @@ def plan_mounts(
     for folder in sorted(opened):
         mounts.append(Mount("folder", "", str(folder)))
         entries = sorted((root / folder.relative_to("/")).iterdir())
-        mounts += [_same(entry, str(folder / entry.name)) for entry in entries]
+        mounts += [_mirrored(entry, str(folder / entry.name)) for entry in entries]
     mounts += [Mount("read-only", str(source), str(path)) for path, source in placed.items()]
     for path in shown:
         if len(path.parts) == 2 and path.is_symlink():
@@ -104,7 +100,7 @@ def plan_mounts(
     return [*mounts, Mount("read-only", str(protected), str(protected))]
 
 
-def _same(source: Path, target: str) -> Mount:
+def _mirrored(source: Path, target: str) -> Mount:
     if source.is_symlink():
         return Mount("link", str(source.readlink()), target)
     return Mount("read-only", str(source), target)

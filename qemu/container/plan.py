@@ -1,4 +1,4 @@
-"""A launch worked out to the last argument, and the helper process that carries it out."""
+"""A launch as plain data, and the start of the supervisor process that carries it out."""
 
 import marshal
 import math
@@ -19,7 +19,7 @@ _BOOT = "import sys; sys.path.append(sys.argv.pop()); from sandbox.supervisor im
 
 @dataclass(frozen=True, kw_only=True)
 class LaunchPlan:
-    """With no `argv`, the container is set up and left at once."""
+    """A plan with no `argv` only tests whether the container can be set up."""
 
     program: str = ""
     argv: Sequence[str] = ()
@@ -30,7 +30,7 @@ class LaunchPlan:
     mounts: Sequence[Mount] = ()
     emulator: str | None = None  # To register in a private binfmt_misc.
     exclusive: bool = False  # That binfmt_misc refuses the host's programs.
-    # If any are given, the only programs for the host that may run, besides those written `since`.
+    # If this is not empty, other programs for the host are refused, unless written after `since`.
     allowed: tuple[str, ...] = ()
     since: float = math.inf
     traced: bool = False  # `program` is proot, which starts the guest through a shell.
@@ -48,10 +48,10 @@ def start(plan: LaunchPlan, **options: Any) -> "subprocess.Popen[bytes]":
     (plan_reader, plan_writer), (reader, writer) = os.pipe(), os.pipe()
     with os.fdopen(plan_writer, "wb") as file, os.fdopen(reader, "rb") as failure:
         try:
-            flags = ["-I", "-S", *(["-B"] if sys.dont_write_bytecode else [])]
+            flags = "-ISB" if sys.dont_write_bytecode else "-IS"
             arguments = [str(plan_reader), str(writer), str(Path(__file__).parent.parent)]
             options["pass_fds"] = (*options.get("pass_fds", ()), plan_reader, writer)
-            process = subprocess.Popen([sys.executable, *flags, "-c", _BOOT, *arguments], **options)
+            process = subprocess.Popen([sys.executable, flags, "-c", _BOOT, *arguments], **options)
         finally:
             os.close(plan_reader)
             os.close(writer)

@@ -1,21 +1,32 @@
-"""A folder that gives the guest endian itself, and nothing else of the host's packages."""
+"""A folder through which the guest imports endian, but none of the host's other packages."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 
 import endian
 from endian.qemu import cache
 from endian.qemu.images import Image
-from endian.qemu.images.bytecode import byte_compile
+from endian.qemu.images.bytecode import bytecode_folder, bytecode_name, can_compile, compile_files
 from endian.settings import Settings
 
 # An editable install keeps these outside the package's own folder.
 _MAPPED = ("qemu", "serialization", "sparse")
-_FOR_THE_HOST = ("container", "debian", "environment", "images", "lint", "sandbox")
+# Guests do not import these folders, so they get no bytecode in advance.
+_HOST_ONLY = {
+    "container",
+    "debian",
+    "engine",
+    "environment",
+    "images",
+    "lint",
+    "runners",
+    "sandbox",
+}
 
 
 def package_parts() -> dict[str, Path]:
-    """Each entry of the `endian` package, and where it really is."""
+    """Map each entry of the `endian` package to its real path."""
     home = Path(endian.__file__).resolve().parent
     parts = {path.name: path for path in home.iterdir() if path.name != "__pycache__"}
     for name in _MAPPED:
@@ -25,7 +36,7 @@ def package_parts() -> dict[str, Path]:
 
 
 def support_files() -> dict[str, str]:
-    """What an installer would add: the command, and the record by which pytest finds the plugin."""
+    """Return what an installer would add: the command, and metadata that names the plugin."""
     record = f"lib/endian-{endian.__version__}.dist-info"
     metadata = f"Metadata-Version: 2.1\nName: endian\nVersion: {endian.__version__}\n"
     return {
@@ -36,7 +47,7 @@ def support_files() -> dict[str, str]:
 
 
 def installed_files() -> dict[str, bytes]:
-    """endian as an exported image holds it, by paths in the root."""
+    """Return endian's files for an exported image, by their paths in its root."""
     site, files = "usr/lib/python3/dist-packages", {}
     for name, part in package_parts().items():
         for path in [part] if part.is_file() else part.rglob("*"):
@@ -50,19 +61,13 @@ def installed_files() -> dict[str, bytes]:
 
 
 def ensure_shim(image: Image, settings: Settings, parts: dict[str, Path]) -> Path:
-    """Holds `lib`, for the guest's sys.path, and `bin`, for its PATH."""
-    home = parts["__init__.py"].parent
+    """Return a folder that holds `lib`, for the guest's sys.path, and `bin`, for its PATH."""
     start = Path(__file__).with_name("guest_start.py").read_text()
 
     def fill(folder: Path) -> None:
-        package = folder / "lib/endian"
-        package.parent.mkdir()
-        if all((home / name).resolve() == parts[name] for name in _MAPPED):
-            package.symlink_to(home)
-        else:
-            package.mkdir()
-            for name, path in parts.items():
-                (package / name).symlink_to(path)
+        (folder / "lib/endian").mkdir(parents=True)
+        for name, path in parts.items():
+            (folder / "lib/endian" / name).symlink_to(path)
         for name, text in support_files().items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_text(text)
@@ -73,5 +78,17 @@ def ensure_shim(image: Image, settings: Settings, parts: dict[str, Path]) -> Pat
     folder = cache.scratch(settings) / image.id / name
     if not cache.intact(folder):
         cache.publish_sealed(folder, fill)
-        byte_compile(image, settings, [folder / "lib"], skip=_FOR_THE_HOST)
+        if can_compile(image):
+            _compile(folder / "lib", image, bytecode_folder(image, settings))
     return folder
+
+
+def _compile(folder: Path, image: Image, prefix: Path) -> None:
+    sources = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        folders[:] = set(folders) - _HOST_ONLY
+        sources += [f"{parent}/{name}" for name in names if name.endswith(".py")]
+    version = image.python_version
+    jobs = [(source, f"{prefix}{bytecode_name(source, version)}", source) for source in sources]
+    with cache.writing(prefix):
+        compile_files(image.tools, image.host, version, jobs, editable=True)

@@ -1,4 +1,4 @@
-"""The file that sets up each Python in a guest. Unlike variables, it works under `-I` too."""
+"""The .pth file that sets up each Python in a guest. Unlike variables, it works under `-I`."""
 
 import shutil
 from pathlib import Path
@@ -18,10 +18,10 @@ def ensure_start_up(
     packages: Path | None,
     root: Path | None,
 ) -> Path:
-    """A folder that holds the file, at its path in a root.
+    """Return a folder that holds the .pth file, at the path that it has in a root.
 
-    With no container nothing can be mounted, and the image is at `root`. The folder's usr is then
-    a prefix of its own, with a Python to start and the image's library.
+    `root` is given for the backend `direct`, which cannot mount the file into the image. The
+    folder's usr is then a Python prefix of its own, which links to the image's libraries.
     """
     version = image.python_version
     ldconfig = [f"{root}/usr/sbin/ldconfig", "-pC", f"{image.root}/etc/ld.so.cache"] if root else []

@@ -3,7 +3,6 @@
 A guest may write to the copy. The next run notices, and starts from a fresh one.
 """
 
-import hashlib
 import os
 import re
 import shlex
@@ -21,9 +20,9 @@ _FORM = 2  # Raise this when the same image would give a different copy.
 
 
 def working_copy(image: Image, settings: Settings, *, wrapped: bool) -> Path:
-    """With `wrapped`, each program is a script that starts the real one under the emulator."""
+    """Return the copy. With `wrapped`, a script that starts the emulator replaces each program."""
     folder = cache.scratch(settings) / image.id / ("direct" if wrapped else "proot")
-    root, seal = folder / "root", folder / "seal"
+    root, record = folder / "root", folder / "fingerprint"
 
     def fill(staging: Path) -> None:
         _copy(image.root, staging / "root")
@@ -33,10 +32,10 @@ def working_copy(image: Image, settings: Settings, *, wrapped: bool) -> Path:
                 if not entry.is_symlink() and entry.name != "usr":
                     shutil.rmtree(entry)
             _wrap_programs(image, staging / "root", root)
-        (staging / "seal").write_text(_fingerprint(staging / "root", root))
+        (staging / record.name).write_text(_fingerprint(staging / "root", root))
 
     with cache.locked(folder.with_name(f"{folder.name}-check")):
-        if not seal.exists() or seal.read_text() != _fingerprint(root, root):
+        if not record.exists() or record.read_text() != _fingerprint(root, root):
             # Two quick renames, since another guest may be running in the old copy.
             fresh, old = folder.with_suffix(".new"), folder.with_suffix(".old")
             for leftover in (fresh, old):
@@ -50,7 +49,7 @@ def working_copy(image: Image, settings: Settings, *, wrapped: bool) -> Path:
 
 
 def interpreter(script: Path, root: Path) -> list[str]:
-    """The command that the `#!` line of `script` names, if the image has it."""
+    """Return the command in the `#!` line of `script`, if the image has that program."""
     try:
         with script.open("rb") as file:
             line = file.readline(256)
@@ -99,7 +98,7 @@ def _wrap_programs(image: Image, staging: Path, root: Path) -> None:
 
 
 def _fingerprint(folder: Path, root: Path) -> str:
-    """Any write, chmod, rename or removal below `folder` changes this, as does moving `root`."""
+    """Return a digest that changes if anything below `folder` changes, or if `root` moves."""
     seen: list[object] = [_FORM, str(root)]
     waiting = [str(folder)]
     try:
@@ -115,4 +114,4 @@ def _fingerprint(folder: Path, root: Path) -> str:
                     seen.append((entry.name, status.st_size, status.st_ctime_ns))
     except OSError:
         return "unreadable"
-    return hashlib.sha256(ascii(seen).encode()).hexdigest()
+    return cache.digest(seen)

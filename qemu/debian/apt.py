@@ -15,7 +15,7 @@ from endian.qemu.routes import usual_proxy
 
 
 class AptConfig(httpx2.Auth):
-    """`options` are apt's, with their names in lower case."""
+    """Supplies apt's logins and proxies to httpx2. The keys of `options` are in lower case."""
 
     def __init__(self, options: dict[str, str]) -> None:
         self._options = options
@@ -49,7 +49,7 @@ class AptConfig(httpx2.Auth):
         self, request: httpx2.Request
     ) -> Generator[httpx2.Request, httpx2.Response, None]:
         url = request.url
-        listed = (found for machine, found in self._logins if _names(machine, url))
+        listed = (found for machine, found in self._logins if _covers(machine, url))
         login = (url.username, url.password) if url.userinfo else next(listed, None)
         yield from (httpx2.BasicAuth(*login) if login else httpx2.Auth()).auth_flow(request)
 
@@ -74,7 +74,7 @@ def _entries(text: str) -> Iterator[tuple[str, tuple[str, str]]]:
     return ((e["machine"], (e.get("login", ""), e.get("password", ""))) for e in entries)
 
 
-def _names(machine: str, url: httpx2.URL) -> bool:
+def _covers(machine: str, url: httpx2.URL) -> bool:
     """Say whether a login's `machine` covers `url`. One with no scheme is only for https."""
     with suppress(httpx2.InvalidURL):
         entry = httpx2.URL(machine if "://" in machine else f"https://{machine}")

@@ -2,7 +2,6 @@
 
 import gzip
 import lzma
-import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -15,17 +14,17 @@ from endian import progress
 from endian.core.errors import HostError, located
 from endian.qemu import cache
 from endian.qemu.debian.download import Downloader, MirrorError, MissingError, SnapshotSource
-from endian.qemu.debian.index import DebianIndex, LockedIndex, MirrorIndex
+from endian.qemu.debian.index import DebianIndex, LockedIndex
 from endian.qemu.debian.lock import followed_lock
 from endian.qemu.debian.mirrors import SNAPSHOT_MIRROR, mirror_candidates, uncertain_mirrors
 from endian.qemu.debian.release import SuiteRelease, parse_release, verified_text
 from endian.qemu.debian.state import cached_release, index_folder
-from endian.qemu.debian.suites import ALIASES, GUEST, host_architecture
+from endian.qemu.debian.suites import ALIASES, GUEST, own_architectures
 from endian.qemu.urls import without_password
 from endian.settings import Settings
 
-# The forms of an index, best first.
-_FORMS: dict[str, Callable[[bytes], bytes]] = {
+# The names that a package index can have, preferred one first.
+_DECOMPRESSORS: dict[str, Callable[[bytes], bytes]] = {
     "Packages.xz": lzma.decompress,
     "Packages.gz": gzip.decompress,
     "Packages": bytes,
@@ -53,14 +52,14 @@ def package_index(settings: Settings, architecture: str = GUEST) -> DebianIndex:
         if cached := cached_release(settings):
             mirror, content = cached
             with suppress(_NotCarriedError):  # Another mirror may have that architecture.
-                path = index_folder(settings, mirror) / _name(settings, content, architecture)
+                path = index_folder(settings, mirror) / _cache_name(settings, content, architecture)
                 if path.exists():
                     return _load(f"Debian {settings.image}", architecture, path)
         refresh_indexes(settings, [architecture])
 
 
 def codename(settings: Settings) -> str:
-    """Return the suite's lasting name: `stable` is trixie for some years, and then forky."""
+    """Return the suite's codename, such as trixie for the alias `stable`."""
     if settings.image not in ALIASES:
         return settings.image
     if lock := followed_lock(settings):
@@ -77,7 +76,7 @@ def usable_mirrors(settings: Settings) -> list[str]:
 
 
 def package_downloader(settings: Settings) -> Downloader:
-    """An index holds only for its own mirror, but a lock's files may come from any."""
+    """Return a downloader for the cached index's mirror, or with a lock, for every mirror."""
     lock, mirrors = followed_lock(settings), usable_mirrors(settings)
     snapshot = _snapshot(settings, lock.date if lock else None)
     return Downloader(mirrors if lock else mirrors[:1], snapshot, uncertain_mirrors(settings))
@@ -98,8 +97,7 @@ def _snapshot(settings: Settings, locked: datetime | None) -> SnapshotSource | N
 def refresh_indexes(settings: Settings, architectures: Iterable[str] = ()) -> bool:
     """Fetch the mirror's current indexes, and say whether they differ from the cached ones."""
     # A build needs the guest's and the host's, and both must come from one release.
-    own = [host_architecture()] if sys.platform == "linux" else []
-    wanted = sorted({GUEST, *own, *architectures})
+    wanted = sorted({GUEST, *own_architectures(), *architectures})
     candidates = mirror_candidates(settings)
     with cache.locked(index_folder(settings, candidates[0])):
         previous = cached_release(settings) or ("", b"")
@@ -124,7 +122,7 @@ def _fetch_indexes(settings: Settings, architectures: list[str], mirror: str) ->
     folder.mkdir(exist_ok=True)
 
     def fetch(architecture: str) -> None:
-        if not (path := folder / _name(settings, content, architecture)).exists():
+        if not (path := folder / _cache_name(settings, content, architecture)).exists():
             release = parse_release(content)
             cache.write_file(path, _fetch_packages(settings, downloader, release, architecture))
 
@@ -147,7 +145,7 @@ def unpacking(index: str) -> Iterator[None]:
 
 @lru_cache(maxsize=2)
 def _load(origin: str, architecture: str, path: Path) -> DebianIndex:
-    return MirrorIndex(origin, architecture, path.read_bytes())
+    return DebianIndex(origin, architecture, path.read_bytes())
 
 
 def fetch_release(settings: Settings) -> tuple[str, bytes]:
@@ -156,18 +154,22 @@ def fetch_release(settings: Settings) -> tuple[str, bytes]:
 
 
 def _from_first_mirror(settings: Settings, fetch: Callable[[str], bytes]) -> tuple[str, bytes]:
-    """Move on from a mirror that lacks the suite or an architecture, or that may be a vendor's."""
+    """Call `fetch` with each mirror in turn, and return the first that works, with its result.
+
+    Any other failure than a missing suite or architecture is final, unless the mirror may be a
+    vendor's archive.
+    """
     *others, last = usable_mirrors(settings)
     for mirror in others:
         try:
             return mirror, fetch(mirror)
+        except _NotCarriedError as error:
+            reason = error.reason
         except HostError as error:
-            if not isinstance(error, _NotCarriedError) and mirror not in uncertain_mirrors(
-                settings
-            ):
+            if mirror not in uncertain_mirrors(settings):
                 raise
-            reason = error.reason if isinstance(error, _NotCarriedError) else error
-            progress.note(f"passing over {without_password(mirror)}: {reason}")
+            reason = str(error)
+        progress.note(f"passing over {without_password(mirror)}: {reason}")
     return last, fetch(last)
 
 
@@ -193,15 +195,15 @@ def _fetch_release(settings: Settings, mirror: str) -> bytes:
 
 
 def _paths(settings: Settings, release: SuiteRelease, architecture: str) -> list[str]:
-    paths = [f"main/binary-{architecture}/{form}" for form in _FORMS]
+    paths = [f"main/binary-{architecture}/{name}" for name in _DECOMPRESSORS]
     if listed := [path for path in paths if path in release.files]:
         return listed
     reason = f"the mirror's Debian {settings.image} has no {architecture} packages"
     raise _NotCarriedError(reason, "use another image, or set ENDIAN_MIRROR to another mirror")
 
 
-def _name(settings: Settings, content: bytes, architecture: str) -> str:
-    """An index is cached under the hash of its best form, whichever was fetched."""
+def _cache_name(settings: Settings, content: bytes, architecture: str) -> str:
+    """Return the hash of an index's preferred compression, whichever one was downloaded."""
     release = parse_release(content)
     return release.files[_paths(settings, release, architecture)[0]][0]
 
@@ -211,17 +213,35 @@ def _fetch_packages(
 ) -> bytes:
     failures = []
     for path in _paths(settings, release, architecture):
-        for name in release.places(path):
-            try:
-                packed = downloader.read(f"dists/{settings.image}/{name}", *release.files[path])
-                with unpacking(path):
-                    return _FORMS[path.rpartition("/")[2]](packed)
-            except MirrorError as error:
-                if not error.answered:
-                    raise
-                if name == path:
-                    failures.append(error)
-    if refusal := next((each for each in failures if not isinstance(each, MissingError)), None):
-        raise refusal
+        try:
+            with unpacking(path):
+                decompress = _DECOMPRESSORS[path.rpartition("/")[2]]
+                return decompress(download_index(settings, downloader, release, path))
+        except MirrorError as error:
+            if not error.answered:
+                raise
+            failures.append(error)
+    for failure in failures:
+        if not isinstance(failure, MissingError):
+            raise failure
     remedy = f"set ENDIAN_MIRROR to a mirror that carries {architecture}"
     raise _NotCarriedError(str(failures[0]), remedy)
+
+
+def download_index(
+    settings: Settings,
+    downloader: Downloader,
+    release: SuiteRelease,
+    path: str,
+    advance: Callable[[int], None] = lambda amount: None,
+) -> bytes:
+    """Download a file of `release`. Its hash is tried first, as its name may be a newer file's."""
+    (sha256, size), suite = release.files[path], f"dists/{settings.image}"
+    if release.by_hash:
+        hashed = f"{suite}/{path.rpartition('/')[0]}/by-hash/SHA256/{sha256}"
+        try:
+            return downloader.read(hashed, sha256, size, advance)
+        except MirrorError as error:
+            if not error.answered:
+                raise
+    return downloader.read(f"{suite}/{path}", sha256, size, advance)

@@ -1,7 +1,6 @@
-"""A suite's large indexes: which package holds a file, and what a source is built with.
+"""A suite's large indexes: which package holds a file, and what a source package is built with.
 
-Each is fetched when first asked, and kept as the sorted lines that matter here, so that a
-question is a binary search. The cached file is named by its index's hash, as `Packages` is.
+Each is downloaded on first use, and cached under its hash as the sorted lines that matter here.
 """
 
 import gzip
@@ -17,7 +16,7 @@ from typing import NamedTuple
 from endian import progress
 from endian.core.errors import HostError
 from endian.qemu import cache
-from endian.qemu.debian.archive import fetch_release, refresh_indexes, unpacking
+from endian.qemu.debian.archive import download_index, fetch_release, refresh_indexes, unpacking
 from endian.qemu.debian.control import parse_stanza
 from endian.qemu.debian.download import Downloader, MirrorError
 from endian.qemu.debian.lock import followed_lock
@@ -26,7 +25,8 @@ from endian.qemu.debian.state import cached_release, index_folder
 from endian.qemu.debian.suites import GUEST
 from endian.settings import Settings
 
-_HEADER = b"\tendian-catalogue 1\n"  # It sorts before every line.
+# A function that turns a compressed index into lines of tab-separated fields.
+_Condenser = Callable[[bytes], Iterator[bytes]]
 _CHUNK = 8 << 20
 # Headers, programs, libraries, and what pkg-config and CMake read. Debian 12 still lists /lib.
 _USEFUL = re.compile(
@@ -35,7 +35,7 @@ _USEFUL = re.compile(
 )
 
 
-class Held(NamedTuple):
+class PackagedFile(NamedTuple):
     path: str
     package: str
 
@@ -50,11 +50,11 @@ class SuiteCatalogue:
         self._settings = settings
         self._files: dict[str, Path | None] = {}
 
-    def files(self, start: str, architecture: str = GUEST) -> list[Held]:
+    def files(self, start: str, architecture: str = GUEST) -> list[PackagedFile]:
         """List the files whose name begins with `start`. Architecture `all` has its own list."""
         lines = self._lines(f"main/Contents-{architecture}.gz", _condense_contents, start)
         return [
-            Held(f"/usr/{folder}/{name}", place.rpartition("/")[2])
+            PackagedFile(f"/usr/{folder}/{name}", place.rpartition("/")[2])
             for name, folder, places in lines
             for place in places.split(",")
         ]
@@ -64,9 +64,7 @@ class SuiteCatalogue:
         lines = self._lines("main/source/Sources.xz", _condense_sources, f"{name}\t")
         return next((field for _, field in lines), None)
 
-    def _lines(
-        self, index: str, condense: Callable[[bytes], Iterator[bytes]], start: str
-    ) -> list[list[str]]:
+    def _lines(self, index: str, condense: _Condenser, start: str) -> list[list[str]]:
         if index not in self._files:
             try:
                 self._files[index] = self._current(index, condense)
@@ -77,7 +75,7 @@ class SuiteCatalogue:
         path = self._files[index]
         return _starting_with(path, start.encode(errors="replace")) if path else []
 
-    def _current(self, index: str, condense: Callable[[bytes], Iterator[bytes]]) -> Path:
+    def _current(self, index: str, condense: _Condenser) -> Path:
         settings = self._settings
         locked = followed_lock(settings) is not None
         if cached := cached_release(settings):
@@ -89,44 +87,23 @@ class SuiteCatalogue:
                     raise HostError(str(error)) from None
             if not locked:
                 return self._current(index, condense)
-        # A lock has no such index. The mirror's gives names, and the lock their versions.
+        # A lock has no such index, so the mirror's is used to find the packages' names.
         return self._of_release(*fetch_release(settings), index, condense)
 
-    def _of_release(
-        self, mirror: str, content: bytes, index: str, condense: Callable[[bytes], Iterator[bytes]]
-    ) -> Path:
-        release, suite = parse_release(content), self._settings.image
+    def _of_release(self, mirror: str, content: bytes, index: str, condense: _Condenser) -> Path:
+        release, settings = parse_release(content), self._settings
         if index not in release.files:
-            raise HostError(f"the mirror's Debian {suite} has no {index}")
+            raise HostError(f"the mirror's Debian {settings.image} has no {index}")
         (sha256, size), name = release.files[index], index.rpartition("/")[2]
-        path = index_folder(self._settings, mirror) / sha256
-        if _is_ours(path):
-            return path
-        text = f"reading Debian's {name}, to look up system packages: {size / 1e6:.0f} MB"
-        with cache.locked(path.parent), progress.step(text, size) as advance:
-            for place in release.places(index):
-                packed = io.BytesIO()
-                try:
-                    Downloader([mirror]).save(
-                        f"dists/{suite}/{place}", packed, sha256, size, advance
-                    )
-                    break
-                except MirrorError as error:
-                    if place == index or not error.answered:
-                        raise
-            with unpacking(index):
-                lines = sorted(condense(packed.getvalue()))
-            path.parent.mkdir(exist_ok=True)
-            cache.write_file(path, b"".join([_HEADER, *lines]))
+        path = index_folder(settings, mirror) / sha256
+        if not path.exists():
+            text = f"reading Debian's {name}, to look up system packages: {size / 1e6:.0f} MB"
+            with cache.locked(path.parent), progress.step(text, size) as advance, unpacking(index):
+                packed = download_index(settings, Downloader([mirror]), release, index, advance)
+                path.parent.mkdir(exist_ok=True)
+                # The empty first line is there because an empty file cannot be mapped.
+                cache.write_file(path, b"".join([b"\n", *sorted(condense(packed))]))
         return path
-
-
-def _is_ours(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            return file.readline() == _HEADER
-    except OSError:
-        return False
 
 
 def _condense_contents(packed: bytes) -> Iterator[bytes]:
@@ -150,6 +127,7 @@ def _condense_sources(packed: bytes) -> Iterator[bytes]:
 
 
 def _starting_with(path: Path, start: bytes) -> list[list[str]]:
+    """Return the fields of the lines that begin with `start`, found by binary search."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
 
         def line_around(position: int) -> bytes:

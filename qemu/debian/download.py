@@ -3,8 +3,8 @@
 import io
 import threading
 from collections.abc import Callable, Collection, Sequence
-from contextlib import nullcontext
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from functools import cache
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import quote
 
 from endian.core.errors import HostError, needs_extra
@@ -22,7 +22,7 @@ _MISSING = {404, 410}
 
 
 class MirrorError(HostError):
-    """No mirror gave the file. `answered` is false if one gave no HTTP status."""
+    """No mirror supplied the file. `answered` is false if one failed without an HTTP status."""
 
     def __init__(self, message: str, answered: bool = True) -> None:
         super().__init__(message)
@@ -52,53 +52,49 @@ class Downloader:
         uncertain: Collection[str] = (),
     ) -> None:
         self._mirrors, self._snapshot, self._uncertain = mirrors, snapshot, uncertain
-        self._cancelled, self._lock = threading.Event(), threading.Lock()
+        self._cancelled = threading.Event()
         self._snapshot_slots = threading.Semaphore(SNAPSHOT_CONNECTIONS)
-        self._fetchers: dict[bool, Fetcher] = {}
+        self._fetcher = cache(self._new_fetcher)
 
     def cancel(self) -> None:
         self._cancelled.set()
 
-    def read(self, path: str, sha256: str | None = None, size: int | None = None) -> bytes:
-        buffer = io.BytesIO()
-        self.save(path, buffer, sha256, size)
-        return buffer.getvalue()
-
-    def save(
+    def read(
         self,
         path: str,
-        file: BinaryIO,
-        sha256: str | None,
-        size: int | None,
+        sha256: str | None = None,
+        size: int | None = None,
         advance: Callable[[int], None] = lambda amount: None,
-    ) -> None:
+    ) -> bytes:
         # Imported late, since an image whose packages are all cached needs no HTTP client.
         with needs_extra("qemu"):
             from endian.qemu.fetch import FetchError
+
         failures: dict[str, FetchError] = {}
+        file = io.BytesIO()
 
         def saved_from(mirror: str, *, patient: bool = False) -> bool:
-            url = f"{mirror}/{quote(path, safe='/+~')}"
+            url, fetcher = f"{mirror}/{quote(path, safe='/+~')}", self._fetcher(patient)
             try:
-                with self._snapshot_slots if patient else nullcontext():
-                    self._fetcher(patient).save(
-                        url, file, sha256, size, limit=_LARGEST_UNSIZED, advance=advance
-                    )
+                fetcher.save(url, file, sha256, size, limit=_LARGEST_UNSIZED, advance=advance)
             except FetchError as failure:
                 failures[mirror] = failure
-            return mirror not in failures
+                return False
+            return True
 
         outage = False
         for mirror in self._mirrors:
             if saved_from(mirror):
-                return
-            if outage := failures[mirror].status not in _MISSING and mirror not in self._uncertain:
+                return file.getvalue()
+            outage = failures[mirror].status not in _MISSING and mirror not in self._uncertain
+            if outage:
                 break
-        snapshot = None if self._cancelled.is_set() else self._snapshot
-        # After an outage the network itself may be down, and then patience only delays the error.
-        usable = snapshot and (snapshot.named or not outage)
-        if snapshot and usable and saved_from(snapshot.address, patient=not outage):
-            return
+        snapshot = self._snapshot
+        if snapshot and not self._cancelled.is_set() and (snapshot.named or not outage):
+            with self._snapshot_slots:
+                # In an outage the network itself may be down, and patience only delays the error.
+                if saved_from(snapshot.address, patient=not outage):
+                    return file.getvalue()
         reasons = "; ".join(f"{without_password(m)}: {f.reason}" for m, f in failures.items())
         statuses = {failure.status for failure in failures.values()}
         if statuses <= _MISSING:
@@ -107,18 +103,15 @@ class Downloader:
             f"cannot get {path} ({reasons}); try again, or set ENDIAN_MIRROR", None not in statuses
         )
 
-    def _fetcher(self, patient: bool) -> "Fetcher":
+    def _new_fetcher(self, patient: bool) -> "Fetcher":
         from endian.qemu.debian.apt import AptConfig
         from endian.qemu.fetch import Fetcher
 
-        with self._lock:
-            if patient not in self._fetchers:
-                config = AptConfig.of_this_host()
-                self._fetchers[patient] = Fetcher(
-                    auth=config,
-                    proxy=config.proxy,
-                    timeout=3 * STALL_SECONDS if patient else STALL_SECONDS,
-                    pauses=SNAPSHOT_PAUSES if patient else None,
-                    cancelled=self._cancelled,
-                )
-            return self._fetchers[patient]
+        config = AptConfig.of_this_host()
+        return Fetcher(
+            auth=config,
+            proxy=config.proxy,
+            timeout=3 * STALL_SECONDS if patient else STALL_SECONDS,
+            pauses=SNAPSHOT_PAUSES if patient else None,
+            cancelled=self._cancelled,
+        )

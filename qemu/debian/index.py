@@ -1,9 +1,9 @@
 """The packages of one suite and architecture, by name. No I/O."""
 
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property
 
 from endian.core.errors import HostError, MalformedError
@@ -35,35 +35,11 @@ class Package:
         return {name: version or None for name, version in found}
 
 
-class DebianIndex(ABC):
-    """`origin` names the index in messages."""
+class DebianIndex:
+    """A `Packages` file, which `origin` names in messages.
 
-    origin: str
-    architecture: str
-
-    @abstractmethod
-    def versions(self, name: str) -> list[Package]:
-        """List the packages of that name, newest first. Usually there is one."""
-
-    @abstractmethod
-    def providers(self, name: str) -> list[Package]: ...
-
-    @abstractmethod
-    def names(self) -> list[str]: ...
-
-    @abstractmethod
-    def remedy(self, name: str) -> str:
-        """Return advice for someone who asks for a package that this index lacks."""
-
-    def get(self, name: str) -> Package | None:
-        return next(iter(self.versions(name)), None)
-
-    def __contains__(self, name: str) -> bool:
-        return self.get(name) is not None
-
-
-class MirrorIndex(DebianIndex):
-    """A `Packages` file. An image needs about 100 of its 70,000 stanzas; the rest stay bytes."""
+    An image needs about 100 of its 70,000 stanzas, so each is parsed only when it is asked for.
+    """
 
     def __init__(self, origin: str, architecture: str, content: bytes) -> None:
         self.origin, self.architecture = origin, architecture
@@ -73,7 +49,14 @@ class MirrorIndex(DebianIndex):
             self._starts.setdefault(match[1].decode(errors="replace"), []).append(match.start())
 
     def versions(self, name: str) -> list[Package]:
+        """List the packages of that name, newest first. Usually there is one."""
         return _newest_first([self._stanza(start) for start in self._starts.get(name, ())])
+
+    def get(self, name: str) -> Package | None:
+        return next(iter(self.versions(name)), None)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._starts
 
     def providers(self, name: str) -> list[Package]:
         starts = (
@@ -87,11 +70,10 @@ class MirrorIndex(DebianIndex):
         return list(self._starts)
 
     def remedy(self, name: str) -> str:
-        from difflib import get_close_matches
-
-        alike = [other for other in self._starts if abs(len(other) - len(name)) < 3]
-        if f"python3-{name}" in self._starts:
+        """Return advice for someone who asks for a package that this index lacks."""
+        if f"python3-{name}" in self:
             return f"did you mean python3-{name}?"
+        alike = [other for other in self._starts if abs(len(other) - len(name)) < 3]
         close = get_close_matches(name, alike, n=1, cutoff=0.8)
         return f"did you mean {close[0]}?" if close else "check the name, or try another image"
 
@@ -125,17 +107,12 @@ class LockedIndex(DebianIndex):
     """The packages that a lock names."""
 
     def __init__(self, origin: str, architecture: str, packages: Iterable[Package]) -> None:
-        self.origin, self.architecture = origin, architecture
-        self._packages = list(packages)
-
-    def versions(self, name: str) -> list[Package]:
-        return _newest_first([package for package in self._packages if package.name == name])
-
-    def providers(self, name: str) -> list[Package]:
-        return [package for package in self._packages if name in package.provided]
-
-    def names(self) -> list[str]:
-        return [package.name for package in self._packages]
+        stanzas = (
+            "".join(f"{key.title()}: {value}\n" for key, value in vars(package).items())
+            for package in packages
+        )
+        content = "\n".join(stanza.replace("Name:", "Package:", 1) for stanza in stanzas)
+        super().__init__(origin, architecture, content.encode())
 
     def remedy(self, name: str) -> str:
         return f"run `endian image lock`, with {name} in debian-packages if need be"

@@ -16,7 +16,7 @@ LOCK_VERSION = 1
 
 _NAME = r"[a-z0-9][a-z0-9+.-]*"
 _RELATIONS = r"[A-Za-z0-9+.~:()<=>|, -]*"
-# These reach addresses and paths, so each is held to Debian's own grammar.
+# These fields end up in addresses and paths, so each must match Debian's own grammar.
 _TEXT_FIELDS = {
     "name": _NAME,
     "version": r"(\d{1,9}:)?[A-Za-z0-9][A-Za-z0-9.+~-]{0,200}",
@@ -33,7 +33,7 @@ _REMEDY = "run `endian image lock` to write it again"
 class Lock:
     suite: str
     packages: Mapping[str, Sequence[Package]]  # By the architecture of the index they came from.
-    date: datetime | None = None  # Of that index. It is optional, and older readers ignore it.
+    date: datetime | None = None  # That index's date, if the lock records it.
 
 
 def format_lock(lock: Lock) -> bytes:

@@ -24,11 +24,6 @@ class SuiteRelease:
     by_hash: bool
     files: dict[str, tuple[str, int]]  # Each path's SHA-256 and size.
 
-    def places(self, path: str) -> list[str]:
-        """List a file's paths. The hash comes first, since the name may be a newer file's."""
-        hashed = f"{path.rpartition('/')[0]}/by-hash/SHA256/{self.files[path][0]}"
-        return [hashed, path] if self.by_hash else [path]
-
 
 def verified_text(signed: bytes, keyring: Path | None) -> bytes:
     """Return the text that a trusted key signed. `keyring` replaces the pinned keys."""
@@ -60,16 +55,16 @@ def parse_release(content: bytes) -> SuiteRelease:
     listed = re.findall(r"([0-9a-f]{64}) +(\d+) +(\S+)", fields.get("sha256", ""))
     return SuiteRelease(
         names=tuple(fields[key] for key in ("codename", "suite") if key in fields),
-        date=_moment(fields.get("date", "")),
-        valid_until=_moment(fields.get("valid-until", "")),
+        date=_date(fields.get("date", "")),
+        valid_until=_date(fields.get("valid-until", "")),
         by_hash=fields.get("acquire-by-hash") == "yes",
         files={path: (sha256, int(size)) for sha256, size, path in listed},
     )
 
 
-def _moment(text: str) -> datetime | None:
+def _date(text: str) -> datetime | None:
     try:
-        moment = parsedate_to_datetime(text)
+        date = parsedate_to_datetime(text)
     except ValueError:
         return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC)
+    return date.replace(tzinfo=date.tzinfo or UTC)

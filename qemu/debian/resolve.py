@@ -39,8 +39,10 @@ class Relation(NamedTuple):
 
     def met_by(self, package: Package) -> bool:
         offers = {**package.provided, package.name: package.version}
-        if self.name not in offers or self.comparison is None:
-            return self.name in offers
+        if self.name not in offers:
+            return False
+        if self.comparison is None:
+            return True
         offered = offers[self.name]
         try:
             compare = _COMPARISONS[self.comparison]
@@ -71,7 +73,7 @@ def closure(
     offered: dict[str, list[Package]] = {}
     plain: deque[tuple[Package | None, list[Relation]]] = deque()
     plain.extend((None, [Relation(name)]) for name in sorted(names))
-    # Choices wait, since a package that is needed anyway may settle them.
+    # Dependencies with alternatives come last, as a package that is needed anyway may meet them.
     choices: deque[tuple[Package | None, list[Relation]]] = deque()
     while plain or choices:
         needer, group = (plain or choices).popleft()

@@ -44,14 +44,14 @@ EVERYDAY_PACKAGES = (
 
 # Besides glibc, a manylinux wheel may link to these, as may a build of ours.
 RUNTIME_LIBRARIES = ("libatomic1", "libgomp1", "libstdc++6", "zlib1g")
-# All that a build may ask for: the guest's packages, and the host's.
+# The packages that a build may need, for the guest's CPU and for the host's.
 BUILD_LIBRARIES = ("libgfortran5", "libpython3-dev", "libstd-rust-dev", "pkgconf")
 BUILD_TOOLS = (
     *(CROSS_COMPILER, f"gfortran{CROSS_SUFFIX}", "cargo"),
     *("ccache", "cmake", "dash", "ninja-build", "patchelf", "python3"),
 )
 
-# Names that pass from one suite to the next.
+# Suite names that move on to the next release every few years.
 ALIASES = ("oldoldstable", "oldstable", "stable", "testing", "unstable")
 
 PACKAGE_SETS = {
@@ -110,6 +110,11 @@ def package_set(suite: str, *names: str) -> tuple[str, ...]:
     return tuple(
         package for name in names for package in PACKAGE_SETS[name] if package not in lacks
     )
+
+
+def own_architectures() -> list[str]:
+    """List this machine's architecture, or none on a system that can only export and lock."""
+    return [host_architecture()] if sys.platform == "linux" else []
 
 
 def host_architecture() -> str:

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, BinaryIO, cast
+from typing import IO, cast
 
 from endian.core.errors import HostError, needs_extra
 from endian.qemu.debian.seek import read_sorted_member
@@ -31,7 +31,7 @@ _LEFT_OUT = re.compile(
     r"usr/share/(man|info|locale|lintian|bug|doc-base)(/|$)|usr/share/doc/[^/]+/(?!copyright$)"
 )
 _ALTERNATIVE = re.compile(r"--(?:install|slave)\s+(/\S+)\s+\S+\s+(/\S+)")
-# The last two are for a size or a time that no system holds.
+# What a damaged archive raises. The last two come from an impossible size or time.
 _DAMAGE = (
     tarfile.TarError,
     lzma.LZMAError,
@@ -60,16 +60,16 @@ def merged(path: str) -> str:
     return f"usr/{path}" if path.partition("/")[0] in MERGED else path
 
 
-def unpack(deb: BinaryIO, folder: Path) -> PackageFiles:
-    contents = PackageFiles()
-    with _part(deb, "control.tar") as control:
+def unpack(deb: bytes, folder: Path) -> PackageFiles:
+    contents, parts = PackageFiles(), _parts(deb)
+    with _open_part(parts, "control.tar") as control:
         for member in control:
             if member.name.removeprefix("./") == "postinst" and member.isreg():
                 script = _content(control, member).read().decode(errors="replace")
                 for link, target in _ALTERNATIVE.findall(re.sub(r"\\\n|[\"']", " ", script)):
                     if "$" not in link + target:
                         contents.alternatives[_inside(link.lstrip("/"))] = target
-    with _part(deb, "data.tar") as data:
+    with _open_part(parts, "data.tar") as data:
         for number, member in enumerate(data):
             path = _inside(member.name)
             if not path or _LEFT_OUT.match(path):
@@ -90,14 +90,15 @@ def unpack(deb: BinaryIO, folder: Path) -> PackageFiles:
     return contents
 
 
-def extract_member(deb: BinaryIO, path: str, destination: Path) -> None:
-    """Unpack one program, and as little else as can be."""
-    packed = _members(deb).get("data.tar.xz")
-    if packed and (content := read_sorted_member(packed.read(), f"./{path}")):
+def extract_member(deb: bytes, path: str, destination: Path) -> None:
+    """Unpack one program from a package, if possible without decompressing the rest."""
+    parts = _parts(deb)
+    packed = parts.get("data.tar.xz")
+    if packed and (content := read_sorted_member(packed, f"./{path}")):
         destination.write_bytes(content)
         destination.chmod(0o755)
         return
-    with _part(deb, "data.tar") as data:
+    with _open_part(parts, "data.tar") as data:
         for member in data:
             if member.isreg() and _inside(member.name) == path:
                 _write(data, member, destination)
@@ -123,22 +124,20 @@ def _write(archive: tarfile.TarFile, member: tarfile.TarInfo, destination: Path)
     os.utime(destination, (member.mtime, member.mtime))  # Bytecode is checked against this.
 
 
-def _members(deb: BinaryIO) -> dict[str, BinaryIO]:
-    deb.seek(0)
+def _parts(deb: bytes) -> dict[str, bytes]:
     try:
-        return {member.name: cast(BinaryIO, member) for member in ArFile(fileobj=deb).getmembers()}
+        return {member.name: member.read() for member in ArFile(fileobj=io.BytesIO(deb))}
     except (ArError, OSError, ValueError) as error:
         raise HostError(f"not a Debian package: {error}") from None
 
 
 @contextmanager
-def _part(deb: BinaryIO, stem: str) -> Iterator[tarfile.TarFile]:
-    found = _members(deb)
-    name = next((stem + suffix for suffix in ("", ".xz", ".gz") if stem + suffix in found), None)
+def _open_part(parts: dict[str, bytes], stem: str) -> Iterator[tarfile.TarFile]:
+    name = next((stem + suffix for suffix in ("", ".xz", ".gz") if stem + suffix in parts), None)
     if name is None:
-        raise HostError(f"it holds {', '.join(found)}, but no {stem}, {stem}.xz or {stem}.gz")
+        raise HostError(f"it holds {', '.join(parts)}, but no {stem}, {stem}.xz or {stem}.gz")
     try:
-        with tarfile.open(fileobj=io.BytesIO(found[name].read())) as archive:
+        with tarfile.open(fileobj=io.BytesIO(parts[name])) as archive:
             yield archive
     except _DAMAGE as error:
         raise HostError(f"its {name} is damaged: {error}") from None

@@ -1,16 +1,17 @@
-"""Build an image, or find that the same packages have made one already."""
+"""Build an image, unless the cache has one with the same packages."""
 
 import json
+import subprocess
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.archive import refresh_indexes
 from endian.qemu.debian.download import MissingError
-from endian.qemu.images.finish import write_loader_cache
 from endian.qemu.images.gather import gather
 from endian.qemu.images.image import (
     EMULATOR_PACKAGE,
@@ -33,7 +34,7 @@ def build(settings: Settings, request: ImageRequest) -> Image:
 
 
 def with_packages(settings: Settings, work: Callable[[], T]) -> T:
-    """Do work that downloads packages, and explain one that the mirrors lack."""
+    """Call `work`, which downloads packages. If one is gone, refresh the index and try again."""
     # Shared, to keep `endian image remove` from taking packages that are about to be used.
     with cache.locked(cache.store(settings), shared=True):
         try:
@@ -74,7 +75,7 @@ def _build(settings: Settings, recipe: Recipe) -> Image:
         (staging / MANIFEST).write_text(json.dumps(manifest, indent=1))
         if recipe.emulator:
             (staging / EMULATOR_PACKAGE).write_text(json.dumps(asdict(recipe.emulator)))
-        write_loader_cache(cast(Image, open_image(settings, staging.name)))
+        _write_loader_cache(staging, emulated=recipe.emulator is not None)
 
     folder = images_folder(settings) / recipe.id
     if folder.exists() and not open_image(settings, recipe.id):
@@ -84,3 +85,15 @@ def _build(settings: Settings, recipe: Recipe) -> Image:
     if image is None:
         raise HostError(f"cannot read the image {folder}; run `endian image remove --all`")
     return image
+
+
+def _write_loader_cache(folder: Path, *, emulated: bool) -> None:
+    """Write ld.so.cache, through which ctypes finds libraries."""
+    root = folder / "root"
+    command = [root / "usr/sbin/ldconfig"]  # It is static, so it needs no container.
+    if emulated:
+        command.insert(0, folder / "qemu-s390x")
+    # A host that cannot run it cannot run the image either, and says so then.
+    with suppress(OSError):
+        subprocess.run([*command, "-X", "-r", root], env={}, capture_output=True)
+    (root / "var/cache/ldconfig/aux-cache").unlink(missing_ok=True)

@@ -7,16 +7,15 @@ same suite's Python for the host writes it.
 import os
 import shutil
 import subprocess
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.images.image import Image, tool_command
-from endian.qemu.machine import usable_cores
 from endian.settings import Settings
 
-# Seldom imported. What is left out is compiled on first use, and kept.
+# These folders are seldom imported, so the guest compiles their files on first use.
 _SELDOM_USED = frozenset(
     {"__pycache__", "benchmarks", "examples", "f2py", "idlelib", "pydoc_data", "test", "tests"}
 )
@@ -116,42 +115,3 @@ def bytecode_folder(image: Image, settings: Settings) -> Path:
             fill(folder)
             cache.seal(folder / "usr/lib")
     return folder
-
-
-def byte_compile(
-    image: Image, settings: Settings, folders: Iterable[Path], skip: Collection[str] = ()
-) -> None:
-    """Write the guest's bytecode for the Python files under `folders`, following links.
-
-    `skip` names further folders to leave to their first use.
-    """
-    from concurrent.futures import ThreadPoolExecutor
-
-    if not can_compile(image):
-        return
-    prefix = bytecode_folder(image, settings)
-    jobs = [
-        (source, f"{prefix}{bytecode_name(source, image.python_version)}", source)
-        for folder in folders
-        for source in _sources(folder.absolute(), _SELDOM_USED.union(skip))
-    ]
-    workers = min(usable_cores(), 1 + len(jobs) // 20)
-
-    def work(first: int) -> None:
-        compile_files(
-            image.tools, image.host, image.python_version, jobs[first::workers], editable=True
-        )
-
-    with cache.writing(prefix), ThreadPoolExecutor(workers) as pool:
-        list(pool.map(work, range(workers)))
-
-
-def _sources(folder: Path, skip: Collection[str]) -> Iterator[str]:
-    seen = set()
-    for parent, children, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:
-            children.clear()
-            continue
-        seen.add(real)
-        children[:] = (c for c in children if c not in skip and not c.startswith("."))
-        yield from (f"{parent}/{name}" for name in names if name.endswith(".py"))

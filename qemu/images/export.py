@@ -58,65 +58,46 @@ def export_image(
             tree.programs |= {path for path in added if path.startswith("usr/bin/")}
             tree.folders |= {"dev", "proc", "root", "sys"}
             with progress.step(f"writing {output}"), Path(folder, "layer").open("w+b") as layer:
-                unpacked_digest = _write_layer(tree, layer)
-                _write_archive(staged, layer, unpacked_digest, request.architecture, reference)
+                _write_layer(tree.layout(), layer)
+                try:
+                    _write_archive(file, layer, request.architecture, reference)
+                except OSError as error:  # Otherwise a full disk would be blamed on the cache.
+                    raise HostError(f"cannot write {output}: {error.strerror}") from None
 
-    # Opened first: a bad path should not wait for a build, nor be blamed on the cache.
+    # The output is opened first, so that a bad path is reported before the build.
     with cache.replacing(output) as file:
-        staged = _Output(file, output)
         in_one_state(settings, lambda: with_packages(settings, work))
 
 
-class _Output(io.RawIOBase):
-    """Tells a full disk under the archive from one under the cache."""
-
-    def __init__(self, file: IO[bytes], path: Path) -> None:
-        self._file, self._path = file, path
-
-    def write(self, content: Any) -> int:
-        try:
-            return self._file.write(content)
-        except OSError as error:
-            raise HostError(f"cannot write {self._path}: {error.strerror}") from None
-
-
-class _Hashing(io.RawIOBase):
-    def __init__(self, file: io.BufferedIOBase) -> None:
-        self._file, self.hasher = file, hashlib.sha256()
-
-    def write(self, content: Any) -> int:
-        self.hasher.update(content)
-        return self._file.write(content)
-
-
-def _write_layer(tree: Tree, file: IO[bytes]) -> str:
-    """Return the digest of the layer before compression."""
-    layout = tree.layout()
-    with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as packed:
-        hashing = _Hashing(packed)
-        with tarfile.open(fileobj=hashing, mode="w|") as archive:
-            for path in sorted(layout.folders):
-                mode = 0o1777 if posixpath.basename(path) == "tmp" else 0o755
-                archive.addfile(_member(path, type=tarfile.DIRTYPE, mode=mode))
-            for path, source in sorted(layout.files.items()):
-                content = source if isinstance(source, bytes) else Path(source).read_bytes()
-                # Bytecode is valid only while its source keeps its time.
-                mtime = 0
-                if isinstance(source, str) and not path.endswith(".pyc"):
-                    mtime = int(Path(source).stat().st_mtime)
-                mode = 0o755 if path in layout.programs else 0o644
-                member = _member(path, size=len(content), mode=mode, mtime=mtime)
-                archive.addfile(member, io.BytesIO(content))
-            for path, target in sorted(layout.links.items()):
-                archive.addfile(_member(path, type=tarfile.SYMTYPE, linkname=target, mode=0o777))
-    return f"sha256:{hashing.hasher.hexdigest()}"
+def _write_layer(layout: Tree, file: IO[bytes]) -> None:
+    with (
+        gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as packed,
+        tarfile.open(fileobj=packed, mode="w|") as archive,
+    ):
+        for path in sorted(layout.folders):
+            mode = 0o1777 if posixpath.basename(path) == "tmp" else 0o755
+            archive.addfile(_member(path, type=tarfile.DIRTYPE, mode=mode))
+        for path, source in sorted(layout.files.items()):
+            content = source if isinstance(source, bytes) else Path(source).read_bytes()
+            # Bytecode is valid only while its source keeps its time.
+            mtime = 0
+            if isinstance(source, str) and not path.endswith(".pyc"):
+                mtime = int(Path(source).stat().st_mtime)
+            mode = 0o755 if path in layout.programs else 0o644
+            member = _member(path, size=len(content), mode=mode, mtime=mtime)
+            archive.addfile(member, io.BytesIO(content))
+        for path, target in sorted(layout.links.items()):
+            archive.addfile(_member(path, type=tarfile.SYMTYPE, linkname=target, mode=0o777))
 
 
 def _write_archive(
-    file: _Output, layer: IO[bytes], unpacked_digest: str, architecture: str, name: re.Match[str]
+    file: IO[bytes], layer: IO[bytes], architecture: str, name: re.Match[str]
 ) -> None:
     """Write the OCI image layout, and the manifest.json that Docker's classic image store needs."""
     platform = {"architecture": architecture, "os": "linux"}
+    layer.seek(0)
+    with gzip.GzipFile(mode="rb", fileobj=layer) as unpacked:
+        unpacked_digest = f"sha256:{hashlib.file_digest(unpacked, 'sha256').hexdigest()}"
     with tarfile.open(fileobj=file, mode="w|") as archive:
 
         def add(path: str, content: IO[bytes]) -> int:
@@ -141,25 +122,15 @@ def _write_archive(
         rootfs = {"type": "layers", "diff_ids": [unpacked_digest]}
         config = add_blob("config.v1+json", _json({**platform, "config": run, "rootfs": rootfs}))
         layers = [add_blob("layer.v1.tar+gzip", layer)]
-        manifest = add_blob(
-            "manifest.v1+json",
-            _json(
-                {
-                    "schemaVersion": 2,
-                    "mediaType": f"{_MEDIA}.manifest.v1+json",
-                    "config": config,
-                    "layers": layers,
-                }
-            ),
-        )
+        heading = {"schemaVersion": 2, "mediaType": f"{_MEDIA}.manifest.v1+json"}
+        parts = {"config": config, "layers": layers}
+        manifest = add_blob("manifest.v1+json", _json(heading | parts))
         listed = {**manifest, "platform": platform, "annotations": _annotations(name)}
         add("index.json", _json({"schemaVersion": 2, "manifests": [listed]}))
         add("oci-layout", _json({"imageLayoutVersion": "1.0.0"}))
         paths = [f"blobs/{blob['digest'].replace(':', '/')}" for blob in (config, *layers)]
-        add(
-            "manifest.json",
-            _json([{"Config": paths[0], "RepoTags": [name[0]], "Layers": paths[1:]}]),
-        )
+        classic = {"Config": paths[0], "RepoTags": [name[0]], "Layers": paths[1:]}
+        add("manifest.json", _json([classic]))
 
 
 def _annotations(name: re.Match[str]) -> dict[str, str]:

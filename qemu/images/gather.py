@@ -1,4 +1,4 @@
-"""From a recipe to the tree of a root: downloads, unpacking and bytecode, side by side."""
+"""Download, unpack and byte-compile a recipe's packages, and merge them into a root's tree."""
 
 import posixpath
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from endian.qemu.debian.index import Package
 from endian.qemu.debian.suites import suite_named
 from endian.qemu.debian.unpack import PackageFiles
 from endian.qemu.images import bytecode
-from endian.qemu.images.finish import add_standard_files
+from endian.qemu.images.image import start_up_path
 from endian.qemu.images.packages import PackageStore, Unpacked
 from endian.qemu.images.recipe import Recipe
 from endian.qemu.images.tree import Tree
@@ -24,8 +24,21 @@ from endian.settings import Settings
 T = TypeVar("T")
 
 _DOWNLOADS = 6
-# Past this much source, a package that nobody named is mostly never imported (SymPy, Pygments).
+# A dependency with more source than this is mostly never imported (SymPy, Pygments).
 _LARGEST_DEPENDENCY = 3 << 20
+# Debian's maintainer scripts would create these. Containers put the host's over most of them.
+_ETC = {
+    "etc/passwd": b"root:x:0:0:root:/root:/bin/bash\n",
+    "etc/group": b"root:x:0:\n",
+    "etc/hosts": b"127.0.0.1 localhost\n::1 localhost\n",
+    "etc/resolv.conf": b"",
+    "etc/nsswitch.conf": b"passwd: files\ngroup: files\nhosts: files dns\n",
+}
+# Where OpenSSL looks for certificates. Debian ships these links with the openssl command.
+_TLS_LINKS = {
+    "usr/lib/ssl/cert.pem": "/etc/ssl/certs/ca-certificates.crt",
+    "usr/lib/ssl/certs": "/etc/ssl/certs",
+}
 
 
 def gather(settings: Settings, recipe: Recipe, folder: Path) -> Tree:
@@ -54,11 +67,12 @@ def gather(settings: Settings, recipe: Recipe, folder: Path) -> Tree:
             for package in recipe.tools:
                 tools.add(jobs.result(unpacked[package]))
             tools.write(folder / "tools")
-            compiled = [
-                jobs.start(compilers, _compile, store, recipe, p, jobs.result(unpacked[p]), folder)
-                for p in filter({*recipe.guest, *recipe.host}.__contains__, order)
-                if f"usr/bin/python{recipe.python_version}" in tools
-            ]
+            compiled = []
+            if f"usr/bin/python{recipe.python_version}" in tools:
+                for package in order:
+                    if package in recipe.guest or package in recipe.host:
+                        arguments = store, recipe, package, jobs.result(unpacked[package]), folder
+                        compiled.append(jobs.start(compilers, _compile, *arguments))
 
             root = Tree()
             for package in (*recipe.guest, *recipe.host):
@@ -70,15 +84,22 @@ def gather(settings: Settings, recipe: Recipe, folder: Path) -> Tree:
         finally:
             store.downloader.cancel()
             jobs.cancel()
-    add_standard_files(root, recipe.python_version)
-    for name in ("python3", "python3-config") if recipe.request.python else ():
-        if f"usr/bin/{name}" in root.links:
-            root.links[f"usr/bin/{name}"] = name.replace("3", recipe.python_version)
+    _add_standard_files(root, recipe)
     return root
 
 
+def _add_standard_files(root: Tree, recipe: Recipe) -> None:
+    root.files = _ETC | {start_up_path(recipe.python_version): b""} | root.files
+    root.links = _TLS_LINKS | root.links
+    root.folders |= {"etc/ssl/certs", "tmp"}
+    root.alternatives["usr/bin/python"] = "/usr/bin/python3"
+    for name in ("python3", "python3-config"):
+        if recipe.request.python and f"usr/bin/{name}" in root.links:
+            root.links[f"usr/bin/{name}"] = name.replace("3", recipe.python_version)
+
+
 class _Jobs:
-    """Jobs in several pools, where the first failure ends the wait for any of them."""
+    """Jobs in several pools. Waiting for one of them raises as soon as any has failed."""
 
     def __init__(self) -> None:
         self._running: set[Future[Any]] = set()

@@ -32,7 +32,7 @@ def ensure_image(
 ) -> Image:
     """Return an image with Python, a shell, the settings' packages and the given ones.
 
-    `architecture` is s390x or the host's.
+    With the host's `architecture`, return that image's twin.
     """
     request = request_for(settings, packages, host_packages)
     return ensure(settings, request if architecture == GUEST else request.twin())
@@ -52,7 +52,7 @@ def cached_image(
 
 
 def ensure(settings: Settings, request: ImageRequest) -> Image:
-    image = _cached(settings, request) or _renewed(settings, request)
+    image = _cached(settings, request) or _build_or_reuse(settings, request)
     # Two requests can resolve to the same packages, and so share an image.
     return replace(image, requested=request.packages, requested_host=request.host_packages)
 
@@ -101,7 +101,7 @@ def _cached(settings: Settings, request: ImageRequest) -> Image | None:
     return image if suite_state(settings) in (built_at, None) else None
 
 
-def _renewed(settings: Settings, request: ImageRequest) -> Image:
+def _build_or_reuse(settings: Settings, request: ImageRequest) -> Image:
     from endian.qemu.images.build import build
     from endian.qemu.images.recipe import python_version
 
@@ -116,7 +116,7 @@ def _renewed(settings: Settings, request: ImageRequest) -> Image:
             cache.write_file(pointer, f"{image.id} {state}".encode())
             return image
     except HostError as error:
-        # Offline, the previous image still serves, unless newer images have another Python.
+        # When offline, use the previous image, unless the suite has moved to another Python.
         previous, _ = _last_built(settings, request)
         if not previous or previous.python_version != python_version(settings, request):
             raise

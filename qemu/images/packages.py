@@ -1,11 +1,9 @@
 """Packages in the cache. Each is downloaded and unpacked once, for every image that has it."""
 
 import json
-import tempfile
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import BinaryIO, cast
 
 from endian.core.errors import located
 from endian.qemu import cache
@@ -39,7 +37,8 @@ class PackageStore:
 
     def unpacked(self, package: Package, advance: Callable[[int], None]) -> Unpacked:
         def fill(folder: Path) -> None:
-            with self._download(package, folder, advance) as deb, located(package.filename):
+            deb = self._download(package, advance)
+            with located(package.filename):
                 contents = unpack(deb, folder)
             (folder / "contents.json").write_text(json.dumps(asdict(contents)))
 
@@ -53,16 +52,11 @@ class PackageStore:
         """Extract one emulator from qemu's package, which holds about 30 of them."""
 
         def fill(folder: Path) -> None:
-            with self._download(package, folder, advance) as deb, located(package.filename):
+            deb = self._download(package, advance)
+            with located(package.filename):
                 extract_member(deb, member, folder / "emulator")
 
         return cache.publish_sealed(self.entry(package, kind), fill) / "emulator"
 
-    def _download(self, package: Package, folder: Path, advance: Callable[[int], None]) -> BinaryIO:
-        file = cast(BinaryIO, tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
-        try:
-            self.downloader.save(package.filename, file, package.sha256, package.size, advance)
-        except BaseException:
-            file.close()
-            raise
-        return file
+    def _download(self, package: Package, advance: Callable[[int], None]) -> bytes:
+        return self.downloader.read(package.filename, package.sha256, package.size, advance)

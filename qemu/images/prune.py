@@ -3,8 +3,10 @@
 import os
 import time
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
+from endian.core.errors import needs_extra
 from endian.qemu import cache
 from endian.qemu.debian.suites import ALIASES
 from endian.qemu.images.image import USED_PACKAGES, images_folder
@@ -26,7 +28,7 @@ def prune(settings: Settings, days: float) -> None:
     for version in range(cache.CACHE_VERSION):
         for name in ("store", "scratch"):
             cache.discard(settings.cache_dir / f"{name}-{version}")
-    if not store.exists():
+    if not store.exists() and not scratch.exists():
         return
     with cache.locked(store):
         now, spare = time.time(), 0
@@ -38,7 +40,7 @@ def prune(settings: Settings, days: float) -> None:
             if age > _RUN_SECONDS and not expired and entry.parent != images_folder(settings):
                 spare += disk_use(entry)
             if expired or (age > _RUN_SECONDS and spare > _SPARE_BYTES):
-                cache.discard(entry)
+                _discard_unless_held(entry)
         images = list_images(settings)
         for folder in scratch.glob("[0-9a-f]" * 16):
             if all(image.id != folder.name for image in images):
@@ -49,11 +51,24 @@ def prune(settings: Settings, days: float) -> None:
                 cache.discard(folder)
 
 
+def _discard_unless_held(entry: Path) -> None:
+    """Delete an entry, unless it is a workspace whose lock a run holds, as `--watch` does."""
+    with needs_extra("qemu"):
+        from filelock import FileLock, Timeout
+
+    is_workspace = entry.parent.name == "workspaces"
+    with suppress(Timeout), FileLock(entry / "lock", timeout=0) if is_workspace else nullcontext():
+        cache.discard(entry)
+
+
 def _last_uses(settings: Settings) -> dict[Path, float]:
     """Map each entry to the time of its last use. Using an image uses its packages too."""
     store, scratch = cache.store(settings), cache.scratch(settings)
     roots = (store, scratch / "cargo", scratch / "copies")
     used = {entry: moment for root in roots for entry, moment in _entries(root)}
+    for workspace in scratch.glob("workspaces/[!.]*"):
+        # Every run writes its results into a folder of its workspace.
+        used[workspace] = max((path.lstat().st_mtime for path in workspace.iterdir()), default=0)
     through_images: dict[str, float] = {}
     for image in sorted(used, key=used.__getitem__):
         if image.parent == images_folder(settings) and (image / USED_PACKAGES).exists():

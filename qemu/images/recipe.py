@@ -35,7 +35,7 @@ class Recipe:
     host: list[Package] = field(default_factory=list)  # In the same root as the guest's.
     tools: list[Package] = field(default_factory=list)  # In a root of their own.
     emulator: Package | None = None
-    # Each index's packages that a lock must hold, to come to this recipe again.
+    # For each architecture, the packages that a lock needs in order to reproduce this recipe.
     resolved: list[tuple[str, list[Package]]] = field(default_factory=list)
 
     @property
@@ -81,18 +81,18 @@ def python_version(settings: Settings, request: ImageRequest) -> str:
 
 
 def _for_python(names: Iterable[str], version: str | None) -> set[str]:
-    """Name a chosen Python's packages, such as python3.13-dev for python3-dev."""
+    """Return the packages of a chosen Python, such as python3.13-dev for python3-dev."""
     generic = {"python3", "python3-dev", "python3-venv", "libpython3-dev"}.intersection(names)
     return {name.replace("python3", f"python{version}") for name in generic if version}
 
 
-def _only_for_rustc(index: DebianIndex, request: ImageRequest) -> set[str]:
-    """Rust's standard library depends on its own CPU's LLVM, which a cross compiler never loads."""
+def _unused_rust_library(index: DebianIndex, request: ImageRequest) -> set[str]:
+    """Return the guest's shared Rust library, which pulls in LLVM, if rustc is the host's."""
     library = index.get("libstd-rust-dev")
     crossing = "cargo" in request.host_packages and not {"cargo", "rustc"} & {*request.packages}
-    return (
-        set(re.findall(r"libstd-rust-[\d.]+", library.depends)) if library and crossing else set()
-    )
+    if not library or not crossing:
+        return set()
+    return set(re.findall(r"libstd-rust-[\d.]+", library.depends))
 
 
 def resolve(settings: Settings, request: ImageRequest) -> Recipe:
@@ -100,7 +100,7 @@ def resolve(settings: Settings, request: ImageRequest) -> Recipe:
     names = {*BASE_PACKAGES, *request.packages}
     version = python_version(settings, request)
     names |= _for_python(names, request.python)
-    guest = closure(guest_index, names, SCRIPT_ONLY | _only_for_rustc(guest_index, request))
+    guest = closure(guest_index, names, SCRIPT_ONLY | _unused_rust_library(guest_index, request))
     usual = {*EVERYDAY_PACKAGES, *_for_python(EVERYDAY_PACKAGES, request.python)}
     added = [name for name in usual if _has(guest_index, [name], _EVERYDAY_SKIP)]
     more = closure(guest_index, added, _EVERYDAY_SKIP)

@@ -28,15 +28,15 @@ class Tree:
         contents = package.contents
         programs = set(contents.programs)
         for path, name in contents.files.items():
-            if free := self._free(path, for_host):
-                self.files[free] = f"{package.folder}/{name}"
+            if place := self._unused_path(path, for_host):
+                self.files[place] = f"{package.folder}/{name}"
                 if path in programs:
-                    self.programs.add(free)
+                    self.programs.add(place)
         for path, target in contents.links.items():
-            if free := self._free(path, for_host):
-                # A moved link keeps a sibling as its target, and anything else where it was.
-                moved = free != path and "/" in target
-                self.links[free] = posixpath.join("/usr/bin", target) if moved else target
+            if place := self._unused_path(path, for_host):
+                # A moved link points at its moved sibling, or else at its original target.
+                moved = place != path and "/" in target
+                self.links[place] = posixpath.join("/usr/bin", target) if moved else target
         self.folders.update(contents.folders)
         self.alternatives = contents.alternatives | self.alternatives
 
@@ -75,7 +75,8 @@ class Tree:
     def __contains__(self, path: str) -> bool:
         return path in self.files or path in self.links
 
-    def _free(self, path: str, for_host: bool) -> str | None:
+    def _unused_path(self, path: str, for_host: bool) -> str | None:
+        """Return None if the path is taken. A host's program then goes to a folder of its own."""
         if path in self and for_host and posixpath.dirname(path) == "usr/bin":
             path = f"{HOST_PROGRAMS}/{posixpath.basename(path)}"
         return None if path in self else path

@@ -36,7 +36,7 @@ def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str
 
 
 def pivot_into(root: str) -> None:
-    """Unlike chroot, this lets the guest make user namespaces. See pivot_root(2), NOTES."""
+    """Change the root. Unlike chroot, pivot_root(2) lets the guest make user namespaces."""
     os.chdir(root)
     _check(_libc.pivot_root(b".", b"."), "change the root")
     _check(_libc.umount2(b".", MNT_DETACH), "detach the old root")

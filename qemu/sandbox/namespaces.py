@@ -18,9 +18,9 @@ _LOCKED_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC if hasattr(os, "ST_NOD
 def enter(
     stage: str, mounts: list[tuple[str, str, str]], emulator: str | None, exclusive: bool
 ) -> None:
-    """`stage` is any empty folder. With `emulator`, it runs every s390x program from here on.
+    """Build the root on `stage`, which is any empty folder, and move this process into it.
 
-    With `exclusive` too, no other program runs.
+    If an `emulator` is given, it runs every s390x program. With `exclusive`, no other program runs.
     """
     uid, gid = os.geteuid(), os.getegid()
     # Only a namespace's root may write to its binfmt_misc.
@@ -67,7 +67,7 @@ def _map_self(uid_map: str, gid_map: str) -> None:
 
 
 def _unshare_as_root() -> None:
-    """Keep every id, or root would lose other users' files. Only an outsider can map them."""
+    """Map every id, so that root keeps access to all files. That takes a process outside."""
     pid, gid = os.getpid(), os.getegid()
     unshared, signal_unshared = os.pipe()
     if (helper := os.fork()) == 0:
@@ -95,7 +95,7 @@ def _unshare_as_root() -> None:
 
 
 def _register(folder: str, emulator: str) -> None:
-    """Mounted in a user namespace, binfmt_misc is private (Linux 6.7) or refused (before)."""
+    """Register the emulator in a private binfmt_misc. Linux before 6.7 refuses the mount."""
     os.mkdir(folder)
     linux.mount("binfmt_misc", folder, "binfmt_misc")
     # F opens the emulator now, so it need not be in the root; P keeps argv[0].

@@ -51,7 +51,7 @@ _WAKE_UPS, _WAKE_UP_SECONDS = 10, 0.5
 
 
 def main() -> "NoReturn":
-    """The arguments are two descriptors: the plan, and a pipe for why set-up failed."""
+    """Run the plan. The arguments are two pipes: one holds it, and one takes a set-up error."""
     signal.pthread_sigmask(signal.SIG_BLOCK, _WATCHED)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     failure = int(sys.argv[2])
@@ -84,7 +84,7 @@ def main() -> "NoReturn":
 
 
 def _install_guard(plan: "dict[str, Any]", failure: int) -> int | None:
-    """The reaper installs it, since a kernel may let only an ancestor read a process's memory."""
+    """Return the guard's listener. The reaper serves it, as only an ancestor may read memory."""
     try:
         return seccomp.hold_program_starts(under_proot=plan["traced"])
     except OSError as error:
@@ -98,7 +98,10 @@ def _install_guard(plan: "dict[str, Any]", failure: int) -> int | None:
 
 
 def _supervise(role: str, parent: int, child: int, report: int | None) -> "NoReturn":
-    """With `report`, the child is proot, and a shell under it writes the guest's status there."""
+    """Pass signals to the child, and exit as it does.
+
+    With `report`, the child is proot, and a shell under it writes the guest's status to that pipe.
+    """
     if role == "reaper":
         os.setpgid(0, 0)
     witnessed: dict[int, float] = {}
@@ -171,7 +174,7 @@ def _wait(parent: int, child: int, on_signal: "Callable[[int], None]") -> int:
 
 
 def _end_descendants() -> None:
-    """Orphans come to us, so killing our own children until none is left reaches them all."""
+    """Kill children until none is left. That reaches every descendant, as we adopt orphans."""
     try:
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:

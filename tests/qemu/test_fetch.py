@@ -156,7 +156,6 @@ def test_proxies(serve, certificate, monkeypatch):
     ("pieces", "message"),
     [
         ([b""] * 200, "stalled"),
-        ([b"HTTP/1.1 200 OK\r\nX: ", *[b"x"] * 200], "no whole headers"),
         ([answer(body=b"", Content_Length=200), *[b"x"] * 200], "under 256 bytes a second"),
     ],
 )

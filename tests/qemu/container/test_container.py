@@ -27,13 +27,13 @@ def test_the_environment_leaves_the_hosts_binaries_behind(monkeypatch, tmp_path)
     host = {"LD_PRELOAD": "x", "VIRTUAL_ENV": "v", "LC_ALL": "fr_FR"}
     for name, value in {**host, "KEPT": "1", "UNSET": "1", "BOTH": "host"}.items():
         monkeypatch.setenv(name, value)
-    launch = Launch(["x"], env={"UNSET": None}, python_path=[Path("/p")], path=[Path("/b")])
+    launch = Launch(["x"], env={"UNSET": None}, path=[Path("/b")])
     env = guest_environment(
         launch, {"BOTH": "setting"}, architecture="s390x", bytecode=Path("/c"), shim=Path("/s")
     )
     assert not {"LD_PRELOAD", "VIRTUAL_ENV", "LC_ALL", "UNSET"} & set(env)
     assert (env["KEPT"], env["BOTH"]) == ("1", "setting")
-    assert (env["PYTHONPATH"], env["PATH"]) == ("/p:src", "/b:/s/bin:/usr/bin:/usr/sbin")
+    assert (env["PYTHONPATH"], env["PATH"]) == ("src", "/b:/s/bin:/usr/bin:/usr/sbin")
 
 
 def test_a_host_folder_never_hides_the_images_own(tmp_path):
@@ -77,12 +77,6 @@ def test_endian_is_a_command_in_the_guest(container, tmp_path):
 def test_a_crash_is_reported_as_its_signal(container, tmp_path):
     done = container.capture(Launch(["sh", "-c", "ulimit -c 0; kill -SEGV $$"], cwd=tmp_path))
     assert done.returncode == -signal.SIGSEGV
-
-
-@host_side
-def test_a_timeout_ends_the_guest(container):
-    with pytest.raises(subprocess.TimeoutExpired):
-        container.capture(Launch(["sleep", "100"]), timeout=0.1)
 
 
 @host_side

@@ -174,7 +174,7 @@ def test_the_twin_loads_no_library_that_was_built_for_the_host(real, tmp_path, b
     compile_c("void *PyInit_built() { return 0; }", tmp_path / "built.so", "-shared")
     twin = ensure_image(real.usual, ["python3-cffi"], architecture=real.image.host)
     container = Container(twin, replace(real.usual, backend=backend))
-    done = container.capture(Launch(["python3", "-c", LOADS], cwd=tmp_path), merge_stderr=True)
+    done = container.capture(Launch(["python3", "-c", LOADS], cwd=tmp_path))
     assert done.stdout.decode().splitlines() == [
         *(f"{name} refused" for name in ("ctypes", "cffi", "compiled cffi", "extension")),
         *(f"{name} loaded" for name in ("the image's", "the run's")),
@@ -215,8 +215,8 @@ python3 -Sc 'import os; os.chmod("g", 0o604, follow_symlinks=False)'; stat -c %a
 def test_under_proot_newer_system_calls_see_the_image(real, tmp_path, suite):
     settings = replace(real.usual, image=suite, backend="proot")
     launch = Launch(["sh", "-c", NEWER_CALLS], cwd=tmp_path)
-    done = Container(ensure_image(settings), settings).capture(launch, merge_stderr=True)
-    assert done.stdout == b"text\n/usr/lib/s390x-linux-gnu/libc.so.6\n604\n"
+    done = Container(ensure_image(settings), settings).capture(launch)
+    assert done.stdout == b"text\n/usr/lib/s390x-linux-gnu/libc.so.6\n604\n", done.stderr
 
 
 def test_under_proot_a_call_that_is_not_listed_does_not_exist():

@@ -3,7 +3,7 @@
 import pytest
 
 from endian.core.errors import HostError
-from endian.qemu.debian.index import MirrorIndex, Package
+from endian.qemu.debian.index import DebianIndex, Package
 
 pytest.importorskip("debian")
 
@@ -20,7 +20,7 @@ def index(*entries):
             f"Package: {name}\nVersion: {version}\nArchitecture: s390x\nFilename: {name}.deb\n"
             f"SHA256: {'0a' * 32}\nSize: 1\nDescription: x\n Package: decoy\n{rest}".strip()
         )
-    return MirrorIndex("Debian tiny", "s390x", "\n\n".join(stanzas).encode())
+    return DebianIndex("Debian tiny", "s390x", "\n\n".join(stanzas).encode())
 
 
 def chosen(packages, *names):

@@ -80,13 +80,14 @@ def test_one_report_with_verdicts_then_last_failed(project):
         "same_bytes: 0 call(s) here, 1 natively",
         "  test_it.py::test_python_version: AssertionError: assert ",
         "A byte-order fault may hide behind these",
-        "    Python is 3.",
         "1 test(s) passed natively but were skipped or absent on s390x",
         "  test_it.py::test_little_only: runs only on a little-endian interpreter",
         "marked xfail passed natively and failed only on s390x:\n  test_it.py::test_known: ",
         "6 failed, 11 passed, 2 skipped, 1 deselected, 1 xfailed, 1 warning, 1 error",
     ):
         assert words in result.stdout
+    same_python = "(Python {}.{}), backend".format(*sys.version_info) in result.stdout
+    assert ("    Python is 3." in result.stdout) != same_python
     assert project.verdicts() == VERDICTS
     cases = project.junit()
     assert len(cases) == 20

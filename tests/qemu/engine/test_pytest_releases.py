@@ -32,7 +32,7 @@ def test_onnx_ir_int32_fault_is_s390x_only_and_a_python_change_is_not(tmp_path):
 
         def test_python_version():
             import sys
-            assert sys.version_info[:2] == {sys.version_info[:2]}
+            assert sys.version == {sys.version!r}
         """,
     )
     env = install(tmp_path / "packages", "onnx-ir==1.2.0", "sympy", "mpmath<1.4")

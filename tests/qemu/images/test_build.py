@@ -1,6 +1,5 @@
 """What a build makes of packages."""
 
-import io
 import json
 import lzma
 import marshal
@@ -209,4 +208,4 @@ def test_a_package_that_is_no_archive(tmp_path):
     from endian.qemu.debian.unpack import unpack
 
     with pytest.raises(HostError, match="not a Debian package"):
-        unpack(io.BytesIO(b"<html>"), tmp_path)
+        unpack(b"<html>", tmp_path)

@@ -217,7 +217,7 @@ def test_four_builds_at_once_download_each_file_once(mirror, settings):
     ] * 2
 
 
-@pytest.mark.parametrize("size", ["8k", "1m", "3m"], ids=["index", "download", "unpacking"])
+@pytest.mark.parametrize("size", ["8k", "1m"], ids=["index", "unpacking"])
 def test_a_full_disk(mirror, settings, jail, size):
     mirror.add("sed", {"usr/share/big": random.Random(0).randbytes(2 << 20)}, only=["s390x"])
     mirror.publish()

@@ -4,7 +4,9 @@ import time
 import pytest
 
 from endian.qemu import cache
+from endian.qemu.engine.workspace import Workspace
 from endian.qemu.images import ensure_image, prune
+from endian.settings import load_settings
 
 pytestmark = pytest.mark.endian("little")
 
@@ -50,6 +52,22 @@ def test_beyond_the_present_run_only_the_most_recent_entries_that_fit_stay(setti
     entries.append(entry(settings, "present", 1000))
     prune.prune(settings, 30)
     assert [path.exists() for path in entries] == [False, True, True, True]
+
+
+def test_a_copy_of_a_checkout_goes_when_no_run_has_used_it_or_holds_it(no_settings):
+    settings = load_settings()
+    (no_settings / ".env").write_text("private")
+    workspaces = old, used_again, held = [Workspace(no_settings, settings) for _ in range(3)]
+    for workspace in workspaces:
+        workspace.update()
+        for path in workspace.home.iterdir():
+            os.utime(path, (0, time.time() - 8 * 86400))
+    (used_again.home / "sessions").mkdir()
+    old.close()
+    used_again.close()
+    prune.prune(settings, 7)
+    held.close()
+    assert [(each.copy / ".env").exists() for each in workspaces] == [False, True, True]
 
 
 @pytest.mark.parametrize("days", ["-1", "nan", "soon"])
