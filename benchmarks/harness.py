@@ -23,7 +23,7 @@ for line in process.stdout:
     if line.startswith(b"ready on "):
         process.terminate()
 _, status, usage = os.wait4(process.pid, 0)
-print(usage.ru_maxrss)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss)
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -63,13 +63,13 @@ def fresh_times(
 
 
 def command_cost(*arguments: object, exit_code: int = 0) -> tuple[float, float]:
-    """An endian command's seconds and peak resident megabytes. A server stops once it is ready."""
+    """Return an endian command's CPU seconds and peak megabytes. A server stops once ready."""
     command = [sys.executable, "-m", "endian", *map(str, arguments)]
-    start = time.perf_counter()
     done = subprocess.run([sys.executable, "-c", MEASURE, *command], capture_output=True, text=True)
     if done.returncode != exit_code or "Traceback" in done.stderr:
         sys.exit(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
-    return time.perf_counter() - start, int(done.stdout) / 1024
+    seconds, kilobytes = map(float, done.stdout.split())
+    return seconds, kilobytes / 1024
 
 
 def allocated(job: Callable[[], object]) -> float:

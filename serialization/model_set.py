@@ -13,12 +13,12 @@ from tempfile import TemporaryDirectory
 from endian.core.errors import EndianError, MalformedError, UnsupportedError
 from endian.core.limits import Limits
 from endian.serialization.copying import data_in_place, files_of, folders_for, write_edited
-from endian.serialization.files.external import LFS_POINTER
+from endian.serialization.files.external import LFS_POINTER, data_path
 from endian.serialization.files.folders import allowed_folders, snapshot
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.output import atomic_outputs, check_targets, write_through
 from endian.serialization.files.splicing import Edit, edited
-from endian.serialization.formats import Source, model_in
+from endian.serialization.formats import Source, detect, map_source, model_in
 from endian.serialization.reader import StoredModel, indexed_file
 from endian.serialization.record import Edits
 from endian.serialization.stored import StoredTensor
@@ -115,6 +115,29 @@ def _may_hold_weights(path: Path) -> bool:
         return False
     head = _head(path)
     return b"\0" in head and not head.startswith((b"\xff\xfe", b"\xfe\xff"))  # UTF-16 is text.
+
+
+def check_output(out: Path, inputs: Sequence[Path], *, force: bool | None = None) -> list[str]:
+    """Refuse to replace anything but an earlier model and its data, and return a note if so.
+
+    `force` allows it. None means that the command has no such option.
+    """
+    remedy = "remove it, or choose another name" if force is None else "--force replaces it"
+
+    def would_be_lost(path: Path) -> bool:  # The writer itself refuses to overwrite an input.
+        return path.is_file() and path.stat().st_size > 0 and not any(map(path.samefile, inputs))
+
+    # A model that was renamed still refers to its data file by the old name.
+    if not (force or out.exists()) and would_be_lost(data := data_path(out)):
+        raise MalformedError(f"{data} exists and may hold another model's weights: {remedy}")
+    if not would_be_lost(out):
+        return []
+    try:
+        detect(map_source(out))
+    except EndianError:
+        if not force:
+            raise MalformedError(f"{out} exists and is no model: {remedy}") from None
+    return [f"replaced {out}"]
 
 
 def write_copy(

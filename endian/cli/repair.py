@@ -16,6 +16,7 @@ from endian.cli._report import (
     tensor_row,
 )
 from endian.core.errors import MalformedError
+from endian.models.damage.hazards import UNREAD
 from endian.models.damage.kinds import SPELLINGS
 from endian.models.damage.repair import Repair, repair
 from endian.progress import showing_progress
@@ -115,7 +116,7 @@ def _conclusion(result: Repair) -> Iterator[str]:
         yield f"The copy may still be damaged, in {count_text(len(result.left), 'tensor')}: {names}"
     elif result.ok:
         loads = ", and onnxruntime loads it" if status == "loads" else ""
-        if counts["undecided"] or result.hazards:
+        if counts["undecided"] or any(each.fault == UNREAD for each in result.hazards):
             yield f"What could be judged is healthy{loads}. The rest was copied as it is."
         else:
             yield f"The copy was checked again and shows no damage{loads}."

@@ -6,13 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from endian.core.byteorder import ByteOrder, is_foreign
-from endian.core.errors import EndianError, MalformedError, located
+from endian.core.errors import MalformedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.models.damage.check import CheckReport, check
 from endian.models.damage.hazards import GRID_TYPES, GRIDS, SPARSE, Hazard
 from endian.progress import count_text
 from endian.serialization.files.external import StrPath
 from endian.serialization.formats import Format, detect, map_source
+from endian.serialization.model_set import check_output
 from endian.serialization.reader import open_model, write_reordered
 
 if TYPE_CHECKING:
@@ -99,7 +100,7 @@ def convert(
     if (target := _FORMATS.get(to or out.suffix.lower().removeprefix("."))) is None:
         raise MalformedError(f"{out}: the formats are .onnx and .ort: choose with --to")
     inputs = source_files(model, source, limits)
-    notes = _check_output(out, inputs, force)
+    notes = check_output(out, inputs, force=force)
     faults, hazards = _obstacles(check(source, limits=limits), stays_sparse=not densify)
     if faults and not force:
         return Conversion([], faults, hazards)
@@ -144,7 +145,7 @@ def lower_bf16_file(
     lowering = lowering_to(to, round_results=round_results)
     model = load_model(source, limits=limits)
     inputs = source_files(model, source, limits)
-    notes = _check_output(Path(out), inputs, force)
+    notes = check_output(Path(out), inputs, force=force)
     faults, hazards = _obstacles(check(source, limits=limits), stays_sparse=False)
     if faults and not force:
         return LoweredModel([], faults, hazards, lowered=False, to=to)
@@ -173,7 +174,7 @@ def _change_order(
             faults.append(replace(GRIDS, tensors=grids))
         if faults and not force:
             return Conversion([], faults, hazards)
-        notes = _check_output(out, [Path(source)], force)
+        notes = check_output(out, [Path(source)], force=force)
         if model.byteorder == order:
             notes.append(f"{source} is {order}-endian already")
         return Conversion(write_reordered(model, order, out), faults, hazards, notes)
@@ -195,18 +196,6 @@ def _obstacles(report: CheckReport, *, stays_sparse: bool) -> tuple[list[Hazard]
         elif hazard.fault not in (SPARSE.fault, *_FIXED_BY_CONVERTING):
             warnings.append(hazard)
     return faults, warnings
-
-
-def _check_output(out: Path, inputs: list[Path], force: bool) -> list[str]:
-    """Refuse to replace a file that is not a model. Return a note if a model is replaced."""
-    if not out.is_file() or not out.stat().st_size or any(map(out.samefile, inputs)):
-        return []  # The writer refuses to overwrite an input.
-    try:
-        detect(map_source(out))
-    except EndianError:
-        if not force:
-            raise MalformedError(f"{out} exists and is no model: --force replaces it") from None
-    return [f"replaced {out}"]
 
 
 def _metadata_lost_in_ort(model: "ModelProto", limits: Limits) -> Iterator[str]:

@@ -5,6 +5,7 @@ import shlex
 import struct
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from endian.cli import verify
@@ -30,3 +31,28 @@ def test_both_offer_a_repair_that_works(cli, monkeypatch, tmp_path, name):
     command = shlex.split(offer.removeprefix("To repair it: endian "))
     assert cli(*command).code == 0
     assert tensor_bytes(command[-1]) == {"w": W}
+
+
+@pytest.mark.parametrize(
+    ("command", "existing"),
+    [
+        ("repair mlp.damaged.ort -o notes.txt", "notes.txt"),
+        ("repair mlp.damaged.onnx -o out.onnx", "out.onnx.data"),
+        ("convert mlp.onnx out.onnx --external-data", "out.onnx.data"),
+        ("bf16 lower half.onnx -o out.onnx", "out.onnx.data"),
+    ],
+)
+def test_only_an_earlier_model_is_replaced(cli, cases, command, existing):
+    (cases / existing).write_text("precious notes")
+    result = cli(*command.split())
+    assert result.code == 2 and f"{existing} exists" in result.err
+    assert (cases / existing).read_text() == "precious notes"
+
+
+def test_an_unknown_writer_may_have_swapped_wider_words(cli, cases):
+    weights = np.random.default_rng(0).normal(size=256).astype(np.float32)
+    np.save("words.npy", weights.view(np.uint64).byteswap().view(np.float32))
+    assert "'*=reversed:8'" in cli("repair", "words.npy", "-o", "out.npy").out
+    assert "warning" not in cli("repair", "words.npy", "-o", "out.npy", "--tensor=*=reversed:8").out
+    assert np.array_equal(np.load("out.npy"), weights)
+    assert "warning" not in cli("repair", "mlp.damaged.ort", "-o", "out.ort", "--no-load").out

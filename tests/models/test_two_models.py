@@ -37,6 +37,7 @@ def test_a_model_and_its_lowering_compute_the_same(cli, tmp_path):
     assert result.code == 0 and "SAME" in result.out
 
 
+@pytest.mark.slow
 def test_outputs_decide_within_the_tolerance(cli, tmp_path):
     a, b = adding(tmp_path / "a.onnx", 1), adding(tmp_path / "b.onnx", 1.25)
     result = cli("diff", a, b, "--run", "--json")

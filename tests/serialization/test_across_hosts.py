@@ -70,6 +70,7 @@ def on_s390x(*arguments):
     assert done.returncode == 0, done.stderr.decode()[-2000:]
 
 
+@pytest.mark.slow
 def test_tensors(tmp_path):
     write_tensors(tmp_path / "little")
     on_s390x(tmp_path)

@@ -13,8 +13,9 @@ pytest.importorskip("onnxruntime")
 WIDE = ["UINT16", "UINT32", "UINT64", "INT16", "INT32", "INT64", "FP16", "FP32", "FP64", "BF16"]
 
 
-@pytest.mark.parametrize("server_order", ["little", "big"])
-@pytest.mark.parametrize("client_order", ["little", "big"])
+# Each end is tested against the other byte order. Other files test two ends of the same order.
+@pytest.mark.slow
+@pytest.mark.parametrize(("client_order", "server_order"), [("little", "big"), ("big", "little")])
 def test_every_datatype_between_any_two_hosts(request, client_order, server_order, protocol):
     ask = request.getfixturevalue(f"{client_order}_agent")
     url = url_of(request.getfixturevalue(f"{server_order}_server"), protocol)
@@ -32,6 +33,7 @@ def probe_host_order_server(ask, cli, protocol):
     return done.code, json.loads(done.out)["results"]
 
 
+@pytest.mark.slow
 def test_the_probe_names_the_fault_of_a_host_order_server_on_s390x(big_agent, cli, protocol):
     code, results = probe_host_order_server(big_agent, cli, protocol)
     assert code == 1

@@ -23,8 +23,7 @@ from endian.models.damage.writer_rules import SMALL_BYTES
 from endian.progress import Progress, counted, silent
 from endian.serialization.formats import Source
 from endian.serialization.model_set import ModelSet, open_models
-from endian.serialization.onnx.domains import RUNTIME_DOMAIN
-from endian.serialization.reader import StoredModel, read_domains
+from endian.serialization.reader import StoredModel
 from endian.serialization.stored import DenseData, Entry, storage
 
 WORST_FIRST: tuple[Verdict, ...] = ("damaged", "unknown", "ok")
@@ -118,8 +117,7 @@ def examine(
         compared = compare_with_relative(every, models, like, progress)
     final, rules, findings = {}, set(), list[Finding]()
     for prefix, model in models.models.items():
-        writer = WriterInfo(model.format, RUNTIME_DOMAIN in read_domains(model))
-        final[prefix], rule = infer(alone[prefix], compared, writer)
+        final[prefix], rule = infer(alone[prefix], compared, WriterInfo.of(model))
         findings += _findings(final[prefix])
         rules.add(rule)
     named = " and ".join(sorted(filter(None, rules))) or None

@@ -26,6 +26,8 @@ from endian.models.damage.writer_rules import (
     estimate_rule,
 )
 from endian.serialization.formats import Format
+from endian.serialization.onnx.domains import RUNTIME_DOMAIN
+from endian.serialization.reader import StoredModel, read_domains
 
 _AS_SAVED = "as onnxruntime 1.23 on s390x saves it"
 _SUSPECT = Judgement(
@@ -45,6 +47,10 @@ class WriterInfo(NamedTuple):
     is_runtime: bool
     """Whether the file is an `.onnx` model that onnxruntime saved."""
 
+    @classmethod
+    def of(cls, model: StoredModel) -> "WriterInfo":
+        return cls(model.format, RUNTIME_DOMAIN in read_domains(model))
+
 
 def infer(
     parts: Sequence[TensorPart], compared: Mapping[str, Judgement], writer: WriterInfo
@@ -60,15 +66,15 @@ def infer(
     has_healthy_floats = all(each.verdict != "damaged" for each in floats) and any(
         map(_is_healthy, floats)
     )
-    knows_types = _knows_types(parts, writer)
-    may_be_words = not knows_types and _may_be_words(parts)
+    swaps_by_type = knows_types(parts, writer)
+    may_be_words = not swaps_by_type and _may_be_words(parts)
 
     def final(part: TensorPart) -> Judgement:
         found = _by_rule(part, cause)
         if found.basis == "relative":
             return found
         if found.verdict == "damaged":
-            if knows_types or found.damage != Reversed(2) or not _can_move(part, 2):
+            if swaps_by_type or found.damage != Reversed(2) or not _can_move(part, 2):
                 return found
             return replace(
                 found, evidence=f"{found.evidence}; the width may be more", doubt="width"
@@ -112,7 +118,7 @@ def _by_rule(part: TensorPart, cause: RuleEstimate) -> Judgement:
     return Judgement("ok", f"outside the rule that reversed {cause.rule}: {shown}")
 
 
-def _knows_types(parts: Sequence[TensorPart], writer: WriterInfo) -> bool:
+def knows_types(parts: Sequence[TensorPart], writer: WriterInfo) -> bool:
     """Return whether the writer is known to swap each type at its own width, and not as plain
     words."""
     if writer.is_runtime or writer.format in (Format.ORT, Format.CHECKPOINT, Format.ADAPTER):

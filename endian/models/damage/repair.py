@@ -1,8 +1,8 @@
 """Write a copy of a model with its damage undone, and every other byte as it was."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.models.damage import patches, repair_plan
 from endian.models.damage.check import examine, open_relative
+from endian.models.damage.final_verdicts import WriterInfo, knows_types
 from endian.models.damage.hazards import UNREAD, Hazard
 from endian.models.damage.kinds import Damage, Reversed, fitted, parse
 from endian.models.damage.patches import Place
@@ -20,11 +21,18 @@ from endian.progress import Progress, silent
 from endian.serialization.files.external import StrPath
 from endian.serialization.files.splicing import Edit
 from endian.serialization.formats import Format
-from endian.serialization.model_set import ModelSet, open_models, write_copy
+from endian.serialization.model_set import ModelSet, check_output, open_models, write_copy
 
 # The steps of loading that read tensors' values.
 _FOR_VALUES = re.compile(r"ShapeInferenceError|[Ss]parse|UnpackTensor|overflow|bad_alloc|signal")
 _WORDS = (Reversed(4), Reversed(8))
+_ASSUMED_WIDTH = Hazard(
+    "assumed-width",
+    (),
+    "32-bit values were swapped back one by one, and are out of order if the writer swapped them "
+    "in pairs, which values cannot reveal",
+    "if it swapped 64-bit words, repair the original with --tensor '*=reversed:8' or --like GOOD",
+)
 
 
 @dataclass(frozen=True)
@@ -40,7 +48,7 @@ class Repair:
     """The arrays that may still be damaged in the copy."""
     loading: Loading
     hazards: list[Hazard]
-    """Checksums that the copy fails, and files that were copied without being read."""
+    """Checksums that the copy fails, files that were copied unread, and assumptions."""
 
     @property
     def ok(self) -> bool:
@@ -104,8 +112,10 @@ def repair(
         steps = repair_plan.plan(list(parts.values()), overrides, of_unknown)
         repaired = {step.name: step for step in steps if step.outcome == "repaired"}
         edits = {prefix: _edits(each, repaired) for prefix, each in by_model.items()}
+    protected = _protected_files(relative, out)
+    check_output(out, [*models.model_files(), *protected])
     progress(f"writing {out}")
-    written = write_copy(models, edits, out, _protected_files(relative, out))
+    written = write_copy(models, edits, out, protected)
 
     # Where nothing was reversed, a tensor that says little of itself is no reason to fear that.
     is_hit = any(step.damage not in (None, "neighbours") for step in steps)
@@ -128,8 +138,24 @@ def repair(
             step = repair_plan.undecided(part, f"in the copy: {part.judgement.evidence}")
             left.setdefault(part.name, step)
     hazards = [hazard for hazard in again.hazards if hazard.fault in ("checksum", UNREAD)]
+    if assumed := tuple(_of_assumed_width(models, by_model, repaired.keys() - overrides.keys())):
+        hazards.append(replace(_ASSUMED_WIDTH, tensors=assumed))
     loading = _load(copy, limits, progress) if load else Loading("not tried")
     return Repair(models.name, steps, written, report.rule, [*left.values()], loading, hazards)
+
+
+def _of_assumed_width(
+    models: ModelSet, by_model: Mapping[str, Sequence[TensorPart]], repaired: Set[str]
+) -> Iterator[str]:
+    """Yield the repaired 32-bit tensors that an unknown writer may have swapped as 64-bit words."""
+    for prefix, parts in by_model.items():
+        if knows_types(parts, WriterInfo.of(models.models[prefix])):
+            continue
+        for part in parts:
+            is_word = part.judgement.damage == Reversed(4) and part.data.element.swap_width == 4
+            is_guess = part.name in repaired and part.judgement.basis != "relative"
+            if is_word and is_guess and part.size >= 8:
+                yield part.name
 
 
 def _override(name: str, kind: str) -> Override:

@@ -115,7 +115,7 @@ def test_a_full_disk_leaves_the_old_output(cli, tmp_path, monkeypatch):
     def refuse(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    before = {"out.onnx": b"old", "out.onnx.data": b"older"}
+    before = {"out.onnx": (CASES / "mlp.onnx").read_bytes(), "out.onnx.data": b"older"}
     for name, data in before.items():
         (tmp_path / name).write_bytes(data)
     monkeypatch.setattr(os, "fsync", refuse)

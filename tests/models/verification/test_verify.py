@@ -46,6 +46,7 @@ def test_the_sample_has_every_type_and_passes(verify):
 
 
 @from_a_little_endian_host
+@pytest.mark.slow
 def test_a_decoder_that_never_swaps_is_caught(tmp_path):
     """The fault is planted in a copy of the package, which both sides then import."""
     shutil.copytree(endian.__path__[0], tmp_path / "endian", ignore=shutil.ignore_patterns("*.pyc"))
@@ -92,6 +93,7 @@ def test_what_is_not_known_to_be_right_does_not_pass(cli, verify, cases):
 
 
 @from_a_little_endian_host
+@pytest.mark.slow
 def test_the_corpus_reads_the_same(verify):
     patterns = ("*.onnx", "*.ort", "*.pb", "*_checkpoint")
     paths = [path for pattern in patterns for path in corpus().rglob(pattern)]
@@ -102,6 +104,7 @@ def test_the_corpus_reads_the_same(verify):
 
 
 @from_a_little_endian_host
+@pytest.mark.slow
 def test_run_passes_on_given_inputs_with_bfloat16_and_a_sequence(verify, tmp_path):
     nodes = [
         helper.make_node("Cast", ["x"], ["wide"], to=FLOAT),
@@ -160,6 +163,7 @@ def test_run_tells_a_difference_of_versions_from_byte_order(verify, tmp_path):
 
 
 @from_a_little_endian_host
+@pytest.mark.slow
 def test_a_model_that_neither_host_loads_is_not_run(cli, tmp_path):
     pytest.importorskip("onnxruntime")
     model = model_of([helper.make_node("Nonesuch", [], ["y"])], [], [value("y", FLOAT)])
