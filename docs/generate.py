@@ -12,9 +12,14 @@ from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
+import yaml
+
+from endian import BlockType, ElementType
 from endian.cli import COMMANDS, build_parser
 from endian.core.limits import Limits
 from endian.lint.rules import RULES
+from endian.models.damage.hazards import GRID_TYPES
 from endian.qemu.plugin import hooks
 from endian.serialization.reader import StoredModel
 from endian.settings import KEYS, Settings
@@ -42,6 +47,10 @@ def sentence(text: str) -> str:
 def commands() -> Iterator[str]:
     yield "# Commands"
     yield f"Every command takes `--help`. {build_parser(None).epilog}"
+    yield (
+        "A table of more than 40 rows is summed up, unless you give `--all` or `--name`. The "
+        "conclusion, the exit code and `--json` always cover every row."
+    )
     yield table(
         ["Command", "Purpose"],
         ([f"[`{name}`](#endian-{name})", sentence(text)] for name, text in COMMANDS.items()),
@@ -129,6 +138,20 @@ def settings() -> Iterator[str]:
             [f"`ENDIAN_{each.name.upper()}`", f"{each.default:,}", sentence(each.metadata["help"])]
             for each in fields(Limits)
         ),
+    )
+    yield "## The GitHub action"
+    yield "These are the inputs of [the action](../guides/ci.md#github-actions)."
+    action = yaml.safe_load((FOLDER.parent.parent / "action.yml").read_text("utf-8"))
+    yield table(
+        ["Input", "Default", "Meaning"],
+        (
+            [f"`{name}`", f"`{each['default']}`" if each["default"] else "", each["description"]]
+            for name, each in action["inputs"].items()
+        ),
+    )
+    yield table(
+        ["Output", "Meaning"],
+        ([f"`{name}`", each["description"]] for name, each in action["outputs"].items()),
     )
 
 
@@ -218,8 +241,8 @@ def attributes(constructor: ast.FunctionDef) -> list[str]:
 def lint_rules() -> Iterator[str]:
     yield "# Lint rules"
     yield (
-        "These are the rules of [`endian lint`](../lint.md). Each example marks the faulty line "
-        "with the rule's code, and then shows a portable way to write it."
+        "These are the rules of [`endian lint`](../guides/lint.md). Each example marks the "
+        "faulty line with the rule's code, and then shows a portable way to write it."
     )
     yield table(
         ["Code", "Finding"],
@@ -235,7 +258,66 @@ def lint_rules() -> Iterator[str]:
                 yield f"```{fence}\n{rule.example}```"
 
 
-PAGES = {"commands": commands, "settings": settings, "api": api, "lint-rules": lint_rules}
+def types() -> Iterator[str]:
+    yield "# Types"
+    yield (
+        "Wherever the library takes a `dtype`, it accepts a NumPy or ml_dtypes dtype, an ONNX id "
+        'or name, an `ElementType` or a `BlockType`. It refuses the name `"float"`, to which ONNX '
+        "and NumPy give different widths."
+    )
+    yield "## Element types"
+    yield (
+        "A type of under 8 bits fills each stored byte from its lowest bit, and takes a whole "
+        "byte in an array. The two halves of a complex number are swapped separately. A BOOL byte "
+        "other than 0 or 1 is refused."
+    )
+    yield table(
+        ["Id", "Type", "dtype", "Bits", "Bytes swapped as one", "Typed field"],
+        map(element_row, ElementType),
+    )
+    yield "## Block types"
+    yield (
+        "These are the quantized types of GGUF. Each field is swapped at the width at which ggml "
+        'reads it. For the types marked "wrong", ggml 0.27 reads its own lookup tables byte by '
+        "byte, so it computes wrong values on s390x however the file is converted."
+    )
+    yield table(
+        ["Id", "Type", "Values", "Bytes", "Swapped fields, with their widths", "ggml on s390x"],
+        map(block_row, BlockType),
+    )
+
+
+def element_row(element: ElementType) -> list[str]:
+    field = f"`{element.field}`"
+    if element.per_entry > 1:
+        field += f", {element.per_entry} in each entry"
+    swap = element.swap_width if element.swap_width > 1 else "none"
+    cells = [int(element), element, element.dtype.name, element.bits or "varies", swap, field]
+    return list(map(str, cells))
+
+
+def block_row(block: BlockType) -> list[str]:
+    swapped = ", ".join(wide_fields(block.dtype)) or "none"
+    in_ggml = "wrong" if block in GRID_TYPES else ""
+    cells = [block.value, block, block.block_size, block.dtype.itemsize, swapped, in_ggml]
+    return list(map(str, cells))
+
+
+def wide_fields(dtype: np.dtype) -> Iterator[str]:
+    for name in dtype.names:
+        if (field := dtype[name].base).names:
+            yield from wide_fields(field)
+        elif field.itemsize > 1:
+            yield f"`{name}` {field.itemsize}"
+
+
+PAGES = {
+    "commands": commands,
+    "settings": settings,
+    "api": api,
+    "lint-rules": lint_rules,
+    "types": types,
+}
 
 
 def render(name: str) -> str:

@@ -1,127 +1,132 @@
-"""The manual's examples run, and its tables agree with the code."""
+"""The manual's examples run, and print what it shows."""
 
+import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
-from dataclasses import fields
 
 import pytest
 
-from endian import BlockType, ElementType, Limits
 from endian.cli import main
-from endian.models.damage.hazards import GRID_TYPES
 from tests.support import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+README = ROOT / "README.md"
+PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
 VERSION = r"(Python|NumPy|onnxruntime|onnx|here,) \d+(\.\d+)+"
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+def blocks(page, *languages):
+    """The language and the text of each such block, in the page's order."""
+    pattern = rf"^```({'|'.join(languages)})\n(.*?)^```"
+    return re.findall(pattern, page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
-def pages_with(language):
-    found = [page for page in PAGES if blocks(page, language)]
-    return pytest.mark.parametrize("page", found, ids=lambda page: page.name)
+def each_of(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.stem)
 
 
-def type_table():
-    rows = [
-        "| Id | Type | dtype | Bits | Bytes a swap | Typed field |",
-        "|---|---|---|---|---|---|",
-    ]
-    for each in ElementType:
-        shared = f", {each.per_entry} an entry" if each.per_entry > 1 else ""
-        swap = each.swap_width if each.swap_width > 1 else "none"
-        cells = [int(each), each, each.dtype.name, each.bits or "varies", swap]
-        rows.append(f"| {' | '.join(map(str, cells))} | `{each.field}`{shared} |")
-    return "\n".join(rows)
+@pytest.fixture
+def clone(tmp_path, monkeypatch):
+    """A working folder that has the examples, as a clone does."""
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
 
 
-def test_the_type_table_is_current():
-    assert type_table() in (ROOT / "docs" / "library.md").read_text(), type_table()
+@pytest.fixture(scope="module")
+def bare_environment(tmp_path_factory):
+    """The examples need no packages, and mirroring all of ours would take longer than they do."""
+    folder = tmp_path_factory.mktemp("venv")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
+    return folder
 
 
-def wide_fields(dtype):
-    for name in dtype.names:
-        if (field := dtype[name].base).names:
-            yield from wide_fields(field)
-        elif field.itemsize > 1:
-            yield f"`{name}` {field.itemsize}"
-
-
-def block_table():
-    rows = [
-        "| Id | Type | Values | Bytes | Reversed fields, with their widths | ggml on s390x |",
-        "|---|---|---|---|---|---|",
-    ]
-    for each in BlockType:
-        cells = [each.value, each, each.block_size, each.dtype.itemsize]
-        cells += [", ".join(wide_fields(each.dtype)) or "none", "wrong" * (each in GRID_TYPES)]
-        rows.append(f"| {' | '.join(map(str, cells))} |")
-    return "\n".join(rows)
-
-
-def test_the_block_table_is_current():
-    assert block_table() in (ROOT / "docs" / "formats.md").read_text(), block_table()
-
-
-def test_every_limit_is_documented_with_its_default():
-    text = (ROOT / "docs" / "limits.md").read_text()
-    for limit in fields(Limits):
-        assert f"| `{limit.name}` | {limit.default:,} " in text
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
-
-
-@pages_with("python")
-def test_python_examples(page, cases):
-    run_python(page)
-
-
-def run_python(page):
-    source = "\n".join(blocks(page, "python"))
-    if re.search("Session|Server|onnxruntime", source):
-        pytest.importorskip("onnxruntime")
-    exec(compile(source, str(page), "exec"), {"__name__": "example"})
+@each_of([page for page in PAGES if blocks(page, "python")])
+def test_python_examples(page, clone):
+    names = {"__name__": "example"}
+    for language, text in blocks(page, "python", "console"):
+        if language == "python":
+            run_python(text, page, names)
+        else:
+            for command in re.findall(r"^\$ ((?:cp|cd) .*)", text, re.MULTILINE):
+                run_command(command)
 
 
 @pytest.mark.endian("little")
 @pytest.mark.slow
-@pages_with("console")
-def test_command_examples(page, cases, capfd):
-    text = "".join(blocks(page, "console"))
-    commands = re.findall(r"^\$ endian (.*)\n((?:(?!\$ ).*\n)*)", text, re.MULTILINE)
-    assert commands
-    run_python(page)  # It may write the files that the commands read.
-    capfd.readouterr()
-    for command, shown in commands:
-        expected = int(match[1]) if (match := re.search(r"# exit (\d)$", command)) else 0
-        code = main(shlex.split(command, comments=True))
-        out, err = capfd.readouterr()
-        assert code == expected and shows(shown, out), f"endian {command}\n{out}{err}"
+@each_of([page for page in PAGES if blocks(page, "console")])
+def test_command_examples(page, clone, bare_environment, monkeypatch, capfd):
+    monkeypatch.setenv("VIRTUAL_ENV", str(bare_environment))
+    names = {"__name__": "example"}
+    for language, text in blocks(page, "python", "console"):
+        if language == "python":
+            run_python(text, page, names)  # It may write the files that the commands read.
+            continue
+        assert text.startswith("$ ")
+        for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.MULTILINE):
+            expected = int(match[1]) if (match := re.search(r"# exit (\d)$", command)) else 0
+            capfd.readouterr()
+            code = run_command(command)
+            out, err = capfd.readouterr()
+            assert code == expected and shows(shown, out), f"{command}\n{out}{err}"
+
+
+def run_python(source, page, names):
+    if re.search("Session|Server", source):
+        pytest.importorskip("onnxruntime")
+    exec(compile(source, str(page), "exec"), names)
+
+
+def run_command(command):
+    match shlex.split(command, comments=True):
+        case ["cd", folder]:
+            os.chdir(folder)
+            return 0
+        case ["endian", "test", *arguments]:  # It handles signals, so it gets a process.
+            return subprocess.run([sys.executable, "-m", "endian", "test", *arguments]).returncode
+        case ["endian", *arguments]:
+            return main(arguments)
+        case words:
+            return subprocess.run(words).returncode
 
 
 def shows(shown, printed):
     """Whether the manual's output is the real one. "..." is any text, and versions may differ."""
     shown, printed = (re.sub(VERSION, r"\1 X", text) for text in (shown, printed))
     pattern = ".*".join(re.escape(piece.strip("\n")) for piece in shown.split("..."))
-    return not shown or re.fullmatch(pattern, printed.strip("\n"), re.DOTALL)
+    return re.fullmatch(pattern, printed.strip("\n"), re.DOTALL)
+
+
+def test_a_wrong_line_of_output_is_noticed():
+    assert shows("...\nat wire.py:7\n...\n", "header\nat wire.py:7\ntotals\n")
+    assert not shows("...\nat wire.py:7,\n...\n", "header\nat wire.py:8,\ntotals\n")
+    assert not shows("", "a warning\n")
+
+
+def test_the_readme_links_to_files_that_exist():
+    """MkDocs checks the links of the other pages."""
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", README.read_text("utf-8"))
+    assert [link for link in links if not (ROOT / link).exists()] == []
+
+
+@pytest.mark.endian("little")
+@pytest.mark.slow
+def test_the_site_builds_in_strict_mode(tmp_path):
+    pytest.importorskip("material")
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @pytest.mark.endian("little")
 @pytest.mark.slow
 def test_python_examples_pass_a_users_strict_mypy(tmp_path):
     pytest.importorskip("mypy")
-    for page in PAGES:
-        source = "\n".join(blocks(page, "python"))
+    for number, page in enumerate(PAGES):
+        source = "\n".join(text for _, text in blocks(page, "python"))
         if re.search(r"^(from|import) endian", source, re.MULTILINE):
-            (tmp_path / f"example_{page.stem.replace('-', '_')}.py").write_text(source)
+            (tmp_path / f"example_{number}_{page.stem.replace('-', '_')}.py").write_text(source)
     # As with an installed package, only the user's files are judged, and not by our settings.
     command = [
         sys.executable,
