@@ -1,12 +1,12 @@
 name: pytest on s390x
-description: Run a Python project's tests big-endian under emulation, with the images cached.
+description: Run a project's tests big-endian under emulation, with the images cached.
 
 inputs:
   endian:
     description: both, big or native. Verdicts and same_bytes need both.
     default: both
   args:
-    description: More arguments for pytest. Quotes group words; nothing is expanded.
+    description: More arguments for `endian test`. Quotes group words; nothing is expanded.
     default: ""
   image:
     description: The guest's Debian suite. Empty leaves it to the project's settings.

@@ -7,48 +7,28 @@ import struct
 
 from . import linux
 
-# The numbers of the system calls that the filters name. arm64 has only the `at` form of access.
+_MACHINES = ("x86_64", "aarch64")
+# The numbers of the system calls that the filters name, on each of those machines.
 _NUMBERS = {
-    "x86_64": {
-        "access": 21,
-        "execve": 59,
-        "kcmp": 312,
-        "sched_setattr": 314,
-        "sched_getattr": 315,
-        "renameat2": 316,
-        "seccomp": 317,
-        "getrandom": 318,
-        "memfd_create": 319,
-        "execveat": 322,
-        "userfaultfd": 323,
-        "membarrier": 324,
-        "mlock2": 325,
-        "copy_file_range": 326,
-        "preadv2": 327,
-        "pwritev2": 328,
-        "statx": 332,
-        "rseq": 334,
-    },
-    "aarch64": {
-        "faccessat": 48,
-        "execve": 221,
-        "kcmp": 272,
-        "sched_setattr": 274,
-        "sched_getattr": 275,
-        "renameat2": 276,
-        "seccomp": 277,
-        "getrandom": 278,
-        "memfd_create": 279,
-        "execveat": 281,
-        "userfaultfd": 282,
-        "membarrier": 283,
-        "mlock2": 284,
-        "copy_file_range": 285,
-        "preadv2": 286,
-        "pwritev2": 287,
-        "statx": 291,
-        "rseq": 293,
-    },
+    "access": (21, None),
+    "faccessat": (269, 48),
+    "execve": (59, 221),
+    "kcmp": (312, 272),
+    "sched_setattr": (314, 274),
+    "sched_getattr": (315, 275),
+    "renameat2": (316, 276),
+    "seccomp": (317, 277),
+    "getrandom": (318, 278),
+    "memfd_create": (319, 279),
+    "execveat": (322, 281),
+    "userfaultfd": (323, 282),
+    "membarrier": (324, 283),
+    "mlock2": (325, 284),
+    "copy_file_range": (326, 285),
+    "preadv2": (327, 286),
+    "pwritev2": (328, 287),
+    "statx": (332, 291),
+    "rseq": (334, 293),
 }
 # Since Linux 5.1, a new call has the same number on every CPU.
 _SHARED_NUMBERS = {
@@ -78,9 +58,11 @@ _SPEC_ALLOW, _NEW_LISTENER, _TSYNC_ESRCH, _WAIT_KILLABLE = 4, 8, 16, 32
 
 
 def call_numbers() -> dict[str, int]:
-    if (machine := os.uname().machine) not in _NUMBERS:
+    if (machine := os.uname().machine) not in _MACHINES:
         raise OSError(errno.ENOSYS, f"the system calls of {machine} are not known")
-    return _NUMBERS[machine] | _SHARED_NUMBERS
+    column = _MACHINES.index(machine)
+    own = {name: number for name, row in _NUMBERS.items() if (number := row[column])}
+    return own | _SHARED_NUMBERS
 
 
 def hide_calls_from_proot(translated: "tuple[str, ...]") -> None:

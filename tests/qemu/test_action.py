@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -85,6 +86,18 @@ def test_every_nested_action_is_pinned_by_commit():
     used = [name for path in files for name in re.findall(r"uses: (\S+)", path.read_text())]
     assert len(used) > 2
     assert [n for n in used if not re.fullmatch(r"\./.*|[\w/-]+@[0-9a-f]{40}", n)] == []
+
+
+def test_a_schedule_tries_the_oldest_and_newest_python_and_pytests_pre_release():
+    load = pytest.importorskip("yaml").safe_load
+    workflow = load((ROOT / ".github/workflows/tests.yml").read_text())
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    jobs = workflow["jobs"]
+    assert "schedule" in workflow[True]  # YAML 1.1 reads the key `on` as a boolean.
+    oldest = project["requires-python"].removeprefix(">=")
+    assert jobs["everything"]["strategy"]["matrix"]["python"] == [oldest, "3.x"]
+    steps = jobs["pytest-pre-release"]["steps"]
+    assert any("--pre --upgrade pytest" in step.get("run", "") for step in steps)
 
 
 PROJECT = {

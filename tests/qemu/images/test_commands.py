@@ -156,6 +156,15 @@ def test_doctor_finds_a_mirror_that_is_down(mirror, cli):
     assert cli("doctor", "--offline").code == 0
 
 
+@pytest.mark.parametrize("machine", ["riscv64", "ppc64le"])
+def test_a_host_that_debian_has_no_tools_for_is_refused(no_settings, cli, monkeypatch, machine):
+    system = os.uname()
+    monkeypatch.setattr(os, "uname", lambda: os.uname_result((*system[:4], machine)))
+    result = cli("doctor", "--offline")
+    assert result.code == 3
+    assert f"this host's CPU is {machine}; images run on amd64, arm64, s390x" in result.out
+
+
 # As under WSL2, a seccomp listener exists already. The kernel's version is no help either.
 LIKE_WSL2 = """
 import os, sys, threading
