@@ -109,7 +109,7 @@ def annotations(failures: Sequence[FailedTest]) -> list[str]:
 
 def _annotation(group: Sequence[FailedTest]) -> str:
     first = group[0]
-    title = first.name + (f" and {len(group) - 1} more" if group[1:] else "")
+    title = first.name if len(group) == 1 else f"{first.name} and {len(group) - 1} more"
     properties = {"title": f"{first.verdict}: {title}" if first.verdict else title}
     message = first.message
     if first.path:
@@ -153,11 +153,11 @@ def _code(text: str) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Line breaks become entities too, since an empty line would end the HTML block."""
+    """Escape text for HTML, line breaks included, since an empty line would end the block."""
     return "&#10;".join(html.escape(_shortened(text)).splitlines())
 
 
 def _shortened(text: str) -> str:
-    """Also spell out the surrogates by which Python holds a name that is not valid UTF-8."""
+    """Cut long text short, and escape the bytes of a name that are not valid UTF-8."""
     text = text.encode(errors="backslashreplace").decode()
     return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."

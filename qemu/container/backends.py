@@ -70,7 +70,7 @@ def obstacle(name: str, image: Image | None) -> str | None:
     if name == "proot":
         if not (image.tools / "usr/bin/proot").exists():
             return f"Debian {image.suite} has no proot for {image.host}"
-        if reason := _setup_failure(LaunchPlan(traced=True)):
+        if reason := _setup_failure(LaunchPlan(under_proot=True)):
             return f"{reason}; without one, proot would show the host's files"
         loader = tool_command(image.tools, image.host, Path())[0]
         if reason := _command_failure(*proot_command(image), loader, "--version"):

@@ -141,7 +141,7 @@ class Container:
             env = {**plan.env, "ENDIAN_STARTED": str(since)}
             return replace(plan, allowed=allowed, since=since, env=env)
         if self.backend.name == "namespace" and not image.host_packages:
-            return replace(plan, exclusive=True)
+            return replace(plan, only_s390x=True)
         return replace(plan, allowed=(os.path.realpath(image.emulator), *own, *launchers))
 
     @cached_property

@@ -62,7 +62,7 @@ def under_proot(
         cwd=str(image.folder),
         env=env,
         allowed=allowed,
-        traced=True,
+        under_proot=True,
         translated=suite_named(image.suite).proot_translates,
     )
 

@@ -29,11 +29,11 @@ class LaunchPlan:
     stage: str | None = None
     mounts: Sequence[Mount] = ()
     emulator: str | None = None  # To register in a private binfmt_misc.
-    exclusive: bool = False  # That binfmt_misc refuses the host's programs.
+    only_s390x: bool = False  # That binfmt_misc refuses the host's programs.
     # If this is not empty, other programs for the host are refused, unless written after `since`.
     allowed: tuple[str, ...] = ()
     since: float = math.inf
-    traced: bool = False  # `program` is proot, which starts the guest through a shell.
+    under_proot: bool = False  # `program` is proot, which starts the guest through a shell.
     translated: tuple[str, ...] = ()  # The newer system calls that this proot knows.
 
 

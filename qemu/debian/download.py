@@ -35,11 +35,11 @@ class MissingError(MirrorError):
 
 class SnapshotSource(NamedTuple):
     address: str
-    named: bool  # The user chose it, so it also stands in for a mirror that is down.
+    named: bool  # The user chose it, so it is also used when a mirror is down.
 
 
 class Downloader:
-    """Asks each mirror in turn while they lack a file, and then the snapshot.
+    """Downloads a file from the first mirror that has it, or else from the snapshot service.
 
     An `uncertain` mirror may be a vendor's, so any failure of it moves on to the next. Threads may
     share a downloader, and `cancel` stops them all.

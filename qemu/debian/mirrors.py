@@ -36,7 +36,7 @@ def mirror_candidates(settings: Settings) -> list[str]:
 
 
 def uncertain_mirrors(settings: Settings) -> list[str]:
-    """Return the candidates of which only a signature can tell whether they are Debian's.
+    """Return the candidates that may be vendors' archives, as their signatures will show.
 
     Vendors reuse Debian's names for suites and folders, but sign with keys of their own.
     """

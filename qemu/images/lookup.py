@@ -46,15 +46,11 @@ def cached_image(
 ) -> Image | None:
     """Return what `ensure_image` would, or None if that would have to resolve or build."""
     request = request_for(settings, packages, host_packages)
-    request = request if architecture == GUEST else request.twin()
-    image = _cached(settings, request)
-    return replace(image, requested=request.packages) if image else None
+    return _cached(settings, request if architecture == GUEST else request.twin())
 
 
 def ensure(settings: Settings, request: ImageRequest) -> Image:
-    image = _cached(settings, request) or _build_or_reuse(settings, request)
-    # Two requests can resolve to the same packages, and so share an image.
-    return replace(image, requested=request.packages, requested_host=request.host_packages)
+    return _cached(settings, request) or _build_or_reuse(settings, request)
 
 
 def host_emulator(settings: Settings, image: Image) -> Path:
@@ -114,7 +110,7 @@ def _build_or_reuse(settings: Settings, request: ImageRequest) -> Image:
                 settings, lambda: (suite_state(settings), build(settings, request))
             )
             cache.write_file(pointer, f"{image.id} {state}".encode())
-            return image
+            return _as_requested(image, request)
     except HostError as error:
         # When offline, use the previous image, unless the suite has moved to another Python.
         previous, _ = _last_built(settings, request)
@@ -131,7 +127,14 @@ def _last_built(settings: Settings, request: ImageRequest) -> tuple[Image | None
     except (OSError, ValueError):
         return None, ""
     image = open_image(settings, image_id)
-    return (image if image and cache.intact(image.folder) else None), state
+    if not image or not cache.intact(image.folder):
+        return None, ""
+    return _as_requested(image, request), state
+
+
+def _as_requested(image: Image, request: ImageRequest) -> Image:
+    """Two requests can share an image, whose manifest records only the first of them."""
+    return replace(image, requested=request.packages, requested_host=request.host_packages)
 
 
 def _pointer(settings: Settings, request: ImageRequest) -> Path:

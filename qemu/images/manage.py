@@ -54,8 +54,8 @@ def remove_images(settings: Settings, names: Sequence[str]) -> list[Image]:
         if not matches:
             matches = [image for image in images if name and image.id.startswith(name.lower())]
             if len(matches) != 1:
-                fault = f"{len(matches)} ids start with" if matches else "no image is named"
-                raise MalformedError(f"{fault} {name!r}; `endian image list` shows them")
+                problem = f"{len(matches)} ids start with" if matches else "no image is named"
+                raise MalformedError(f"{problem} {name!r}; `endian image list` shows them")
         removed |= {image.id: image for image in matches}
     with cache.locked(cache.store(settings)):
         for image in removed.values():
@@ -66,7 +66,7 @@ def remove_images(settings: Settings, names: Sequence[str]) -> list[Image]:
         for entry in (cache.store(settings) / "packages").glob("[!.]*"):
             if entry.name.partition("-")[0] not in used:
                 cache.discard(entry)
-        # With no build under way, these are what killed ones left.
+        # No build is under way, so these are the leftovers of killed ones.
         for pattern in (".export-*", "images/.*.part", "packages/.*.part"):
             for leftover in cache.store(settings).glob(pattern):
                 shutil.rmtree(leftover, ignore_errors=True)

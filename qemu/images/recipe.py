@@ -54,11 +54,12 @@ class Recipe:
 
 
 def resolvable(settings: Settings, request: ImageRequest) -> bool:
+    """Say whether the suite has the requested packages and all their dependencies."""
     wanted = [(request.architecture, request.packages), (request.host, request.host_packages)]
-    return all(_has(package_index(settings, cpu), names) for cpu, names in wanted if names)
+    return all(_installable(package_index(settings, cpu), names) for cpu, names in wanted if names)
 
 
-def _has(index: DebianIndex, names: Iterable[str], skip: Set[str] = SCRIPT_ONLY) -> bool:
+def _installable(index: DebianIndex, names: Iterable[str], skip: Set[str] = SCRIPT_ONLY) -> bool:
     try:
         closure(index, names, skip)
     except HostError:
@@ -80,7 +81,7 @@ def python_version(settings: Settings, request: ImageRequest) -> str:
     return wanted
 
 
-def _for_python(names: Iterable[str], version: str | None) -> set[str]:
+def _versioned(names: Iterable[str], version: str | None) -> set[str]:
     """Return the packages of a chosen Python, such as python3.13-dev for python3-dev."""
     generic = {"python3", "python3-dev", "python3-venv", "libpython3-dev"}.intersection(names)
     return {name.replace("python3", f"python{version}") for name in generic if version}
@@ -99,10 +100,10 @@ def resolve(settings: Settings, request: ImageRequest) -> Recipe:
     guest_index, suite = package_index(settings, request.architecture), codename(settings)
     names = {*BASE_PACKAGES, *request.packages}
     version = python_version(settings, request)
-    names |= _for_python(names, request.python)
+    names |= _versioned(names, request.python)
     guest = closure(guest_index, names, SCRIPT_ONLY | _unused_rust_library(guest_index, request))
-    usual = {*EVERYDAY_PACKAGES, *_for_python(EVERYDAY_PACKAGES, request.python)}
-    added = [name for name in usual if _has(guest_index, [name], _EVERYDAY_SKIP)]
+    usual = {*EVERYDAY_PACKAGES, *_versioned(EVERYDAY_PACKAGES, request.python)}
+    added = [name for name in usual if _installable(guest_index, [name], _EVERYDAY_SKIP)]
     more = closure(guest_index, added, _EVERYDAY_SKIP)
     guest = sorted({p.name: p for p in (*more, *guest)}.values(), key=lambda p: p.name)
     if not request.host:
@@ -110,7 +111,7 @@ def resolve(settings: Settings, request: ImageRequest) -> Recipe:
 
     index = package_index(settings, request.host)
     host = closure(
-        index, {*request.host_packages, *_for_python(request.host_packages, request.python)}
+        index, {*request.host_packages, *_versioned(request.host_packages, request.python)}
     )
     # An image works without either tool: with no bytecode, and with one backend fewer.
     offered = [name for name in (f"python{version}-minimal", "proot") if name in index]

@@ -16,11 +16,11 @@ _LOCKED_FLAGS = os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC if hasattr(os, "ST_NOD
 
 
 def enter(
-    stage: str, mounts: list[tuple[str, str, str]], emulator: str | None, exclusive: bool
+    stage: str, mounts: list[tuple[str, str, str]], emulator: str | None, only_s390x: bool
 ) -> None:
     """Build the root on `stage`, which is any empty folder, and move this process into it.
 
-    If an `emulator` is given, it runs every s390x program. With `exclusive`, no other program runs.
+    An `emulator` then runs every s390x program. With `only_s390x`, no other program runs.
     """
     uid, gid = os.geteuid(), os.getegid()
     # Only a namespace's root may write to its binfmt_misc.
@@ -33,7 +33,7 @@ def enter(
     linux.mount("", stage, flags=linux.MS_UNBINDABLE)  # Or a bind of its parent would copy it.
     if emulator:
         _register(f"{stage}/.binfmt_misc", emulator)
-        if exclusive:
+        if only_s390x:
             _refuse_host_programs(stage, emulator)
     for kind, source, target in mounts:
         _apply(kind, source, stage + target)

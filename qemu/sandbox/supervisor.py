@@ -66,7 +66,7 @@ def main() -> "NoReturn":
             linux.prctl(linux.PR_SET_CHILD_SUBREAPER, 1)
         listener = _install_guard(plan, failure) if role == "reaper" and plan["allowed"] else None
         report = None
-        if role == "witness" and plan["traced"]:
+        if role == "witness" and plan["under_proot"]:
             report, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
             plan["env"]["ENDIAN_STATUS_FILE"] = f"/proc/{me}/fd/{writer}"
         if child := os.fork():
@@ -74,7 +74,7 @@ def main() -> "NoReturn":
             if listener is not None:
                 from . import guard
 
-                rules = (plan["allowed"], plan["since"], plan["traced"])
+                rules = (plan["allowed"], plan["since"], plan["under_proot"])
                 _thread.start_new_thread(guard.serve, (listener, *rules))
             _supervise(role, parent, child, report)
         if listener is not None:
@@ -86,7 +86,7 @@ def main() -> "NoReturn":
 def _install_guard(plan: "dict[str, Any]", failure: int) -> int | None:
     """Return the guard's listener. The reaper serves it, as only an ancestor may read memory."""
     try:
-        return seccomp.hold_program_starts(under_proot=plan["traced"])
+        return seccomp.hold_program_starts(under_proot=plan["under_proot"])
     except OSError as error:
         if not plan["argv"]:  # A probe. Its launcher tells the user.
             reason = {
@@ -199,8 +199,8 @@ def _exit_as(status: int) -> "NoReturn":
 def _become_guest(plan: "dict[str, Any]", failure: int) -> "NoReturn":
     try:
         if plan["stage"]:
-            namespaces.enter(plan["stage"], plan["mounts"], plan["emulator"], plan["exclusive"])
-        if plan["traced"]:
+            namespaces.enter(plan["stage"], plan["mounts"], plan["emulator"], plan["only_s390x"])
+        if plan["under_proot"]:
             seccomp.hide_calls_from_proot(plan["translated"])
         os.chdir(plan["cwd"])
     except OSError as error:

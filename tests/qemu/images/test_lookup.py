@@ -8,7 +8,7 @@ from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.archive import package_index, refresh_indexes
 from endian.qemu.debian.suites import CROSS_COMPILER, host_architecture
-from endian.qemu.images import ensure_image, in_one_state, recipe
+from endian.qemu.images import cached_image, ensure_image, in_one_state, recipe
 from endian.qemu.images.request import request_for
 from endian.settings import load_settings
 
@@ -33,6 +33,16 @@ def test_work_starts_again_when_the_suite_moves_under_it(mirror, settings):
         return {listed.version, *(image.packages["python3"] for image in images)}
 
     assert in_one_state(settings, prepare) == {"3.99.0-1"}
+
+
+def test_an_image_that_two_requests_share_says_what_each_asked_for(mirror, settings):
+    mirror.add("tool", depends="library")
+    mirror.add("library")
+    mirror.publish()
+    first = ensure_image(settings, [], ["tool"])
+    second = ensure_image(settings, ["sed"], ["library", "tool"])
+    assert (second.id, second.requested_host) == (first.id, ("library", "tool"))
+    assert cached_image(settings, ["sed"], "s390x", ["library", "tool"]) == second
 
 
 def test_a_suite_that_never_stops_moving_is_an_error(mirror, settings):
@@ -62,7 +72,7 @@ def test_offline_an_earlier_image_serves_unless_python_has_moved_on(mirror, sett
 @pytest.mark.parametrize(
     "lost", ["root/usr/share/sed/s390x", "root/bin", "root/etc", "tools/usr", "qemu-s390x", "mount"]
 )
-def test_an_image_is_mended_with_no_download(mirror, settings, lost):
+def test_an_image_is_rebuilt_with_no_download(mirror, settings, lost):
     mirror.add_compiler()
     mirror.publish()
     image = ensure_image(settings)
