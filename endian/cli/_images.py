@@ -62,11 +62,12 @@ def settings_from(args: argparse.Namespace) -> Settings:
 
 
 def project_root(args: argparse.Namespace) -> Path | None:
+    """Return the Python project's folder. With `--python`, any folder counts as a project."""
     if args.bare:
         return None
     from endian.checkout import find_root
 
-    return find_root(Path.cwd())
+    return find_root(Path.cwd()) or (Path.cwd() if args.python else None)
 
 
 def project_environment(

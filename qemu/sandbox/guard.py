@@ -7,16 +7,10 @@ see seccomp_unotify(2). It stops mistakes, not an adversary.
 # Paths are strings here: importing pathlib would double the helper's start-up time.
 # ruff: noqa: PTH113, PTH114, PTH115, PTH116, PTH118, PTH119, PTH123
 
-import ctypes
 import errno
-import fcntl
 import os
-import struct
 
 from . import REFUSAL, seccomp
-
-_RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
-_AT_FDCWD = -100
 
 
 def serve(listener: int, allowed: tuple[str, ...], since: float, under_proot: bool) -> None:
@@ -25,37 +19,22 @@ def serve(listener: int, allowed: tuple[str, ...], since: float, under_proot: bo
     A folder ends with a slash. A new program is one that was written after the time `since`.
     """
     find_program = _program_that_proot_checks if under_proot else _program_that_starts
+    relative_calls = [seccomp.call_numbers()[name] for name in ("execveat", "faccessat")]
     while True:
-        notice = bytearray(80)
-        try:
-            fcntl.ioctl(listener, _RECEIVE, notice)
-        except OSError:  # The calling process has died.
+        if not (held := seccomp.receive(listener)):
             continue
-        key, pid, _, call, _, _, *arguments = struct.unpack("QIIiIQ6Q", notice)
-        answer = (0, _CONTINUE)
+        (key, pid, call, arguments), refusal = held, 0
         try:
-            program, readable = find_program(pid, _path_argument(pid, call, arguments))
+            path = seccomp.path_argument(pid, arguments, 1 if call in relative_calls else 0)
+            program, readable = find_program(pid, os.path.join(*path))
             listed = any(program.startswith(a) if a[-1] == "/" else program == a for a in allowed)
             if not listed and _is_for_host(readable) and os.stat(readable).st_ctime < since:
                 _tell(pid, REFUSAL.format(program))
-                answer = (-errno.EACCES, 0)
+                refusal = errno.EACCES
         except OSError as error:
             if error.filename == f"/proc/{pid}/mem" and isinstance(error, PermissionError):
                 _tell(pid, "endian: warning: cannot check that a new program is one for s390x")
-        try:
-            fcntl.ioctl(listener, _SEND, struct.pack("QqiI", key, 0, *answer))
-        except OSError:
-            continue
-
-
-def _path_argument(pid: int, call: int, arguments: list[int]) -> str:
-    folder, address = _AT_FDCWD, arguments[0]
-    if call in map(seccomp.call_numbers().get, ("execveat", "faccessat")):
-        folder, address = ctypes.c_int(arguments[0]).value, arguments[1]
-    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
-        name = os.fsdecode(os.pread(memory.fileno(), 4096, address % 2**63).partition(b"\0")[0])
-    start = f"/proc/{pid}/cwd" if folder == _AT_FDCWD else f"/proc/{pid}/fd/{folder}"
-    return os.path.join(start, name)
+        seccomp.answer(listener, key, refusal)
 
 
 def _first_line(path: str) -> bytes:

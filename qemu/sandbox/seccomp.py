@@ -1,7 +1,11 @@
 """Seccomp filters, which decide a system call's fate by its number. See seccomp(2)."""
 
+# Paths are strings here: importing pathlib would double the helper's start-up time.
+# ruff: noqa: PTH123
+
 import ctypes
 import errno
+import fcntl
 import os
 import struct
 
@@ -47,14 +51,16 @@ _SAFE_UNDER_PROOT = (
 )
 
 # Classic BPF over `struct seccomp_data`. A step is (operation, skip if true, skip if false, value).
-_Step = tuple[int, int, int, int]
-_LOAD, _IF_EQUAL, _IF_ABOVE, _RETURN = 0x20, 0x15, 0x25, 0x06
-_LOAD_NUMBER = (_LOAD, 0, 0, 0)
-_ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
-_NOTIFY = (_RETURN, 0, 0, 0x7FC00000)
+Step = tuple[int, int, int, int]
+LOAD, IF_EQUAL, IF_SET, _IF_ABOVE, _RETURN = 0x20, 0x15, 0x45, 0x25, 0x06
+LOAD_NUMBER = (LOAD, 0, 0, 0)
+ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
+NOTIFY = (_RETURN, 0, 0, 0x7FC00000)
 _NO_SUCH_CALL = (_RETURN, 0, 0, 0x50000 | errno.ENOSYS)
 _SET_FILTER = 1
 _SPEC_ALLOW, _NEW_LISTENER, _TSYNC_ESRCH, _WAIT_KILLABLE = 4, 8, 16, 32
+_RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
+_AT_FDCWD = -100
 
 
 def call_numbers() -> dict[str, int]:
@@ -73,9 +79,9 @@ def hide_calls_from_proot(translated: "tuple[str, ...]") -> None:
     not, covers the ones that Linux adds later. `translated` names what this proot knows besides.
     """
     numbers = call_numbers()
-    steps = [_LOAD_NUMBER, (_IF_ABOVE, 1, 0, numbers["kcmp"]), _ALLOW]
+    steps = [LOAD_NUMBER, (_IF_ABOVE, 1, 0, numbers["kcmp"]), ALLOW]
     for name in (*_SAFE_UNDER_PROOT, *translated):
-        steps += [(_IF_EQUAL, 0, 1, numbers[name]), _ALLOW]
+        steps += [(IF_EQUAL, 0, 1, numbers[name]), ALLOW]
     steps.append(_NO_SUCH_CALL)
     try:
         _install(steps, _SPEC_ALLOW)
@@ -90,15 +96,23 @@ def hold_program_starts(*, under_proot: bool) -> int:
     the `access(path, X_OK)` with which proot checks each program and interpreter beforehand.
     """
     numbers = call_numbers()
-    steps = [_LOAD_NUMBER]
+    steps = [LOAD_NUMBER]
     if under_proot:
         name, mode_argument = ("access", 1) if "access" in numbers else ("faccessat", 2)
-        load_mode = (_LOAD, 0, 0, 16 + 8 * mode_argument)
-        steps += [(_IF_EQUAL, 0, 3, numbers[name]), load_mode, (_IF_EQUAL, 0, 1, os.X_OK), _NOTIFY]
+        load_mode = load_argument(mode_argument)
+        steps += [(IF_EQUAL, 0, 3, numbers[name]), load_mode, (IF_EQUAL, 0, 1, os.X_OK), NOTIFY]
     else:
         for name in ("execve", "execveat"):
-            steps += [(_IF_EQUAL, 0, 1, numbers[name]), _NOTIFY]
-    steps.append(_ALLOW)
+            steps += [(IF_EQUAL, 0, 1, numbers[name]), NOTIFY]
+    return listen([*steps, ALLOW])
+
+
+def load_argument(position: int) -> Step:
+    return LOAD, 0, 0, 16 + 8 * position
+
+
+def listen(steps: "list[Step]") -> int:
+    """Install a filter, and return a listener for the calls that it holds: seccomp_unotify(2)."""
     # TSYNC_ESRCH has no effect here, but Linux before 5.7 rejects it. That rules out the kernels
     # that cannot let a held call continue, with no need to trust a version string.
     flags = _SPEC_ALLOW | _NEW_LISTENER | _TSYNC_ESRCH
@@ -108,7 +122,45 @@ def hold_program_starts(*, under_proot: bool) -> int:
         return _install(steps, flags)
 
 
-def _install(steps: "list[_Step]", flags: int) -> int:
+def receive(listener: int) -> "tuple[int, int, int, list[int]] | None":
+    """Wait for a held call, and return its key, process, number and arguments.
+
+    Return None if the process was interrupted meanwhile.
+    """
+    notice = bytearray(80)
+    try:
+        fcntl.ioctl(listener, _RECEIVE, notice)
+    except OSError:
+        return None
+    key, pid, number, *arguments = struct.unpack("=QI4xi12x6Q", notice)
+    return key, pid, number, arguments
+
+
+def answer(listener: int, key: int, error: int = 0) -> None:
+    """Make a held call fail with `error`, or with none, let it continue."""
+    response = struct.pack("=QqiI", key, 0, -error, 0 if error else _CONTINUE)
+    try:
+        fcntl.ioctl(listener, _SEND, response)
+    except OSError:  # The process has died.
+        return
+
+
+def path_argument(pid: int, arguments: "list[int]", position: int) -> tuple[str, str]:
+    """Return a link in /proc to the folder from which a held call's path starts, and that path.
+
+    If the path's `position` is 1, argument 0 is that folder.
+    """
+    address = arguments[position] % 2**63
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        text = os.pread(memory.fileno(), 256, address)
+        if 0 not in text:
+            text = os.pread(memory.fileno(), 4096, address)
+    folder = ctypes.c_int(arguments[0]).value if position else _AT_FDCWD
+    link = f"/proc/{pid}/cwd" if folder == _AT_FDCWD else f"/proc/{pid}/fd/{folder}"
+    return link, os.fsdecode(text.partition(b"\0")[0])
+
+
+def _install(steps: "list[Step]", flags: int) -> int:
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
     program = struct.pack("HP", len(steps), ctypes.addressof(code))
     linux.prctl(linux.PR_SET_NO_NEW_PRIVS, 1)

@@ -151,7 +151,7 @@ NO_SECCOMP = """
 import os, sys
 from endian.qemu.sandbox import seccomp as s
 number = s.call_numbers()["seccomp"]
-s._install([s._LOAD_NUMBER, (s._IF_EQUAL, 0, 1, number), s._NO_SUCH_CALL, s._ALLOW], 0)
+s._install([s.LOAD_NUMBER, (s.IF_EQUAL, 0, 1, number), s._NO_SUCH_CALL, s.ALLOW], 0)
 os.execv(sys.argv[1], sys.argv[1:])
 """
 

@@ -5,10 +5,13 @@ import os
 import shutil
 import subprocess
 import sys
+from argparse import Namespace
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
+from endian.cli._images import project_root
 from endian.qemu import cache
 from endian.qemu.container import Container, Launch
 from endian.qemu.images import ensure_image
@@ -136,6 +139,13 @@ def test_an_exported_root_runs_big_endian_python(real, cli, roomy, monkeypatch):
     code += "import endian, numpy; print(endian.__file__, numpy.uint16(1).tobytes().hex())"
     done = container.capture(Launch(["python3", "-IS", "-c", code]))
     assert done.stdout == b"/usr/lib/python3/dist-packages/endian/__init__.py 0001\n"
+
+
+def test_a_named_environment_is_used_outside_any_project(no_settings):
+    def root(**options):
+        return project_root(Namespace(**{"bare": False, "python": None} | options))
+
+    assert (root(), root(python="env"), root(python="env", bare=True)) == (None, Path.cwd(), None)
 
 
 def checks(text):
