@@ -71,8 +71,8 @@ def _print(shown: list[LintFinding], root: Path) -> None:
         codes = defaultdict(list)
         for code in sorted({each.rule for each in shown}):
             codes[RULES[code].advice].append(code)
-        for advice, its in codes.items():
-            print(f"{', '.join(its)}: {advice}")
+        for advice, rules in codes.items():
+            print(f"{', '.join(rules)}: {advice}")
         print("Where host order is meant, say so with the comment `endian: host-order`.")
 
 

@@ -7,12 +7,12 @@ def text(node: Node | None) -> str:
     return (node.text or b"").decode(errors="replace") if node else ""
 
 
-def part(node: Node | None, name: str) -> Node | None:
+def field_of(node: Node | None, name: str) -> Node | None:
     return node.child_by_field_name(name) if node else None
 
 
 def operator(node: Node) -> str:
-    return text(part(node, "operator"))
+    return text(field_of(node, "operator"))
 
 
 def children(node: Node | None) -> list[Node]:
@@ -20,7 +20,7 @@ def children(node: Node | None) -> list[Node]:
 
 
 def arguments(call: Node) -> list[Node]:
-    return children(part(call, "arguments"))
+    return children(field_of(call, "arguments"))
 
 
 def position(node: Node, source: bytes) -> tuple[int, int]:

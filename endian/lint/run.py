@@ -1,4 +1,4 @@
-"""Linting files and folders."""
+"""Lint files and folders, with the rules for each file's language."""
 
 import gc
 import os
@@ -15,13 +15,13 @@ from endian.lint.findings import LintReport
 from endian.lint.markers import marked_lines
 from endian.lint.python.cython import as_python
 from endian.lint.python.cython_memory import byte_pointers, function_texts, memory_findings
-from endian.lint.python.module import WORTH_A_LOOK, lint_module
+from endian.lint.python.module import MAY_HAVE_FINDINGS, lint_module
 from endian.lint.python.parsing import parse_python, read_python
 from endian.lint.sources import language_of, read_compiled, source_files
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
+def _without_garbage_collection() -> Iterator[None]:
     """Pause the garbage collector, which would spend a third of the time on syntax trees."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -32,7 +32,7 @@ def _uncollected() -> Iterator[None]:
             gc.enable()
 
 
-@_uncollected()
+@_without_garbage_collection()
 def lint_paths(
     paths: Iterable[str | Path], is_excluded: Callable[[Path], bool] = lambda _: False
 ) -> LintReport:
@@ -51,8 +51,8 @@ def lint_paths(
         elif language in ("c", "c++", "header"):
             c_files.append(path)
         else:
+            lint_file = _lint_rust if language == "rust" else _lint_python
             with _reading(path, report):
-                lint_file = _lint_rust if language == "rust" else _lint_python
                 lint_file(path, report)
     report.unread = {path: why for path, why in report.unread.items() if not is_excluded(path)}
     if c_files:
@@ -67,7 +67,7 @@ def _lint_python(path: Path, report: LintReport) -> None:
     written = read_python(path)
     is_cython = language_of(path) == "cython"
     with warnings.catch_warnings(action="ignore"):
-        source = as_python(written, not WORTH_A_LOOK.search(written)) if is_cython else written
+        source = as_python(written, not MAY_HAVE_FINDINGS.search(written)) if is_cython else written
     source, tree = parse_python(source)
     found = list(lint_module(path, source, tree))
     if is_cython:

@@ -1,4 +1,4 @@
-"""Finding the source files under some paths, as git would."""
+"""Find the source files under some paths, leaving out those that git ignores."""
 
 import codecs
 import os
@@ -114,7 +114,7 @@ def _rules_in(folder: Path, name: str) -> _Rules:
     def valid(line: str) -> bool:
         try:
             GitIgnoreSpec.from_lines([line])
-        except ValueError:  # Git passes over such a line too.
+        except ValueError:  # Git skips such a line too.
             return False
         return True
 

@@ -15,7 +15,8 @@ from endian.qemu.engine.sessions import SessionResult
 from endian.qemu.plugin.protocol import BLOCKED_SIGNAL, TIMEOUT_SIGNAL
 from endian.qemu.sandbox.processes import process_tree, stat_fields
 
-# Each is a number of seconds, and a multiple of the test's native time that is added to it.
+# Limits for a first run, a rerun, and a test that is still busy. Each is a number of seconds, and a
+# multiple of the test's native time that is added to it.
 _OVERDUE, _OVERDUE_AGAIN, _ENDLESS = (30, 20), (3, 20), (600, 2000)
 _IDLE_SECONDS, _LOOK_SECONDS = 2, 0.5
 # A test that does not answer its signal is in compiled code, and its process is killed.
@@ -23,7 +24,7 @@ _GRACE_SECONDS = 10
 
 
 def native_seconds(native: SessionResult) -> dict[str, float]:
-    """How long each test may have needed natively, had it been the first to use its fixtures."""
+    """Each test's native time, plus the longest set-up, which any test may be first to pay."""
     reports = [report for test in native.tests.values() for report in test]
     setup = max((report.duration for report in reports if report.when == "setup"), default=0)
     return {name: setup + sum(r.duration for r in test) for name, test in native.tests.items()}

@@ -36,7 +36,7 @@ def choose_runner(start: Path, wanted: str) -> tuple[str, Path]:
 
 
 def _top(start: Path, runner: str) -> Path | None:
-    """Each folder of a CMake or Meson project has a build file, but one declares the project."""
+    """Find the project's top folder. For CMake and Meson, its build file calls `project()`."""
     for file in files_above(start, BUILD_FILES[runner]):
         if runner == "cargo" or re.search(rb"(?im)^\s*project\s*\(", file.read_bytes()):
             return file.parent
@@ -46,7 +46,7 @@ def _top(start: Path, runner: str) -> Path | None:
 
 
 def _python_tests(root: Path) -> Iterator[Path]:
-    """Without Python metadata only the usual folders count, since C projects have scripts too."""
+    """Yield pytest's files. With no Python metadata, only `test` and `tests` are searched."""
     project = root / "pyproject.toml"
     is_python = any((root / name).is_file() for name in _PYTHON_METADATA) or (
         project.is_file()

@@ -8,7 +8,7 @@ from tree_sitter import Node
 
 from endian.lint.c.guards import conditionals_around, is_host_test, tests_host
 from endian.lint.c.syntax import function_name
-from endian.lint.nodes import children, part, text
+from endian.lint.nodes import children, field_of, text
 
 # How libraries name the functions that convert between a stated order and the host's.
 _CONVERTER = re.compile(
@@ -39,9 +39,9 @@ class Definitions:
         short = [f for f in nodes.get("function", ()) if len(f.text or b"") < _SHORT_FUNCTION]
         for node in sorted([*nodes.get("macro", ()), *short], key=lambda each: each.start_byte):
             is_macro = node.type != "function_definition"
-            name = text(part(node, "name")) if is_macro else function_name(node)
-            body = without_comments(text(part(node, "value") or part(node, "body")))
-            signature = part(node if is_macro else part(node, "declarator"), "parameters")
+            name = text(field_of(node, "name")) if is_macro else function_name(node)
+            body = without_comments(text(field_of(node, "value") or field_of(node, "body")))
+            signature = field_of(node if is_macro else field_of(node, "declarator"), "parameters")
             parameters = [text(each) for each in children(signature) if text(each) != "void"]
             varies = is_host_test(body, self.host_tests) or any(
                 tests_host(each, self.host_tests) for each in conditionals_around(node)

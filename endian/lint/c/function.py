@@ -10,7 +10,7 @@ from tree_sitter import Node
 from endian.lint.c.definitions import Definitions, without_comments
 from endian.lint.c.guards import CONDITIONALS, conditionals_around, tests_host
 from endian.lint.c.syntax import ancestors, as_cast, callee, function_name
-from endian.lint.nodes import arguments, part, text
+from endian.lint.nodes import arguments, field_of, text
 
 _STORES = re.compile(
     r"(?i)read|write|load|save|pack|seriali|pars|[de][en]code|hash|digest|crc|checksum|crypt|header"
@@ -143,12 +143,12 @@ def _walk(node: Node) -> Iterator[Node]:
 
 def _variables(node: Node) -> set[str]:
     nodes = list(_walk(node))
-    called = {part(each, "function") for each in nodes if each.type == "call_expression"}
+    called = {field_of(each, "function") for each in nodes if each.type == "call_expression"}
     return {text(each) for each in nodes if each.type == "identifier" and each not in called}
 
 
 def _targets(statement: Node) -> set[str]:
-    target = part(statement, "left") or part(statement, "declarator")
+    target = field_of(statement, "left") or field_of(statement, "declarator")
     return _variables(target) if target else set()
 
 

@@ -7,7 +7,7 @@ from tree_sitter import Node
 
 from endian.lint.c.branches import ORDER_DIRECTIVE, OTHER_PLATFORM
 from endian.lint.c.syntax import ancestors
-from endian.lint.nodes import children, operator, part, text
+from endian.lint.nodes import children, field_of, operator, text
 
 _HOST_TEST = re.compile(
     r"\b[A-Z_]*(BYTE_?ORDER|(PY|HOST|NATIVE|CPU|WORDS)_\w*ENDIAN\w*|_ENDIAN__)_*\b|endian::native"
@@ -34,11 +34,12 @@ def is_host_test(code: str, known: Set[str] = frozenset()) -> bool:
 
 
 def tests_host(conditional: Node, known: Set[str]) -> bool:
-    test = text(part(conditional, "condition") or part(conditional, "name"))
+    test = text(field_of(conditional, "condition") or field_of(conditional, "name"))
     if conditional.type.startswith("preproc"):
-        is_include_guard = re.search(r"_H(PP)?(_INCLUDED)?_*$", test)
-        if is_include_guard or ORDER_DIRECTIVE.search(test):
-            return not is_include_guard
+        if re.search(r"_H(PP)?(_INCLUDED)?_*$", test):  # An include guard.
+            return False
+        if ORDER_DIRECTIVE.search(test):
+            return True
     return is_host_test(test, known) or bool(_BARE_MACRO.search(test))
 
 
@@ -52,8 +53,8 @@ def is_guarded(node: Node, known: Set[str]) -> bool:
         if tests_host(above, known):
             return True
         if above.type.startswith("preproc"):
-            test = part(above, "condition") or part(above, "name")
-            other = part(above, "alternative")
+            test = field_of(above, "condition") or field_of(above, "name")
+            other = field_of(above, "alternative")
             is_negated = text(above.child(0)).endswith("ndef")
             in_else = other is not None and node.start_byte >= other.start_byte
             value_needed = is_negated == in_else

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from tree_sitter import Node
 
 from endian.lint.c.function import SENDS
-from endian.lint.c.syntax import as_cast, bare, callee, declared
-from endian.lint.c.types import CType, written
+from endian.lint.c.syntax import as_cast, callee, declared, without_casts
+from endian.lint.c.types import CType, type_spelled_by
 from endian.lint.c.unit import CSite, Expression, Unit
 from endian.lint.c.uses import chosen_by_size, moves_words, use_of
-from endian.lint.nodes import arguments, operator, part, text
+from endian.lint.nodes import arguments, field_of, operator, text
 
-# The position of the buffer in each.
+# Functions that read or write a buffer, and the position of that argument.
 _TRANSFERS = dict.fromkeys(["fread", "fwrite", "PyBytes_FromStringAndSize"], 0)
 _TRANSFERS |= dict.fromkeys(["read", "write", "pread", "pwrite", "send", "recv", "sendto"], 1)
 _TRANSFERS |= dict.fromkeys(["gzread", "gzwrite", "recvfrom"], 1)
@@ -26,17 +26,17 @@ _OF_BYTES = re.compile(r"(?i)hash|digest|crc|checksum|_[lb]e_?(16|32|64)?$")
 def pointer_cast(unit: Unit, cast: Expression) -> Iterator[CSite]:
     if not (parts := as_cast(cast.node)):
         return
-    new, value = unit.types.resolved(written(parts[0])), parts[1]
+    new, value = unit.types.resolved(type_spelled_by(parts[0])), parts[1]
     if new.depth != 1:
         return
     old = unit.type_of(value, cast)
     if old.name == "void":
-        old = unit.type_of(bare(value), cast)
+        old = unit.type_of(without_casts(value), cast)
     if old.depth != 1 or old.width == new.width:
         return
     if old.width == 1 and new.width:
         if (use := use_of(unit, cast)) != "neutral":
-            likely = _widening_is_likely(unit, cast, use, bare(value), old, new)
+            likely = _widening_is_likely(unit, cast, use, without_casts(value), old, new)
             message = f"bytes are used as {new.name!r} in the host's byte order"
             yield CSite(cast.place, "EC001", message, likely)
     elif old.width == 1 and max(unit.types.widths_in(new), default=0) > 1:
@@ -46,15 +46,15 @@ def pointer_cast(unit: Unit, cast: Expression) -> Iterator[CSite]:
         use = use_of(unit, cast)
         if use == "shifted" or (use != "neutral" and unit.function(cast.place).handles_storage):
             message = f"memory is used as {new.name!r} in the host's byte order"
-            found = unit.types.declaration(text(bare(value)), cast.place.start_byte)
+            found = unit.types.declaration(text(without_casts(value)), cast.place.start_byte)
             is_input = found is not None and "const" in text(found[0])
             name = unit.function(cast.place).name
             yield CSite(cast.place, "EC001", message, is_input and bool(_OF_BYTES.search(name)))
     elif new.width == 1 and old.width:
-        yield from _narrowed(unit, cast, bare(value), old)
+        yield from _narrowed(unit, cast, without_casts(value), old)
     elif old.width and new.width and use_of(unit, cast) != "neutral":
         message = f"{old.name!r} is reached as {new.name!r}, which picks its half by byte order"
-        yield CSite(cast.place, "EC003", message, _is_variable(bare(value)))
+        yield CSite(cast.place, "EC003", message, _is_variable(without_casts(value)))
 
 
 def _widening_is_likely(
@@ -74,6 +74,7 @@ def _widening_is_likely(
     is_input = declaration is not None and text(declaration[0]).startswith("const")
     is_field = pointer.type != "identifier" and new.name not in ("float", "double")
     bytewise = function.picks_bytes_of(name)
+    # Each of these suggests that the pointer leads to stored bytes.
     signs = [
         old.name != "char",
         bool(re.search(r"\d", new.name)),
@@ -82,16 +83,17 @@ def _widening_is_likely(
         bytewise,
         function.handles_storage,
     ]
-    return sum(signs) >= (3 if use == "pointer" and not (bytewise or is_field) else 2)
+    needed = 3 if use == "pointer" and not (bytewise or is_field) else 2
+    return sum(signs) >= needed
 
 
 def _is_variable(pointer: Node) -> bool:
-    inner = part(pointer, "argument")
+    inner = field_of(pointer, "argument")
     return operator(pointer) == "&" and inner is not None and inner.type != "subscript_expression"
 
 
 def _narrowed(unit: Unit, cast: Expression, pointer: Node, old: CType) -> Iterator[CSite]:
-    name = text(part(pointer, "argument") if _is_variable(pointer) else pointer)
+    name = text(field_of(pointer, "argument") if _is_variable(pointer) else pointer)
     found = unit.types.declaration(name, cast.place.start_byte)
     if found and re.search(
         rf"\b{re.escape(name)}\s*=\s*(1|0x0*1(02\w*|234\w*)?)[uUlL]*\s*[;,]", text(found[0])
@@ -125,7 +127,7 @@ def _buffer_of(name: str, call: Node) -> Node | None:
     if name in ("read", "write") and len(given) > 3:
         return None  # Another function of that name.
     position = 0 if is_stream else _TRANSFERS[name]
-    return bare(given[position]) if position < len(given) else None
+    return without_casts(given[position]) if position < len(given) else None
 
 
 def transfer(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
@@ -139,7 +141,7 @@ def transfer(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
         local = not unit.local_descriptors.isdisjoint(re.findall(r"\w+", channel))
         root = re.match(r"\w*", text(_buffer_of(name, call.node)))
         if root and unit.function(call.place).holds_cast(root[0]):
-            return  # Bytes that were cast to words leave as they came.
+            return  # These words were cast from bytes, so the same bytes are written.
         yield CSite(call.place, "EC002", f"{name} moves {what} in the host's byte order", not local)
 
 
@@ -147,7 +149,7 @@ def memory_copy(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
     given = arguments(call.node) if name.removeprefix("__builtin_") in ("memcpy", "memmove") else []
     if len(given) != 3:
         return
-    ends = [(unit.type_of(bare(each), call), bare(each)) for each in given[:2]]
+    ends = [(unit.type_of(without_casts(each), call), without_casts(each)) for each in given[:2]]
     # A void pointer counts as bytes.
     widths = [1 if kind == CType("void", 1) else kind.pointee_width for kind, _ in ends]
     if not all(widths) or widths[0] == widths[1]:
@@ -161,7 +163,7 @@ def memory_copy(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
         likely = False
     else:
         function = unit.function(call.place)
-        variable = text(part(value, "argument"))
+        variable = text(field_of(value, "argument"))
         use = "pointer" if function.only_masks(variable) else "value"
         likely = _widening_is_likely(unit, call, use, pointer, narrow, wide)
         likely = likely and (_is_variable(value) or function.handles_storage)
@@ -177,7 +179,7 @@ def network_swap(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
     given = arguments(call.node) if re.fullmatch(r"[nh]to[nh](s|ll?)", name) else []
     if len(given) != 1:
         return
-    value = text(bare(given[0]))
+    value = text(without_casts(given[0]))
     value += unit.function(call.place).assigned[value]
     message = f"{name} swaps on little-endian hosts only, but shifts work alike on every host"
     # A hton of assembled bytes is also the right way to fill in a socket address.
@@ -185,6 +187,6 @@ def network_swap(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
         yield CSite(call.place, "EC007", message, name.startswith("ntoh"))
     elif name.startswith("hton"):
         target = next((p for p, _ in call.outwards() if p.type != "parenthesized_expression"), None)
-        variable = text(part(target, "left") or part(target, "declarator"))
+        variable = text(field_of(target, "left") or field_of(target, "declarator"))
         if target and (operator(target) == ">>" or unit.function(call.place).splits(variable)):
             yield CSite(call.place, "EC007", message, True)

@@ -16,7 +16,7 @@ from endian.lint.c.unions import punned_unions
 from endian.lint.c.unit import CSite, Unit
 from endian.lint.findings import LintFinding, LintReport
 from endian.lint.markers import MARKER
-from endian.lint.nodes import part, position
+from endian.lint.nodes import field_of, position
 from endian.lint.sources import language_of, read_compiled
 
 _CPP_ONLY = re.compile(rb"^\s*(template\s*<|namespace\s|class\s+\w+[^;]*$)|std::", re.MULTILINE)
@@ -35,14 +35,14 @@ class CProject:
     def __init__(self, report: LintReport) -> None:
         self._report = report
         self._headers, self._definitions = Declarations(), Definitions()
-        self._learnt: set[Path] = set()
+        self._seen: set[Path] = set()
 
     def learn(self, path: Path) -> None:
         """Learn from a header, and from those that a file includes, even if they are not linted."""
-        if (whole := path.resolve()) in self._learnt:
+        if (whole := path.resolve()) in self._seen:
             return
         source, cpp = _read(path)
-        self._learnt.add(whole)
+        self._seen.add(whole)
         if source.startswith(_GENERATED):
             return
         if path.suffix.lower().startswith((".h", ".i", ".t")):
@@ -123,7 +123,7 @@ def _is_marked(place: Node, lines: list[str]) -> bool:
     spans = [(place.start_point[0], place.end_point[0])]
     for above in ancestors(place):
         if above.type == "function_definition":
-            spans.append((above.start_point[0], (part(above, "body") or above).start_point[0]))
+            spans.append((above.start_point[0], (field_of(above, "body") or above).start_point[0]))
         elif above.type in ("expression_statement", "declaration", "return_statement"):
             spans.append((above.start_point[0], above.end_point[0]))
     return any(

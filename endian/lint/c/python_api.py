@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from endian.lint.c.syntax import bare
+from endian.lint.c.syntax import without_casts
 from endian.lint.c.types import CType
 from endian.lint.c.unit import CSite, Expression, Unit
-from endian.lint.nodes import arguments, children, operator, part, text
+from endian.lint.nodes import arguments, children, field_of, operator, text
 
 # The positions of the format and of the first variable.
 _PARSERS = {"PyArg_Parse": (1, 2), "PyArg_ParseTuple": (1, 2)}
@@ -41,12 +41,18 @@ def format_codes(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
     if not re.fullmatch(r'("[^"]*"\s*)+', literal):
         return
     units = _UNIT.findall(re.split("[:;]", literal)[0] if name in _PARSERS else literal)
-    codes = [code for each in units for code in ([each] * 2 if each in ("es", "et") else [each])]
+    codes = []
+    for code in units:
+        codes.append(code)
+        if code in ("es", "et"):  # These take an encoding as well as a variable.
+            codes.append(code)
     values = given[positions[1] :]
-    for code, value in zip(codes, values, strict=True) if len(codes) == len(values) else ():
+    if len(codes) != len(values):
+        return
+    for code, value in zip(codes, values, strict=True):
         needed = _WIDTHS.get(code, 0)
         if name in _PARSERS:
-            kind = unit.type_of(bare(value), call)
+            kind = unit.type_of(without_casts(value), call)
             width = kind.pointee_width
             # Before Python 3.10, a length was an int unless this was defined.
             likely = code != "#" or b"PY_SSIZE_T_CLEAN" in unit.source or width != 4
@@ -58,12 +64,12 @@ def format_codes(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
             width, needed = max(kind.width, 4), max(needed, 4)
             likely = needed > width and code != "#"
         if needed and width and needed != width:
-            variable = text(part(value, "argument") if operator(value) == "&" else value)
+            variable = text(field_of(value, "argument") if operator(value) == "&" else value)
             yield CSite(call.place, "EC006", _mismatch(code, needed, variable, kind), likely)
 
 
 def order_flag(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
-    """These functions take a flag that asks for little-endian bytes."""
+    """Report the host's order given as the `little_endian` flag of CPython's converters."""
     if re.fullmatch(r"_?PyFloat_(Pack|Unpack)[248]|_PyLong_(As|From)ByteArray", name):
         for flag in map(text, arguments(call.node)):
             if flag == "PY_BIG_ENDIAN":
@@ -75,8 +81,10 @@ def order_flag(unit: Unit, name: str, call: Expression) -> Iterator[CSite]:
 
 
 def member_codes(unit: Unit) -> Iterator[CSite]:
-    for row in unit.nodes.get("list", ()) if b"offsetof" in unit.source else ():
-        cells = [text(part(each, "value") or each) for each in children(row)[:3]]
+    if b"offsetof" not in unit.source:
+        return
+    for row in unit.nodes.get("list", ()):
+        cells = [text(field_of(each, "value") or each) for each in children(row)[:3]]
         if len(cells) == 3 and (offset := _OFFSET.fullmatch(cells[2])):
             needed = _MEMBER_WIDTHS.get(cells[1].removeprefix("Py_"))
             kind = unit.types.member(CType(offset[1]), offset[2])
@@ -97,13 +105,15 @@ def exported_names(unit: Unit) -> Iterator[tuple[str, str]]:
         rows += [children(each)[:3] for each in unit.nodes.get("list", ()) if each.child_count < 14]
     rows += [arguments(call)[:2] for name, call in unit.calls if name.startswith("def")]
     for row in rows:
-        cells = [part(each, "value") or each if "pair" in each.type else each for each in row]
+        cells = [field_of(each, "value") or each if "pair" in each.type else each for each in row]
         if cells and cells[0].type == "string_literal":
             for cell in cells[1:]:
                 names = re.findall(r"\w+", text(cell))
                 if names and cell.type not in ("string_literal", "lambda_expression"):
                     yield text(cells[0]).strip('"'), names[-1]
-    for found in _SLOT.finditer(unit.source) if b"PyType" in unit.source else ():
+    if b"PyType" not in unit.source:
+        return
+    for found in _SLOT.finditer(unit.source):
         slot, function = (found[1] or found[4]).decode(), (found[2] or found[3]).decode()
         plain = slot.removeprefix("inplace_")
         prefix = "" if plain == slot else "i"

@@ -9,7 +9,7 @@ import tree_sitter_cpp
 from tree_sitter import Language, Node, Parser, Query, QueryCursor, Tree
 
 from endian.lint.c.branches import with_whole_statements
-from endian.lint.nodes import arguments, children, part, text
+from endian.lint.nodes import arguments, children, field_of, text
 
 _WANTED = """
 (function_definition) @function
@@ -35,14 +35,14 @@ _NAMED_CAST = re.compile(r"(reinterpret|static)_cast\s*<")
 
 
 @cache
-def _tools(cpp: bool) -> tuple[Parser, Query]:
+def _parser_and_query(cpp: bool) -> tuple[Parser, Query]:
     language = Language((tree_sitter_cpp if cpp else tree_sitter_c).language())
     return Parser(language), Query(language, _WANTED + _WANTED_IN_CPP if cpp else _WANTED)
 
 
 def parse(source: bytes, cpp: bool) -> tuple[Tree, dict[str, list[Node]]]:
     """Return the tree, and the nodes that the rules look at, by kind and in source order."""
-    parser, query = _tools(cpp)
+    parser, query = _parser_and_query(cpp)
     source = with_whole_statements(source)
     tree = parser.parse(_NOISE.sub(lambda noise: b" " * len(noise[0]), source))
     found = QueryCursor(query).captures(tree.root_node)
@@ -51,10 +51,10 @@ def parse(source: bytes, cpp: bool) -> tuple[Tree, dict[str, list[Node]]]:
 
 def callee(call: Node) -> str:
     """Return `write` for `write(…)`, `out.write(…)` and `std::write(…)`."""
-    function = part(call, "function")
+    function = field_of(call, "function")
     if function and function.type == "call_expression" and len(given := arguments(function)) == 1:
         function = given[0]  # A macro that wraps the name: `CHECKED(write)(…)`.
-    while inner := part(function, "field") or part(function, "name"):
+    while inner := field_of(function, "field") or field_of(function, "name"):
         function = inner
     return text(function)
 
@@ -62,15 +62,15 @@ def callee(call: Node) -> str:
 def as_cast(node: Node) -> tuple[Node, Node] | None:
     """Return the type and the operand, if `node` is a cast."""
     if node.type == "cast_expression":
-        kind, value = part(node, "type"), part(node, "value")
+        kind, value = field_of(node, "type"), field_of(node, "value")
         return (kind, value) if kind and value else None
-    if node.type == "call_expression" and _NAMED_CAST.match(text(part(node, "function"))):
-        kinds, values = children(part(part(node, "function"), "arguments")), arguments(node)
+    if node.type == "call_expression" and _NAMED_CAST.match(text(field_of(node, "function"))):
+        kinds, values = children(field_of(field_of(node, "function"), "arguments")), arguments(node)
         return (kinds[0], values[0]) if kinds and values else None
     return None
 
 
-def bare(node: Node) -> Node:
+def without_casts(node: Node) -> Node:
     """Strip an expression of its parentheses and casts."""
     while True:
         if node.type == "parenthesized_expression" and (inner := children(node)):
@@ -89,12 +89,12 @@ def declared(declarator: Node | None) -> tuple[str, int, bool]:
             depth += 1
         is_function |= "function" in declarator.type
         inner = children(declarator) if declarator.type.startswith(("paren", "ref")) else []
-        declarator = part(declarator, "declarator") or (inner[-1] if inner else None)
+        declarator = field_of(declarator, "declarator") or (inner[-1] if inner else None)
     return text(declarator).rpartition("::")[2], depth, is_function
 
 
 def function_name(function: Node | None) -> str:
-    return declared(part(function, "declarator"))[0]
+    return declared(field_of(function, "declarator"))[0]
 
 
 def ancestors(node: Node) -> Iterator[Node]:

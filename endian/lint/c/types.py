@@ -10,7 +10,7 @@ from functools import lru_cache
 from tree_sitter import Node
 
 from endian.lint.c.syntax import as_cast, callee, declared
-from endian.lint.nodes import children, operator, part, text
+from endian.lint.nodes import children, field_of, operator, text
 
 _WIDTHS = {
     name: width
@@ -63,26 +63,29 @@ class Declarations:
 
     def add(self, nodes: Mapping[str, list[Node]]) -> None:
         for node in nodes.get("typedef", ()):
-            named = [(text(part(node, "name")), written(part(node, "type")))]
-            for name, kind in named if node.type == "alias_declaration" else variables(node):
+            if node.type == "alias_declaration":
+                kind = type_spelled_by(field_of(node, "type"))
+                _enter(self.typedefs, text(field_of(node, "name")), kind)
+            for name, kind in variables(node):
                 _enter(self.typedefs, name, kind)
         for node in nodes.get("record", ()):
             members = dict(_members(node))
-            self.records[written(node).name] = CRecord(node.type == "union_specifier", members)
+            self.records[type_spelled_by(node).name] = CRecord(
+                node.type == "union_specifier", members
+            )
             for name, kind in members.items():
                 _enter(self.members, name, kind)
 
 
 def _enter(table: dict[str, CType], name: str, kind: CType) -> None:
     known = table.setdefault(name, kind)
-    if known != kind and not (
-        kind.width and (known.width, known.depth) == (kind.width, kind.depth)
-    ):
+    is_alike = kind.width and (known.width, known.depth) == (kind.width, kind.depth)
+    if known != kind and not is_alike:
         table[name] = CType()
 
 
 def _members(record: Node) -> Iterator[tuple[str, CType]]:
-    waiting = children(part(record, "body"))
+    waiting = children(field_of(record, "body"))
     for node in waiting:
         if node.type == "field_declaration":
             yield from variables(node)
@@ -90,16 +93,18 @@ def _members(record: Node) -> Iterator[tuple[str, CType]]:
             waiting += children(node)
 
 
-def written(node: Node | None) -> CType:
+def type_spelled_by(node: Node | None) -> CType:
     """The type that a specifier or a descriptor spells, with typedefs not yet followed."""
     if node is None:
         return CType()
     if node.type == "type_descriptor":
-        return written(part(node, "type")).deeper(declared(part(node, "declarator"))[1])
+        return type_spelled_by(field_of(node, "type")).deeper(
+            declared(field_of(node, "declarator"))[1]
+        )
     if node.type in ("struct_specifier", "union_specifier", "class_specifier"):
-        return CType(text(part(node, "name")) or f"record at {node.start_byte}-{node.end_byte}")
+        return CType(text(field_of(node, "name")) or f"record at {node.start_byte}-{node.end_byte}")
     if node.type == "enum_specifier":
-        return CType("enum", 0, written(part(node, "base")).width or 4)
+        return CType("enum", 0, type_spelled_by(field_of(node, "base")).width or 4)
     name = " ".join(text(node).removeprefix("std::").split())
     if vector := re.fullmatch(r"(?:vector|array)<\s*(?:std::)?([\w ]+?)\s*(,.*)?>", name):
         return CType(vector[1], 1, _width(vector[1]))
@@ -119,7 +124,7 @@ def _width(name: str) -> int:
 
 
 def variables(declaration: Node) -> Iterator[tuple[str, CType]]:
-    base = written(part(declaration, "type"))
+    base = type_spelled_by(field_of(declaration, "type"))
     for declarator in declaration.children_by_field_name("declarator"):
         name, depth, is_function = declared(declarator)
         yield name, CType() if is_function else base.deeper(depth)
@@ -171,7 +176,7 @@ class TypeTable:
 
     def _of(self, node: Node, at: int) -> CType:
         if cast := as_cast(node):
-            return written(cast[0])
+            return type_spelled_by(cast[0])
         match node.type:
             case "identifier":
                 if found := self.declaration(text(node), at):
@@ -180,22 +185,26 @@ class TypeTable:
             case "parenthesized_expression":
                 return self.of(next(iter(children(node)), None), at)
             case "pointer_expression":
-                return self.of(part(node, "argument"), at).deeper(
-                    1 if operator(node) == "&" else -1
-                )
+                stars = 1 if operator(node) == "&" else -1
+                return self.of(field_of(node, "argument"), at).deeper(stars)
             case "subscript_expression":
-                return self.of(part(node, "argument"), at).deeper(-1)
+                return self.of(field_of(node, "argument"), at).deeper(-1)
             case "update_expression":
-                return self.of(part(node, "argument"), at)
+                return self.of(field_of(node, "argument"), at)
             case "field_expression":
-                return self.member(self.of(part(node, "argument"), at), text(part(node, "field")))
+                return self.member(
+                    self.of(field_of(node, "argument"), at), text(field_of(node, "field"))
+                )
             case "binary_expression" if operator(node) in "+-":
-                left, right = self.of(part(node, "left"), at), self.of(part(node, "right"), at)
+                left, right = (
+                    self.of(field_of(node, "left"), at),
+                    self.of(field_of(node, "right"), at),
+                )
                 return left if left.depth and not right.depth else CType()
             case "call_expression" if _RETURNS_BYTES.fullmatch(callee(node)):
                 return CType("unsigned char", 1, 1)
             case "call_expression" if callee(node) in ("data", "c_str"):
-                return self.of(part(part(node, "function"), "argument"), at)
+                return self.of(field_of(field_of(node, "function"), "argument"), at)
         return CType()
 
     def member(self, owner: CType, name: str) -> CType:

@@ -9,9 +9,9 @@ from tree_sitter import Node
 from endian.lint.c.syntax import as_cast, callee
 from endian.lint.c.types import CType
 from endian.lint.c.unit import CSite, Unit
-from endian.lint.nodes import arguments, operator, part, text
+from endian.lint.nodes import arguments, field_of, operator, text
 
-# The position of the argument that each fills.
+# Functions that fill a buffer, and the position of that argument.
 _FILLS = {"memcpy": 0, "memmove": 0, "fread": 0, "read": 1, "recv": 1}
 _PROBE = re.compile(rb"[\w.\[\]>-]*\s*=\s*(\{\s*(\.\w+\s*=\s*)?)?(1|0x0102\w*)[uUlL]*\s*[;}]")
 
@@ -21,8 +21,8 @@ def punned_unions(unit: Unit) -> Iterator[CSite]:
     names = {name for each in records.values() if each.is_union for name in each.members}
     written: dict[tuple[Node, str], tuple[Node, str, CType]] = {}
     reported: dict[Node, set[str]] = defaultdict(set)
-    for node in unit.nodes.get("field", ()) if names else ():
-        member, owner = text(part(node, "field")), part(node, "argument")
+    for node in unit.nodes.get("field", ()):
+        member, owner = text(field_of(node, "field")), field_of(node, "argument")
         if member not in names or not (function := unit.function_at(node)):
             continue
         union, variable = unit.types.of(owner, node.start_byte), text(owner)
@@ -52,8 +52,8 @@ def _initializer(
 ) -> tuple[Node, str, CType] | None:
     """`u = {value}` sets the first member, and `u = {.word = value}` the one named."""
     found = unit.types.declaration(variable, use.start_byte)
-    declarator = part(found[0], "declarator") if found else None
-    given = re.match(r"\{\s*(?:\.(\w+)|(?![\s{]*0?\s*\}))", text(part(declarator, "value")))
+    declarator = field_of(found[0], "declarator") if found else None
+    given = re.match(r"\{\s*(?:\.(\w+)|(?![\s{]*0?\s*\}))", text(field_of(declarator, "value")))
     members = unit.types.records[union.name].members
     if not (declarator and given and members):
         return None
@@ -63,11 +63,11 @@ def _initializer(
 
 def _is_written(member: Node) -> bool:
     node = member
-    while (parent := node.parent) and (as_cast(parent) or part(parent, "argument") == node):
+    while (parent := node.parent) and (as_cast(parent) or field_of(parent, "argument") == node):
         node = parent
     if parent is None:
         return False
     if parent.type == "argument_list" and parent.parent:
         position = _FILLS.get(callee(parent.parent))
         return position is not None and arguments(parent.parent)[position:][:1] == [node]
-    return operator(parent) == "=" and part(parent, "left") == node
+    return operator(parent) == "=" and field_of(parent, "left") == node

@@ -89,10 +89,7 @@ class Unit:
                 inner = parse(f"void f() {{ {''.join(pieces)}; }}".encode(), self.cpp)[1]
                 yield from _casts_and_calls([*inner.get("cast", ()), *inner.get("call", ())], call)
             else:
-                yield (
-                    "" if name.endswith("_cast") and as_cast(call) else name,
-                    Expression(call, call),
-                )
+                yield from _casts_and_calls([call], None)
 
 
 def _casts_and_calls(nodes: list[Node], macro: Node | None) -> Iterator[tuple[str, Expression]]:

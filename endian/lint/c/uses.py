@@ -5,10 +5,10 @@ import re
 from tree_sitter import Node
 
 from endian.lint.c.function import CFunction
-from endian.lint.c.syntax import as_cast, bare, callee
+from endian.lint.c.syntax import as_cast, callee, without_casts
 from endian.lint.c.types import CType
 from endian.lint.c.unit import Expression, Unit
-from endian.lint.nodes import operator, part, text
+from endian.lint.nodes import field_of, operator, text
 
 _BITWISE = {"&", "|", "^", "&=", "|=", "^=", "==", "!=", "=", "~", "!"}
 _SAME_BYTES = re.compile(r"(?i)~?(0|0x(?!ff)(..)\2+)[ul]*")
@@ -41,13 +41,13 @@ def use_of(unit: Unit, cast: Expression) -> str:
         elif sign in ("<<", ">>", "<<=", ">>="):
             return "shifted"
         elif sign in _BITWISE:
-            sides = [part(parent, "left"), part(parent, "right")]
+            sides = [field_of(parent, "left"), field_of(parent, "right")]
             other = next((each for each in sides if each and each != child), None)
             same = other and (_SAME_BYTES.fullmatch(text(other)) or _is_alike(other, cast))
             same = same or (sign in ("==", "!=") and re.match("(?i)0xf{8}", text(other)))
             if same and not re.search("<<|>>", text(other)):
                 return "neutral"
-            if sign == "=" or (other and bare(other).type == "number_literal"):
+            if sign == "=" or (other and without_casts(other).type == "number_literal"):
                 return use
             bitwise = True
         else:
@@ -67,7 +67,7 @@ def moves_words(where: Expression, function: CFunction, new: CType) -> bool:
     """Whether this is `out[i] = *(uint32_t *)in`, where `out` is such a cast too."""
     for parent, _ in where.outwards():
         if parent.type == "assignment_expression":
-            target = re.match(r"\*?(\w+)(?=\[|\+\+)|\*(\w+)", text(part(parent, "left")))
+            target = re.match(r"\*?(\w+)(?=\[|\+\+)|\*(\w+)", text(field_of(parent, "left")))
             cast = rf"\(\s*{re.escape(new.name)}\s*\*"
             return bool(target and re.match(cast, function.assigned[target[1] or target[2]]))
         if parent.type not in _PASSES:
@@ -78,4 +78,4 @@ def moves_words(where: Expression, function: CFunction, new: CType) -> bool:
 def chosen_by_size(where: Expression, new: CType) -> bool:
     """Whether this reads an array of varying type, as in `case 4: x = *(uint32_t *)p`."""
     case = next((each for each, _ in where.outwards() if each.type == "case_statement"), None)
-    return text(part(case, "value")) == str(new.width)
+    return text(field_of(case, "value")) == str(new.width)

@@ -54,7 +54,7 @@ def array_from_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
         return
     parent = index.parent[call]
     if last_name(parent) == "byteswap":
-        return  # `blind_swap` judges the two together.
+        return  # `unconditional_swap` checks this call together with the swap.
     if isinstance(parent, ast.Expr) and index.is_from(call.func, "numpy"):
         return  # It only skips some bytes.
     from_file = name in ("fromfile", "memmap")
@@ -88,7 +88,7 @@ def array_to_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     ):
         return
     if last_name(array) == "byteswap" or is_zero(array):
-        return  # `blind_swap` judges the first.
+        return  # `unconditional_swap` checks a swapped array.
     layout = array_layout(index, array)
     if name == "tostring" and layout.ordering is not Ordering.NATIVE:
         return  # XML libraries have one too.
@@ -180,7 +180,7 @@ def array_view(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
         yield Site(call, "EP004", message, Reach.UNKNOWN, None)
 
 
-def blind_swap(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
+def unconditional_swap(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     statement = index.statement(call)
     # With newbyteorder the values stay the same. From a stated order, the bytes are known.
     keeps = any(last_name(each) == "newbyteorder" for each in ast.walk(statement))

@@ -69,9 +69,6 @@ def origin(index: ModuleIndex, node: ast.AST | None, width: int, depth: int = _D
             return of([inner])
         case ast.BinOp(left, ast.Add(), right):
             return max(of([left]), of([right]))
-        case ast.Attribute(_, "buf"):
-            if not index.values(node):
-                return Reach.UNKNOWN
         case ast.Call():
             name = last_name(node)
             if name == "pack" and index.is_from(node.func, "struct"):
@@ -80,7 +77,8 @@ def origin(index: ModuleIndex, node: ast.AST | None, width: int, depth: int = _D
                 return Reach.HOST if same or layout.ordering is Ordering.UNKNOWN else Reach.FIXED
             if name in ("tobytes", "tostring"):
                 layout = array_layout(index, receiver(node))
-                differs = layout.ordering is Ordering.STATED or 0 != layout.width != width != 0
+                has_other_width = layout.width and width and layout.width != width
+                differs = layout.ordering is Ordering.STATED or has_other_width
                 return Reach.FIXED if differs else Reach.HOST
             if name == "encode" and isinstance(text := receiver(node), ast.Constant):
                 return Reach.HOST if _is_probe(index, text) else Reach.FIXED

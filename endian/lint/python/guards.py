@@ -69,7 +69,7 @@ class Guards:
         )
 
     def _conversions_in(self, scope: Scope) -> tuple[set[str], int]:
-        """Return the variables that a function converts, and the line where one host leaves it."""
+        """Return the variables that a function converts, and the line of an early exit by host."""
         converting: list[ast.AST] = []
         last_line = _NO_LINE
         for node in scope.branches:
@@ -150,7 +150,7 @@ class Guards:
         module, _, name = dotted.rpartition(".")
         if not (other := self._imported(module)):
             return False
-        values = list(other._index.top.given.get(name, ()))
+        values = list(other._index.top.assigned.get(name, ()))
         values += [
             each for scope in other._index.functions.get(name, ()) for each in scope.returned
         ]

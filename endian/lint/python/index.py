@@ -19,7 +19,7 @@ _NEAREST = 16  # The assignments and uses of a name to follow, so that time stay
 class Scope:
     node: ast.AST
     outer: "Scope | None" = None
-    given: dict[str, list[ast.expr]] = field(default_factory=lambda: defaultdict(list))
+    assigned: dict[str, list[ast.expr]] = field(default_factory=lambda: defaultdict(list))
     used: dict[str, list[ast.expr]] = field(default_factory=lambda: defaultdict(list))
     parameters: dict[str, ast.arg] = field(default_factory=dict)
     returned: list[ast.expr] = field(default_factory=list)
@@ -62,7 +62,7 @@ class ModuleIndex:
                             self.parent[child] = node
                             stack.append((child, scope))
         for scope in (self.top, *(each for same in self.functions.values() for each in same)):
-            for nodes in (*scope.given.values(), *scope.used.values()):
+            for nodes in (*scope.assigned.values(), *scope.used.values()):
                 nodes.sort(key=_end)
         self._users = cache(self._find_users)
 
@@ -76,15 +76,15 @@ class ModuleIndex:
                 scope.calls.append(node)
             case ast.Assign():
                 for target in node.targets:
-                    self._give(target, node.value, node, scope)
+                    self._record_assignment(target, node.value, node, scope)
             case ast.AnnAssign() | ast.NamedExpr() if node.value:
-                self._give(node.target, node.value, node, scope)
+                self._record_assignment(node.target, node.value, node, scope)
             case ast.withitem() if node.optional_vars:
-                self._give(node.optional_vars, node.context_expr, node, scope)
+                self._record_assignment(node.optional_vars, node.context_expr, node, scope)
             case ast.For() | ast.comprehension():
                 element = ast.copy_location(ast.Subscript(node.iter, ast.Constant(...)), node.iter)
                 self.scope[element] = scope
-                self._give(node.target, element, node, scope)
+                self._record_assignment(node.target, element, node, scope)
             case ast.Return() if node.value:
                 scope.returned.append(node.value)
             case ast.If() | ast.IfExp() | ast.Assert():
@@ -108,22 +108,24 @@ class ModuleIndex:
                     self.imports[alias.asname or alias.name] = module + alias.name
         return scope
 
-    def _give(self, target: ast.expr, value: ast.expr, node: ast.AST, scope: Scope) -> None:
+    def _record_assignment(
+        self, target: ast.expr, value: ast.expr, node: ast.AST, scope: Scope
+    ) -> None:
         match target, value:
             case ast.Name(), _:
-                scope.given[target.id].append(value)
+                scope.assigned[target.id].append(value)
                 if isinstance(self.parent.get(node), ast.ClassDef):
                     self.fields[target.id].append(value)
             case ast.Attribute(), _:
                 self.fields[target.attr].append(value)
             case ast.Tuple(targets), ast.Tuple(values) if len(targets) == len(values):
-                for each, its in zip(targets, values, strict=True):
-                    self._give(each, its, node, scope)
+                for each, member in zip(targets, values, strict=True):
+                    self._record_assignment(each, member, node, scope)
             case ast.Tuple(targets), ast.Subscript() | ast.Call():
                 for at, each in enumerate(targets):
-                    its = ast.copy_location(ast.Subscript(value, ast.Constant(at)), value)
-                    self.scope[its] = scope
-                    self._give(each, its, node, scope)
+                    member = ast.copy_location(ast.Subscript(value, ast.Constant(at)), value)
+                    self.scope[member] = scope
+                    self._record_assignment(each, member, node, scope)
 
     def dotted(self, node: ast.AST) -> str:
         """Return a name as it was imported, such as `numpy.int16` for `np.int16`."""
@@ -140,7 +142,7 @@ class ModuleIndex:
 
     def owner(self, name: ast.Name) -> Scope | None:
         scope: Scope | None = self.scope[name]
-        while scope and name.id not in scope.given and name.id not in scope.parameters:
+        while scope and name.id not in scope.assigned and name.id not in scope.parameters:
             scope = scope.outer
         return scope
 
@@ -148,7 +150,7 @@ class ModuleIndex:
         """Return what a name, an attribute or a call to a function of this module may stand for."""
         match node:
             case ast.Name() if scope := self.owner(node):
-                given = scope.given.get(node.id, [])
+                given = scope.assigned.get(node.id, [])
                 if scope is not self.scope[node]:
                     return given
                 at = bisect_right(given, (node.lineno, node.col_offset), key=_end)
@@ -167,7 +169,7 @@ class ModuleIndex:
         signature = scope.node.args
         names = [each.arg for each in (*signature.posonlyargs, *signature.args)]
         names = [each for each in names if each not in ("self", "cls")]
-        position = names.index(parameter) if parameter in names else len(names) + 99
+        position = names.index(parameter) if parameter in names else None
         calls = self.callers(scope)
         return [given for call in calls if (given := argument(call, position, parameter))]
 
@@ -250,9 +252,12 @@ def last_name(node: ast.AST) -> str:
     return ""
 
 
-def argument(call: ast.Call, position: int, *names: str) -> ast.expr | None:
-    named = next((each.value for each in call.keywords if each.arg in names), None)
-    return named or (call.args[position] if position < len(call.args) else None)
+def argument(call: ast.Call, position: int | None, *names: str) -> ast.expr | None:
+    """Return the argument that has one of `names`, or else the one at `position`."""
+    for keyword in call.keywords:
+        if keyword.arg in names:
+            return keyword.value
+    return call.args[position] if position is not None and position < len(call.args) else None
 
 
 def receiver(call: ast.AST) -> ast.expr | None:

@@ -24,6 +24,7 @@ class ElementLayout:
     width: int = 0
     """The size of one number in bytes, or 0 if it is unknown or varies."""
     is_one_of_many: bool = False
+    """Whether the value may also have other layouts, of other widths."""
 
     def __str__(self) -> str:
         shown = repr(self.text.replace(COUNT, "{n}").replace(HOLE, "..."))
@@ -56,7 +57,7 @@ _C_NUMBER = re.compile(r"c_(u?(short|int(16|32|64)?|long(long)?)|float|double|s?
 
 
 def merged(layouts: Iterable[ElementLayout]) -> ElementLayout:
-    """Combine the layouts that a value may have. If any states an order, the code has chosen."""
+    """Combine the layouts that a value may have. One that states its order wins."""
     found = list(layouts) or [UNKNOWN]
     if stated := [each for each in found if each.ordering is Ordering.STATED]:
         return stated[0]
@@ -138,7 +139,7 @@ def array_layout(index: ModuleIndex, node: ast.AST | None, depth: int = 6) -> El
 
 def _made_by_numpy(index: ModuleIndex, call: ast.Call, depth: int) -> ElementLayout:
     name = last_name(call)
-    position, is_float = _MAKERS.get(name, (99, name in ("rand", "randn", "random")))
+    position, is_float = _MAKERS.get(name, (None, name in ("rand", "randn", "random")))
     if dtype := argument(call, position, "dtype"):
         return dtype_layout(index, dtype, depth)
     first = argument(call, 0)

@@ -29,15 +29,15 @@ _CHECKS = {
         ("from_buffer from_buffer_copy", [array_checks.ctype_from_bytes]),
         ("view", [array_checks.array_view]),
         ("to_bytes from_bytes", [value_checks.integer_bytes]),
-        ("byteswap", [array_checks.blind_swap]),
+        ("byteswap", [array_checks.unconditional_swap]),
         ("encode decode str open", [value_checks.wide_text]),
         ("htonl htons ntohl ntohs", [value_checks.network_swap]),
         ("make_tensor", [array_checks.raw_tensor]),
     )
     for name in names.split()
 }
-# Most modules have none of these, and need no index.
-WORTH_A_LOOK = re.compile(
+# Most modules match none of these patterns, and are not analysed further.
+MAY_HAVE_FINDINGS = re.compile(
     r"import\b.*\b(?:struct|array|numpy|torch|ctypes)\b|from (?:struct|array|numpy|torch|ctypes)"
     r"|\.(?:tobytes|tofile|byteswap|view|itemsize|dtype)\b|memoryview|\.cast\(.[A-Za-z]\W\W|byteorder"
     r"|from_buffer|Struct\(|make_tensor|[nh]to[nh][sl]|['\"][uU](?:tf|TF)?[-_ ]?(?:16|32)"
@@ -51,7 +51,7 @@ _HOST_API = re.compile(
 
 
 def lint_module(path: Path, source: str, tree: ast.Module) -> Iterator[LintFinding]:
-    if not WORTH_A_LOOK.search(source):
+    if not MAY_HAVE_FINDINGS.search(source):
         return
     index = ModuleIndex(tree)
     lines = source.split("\n")

@@ -76,13 +76,14 @@ def struct_object(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
 
 def integer_bytes(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     name = last_name(call)
-    unbound = name == "to_bytes" and last_name(receiver(call) or call) == "int"
-    order = argument(call, 1 + unbound, "byteorder")
+    # In `int.to_bytes(n, 4, order)`, the number comes before the other arguments.
+    first = 1 if name == "to_bytes" and last_name(receiver(call) or call) == "int" else 0
+    order = argument(call, first + 1, "byteorder")
     orders = [order, *index.values(order)] if order else []
     if orders and index.dotted(orders[-1]) == "sys.byteorder" and len(orders) < 3:
         if name == "from_bytes":
             reach = origin(index, argument(call, 0, "bytes"), 0)
-        elif texts(index, argument(call, unbound, "length")) == ["1"]:
+        elif texts(index, argument(call, first, "length")) == ["1"]:
             return
         else:
             reach = destination(index, call)
@@ -119,8 +120,9 @@ def _number_sources(index: ModuleIndex, node: ast.expr, depth: int = 4) -> Itera
             earlier = [inner]
         case _:
             earlier = index.values(node)[:4]
-    for each in earlier if depth else ():
-        yield from _number_sources(index, each, depth - 1)
+    if depth:
+        for each in earlier:
+            yield from _number_sources(index, each, depth - 1)
 
 
 def _number_uses(index: ModuleIndex, node: ast.AST, depth: int = 5) -> Iterator[ast.expr]:
@@ -138,14 +140,15 @@ def _number_uses(index: ModuleIndex, node: ast.AST, depth: int = 5) -> Iterator[
             later = [parent]
         case ast.List() | ast.Tuple() | ast.ListComp() | ast.GeneratorExp():
             later = [parent]
-    for each in later[:6] if depth else ():
-        yield from _number_uses(index, each, depth - 1)
+    if depth:
+        for each in later[:6]:
+            yield from _number_uses(index, each, depth - 1)
 
 
 def wide_text(index: ModuleIndex, call: ast.Call) -> Iterator[Site]:
     name = last_name(call)
     is_method = name in ("encode", "decode") and not index.is_from(call.func, "codecs")
-    position = 0 if is_method else 2 if name == "open" else 1
+    position = 0 if is_method else {"open": 2}.get(name, 1)
     codecs = texts(index, argument(call, position, "encoding"))
     if not all(map(_UNICODE.fullmatch, codecs)):
         return

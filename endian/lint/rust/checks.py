@@ -8,7 +8,7 @@ from pathlib import Path
 from tree_sitter import Node
 
 from endian.lint.findings import LintFinding
-from endian.lint.nodes import arguments, children, operator, part, position, text
+from endian.lint.nodes import arguments, children, field_of, operator, position, text
 from endian.lint.rust.flow import (
     consumers,
     expected_width,
@@ -19,7 +19,7 @@ from endian.lint.rust.flow import (
     value_width,
 )
 from endian.lint.rust.index import (
-    WORTH_A_LOOK,
+    MAY_HAVE_FINDINGS,
     RustIndex,
     Surroundings,
     callee,
@@ -64,13 +64,13 @@ class _Reinterpretation:
 
 
 def lint_rust(path: Path, source: bytes) -> Iterator[LintFinding]:
-    if not WORTH_A_LOOK.search(source):
+    if not MAY_HAVE_FINDINGS.search(source):
         return
     index = RustIndex(source)
     calls_host = bool(_HOST_CRATES.search(source))
     opens_channel = bool(_HOST_CHANNEL.search(source))
     for node, around in index.candidates.items():
-        function = text(part(around.function, "name"))
+        function = text(field_of(around.function, "name"))
         if found := _native_bytes(index, node) or _cast(index, node, around):
             rule, message = found.rule, found.message
             is_named = not calls_host and _is_named_for_storage(function, found)
@@ -84,7 +84,7 @@ def lint_rust(path: Path, source: bytes) -> Iterator[LintFinding]:
             continue
         if likely is not None:
             # In a chain of calls over several lines, the method's own line is the one to show.
-            place = part(part(node, "function"), "field") or node
+            place = field_of(field_of(node, "function"), "field") or node
             yield LintFinding(path, *position(place, source), rule, message, likely, function)
 
 
@@ -96,18 +96,18 @@ def _is_named_for_storage(function: str, found: _Reinterpretation) -> bool:
 
 
 def _native_bytes(index: RustIndex, call: Node) -> _Reinterpretation | None:
-    name, function = callee(call), part(call, "function")
+    name, function = callee(call), field_of(call, "function")
     if name in ("map", "flat_map") and (given := arguments(call)):
-        name, function = text(part(given[0], "name")), given[0]  # `.map(u32::from_ne_bytes)`
+        name, function = text(field_of(given[0], "name")), given[0]  # `.map(u32::from_ne_bytes)`
     if _BYTEORDER.fullmatch(name) and function:
-        order = part(function, "type_arguments") or part(function, "path")
+        order = field_of(function, "type_arguments") or field_of(function, "path")
         if not re.search(r"\b(NativeEndian|NE)\b", text(order)):
             return None
     elif not _NATIVE_BYTES.fullmatch(name):
         return None
     value = operand(call)
     is_one_byte = name == "to_ne_bytes" and value_width(index, value) == 1
-    if is_one_byte or type_width(index, part(function, "path")) == 1:
+    if is_one_byte or type_width(index, field_of(function, "path")) == 1:
         return None
     message = f"{name} uses the host's byte order"
     return _Reinterpretation("ER001", message, value, name.startswith(("from", "get", "read")))
@@ -118,7 +118,7 @@ def _cast(index: RustIndex, node: Node, around: Surroundings) -> _Reinterpretati
     is_method = receiver(node) is not None
     is_transmute = bool(_TRANSMUTES.fullmatch(name)) and not is_method
     if is_pointer_cast(node):
-        name, new = "a pointer cast", type_width(index, part(node, "type"))
+        name, new = "a pointer cast", type_width(index, field_of(node, "type"))
     elif name in ("bytes_of", "bytes_of_mut"):
         new = 1
     elif name in ("align_to", "align_to_mut") or (name == "cast" and "ptr" in text(value)):
@@ -140,7 +140,7 @@ def _cast(index: RustIndex, node: Node, around: Surroundings) -> _Reinterpretati
 
 
 def _is_bytemuck(index: RustIndex, call: Node) -> bool:
-    path = re.match(r"(?:\w*::)*?(\w+)::\w+(::<|$)", text(part(call, "function")))
+    path = re.match(r"(?:\w*::)*?(\w+)::\w+(::<|$)", text(field_of(call, "function")))
     return path[1] == "bytemuck" if path else b"bytemuck" in index.source and not receiver(call)
 
 
@@ -173,7 +173,9 @@ def _judge(
     else:
         is_stored = any(_is_io(each) or _is_output(index, each) for each in after)
     is_stream = _BYTEORDER.fullmatch(callee(node)) and receiver(node)
-    return bool(is_stored or is_stream or suggested) or any(_picks(e, found.widens) for e in after)
+    return bool(is_stored or is_stream or suggested) or any(
+        _takes_a_part(e, found.widens) for e in after
+    )
 
 
 def _is_io(call: Node) -> bool:
@@ -184,7 +186,7 @@ def _is_output(index: RustIndex, call: Node) -> bool:
     """Whether bytes are handed to Python, or appended to a buffer of the caller's."""
     variable = index.variables.get(receiver(call) or call)
     is_buffer = variable is not None and text(variable.declared_type) == "&mut Vec<u8>"
-    return is_buffer or text(part(call, "function")).startswith("PyBytes::new")
+    return is_buffer or text(field_of(call, "function")).startswith("PyBytes::new")
 
 
 def _compares_with_literal(consumer: Node) -> bool:
@@ -196,7 +198,7 @@ def _compares_with_literal(consumer: Node) -> bool:
 def _cancels(consumer: Node, widened: bool) -> bool:
     """Whether this use gives the same result on every host, or needs the host's order."""
     name = callee(consumer)
-    if _HOST_CALL.search(text(part(consumer, "function"))):
+    if _HOST_CALL.search(text(field_of(consumer, "function"))):
         return True
     if not widened:
         return name in ("from_ne_bytes", "len")
@@ -212,18 +214,18 @@ def _is_neutral(source: Node, widened: bool) -> bool:
     if widened:
         is_uniform = bool(_SAME_BYTES.fullmatch(text(source)))
         return is_uniform or callee(source) in ("to_ne_bytes", "octets")
-    if text(part(source, "field")) == "s_addr":
+    if text(field_of(source, "field")) == "s_addr":
         return True  # The C library keeps an address in network order.
     return callee(source) == "from_ne_bytes" or bool(_CONVERTS.fullmatch(callee(source)))
 
 
-def _picks(consumer: Node, widened: bool) -> bool:
+def _takes_a_part(consumer: Node, widened: bool) -> bool:
     """Whether this use takes a part of the value by its position."""
     if not widened:
-        is_pattern = text(part(consumer, "pattern")).startswith("[")
+        is_pattern = text(field_of(consumer, "pattern")).startswith("[")
         return is_pattern or consumer.type == "index_expression"
     if consumer.type == "type_cast_expression":
-        return text(part(consumer, "type")) == "u8"
+        return text(field_of(consumer, "type")) == "u8"
     is_masked = operator(consumer) == "&" and children(consumer)[-1].type == "integer_literal"
     is_masked = is_masked and not _cancels(consumer, widened)
     is_scanned = callee(consumer) in ("trailing_zeros", "leading_zeros", "swap_bytes")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from tree_sitter import Node
 
-from endian.lint.nodes import children, part, text
+from endian.lint.nodes import arguments, children, field_of, text
 from endian.lint.rust.index import RustIndex, callee, operand, receiver
 
 # These calls return the memory of their operand, or a part or copy of it, at the same width.
@@ -24,31 +24,22 @@ _BREADTH = 12  # The uses of a variable to follow, so that time stays linear.
 
 
 def wrapped(node: Node) -> Node | None:
-    """Return the expression whose memory `node` merely hands on, if there is one."""
+    """Return the expression whose memory `node` only passes on, if there is one."""
     inner = children(node)
     if node.type in _WRAPPERS or node.type == "block":
         return inner[-1] if inner else None
     if node.type == "expression_statement" and node.children[-1].type != ";":
         return inner[0]  # A block such as `unsafe { .. }` at the end of a function.
-    if node.type == "index_expression" or (node.type == "unary_expression" and _is_deref(node)):
+    is_dereference = node.type == "unary_expression" and text(node.child(0)) == "*"
+    if is_dereference or node.type == "index_expression":
         return inner[0]
-    name = callee(node)
-    is_pointer_read = name == "read" and (len(children(part(node, "arguments"))) == 0)
-    if _PASSES_ON.fullmatch(name) or is_pointer_read or _is_ptr_read(node):
-        return operand(node)
-    return None
-
-
-def _is_deref(node: Node) -> bool:
-    return text(node.child(0)) == "*"
-
-
-def _is_ptr_read(node: Node) -> bool:
-    return callee(node) == "read" and text(part(node, "function")).endswith("ptr::read")
+    name, path = callee(node), text(field_of(node, "function"))
+    is_pointer_read = name == "read" and (not arguments(node) or path.endswith("ptr::read"))
+    return operand(node) if is_pointer_read or _PASSES_ON.fullmatch(name) else None
 
 
 def is_pointer_cast(node: Node) -> bool:
-    return node.type == "type_cast_expression" and text(part(node, "type")).startswith("*")
+    return node.type == "type_cast_expression" and text(field_of(node, "type")).startswith("*")
 
 
 def sources(index: RustIndex, node: Node | None, depth: int = _DEPTH) -> Iterator[Node]:
@@ -87,7 +78,7 @@ def consumers(index: RustIndex, node: Node, depth: int = _DEPTH) -> Iterator[Nod
     holder = None
     if parent.type == "let_declaration":
         holder = index.variables.get(parent)
-    elif parent.type == "assignment_expression" and part(parent, "right") == node:
+    elif parent.type == "assignment_expression" and field_of(parent, "right") == node:
         holder = index.variables.get(children(parent)[0])
     elif callee(parent) in _COLLECTS and receiver(parent) != node:
         holder = index.variables.get(next(sources(index, receiver(parent)), parent))
@@ -121,12 +112,12 @@ def type_width(index: RustIndex, node: Node | None, depth: int = 6) -> int:
     if number := _NUMBER.match(text(node)):
         return 8 if number[1] == "size" else int(number[1]) // 8
     if node.type in ("reference_type", "pointer_type", "array_type"):
-        return type_width(index, part(node, "element") or part(node, "type"), depth - 1)
-    if node.type == "generic_type" and text(part(node, "type")).split("::")[-1] in _CONTAINERS:
-        inner = [e for e in children(part(node, "type_arguments")) if e.type != "lifetime"]
+        return type_width(index, field_of(node, "element") or field_of(node, "type"), depth - 1)
+    if node.type == "generic_type" and text(field_of(node, "type")).split("::")[-1] in _CONTAINERS:
+        inner = [e for e in children(field_of(node, "type_arguments")) if e.type != "lifetime"]
         return type_width(index, next(iter(inner), None), depth - 1)
     if node.type.endswith("field_declaration_list"):  # A structure counts as its widest number.
-        fields = [part(each, "type") or each for each in children(node)]
+        fields = [field_of(each, "type") or each for each in children(node)]
         return max((type_width(index, each, depth - 2) for each in fields[:32]), default=0)
     if node.type == "tuple_type":
         return _only({type_width(index, each, depth - 1) for each in children(node)})
@@ -150,16 +141,16 @@ def value_width(index: RustIndex, node: Node | None, depth: int = _DEPTH) -> int
             return type_width(index, variable.declared_type)
         return value_width(index, next(iter(variable.values), None), depth - 1)
     match node.type:
-        case "type_cast_expression" if not re.fullmatch(r"\*\w+ _", text(part(node, "type"))):
-            return type_width(index, part(node, "type"))
+        case "type_cast_expression" if not re.fullmatch(r"\*\w+ _", text(field_of(node, "type"))):
+            return type_width(index, field_of(node, "type"))
         case "type_cast_expression":
             return value_width(index, operand(node), depth - 1)
         case "field_expression":
-            return _named_width(index, text(part(node, "field")))
+            return _named_width(index, text(field_of(node, "field")))
         case "array_expression" | "binary_expression":
             return value_width(index, next(iter(children(node)), None), depth - 1)
         case "struct_expression":
-            return _named_width(index, text(part(node, "name")))
+            return _named_width(index, text(field_of(node, "name")))
         case "string_literal":
             return 1
         case "integer_literal" | "float_literal" | "macro_invocation":
@@ -178,7 +169,9 @@ def expected_width(index: RustIndex, node: Node, function: Node | None) -> int:
     while parent.type != "index_expression" and wrapped(parent) == node:
         node, parent = parent, index.parent[parent]
     if parent.type in ("return_expression", "function_item"):
-        return type_width(index, part(function, "return_type"))
+        return type_width(index, field_of(function, "return_type"))
     if parent.type == "assignment_expression":
-        return value_width(index, part(parent, "left"))
-    return type_width(index, part(parent, "type")) if parent.type != "type_cast_expression" else 0
+        return value_width(index, field_of(parent, "left"))
+    return (
+        type_width(index, field_of(parent, "type")) if parent.type != "type_cast_expression" else 0
+    )

@@ -8,9 +8,9 @@ import tree_sitter_rust
 from tree_sitter import Language, Node, Parser, Range
 
 from endian.lint.markers import MARKER
-from endian.lint.nodes import arguments, children, part, text
+from endian.lint.nodes import arguments, children, field_of, text
 
-WORTH_A_LOOK = re.compile(
+MAY_HAVE_FINDINGS = re.compile(
     rb"_ne_bytes|_ne\(|NativeEndian|transmute|cast|align_to|bytes_of|pod_read|\bas\s+\*"
     rb"|(from|to)_[lb]e\b"
 )
@@ -66,16 +66,16 @@ class RustIndex:
             self.candidates[node] = around
         elif kind == "function_item":
             around = replace(around, function=node, tests_host=_tests_host(node))
-        elif kind == "impl_item" and re.search(r"\bHash(er)?$", text(part(node, "trait"))):
+        elif kind == "impl_item" and re.search(r"\bHash(er)?$", text(field_of(node, "trait"))):
             around = replace(around, in_hasher=True)
-        elif kind == "if_expression" and _tests_host(part(node, "condition")):
+        elif kind == "if_expression" and _tests_host(field_of(node, "condition")):
             report = False
         if kind in ("type_item", "field_declaration", "function_item", "struct_item"):
-            declared = part(node, "type") or part(node, "return_type")
+            declared = field_of(node, "type") or field_of(node, "return_type")
             if kind == "struct_item":
-                declared = part(node, "body")
+                declared = field_of(node, "body")
             if declared:
-                self.types[text(part(node, "name"))].append(declared)
+                self.types[text(field_of(node, "name"))].append(declared)
 
         outer = self._scope
         if kind in ("block", "function_item", "closure_expression", "for_expression"):
@@ -91,7 +91,7 @@ class RustIndex:
 
     def _visit_children(self, node: Node, around: Surroundings, report: bool) -> None:
         """An attribute is a sibling of the item that it applies to."""
-        pattern = part(node, "pattern")
+        pattern = field_of(node, "pattern")
         attributes: list[Node] = []
         for child in children(node):
             self.parent[child] = node
@@ -127,12 +127,12 @@ class RustIndex:
         return True
 
     def _bind(self, node: Node) -> None:
-        name = part(node, "pattern") or part(node, "name")
+        name = field_of(node, "pattern") or field_of(node, "name")
         if name and name.type == "mut_pattern":
             name = children(name)[-1]
         if name and name.type == "identifier":
-            value = part(node, "value")
-            variable = RustVariable(part(node, "type"), [value] if value else [])
+            value = field_of(node, "value")
+            variable = RustVariable(field_of(node, "type"), [value] if value else [])
             self.variables[node] = self._scope[text(name)] = variable
 
     def _is_marked(self, node: Node) -> bool:
@@ -140,7 +140,7 @@ class RustIndex:
         if not self._has_marker or self.parent[node].type not in _HOLDS_STATEMENTS:
             return False
         inner = children(node)[0] if node.type == "expression_statement" else node
-        body = part(inner, "body") or part(inner, "consequence")
+        body = field_of(inner, "body") or field_of(inner, "consequence")
         first, last = node.start_point.row, (body.start_point if body else node.end_point).row
         while first and self._lines[first - 1].lstrip().startswith(("//", "/*", "#[")):
             first -= 1
@@ -158,7 +158,7 @@ def _is_for_other_hosts(attribute: Node) -> bool:
         return True
     if not re.match(r"cfg\s*\(", text(inner)):
         return False
-    return "target_endian" in text(inner) or _conditions(part(inner, "arguments")) == [False]
+    return "target_endian" in text(inner) or _conditions(field_of(inner, "arguments")) == [False]
 
 
 def _conditions(tokens: Node | None) -> list[bool | None]:
@@ -169,11 +169,14 @@ def _conditions(tokens: Node | None) -> list[bool | None]:
         name = text(item)
         if name in ("not", "all", "any"):
             inner = _conditions(following)
-            decisive = name != "all"
-            if decisive in inner:
+            if name == "all" and False in inner:
+                values.append(False)
+            elif name != "all" and True in inner:
                 values.append(name == "any")
+            elif None in inner:
+                values.append(None)
             else:
-                values.append(None if None in inner else name != "any")
+                values.append(name != "any")
         elif name in _TARGET:
             values.append(text(following).strip('"') == _TARGET[name])
         elif item.type == "identifier":
@@ -183,21 +186,21 @@ def _conditions(tokens: Node | None) -> list[bool | None]:
 
 def callee(call: Node) -> str:
     """Return `read` for `read(..)`, `file.read(..)`, `ptr::read(..)` and `read::<u8>(..)`."""
-    function = part(call, "function") if call.type == "call_expression" else None
+    function = field_of(call, "function") if call.type == "call_expression" else None
     if function and function.type == "generic_function":
-        function = part(function, "function")
-    return text(part(function, "field") or part(function, "name") or function)
+        function = field_of(function, "function")
+    return text(field_of(function, "field") or field_of(function, "name") or function)
 
 
 def receiver(call: Node) -> Node | None:
-    function = part(call, "function")
-    return part(part(function, "function") or function, "value")
+    function = field_of(call, "function")
+    return field_of(field_of(function, "function") or function, "value")
 
 
 def operand(node: Node) -> Node | None:
     """Return the value of a cast, the receiver of a method, or else the first argument."""
-    return part(node, "value") or receiver(node) or next(iter(arguments(node)), None)
+    return field_of(node, "value") or receiver(node) or next(iter(arguments(node)), None)
 
 
 def type_arguments(call: Node) -> list[Node]:
-    return children(part(part(call, "function"), "type_arguments"))
+    return children(field_of(field_of(call, "function"), "type_arguments"))

@@ -10,7 +10,7 @@ from endian.models.compare.result import VARIES, OutputResult
 from endian.qemu.plugin.values.reversal import explain
 
 _SHOWN = 16
-# The longer a stretch is, the more it says if all of it is reversed.
+# The numbers of bytes in which to look for a reversal. A longer one is better evidence.
 _EXPLAINED = (1 << 16, 64, _SHOWN, 8)
 # Zip (as from torch.save), gzip, HDF5, pickle and TIFF.
 _CONTAINERS = re.compile(rb"PK\x03\x04|\x1f\x8b\x08|\x89HDF|\x80[\x02-\x05][\x95c}\]]|II\*\0")
@@ -32,10 +32,8 @@ def compare_bytes(result: OutputResult, versions: Sequence[Array]) -> None:
         result.not_compared = VARIES
     wrong = (twin[:size] != big[:size]) & ~varies
     if wrong.any():
-        offset, summary = (
-            int(wrong.argmax()),
-            f"{np.count_nonzero(wrong):,} of {size:,} bytes differ",
-        )
+        offset = int(wrong.argmax())
+        summary = f"{np.count_nonzero(wrong):,} of {size:,} bytes differ"
     elif len(twin) == len(again) != len(big):
         offset, summary = size, "one is the start of the other"
     else:
@@ -48,10 +46,10 @@ def compare_bytes(result: OutputResult, versions: Sequence[Array]) -> None:
         f"twin   {row:08x}  {twin[row : row + _SHOWN].tobytes().hex(' ')}",
         f"s390x  {row:08x}  {big[row : row + _SHOWN].tobytes().hex(' ')}",
     ]
-    for length in _EXPLAINED if offset < size else ():
+    for length in _EXPLAINED:
         part = slice(row, min(row + length, size))
         steady = np.where(varies[part], twin[part], big[part])
-        if reason := explain(steady.tobytes(), twin[part].tobytes()):
+        if offset < size and (reason := explain(steady.tobytes(), twin[part].tobytes())):
             if group := re.search(r"each group of \d+ bytes", reason):
                 reason = f"{group[0]} is reversed, in at least {len(steady):,} bytes"
             result.differences.append(f"counting from offset {row}, {reason}")

@@ -9,7 +9,7 @@ _MOST_EXAMPLES = 20
 
 @dataclass
 class OutputResult:
-    """An output is a stream or a file. Its unit is a word or number, a tensor's value or a byte."""
+    """The comparison of one stream or file. `compared` and `ignored` are counts of `unit`."""
 
     name: str
     unit: str = "value"
@@ -20,7 +20,7 @@ class OutputResult:
     """A summary, and then lines that show it."""
     ignored_examples: list[str] = field(default_factory=list)
     not_compared: str = ""
-    """Why it proves nothing, if it does not."""
+    """The reason why this output could not be compared, or else empty."""
 
     @property
     def verdict(self) -> Literal["different", "not compared", "same"]:

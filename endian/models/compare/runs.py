@@ -30,8 +30,8 @@ _MARKS = {
 _MACHINE_CODE = re.compile(rb"\x7fELF.\x01|!<arch>\n/ ")
 _BIG_MACHINE_CODE = re.compile(rb"\x7fELF.\x02|!<arch>\n/ ")
 _CONTROL = re.compile(r"[\0-\x06\x0e-\x1a\x1c-\x1f]")
-# What a stream may hold that says nothing of the command's results.
-_CHATTER = {
+# Messages that say nothing about the command's results.
+_NOISE = {
     "the 'Schema error' lines of Debian's onnxruntime": re.compile(
         r"^Schema error: Trying to register schema with name .*already registered.*\n\n?", re.M
     ),
@@ -144,7 +144,7 @@ def _in_order_of_writing(run: Recording, names: set[str]) -> list[str]:
         path = run.folder / "files" / name
         return name.count("/"), path.lstat().st_mtime_ns, path.name
 
-    # A file system's clock is coarse, so a suffix that is not random says more.
+    # Files are paired by suffix first, since a file system's clock is coarse.
     return sorted(names, key=lambda name: (re.findall(r"\.\w{1,4}$", name), key(name)))
 
 
@@ -170,9 +170,10 @@ def _compare(
     for at, run in enumerate(runs):
         for path, shared_name in run.own_paths.items():
             texts[at] = texts[at].replace(path, shared_name)
-    patterns = _CHATTER if name in _STREAMS else {}
+    patterns = _NOISE if name in _STREAMS else {}
     if name == "stderr":
         patterns = {**patterns, "the earlier states of lines that were redrawn": _REDRAWN}
+    # What is removed here must not make the output count as one that varies.
     notes = OutputResult(name)
     for what, pattern in patterns.items():
         notes.ignore(max(len(pattern.findall(text)) for text in texts), what)
@@ -184,7 +185,7 @@ def _compare(
 
 
 def _text(data: Any, name: str) -> str | None:
-    """A byte order mark records the order, so it is no difference."""
+    """Decode text by its byte order mark, or as UTF-8. Return None for binary data."""
     marked = (codec for codec, marks in _MARKS.items() if bytes(data[:4]).startswith(marks))
     if name == "stderr":  # Messages may quote any bytes.
         return str(data, "utf-8", "surrogateescape")

@@ -20,7 +20,7 @@ _FAR_ABOVE = 1e4
 
 
 def compare_tensors(name: str, paths: Sequence[Path], tolerance: Tolerance) -> OutputResult | None:
-    """None means that the bytes must decide. A file of another kind raises an `EndianError`."""
+    """Return None if the files must be compared as bytes. Other formats raise `EndianError`."""
     result = OutputResult(name)
     try:
         found, noise = diff(paths[0], paths[1]), diff(paths[0], paths[2])
@@ -65,7 +65,7 @@ def compare_tensors(name: str, paths: Sequence[Path], tolerance: Tolerance) -> O
 def _compare_records(
     result: OutputResult, paths: Sequence[Path], tolerance: Tolerance
 ) -> OutputResult | None:
-    """NumPy's files also hold records, dates and bytes, which are not tensors."""
+    """Compare NumPy files that hold records, dates or strings, which `diff` does not read."""
     twin, big, again = (dict(_columns("arr_0", _load(path))) for path in paths)
     if not twin.keys() == big.keys() == again.keys():
         return None

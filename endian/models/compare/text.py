@@ -66,8 +66,10 @@ class TextComparer:
             result.not_compared = VARIES
 
     def _aligned(self, texts: Sequence[str]) -> list[list[tuple[int, str]]]:
-        """Numbered lines. If the twin's runs vary in their count or order, that is evened out."""
+        """Number the lines. Drop those whose count varies in the twin, and sort if order does."""
         runs = [list(enumerate(re.findall(r".*\n|.+", text), 1)) for text in texts]
+        if texts[0] == texts[2]:
+            return runs
         if len(runs[0]) != len(runs[2]):
             first, last = (Counter(_shape(line) for _, line in run) for run in runs[::2])
             varying = (first - last) + (last - first)
@@ -76,7 +78,7 @@ class TextComparer:
                     example = f"line {number}, of a kind whose count varies: {line[:_SHOWN]!r}"
                     self._result.ignore(len(_WORD.findall(line)), example)
             runs = [[each for each in run if _shape(each[1]) not in varying] for run in runs]
-        for key in (str, _shape) if texts[0] != texts[2] else ():
+        for key in str, _shape:
             ours, other = ([key(line) for _, line in run] for run in runs[::2])
             if ours != other and sorted(ours) == sorted(other):
                 self._result.ignore(1, "the order of the lines")
@@ -84,7 +86,7 @@ class TextComparer:
         return runs
 
     def _line(self, number: int, *lines: str) -> tuple[str, str] | None:
-        """The first two words that differ, the twin's and then that of s390x."""
+        """Return the first word that differs, as the twin and s390x print it, or None."""
         result = self._result
         if lines[1] in lines[::2]:
             result.compared += len(re.findall(r"[\w.]+", lines[1]))
@@ -98,8 +100,8 @@ class TextComparer:
             return next(filter(None, found), None)
         if len(twin) != len(again) or counts == {1}:
             # Only the words before and after the part that varies can be paired.
-            head = _shared(twin, again)
-            tail = _shared(twin[head:][::-1], again[head:][::-1])
+            head = _common_length(twin, again)
+            tail = _common_length(twin[head:][::-1], again[head:][::-1])
             middle = big[head : len(big) - tail]
             result.ignore(len(middle), f"line {number}: {' '.join(middle)[:_SHOWN]}")
             twin, big = (run[:head] + run[max(head, len(run) - tail) :] for run in (twin, big))
@@ -109,13 +111,14 @@ class TextComparer:
         for at, words in enumerate(zip(twin, big, again, strict=False)):
             ours, theirs, other = words
             if theirs in (ours, other):
-                result.compared += theirs[-1].isalnum()
+                if theirs[-1].isalnum():  # Punctuation does not count.
+                    result.compared += 1
             elif self._is_duration(words, "".join(big[at + 1 : at + 2]), lines[1]):
                 result.ignore(1, f"line {number}: the duration {theirs} ({ours} in the twin)")
             elif self._is_close(ours, theirs) and not _is_between(words):
                 result.compared += 1
                 error = abs(float(ours) - float(theirs))
-                result.largest_error = max(result.largest_error, error)  # This passes over NaN.
+                result.largest_error = max(result.largest_error, error)  # NaN is never larger.
             elif ours != other and self._is_like_the_twins(words):
                 result.ignore(1, f"line {number}: {theirs} ({ours} and {other} in the twin)")
             else:
@@ -174,19 +177,21 @@ def _is_float(word: str) -> bool:
 
 
 def _is_between(words: Sequence[str]) -> bool:
-    """A clock's reading on s390x lies between those of the runs before and after."""
-    return all(map(_NUMBER.fullmatch, words)) and float(words[0]) < float(words[1]) < float(
-        words[2]
-    )
+    """Whether the number on s390x lies between the twin's two, as a clock's reading does."""
+    if not all(map(_NUMBER.fullmatch, words)):
+        return False
+    before, big, after = map(float, words)
+    return before < big < after
 
 
-def _shared(a: Sequence[str], b: Sequence[str]) -> int:
-    """The length of their common start."""
+def _common_length(a: Sequence[str], b: Sequence[str]) -> int:
+    """Return the length of the common prefix."""
     differing = (at for at, (x, y) in enumerate(zip(a, b, strict=False)) if x != y)
     return next(differing, min(len(a), len(b)))
 
 
 def _shape(line: str) -> str:
+    """Remove the numbers, temporary names and spaces from a line."""
     return _CHANGEABLE.sub("", line)
 
 
@@ -194,7 +199,7 @@ def _side_by_side(twin: str, big: str, ours: str, theirs: str) -> list[str]:
     lines = []
     for label, line, word in ("twin ", twin, ours), ("s390x", big, theirs):
         found = (each.start() for each in _WORD.finditer(line) if each[0] == word)
-        start = max(next(found, _shared(twin, big)) - _SHOWN // 2, 0)
+        start = max(next(found, _common_length(twin, big)) - _SHOWN // 2, 0)
         part = line[start : start + _SHOWN].removesuffix("\n")
         lines.append(f"{label}  {'...' if start else ''}{part}")
     reason = explain(_value(theirs), _value(ours))
