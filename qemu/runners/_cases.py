@@ -3,10 +3,12 @@
 import ast
 import re
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from endian.qemu.engine.reports import crash_of
 from endian.qemu.plugin.protocol import PlainReport, TestOutcome
 from endian.qemu.plugin.values import reversal, texts
 
@@ -31,9 +33,8 @@ _PLACE = re.compile(
     r"(?:^|panicked at (?:'.*', )?)((?:/[^\n:']+|[^\s:']+)\.\w+):(\d+)(?::\d+)?:?(.*)", re.M
 )
 _GTEST_TOTAL = re.compile(r"^\[=+\] Running (\d+) test", re.MULTILINE)
+_GTEST_RESUMED = re.compile(r"^Note: Google Test filter = .*-", re.MULTILINE)
 _COMPLAINT = re.compile(r"not ok|fail|error|assert", re.IGNORECASE)
-# The title of the section of a report that the final summary repeats.
-UNTESTED = "not tested"
 _ENDED_EARLY = "the program ended in the middle of this test"
 _MOST_CHARACTERS = 20_000
 _STATUS = {
@@ -93,9 +94,10 @@ def of_program(test: str, ended: Ended, output: str, catch_cases: ListCases) -> 
     failed = [case for case in cases if case.outcome == "failed"]
     # GoogleTest exits with 0 if a case calls exit(0), and the runner takes that for a pass.
     exited = bool(failed) and _ENDED_EARLY in str(failed[-1].text)
-    if exited and max(total, len(cases)) < 2:
+    is_single = max(total, len(cases)) < 2 and not _GTEST_RESUMED.search(output)
+    if exited and is_single:
         return [report(test, None, ended_early(""), output)]
-    if max(total, len(cases)) < 2 or (failed and ended.outcome != "failed" and not exited):
+    if is_single or (failed and ended.outcome != "failed" and not exited):
         return [report(test, None, ended, output)]
     return completed(test, cases, total, ended, output)
 
@@ -111,8 +113,47 @@ def completed(
         reports.append(report(program, None, ended, output))
     if total > len(cases) and (ended.cause or any(_ENDED_EARLY in text for text in failed)):
         note = f"{program} ended early, so {total - len(cases)} of its cases have no result"
-        reports[-1] = reports[-1]._replace(sections=[(UNTESTED, note)])
+        reports[-1] = reports[-1]._replace(sections=[("not tested", note)])
     return reports
+
+
+def past_crashes(
+    reports: Iterable[PlainReport],
+    resume: Callable[[str, Sequence[str]], Iterable[PlainReport]],
+    notes: list[str],
+) -> Iterator[PlainReport]:
+    """Yield `reports`, and then those of the cases that a crash kept from running.
+
+    `resume` runs a program again, without the given cases. What still has no result is noted.
+    """
+    done: dict[str, list[str]] = defaultdict(list)
+    crashes: list[PlainReport] = []
+
+    def record(report: PlainReport) -> PlainReport:
+        done[program_of(report)].append(_case_of(report))
+        if report.sections:
+            crashes.append(report)
+        return report._replace(sections=())
+
+    yield from map(record, reports)
+    for crash in crashes:
+        program = program_of(crash)
+        before = list(done[program])
+        # After one hang, each of the other cases might take as long.
+        if not crash_of(crash).message.startswith("Timeout"):
+            for report in resume(program, before):
+                if program_of(report) == program and _case_of(report) not in before:
+                    yield record(report)
+        if done[program] == before:
+            notes.append(crash.sections[0][1])
+
+
+def program_of(report: PlainReport) -> str:
+    return str(report.location[0]) if report.location else report.nodeid
+
+
+def _case_of(report: PlainReport) -> str:
+    return report.nodeid.removeprefix(f"{program_of(report)}::")
 
 
 def _googletest(test: str, ended: Ended, output: str) -> Iterator[PlainReport]:

@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ from endian.qemu.plugin import protocol
 from endian.qemu.plugin.baseline_file import KNOWN, Baseline
 from endian.qemu.plugin.protocol import Machine, PlainReport, SessionSpec
 from endian.qemu.runners._build_folder import BuildFolder
-from endian.qemu.runners._cases import UNTESTED
+from endian.qemu.runners._cases import past_crashes, program_of
 from endian.settings import Settings
 
 log = logging.getLogger("endian")
@@ -45,6 +46,7 @@ DEFAULT_TIMEOUT = 1500
 # A project's own time limits are meant for native speed, and are multiplied by this.
 SLOWDOWN = 20
 _SILENT_SECONDS = 60
+_LONGEST_VARIABLE = 100_000
 _COLOUR = re.compile(r"\x1b\[[\d;]*m|\x1b\(B")
 
 
@@ -214,6 +216,14 @@ class CompiledRunner:
         """Run `tests`, or those that the user's arguments select, and report each as it ends."""
         raise NotImplementedError
 
+    def resume(self, build: Build, program: str, done: Sequence[str]) -> Iterator[PlainReport]:
+        """Run a program that has crashed again, without the cases that are `done`."""
+        own = os.environ.get("GTEST_FILTER", "")
+        without = f"{own}{':' if '-' in own else '-'}{':'.join(done)}"
+        if len(without) < _LONGEST_VARIABLE:
+            build.variables["GTEST_FILTER"] = without
+            yield from self.test(build, [program])
+
     def likely_options(self, build: Build) -> list[str]:
         """The project's own options that may turn its tests on, as arguments."""
         return []
@@ -235,8 +245,7 @@ class CompiledRunner:
         has_failed = "failed" in result.outcomes.values()
         if spec.machine == "twin" and tests and has_failed and self.may_miss_dependencies:
             result = self._session(spec, tests, None, on_test, seconds)
-        for name, (first, *_) in result.tests.items():
-            self._program_of[name] = first.location[0] if first.location else name
+        self._program_of |= {name: program_of(test[0]) for name, test in result.tests.items()}
         # A program that failed as a whole on s390x may get as far as its cases here.
         for name in set(spec.only or ()).difference(result.tests):
             cases = (test for case, test in result.tests.items() if self._program_of[case] == name)
@@ -263,6 +272,7 @@ class CompiledRunner:
             start = time.monotonic()
             build.deadline = seconds and start + seconds
             reports = self.test(build, tests) if tests is None or tests else iter(())
+            reports = past_crashes(reports, partial(self.resume, build), build.notes)
             if deadline := build.deadline:
                 # A test that was stopped for lack of time has not failed.
                 reports = (report for report in reports if time.monotonic() < deadline)
@@ -373,6 +383,5 @@ class CompiledRunner:
 def _follow(result: SessionResult, reports: Iterable[PlainReport], on_test: OnTest | None) -> None:
     for report in reports:
         result.tests.setdefault(report.nodeid, []).append(report)
-        result.notes += (text for title, text in report.sections if title == UNTESTED)
         if on_test:
             on_test(result, [report])

@@ -33,6 +33,17 @@ _FAILURES = re.compile(r"^failures:\n((?:    .+\n)+)\ntest result: FAILED", re.M
 _ONE_KIND = ("--lib", "--bin", "--test", "--example", "--bench", "--doc", "--all-targets")
 # These options would change the output that is read here.
 _PRESENTATION = re.compile(r"-q|--quiet|-v+|--verbose|--color=.*|--message-format=.*")
+# cargo compiles build scripts and their dependencies for the host's CPU. A script that has no
+# dependencies can be compiled for s390x instead, so that it generates the right data.
+_RUSTC_WRAPPER = """#!/bin/sh
+case " $*" in
+*" --extern "*) ;;
+*" --crate-name build_script_"*)
+    exec "$@" --target s390x-unknown-linux-gnu -C linker=cc
+esac
+exec "$@"
+"""
+_USES_HOST_ORDER = re.compile(rb"_ne_bytes|NativeEndian|transmute|from_raw_parts|bytemuck")
 
 
 class CargoRunner(CompiledRunner):
@@ -58,31 +69,42 @@ class CargoRunner(CompiledRunner):
         if is_ours and kept.exists():
             shutil.copy(kept, lock)
         for options in self._commands(tests):
-            options = list(takewhile(lambda word: word != "--", options))
-            # Doctests are compiled as they run, so only their library can be built now.
-            verb = ["build"] if "--doc" in options else ["test", "--no-run"]
-            build.step("cargo", *verb, *(word for word in options if word != "--doc"))
+            own = list(takewhile(lambda word: word != "--", options))
+            # Doctests are compiled as they run. Listing them builds all that they depend on.
+            build.step(
+                "cargo", "test", *own, *(["--", "--list"] if "--doc" in own else ["--no-run"])
+            )
         if is_ours and lock.exists():
             shutil.copy(lock, kept)
 
     def test(self, build: Build, tests: Sequence[str] | None) -> Iterator[PlainReport]:
-        command = ["cargo", "test", "--no-fail-fast", "--message-format=json-render-diagnostics"]
         if tests is None:
             self._selectors = {}
         for options in self._commands(tests):
-            program, lines = "", list[str]()
-            programs: dict[str, str] = {}
-            for line in build.lines(*command, *options, compiles=True):
-                if not program and line.startswith('{"reason":'):
-                    programs |= self._programs_in(json.loads(line))
-                elif (found := _PROGRAM.search(line)) and (found[2] or found[1] in programs):
-                    yield from _reports(program, "".join(lines) + line[: found.start()])
-                    program = f"{found[2]} (doctests)" if found[2] else programs[found[1]]
-                    build.running, lines = program, []
-                else:
-                    lines.append(line)
-            yield from _reports(program, "".join(lines))
-            build.output = "".join(lines).encode()
+            yield from self._run(build, options)
+
+    def resume(self, build: Build, program: str, done: Sequence[str]) -> Iterator[PlainReport]:
+        for options in self._commands([program]):
+            options = options if "--" in options else [*options, "--"]
+            listed = "".join(build.lines("cargo", "test", *options, "--list", compiles=True))
+            if rest := set(re.findall(r"^(.+): test$", listed, re.MULTILINE)).difference(done):
+                yield from self._run(build, [*options, "--exact", *sorted(rest)])
+
+    def _run(self, build: Build, options: Sequence[str]) -> Iterator[PlainReport]:
+        command = ["cargo", "test", "--no-fail-fast", "--message-format=json-render-diagnostics"]
+        program, lines = "", list[str]()
+        programs: dict[str, str] = {}
+        for line in build.lines(*command, *options, compiles=True):
+            if not program and line.startswith('{"reason":'):
+                programs |= self._programs_in(json.loads(line))
+            elif (found := _PROGRAM.search(line)) and (found[2] or found[1] in programs):
+                yield from _reports(program, "".join(lines) + line[: found.start()])
+                program = f"{found[2]} (doctests)" if found[2] else programs[found[1]]
+                build.running, lines = program, []
+            else:
+                lines.append(line)
+        yield from _reports(program, "".join(lines))
+        build.output = "".join(lines).encode()
 
     def _programs_in(self, message: dict[str, Any]) -> dict[str, str]:
         """If cargo's `message` announces a test program, map its file's name to its id."""
@@ -122,8 +144,25 @@ class CargoRunner(CompiledRunner):
             "RUST_TEST_NOCAPTURE": "1",
         }
         if not build.is_twin:
-            # A build script runs on the host's CPU, but must decide as it would on s390x.
-            build.adapt(r"build\.rs", answered)
+            _adapt_build_scripts(build)
+
+
+def _adapt_build_scripts(build: Build) -> None:
+    """Make the project's build scripts behave as they would on s390x, or say that one may not."""
+    wrapper = build.folder.with_name("rustc-wrapper")
+    wrapper.parent.mkdir(parents=True, exist_ok=True)
+    wrapper.write_text(_RUSTC_WRAPPER)
+    wrapper.chmod(0o755)
+    build.variables["RUSTC_WORKSPACE_WRAPPER"] = str(wrapper)
+    build.adapt(r"build\.rs", answered)
+    manifests = build.read(r"Cargo\.toml")
+    for name, source in build.read(r"build\.rs").items():
+        manifest = manifests.get(name.replace("build.rs", "Cargo.toml"), b"")
+        if b"build-dependencies" in manifest and _USES_HOST_ORDER.search(source):
+            build.notes.append(
+                f"{name} may depend on byte order, but has dependencies and so ran on this "
+                "machine's CPU; the results on s390x may be wrong"
+            )
 
 
 def _reports(program: str, output: str) -> list[PlainReport]:

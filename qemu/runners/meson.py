@@ -79,13 +79,15 @@ def _own_name(name: str, names: Iterable[str]) -> str:
 
 def _logged(build: Build, command: Sequence[str]) -> Iterator[dict[str, Any]]:
     """Run `meson test`, and yield each entry of its JSON log as it appears."""
-    position = 0
+    # Meson adds the name of a test setup to that of the log.
+    logs, position = "meson-logs/endian*.json", 0
+    for log in build.folder.glob(logs):
+        log.unlink()
     build.output, build.running = b"", "Meson's tests"
     # The last entries may be written after Meson's last line of output.
     for line in chain(build.lines(*command, "--logbase=endian"), [""]):
         build.output += line.encode()
-        # Meson adds the name of a test setup to that of the log.
-        for log in build.folder.glob("meson-logs/endian*.json"):
+        for log in build.folder.glob(logs):
             with log.open("rb") as file:
                 file.seek(position)
                 entries = file.read().split(b"\n")[:-1]

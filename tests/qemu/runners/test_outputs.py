@@ -102,6 +102,19 @@ def test_a_known_failure_cannot_hide_a_crash_after_the_last_case():
     assert last.sections == [("not tested", "ns::g ended early, so 2 of its cases have no result")]
 
 
+@pytest.mark.parametrize(("cause", "resumes"), [("crashed (SIGABRT)", True), ("Timeout", False)])
+def test_the_cases_after_a_crash_are_run_or_named(cause, resumes):
+    def resume(program, done):
+        assert (program, done) == ("g", ["Wire.Fine", "Wire.Skip", "Wire.Load/0", "Wire.Crash"])
+        output = f"Note: Google Test filter = -{':'.join(done)}\n[ RUN      ] A.b\n[  OK ] A.b\n"
+        return _cases.of_program("g", Ended("passed"), output, list)
+
+    first, notes = _cases.of_program("g", Ended("failed", cause), GOOGLETEST, list), []
+    *_, last = _cases.past_crashes(first, resume, notes)
+    assert last.nodeid == ("g::A.b" if resumes else "g::Wire.Crash")
+    assert notes == ([] if resumes else ["g ended early, so 1 of its cases have no result"])
+
+
 def test_catch2_cases_that_are_skipped_or_may_fail():
     skip = f"{DASHES}\nskips\n{DASHES}\n/src/c.cc:9\n{DOTS}\n\n/src/c.cc:9: SKIPPED:\n"
     output = skip + CATCH.replace("1 failed", "1 failed as expected")

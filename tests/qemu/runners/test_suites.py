@@ -58,7 +58,7 @@ test('writes', wire, args: ['made'])
 """
 RUST = """
 /// ```
-/// assert_eq!(wire::load([0; 4]), 0);
+/// assert_eq!(wire::load([0, 1, 0, 0]), 256);
 /// ```
 pub fn load(bytes: [u8; 4]) -> u32 { u32::from_ne_bytes(bytes) }
 
@@ -66,7 +66,10 @@ pub fn load(bytes: [u8; 4]) -> u32 { u32::from_ne_bytes(bytes) }
 fn loads() { assert_eq!(load([1, 0, 0, 0]), 1); }
 #[test]
 fn stops() { if load([1, 0, 0, 0]) != 1 { std::process::abort() } }
+#[test]
+fn stops_not() { assert_eq!(env!("ONE"), format!("{:?}", 1u16.to_ne_bytes())) }
 """
+BUILD_SCRIPT = 'fn main() { println!("cargo:rustc-env=ONE={:?}", 1u16.to_ne_bytes()) }'
 
 
 def project(folder, files):
@@ -113,10 +116,10 @@ def test_meson_with_a_baseline(tmp_path):
 
 def test_cargo(tmp_path):
     manifest = '[package]\nname = "wire"\nversion = "0.1.0"\nedition = "2021"\n'
-    wire = project(tmp_path, {"Cargo.toml": manifest, "src/lib.rs": RUST})
+    wire = project(tmp_path, {"Cargo.toml": manifest, "src/lib.rs": RUST, "build.rs": BUILD_SCRIPT})
     result = wire.run("test", "-q", "--color=always", "--junitxml=junit.xml", command=ENDIAN)
-    assert result.returncode == 1 and "s390x:  2 failed, 1 passed" in result.stdout
-    assert wire.verdicts() == dict.fromkeys(("loads [s390x]", "stops [s390x]"), "s390x only")
+    assert result.returncode == 1 and "s390x:  3 failed, 1 passed" in result.stdout
+    assert list(wire.verdicts().values()) == ["s390x only"] * 3
     assert "loads: 16777216 is 1 with its 4 bytes reversed" in result.stdout
     assert "stops: crashed (SIGABRT)" in result.stdout
     assert not (wire.folder / "target").exists() and not (wire.folder / "Cargo.lock").exists()
