@@ -1,1 +1,1 @@
-"""The faults that docs/found.md lists, confirmed on s390x."""
+"""The faults that docs/reference/found.md lists, confirmed on s390x."""
