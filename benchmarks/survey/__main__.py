@@ -94,7 +94,7 @@ def survey(project: Project, folder: Path) -> Row:
     try:
         chosen = natively(project, folder)
     except (RuntimeError, subprocess.CalledProcessError) as error:
-        return Row(f"| {project.name} | | | not set up | | |", False, [str(error)])
+        return Row(f"| {project.name} | | | not set up | |", False, [str(error)])
     tests, modules = chosen["tests"], chosen["modules"]
     first = pytest(project, folder, tests, "first")
     outcomes = first["outcomes"] if first.get("order") == "big" else {}
@@ -103,9 +103,8 @@ def survey(project: Project, folder: Path) -> Row:
     untested = [name for name in modules if first["modules"].get(name) != S390X]
     failures[:0] = (f"not tested as s390x code: {name}" for name in untested)
     runs = not untested and passed >= 0.9 * (len(tests) - real_faults(folder / "first.log"))
-    later = f"{pytest(project, folder, tests, 'next')['time']:.0f} s" if outcomes else ""
     cells = [f"{project.name} {chosen['version']}", len(modules) or "", f"{passed} of {len(tests)}"]
-    cells += ["yes" if runs else "no", f"{first['time']:.0f} s", later]
+    cells += ["yes" if runs else "no", f"{first['time']:.0f} s"]
     return Row(f"| {' | '.join(map(str, cells))} |", runs, failures)
 
 
@@ -118,11 +117,7 @@ def main() -> int:
     args = parser.parse_args()
     known = {project.name: project for project in PROJECTS}
     projects = [known.get(name, Project(name)) for name in args.names or known]
-    print(
-        "| Project | Compiled modules | Passed | Runs | First run | Next run |",
-        "|---" * 6 + "|",
-        sep="\n",
-    )
+    print("| Project | Compiled modules | Passed | Runs | First run |\n|---|---|---|---|---|")
     running = 0
     with tempfile.TemporaryDirectory() as temporary, ThreadPoolExecutor(args.jobs) as pool:
         work = (args.keep or Path(temporary)).resolve()
@@ -137,4 +132,5 @@ def main() -> int:
     return 0 if met else 1
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())
