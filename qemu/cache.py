@@ -1,4 +1,7 @@
-"""Cache entries that are whole or absent, whatever kills or races the process that makes them."""
+"""Cache entries that are whole or absent, whatever kills or races the process that makes them.
+
+A sealed entry has a manifest beside it, which lists its files with their sizes.
+"""
 
 import errno
 import hashlib
@@ -22,12 +25,12 @@ _SEAL_KEY = "endian-seal-2"
 
 
 def store(settings: Settings) -> Path:
-    """Indexes, packages and images. Guests never write here."""
+    """Return the folder of indexes, packages and images. Guests never write there."""
     return settings.cache_dir / f"store-{CACHE_VERSION}"
 
 
 def scratch(settings: Settings) -> Path:
-    """What runs need and can remake offline. With a read-only cache it is a temporary folder."""
+    """Return the folder for what can be remade offline. A read-only cache gets a temporary one."""
     name = f"scratch-{CACHE_VERSION}"
     inside = settings.cache_dir / name
     if os.access(nearest_existing(inside), os.W_OK):
@@ -43,7 +46,7 @@ def scratch(settings: Settings) -> Path:
 
 
 def digest(*parts: object) -> str:
-    """A name for data that JSON can hold."""
+    """Return a short hash of data that JSON can hold."""
     text = json.dumps(parts, sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
@@ -93,9 +96,9 @@ def publish_sealed(folder: Path, fill: Callable[[Path], None]) -> Path:
 
 
 def intact(folder: Path) -> bool:
-    """Whether all that `folder` held when it was sealed is there, and no file has become shorter.
+    """Return whether every file in the manifest of `folder` is there, and none is truncated.
 
-    More may have been added. This opens no file but the seal.
+    More files may have been added. This opens no file but the manifest.
     """
     with suppress(OSError):
         os.utime(_sibling(folder, "seal"))  # For `last_use`.
@@ -107,7 +110,7 @@ def intact(folder: Path) -> bool:
 
 
 def seal(folder: Path) -> None:
-    """Record what `folder` holds, beside it, so that its own content stays as it was made."""
+    """Write the manifest of `folder`."""
     write_file(_sibling(folder, "seal"), _listing(folder))
 
 
@@ -121,7 +124,7 @@ def _listing(folder: Path) -> bytes:
 
 
 def discard(folder: Path, *, lock: bool = True) -> None:
-    """Remove an entry, so that no one sees half of it. `lock=False` is for who holds its lock."""
+    """Remove an entry in one step. A caller that holds the entry's lock passes `lock=False`."""
     if not folder.exists():
         return
     with locked(folder) if lock else nullcontext():
@@ -141,7 +144,7 @@ def last_use(folder: Path) -> float | None:
 
 
 def remove_tree(folder: Path) -> None:
-    """proot leaves its mount points with no permissions, which only root can remove as they are."""
+    """Remove a folder, even if proot has left mount points with no permissions in it."""
     shutil.rmtree(folder, ignore_errors=True)
     for parent, inner, _ in os.walk(folder):
         for path in (Path(parent, name) for name in inner):
@@ -158,7 +161,7 @@ def write_file(path: Path, content: bytes) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file that takes `path`'s place in one step, if the block succeeds."""
+    """Yield a new file that replaces `path` in one step, if the block succeeds."""
     target = Path(os.path.realpath(path))
     try:
         if target.exists() and not target.is_file():

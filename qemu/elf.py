@@ -11,7 +11,7 @@ _ORDERS = {b"\x7fELF\x02\x01": "<", b"\x7fELF\x02\x02": ">"}
 
 
 def linked_libraries(path: str | Path) -> list[str]:
-    """The names that the loader will look for; none for what is not a sound 64-bit ELF file."""
+    """Return the libraries that a file links, or none if it is not a valid 64-bit ELF file."""
     try:
         with (
             Path(path).open("rb") as file,
@@ -23,7 +23,7 @@ def linked_libraries(path: str | Path) -> list[str]:
 
 
 def library_stem(name: str) -> str:
-    """`libyaml-0` for `libyaml-0.so.2`."""
+    """Return a library's name without its suffixes: `libyaml-0` for `libyaml-0.so.2`."""
     return name.partition(".so")[0]
 
 

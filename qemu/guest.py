@@ -18,7 +18,7 @@ _OPTIONAL_SETS = {"runtime": ("onnxruntime",), "serving": ("aiohttp", "grpc")}
 
 
 def default_packages(settings: Settings, sets: Iterable[str] | None = None) -> tuple[str, ...]:
-    """`sets` adds "runtime" or "serving". None adds those that the host's environment has."""
+    """Return the Debian packages. `sets` may add "runtime" and "serving"; None follows the host."""
     if sets is None:
         sets = [name for name, modules in _OPTIONAL_SETS.items() if all(map(find_spec, modules))]
     return package_set(suite_name(settings), "pytest", "library", *sets)

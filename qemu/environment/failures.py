@@ -3,7 +3,7 @@
 from endian.core.errors import HostError
 
 REFUSES_PYTHON = "does not support Python"
-"""These words in an error mean that another version of Python may cure it."""
+"""An error with these words may go away with another version of Python."""
 
 
 class UnavailableError(HostError):
@@ -20,7 +20,7 @@ class BuildError(HostError):
     """`name` did not build. If it is a dependency, another plan may do without the build."""
 
     def __init__(self, name: str, problem: str, advice: str = "") -> None:
-        super().__init__(f"{name} cannot be built: {problem}{advice and '. '}{advice}")
+        super().__init__(". ".join(filter(None, [f"{name} cannot be built: {problem}", advice])))
         self.name = name
         self.problem = problem
         self.advice = advice

@@ -36,9 +36,9 @@ def check_project(
     *,
     has_sources: bool,
 ) -> list[str]:
-    """Fail if the host has a compiled module that `built` lacks. Returns lines for the summary.
+    """Fail if the host has a compiled module that `built` lacks, or return lines for the summary.
 
-    Without `has_sources` to compile, it was built only in case.
+    A project that has no sources to compile is not expected to make a module.
     """
     missing = unmade(on_host, built.site if built else None)
     cause = "".join(f"; {sentence}" for sentence in built.missing) if built else ""
@@ -63,15 +63,11 @@ def check_project(
 def check_dependencies(
     names: Iterable[str], host: HostPackages, sites: Sequence[Path], machine: str
 ) -> list[str]:
-    """A line for each package that has compiled modules on the host, and none in `sites`."""
+    """Return a line for each package that has compiled modules on the host, and none in `sites`."""
     lines = []
     for name in sorted(host.packages.keys() & names):
         package = host.packages[name]
-        tops = {
-            path.partition("/")[0].partition(".")[0]
-            for path in package.files
-            if path.endswith(".so")
-        }
+        tops = {re.split("[/.]", path)[0] for path in package.files if path.endswith(".so")}
         patterns = [pattern for top in tops for pattern in (f"{top}.*so", f"{top}/**/*.so")]
         if any(any(site.glob(pattern)) for site in sites for pattern in patterns):
             continue
@@ -81,4 +77,4 @@ def check_dependencies(
 
 
 def _some(modules: Sequence[str]) -> str:
-    return modules[0] + (f" (and {len(modules) - 1} more)" if modules[1:] else "")
+    return f"{modules[0]} (and {len(modules) - 1} more)" if len(modules) > 1 else modules[0]

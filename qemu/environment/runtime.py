@@ -6,7 +6,7 @@ from pathlib import Path
 from endian.qemu.debian.suites import HOSTS
 from endian.qemu.elf import library_stem, linked_libraries
 from endian.qemu.environment.resolve.additions import Additions
-from endian.qemu.environment.survey.external import external_to_run
+from endian.qemu.environment.survey.external import EXTERNAL_TO_RUN, external_wants
 from endian.qemu.environment.survey.host_packages import HostPackages
 from endian.qemu.environment.survey.host_system import HostLibraries
 from endian.qemu.environment.survey.installed import installed_in
@@ -16,13 +16,12 @@ from endian.qemu.environment.survey.wants import Want
 from endian.qemu.images import Image
 from endian.settings import Settings
 
-_COMPILER_NAMES = {"cc": "gcc", "c++": "g++"} | {
-    n: n for n in ("ar", "as", "cpp", "g++", "gcc", "ld")
-}
+_COMPILER_NAMES = {"cc": "gcc", "c++": "g++"}
+_COMPILER_NAMES |= {name: name for name in ("ar", "as", "cpp", "g++", "gcc", "ld")}
 
 
 class RuntimeNeeds:
-    """Adds to `image` for the project in `root`. `prefix` is that of the host's Python."""
+    """Finds what the project in `root` needs beyond `image`. `prefix` is the host environment's."""
 
     def __init__(
         self, settings: Settings, image: Image, root: Path, host: HostPackages, prefix: str
@@ -55,7 +54,7 @@ class RuntimeNeeds:
         ]
 
     def add_used(self, used: Iterable[str]) -> None:
-        """`used` is as for `prepare`."""
+        """Add each `library:FILE` and `program:NAME` that a native run used."""
         wants = [
             # A library inside the environment, as conda's OpenBLAS is, serves the host's builds.
             Want("library" if kind == "library" else "program", name, self._in_prefix(name))
@@ -68,24 +67,24 @@ class RuntimeNeeds:
         """Add the libraries that the build in `site` links, unless it or `others` ship them."""
         linked = {library for path in site.rglob("*.so*") for library in linked_libraries(path)}
         wants = [Want("library", library) for library in sorted(linked)]
-        brought = (
-            want
-            for want in wants
-            if not self._has(want)
-            and any(any(Path(f).rglob(want.name)) for f in (str(site), *others))
-        )
-        self._add(sorted(set(wants).difference(brought)), f"the build of {name} links {{}}")
+        folders = [site, *map(Path, others)]
+
+        def is_shipped(want: Want) -> bool:
+            return any(any(folder.rglob(want.name)) for folder in folders)
+
+        wants = [want for want in wants if not self._has(want) and not is_shipped(want)]
+        self._add(wants, f"the build of {name} links {{}}")
 
     def add_project(self, name: str, root: Path, files: Sequence[str]) -> None:
         here = self._host.packages.get(name)
         shipped = [*files, *(here.files if here else ())]
         name = name or "the project"
         self._add(self._on_host.used_by(root, files, shipped), f"the code of {name} names {{}}")
-        declared = external_to_run(root, Target.of(self._image))
+        declared = list(external_wants(root, Target.of(self._image), EXTERNAL_TO_RUN))
         self._add(declared, f"[external] of {name} names {{}}")
 
     def add_dependencies(self, folders: Iterable[str]) -> None:
-        """Debian's packages are not among them; they bring what they load."""
+        """Add what the packages in `folders` load. Debian's packages declare that themselves."""
         for name, package in installed_in(folders).items():
             here = self._host.packages.get(name)
             code = (path for path in package.files if path.endswith(".py") and not is_test(path))
@@ -103,7 +102,7 @@ class RuntimeNeeds:
         if want.kind == "library":
             name = want.name if want.name.endswith(".so") else f"{library_stem(want.name)}.so.*"
             folder = usr / "lib" / HOSTS[self._image.architecture].triplet
-            # The C library's bare `.so` names are no libraries, and code that has them knows it.
+            # glibc is always there, and its bare `.so` files are linker scripts that cannot load.
             glibc = library_stem(name) in ("libc", "libm", "libdl", "librt", "libpthread")
             return glibc or any(folder.glob(name)) or any((usr / "lib").glob(name))
         return any((usr / folder / want.name).exists() for folder in ("bin", "sbin"))

@@ -1,4 +1,4 @@
-"""What a failed build asked of the system: by its own words, and by the paths that it tried."""
+"""Finds what a failed build lacked, from its output and from the paths that it tried."""
 
 import os
 import re
@@ -33,12 +33,12 @@ _TRIED: list[tuple[Kind, re.Pattern[str]]] = [
     ("pkg-config module", re.compile(r"/usr/.*/pkgconfig/([^/]+)(?<!-uninstalled)\.pc")),
     ("program", re.compile(r"/usr/bin/([^/]+)")),
 ]
-# Compilers are the toolchain's to give, and a build does as well without the others.
+# The toolchain supplies the compilers, and builds work without the other programs here.
 _NOT_ADDED = re.compile(
     rf"{C_COMPILER.pattern}|.*-linux-gnu-.*|(python|pypy|clang|llvm|gfortran|flang|rust|cargo).*"
     r"|go|nvcc|s?ccache|distcc|hg|svn|jj|lsb_release|dpkg.*|ld\..*|apt.*|sudo"
 )
-# Too large to add for a mere look. Asking for one brings its language's row of the toolchain.
+# These are large, so they are added only if the build's output calls them missing.
 _OF_LANGUAGES = ("cargo", "gfortran", "rustc")
 _DESCRIBES_LIBRARIES = re.compile(r".*[-_]config|pkgconf")
 _SOURCE_ERROR = re.compile(r"(?m)^\S+:\d+:\d+: error: (?!#error)|^Error compiling Cython")
@@ -114,7 +114,7 @@ class Asked:
         held = {Path(p).name for p in self._tried if os.path.lexists(f"{self._root}{p}")}
         for kind, name in sorted(names):
             file = f"{name}.pc" if kind == "pkg-config module" else name
-            # git has a rule of its own: it is of use only in a repository.
+            # git is added elsewhere, since it is useful only in a repository.
             unwanted = kind == "program" and (name == "git" or _NOT_ADDED.fullmatch(name))
             if Path(file).name not in held and not unwanted:
                 yield Want(kind, name, guess=True, places=self._places(file))

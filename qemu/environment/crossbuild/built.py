@@ -15,13 +15,13 @@ class Built:
 
     folder: Path
     recipe: str
-    """All that it depends on besides its `inputs`."""
+    """A digest of all that the build depends on besides its `inputs`."""
     inputs: BuildInputs
     overlay: dict[str, Any]
     libraries: dict[str, str] = field(default_factory=dict)
     """The Debian packages that were inferred for the target, with their versions."""
     missing: list[str] = field(default_factory=list)
-    """Sentences on what it went without, if that left a module unmade."""
+    """If the build left a module out, a sentence for each thing that it lacked."""
 
     @property
     def site(self) -> Path:
@@ -34,8 +34,7 @@ class Built:
     @classmethod
     def read(cls, folder: Path) -> "Built | None":
         """Return the build in `folder`, or None if its record is missing or damaged."""
-        record = read_record(folder / "build.json") or {}
-        if not record:
+        if not (record := read_record(folder / "build.json")):
             return None
         inputs = BuildInputs(**record["read"])
         return cls(folder, record["recipe"], inputs, record["overlay"], **record["system"])
@@ -51,7 +50,7 @@ class Built:
 
     def is_current(self) -> bool:
         known = dict(self.inputs.states)
-        if not (self.inputs.hold() and cache.intact(self.folder)):
+        if not (self.inputs.unchanged() and cache.intact(self.folder)):
             return False
         if self.inputs.states != known:
             self.write()  # So that the next run need not hash those files.

@@ -1,6 +1,6 @@
 """Cargo's target folder, kept from one build of a checkout to the next.
 
-Cargo trusts dates, and does not open what it finds fresh, so neither is left to it:
+Cargo judges freshness by dates, and does not open a fresh crate's files. Two rules make that safe:
 
 - The checkout's own crates are compiled in every build, as the copy's .rs files are always new.
   rustc reads all their files, and its incremental cache goes by content.
@@ -36,7 +36,7 @@ class CargoTarget:
     """The folder in which cargo builds the crates of `copy`."""
 
     def __init__(self, folder: Path, copy: SourceCopy, key: str) -> None:
-        """`key` stands for the tools and their settings."""
+        """`key` is a digest of the tools and their settings."""
         self._key = key
         self.folder = folder / "target"
         self._manifest = folder / "kept.json"
@@ -70,7 +70,7 @@ class CargoTarget:
             self._facts[path] = fact(path, content=use == "read", hiding=False)
 
     def keep(self, *, built: bool) -> None:
-        """Leave the folder for the next build. After an error in the code, too, it saves time."""
+        """Keep the folder for the next build, even if this one failed."""
         for folder in self._generated:  # A script may run make there, which trusts dates too.
             if folder.resolve().is_relative_to(self.folder.resolve()):
                 shutil.rmtree(folder, ignore_errors=True)

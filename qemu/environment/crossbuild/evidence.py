@@ -1,4 +1,4 @@
-"""The system packages for one project's build, from each kind of evidence in order of trust."""
+"""Infers the system packages for a project's build, trying the most reliable evidence first."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,20 +6,20 @@ from collections.abc import Iterator, Sequence
 from endian.qemu.environment.crossbuild.asked import Asked
 from endian.qemu.environment.resolve.additions import Additions
 from endian.qemu.environment.resolve.planner import Planner
-from endian.qemu.environment.survey.external import external_to_build
+from endian.qemu.environment.survey.external import EXTERNAL_TO_BUILD, external_wants
 from endian.qemu.environment.survey.metadata import Declared
 from endian.qemu.environment.survey.repository import asks_git, in_repository
 from endian.qemu.environment.survey.wants import Want
 
 _GIT = Want("program", "git")
-# Debian's own tools, and its packages of what a build here takes from an index.
+# These are Debian's own tools, and packages that our builds take from an index instead.
 _NOT_LIBRARIES = re.compile(
     r"dpkg-dev|(lib)?python.*|librust-.*|golang-.*|libstd-rust.*|pybind11.*"
 )
 
 
 class Evidence:
-    """`linked` is what the host's own build links."""
+    """The system packages of one build. `linked` are the libraries that the host's build links."""
 
     def __init__(self, project: Declared, planner: Planner, linked: Sequence[Want]) -> None:
         self._project, self._planner, self._name = project, planner, project.name
@@ -35,11 +35,13 @@ class Evidence:
     @property
     def libraries(self) -> list[str]:
         """The inferred libraries, and pkg-config, through which builds find most of them."""
-        found = self.added.libraries
-        return sorted({*found, "pkgconf"}) if found and "pkgconf" in self.added.index else [*found]
+        found = set(self.added.libraries)
+        if found and "pkgconf" in self.added.index:
+            found.add("pkgconf")
+        return sorted(found)
 
     def wants_git(self, asked: Asked) -> bool:
-        """Whether git is added. Without it many a build succeeds, but with a made-up version."""
+        """Add git if the build looked for it. A build may succeed without, at a wrong version."""
         return asked.looked_for("git") and in_repository(self._project.root) and self._add_git()
 
     def widen(self, asked: Asked, present: Sequence[str]) -> bool:
@@ -53,12 +55,15 @@ class Evidence:
         self.added.add(*self._declared())
 
     def missing(self) -> list[str]:
-        """Why the last failed build went without what it needed, in sentences."""
-        lacking = {} if self._faulty else self.added.lacking
-        # Where the build said what it wants, a guess that was too large to try is no cause.
+        """Return a sentence for each need of the last failed build that could not be met."""
+        if self._faulty:
+            return []
+        lacking = self.added.lacking
+        if named := [lacking[want] for want in self._named if want in lacking]:
+            return named
+        # If the build said what it needs, a guess that was too large to try is not the cause.
         withheld = () if self._named else self.added.withheld
-        likely = (want for want in lacking if want in withheld or not want.guess)
-        return [lacking[w] for w in [w for w in self._named if w in lacking] or likely]
+        return [why for want, why in lacking.items() if want in withheld or not want.guess]
 
     def _in_order(self, asked: Asked) -> Iterator[tuple[list[Want], str]]:
         yield self._named, f"the build of {self._name} asked for {{}}"
@@ -67,13 +72,13 @@ class Evidence:
         yield asked.probed(), f"the build of {self._name} looked for {{}}"
         yield self._declared()
         yield asked.hosts_programs(), f"the build of {self._name} looked for {{}}"
-        yield self._debians(), f"a guess, as Debian builds its own {self._name} so"
+        yield self._debian_build_depends(), f"a guess, as Debian builds its own {self._name} so"
 
     def _declared(self) -> tuple[list[Want], str]:
-        wants = external_to_build(self._project.root, self._planner.target)
+        wants = list(external_wants(self._project.root, self._planner.target, EXTERNAL_TO_BUILD))
         return wants, f"[external] of {self._name} names {{}}"
 
-    def _debians(self) -> list[Want]:
+    def _debian_build_depends(self) -> list[Want]:
         name = str(self._name)
         names = [build.package for build in self._planner.sources.debian.candidates(name)]
         names += [f"python3-{name}", f"python-{name}", name]

@@ -1,4 +1,4 @@
-"""All that a build read, and whether that is still so. The warm path uses this too."""
+"""The files and variables that a build read, and whether any of them has changed since."""
 
 import hashlib
 import os
@@ -39,8 +39,9 @@ _LARGEST_SCRIPT = 5_000_000
 class BuildInputs:
     root: str
     copied: Facts
-    """What it used through its copy of the checkout, which lacks what the host has built."""
+    """The paths that the build used in its copy of the checkout, which lacks host build output."""
     outside: Facts
+    """The user's other paths that it used."""
     variables: dict[str, str]
     """A digest of each variable that the build may depend on. The others have an empty one."""
     asked: list[str]
@@ -48,14 +49,14 @@ class BuildInputs:
     replaced: list[str]
     """The variables of which the build does not get the user's value."""
     scripts: list[str]
-    """Of a source release, whose files never change: those that may name a variable."""
+    """The files of a source release that the build read. They are searched for variables."""
     traced: bool = True
     """False where the kernel could not report the build's reads, so that every file counts."""
     states: dict[str, list[int]] = field(default_factory=dict)
     """The times at which each file was last seen to have its hash."""
 
-    def hold(self) -> bool:
-        """Whether a new build would see the same. This brings `states` up to date."""
+    def unchanged(self) -> bool:
+        """Return whether a new build would read the same. This brings `states` up to date."""
         sources: dict[str, list[str]] = {}
         for path, known in self.copied.items():
             if known.startswith("hash:"):
@@ -164,7 +165,7 @@ def portable_flags() -> dict[str, str]:
 
 
 def tool_variables() -> dict[str, str]:
-    """The user's variables that compilers and build tools read by themselves."""
+    """Return the user's variables that compilers and build tools read by themselves."""
     return {name: value for name, value in os.environ.items() if _OF_TOOLS.fullmatch(name)}
 
 
@@ -189,7 +190,7 @@ def kind_of(path: str, *, hiding: bool) -> str:
         return "absent"
     if not os.access(path, os.R_OK) or (hiding and is_host_output(Path(path), stat.S_ISDIR(mode))):
         return "absent"
-    return "folder" if stat.S_ISDIR(mode) else "file" if stat.S_ISREG(mode) else "absent"
+    return {stat.S_IFDIR: "folder", stat.S_IFREG: "file"}.get(stat.S_IFMT(mode), "absent")
 
 
 def visible_names(folder: str) -> list[str]:

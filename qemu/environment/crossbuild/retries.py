@@ -1,20 +1,27 @@
-"""Building again with more packages or variables, until it makes all that the host's does."""
+"""Repeats a build with more packages or variables, until it makes the modules that the host has."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from endian.progress import note
 from endian.qemu.environment.crossbuild.asked import Asked
 from endian.qemu.environment.crossbuild.backend import BuildBackend
 from endian.qemu.environment.crossbuild.built import Built
 from endian.qemu.environment.crossbuild.evidence import Evidence
-from endian.qemu.environment.crossbuild.variables import variables_to_try
 from endian.qemu.environment.failures import BuildError
 from endian.qemu.environment.fallbacks import unmade
 
+_TURNS_ON = re.compile(
+    r"(\w+_)?(USE|WITH|ENABLE|BUILD|COMPILE)_(C_?)?(MYPYC|CYTHON|SPEEDUPS|EXT(ENSIONS?)?)"
+    r"|HATCH_BUILD_HOOKS_ENABLE"
+)
+_NEGATED = re.compile(r"(^|_)(NO|NOT|DONT|DISABLE|SKIP)_")
+
 
 class Added(NamedTuple):
-    """What an attempt is given: see `BuildBackend`."""
+    """The Debian packages and the variables that one attempt is given."""
 
     libraries: list[str]
     programs: list[str]
@@ -29,7 +36,7 @@ class Attempt(NamedTuple):
 def build_with_retries(
     attempt: Callable[[Added], Attempt], evidence: Evidence, expected: Sequence[str]
 ) -> Built:
-    """`expected` are the host's compiled modules.
+    """Call `attempt` until it makes the `expected` modules, or nothing is left to add.
 
     This ends, since each round adds a variable or a package that no earlier round had.
     """
@@ -63,6 +70,29 @@ def build_with_retries(
     # With no recipe, it is not reused once the lock or the mirror can give what it lacked.
     recipe = result.recipe if whole or evidence.added.settled else ""
     return replace(result, recipe=recipe, libraries=versions, missing=[] if whole else missing)
+
+
+def variables_to_try(
+    unset: set[str], lacking: Sequence[str], asked: Asked, tried: Mapping[str, str]
+) -> dict[str, str]:
+    """Return variables that turn on the modules `lacking`, or that show the build a library."""
+    if lacking and (switches := switches_among(unset.difference(tried))):
+        note(f"setting {'=1, '.join(switches)}=1: the build left out {lacking[0]}")
+        return dict.fromkeys(switches, "1")
+    folders = list(filter(None, tried.get("LD_LIBRARY_PATH", "").split(":")))
+    for library, folder in asked.private_folders().items():
+        if folder not in folders:
+            note(f"searching {folder}: the build asked for the library {library}")
+            folders.append(folder)
+            # A cross compiler ignores LIBRARY_PATH.
+            flags = " ".join(f"-L{each}" for each in folders)
+            return {"LDFLAGS": flags, "LD_LIBRARY_PATH": ":".join(folders)}
+    return {}
+
+
+def switches_among(variables: Iterable[str]) -> list[str]:
+    """Return the variables whose names say that a value of 1 asks for compiled modules."""
+    return sorted({n for n in variables if _TURNS_ON.fullmatch(n) and not _NEGATED.search(n)})
 
 
 def _is_whole(built: Built, expected: Sequence[str], asked: Asked) -> bool:

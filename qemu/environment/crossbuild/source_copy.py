@@ -14,19 +14,19 @@ from endian.qemu.environment.crossbuild.syscalls import Use
 from endian.qemu.environment.survey.tree import SOURCE, is_by_product, is_test
 from endian.settings import Settings
 
-# The image's, whose identity is part of a build's recipe, or the kernel's.
+# These folders are the kernel's or the image's, and a build's recipe already covers the image.
 _SYSTEM = tuple(f"/{name}/" for name in "usr etc bin sbin lib lib64 proc sys dev run".split())  # noqa: SIM905
 # proot has files of its own, and turns a path of the image into one under its copy of the image.
 _OF_PROOT = re.compile(r"/tmp/proot(ed)?-\d+-")
 _PROOTS_ROOT = re.compile(r"^.*/[0-9a-f]{16}/proot/root(?=/)")
-# What decides `git describe`. git reads every file to see if the tree is dirty; that is left out.
+# These decide `git describe`. git also reads every file to see if it changed, which is ignored.
 _GIT_STATE = re.compile(
     r"(\.git|/worktrees/[^/]+|\.git/modules/.+)/(HEAD|packed-refs|refs/|reftable/)"
 )
 
 
 class SourceCopy:
-    """`files` of `root`, less what was compiled for the host, copied under `work`.
+    """A copy under `work` of the `files` of `root`, without what was compiled for the host.
 
     The copy lies at the checkout's own path below `work`/tree. Whatever else the build looks for
     there, such as `../core/wire.h`, is copied just before the kernel looks, so that the build
@@ -54,7 +54,7 @@ class SourceCopy:
         self._files = files
         self._fetched: dict[str, str] = {}
         self._facts: dict[str, str] = {}
-        """Of real paths that the build used through the copy, each taken as it was copied."""
+        """The content of each real path at the moment when it was copied."""
         self._outside: Facts = {}
         self._looked: set[str] = set()
         self._reads: Counter[str] = Counter()
@@ -62,7 +62,7 @@ class SourceCopy:
         self.system: set[str] = set()
         """What the build looked for in the image."""
         self.cargo_home: Path | None = None
-        """Of this folder only the settings are inputs, as a downloaded crate never changes."""
+        """Only the settings in this folder are inputs, since a downloaded crate never changes."""
         for name in files:
             self._fetch(f"{root}/{name}", f"{self.folder}/{name}")
 
@@ -75,7 +75,7 @@ class SourceCopy:
             self.use(_PROOTS_ROOT.sub("", path), use, pid)
 
     def use(self, path: str, use: Use, pid: int | None = None) -> None:
-        """Take it that the build uses `path`."""
+        """Record a use of `path`, and copy the file first if the build's copy lacks it."""
         if path.startswith(f"{self._work}/"):
             self._inside(path, use, pid or os.getpid())
         elif use == "write":
@@ -98,22 +98,18 @@ class SourceCopy:
         return path.is_relative_to(self._tree)
 
     def inputs(self, shipped: Iterable[tuple[str, str]], *, traced: bool) -> tuple[Facts, Facts]:
-        """After the build: what it depends on through the copy, and by paths of their own.
+        """Return the finished build's inputs: those that it read in the copy, and the others.
 
         `shipped` pairs each file that the guest imports from the checkout with its path in the
-        wheel. One that the build only packed is no input. Without `traced`, all else is.
+        wheel. A file that the build only packed is no input. Without `traced`, every file counts.
         """
         if self.released:
             return {}, self._outside
         if not traced:
             names = [name for name in self._files if not is_test(name) and not is_by_product(name)]
             paths = {self._root / name for name in names}
-            paths |= {
-                above for p in paths for above in p.parents if above.is_relative_to(self._root)
-            }
-            return {
-                str(p): self._facts.get(str(p)) or fact(str(p), content=True) for p in paths
-            }, {}
+            paths |= {up for path in paths for up in path.parents if up.is_relative_to(self._root)}
+            return {p: self._facts.get(p) or fact(p, content=True) for p in map(str, paths)}, {}
         reread = [path for path, count in self._reads.items() if count > 1]
         packed = {
             f"{self._root}/{name}"
@@ -128,7 +124,7 @@ class SourceCopy:
         return facts, self._outside
 
     def scripts(self) -> list[str]:
-        """The files that the build of a source release read."""
+        """Return the files that the build of a source release read."""
         names = self._files if self.released else ()
         return [f"{self._root}/{name}" for name in names if self._reads[f"{self.folder}/{name}"]]
 
@@ -149,7 +145,8 @@ class SourceCopy:
                     self._fetch_along(f"{real}/{name}")
         if use == "write" or not self._counts(path, pid):
             return
-        self._reads[path] += use == "read"
+        if use == "read":
+            self._reads[path] += 1
         if mirrored:
             self._looked.add(real)
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 class BuiltModules:
-    """Comes first on `sys.meta_path`, so it wins over a build for the host in the checkout."""
+    """This finder comes first, so that it wins over a build for the host in the checkout."""
 
     def __init__(self, files: dict[str, str], also: dict[str, str]) -> None:
         self._files = files

@@ -15,7 +15,7 @@ FOLDER = "ENDIAN_MISSED_IMPORTS"
 
 
 class MissedImports:
-    """Comes last on `sys.meta_path`, so it is asked only for modules that the guest lacks.
+    """This finder comes last, so it is asked only for the modules that the guest lacks.
 
     `modules` and `groups` map modules and entry point groups to the packages that have them on the
     host. An empty file in `folder` marks each package that was looked for.

@@ -18,13 +18,7 @@ from endian.qemu.environment.survey.origins import Origin
 from endian.qemu.urls import without_password
 from endian.text import read_utf8
 
-_OF_INDEXES = (
-    "UV_INDEX",
-    "UV_DEFAULT_INDEX",
-    "UV_INDEX_URL",
-    "UV_EXTRA_INDEX_URL",
-    "UV_CONFIG_FILE",
-)
+_INDEX_VARIABLES = re.compile(r"UV_(INDEX|DEFAULT_INDEX|INDEX_URL|EXTRA_INDEX_URL|CONFIG_FILE)")
 _PIP_OPTIONS = {
     "client-cert": ["SSL_CLIENT_CERT"],
     "proxy": ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"],
@@ -89,9 +83,7 @@ class Uv:
             has_index = bool(self.indexes)
         else:
             options.append("--no-config")
-            variables = {
-                name: value for name, value in variables.items() if name not in _OF_INDEXES
-            }
+            variables = {n: v for n, v in variables.items() if not _INDEX_VARIABLES.fullmatch(n)}
             links = [url for url in links if url.startswith("file:")]
             index = origin.index if origin else None
             has_index = bool(index and not index.flat and not self.settings.no_index)
@@ -146,10 +138,9 @@ class Uv:
         except UvError as error:
             self.problem = f"uv's settings could not be read ({error})"
             return [], PYPI
+        extra = re.findall(r"(?m)^--extra-index-url (.+)", done.stdout)
         default = re.search(r"(?m)^--index-url (.+)", done.stdout)
-        return re.findall(r"(?m)^--extra-index-url (.+)", done.stdout), default[
-            1
-        ] if default else ""
+        return extra, default[1] if default else ""
 
     def _network_variables(self) -> dict[str, str]:
         options = self.settings.options
@@ -175,7 +166,7 @@ class Uv:
 
     @property
     def ca_bundle(self) -> str | None:
-        """The certificates that pip was told to trust."""
+        """The file of the certificates that pip was told to trust."""
         named = os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
         return self.settings.options.get("cert") or named
 

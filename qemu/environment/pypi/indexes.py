@@ -1,4 +1,4 @@
-"""Looking packages up, from the only places that may supply each of them."""
+"""Looks packages up with uv, asking only the places that may supply each of them."""
 
 import filecmp
 import re
@@ -68,7 +68,7 @@ class PythonIndexes:
         places = [self._settings.indexes, urls, origins, list(uv_tables(root))]
         seen = without_password(repr(places)), index_variables(), list(map(state, local))
         self.fingerprint = digest(*seen)
-        """Changes with where packages are looked for, so that no plan outlives its settings."""
+        """A digest of the index settings, so that a plan is made again when they change."""
 
     @property
     def uv(self) -> "Uv":
@@ -82,7 +82,7 @@ class PythonIndexes:
         return Uv(self._root, self._settings)
 
     def is_confined(self, name: str) -> bool:
-        """Whether the package must come from a place that uv does not know to keep to."""
+        """Whether the package has one source, which uv's own settings would not enforce."""
         return self._declared(name) is not None or (
             self._settings.unordered and name in self._host.packages
         )
@@ -121,7 +121,7 @@ class PythonIndexes:
         download(self._with_login(link.url), link.sha256, path, self.uv)
 
     def _with_login(self, url: str) -> str:
-        """A file takes the login of an index or an origin on the same server."""
+        """Return `url` with the login of an index or an origin on the same server."""
         indexes = (index for each in self.origins.values() for index in (each.index, *each.one_of))
         known = [with_login(index) for index in indexes if index]
         known += [file for origin in self.origins.values() for file in origin.files]
@@ -137,7 +137,9 @@ class PythonIndexes:
     def _declared(self, name: str) -> Origin | None:
         """Return the package's origin. A lock that names PyPI leaves it to the user's settings."""
         origin = self.origins.get(name)
-        urls = ([origin.index.url] if origin.index else origin.files) if origin else []
+        if origin is None:
+            return None
+        urls = [origin.index.url] if origin.index else origin.files
         usual = without_password(self._settings.usual).rstrip("/")
         if urls and all(is_public(url) or url.rstrip("/") == usual for url in urls):
             return None
@@ -147,9 +149,9 @@ class PythonIndexes:
         if not self.is_confined(name):
             return None
         origin = self._declared(name) or Origin(one_of=tuple(map(IndexAddress, self.uv.indexes)))
-        return (
-            self._index_that_served(self._host.packages[name], origin) if origin.one_of else origin
-        )
+        if origin.one_of:
+            return self._index_that_served(self._host.packages[name], origin)
+        return origin
 
     def _index_that_served(self, package: Installed, choices: Origin) -> Origin:
         """Find the index that has the file which the host installed. No installer records it."""
@@ -166,14 +168,14 @@ class PythonIndexes:
         if "403" in self.failures.get(name, ""):
             del self.failures[name]  # Some indexes answer so for every name that they lack.
         if len({link.sha256 for link in wheels.values()}) > 1:
-            wheels = {place: link for place, link in wheels.items() if self._holds(link, package)}
+            wheels = {at: link for at, link in wheels.items() if self._is_installed(link, package)}
         files = wheels or sources
         if name not in self.failures and len({link.sha256 for link in files.values()}) == 1:
             return next(iter(files))
         self._unserved[name] = "no index is known to serve the host's copy"
         return _LOCAL_FOLDERS
 
-    def _holds(self, wheel: Link, package: Installed) -> bool:
+    def _is_installed(self, wheel: Link, package: Installed) -> bool:
         with tempfile.TemporaryDirectory(dir=self.uv.folder) as prefix:
             self.install(package.name, wheel, self._host.target, Path(prefix))
             site = next(Path(prefix).glob("lib*/*/site-packages"))

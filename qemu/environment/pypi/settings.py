@@ -24,7 +24,7 @@ _PUBLIC_HOSTS = ("pypi.org", "files.pythonhosted.org")
 
 @dataclass
 class IndexSettings:
-    """What uv cannot read for itself, and what a download without uv needs to know."""
+    """The settings that uv cannot read for itself, and those that our own downloads need."""
 
     indexes: list[str] = field(default_factory=list)
     """pip's or Poetry's indexes. A package comes from the first that has its name."""
@@ -118,7 +118,7 @@ def with_login(index: IndexAddress) -> str:
 
 
 def _pip_options(prefix: str) -> dict[str, str]:
-    """A variable overrides the section [install], which overrides [global]."""
+    """Read pip's options. A variable overrides the section [install], which overrides [global]."""
     parser = configparser.RawConfigParser()
     for path in pip_files(prefix):
         try:

@@ -1,4 +1,4 @@
-"""The system packages inferred for one build or one test run: chosen, announced and remembered."""
+"""Chooses the Debian packages that a build or a test run needs, and remembers them."""
 
 import re
 from collections.abc import Iterable
@@ -26,17 +26,20 @@ _FOR_THE_TARGET = re.compile(r".*-dev|pkgconf")
 
 
 class Additions:
-    """For the project in `root`. Of a test's programs, only the compiler is the host CPU's."""
+    """The Debian packages that are added for the project in `root`.
+
+    A `build` gets programs for the host's CPU. Tests get the target's, except for the compiler.
+    """
 
     def __init__(self, settings: Settings, architecture: str, root: Path, *, build: bool) -> None:
         self.libraries: list[str] = []
         """Packages for the target's CPU."""
         self.programs: list[str] = []
-        """Packages for the host's."""
+        """Packages for the host's CPU."""
         self.lacking: dict[Want, str] = {}
         """For each want that was not met, a sentence that says why."""
         self.withheld: set[Want] = set()
-        """Those of them that a package has, so that the user can do something."""
+        """The unmet wants that a package would meet, but which is too large or not in the lock."""
         self.catalogue = SuiteCatalogue(settings)
         self._settings, self._architecture, self._build = settings, architecture, build
         name = cache.digest(settings.image, root, build)
@@ -63,7 +66,7 @@ class Additions:
                 self._take(package, native)
 
     def add(self, wants: Iterable[Want], why: str, present: Iterable[str] = ()) -> bool:
-        """Whether this adds a package. `why` is a clause with `{}` for the wants."""
+        """Add packages for `wants`, and return whether any is new. `why` has `{}` for the wants."""
         added: dict[str, list[str]] = {}
         size, spare, present = 0, LARGEST_GUESSES, set(present)
         for want in wants:
@@ -72,7 +75,8 @@ class Additions:
             self._tried.add((want, want.guess))
             key = f"{want.kind}:{want.name}"
             known = self._known.get(key)
-            known = known if known and self._cost(*known) is not None else None
+            if known and self._cost(*known) is None:
+                known = None
             package, native = known or self._choose(want, present) or ("", False)
             if not package or package in present:
                 continue
@@ -92,7 +96,8 @@ class Additions:
                 if self._take(package, native):
                     added.setdefault(package, [])
                     size += cost
-                    spare -= cost if guess else 0
+                    if guess:
+                        spare -= cost
                 if package in added and all(package != old for old, _ in self._known.values()):
                     added[package].append(str(want))
         if new := {package: names for package, names in added.items() if names}:
@@ -102,7 +107,9 @@ class Additions:
 
     def remember(self, *, proven: bool = True) -> None:
         """Save the packages for later runs. Those that a lock lacks are saved even if unproven."""
-        met = self._known | self._locked_out | (self._met if proven or self._locked_out else {})
+        met = self._known | self._locked_out
+        if proven or self._locked_out:
+            met |= self._met
         if met != self._known:
             write_record(self._path, met=met)
 

@@ -64,7 +64,7 @@ class DebianBuild:
 
 
 class Debian:
-    """A suite's packages by their Python names. `unpack` gives a package's files by path."""
+    """Finds a suite's packages by their Python names. `unpack` returns a package's files."""
 
     def __init__(
         self,
@@ -91,7 +91,7 @@ class Debian:
                 yield DebianBuild(package.name, _version(package.upstream_version), compiled)
 
     def holds(self, build: DebianBuild, name: str, modules: Iterable[str] = ()) -> bool:
-        """Whether it is that distribution. This downloads it, as the image would."""
+        """Whether `build` really is the distribution `name`. This downloads the package."""
         files = self._files(build.package)
         tops = {module.partition(".")[0] for module in modules}
         if tops and tops.isdisjoint(match[1] for match in map(_MODULE.match, files) if match):
@@ -112,7 +112,7 @@ class Debian:
         return None
 
     def closure(self, packages: Iterable[str]) -> set[str]:
-        """The Python packages that come along with `packages`."""
+        """Return `packages` and the Python packages that they depend on."""
         found, due = set(), list(packages)
         while due:
             name = due.pop()
@@ -127,11 +127,10 @@ class Debian:
             needed = closure(self._index, [package])
         except HostError:
             return False
-        modules = (each for each in needed if each.architecture != "all")
-        bounds = (
-            r for each in modules for r, *_ in parse_depends(each.depends) if r.name == "python3"
-        )
-        return not self._python or all(bound.met_by(self._python) for bound in bounds)
+        compiled = (each for each in needed if each.architecture != "all")
+        bounds = (first for each in compiled for first, *_ in parse_depends(each.depends))
+        python = self._python
+        return not python or all(b.met_by(python) for b in bounds if b.name == "python3")
 
 
 def _depends(field: str) -> list[str]:

@@ -20,7 +20,7 @@ _FOLDERS = {
     "pkg-config module": (*(f"{f}/pkgconfig" for f in _LIBRARIES), "/usr/share/pkgconfig"),
     "program": ("/usr/bin", "/usr/sbin"),
 }
-# Programs that a package's script links, so that no index lists them, or that every suite has.
+# No catalogue lists most of these, since they are links that a package's install script makes.
 _PROGRAMS = {
     "awk": "mawk",
     "convert": "imagemagick",
@@ -72,10 +72,11 @@ class Holders:
                 yield self._library(f"lib{bare}.so.")
                 yield self._known(name) or self.of(Want("external library", name))
             case _:
-                yield [_PROGRAMS[name]] if want.kind == "program" and name in _PROGRAMS else []
+                if want.kind == "program" and name in _PROGRAMS:
+                    yield [_PROGRAMS[name]]
                 yield self._file(want, GUEST)
-                # Three times as large, and mostly documents.
-                yield [] if want.guess else self._file(want, "all")
+                if not want.guess:  # This catalogue is three times as large, and mostly documents.
+                    yield self._file(want, "all")
 
     def _file(self, want: Want, architecture: str) -> list[str]:
         """Find packages with the file on a search path. Others have private files of its name."""
@@ -104,7 +105,7 @@ class Holders:
         return self._known(name, f"{name}t64") if version else []
 
     def _headers_for(self, packages: list[str]) -> list[str]:
-        """A library's `-dev` package depends on exactly its own version of it."""
+        """Return the `-dev` packages, each of which depends on an exact version of its library."""
         return [
             name
             for package in packages

@@ -10,7 +10,7 @@ Source = Literal["local", "host", "debian", "wheel", "source"]
 
 @dataclass(frozen=True)
 class Pick:
-    """One way to get one version of a package."""
+    """A version of a package, with the source that supplies it."""
 
     name: str
     version: str

@@ -1,4 +1,4 @@
-"""Plans, kept on disk so that only a change of needs leads to the network."""
+"""Makes plans, and caches them so that the network is used only when the needs change."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -64,25 +64,23 @@ class Planner:
         circumstances = [self.settings.backend, dict(self.settings.env), self.settings.lock]
         record = read_record(path)
         plan = record and PackagePlan.from_json(record["plan"])
-        failed: dict[str, BuildError] = {}
         # What was left out is tried again once the user has changed how it would be built.
         if record and plan and (not plan.left_out or record["tried"] == digest(circumstances)):
             try:
                 return realise(plan)
             except BuildError as failure:
-                self.sources.unbuildable[failure.name] = failure.problem
-                failed[failure.name] = failure
+                self.sources.unbuildable[failure.name] = failure
             except HostError:
                 pass  # A file that the plan names has gone; a new plan finds it, or says so.
+        failed = self.sources.unbuildable
         while True:
             try:
                 plan = self._resolve(needs, fixed)
                 result = realise(plan)
                 break
             except BuildError as failure:
-                if failure.name in self.sources.unbuildable:
+                if failure.name in failed:
                     raise
-                self.sources.unbuildable[failure.name] = failure.problem
                 failed[failure.name] = failure
             except UnavailableError as error:
                 advice = failed[error.name].advice if error.name in failed else ""
@@ -92,7 +90,7 @@ class Planner:
         return result
 
     def for_twin(self, plan: PackagePlan) -> PackagePlan:
-        """`plan`'s versions on this target, from the same kind of source where there is one."""
+        """Return a plan with the same versions for this target, from the same sources if it can."""
         path = self.store.folder / "plans" / f"{digest(plan.to_json(), self.image_id, _RULES)}.json"
         if record := read_record(path):
             return PackagePlan.from_json(record["plan"])

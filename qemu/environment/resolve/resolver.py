@@ -11,7 +11,7 @@ from endian.qemu.environment.resolve.plan import PackagePlan, Pick
 from endian.qemu.environment.resolve.selection import PARALLEL_LOOKUPS, PackageSelection
 from endian.qemu.environment.resolve.sources import Effort, Sources
 from endian.qemu.environment.survey.needs import Needs
-from endian.qemu.environment.survey.requirements import parse
+from endian.qemu.environment.survey.requirements import any_version, parse
 
 _Root = tuple[Requirement, Effort]
 # A package that nothing is known to use is not worth a larger download than this.
@@ -80,7 +80,7 @@ def _plan(
         requirement = group[0][0]
         if requirement in needs.optional:
             # A tool that the tests list is taken at any version before it takes a long build.
-            loose = parse(f"{requirement.name}[{','.join(requirement.extras)}]")
+            loose = any_version(requirement)
             if requirement.name not in needs.chosen and not add([(loose, Effort.QUICK_BUILD)]):
                 return
             problem = add([(requirement, Effort.LONG_BUILD)])

@@ -6,6 +6,7 @@ usually agree with each other. Where they conflict, uv's resolver decides.
 
 import re
 import tempfile
+import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -16,7 +17,6 @@ from packaging.specifiers import SpecifierSet
 
 from endian.qemu.environment.failures import UnavailableError
 from endian.qemu.environment.pypi.command import UvError
-from endian.qemu.environment.pypi.stubs import write_stub
 from endian.qemu.environment.resolve.plan import Pick
 from endian.qemu.environment.resolve.sources import Effort, Sources
 from endian.qemu.environment.survey.needs import Needs
@@ -158,13 +158,13 @@ class PackageSelection:
             folder, stubs = Path(temporary), {}
             for pick, by_extra in self._requires.items():
                 requires = [each for listed in by_extra.values() for each in listed]
-                stubs[pick.name] = write_stub(folder, pick.name, pick.version, requires)
+                stubs[pick.name] = _write_stub(folder, pick.name, pick.version, requires)
             overrides = [f"{n}{r.specifier}" for n, r in needs.overrides.items()]
             constraints = [f"{each.name}{self._limits(each.name)}" for each in needs.constraints]
             # A stub that is named by its URL keeps uv from looking the name up on an index.
             for name in {*self._fixed, *index.origins, *self._sources.host.packages}:
                 if name in self._fixed or (origin is None and index.is_confined(name)):
-                    stub = stubs.get(name) or write_stub(folder, name, "0", python=">=99")
+                    stub = stubs.get(name) or _write_stub(folder, name, "0", python=">=99")
                     lines = overrides if name in self._fixed else constraints
                     lines.append(f"{name} @ {stub.as_uri()}")
             preferred = [f"{name}=={picks[0].version}" for name, picks in self._candidates.items()]
@@ -187,6 +187,22 @@ class PackageSelection:
                 raise UnavailableError(name, f"{name} {version} has no usable wheel")
             picks[name] = found
         return picks
+
+
+def _write_stub(
+    folder: Path, name: str, version: str, requires: Iterable[Requirement] = (), python: str = ">=3"
+) -> Path:
+    """Write a wheel that holds only metadata, to show uv a package that comes from no index.
+
+    Its build number makes it win over an index's pure wheel.
+    """
+    stem = f"{name.replace('-', '_')}-{version}"
+    fields = ["Metadata-Version: 2.1", f"Name: {name}", f"Version: {version}"]
+    fields += [f"Requires-Python: {python}", *(f"Requires-Dist: {each}" for each in requires)]
+    path = folder / f"{stem}-9999-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as wheel:
+        wheel.writestr(f"{stem}.dist-info/METADATA", "\n".join(fields) + "\n")
+    return path
 
 
 def _meets(pick: Pick, specifier: SpecifierSet) -> bool:

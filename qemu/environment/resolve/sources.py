@@ -1,4 +1,4 @@
-"""The ways to get a package, quickest first."""
+"""The sources of a package, in order of speed: the host, a wheel, Debian, or a build."""
 
 from collections.abc import Iterator
 from enum import IntEnum
@@ -7,6 +7,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from endian.progress import Subject
+from endian.qemu.environment.failures import BuildError
 from endian.qemu.environment.pypi.links import Link, PublishedVersion
 from endian.qemu.environment.resolve.debian import Debian, DebianBuild
 from endian.qemu.environment.resolve.plan import Pick
@@ -45,8 +46,7 @@ class Sources:
         self.debian = debian
         self.index = store.index
         self.store = store
-        self.unbuildable: dict[str, str] = {}
-        """Why a package's source release is of no use."""
+        self.unbuildable: dict[str, BuildError] = {}
         self.subject = Subject()
 
     def picks(
@@ -178,7 +178,7 @@ class Sources:
     def _is_same_project(
         self, build: DebianBuild, name: str, release: PublishedVersion | None
     ) -> bool:
-        """A private index may be a mere proxy, or hold other builds of a public project."""
+        """Compare summaries, since a private index may only mirror or rebuild a public project."""
         ours = self.host.packages.get(name)
         if ours is None and release:
             link = release.wheel_for(self.host.target)
@@ -193,9 +193,8 @@ class Sources:
     def _compiled_picks(self, name: str, release: PublishedVersion, needs: Needs) -> Iterator[Pick]:
         """Yield compiled builds to use in place of the release's pure wheel, if they are quick."""
         if any(build.compiled for build in self.debian_builds(name)):
-            yield from self._debian_picks(
-                name, SpecifierSet(f"=={release.version}"), needs, release
-            )
+            same = SpecifierSet(f"=={release.version}")
+            yield from self._debian_picks(name, same, needs, release)
         link = release.source
         if link and name not in self.unbuildable and self.store.size(link) <= QUICK_BUILD_BYTES:
             project = read_project(self.store.source(link))
@@ -208,7 +207,7 @@ class Sources:
         if not release or not release.source:
             return "there is no source release"
         if name in self.unbuildable:
-            return self.unbuildable[name]
+            return self.unbuildable[name].problem
         spare = effort == Effort.NO_COMPILER and name not in self.host.packages
         if spare and not all(link.is_pure for link in release.wheels):
             return "the host does without it, so it is not compiled"

@@ -1,4 +1,4 @@
-"""The warm path: proof, mostly from file times alone, that nothing has changed since last time."""
+"""Tells whether an environment's inputs have changed, mostly from file times and sizes."""
 
 import os
 import re
@@ -19,10 +19,10 @@ _METADATA = re.compile(
 
 
 class Watch:
-    """The state of every input, each taken before it is read."""
+    """Records the state of each input of an environment, before that input is read."""
 
     def __init__(self, cache: Path, earlier: dict[str, Any] | None = None) -> None:
-        """`earlier` is another watch's `record`. It saves reading the files that are as then."""
+        """`earlier` is the `record` of the last run. Files unchanged since then are not read."""
         self._cache = cache
         self._earlier = earlier or {}
         self._listings: dict[Path, list[str]] = {}
@@ -51,7 +51,7 @@ class Watch:
                 self.files[path] = state(path)
 
     def unchanged(self) -> bool:
-        """Whether all that the earlier watch saw still holds."""
+        """Return whether every input is as the earlier record has it."""
         earlier = self._earlier
         if any(state(path) != known for path, known in earlier["files"].items()):
             return False
@@ -61,9 +61,10 @@ class Watch:
 
     def _imported(self, path: str) -> Any:
         now, known = state(path), self._earlier.get("imports", {}).get(path)
-        same = known and known[0] == now
-        self._imports[path] = known if same else [now, import_digest(Path(path))]
-        return self._imports[path][1]
+        if not known or known[0] != now:
+            known = [now, import_digest(Path(path))]
+        self._imports[path] = known
+        return known[1]
 
 
 def state(path: str | Path) -> list[int]:

@@ -1,4 +1,4 @@
-"""Whether a checkout has compiled parts, by what it declares and by what the host has built."""
+"""Finds a checkout's compiled parts, from what it declares and from what the host has built."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ _COMPILES = re.compile(
 
 
 def host_extensions(project: Declared, files: Sequence[str], host: HostPackages) -> set[str]:
-    """The project's compiled modules that the host can import: installed, or built in place."""
+    """Return the project's compiled modules on the host, whether installed or built in place."""
     here = host.packages.get(str(project.name))
     found = set(here.extensions) if here and not here.in_checkout else set()
     tag = "cpython-" + host.python_version.replace(".", "")
@@ -26,7 +26,7 @@ def host_extensions(project: Declared, files: Sequence[str], host: HostPackages)
         packages = {
             path.removeprefix(prefix).rpartition("/")[0] for path in files if path.endswith(".py")
         }
-        # Elsewhere, it is a build tree's or a vendor's, and nothing imports it.
+        # A library outside the Python packages is build output or vendored, and is not imported.
         beside_code = (p for p in inside if "/" not in p or p.partition("/")[0] in packages)
         found |= extension_modules(project.root / root, beside_code)
     return found
@@ -42,7 +42,7 @@ def needs_building(project: Declared, files: Sequence[str], host: HostPackages) 
         return True
     if host_extensions(project, files, host):
         return True
-    # A hook is any code at all. It is run where there is a sign that it may compile.
+    # A build hook can do anything, so it is run if there is any sign that it compiles something.
     hooks = [project.root / name for name in project.hooks]
     return bool(hooks) and (
         declares_or_holds_sources(project, files)

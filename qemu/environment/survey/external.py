@@ -12,33 +12,22 @@ from endian.text import dig, interpreting, read_toml_if_any
 _SPECIFIER = re.compile(r"(?:dep:|pkg:|(?=virtual:))([\w.+:/-]+)[^;]*(;.*)?")
 # Compilers come with the toolchain, and the others with their own package managers.
 _NOT_THE_SYSTEMS = re.compile(r"virtual[:/]compiler/|(pypi|cargo|npm|golang)/")
-_TO_BUILD: dict[str, Kind] = {
+EXTERNAL_TO_BUILD: dict[str, Kind] = {
     "build-requires": "program",
     "host-requires": "external library",
     "build-host-requires": "external library",
 }
-_TO_RUN: dict[str, Kind] = dict.fromkeys(
-    [
-        "dependencies",
-        *(
-            f"{t}.{n}"
-            for t in ("optional-dependencies", "dependency-groups")
-            for n in ("test", "tests")
-        ),
-    ],
-    "external dependency",
-)
+EXTERNAL_TO_RUN: dict[str, Kind] = {
+    "dependencies": "external dependency",
+    "optional-dependencies.test": "external dependency",
+    "optional-dependencies.tests": "external dependency",
+    "dependency-groups.test": "external dependency",
+    "dependency-groups.tests": "external dependency",
+}
 
 
-def external_to_build(root: Path, target: Target) -> list[Want]:
-    return list(_read(root, target, _TO_BUILD))
-
-
-def external_to_run(root: Path, target: Target) -> list[Want]:
-    return list(_read(root, target, _TO_RUN))
-
-
-def _read(root: Path, target: Target, keys: dict[str, Kind]) -> Iterator[Want]:
+def external_wants(root: Path, target: Target, keys: dict[str, Kind]) -> Iterator[Want]:
+    """Yield what the project's `[external]` table lists under `keys`."""
     path = root / "pyproject.toml"
     toml = read_toml_if_any(path)
     with interpreting(path):

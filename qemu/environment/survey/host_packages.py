@@ -11,12 +11,12 @@ from packaging.utils import canonicalize_name
 
 from endian.qemu.debian.suites import host_architecture
 from endian.qemu.environment.survey.installed import Installed, checkout_of, installed_in
-from endian.qemu.environment.survey.requirements import parse
+from endian.qemu.environment.survey.requirements import any_version, parse
 from endian.qemu.environment.survey.target import NEWEST_GLIBC, Target
 
 
 class HostPackages:
-    """The host environment."""
+    """The distributions in the folders of `path`, for a Python of the full version `python`."""
 
     def __init__(self, path: Sequence[str | Path], python: str = platform.python_version()) -> None:
         self.python = python
@@ -58,7 +58,7 @@ class HostPackages:
         return self._led_to(self.packages.keys() - ours) - {"endian"}
 
     def _led_to(self, names: Iterable[str]) -> set[str]:
-        """Under any extra or marker, and never by way of endian."""
+        """Return `names` and their dependencies under any extra or marker, except endian."""
         found, due = set(), list(names)
         while due:
             if (name := due.pop()) not in found and name in self.packages:
@@ -82,7 +82,7 @@ class HostPackages:
             if self.meets(requirement) or not self.applies(requirement, extra):
                 kept.append(requirement)
             elif requirement.name in self.packages:
-                kept.append(parse(f"{requirement.name}[{','.join(requirement.extras)}]"))
+                kept.append(any_version(requirement))
         return kept
 
     def plugins_of(self, groups: set[str], owners: set[str]) -> set[str]:
@@ -95,7 +95,7 @@ class HostPackages:
         }
 
     def providers(self, modules: Iterable[str]) -> set[str]:
-        """The names of the distributions that hold these dotted modules."""
+        """Return the names of the distributions that hold these dotted modules."""
         wanted = set()
         for module in modules:
             parts = module.split(".")
@@ -104,7 +104,7 @@ class HostPackages:
         return {name for name, package in self.packages.items() if package.modules & wanted}
 
     def closure(self, requirements: Iterable[Requirement]) -> Iterator[Installed]:
-        """The installed packages that `requirements` lead to on the host."""
+        """Yield the installed packages that `requirements` name, with their dependencies."""
         due = [(r.name, extra) for r in requirements for extra in ("", *r.extras)]
         seen = set()
         while due:

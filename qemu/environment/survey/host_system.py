@@ -1,4 +1,4 @@
-"""What the host's own files show of the system libraries and programs that a project uses."""
+"""Infers from the host's files which system libraries and programs a project uses."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from endian.qemu.elf import LIBRARY, library_stem, linked_libraries
 from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.loads import loaded_libraries, started_programs
+from endian.qemu.environment.survey.imports import loaded_libraries, started_programs
 from endian.qemu.environment.survey.tree import is_test
 from endian.qemu.environment.survey.wants import Want
 
@@ -29,7 +29,7 @@ def has_program(name: str) -> bool:
 
 
 def host_links(name: str, root: Path, files: Sequence[str], host: HostPackages) -> list[Want]:
-    """What the host's build of the project `name` links, whether installed or in its checkout."""
+    """Return the system libraries that the host's build of the project `name` links."""
     paths = [root / path for path in files if path.endswith(".so") and not is_test(path)]
     if (here := host.packages.get(name)) and not here.in_checkout:
         paths += [here.site / p for p in here.files if p.endswith(".so") and not _HASHED.search(p)]
@@ -39,15 +39,15 @@ def host_links(name: str, root: Path, files: Sequence[str], host: HostPackages) 
         if LIBRARY.fullmatch(plain) and not _OF_TOOLCHAINS.fullmatch(library_stem(plain)):
             # A wheel was built elsewhere, perhaps with more than a build here would use.
             wants[linked] = Want("library to link", plain, guess=plain != linked)
-    if wants:
-        shipped = [*files, *(path for package in host.packages.values() for path in package.files)]
-        own = {path.rpartition("/")[2] for path in shipped if not _HASHED.search(path)}
-        return sorted(want for linked, want in wants.items() if linked not in own)
-    return []
+    if not wants:
+        return []
+    shipped = [*files, *(path for package in host.packages.values() for path in package.files)]
+    own = {path.rpartition("/")[2] for path in shipped if not _HASHED.search(path)}
+    return sorted(want for linked, want in wants.items() if linked not in own)
 
 
 class HostLibraries:
-    """Reads code for what it may load or start, and keeps what it would find on the host."""
+    """Finds the libraries and programs that code names, and that the host has."""
 
     def __init__(self, prefix: str) -> None:
         self._folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), f"{prefix}/lib"]
@@ -61,12 +61,13 @@ class HostLibraries:
                 with suppress(OSError):
                     source = (root / name).read_bytes()
                     names |= loaded_libraries(source)
-                    programs |= started_programs(source) if is_test(name) else set()
+                    if is_test(name):
+                        programs |= started_programs(source)
         wants = [Want("program", name, guess=True) for name in programs if has_program(name)]
-        brought = [path.rpartition("/")[2] for path in shipped if ".so" in path] if names else []
+        brought = [path.rpartition("/")[2] for path in shipped if ".so" in path]
         for name in names:
             stem = library_stem(name)
-            # A bare `.so` needs the headers' package, and is mostly a last resort.
+            # A bare `.so` is in the -dev package, and code mostly tries it only as a last resort.
             if name == f"{stem}.so" and any(other.startswith(f"{name}.") for other in names):
                 continue
             if name.endswith("."):

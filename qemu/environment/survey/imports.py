@@ -1,4 +1,4 @@
-"""The modules that a project imports, for what its metadata does not say."""
+"""Scans Python source for the modules that it imports, and the libraries and programs it uses."""
 
 import codecs
 import re
@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from endian.qemu.cache import digest
-from endian.qemu.environment.survey.loads import loaded_libraries, started_programs
+from endian.qemu.elf import LIBRARY
 from endian.qemu.environment.survey.tree import is_test
 
 # A pattern, not a parser: it reads any Python version's syntax, doctests and code in strings.
@@ -20,7 +20,14 @@ _IMPORT = re.compile(
 )
 _PLUGINS = re.compile(rb"^pytest_plugins *= *([(\[][^)\]]*|.*)", re.MULTILINE)
 _OUTERMOST = re.compile(rb"^(?:import|from)[ \t]+(\w+)", re.MULTILINE)
-# Not run by the tests, unless they import it.
+_LOADERS = (b"find_library", b"CDLL", b"LoadLibrary", b"dlopen")
+_SHORT_NAME = re.compile(rb"""(?:find_library|dlopen)\(\s*["'](?:lib)?([\w+-]+(?:\.\d+)*)["']""")
+_FILE_NAME = re.compile(rb"""["'](%s)["']""" % LIBRARY.pattern.encode())
+_STARTED = re.compile(
+    rb"""(?:subprocess\.\w+|check_call|check_output|Popen|os\.system|which)"""
+    rb"""\(\s*[\[(]?\s*f?["']([a-z][\w+.-]*)["' ]"""
+)
+# The tests do not run the code in these top-level folders and modules, unless they import it.
 _ASIDE = frozenset(
     "asv_bench bench benchmark benchmarks ci doc docs example examples noxfile scripts setup "  # noqa: SIM905
     "tasks third_party tools".split()
@@ -28,7 +35,7 @@ _ASIDE = frozenset(
 
 
 def imported_modules(root: Path, files: Sequence[str], import_roots: Sequence[str]) -> set[str]:
-    """Dotted names imported by the tests and the project's code, less the project's own."""
+    """Return the other projects' modules that the tests and the project's code import."""
     units: dict[str, list[str]] = {}
     own = set()
     for path in files:
@@ -53,13 +60,28 @@ def imported_modules(root: Path, files: Sequence[str], import_roots: Sequence[st
 
 
 def needed_to_collect(root: Path, files: Sequence[str]) -> set[str]:
-    """The top-level modules that test files import unconditionally."""
+    """Return the top-level modules that test files import unconditionally."""
     tests = (path for path in files if path.endswith(".py") and is_test(path))
     return {name.decode() for path in tests for name in _OUTERMOST.findall(_read(root / path))}
 
 
+def loaded_libraries(source: bytes) -> set[str]:
+    """Return the files that ctypes or cffi may load. A name that ends in `.so.` is any version."""
+    if not any(loader in source for loader in _LOADERS):
+        return set()
+    names = {f"lib{name.decode()}.so." for name in _SHORT_NAME.findall(source)}
+    # A name is often put in a variable first, so any library's name in such a file counts.
+    return names | {name.decode() for name in _FILE_NAME.findall(source)}
+
+
+def started_programs(source: bytes) -> set[str]:
+    if not any(word in source for word in (b"subprocess", b"os.system", b"which")):
+        return set()
+    return {name.decode() for name in _STARTED.findall(source)}
+
+
 def import_digest(path: Path) -> str:
-    """Changes only if an edit of the file changes what it imports, loads or starts."""
+    """Return a digest of what the file imports, loads and starts."""
     source = _read(path)
     system = loaded_libraries(source) | started_programs(source)
     return digest(*map(sorted, (set(_imports(path)), set(_OUTERMOST.findall(source)), system)))

@@ -1,4 +1,4 @@
-"""One installed distribution, read from its metadata. Nothing here needs pip."""
+"""Installed distributions, as their metadata describes them."""
 
 import csv
 import json
@@ -81,7 +81,7 @@ class Installed:
 
     @cached_property
     def modules(self) -> set[str]:
-        """What it makes importable; under a namespace package, two levels deep."""
+        """Its top-level modules. Those in a namespace package have two parts, as `a.b` has."""
         code = [path for path in self.files if path.endswith((".py", ".so"))]
         packages = {path.partition("/")[0] for path in code if path.endswith("/__init__.py")}
         regular = {top for top in packages if f"{top}/__init__.py" in code}
@@ -97,10 +97,9 @@ class Installed:
     @cached_property
     def tags(self) -> set[str]:
         """The tags of the wheel that it was installed from."""
-        lines = re.findall(
-            r"^Tag: *(\S+-\S+-\S+)", self.distribution.read_text("WHEEL") or "", re.M
-        )
-        return {str(tag) for line in lines if line.count("-") == 2 for tag in parse_tag(line)}
+        wheel = self.distribution.read_text("WHEEL") or ""
+        lines = re.findall(r"(?m)^Tag: *([\w.]+-[\w.]+-[\w.]+)\s*$", wheel)
+        return {str(tag) for line in lines for tag in parse_tag(line)}
 
     @cached_property
     def compiled(self) -> bool:
@@ -117,7 +116,7 @@ class Installed:
 
     @cached_property
     def _direct_url(self) -> dict[str, Any]:
-        # conda's names the folder in which its own package was built.
+        # In a conda package, this file names the folder in which conda built it.
         if (self.distribution.read_text("INSTALLER") or "").strip() == "conda":
             return {}
         try:
@@ -127,7 +126,7 @@ class Installed:
 
     @property
     def came_along(self) -> bool:
-        """pip installed it only for another package. Other installers do not tell."""
+        """Whether pip installed it only as a dependency. Other installers do not record that."""
         read = self.distribution.read_text
         return (read("INSTALLER") or "").strip() == "pip" and read("REQUESTED") is None
 
@@ -139,8 +138,10 @@ class Installed:
     def origin(self) -> Origin | None:
         """Where it was installed from, unless that was an index."""
         found = self._direct_url
-        if not found or "vcs_info" in found:
-            return Origin() if found else None
+        if not found:
+            return None
+        if "vcs_info" in found:
+            return Origin()
         return Origin.of(str(found.get("url")), self.site, str(found.get("subdirectory", "")))
 
     @cached_property
@@ -154,9 +155,8 @@ class Installed:
 
     @cached_property
     def entry_point_groups(self) -> set[str]:
-        return set(
-            re.findall(r"(?m)^\[(.+)\]", self.distribution.read_text("entry_points.txt") or "")
-        )
+        text = self.distribution.read_text("entry_points.txt") or ""
+        return set(re.findall(r"(?m)^\[(.+)\]", text))
 
     @property
     def is_pytest_plugin(self) -> bool:
@@ -164,7 +164,7 @@ class Installed:
 
     @property
     def stamp(self) -> tuple[str, int]:
-        """Changes when it is installed again."""
+        """A value that changes when the package is installed again."""
         return str(self.info), self.info.stat().st_mtime_ns
 
 
@@ -177,7 +177,7 @@ def requirements_of(distribution: Distribution) -> list[Requirement]:
 
 
 def installed_in(folders: Iterable[str | Path]) -> dict[str, Installed]:
-    """The distributions in `folders` by name; the first of a name wins, as on `sys.path`."""
+    """Return the distributions in `folders` by name. The first one wins, as on `sys.path`."""
     found: dict[str, Installed] = {}
     for folder in folders:
         with suppress(OSError):
@@ -189,8 +189,10 @@ def installed_in(folders: Iterable[str | Path]) -> dict[str, Installed]:
 
 
 def checkout_of(folder: Path) -> Path | None:
-    """The project that a folder of `sys.path` belongs to, as after `setup.py develop`."""
+    """Return the checkout that a folder of `sys.path` belongs to, as after `setup.py develop`."""
     folder = folder.resolve()
+    if folder.name.endswith("-packages"):
+        return None
     root = folder.parent if folder.name == "src" else folder
-    marks = () if folder.name.endswith("-packages") else ("pyproject.toml", "setup.py")
+    marks = ("pyproject.toml", "setup.py")
     return root if any(os.path.isfile(root / mark) for mark in marks) else None  # noqa: PTH113

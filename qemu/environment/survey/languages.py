@@ -34,7 +34,7 @@ def languages_of(project: Declared) -> set[str]:
 
 
 def unsupported_language(project: Declared) -> str | None:
-    """A language that `project` cannot be built without, and that no toolchain has."""
+    """Return a language that `project` needs, and for which endian has no compiler."""
     return min(_declared(project).intersection(_WITHOUT_COMPILER), default=None)
 
 

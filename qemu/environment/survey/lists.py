@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,9 +28,9 @@ _FILE = re.compile(r"(tests?/)?([^/]*requirements[^/]*|requirements/[^/]*)\.txt"
 class RequirementList(RequirementsFile):
     name: str = ""
     chosen: bool = False
-    """It is for the tests, by its name or by the setting `extras`."""
+    """Its name or the setting `extras` says that the tests need it."""
     essential: bool = False
-    """It is all the metadata that the project has."""
+    """It is the requirements.txt of a project that has no other metadata."""
     for_tools: bool = False
 
 
@@ -49,15 +48,18 @@ def read_lists(
         if name not in paths:
             listed.requirements = [*project.groups.get(name, ()), *_extra(project, name, target)]
         else:
-            with suppress(*() if listed.chosen else [MalformedError]):
+            try:
                 _read_file(project.root / name, project, listed)
+            except MalformedError:
+                if listed.chosen:
+                    raise
         applying = filter(target.applies, listed.requirements)
         listed.requirements = [each for r in applying for each in _spelt_out(r, project, target)]
         yield listed
 
 
 def likely_names(modules: Iterable[str]) -> set[str]:
-    """What the distributions of these modules may be called, for those that are not installed."""
+    """Guess the names of the distributions that hold these modules."""
     forms = ("{}", "python-{}", "py{}", "py-{}", "{}-py", "{}-python")
     tops = {canonicalize_name(module.partition(".")[0]) for module in modules}
     return {form.format(top) for top in tops for form in forms}
@@ -99,7 +101,7 @@ def _spelt_out(requirement: Requirement, project: Declared, target: Target) -> l
 
 
 def _extra(project: Declared, extra: str, target: Target) -> list[Requirement]:
-    """An extra's requirements one by one, so that each can be left out by itself."""
+    """Return the requirements that an extra adds, without their markers."""
     found, due, seen = [], [extra], set()
     while due:
         current = canonicalize_name(due.pop())

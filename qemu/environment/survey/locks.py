@@ -19,7 +19,7 @@ class Locked:
     name: str
     version: str
     origin: Origin | None
-    """None leaves it to the index settings."""
+    """If this is None, the index settings decide."""
     applies: bool
     """A lock may hold a version for each Python or platform."""
 
@@ -47,10 +47,8 @@ def _uv(document: dict[str, Any], folder: Path, target: Target) -> Iterator[Lock
         if "registry" in source:
             # A registry that is a path is a folder of files, unless it has a folder per package.
             url = url_of(source["registry"], folder)
-            flat = (
-                url.startswith("file:")
-                and not (folder / source["registry"] / package["name"]).is_dir()
-            )
+            page = folder / source["registry"] / package["name"]
+            flat = url.startswith("file:") and not page.is_dir()
             origin = Origin(index=IndexAddress(url, flat=flat))
         for key in source.keys() & {"editable", "directory", "virtual", "path", "url"}:
             origin = Origin.of(source[key], folder)
@@ -60,11 +58,11 @@ def _uv(document: dict[str, Any], folder: Path, target: Target) -> Iterator[Lock
 
 def _poetry(document: dict[str, Any], folder: Path, target: Target) -> Iterator[Locked]:
     for package in document.get("package", ()):
-        origin = None
-        if source := package.get("source"):
+        source, origin = package.get("source"), None
+        if source and source["type"] == "legacy":
+            origin = Origin(index=IndexAddress(source["url"], source.get("reference", "")))
+        elif source:
             origin = Origin() if source["type"] == "git" else Origin.of(source["url"], folder)
-            if source["type"] == "legacy":
-                origin = Origin(index=IndexAddress(source["url"], source.get("reference", "")))
         markers = package.get("markers")
         applies = any(map(target.holds, markers.values() if type(markers) is dict else [markers]))
         yield Locked(package["name"], package["version"], origin, applies)

@@ -11,7 +11,7 @@ from packaging.dependency_groups import DependencyGroupResolver
 from packaging.markers import Marker
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
+from packaging.utils import InvalidName, canonicalize_name
 
 from endian.core.errors import MalformedError
 from endian.qemu.environment.survey import poetry
@@ -35,7 +35,7 @@ _COMPILING_SETUP = re.compile(
 
 @dataclass
 class Declared:
-    """A project's own account of itself. A folder of loose files has no name."""
+    """A project's metadata and build settings. A folder of loose files has no name."""
 
     root: Path
     name: str | None = None
@@ -55,14 +55,14 @@ class Declared:
     declares_build: bool = False
     compiled: bool = False
     hooks: list[str] = field(default_factory=list)
-    """The files of its own code that its build runs, or that configure other code to run."""
+    """The project's files that its build runs, or that configure a build plugin."""
     lists: list[Path] = field(default_factory=list)
     """The further files that its requirements are read from, whether or not they exist."""
 
     def add(self, texts: Any, extra: str | None = None) -> None:
         """Add requirement strings, under `extra` if there is one."""
-        extra = extra and canonicalize_name(extra)
-        self.extras |= {extra} if extra else set()
+        if extra:
+            self.extras.add(extra := canonicalize_name(extra))
         for requirement in map(parse, _strings(texts)):
             if extra:
                 also = f"({requirement.marker}) and " if requirement.marker else ""
@@ -82,11 +82,11 @@ def read_project(root: Path) -> Declared:
     with _filling(declared, root):
         settled = _from_pkg_info(declared, settled)
         _from_setuptools(declared, settled)
-    if declared.name and not re.fullmatch(
-        r"[a-z0-9]([\w.-]*[a-z0-9])?", declared.name, re.A | re.I
-    ):
-        raise MalformedError(f"{root}: the project's name {declared.name!r} is not a valid one")
-    declared.name = canonicalize_name(declared.name) if declared.name else None
+    try:
+        declared.name = canonicalize_name(declared.name, validate=True) if declared.name else None
+    except InvalidName:
+        message = f"{root}: the project's name {declared.name!r} is not a valid one"
+        raise MalformedError(message) from None
     declared.version = str(version_of(str(declared.version))) if declared.version else None
     roots = [*(str(Path(name)) for name in declared.import_roots), "src"]
     declared.import_roots = [name for name in dict.fromkeys(roots) if (root / name).is_dir()]
@@ -100,13 +100,8 @@ def _filling(declared: Declared, source: Path) -> Iterator[None]:
     """Blame `source` for a value of the wrong type, before later code trips over it."""
     with interpreting(source):
         yield
-        texts = [
-            declared.name or "",
-            declared.requires_python,
-            declared.backend,
-            *declared.backend_path,
-        ]
-        texts += [*declared.import_roots, *declared.hooks]
+        texts = [declared.name or "", declared.requires_python, declared.backend]
+        texts += [*declared.backend_path, *declared.import_roots, *declared.hooks]
         texts += [text for table in declared.entry_points.values() for text in table.values()]
         if not all(isinstance(text, str) for text in texts):
             raise TypeError
@@ -123,7 +118,7 @@ def _strings(value: Any) -> list[str]:
 
 
 def _lines_of(declared: Declared, names: Iterable[str]) -> list[str]:
-    """The requirements in the files that setuptools is sent to."""
+    """Return the requirements in the files that a `file` directive of setuptools names."""
     paths = [declared.root / name.strip() for name in names]
     declared.lists += paths
     lines = (line for path in paths if path.is_file() for line in _strings(read_utf8(path)))
@@ -139,7 +134,6 @@ def _setup_requirements(declared: Declared, value: Any) -> list[str]:
 def _from_pyproject(declared: Declared, toml: dict[str, Any]) -> None:
     project, tool = toml.get("project", {}), toml.get("tool", {})
     declared.name = project.get("name") or dig(tool, "poetry.name", None)
-    declared.name = declared.name and canonicalize_name(declared.name)
     declared.version = project.get("version") or dig(tool, "poetry.version", None)
     declared.requires_python = project.get("requires-python", "")
     declared.add(project.get("dependencies", ()))
@@ -167,13 +161,10 @@ def _from_pyproject(declared: Declared, toml: dict[str, Any]) -> None:
     declared.compiled = declared.backend.startswith(_COMPILING_BACKENDS) or any(
         dig(tool, path, None) for path in _COMPILING_TABLES
     )
-    declared.hooks = [
-        *_hatch_hooks(dig(tool, "hatch.build", {})),
-        *filter(
-            None, [dig(tool, "pdm.build.custom-hook", dig(tool, "pdm.build.setup-script", ""))]
-        ),
-        *(name for name in ("setup.py", "pdm_build.py") if (declared.root / name).is_file()),
-    ]
+    declared.hooks = list(_hatch_hooks(dig(tool, "hatch.build", {})))
+    if hook := dig(tool, "pdm.build.custom-hook", dig(tool, "pdm.build.setup-script", "")):
+        declared.hooks.append(hook)
+    declared.hooks += [n for n in ("setup.py", "pdm_build.py") if (declared.root / n).is_file()]
     for folder in declared.backend_path:
         module = declared.backend.partition(":")[0].replace(".", "/")
         declared.hooks += [f"{folder}/{module}.py", f"{folder}/{module}/__init__.py"]
@@ -232,7 +223,7 @@ def _dependency_groups(table: dict[str, Any]) -> dict[str, list[Requirement]]:
 
 
 def _from_pkg_info(declared: Declared, settled: bool) -> bool:
-    """A source release states what its setup.py would compute."""
+    """Read what a source release's setup.py computed. Return whether requirements are known."""
     path = declared.root / "PKG-INFO"
     if not path.is_file():
         return settled

@@ -32,16 +32,16 @@ _TOO_OLD = (
 
 @dataclass
 class Needs:
-    """Requirements, by what happens when one cannot be met."""
+    """A project's requirements, grouped by how much effort each is worth."""
 
     required: list[Requirement] = field(default_factory=list)
-    """The run stops."""
+    """If one of these is not available, the run stops. The other kinds are left out instead."""
     optional: list[Requirement] = field(default_factory=list)
-    """It is left out, so that its tests can skip."""
+    """These are listed for the tests, and are built even if that takes long."""
     inferred: list[Requirement] = field(default_factory=list)
-    """The same, and as nobody asked for it, it is not worth a long build."""
+    """These are imported but not listed, and are built only if that is quick."""
     spare: list[Requirement] = field(default_factory=list)
-    """The same, and as the host does without it, it is not worth compiling at all."""
+    """These are listed but the host lacks them, so they are never compiled."""
     others: set[str] = field(default_factory=set)
     """The host's other packages. Nothing shows that they are used, but a child process may."""
     installed: bool = False
@@ -55,7 +55,7 @@ class Needs:
     overrides: dict[str, Requirement] = field(default_factory=dict)
     """These replace whatever else is asked of the same name."""
     chosen: set[str] = field(default_factory=set)
-    """What the user's settings ask for, by name or by its list."""
+    """The packages that the user's settings ask for, by name or through a list."""
     omit: set[str] = field(default_factory=set)
     idle_plugins: set[str] = field(default_factory=set)
     """The pytest plugins that the host has only because it has endian. They are not loaded."""
@@ -78,7 +78,7 @@ class Needs:
 
 @dataclass(frozen=True)
 class Choices:
-    """What bears on the needs besides the project: the user's settings, and the native run."""
+    """The user's settings that affect the needs, and the packages that earlier runs used."""
 
     packages: Sequence[str] = ()
     extras: Sequence[str] | None = None
@@ -237,12 +237,12 @@ def _add_origins(
             elif origin.folder and (package is None or package.compiled):
                 folders[name] = origin.folder
         if not folders:
-            for name in by_url.keys() - installed.keys():
-                # The host's copy serves only if it is of the version that the file holds.
-                versions = filter(None, map(version_in, by_url[name].files))
-                needs.constraints += (parse(f"{name}=={version}") for version in versions)
-            return
+            break
         for name, folder in sorted(folders.items()):
             needs.local[name] = neighbour = read_project(folder)
             neighbour.name = name
             declared = origins_of(neighbour, UvWorkspace(folder)) | declared
+    for name in by_url.keys() - installed.keys():
+        # The host's copy serves only if it is of the version that the file holds.
+        versions = filter(None, map(version_in, by_url[name].files))
+        needs.constraints += (parse(f"{name}=={version}") for version in versions)

@@ -13,7 +13,7 @@ class IndexAddress:
     """A package index, as uv, Poetry or a lock declares it."""
 
     url: str
-    """Empty for the one that pip would use."""
+    """If this is empty, the index is the one that pip would use."""
     name: str = ""
     flat: bool = False
     """One page or folder holds all its files, as with `--find-links`."""
@@ -21,18 +21,18 @@ class IndexAddress:
 
 @dataclass(frozen=True)
 class Origin:
-    """The one place to get a package. With no field set, that is one which endian cannot read."""
+    """The only place that may supply a package. With no field set, endian cannot read it."""
 
     index: IndexAddress | None = None
     folder: Path | None = None
     files: tuple[str, ...] = ()
     """URLs of wheels and source releases, which may end in `#sha256=...`."""
     one_of: tuple[IndexAddress, ...] = ()
-    """Indexes of which one served the host's copy, and is the only one to use."""
+    """The package must come from whichever of these indexes served the host's copy."""
 
     @classmethod
     def of(cls, where: str, base: Path, subfolder: str = "") -> "Origin":
-        """From a URL, or a path that may be relative to `base`."""
+        """Return the origin for a URL, or for a path that may be relative to `base`."""
         url = url_of(where, base)
         if url.startswith("file:") and path_of(url).is_dir():
             return cls(folder=(path_of(url) / subfolder).resolve())

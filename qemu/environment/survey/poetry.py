@@ -1,4 +1,4 @@
-"""What Poetry's tables say: dependencies in a syntax of its own, and their sources."""
+"""Reads Poetry's tables, and translates their dependencies to standard requirements."""
 
 import re
 from collections.abc import Iterator
@@ -39,7 +39,8 @@ def requirements(dependencies: dict[str, Any], *, optional: bool = False) -> Ite
     for name, entry in _entries(dependencies):
         if optional or not entry.get("optional"):
             markers = [f"({entry['markers']})"] if "markers" in entry else []
-            markers += [f"sys_platform == '{entry['platform']}'"] if "platform" in entry else []
+            if "platform" in entry:
+                markers.append(f"sys_platform == '{entry['platform']}'")
             for bound in specifier(entry.get("python", "*")):
                 short = bound.version.count(".") < 2 and bound.operator != "~="
                 variable = "python_version" if short else "python_full_version"
@@ -66,7 +67,7 @@ def origins(table: dict[str, Any], folder: Path) -> dict[str, Origin]:
 
 
 def declared_indexes(table: dict[str, Any]) -> Iterator[tuple[IndexAddress, str]]:
-    """Each [[source]] with its priority. The one called PyPI has no address."""
+    """Yield each [[source]] with its priority. The one called PyPI has no address."""
     for entry in table.get("source", ()):
         priority = entry.get("priority", "secondary" if entry.get("secondary") else "primary")
         yield IndexAddress(entry.get("url", "").strip(), entry["name"].strip()), priority
@@ -80,7 +81,7 @@ def _entries(dependencies: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]
 
 
 def specifier(text: str) -> SpecifierSet:
-    """Alternatives, which PEP 440 cannot express, come to any version."""
+    """Translate a Poetry constraint. PEP 440 has no alternatives, so `||` allows any version."""
     bounds = []
     for operator, version in re.findall(r"([\^~<>=!]*) *(\d[^\s,]*)", "" if "|" in text else text):
         if operator in ("^", "~"):

@@ -13,7 +13,7 @@ _LOOKS_ABOVE = re.compile(rb"""\broot["']? *[=:] *["']\.\.|search_parent_directo
 
 
 def in_repository(root: Path) -> bool:
-    """In a worktree or a submodule, `.git` is a file. A source release states its own version."""
+    """Whether git tracks the project. A repository above a source release does not count."""
     if (root / "PKG-INFO").is_file():
         return (root / ".git").exists()
     return any((folder / ".git").exists() for folder in (root, *root.parents))
@@ -25,7 +25,7 @@ def asks_git(project: Declared) -> bool:
 
 
 def has_scm_version(project: Declared) -> bool:
-    """setuptools-scm takes a repository above the project for a stranger's, unless told."""
+    """Whether setuptools-scm finds a repository. It looks above the project only if told to."""
     return (project.root / ".git").exists() or _says(project, _LOOKS_ABOVE)
 
 

@@ -44,7 +44,7 @@ class RequirementsFile:
 
 
 def parse(text: object) -> Requirement:
-    """A PEP 508 requirement, with its name normalised."""
+    """Parse a PEP 508 requirement, and normalise its name and extras."""
     try:
         requirement = Requirement(str(text))
     except InvalidRequirement as error:
@@ -79,16 +79,17 @@ def _read(
     result.files.append(path.resolve())
     for number, written in _lines(_text(path)):
         line = _VARIABLE.sub(lambda name: os.environ.get(name[1], name[0]), written)
-        option, value = match.groups() if (match := _OPTION.match(line)) else ("", line)
-        value = value.strip("\"'") if option else value
+        option, value = "", line
+        if match := _OPTION.match(line):
+            option, value = match[1], match[2].strip("\"'")
         with located(f"{path}, line {number}"), _hiding_variables(written):
             if option in ("-r", "--requirement") and "://" not in value:
                 _read(path.parent / value, root, result, into, seen)
             elif option in ("-c", "--constraint") and "://" not in value:
                 _read(path.parent / value, root, result, result.constraints, seen)
             elif option in _INDEX_OPTIONS:
-                local = "://" not in value and (path.parent / value).exists()
-                value = str(path.parent / value) if local and value else value
+                if value and "://" not in value and (path.parent / value).exists():
+                    value = str(path.parent / value)
                 result.index_options.append((_INDEX_OPTIONS[option], value or "true"))
             elif option in ("", "-e", "--editable"):
                 _add(re.split(r"\s--[a-z]", value)[0].strip(), root, result, into)
@@ -145,6 +146,11 @@ def _add(text: str, root: Path, result: RequirementsFile, into: list[Requirement
         into.append(parse(f"{name}{extras} @ {address}" + (f" ; {marker}" if marker else "")))
 
 
+def any_version(requirement: Requirement) -> Requirement:
+    """Return the requirement with only its name and extras."""
+    return parse(f"{requirement.name}[{','.join(requirement.extras)}]")
+
+
 def _name_in(url: str) -> str | None:
     egg = re.search(r"[#&]egg=([\w.-]+)", url)
     return egg[1] if egg else _split_filename(url)[0]
@@ -164,7 +170,7 @@ def _split_filename(url: str) -> tuple[str | None, Version | None]:
 
 
 def version_of(text: str | None) -> Version:
-    """A version; 0 where there is none, or it predates the standard."""
+    """Parse a version. One that is missing, or that predates PEP 440, counts as 0."""
     try:
         return Version(text or "0")
     except InvalidVersion:

@@ -18,7 +18,7 @@ def read_setup_cfg(path: Path) -> dict[str, Any]:
         raise MalformedError(str(error)) from None
 
     def section(name: str) -> dict[str, Any]:
-        """Only requirements are followed to a `file:`."""
+        """Drop the values that are directives, except those that name files of requirements."""
         items = parser.items(name) if parser.has_section(name) else []
         return {
             key: value
@@ -40,14 +40,14 @@ def read_setup_cfg(path: Path) -> dict[str, Any]:
 
 
 def _one_a_line(requirements: str) -> str:
-    """On a single line, semicolons separate them. One before a quoted value starts a marker."""
-    return (
-        requirements if "\n" in requirements else re.sub(r""";(?![^;]*["'])""", "\n", requirements)
-    )
+    """On a single line, a semicolon separates requirements unless it starts a marker."""
+    if "\n" in requirements:
+        return requirements
+    return re.sub(r""";(?![^;]*["'])""", "\n", requirements)
 
 
 def literal_arguments(source: bytes) -> dict[str, Any]:
-    """The arguments of `setup(...)` that are literals, or names of literals."""
+    """Return the arguments of `setup(...)` that are literals, or names of literals."""
     try:
         nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError):

@@ -24,7 +24,7 @@ class Target:
     suite: str
     architecture: str
     python: str
-    """In full, as in 3.11.2."""
+    """The full version, as in 3.11.2."""
     glibc_minor: int
 
     @classmethod
@@ -65,7 +65,7 @@ class Target:
         return {tag: rank for rank, tag in enumerate(ranked)}
 
     def applies(self, requirement: Requirement, extra: str = "") -> bool:
-        """Whether the requirement's marker holds there."""
+        """Whether the requirement's marker holds for this target."""
         marker = requirement.marker
         return marker is None or marker.evaluate({**self._marker_values, "extra": extra})
 

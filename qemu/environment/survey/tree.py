@@ -22,11 +22,11 @@ SOURCE = re.compile(
     r"|(^|/)(cmakelists\.txt|meson\.build|meson\.options|meson_options\.txt|makefile|pkg-info))$",
     re.IGNORECASE,
 )
-"""The files that a build is taken to read, even if it only asks for their dates."""
+"""A build is assumed to read these files, even if it only asks for their dates."""
 
 
 def walk(root: Path, *, skip: Path | None = None, most: int | None = None) -> list[str]:
-    """Relative paths of the files under `root`, less environments and build output.
+    """Return the relative paths of the files under `root`, except environments and build output.
 
     Symlinks are followed. The walk is breadth-first, so `most` cuts off the deepest files.
     """
@@ -99,7 +99,7 @@ def is_machine_code(path: Path) -> bool:
 
 
 def module_name(path: str) -> str | None:
-    """The dotted name under which a relative path is imported, if it can be."""
+    """Return the dotted name under which a relative path is imported, if it has one."""
     *folders, filename = path.split("/")
     parts = [*folders, filename.partition(".")[0]]
     if parts[-1] == "__init__":
@@ -108,7 +108,7 @@ def module_name(path: str) -> str | None:
 
 
 def extension_modules(folder: Path, files: Iterable[str]) -> set[str]:
-    """The dotted names of the compiled modules among `files` of `folder`."""
+    """Return the dotted names of the compiled modules among the `files` of `folder`."""
     libraries = (path for path in files if path.endswith(".so"))
     found = (path for path in libraries if TAGGED.search(path) or is_extension(folder / path))
     return set(filter(None, map(module_name, found)))

@@ -1,4 +1,4 @@
-"""What uv's tables say: workspaces, sources and indexes."""
+"""Reads uv's workspaces, sources and indexes, which `uv pip` does not apply to a single name."""
 
 from collections.abc import Container, Iterator
 from fnmatch import fnmatch
@@ -32,7 +32,7 @@ class UvWorkspace:
             except MalformedError:
                 if path.parent == folder:
                     raise
-                break  # As uv does: some other project's fault is not this one's.
+                break  # uv, too, ignores a broken file above the project.
             self.files.append(path)
             with interpreting(path):
                 if path.parent == folder or folder in _members(table, path.parent):
@@ -56,10 +56,8 @@ class UvWorkspace:
         for path, table in reversed(self.tables.items()):
             with interpreting(path):
                 for key, given in table.get("sources", {}).items():
-                    name, sources = (
-                        canonicalize_name(key),
-                        given if type(given) is list else [given],
-                    )
+                    name = canonicalize_name(key)
+                    sources = given if type(given) is list else [given]
                     # A source for other platforms alone still shows that the name is private.
                     sources = [s for s in sources if target.holds(s.get("marker"))] or sources
                     choices: dict[str, Origin] = {}
@@ -76,7 +74,7 @@ class UvWorkspace:
         return found
 
     def requirements(self, key: str) -> list[Requirement]:
-        """A list that only the workspace's root may give, such as `constraint-dependencies`."""
+        """Return a list from the workspace's root, such as `constraint-dependencies`."""
         path = self.root / "pyproject.toml"
         with interpreting(path):
             return list(map(parse, self.tables.get(path, {}).get(key, ())))
@@ -86,7 +84,8 @@ class UvWorkspace:
             # A path names another workspace, of which the package is a member.
             other = self if where is True else UvWorkspace((folder / where).resolve())
             member = other._members_by_name.get(name)
-            self.files += other.files if other is not self else []
+            if other is not self:
+                self.files += other.files
             return Origin(folder=member)
         if "index" in source:
             for path, table in self.tables.items():

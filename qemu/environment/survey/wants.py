@@ -1,4 +1,4 @@
-"""What a build or a test needs of the system, in its own terms and not yet in Debian's."""
+"""The headers, libraries and programs that a build or a test needs from the system."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,12 +8,12 @@ Kind = Literal[
     "header",
     "pkg-config module",
     "CMake package",
-    "library",  # To load, by its file's name. One that ends in `.so.` may have any version.
+    "library",  # A file to load. A name that ends in `.so.` stands for any version.
     "library to link",
     "program",
-    "external library",  # These two have the upstream project's name.
+    "external library",  # This and the next come from [external], and name an upstream project.
     "external dependency",
-    "package",
+    "package",  # A Debian package.
 ]
 
 # The native programs of these names would make code for the wrong CPU.

@@ -1,7 +1,7 @@
 """Putting packages together as a user base: the folder that `Launch.packages` names.
 
-Unlike PYTHONPATH, it comes after the standard library, has its .pth files read, and survives a
-test that starts Python with a PYTHONPATH of its own.
+Unlike PYTHONPATH, a user base comes after the standard library, has its .pth files read, and
+survives a test that starts Python with a PYTHONPATH of its own.
 """
 
 import re
@@ -50,7 +50,7 @@ class UserBaseParts:
 
 
 def assemble(contents: UserBaseParts, parent: Path, image: Image, settings: Settings) -> Path:
-    """The user base with `contents`, made under `parent` unless it is there."""
+    """Return the user base with `contents`, making it under `parent` if it does not exist."""
     finder = _FINDER.read_text()
     base = parent / digest(asdict(contents), image.python_version, finder, _LAYOUT)
 
@@ -65,7 +65,7 @@ def assemble(contents: UserBaseParts, parent: Path, image: Image, settings: Sett
                 _add_package(Path(overlay.installed), folder, site, overlay.live)
         for name, text in {**contents.texts, **_start_up(contents.overlays, finder)}.items():
             (site / name).parent.mkdir(exist_ok=True)
-            (site / name).unlink(missing_ok=True)  # Not to write through a link into the store.
+            (site / name).unlink(missing_ok=True)  # It may be a hard link into the store.
             (site / name).write_text(text, encoding="utf-8", errors="surrogateescape")
         _write_programs(contents, site, folder / "bin")
 
@@ -87,7 +87,9 @@ def _start_up(overlays: Sequence[Overlay], finder: str) -> dict[str, str]:
     if modules:
         texts["_endian_finder.py"] = f"{finder}\n\ninstall({modules!a}, {also!a})\n"
         lines.append("import _endian_finder")
-    return texts | ({"_endian_project.pth": "\n".join(lines) + "\n"} if lines else {})
+    if lines:
+        texts["_endian_project.pth"] = "\n".join(lines) + "\n"
+    return texts
 
 
 def _add_package(package: Path, base: Path, site: Path, skip: Sequence[str] = ()) -> None:
@@ -143,9 +145,9 @@ def missed_import_files(packages: Sequence[Installed], folder: Path) -> dict[str
 
 
 def metadata_files(project: Declared, developed: Installed | None) -> dict[str, str]:
-    """A .dist-info for a project that is not installed, so that its entry points are found.
+    """Return a .dist-info for a project that is not installed, so that its entry points are found.
 
-    After `setup.py develop`, those that the script computed are in `developed`.
+    After `setup.py develop`, `developed` has the entry points that the script computed.
     """
     version = project.version or "0"
     folder = f"{(project.name or '').replace('-', '_')}-{version}.dist-info"

@@ -27,15 +27,15 @@ class Overlay:
     also: dict[str, str] = field(default_factory=dict)
     """For a package that comes from the build, its folder in the checkout."""
     installed: str | None = None
-    """A folder to merge into site-packages..."""
+    """A folder to merge into site-packages."""
     live: list[str] = field(default_factory=list)
-    """...less these entries, which the checkout supplies."""
+    """The entries of that folder to leave out, since the checkout supplies them."""
 
 
 def lay_over(project: Declared, built: Path, final: Path) -> tuple[Overlay, list[tuple[str, str]]]:
     """Join a checkout and its installed form, which is in `built` and will move to `final`.
 
-    Also gives the checkout's files that are used in place, each with its installed path.
+    This also returns the checkout's files that are used in place, each with its installed path.
     """
     overlay, in_place = Overlay(installed=str(final)), []
     for top in sorted(built.iterdir()):
@@ -65,7 +65,7 @@ def lay_over(project: Declared, built: Path, final: Path) -> tuple[Overlay, list
 
 
 def behind_checkout(project: Declared, installed: Path) -> Overlay:
-    """A pure project's checkout, with the modules that only its installed copy has."""
+    """Join a pure project's checkout and the modules that only its installed copy has."""
     overlay = Overlay(installed=str(installed))
     for top in sorted(installed.iterdir()):
         root = _root_of(project, top)
@@ -81,7 +81,7 @@ def behind_checkout(project: Declared, installed: Path) -> Overlay:
 
 
 def _root_of(project: Declared, top: Path) -> Path | None:
-    """The folder of the checkout that holds an installed package or module."""
+    """Return the folder of the checkout that holds an installed package or module."""
     roots = (project.root / name for name in [*project.import_roots, "."])
     return next((root for root in roots if _holds(root, top)), None)
 
@@ -96,7 +96,7 @@ def _same(one: Path, other: Path) -> bool:
 
 
 def _modules(files: Iterable[Path]) -> list[Path]:
-    """Extensions come last, as they win over a Python file of the same name."""
+    """Return the modules with the compiled ones last, as they win over those in Python."""
     found = [p for p in files if p.suffix == ".py" or (p.suffix == ".so" and is_extension(p))]
     return sorted(found, key=lambda path: path.suffix)
 

@@ -29,7 +29,7 @@ class Store:
     """
 
     def __init__(self, folder: Path, index: PythonIndexes, copies: Path | None = None) -> None:
-        """`copies` is for the host's packages, which are not worth keeping as downloads are."""
+        """Copies of the host's packages go in `copies`, since they can be made again offline."""
         self.folder = folder
         self._copies = copies or folder / "packages"
         self.index = index

@@ -39,7 +39,8 @@ def rust_setup(bench: Workbench) -> Setup:
         "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback",
         f"CARGO_TARGET_{_in_variable(_triple(bench.image.host))}_LINKER": "/usr/bin/gcc",
     }
-    for profile in _profiles(bench.project.root):
+    pyproject = read_toml_if_any(bench.project.root / "pyproject.toml")
+    for profile in {"release", str(dig(pyproject, "tool.maturin.profile", "release"))}:
         variables |= {f"CARGO_PROFILE_{_in_variable(profile)}_{k}": v for k, v in _QUICK.items()}
     setup = Setup(variables, binds=[home])
     if bench.image.emulated:
@@ -48,10 +49,8 @@ def rust_setup(bench: Workbench) -> Setup:
 
 
 def _cross(bench: Workbench, setup: Setup) -> None:
-    triple, python = (
-        _triple(bench.target.architecture),
-        f"usr/lib/python{bench.target.python_version}",
-    )
+    triple = _triple(bench.target.architecture)
+    python = f"usr/lib/python{bench.target.python_version}"
     # That folder may hold the settings of the host CPU's Python too, and a link to each.
     python_settings = (bench.image.root / python / f"_sysconfigdata__{bench.triplet}.py").resolve()
     setup.variables |= {
@@ -70,12 +69,6 @@ def _cross(bench: Workbench, setup: Setup) -> None:
         'case " $*" in *" --target"*) exec /usr/bin/rustc "$@";; esac\n'
         f'exec /usr/bin/rustc --target {triple} "$@"\n'
     )
-
-
-def _profiles(root: Path) -> set[str]:
-    path = root / "pyproject.toml"
-    toml = read_toml_if_any(path)
-    return {"release", str(dig(toml, "tool.maturin.profile", "release"))}
 
 
 def _triple(architecture: str) -> str:

@@ -51,7 +51,7 @@ def build(folder, *, traced=True, cache="cache"):
 
 def test_neighbours_are_copied_as_they_are_needed(tmp_path):
     output, inputs = build(tmp_path)
-    assert (output, inputs.hold()) == (b"text-Owire1far\n", True)
+    assert (output, inputs.unchanged()) == (b"text-Owire1far\n", True)
     assert (tmp_path / f"cache/work/tree{tmp_path}/core/out.txt").exists()
     assert not (tmp_path / "core/out.txt").exists()
 
@@ -71,7 +71,7 @@ def test_neighbours_are_copied_as_they_are_needed(tmp_path):
 def test_a_file_matters_if_the_build_read_it_or_looked_for_it(tmp_path, name, matters):
     _, inputs = build(tmp_path)
     write(tmp_path, {name: "edit"})
-    assert inputs.hold() is not matters
+    assert inputs.unchanged() is not matters
 
 
 @pytest.mark.parametrize(
@@ -81,11 +81,11 @@ def test_a_file_matters_if_the_build_read_it_or_looked_for_it(tmp_path, name, ma
 def test_so_does_a_variable(tmp_path, monkeypatch, name, matters):
     _, inputs = build(tmp_path)
     monkeypatch.setenv(name, "secret")
-    assert inputs.hold() is not matters
+    assert inputs.unchanged() is not matters
     _, inputs = build(tmp_path / "again")
     assert bool(inputs.variables[name]) is matters, "only a variable that matters has a digest"
     monkeypatch.setenv(name, "changed")
-    assert inputs.hold() is not matters
+    assert inputs.unchanged() is not matters
 
 
 def test_a_build_cannot_write_to_a_large_file_of_the_checkout(tmp_path):
@@ -99,14 +99,14 @@ def test_a_build_cannot_write_to_a_large_file_of_the_checkout(tmp_path):
 @pytest.mark.parametrize("name", ["p/unused.c", "p/pkg/a.py", "p/new.any"])
 def test_where_nothing_can_be_traced_every_file_matters(tmp_path, name):
     _, inputs = build(tmp_path, traced=False)
-    assert inputs.hold()
+    assert inputs.unchanged()
     write(tmp_path, {name: "edit"})
-    assert not inputs.hold()
+    assert not inputs.unchanged()
 
 
 @pytest.mark.parametrize("name", ["p/README.md", "vendor/far.h"])
 def test_a_project_inside_the_cache_folder_is_no_source_release(tmp_path, name):
     _, inputs = build(tmp_path, cache=".")
-    assert inputs.hold()
+    assert inputs.unchanged()
     write(tmp_path, {name: "edit"})
-    assert not inputs.hold()
+    assert not inputs.unchanged()

@@ -2,7 +2,7 @@ import pytest
 
 from endian import HostError
 from endian.qemu.environment.crossbuild.asked import Asked
-from endian.qemu.environment.crossbuild.variables import switches_among, variables_to_try
+from endian.qemu.environment.crossbuild.retries import switches_among, variables_to_try
 from tests.qemu.environment.crossbuild.test_builds import C_PROJECT, FIRST
 from tests.qemu.environment.packages import ELF, write
 
