@@ -43,8 +43,7 @@ class Environment:
     absent: Mapping[str, str] = field(default_factory=dict)
     """Why each package that was wanted is not there."""
     foreign_plugins: Sequence[str] = ()
-    """The pytest plugins that came along with other packages. The host lacks them, or has
-    them only for endian."""
+    """The guest's pytest plugins that the host lacks."""
     used: Sequence[str] = ()
     """All that native runs were seen to use, as `prepare` was told."""
     binds: Sequence[Path] = field(default=(), repr=False)

@@ -224,7 +224,7 @@ class Provisioner:
 
     def _foreign_plugins(self, found: dict[str, Installed]) -> list[str]:
         own = {*self._host.packages, *self._needs.local, *self._needs.chosen, "endian"}
-        own -= self._needs.idle_plugins
+        own -= self._host.borrowed
         packages = (package for name, package in found.items() if name not in own)
         entries = (p.distribution.entry_points.select(group="pytest11") for p in packages)
         return sorted(entry.name for group in entries for entry in group)

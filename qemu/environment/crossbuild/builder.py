@@ -69,7 +69,8 @@ class Builder:
         wheels = [pick.link for pick in part.named("wheel") if pick.link]
         with ThreadPoolExecutor(8) as pool:
             fetched = pool.map(partial(self.store.wheel, target=self.target), wheels)
-            folders = [self.store.host_copy(host[pick.name]) for pick in part.named("host")]
+            copied = (host[pick.name] for pick in part.named("host"))
+            folders = [self.store.host_copy(package, shared=not unused) for package in copied]
             folders += fetched
         folders += [self._dependency(pick, plan) for pick in part.named("source")]
         return list(map(str, folders))

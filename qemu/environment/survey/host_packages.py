@@ -24,6 +24,8 @@ class HostPackages:
         folders = list(map(Path, path))
         # An .egg-info in a checkout may be a mere leftover of a build, so it comes last.
         self.packages = installed_in(sorted(folders, key=lambda f: checkout_of(f) is not None))
+        self.borrowed: set[str] = set()
+        """The packages that are endian's own, because the host lacks them."""
 
     @cached_property
     def target(self) -> Target:
@@ -37,20 +39,13 @@ class HostPackages:
             tool = own.packages.get(name)
             if tool and all(self.meets(r) for r in tool.requires if r.name == "pytest"):
                 for package in own.closure([parse(name)]):
-                    self.packages.setdefault(package.name, package)
+                    if package.name not in self.packages:
+                        self.packages[package.name] = package
+                        self.borrowed.add(package.name)
 
     @cached_property
     def plugins(self) -> set[str]:
         return {name for name, package in self.packages.items() if package.is_pytest_plugin}
-
-    def only_for_endian(self, wanted: Iterable[str]) -> set[str]:
-        """Return the packages that pip installed for endian, and that nothing else needs."""
-        if "endian" not in self.packages:
-            return set()
-        ours = self._led_to(["endian"])
-        theirs = [n for n, p in self.packages.items() if n not in ours or not p.came_along]
-        direct = {requirement.name for requirement in self.packages["endian"].requires}
-        return ours - self._led_to({*theirs, *wanted} - {"endian"}) - direct - {"endian"}
 
     def users_own(self) -> set[str]:
         """Return the names of all packages, except endian and those that only endian leads to."""

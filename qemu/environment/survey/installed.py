@@ -125,12 +125,6 @@ class Installed:
             return {}
 
     @property
-    def came_along(self) -> bool:
-        """Whether pip installed it only as a dependency. Other installers do not record that."""
-        read = self.distribution.read_text
-        return (read("INSTALLER") or "").strip() == "pip" and read("REQUESTED") is None
-
-    @property
     def editable(self) -> bool:
         return bool(dig(self._direct_url, "dir_info.editable", False))
 

@@ -57,8 +57,6 @@ class Needs:
     chosen: set[str] = field(default_factory=set)
     """The packages that the user's settings ask for, by name or through a list."""
     omit: set[str] = field(default_factory=set)
-    idle_plugins: set[str] = field(default_factory=set)
-    """The pytest plugins that the host has only because it has endian. They are not loaded."""
     local: dict[str, Declared] = field(default_factory=dict)
     """Packages that come from a source tree: the project, its neighbours, editable installs."""
     origins: dict[str, Origin] = field(default_factory=dict)
@@ -109,8 +107,6 @@ def find_needs(
         # Listed only for its pytest option. The container supplies that, with no dependencies.
         for listed in (needs.required, needs.optional, needs.inferred, needs.spare):
             listed[:] = [r for r in listed if r.name != "endian" or r.name in needs.local]
-    wanted = imported.union(requirement.name for requirement in needs.everything)
-    needs.idle_plugins = host.plugins & host.only_for_endian(wanted)
     used = host.packages.keys() & map(canonicalize_name, choices.used)
     # What a compiled package needs on the host, such as CUDA's libraries, may not apply to s390x.
     compiled = [parse(name) for name in used if host.packages[name].compiled]

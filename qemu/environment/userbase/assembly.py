@@ -16,6 +16,7 @@ from endian.qemu.environment.survey.installed import Installed, installed_in
 from endian.qemu.environment.survey.metadata import Declared
 from endian.qemu.environment.userbase.bytecode import share_bytecode
 from endian.qemu.environment.userbase.overlay import Overlay
+from endian.qemu.environment.userbase.store import PYTHON_SHEBANG
 from endian.qemu.images import Image
 from endian.qemu.links import link_tree
 from endian.settings import Settings
@@ -29,7 +30,6 @@ from {} import {}
 if __name__ == "__main__":
     sys.exit({}())
 """
-_PYTHON = re.compile(rb"\A#![^\n]*python[\d.w]*\b|\A#!/bin/sh\n'''exec' [^\n]*\n' '''")
 
 
 @dataclass
@@ -121,7 +121,7 @@ def _write_programs(contents: UserBaseParts, site: Path, folder: Path) -> None:
 def _write_program(path: Path, content: bytes) -> None:
     """Write a script, replacing any Python in its first line with the guest's."""
     path.unlink(missing_ok=True)
-    path.write_bytes(_PYTHON.sub(b"#!/usr/bin/env python3", content))
+    path.write_bytes(PYTHON_SHEBANG.sub(b"#!/usr/bin/env python3", content))
     path.chmod(0o755)
 
 

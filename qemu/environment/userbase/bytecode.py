@@ -3,7 +3,9 @@
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from endian.qemu import cache
 from endian.qemu.environment.survey.installed import installed_in
@@ -54,16 +56,21 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
     python = f"{image.suite}-{image.python_version}"
 
     def compiled(package: Path) -> Path:
-        def fill(folder: Path) -> None:
-            names = [str(path.relative_to(package)) for path in package.rglob("*.py")]
-            jobs = [
-                (f"{package}/{n}", f"{folder}/{bytecode_name(n, image.python_version)}", n)
-                for n in names
-                if worth_compiling(n) and not _SELDOM_USED.match(n)
-            ]
-            compile_files(image.tools, image.host, image.python_version, jobs)
+        return package.with_name(f"{package.name}.{python}")
 
-        return cache.publish_sealed(package.with_name(f"{package.name}.{python}"), fill)
+    def compile_all(folders: list[Path], work: Path) -> None:
+        """Starting Python takes longer than compiling most packages, so one process does all."""
+        jobs, outputs = [], {package: work / cache.digest(package) for package in folders}
+        for package, output in outputs.items():
+            output.mkdir(exist_ok=True)
+            for name in (str(path.relative_to(package)) for path in package.rglob("*.py")):
+                if worth_compiling(name) and not _SELDOM_USED.match(name):
+                    pyc = output / bytecode_name(name, image.python_version)
+                    jobs.append((f"{package}/{name}", str(pyc), name))
+        if jobs:
+            compile_files(image.tools, image.host, image.python_version, jobs)
+        for package, output in outputs.items():
+            cache.publish_sealed(compiled(package), partial(link_tree, output))
 
     def rewritten(package: Path) -> Path:
         def fill(folder: Path) -> None:
@@ -78,10 +85,13 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
     def link_all(library: Path) -> None:
         folders, mirror = list(map(Path, packages)), library / site.relative_to(site.parent.parent)
         mirror.mkdir(parents=True)
-        with ThreadPoolExecutor(usable_cores()) as pool:
-            jobs = [pool.submit(rewritten, f) for f in folders if pytest and _is_plugin(f)]
-            for job in [*jobs, *[pool.submit(compiled, folder) for folder in folders]]:
-                link_tree(job.result(), mirror)
+        due, cores = [f for f in folders if not cache.intact(compiled(f))], usable_cores()
+        with TemporaryDirectory(dir=library) as work, ThreadPoolExecutor(cores) as pool:
+            plugins = pool.map(rewritten, [f for f in folders if pytest and _is_plugin(f)])
+            shares = [due[first::cores] for first in range(cores)]
+            list(pool.map(partial(compile_all, work=Path(work)), shares))
+            for folder in (*plugins, *map(compiled, folders)):
+                link_tree(folder, mirror)
 
     library = bytecode_folder(image, settings) / site.parent.parent.relative_to("/")
     cache.publish_sealed(library, link_all)

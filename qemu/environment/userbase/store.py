@@ -1,6 +1,8 @@
 """The cache of unpacked packages. Each is fetched once, and hard-linked where it is used."""
 
+import hashlib
 import os
+import re
 import shutil
 import tarfile
 import zipfile
@@ -19,6 +21,7 @@ from endian.qemu.environment.survey.target import Target
 from endian.qemu.environment.survey.tree import is_machine_code
 from endian.qemu.urls import path_of
 
+PYTHON_SHEBANG = re.compile(rb"\A#![^\n]*python[\d.w]*\b|\A#!/bin/sh\n'''exec' [^\n]*\n' '''")
 _SIZE = ".size"
 
 
@@ -34,8 +37,12 @@ class Store:
         self._copies = copies or folder / "packages"
         self.index = index
 
-    def host_copy(self, package: Installed) -> Path:
-        """Copy a pure package of the host, without any machine code that it carries as data."""
+    def host_copy(self, package: Installed, *, shared: bool = False) -> Path:
+        """Copy a pure package of the host, without any machine code that it carries as data.
+
+        A `shared` copy serves every environment that has the same files, and so does its
+        bytecode. Finding it means reading them all.
+        """
         places = {name: name for name in package.files}
         for inside, name in package.prefix_files.items():
             kind = "scripts" + inside[3:] if inside.startswith("bin/") else f"data/{inside}"
@@ -48,8 +55,12 @@ class Store:
                     (folder / place).parent.mkdir(parents=True, exist_ok=True)
                     shutil.copy2(source, folder / place)
 
-        # People edit an installed package to debug it.
-        key = digest(package.site, [state(f"{package.site}/{name}") for name in places])
+        # The key follows the files, because people edit an installed package to debug it.
+        if shared:
+            paths = {place: package.site / name for name, place in places.items()}
+            key = digest({place: _content_hash(place, path) for place, path in paths.items()})
+        else:
+            key = digest(package.site, [state(f"{package.site}/{name}") for name in places])
         with if_slow(f"copying {package.name} from this machine"):
             return publish_sealed(self._copies / f"{package.name}-{key}", fill)
 
@@ -108,6 +119,16 @@ class Store:
         name = f"{link.filename.partition('-')[0]}-{digest(link.sha256 or [link.url, local])}"
         with if_slow(f"fetching {link.filename}"):
             return publish_sealed(self.folder / kind / name, fill)
+
+
+def _content_hash(place: str, path: Path) -> str:
+    """Hash a file, except for the path of its environment, which is in scripts and in RECORD."""
+    if place.endswith(".dist-info/RECORD") or not path.is_file():
+        return ""
+    content = path.read_bytes()
+    if ".data/scripts/" in place:
+        content = PYTHON_SHEBANG.sub(b"", content)
+    return hashlib.sha256(content).hexdigest()
 
 
 def _unpack(archive: Path, folder: Path) -> None:

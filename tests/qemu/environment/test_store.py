@@ -14,7 +14,7 @@ from endian.qemu.environment.pypi.indexes import PythonIndexes
 from endian.qemu.environment.pypi.links import Link
 from endian.qemu.environment.survey.host_packages import HostPackages
 from endian.qemu.environment.userbase.store import Store
-from tests.qemu.environment.packages import TARGET, wheel, write
+from tests.qemu.environment.packages import TARGET, install, wheel, write
 
 # Packages are unpacked only on the host.
 pytestmark = pytest.mark.endian("little")
@@ -76,3 +76,14 @@ def test_a_failure_to_read_is_not_blamed_on_the_cache(tmp_path, monkeypatch):
 
     assert refused(source) == f"cannot read {source}: Permission denied"
     assert refused(str(tmp_path / "cache/new")).startswith("cannot write to")
+
+
+def test_environments_with_the_same_files_share_one_copy(tmp_path, store):
+    def copy(name, code):
+        site = tmp_path / name / "lib/python3/site-packages"
+        site.mkdir(parents=True)
+        files = {"a/code.py": code, "../../../bin/tool": f"#!{tmp_path}/{name}/bin/python\n"}
+        install(site, "a", "1", files=files)
+        return store.host_copy(HostPackages([site]).packages["a"], shared=True)
+
+    assert copy("one", "x = 1") == copy("two", "x = 1") != copy("edited", "x = 2")

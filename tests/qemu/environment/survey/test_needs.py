@@ -267,24 +267,6 @@ def test_requirements_that_setuptools_reads_from_files(needs, files):
     assert names(found.local["app"].requires) == {"six", 'mock; extra == "test"'}
 
 
-@pytest.mark.parametrize(
-    ("asked_for", "code", "idle"),
-    [
-        ("", "", {"loops"}),
-        ("loops", "", set()),
-        ("client", "", set()),
-        ("", "import loops", set()),
-    ],
-)
-def test_a_plugin_that_came_only_with_endian_is_idle(needs, site, asked_for, code, idle):
-    for name, requires in {"endian": ["client", "workers"], "client": ["loops"]}.items():
-        install(site, name, "1", requires, info={"INSTALLER": "pip"})
-    for name in "loops", "workers":
-        install(site, name, "1", info={"INSTALLER": "pip", **PLUGIN})
-    (site / f"{asked_for or 'endian'}-1.dist-info/REQUESTED").touch()
-    assert needs({"test_it.py": code}).idle_plugins == idle
-
-
 def test_a_plugin_of_the_project_is_needed_although_nothing_imports_it(needs, site):
     for name, group in {"a": "app.codecs", "b": "tool.codecs", "c": "other.codecs"}.items():
         install(site, name, "1", tag=X86, info={"entry_points.txt": f"[{group}]\nx = {name}:x"})
@@ -310,5 +292,5 @@ def test_a_host_without_pytest_gets_endians_own(site):
     host = HostPackages([site])
     host.borrow_test_tools()
     assert str(host.packages["pytest"].version) == pytest.__version__
-    assert {"pluggy", "pytest-xdist", "execnet"} <= host.packages.keys()
+    assert {"pluggy", "pytest-xdist", "execnet"} <= host.borrowed <= host.packages.keys()
     assert host.packages["packaging"].site == site
