@@ -12,6 +12,8 @@ from endian.qemu.environment.crossbuild.asked import Asked
 from endian.qemu.environment.crossbuild.evidence import Evidence
 from endian.qemu.environment.resolve import additions
 from endian.qemu.environment.resolve.additions import Additions
+from endian.qemu.environment.runtime import RuntimeNeeds
+from endian.qemu.environment.survey.host_packages import HostPackages
 from endian.qemu.environment.survey.metadata import read_project
 from endian.qemu.environment.survey.wants import Want
 from endian.qemu.images import in_one_state
@@ -188,3 +190,14 @@ def test_evidence_is_used_in_order_of_trust(evidence, tmp_path):
 def test_a_typo_in_the_source_is_no_reason_to_guess(evidence, tmp_path, mirror):
     assert not evidence.widen(Asked(b"a.c:3:1: error: expected ';'", [], tmp_path), [])
     assert catalogues(mirror) == []
+
+
+@pytest.mark.parametrize(("folder", "warned"), [("conda/lib", False), ("usr/lib", True)])
+def test_a_library_of_the_hosts_environment_is_no_reason_to_warn(
+    settings, tmp_path, folder, warned
+):
+    write(tmp_path, {f"{folder}/libopenblasp-r0.3.30.so": ""})
+    image = SimpleNamespace(architecture="s390x", root=tmp_path / "image", packages={})
+    needs = RuntimeNeeds(settings, image, tmp_path, HostPackages([]), str(tmp_path / "conda"))
+    needs.add_used(["library:libopenblasp-r0.3.30.so"])
+    assert bool(needs.lacking(guesses=False) + needs.lacking(guesses=True)) == warned
