@@ -21,12 +21,12 @@ class World:
         self.folder = folder
         self.site, self.links, self.cache = folder / "site", folder / "links", folder / "cache"
         self.links.mkdir()
-        self.suite = [Package("libc6", "2.41", "s390x", "", "", 0)]
+        self.suite = [Package("libc6", "2.41", "s390x", "a.deb", "00", 0)]
         self.python = None
 
     def debian(self, name, version, depends="libc6", *, holds=None, requires=(), **options):
         """A package that holds the distribution `holds`; by default, the one of its name."""
-        package = Package(f"python3-{name}", f"{version}-1", "s390x", "", "", 0, depends)
+        package = Package(f"python3-{name}", f"{version}-1", "s390x", "a.deb", "00", 0, depends)
         self.suite.append(package)
         site = self.folder / package.name / "usr/lib/python3/dist-packages"
         install(site, holds or name, version, requires, **options)

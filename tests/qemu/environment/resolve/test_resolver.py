@@ -181,7 +181,7 @@ def test_what_the_host_has_compiled_is_compiled_if_that_is_quick(world, files, d
 @pytest.mark.parametrize(("python", "expected"), [("3.13.2", "wheel"), ("3.15.0", "debian")])
 def test_debians_package_must_be_built_for_a_chosen_python(world, python, expected):
     world.python = python
-    world.suite.append(Package("python3", "3.14.7-3", "s390x", "", "", 0))
+    world.suite.append(Package("python3", "3.14.7-3", "s390x", "a.deb", "00", 0))
     world.debian("c", "1.0", "python3 (<< 3.16), python3 (>= 3.14~), python3:any, libc6")
     wheel(world.links, "c", "1.0", tag=S390X)
     wheel(world.links, "c", "2.0", tag=X86)
