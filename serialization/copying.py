@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
+from endian.core.errors import MalformedError
 from endian.serialization.files.external import PAGE, data_path, new_sha1
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.output import atomic_outputs, write_through
@@ -100,6 +101,15 @@ def _join(
     }
 
 
+def check_unclaimed(targets: Sequence[Path]) -> None:
+    """Refuse to replace the files beside the main one, `targets[0]`, unless that is there too."""
+    taken = [target for target in targets if target.exists()]
+    if taken and taken[0] != targets[0]:
+        raise MalformedError(
+            f"{taken[0]} exists and is not part of an earlier copy: choose another place"
+        )
+
+
 def write_each(
     sources: Sequence[Path],
     targets: list[Path],
@@ -108,6 +118,7 @@ def write_each(
 ) -> list[Path]:
     """Copy each of `sources` to its target, so that all appear or none. The main file is first."""
     with atomic_outputs(targets, inputs=[*sources, *protected]) as outputs:
+        check_unclaimed(targets)
         for source, output in zip(sources, outputs, strict=True):
             file = Mapped.open(source)
             write_through(output, edited(file, edits_to(file)))

@@ -12,7 +12,13 @@ from tempfile import TemporaryDirectory
 
 from endian.core.errors import EndianError, MalformedError, UnsupportedError
 from endian.core.limits import Limits
-from endian.serialization.copying import data_in_place, files_of, folders_for, write_edited
+from endian.serialization.copying import (
+    check_unclaimed,
+    data_in_place,
+    files_of,
+    folders_for,
+    write_edited,
+)
 from endian.serialization.files.external import LFS_POINTER, data_path
 from endian.serialization.files.folders import allowed_folders, snapshot
 from endian.serialization.files.mapped import Mapped
@@ -164,6 +170,7 @@ def write_copy(
     by_file = _edits_by_file(source, edits)
     with folders_for(targets.values()):
         check_targets(list(targets.values()), [*source.files, *protected])
+        check_unclaimed(list(targets.values()))
         with TemporaryDirectory(prefix=".endian-", dir=out) as staging:
             for number, path in enumerate(targets):
                 with atomic_outputs([Path(staging, str(number))]) as (file,):

@@ -146,6 +146,5 @@ def _comparable(model: StoredModel, other: StoredModel) -> dict[str, Any]:
     # onnxruntime rewrites a graph as it saves it, without changing what it computes.
     saved = {RUNTIME_DOMAIN in read_domains(each) for each in (model, other)}
     if model.format is other.format and len(saved) == 1:
-        nodes = model.format.record.nodes(indexed_file(model).file)
-        found |= {f"node {name}": text for name, text in nodes.items()}
+        found |= model.format.record.describe(indexed_file(model).file)
     return found

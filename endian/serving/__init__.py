@@ -6,7 +6,7 @@ from endian._lazy import lazy_names
 
 if TYPE_CHECKING:
     from endian.serving.client import Client
-    from endian.serving.errors import ServerError, TransportError
+    from endian.serving.client.transport import ServerError, TransportError
     from endian.serving.probe.run import CaseResult, ProbeReport, probe_server
     from endian.serving.server import Server
 
@@ -24,7 +24,7 @@ __getattr__, __dir__ = lazy_names(
     __name__,
     {
         ".client": ["Client"],
-        ".errors": ["ServerError", "TransportError"],
+        ".client.transport": ["ServerError", "TransportError"],
         ".probe.run": ["CaseResult", "ProbeReport", "probe_server"],
         ".server": ["Server"],
     },

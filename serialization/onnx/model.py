@@ -10,7 +10,7 @@ from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.splicing import Edit
 from endian.serialization.onnx import tags
 from endian.serialization.onnx.index import index_model, index_tensor, string_entry
-from endian.serialization.onnx.outline import Outliner, describe_nodes, imported_domains
+from endian.serialization.onnx.outline import Outliner, describe_graphs, imported_opsets
 from endian.serialization.onnx.relocating import relocations
 from endian.serialization.protobuf import wire
 from endian.serialization.protobuf.lengths import with_lengths
@@ -66,8 +66,8 @@ MODEL = FormatRecord(
     resembles=_is_model,
     index=_index_model,
     outline=lambda file, operators, limits: Outliner(file, operators).model(),
-    domains=imported_domains,
-    nodes=describe_nodes,
+    domains=lambda file: imported_opsets(file).keys(),
+    describe=describe_graphs,
     finish=_finish,
 )
 TENSOR = FormatRecord(

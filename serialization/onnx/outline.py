@@ -3,9 +3,9 @@
 import hashlib
 from collections.abc import Iterator, Set
 
-from endian.serialization.files.mapped import Mapped
+from endian.serialization.files.mapped import Bytes, Mapped
 from endian.serialization.onnx import tags
-from endian.serialization.onnx.domains import ML_DOMAIN, is_standard
+from endian.serialization.onnx.domains import ML_DOMAIN, is_standard, plain_domain
 from endian.serialization.protobuf.wire import (
     Field,
     fields,
@@ -19,39 +19,53 @@ from endian.serialization.protobuf.wire import (
 from endian.serialization.record import Graph, Node, Outline
 
 
-def imported_domains(file: Mapped) -> set[str]:
-    opsets = spans_of(fields(file.data, 0, len(file)), tags.MODEL_OPSET)
-    return {text_of(file.data, fields(file.data, *span), tags.OPSET_DOMAIN) for span in opsets}
+def imported_opsets(file: Mapped) -> dict[str, int]:
+    """Return the version of each domain that the model imports."""
+    data, versions = file.data, {}
+    for span in spans_of(fields(data, 0, len(file)), tags.MODEL_OPSET):
+        opset = fields(data, *span)
+        domain = plain_domain(text_of(data, opset, tags.OPSET_DOMAIN))
+        versions[domain] = _number(data, opset, tags.OPSET_VERSION)
+    return versions
 
 
-def describe_nodes(file: Mapped) -> dict[str, str]:
-    """Describe each node's operator, inputs and attributes, under the name of its first output.
+def describe_graphs(file: Mapped) -> dict[str, str]:
+    """Describe what the model computes: its nodes, its graphs' outputs and the opsets in use.
 
     Constants and the tensors in attributes are left out, since they are compared as tensors.
     """
-    data, described = file.data, {}
+    data, described, opsets = file.data, {}, imported_opsets(file)
     model = fields(data, 0, len(file))
     pending = [("", spans_of(model, tags.MODEL_GRAPH), tags.GRAPH_NODE)]
     for span in spans_of(model, tags.MODEL_FUNCTION):
         name = text_of(data, fields(data, *span), tags.FUNCTION_NAME)
         pending.append((f"{name}::", [span], tags.FUNCTION_NODE))
     for prefix, spans, wanted in pending:
-        for span in spans_of(merged_fields(data, spans, file.touch), wanted):
+        body = merged_fields(data, spans, file.touch)
+        if wanted == tags.GRAPH_NODE:
+            values = (fields(data, *span) for span in spans_of(body, tags.GRAPH_OUTPUT))
+            outputs = [text_of(data, value, tags.VALUE_NAME) for value in values]
+        else:
+            outputs = texts_of(data, body, tags.FUNCTION_OUTPUT)
+        described[f"{prefix}outputs"] = ", ".join(outputs)
+        for span in spans_of(body, wanted):
             node = fields(data, *span, file.touch)
-            key = prefix + text_of(data, reversed(node), tags.NODE_OUTPUT)
+            key = prefix + ", ".join(texts_of(data, node, tags.NODE_OUTPUT))
             op_type, plain = text_of(data, node, tags.NODE_OP_TYPE), []
+            domain = plain_domain(text_of(data, node, tags.NODE_DOMAIN))
             for start, end in spans_of(node, tags.NODE_ATTRIBUTE):
                 attribute = fields(data, start, end)
                 if graph := spans_of(attribute, tags.ATTRIBUTE_GRAPH):
                     name = text_of(data, attribute, tags.ATTRIBUTE_NAME)
                     pending.append((f"{key}::{name}::", graph, tags.GRAPH_NODE))
-                elif not _is_weight(attribute, text_of(data, node, tags.NODE_DOMAIN)):
+                elif not _is_weight(attribute, domain):
                     plain.append(bytes(data[start:end]))
             text = f"{op_type}({', '.join(texts_of(data, node, tags.NODE_INPUT))})"
             if plain:
                 text += f", attributes {hashlib.sha256(b''.join(sorted(plain))).hexdigest()[:12]}"
             if plain or op_type != "Constant":
-                described[key] = text
+                described[f"node {key}"] = f"{domain}.{text}" if domain else text
+                described[f"opset {domain or 'ai.onnx'}"] = str(opsets.get(domain))
     return described
 
 
@@ -60,6 +74,11 @@ def _is_weight(attribute: list[Field], domain: str) -> bool:
     if domain == ML_DOMAIN:
         holders.update(tags.ATTRIBUTE_FLOATS, tags.ATTRIBUTE_INTS)
     return any(key in holders for key, _, _ in attribute)
+
+
+def _number(data: Bytes, found: list[Field], wanted: int) -> int:
+    spans = spans_of(found, wanted)
+    return signed(varint(data, spans[-1][0])[0], 64) if spans else 0
 
 
 class Outliner:
@@ -80,7 +99,7 @@ class Outliner:
         for value in self._each(graph, tags.GRAPH_INPUT):
             shape = self._inner(value, tags.VALUE_TYPE, tags.TYPE_TENSOR, tags.TYPE_SHAPE)
             dims = self._each(shape, tags.SHAPE_DIMENSION)
-            sizes = [self._number(dim, tags.DIMENSION_VALUE) for dim in dims]
+            sizes = [_number(self._data, dim, tags.DIMENSION_VALUE) for dim in dims]
             inputs[text_of(self._data, value, tags.VALUE_NAME)] = sizes
         return Graph(inputs, self._nodes(graph, tags.GRAPH_NODE))
 
@@ -102,7 +121,7 @@ class Outliner:
         for attribute in self._each(found, tags.NODE_ATTRIBUTE):
             name = text_of(self._data, attribute, tags.ATTRIBUTE_NAME)
             if name in ("axis", "to"):
-                setattr(node, name, self._number(attribute, tags.ATTRIBUTE_INT))
+                setattr(node, name, _number(self._data, attribute, tags.ATTRIBUTE_INT))
             elif graph := self._inner(attribute, tags.ATTRIBUTE_GRAPH):
                 node.subgraphs.append((name, self._graph(graph)))
         return node
@@ -116,7 +135,3 @@ class Outliner:
         for start, end in spans_of(found, wanted):
             self._file.touch(end - start)
             yield fields(self._data, start, end)
-
-    def _number(self, found: list[Field], wanted: int) -> int:
-        spans = spans_of(found, wanted)
-        return signed(varint(self._data, spans[-1][0])[0], 64) if spans else 0

@@ -7,7 +7,7 @@ from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.splicing import Edit
 from endian.serialization.onnx import tags
 from endian.serialization.onnx.domains import RUNTIME_DOMAIN
-from endian.serialization.onnx.outline import imported_domains
+from endian.serialization.onnx.outline import imported_opsets
 from endian.serialization.protobuf import wire
 from endian.serialization.record import CopiedData
 from endian.serialization.stored import ExternalData
@@ -19,7 +19,7 @@ _SMALL_BYTES = 128
 
 def relocations(file: Mapped, data: CopiedData, *, is_model: bool) -> Iterator[Edit]:
     """Yield the edits that give each external tensor its new location, offset and checksum."""
-    inlines_small = is_model and RUNTIME_DOMAIN in imported_domains(file)
+    inlines_small = is_model and RUNTIME_DOMAIN in imported_opsets(file)
     for array in data.arrays:
         entries, stale = dict(array.entries), _field_spans(file, array, tags.TENSOR_EXTERNAL_DATA)
         move, offset = data.moves[entries["location"]], int(entries.get("offset") or 0)

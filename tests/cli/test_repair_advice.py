@@ -56,3 +56,14 @@ def test_an_unknown_writer_may_have_swapped_wider_words(cli, cases):
     assert "warning" not in cli("repair", "words.npy", "-o", "out.npy", "--tensor=*=reversed:8").out
     assert np.array_equal(np.load("out.npy"), weights)
     assert "warning" not in cli("repair", "mlp.damaged.ort", "-o", "out.ort", "--no-load").out
+
+
+def test_a_folder_is_not_copied_over_other_files(cli, cases):
+    for folder in "model", "project":
+        (cases / folder).mkdir()
+        (cases / folder / "README.md").write_text(folder)
+    (cases / "tiny.safetensors").rename("model/model.safetensors")
+    result = cli("repair", "model", "-o", "project")
+    assert result.code == 2 and "README.md exists" in result.err
+    assert (cases / "project/README.md").read_text() == "project"
+    assert [cli("repair", "model", "-o", "copy").code for _ in range(2)] == [0, 0]

@@ -2,26 +2,75 @@
 
 from collections import ChainMap
 from collections.abc import Iterator
+from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from onnx import FunctionProto, GraphProto, ModelProto, TensorProto
+import onnx.version_converter
+from onnx import FunctionProto, GraphProto, ModelProto, TensorProto, TypeProto
 
 from endian.core.errors import located
 from endian.core.limits import Limits
 from endian.core.types import ElementType
 from endian.models.bf16 import nnpa_rules
 from endian.models.bf16.audit_report import NodeReport, Problem, WeightReport, inside, node_name
-from endian.models.bf16.shapes import Dims, dims_of, with_shapes
+from endian.models.bf16.nnpa_rules import Dims
 from endian.models.bf16.type_inference import TypeInference
 from endian.models.bf16.typed_nodes import TypedBody, TypedNode
 from endian.models.bf16.value_types import to_proto
 from endian.models.bf16.weights import Weight, attribute_weights, graph_weights, pieces
 from endian.serialization.files.external import ExternalFiles
+from endian.serialization.onnx.opsets import opsets_of
 from endian.serialization.onnx.tensor import clear_data, read_tensor
 from endian.serialization.onnx.traversal import all_graphs, all_nodes, dense_tensors
+
+_MOST_FOLLOWED = 1 << 21
+_FOLLOWING_OPSET = 14
+_ONNX_ERRORS = (
+    onnx.shape_inference.InferenceError,
+    onnx.checker.ValidationError,
+    onnx.version_converter.ConvertError,
+    IndexError,
+    RuntimeError,
+    ValueError,
+)
+
+
+def with_shapes(model: ModelProto, limits: Limits) -> ModelProto:
+    """Return `model` with inferred shapes, or with only its declared ones if inference fails."""
+    shaped = model
+    with suppress(*_ONNX_ERRORS):
+        shaped = onnx.shape_inference.infer_shapes(model)
+        # Following computed shapes costs onnx memory for every element of every vector.
+        values = (
+            v for g in all_graphs(shaped, limits) for v in (*g.input, *g.value_info, *g.output)
+        )
+        lengths = (dims[0] for v in values if (dims := dims_of(v.type)) and len(dims) == 1)
+        if sum(abs(size) for size in lengths if isinstance(size, int)) <= _MOST_FOLLOWED:
+            shaped = onnx.shape_inference.infer_shapes(_at_newer_opset(model), data_prop=True)
+    return shaped
+
+
+def _at_newer_opset(model: ModelProto) -> ModelProto:
+    """Convert `model` to an opset whose Reshape follows a computed shape. Names are kept."""
+    opset = opsets_of(model.opset_import).get("", _FOLLOWING_OPSET)
+    if opset < _FOLLOWING_OPSET and not model.functions and not model.graph.sparse_initializer:
+        with suppress(*_ONNX_ERRORS):
+            converted = onnx.version_converter.convert_version(model, _FOLLOWING_OPSET)
+            del converted.graph.value_info[:]  # What it inferred on the way is less exact.
+            converted.graph.value_info.extend(model.graph.value_info)
+            return converted
+    return model
+
+
+def dims_of(declared: TypeProto) -> Dims:
+    if not declared.tensor_type.HasField("shape"):
+        return None
+    dims = declared.tensor_type.shape.dim
+    return tuple(d.dim_value if d.HasField("dim_value") else d.dim_param or None for d in dims)
+
 
 # NNPA converts every float to DLFLOAT16, which has 9 fraction bits and no subnormals, and rounds
 # ties away from zero. Its pattern for 2**-31 means zero, and that for 2**32 * (1 + 511/512) means

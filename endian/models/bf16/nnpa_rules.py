@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, TypeAlias
 from onnx import helper
 
 from endian.models.bf16.audit_report import LOWER, Cause, Problem
-from endian.models.bf16.shapes import Dims
 from endian.models.bf16.typed_nodes import TypedNode
 from endian.models.bf16.value_types import BF16
 
+Dims: TypeAlias = tuple[int | str | None, ...] | None
+"""A value's dimensions, or None if even its rank is unknown."""
 Fault: TypeAlias = tuple[Cause, str, str]
 """A cause, a reason and a fix."""
 

@@ -11,10 +11,10 @@ from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.shapes import Shape
 from endian.core.types import ElementType
 from endian.models.damage import from_graph
-from endian.models.damage.blocks import judge_blocks
 from endian.models.damage.final_verdicts import WriterInfo, infer
 from endian.models.damage.from_graph import Requirement, sparse_indices
 from endian.models.damage.from_relative import compare_with_relative
+from endian.models.damage.from_scales import judge_blocks
 from endian.models.damage.from_values import judge
 from endian.models.damage.hazards import Hazard, find_hazards
 from endian.models.damage.tensor_bytes import TensorBytes

@@ -9,7 +9,7 @@ from endian.core.types import ElementType
 from endian.models.damage.verdict import TensorPart
 from endian.serialization.formats import Format
 from endian.serialization.model_set import ModelSet
-from endian.serialization.npy.arrays import NpyData
+from endian.serialization.npy.model import NpyData
 from endian.serialization.onnx.typed_fields import TypedData
 from endian.serialization.reader import StoredModel
 from endian.serialization.stored import ExternalData

@@ -13,15 +13,8 @@ from endian.core.blocks import BlockType
 from endian.core.codec import to_buffer
 from endian.core.errors import EndianError, located
 from endian.core.types import ElementType
-from endian.models.damage.blocks import relate_blocks
-from endian.models.damage.relations import (
-    CLOSE,
-    IDENTICAL,
-    TensorRelation,
-    difference,
-    exact_relation,
-    is_close,
-)
+from endian.models.damage import relations
+from endian.models.damage.relations import CLOSE, IDENTICAL, TensorRelation
 from endian.models.damage.tensor_bytes import TensorBytes
 from endian.progress import Progress, counted
 from endian.serialization.files.mapped import Mapped
@@ -85,7 +78,7 @@ def within(pair: Pair, right: Mapping[str, StoredTensor], rtol: float, atol: flo
         return pair
     a, b = pair.tensor, right[pair.name_in_b]
     is_comparable = a.shape == b.shape and not {a.type.kind, b.type.kind} & {"string", "block"}
-    if is_comparable and is_close(_contents(a), _contents(b), rtol, atol):
+    if is_comparable and relations.is_close(_contents(a), _contents(b), rtol, atol):
         return replace(pair, relation=replace(pair.relation, name=CLOSE))
     return pair
 
@@ -158,7 +151,7 @@ def _relate(a: StoredTensor, b: StoredTensor, *, measure: bool = True) -> Tensor
     if other_type and {a.type.kind, b.type.kind} & {"string", "block"}:
         return TensorRelation("different", other_type)
     if isinstance(a.type, BlockType):
-        return relate_blocks(storage(a).values, storage(b).values, a.type)
+        return relations.relate_blocks(storage(a).values, storage(b).values, a.type)
     if a.type is ElementType.STRING:
         count = int(np.count_nonzero(a.numpy(copy=False) != b.numpy(copy=False)))
         detail = f"{count:,} of {prod(a.shape):,} values differ"
@@ -166,11 +159,11 @@ def _relate(a: StoredTensor, b: StoredTensor, *, measure: bool = True) -> Tensor
     if not other_type and (relation := _relate_sparse(a, b)):
         return relation
     left, right = _contents(a), _contents(b)
-    if not other_type and (relation := exact_relation(left, right)):
+    if not other_type and (relation := relations.exact_relation(left, right)):
         return relation
     if not measure:
         return TensorRelation("different")
-    relation = difference(left, right)
+    relation = relations.difference(left, right)
     if not (other_type or relation.facts["count"]):  # Only the padding after packed values differs.
         return IDENTICAL
     return replace(relation, detail="; ".join(filter(None, [other_type, relation.detail])))
@@ -186,10 +179,10 @@ def _relate_sparse(a: StoredTensor, b: StoredTensor) -> TensorRelation | None:
     with located(f"tensor {a.name!r}"):
         indices = TensorBytes(left.indices), TensorBytes(right.indices)
         if left.indices.element is right.indices.element:
-            places = exact_relation(*indices)
+            places = relations.exact_relation(*indices)
         else:  # onnxruntime saves them in the narrowest type.
-            places = None if difference(*indices).facts["count"] else IDENTICAL
-        values = exact_relation(TensorBytes(left.values), TensorBytes(right.values))
+            places = None if relations.difference(*indices).facts["count"] else IDENTICAL
+        values = relations.exact_relation(TensorBytes(left.values), TensorBytes(right.values))
     if places is None or values is None:
         return None
     if places == IDENTICAL:

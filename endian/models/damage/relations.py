@@ -3,17 +3,29 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, partial
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from endian.core.blocks import BlockType
+from endian.core.byteorder import reversed_fields
 from endian.core.errors import MalformedError
 from endian.core.packing import unpack
 from endian.core.types import Array, ElementType
 from endian.models.damage import bit_patterns
-from endian.models.damage.kinds import Damage, Halves, Narrowed, Neighbours, Reversed, Widened
+from endian.models.damage.kinds import (
+    Damage,
+    Halves,
+    Narrowed,
+    Neighbours,
+    Reversed,
+    ReversedFields,
+    Widened,
+)
 from endian.models.damage.tensor_bytes import TensorBytes
 from endian.models.tolerance import widest
+from endian.serialization.stored import DenseData
 
 # Whether a piece of A's bytes and the same piece of B's are so related.
 _Test: TypeAlias = Callable[[Array, Array], bool]
@@ -166,3 +178,18 @@ def _split(values: Array) -> tuple[Array, Array | float]:
         return wide, 0.0
     low = (values & 0x7FF) * (np.abs(wide) >= 2.0**53)
     return widest(values - low), widest(low)
+
+
+def relate_blocks(a: DenseData, b: DenseData, block: BlockType) -> TensorRelation:
+    """Name the relation between two tensors that have the same shape and the type `block`."""
+    count, is_reversed = 0, True
+    for left, right in zip(a.chunks(), b.chunks(), strict=True):
+        is_reversed = is_reversed and np.array_equal(left, reversed_fields(right, block))
+        if not np.array_equal(left, right):
+            count += int((left != right).reshape(-1, block.dtype.itemsize).any(axis=1).sum())
+    if not count:
+        return IDENTICAL
+    if is_reversed:
+        return named(ReversedFields())
+    detail = f"{count:,} of {prod(a.shape) // block.block_size:,} blocks differ"
+    return TensorRelation("different", detail, {"blocks": count})

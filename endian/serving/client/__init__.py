@@ -12,8 +12,7 @@ from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.core.types import Array
 from endian.serialization.kserve.messages import Parameters, Request, text
 from endian.serving.client.http_transport import HttpTransport
-from endian.serving.client.transport import Call, Transport, checked_headers, parse_url
-from endian.serving.errors import ServerError
+from endian.serving.client.transport import Call, ServerError, Transport, checked_headers, parse_url
 
 # How servers say "no" to a health check. Any other status, such as 401, is an error.
 _NOT_READY = {400, 404, 503, "NOT_FOUND", "UNAVAILABLE", "INVALID_ARGUMENT"}

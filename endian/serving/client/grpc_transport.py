@@ -14,8 +14,7 @@ from endian.serialization.kserve import Request, Response, decode_grpc_response,
 from endian.serialization.kserve.messages import Budget
 from endian.serialization.kserve.schema import ALL_METHODS, METHODS, SERVICE
 from endian.serialization.protobuf.wire import LARGEST_MESSAGE
-from endian.serving.client.transport import Address, Call, timed_out
-from endian.serving.errors import ServerError, TransportError
+from endian.serving.client.transport import Address, Call, ServerError, TransportError, timed_out
 
 _TOO_LARGE = re.compile(r"Received message larger than max \((\d+) vs\. (\d+)\)")
 # Debian's grpcio 1.51 now and then takes another call's errno for that of `connect`.

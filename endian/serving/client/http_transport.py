@@ -19,8 +19,7 @@ from endian.serialization.kserve.chunks import PIECE, Chunk, join, pieces, size
 from endian.serialization.kserve.http_body import decompressed
 from endian.serialization.kserve.json_data import parse_object
 from endian.serialization.kserve.messages import Budget, Request, Response, wanted_outputs
-from endian.serving.client.transport import Address, Call, timed_out
-from endian.serving.errors import ServerError, TransportError
+from endian.serving.client.transport import Address, Call, ServerError, TransportError, timed_out
 
 
 class Deadline:

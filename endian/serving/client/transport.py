@@ -1,4 +1,4 @@
-"""What the HTTP and the gRPC side of the client share."""
+"""What the client's HTTP and gRPC sides share: addresses, headers and errors."""
 
 import re
 from collections.abc import Mapping
@@ -6,9 +6,30 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 from urllib.parse import quote, urlsplit
 
-from endian.core.errors import MalformedError
+from endian.core.errors import EndianError, HostError, MalformedError
 from endian.serialization.kserve.messages import Request, Response
-from endian.serving.errors import TransportError
+
+
+class ServerError(EndianError):
+    """The server answered with an error.
+
+    `message` is its own text. `status` is the HTTP code, or the gRPC code's name.
+    """
+
+    message: str
+    status: int | str
+
+    def __init__(self, message: str, status: int | str = "") -> None:
+        super().__init__(f"the server answered {status}: {message}")
+        self.message, self.status = message, status
+
+    def __reduce__(self) -> tuple[type, tuple[str, int | str]]:
+        return type(self), (self.message, self.status)
+
+
+class TransportError(HostError):
+    """No answer came: the connection failed, or the time ran out."""
+
 
 _PORTS = {"http": 80, "https": 443, "grpc": 8001, "grpcs": 443}
 _TOKEN = re.compile(r"[-!#$%&'*+.^_`|~0-9A-Za-z]+")

@@ -10,8 +10,7 @@ from endian.core.types import Array, ElementType
 from endian.serialization.kserve.messages import brief
 from endian.serialization.kserve.tensors import DATATYPES, RAW_ONLY, datatype_of
 from endian.serving.client import Client
-from endian.serving.client.transport import parse_url
-from endian.serving.errors import ServerError
+from endian.serving.client.transport import ServerError, parse_url
 from endian.serving.probe.cases import (
     EITHER_ORDER_LENGTH,
     OUTPUT,

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
+from onnx.parser import parse_model
 
+import endian
 from endian import ElementType
 from endian.models import diff
 from tests.models.damage.build import entries, model, raw, sparse, swapped, typed, weights
@@ -174,3 +176,20 @@ def test_the_padding_after_packed_values_is_no_difference(other, relation):
 def test_integers_that_a_double_would_round_are_told_apart(a, b, count, error):
     found = compared(raw("w", a), raw("w", b))["w"]
     assert (found["count"], found["largest_error"]) == (count, error)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "difference"),
+    [
+        ('"" : 13', '"" : 11', ("opset ai.onnx", "13", "11")),
+        ("(float[2, 2, 2] y)", "(float[2, 2, 2] z)", ("outputs", "y", "z")),
+        ("= Neg", "= other.Neg", ("node z", "Neg(y)", "other.Neg(y)")),
+    ],
+)
+def test_graphs_that_compute_other_values_differ(old, new, difference):
+    text = """
+        <ir_version: 7, opset_import: ["" : 13]>
+        g (float[2, 2, 2] x) => (float[2, 2, 2] y) { y = Softmax(x)  z = Neg(y) }
+    """
+    a, b = (parse_model(each).SerializeToString() for each in (text, text.replace(old, new)))
+    assert difference in endian.models.diff(a, b).metadata
