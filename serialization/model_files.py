@@ -77,7 +77,7 @@ def load_model(source: "StrPath | Buffer", *, limits: Limits = DEFAULT_LIMITS) -
         if found is not Format.ONNX:
             raise UnsupportedError(f"this is {found.noun}, which has no graph")
         try:
-            index_model(file, ExternalFiles(None), limits)  # For its limits and clear errors.
+            index_model(file, ExternalFiles(None), limits)  # This checks the limits.
             return ModelProto.FromString(bytes(file.data[:]))
         except (DecodeError, RecursionError, UnicodeDecodeError) as error:
             raise MalformedError(f"protobuf cannot parse this model: {error}") from None

@@ -61,7 +61,7 @@ class SparseTensor(ABC):
         )
         coo = self.to_coo().sorted(index_dtype=np.int64)
         indices, indptr = csr_indices(coo.indices, rows, columns)
-        csr = Csr.__new__(Csr)  # Right by construction, so the checks would only cost time.
+        csr = Csr.__new__(Csr)  # Skip the checks, since these arrays are valid.
         csr.values, csr.shape, csr.type, csr._coo = coo.values, coo.shape, coo.type, coo
         csr.indices, csr.indptr = index_array(indices), index_array(indptr)
         return csr

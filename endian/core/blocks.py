@@ -11,7 +11,7 @@ import numpy as np
 
 from endian.core.types import ElementType
 
-# For 32 values: four indices, read as bytes, and one word that holds their signs and scale.
+# Each 32 values have four indices, read as bytes, and one word for their signs and scale.
 _GRID_AND_SIGNS = np.dtype([("grid", "4u1"), ("signs", "u4")])
 
 

@@ -63,7 +63,7 @@ def native(array: npt.ArrayLike) -> Array:
     if array.dtype.itemsize == 1 and array.dtype.names is None:  # ml_dtypes lets these be marked.
         return array.view(np.dtype(array.dtype.type))
     if type(array) is not np.ndarray or array.dtype.kind not in "iufc" or array.dtype.char in "gG":
-        return array.astype(array.dtype.newbyteorder("="))  # Text, dates, records, masks.
+        return array.astype(array.dtype.newbyteorder("="))  # Such as text, dates or records.
     element = ElementType.of(array.dtype)
     return copied(array, element, swap=True)
 

@@ -14,7 +14,7 @@ def check_range(values: Array, low: int, high: int, element: ElementType, first:
     """Refuse a value outside `low` to `high`. `first` is the position of `values[0]`."""
     if values.size and (int(values.min()) < low or int(values.max()) > high):
         info = np.iinfo(values.dtype)
-        # Bounds of the values' own type, since NumPy 1 compares mixed 64-bit types as floats.
+        # The bounds get the values' type, since NumPy 1 compares mixed 64-bit types as floats.
         bounds = np.array([max(low, info.min), min(high, info.max)], values.dtype)
         index = int(np.argmax((values < bounds[0]) | (values > bounds[1])))
         raise MalformedError(

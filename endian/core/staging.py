@@ -13,7 +13,7 @@ class StagedFile:
 
     def __init__(self, target: Path) -> None:
         self._target = target
-        # Not after the target, whose name may already be as long as a name can be.
+        # The name does not include the target's, which may already be as long as a name can be.
         self._temporary = target.with_name(f".endian-{os.urandom(8).hex()}.part")
         nameless = _open_nameless(target.parent)
         self._is_nameless = nameless is not None
@@ -44,7 +44,7 @@ class StagedFile:
 def _open_nameless(folder: Path) -> BinaryIO | None:
     """Open a file with no name, which leaves nothing behind even if the process is killed."""
     if hasattr(os, "O_TMPFILE") and Path(_DESCRIPTORS).is_dir():
-        with suppress(OSError):  # Not every file system has them.
+        with suppress(OSError):  # Not every file system has O_TMPFILE.
             return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
     return None
 

@@ -123,7 +123,7 @@ class ElementType(IntEnum):
 
 
 _BY_ID = {int(member): member for member in ElementType}
-# Keyed by scalar class: a swapped ml_dtypes dtype compares unreliably, and its kind is "V".
+# The keys are scalar classes and their names, since swapped ml_dtypes dtypes compare unreliably.
 _BY_NAME = {member._scalar: member for member in ElementType if isinstance(member._scalar, str)}
 _BY_SCALAR = {each._scalar: each for each in ElementType if each not in _BY_NAME.values()}
 # C's `long` and `long long` are distinct classes even where their widths are equal.

@@ -164,7 +164,7 @@ def lower_bf16_file(
 def _change_order(
     source: StrPath, out: Path, order: ByteOrder, force: bool, limits: Limits
 ) -> Conversion:
-    is_foreign(order)  # It refuses anything but the two orders.
+    is_foreign(order)  # This raises for anything but "big" and "little".
     with open_model(source, limits=limits) as model:
         faults, hazards = list[Hazard](), list[Hazard]()
         if model.format.record.write_reordered and model.path:

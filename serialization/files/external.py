@@ -23,7 +23,7 @@ StrPath: TypeAlias = str | os.PathLike[str]
 PAGE = 4096
 LFS_POINTER = rb"(\xef\xbb\xbf)?version https://git-lfs"
 
-# Enough for a model's shards; more would hoard a model that has one file a tensor.
+# Only this many files stay mapped, since a model may have a file for each tensor.
 _OPEN_FILES = 8
 _DATA = "external data"
 # Small enough to stay in the CPU's cache between reading, swapping and writing.
@@ -91,7 +91,7 @@ class ExternalFiles:
         if not location or "\0" in location:
             raise MalformedError(f"{what} needs a file name as location, not {location!r}")
         relative = posixpath.normpath(location)
-        as_windows = PureWindowsPath(relative)  # Its rules cover POSIX's, so hosts agree.
+        as_windows = PureWindowsPath(relative)  # Windows' rules cover POSIX's, so hosts agree.
         if as_windows.root or (os.name == "nt" and as_windows.drive) or ".." in as_windows.parts:
             raise MalformedError(f"{what} {location!r} is outside the model's folder")
         if self._base is None:

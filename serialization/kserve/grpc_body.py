@@ -156,7 +156,7 @@ def _from_contents(contents: dict[str, Any], datatype: str, shape: Shape, budget
         values: Array = chunk.astype(slot)
         if datatype != "BOOL":
             check_range(values, *value_range(element), element, done)
-        array[done : done + values.size] = values  # By value, so byte order has no say.
+        array[done : done + values.size] = values  # This narrows by value, in any order.
         done += values.size
     return frozen(array.reshape(shape))
 

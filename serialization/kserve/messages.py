@@ -13,7 +13,7 @@ from endian.core.types import Array
 
 # About what a JSON value, a BYTES element or a protobuf field takes in memory.
 OBJECT_BYTES = 64
-# More than an empty array takes, to bound the time too.
+# Each tensor costs more than an empty array takes, which bounds the time too.
 _TENSOR_BYTES = 4096
 
 

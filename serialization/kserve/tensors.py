@@ -78,7 +78,7 @@ def to_raw(array: Array, datatype: str) -> Chunk:
         return raw_chunk(array)
     items, out = to_items(array), io.BytesIO()
     try:
-        # In batches, so that the prefixed copies of the elements reuse the same memory.
+        # Work in batches, so that the prefixed copies of the elements reuse the same memory.
         for start in range(0, len(items), _BATCH):
             out.write(length_prefixed(items[start : start + _BATCH]))
     except OverflowError:

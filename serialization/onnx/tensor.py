@@ -43,7 +43,7 @@ def read_tensor(
     if tensor.HasField("segment"):
         raise UnsupportedError("it is a segment of a larger tensor")
     if tensor.data_location == TensorProto.EXTERNAL:
-        # Copied, since nobody expects an array from a proto to change with a file.
+        # Copy the data, since nobody expects an array from a proto to change with a file.
         data = files.extent(external_entries(tensor), element, shape).view()
         array = decode(data, element, shape, "little", copy=True)
     elif element is ElementType.STRING:
@@ -55,7 +55,7 @@ def read_tensor(
     ):
         return decode(as_bytes(raw), element, shape, "little", copy)
     else:
-        with np.errstate(invalid="ignore"):  # Raised for a signalling NaN.
+        with np.errstate(invalid="ignore"):  # NumPy warns of signalling NaNs.
             entries = np.array(_entries(tensor, element), typed_fields.entry_type(element).dtype)
         if entries.dtype.kind == "f":
             typed_fields.check_entry_count(entries.size, element, shape)
@@ -93,7 +93,7 @@ def write_tensor(tensor: TensorProto, array: Array, *, raw: bool = True) -> None
     elif raw:
         tensor.raw_data = to_bytes(array)
     elif typed_fields.entry_type(element).kind == "float":
-        # Parsed from the wire, since a trip through Python floats would alter signalling NaNs.
+        # Parse the field from bytes, since Python floats would alter signalling NaNs.
         tensor.MergeFromString(
             wire.header(typed_fields.FIELDS[element.field][0], size) + to_bytes(array)
         )

@@ -63,7 +63,7 @@ class FlatbufferWriter:
         for slot, value in children:
             if slot.is_vector or slot.kind not in SCALARS:
                 builder.PrependUOffsetTRelative(value)
-            else:  # Even a default: the builder's own test for one would drop -0.0.
+            else:  # Write defaults too, since the builder would mistake -0.0 for one.
                 builder.Prepend(SCALARS[slot.kind], value)
             places[slot.number] = builder.Offset()
         return self._end_table(start, places)

@@ -28,7 +28,7 @@ def decode_varints(data: Array) -> Iterator[Array]:
         lengths = np.diff(ends, prepend=-1)
         if not ends.size or (longest := int(lengths.max())) > LONGEST_VARINT:
             raise MalformedError("a varint in a packed field is longer than 64 bits")
-        # From each varint's last byte backwards, which is from its highest bits down.
+        # Work backwards from each varint's last byte, which holds its highest bits.
         values = chunk[ends].astype(np.uint64)
         for back in range(1, longest):
             longer = np.flatnonzero(lengths > back)

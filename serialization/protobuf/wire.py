@@ -49,7 +49,7 @@ def fields(
                 start, position = position + 1, position + 2
             else:
                 key, start, position = next_field(data, position)
-                if key & 7 in GROUP_ENDS:  # Obsolete, so whatever a group holds is unknown.
+                if key & 7 in GROUP_ENDS:  # Groups are obsolete, so they are skipped.
                     position = _past_group(data, key, position, end)
                     continue
                 if on_jump and position - start >= JUMP:

@@ -68,7 +68,7 @@ def index_shards(file: Mapped, files: ExternalFiles, limits: Limits) -> FileInde
     return FileIndex(catalogue.keyed(), metadata.copy, shards=shards)
 
 
-# What transformers loads, in its order. Some folders hold the same weights in another form too.
+# transformers looks for these, in this order. A folder may also hold the weights in another form.
 _USUAL_NAMES = ("model.safetensors", "model.safetensors.index.json")
 
 

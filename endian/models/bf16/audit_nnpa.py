@@ -59,7 +59,7 @@ def _at_newer_opset(model: ModelProto) -> ModelProto:
     if opset < _FOLLOWING_OPSET and not model.functions and not model.graph.sparse_initializer:
         with suppress(*_ONNX_ERRORS):
             converted = onnx.version_converter.convert_version(model, _FOLLOWING_OPSET)
-            del converted.graph.value_info[:]  # What it inferred on the way is less exact.
+            del converted.graph.value_info[:]  # The converter's own shapes are less exact.
             converted.graph.value_info.extend(model.graph.value_info)
             return converted
     return model

@@ -117,10 +117,10 @@ class CastWriter:
             turns = op("Round", op("Div", lost, modulus))
             past = op("Add", past, op("Sub", lost, op("Mul", turns, modulus)))
         crossed = op("Greater", op("Mul", past, op("Sub", far, near)), constant(0.0))
-        # In this order, since onnxruntime's Where keeps a -0.0 only from its last input.
+        # The order matters: onnxruntime's Where keeps a -0.0 only from its last input.
         return op("Where", crossed, second, first)
 
     def finish(self) -> None:
-        # Sorted in place: rebuilding the list would copy every subgraph and constant.
+        # Sort in place, since rebuilding the list would copy every subgraph and constant.
         position = {id(node): index for index, node in enumerate(self._order)}
         self._proto.node.sort(key=lambda node: position[id(node)])

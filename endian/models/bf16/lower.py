@@ -123,7 +123,7 @@ def save_lowered(
     paths, files = [path, data_path(path)], ExternalFiles(source)
     with atomic_outputs(paths, inputs=inputs) as (main, data), in_file(source):
         data_file = DataFile(data, paths[1].name)
-        # In this order, the external tensors that are bfloat16 are always those still to be moved.
+        # Move the other types first, so that any external bfloat16 is known to be still unmoved.
         for tensor in external_tensors(model, limits):
             if tensor.data_type != BFLOAT16:
                 data_file.take(tensor, files, limits)

@@ -74,7 +74,7 @@ class _Rewriter:
     def run(self) -> None:
         graph, interface = self._model.graph, self._interface
         was_used = self._functions.reachable(graph.node) if self._model.functions else set()
-        for typed in self._main.walk():  # To refuse a node while it still has its own names.
+        for typed in self._main.walk():  # Refuse nodes now, before they are renamed.
             if typed.signature is None or interface.has_containers:
                 treatment(typed, self._wide, containers_stay=interface.has_containers)
         writer = CastWriter(graph, self._names, self._opset)
@@ -138,7 +138,7 @@ class _Rewriter:
                 self._body(inner)
         for attribute in node.attribute:
             if names_bf16(attribute):
-                is_stash = attribute.name == "stash_type"  # It cannot be float16.
+                is_stash = attribute.name == "stash_type"  # A stash cannot be float16.
                 attribute.i = TensorProto.FLOAT if is_stash else self._wide
                 rounds |= is_stash and self._wide != TensorProto.FLOAT
             elif attribute.HasField("tp"):

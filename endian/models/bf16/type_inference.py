@@ -152,7 +152,7 @@ class TypeInference:
 def _subgraph_inputs(typed: TypedNode) -> Types:
     if typed.operator == "Loop":
         return ("tensor(int64)", "tensor(bool)", *typed.inputs[2:])
-    if typed.operator == "Scan":  # Its first version has the sequence lengths in front.
+    if typed.operator == "Scan":  # Before opset 9, Scan takes the sequence lengths first.
         return typed.inputs[1:] if (typed.opset or 0) < 9 else typed.inputs
     return tuple(map(element_of, typed.inputs)) if typed.operator == "SequenceMap" else ()
 

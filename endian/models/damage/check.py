@@ -185,7 +185,7 @@ class _CachingJudge:
             values = self._dense(entry.values, ())
         indices = entry.indices
         if indices is None or not _are_indices(indices, entry):
-            entry.coo(self._limits)  # Says what is wrong, unless there are simply no values.
+            entry.coo(self._limits)  # This raises an error, unless the tensor is just empty.
             return values, None
         with located("indices"):
             row = indices.shape[1] if len(indices.shape) == 2 else 1

@@ -61,7 +61,7 @@ def log_odds(stored: Reading, other: Reading, count: int) -> float:
 def is_plainly_healthy(data: Array, element: ElementType) -> bool:
     """Apply a quick test that ordinary weights pass, and that damaged ones do not."""
     width = element.swap_width
-    # With an empty lowest byte, they may have been widened from something reversed.
+    # Values whose lowest byte is always zero may have been widened from reversed ones.
     if data.size < (64 if width == 2 else 32) * width or not data[::width].any():
         return False
     bits = patterns(data, width)
@@ -69,7 +69,7 @@ def is_plainly_healthy(data: Array, element: ElementType) -> bool:
     exponents.sort()
     skipped, bias = exponents.size // 32, _bias(element)
     low, high = int(exponents[skipped]) - bias, int(exponents[-1 - skipped]) - bias
-    widest = 9 if element is ElementType.FLOAT16 else 16  # It has only 32 exponents in all.
+    widest = 9 if element is ElementType.FLOAT16 else 16  # FLOAT16 has only 32 exponents.
     return high - low <= widest and max(_POSSIBLE[0], -bias) < low and high <= _POSSIBLE[1]
 
 

@@ -25,7 +25,7 @@ _WINDOWS, _WINDOW = 8, 32
 _SHOWN = 3
 # This many damaged tensors, and no healthy one, outweigh scales that lean slightly the other way.
 _MANY = 3
-# In bits: what the model of scales may be wrong by, for a tensor that has only one.
+# The model of scales may be wrong by this many bits, for a tensor that has only one scale.
 _SLIGHT = 2.0
 
 
@@ -67,7 +67,7 @@ def judge_blocks(tensors: Mapping[str, DenseData]) -> dict[str, Judgement]:
 def _scanned(data: DenseData, sampled: Judgement) -> Judgement:
     """Return the judgement `sampled`, unless the scales outside the sample contradict it."""
     block = data.element
-    if not isinstance(block, BlockType) or block is BlockType.IQ1_M:  # Its scale is no field.
+    if not isinstance(block, BlockType) or block is BlockType.IQ1_M:  # IQ1_M has no scale field.
         return sampled
 
     def chunks() -> Iterator[Array]:

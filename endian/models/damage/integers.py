@@ -10,10 +10,10 @@ import numpy as np
 from endian.core.types import Array, ElementType
 from endian.models.damage import bit_patterns, floats
 
-# What a bit of magnitude is worth as evidence. Values in one tensor are far from independent.
+# A bit of magnitude is worth this much as evidence, since a tensor's values are not independent.
 _WEIGHT = 0.3
 _MOST_FOR_IMPLAUSIBLE = 10.0
-# By the width that was reversed: the bits that each value must lose on average.
+# Undoing a reversal of each width must shorten the values by this many bits on average.
 _LEAST_GAIN = {2: 3.0, 4: 9.0, 8: 18.0}
 # In 64 bits, these are 1, 2, 4 and 8 reversed far more often than they are flags.
 _NOT_FLAGS = frozenset(1 << bit for bit in range(56, 60))

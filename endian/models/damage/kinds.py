@@ -133,7 +133,7 @@ class Entries(Damage):
         return Entries(8 if element.field == "uint64_data" else 4)
 
     def undo(self, data: Array, element: ElementType) -> Array:
-        return data  # Such entries fit the type only once reversed, so reading has undone it.
+        return data  # `TensorBytes` has already reversed the entries in order to read them.
 
 
 def fitted(damage: Damage, kind: StoredType) -> Damage:

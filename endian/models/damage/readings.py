@@ -11,7 +11,7 @@ from endian.models.damage.bit_patterns import numbers
 from endian.models.damage.kinds import Damage, Reversed, Widened, visible_in_values
 from endian.models.damage.tensor_bytes import Sample
 
-# In bits. Reversal at the type's own width is by far the commonest fault.
+# Other kinds of damage are this many bits less likely than reversal at the type's own width.
 _RARER_KIND = 6.0
 
 

@@ -166,7 +166,7 @@ def _override(name: str, kind: str) -> Override:
 def _protected_files(relative: ModelSet | None, out: Path) -> list[Path]:
     """Return the files of the healthy relative, which the copy must not replace."""
     files = [*relative.model_files(), *relative.files] if relative else []
-    if files and out.resolve() == files[0].parent.resolve():  # Its configuration lies there.
+    if files and out.resolve() == files[0].parent.resolve():  # The folder has its settings.
         raise MalformedError(f"{files[0]} is an input, and is never overwritten")
     return files
 

@@ -119,7 +119,7 @@ def _caveat(data: DenseData, damage: Damage) -> str:
     """Warn if widening may have changed signalling NaNs, in which a processor sets one bit."""
     if not isinstance(damage, Widened) or damage.narrow.kind != "float":
         return ""
-    if damage.narrow is ElementType.BFLOAT16:  # It is widened by a shift.
+    if damage.narrow is ElementType.BFLOAT16:  # BFLOAT16 is widened by a shift.
         return ""
     contents = TensorBytes(data)
     counts = [bit_patterns.quiet_nans(chunk, contents.element) for chunk in contents.chunks()]

@@ -16,7 +16,7 @@ from endian.models.bf16.type_inference import TypeInference
 from endian.models.bf16.typed_nodes import TypedNode, node_key, one_node_model
 from endian.models.installed_runtime import CPU, LOG_FATAL_ONLY, is_runtime_error, load_runtime
 
-# Old enough for every runtime that we support, whatever the model's own version is.
+# This is old enough for every runtime that we support, whatever the model's own version is.
 _IR_VERSION = 10
 _NO_KERNEL = re.compile(r"Could not find an implementation for (\w+)\(")
 _WRONG_TYPE = re.compile(r"Type '[^']*bfloat16[^']*' of .* of operator \((\w+)\)")

@@ -51,10 +51,10 @@ def load(model: str) -> dict[str, Any]:
     runtime = load_runtime()
     options = runtime.SessionOptions()
     options.graph_optimization_level = runtime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.add_session_config_entry("session.disable_prepacking", "1")  # It copies the weights.
+    options.add_session_config_entry("session.disable_prepacking", "1")  # This saves a copy.
     try:
         _open_bare(runtime, model, options)
-    except Exception as error:  # The runtime's have no base class of their own.
+    except Exception as error:  # The runtime's errors have no base class of their own.
         return {"error": " ".join(str(error).split())}
     return {}
 

@@ -26,7 +26,7 @@ def sample_values(element: ElementType) -> Array:
         return np.array(["big", "", "énd"], object)
     if element.kind == "complex":
         return np.array([1 + 2j, -0.5j, 3], element.dtype)
-    if element is ElementType.FLOAT8E8M0:  # It holds only powers of two.
+    if element is ElementType.FLOAT8E8M0:  # This type holds only powers of two.
         return np.array([1, 2, 0.5]).astype(element.dtype)
     middle = 258 if element.bits > 8 else 0
     choices = {"float": [1.5, -2, 0.5], "int": [1, middle, -2], "uint": [1, middle, 3]}

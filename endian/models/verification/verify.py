@@ -202,7 +202,7 @@ def verify(
         paths = [write_sample(Path(scratch))] if models is None else _paths(models)
         relative = open_relative(like, limits, progress)
         results, opened = [], []
-        for path in paths:  # First, so that a bad file is refused before any image is built.
+        for path in paths:  # Refuse a bad file before any image is built.
             try:
                 each = open_models(path, limits)
                 result = _read_here(path, each, relative, limits, progress)
@@ -223,7 +223,7 @@ def verify(
                 result.runs = _run_each(result, each, sides, options) if run else {}
     if models is None:
         results[0].path = Path("built-in sample")
-        results[0].report.hazards.clear()  # It holds them on purpose, and nobody deploys it.
+        results[0].report.hazards.clear()  # The sample has hazards on purpose.
     here = worker.describe_machine() if HOST == "little" else None
     return Verification(here, guest["host"], results)
 

@@ -33,7 +33,7 @@ class GrpcServer:
             [grpc.method_handlers_generic_handler(SERVICE, handlers)],
             options=[
                 ("grpc.max_receive_message_length", largest),
-                ("grpc.so_reuseport", 0),  # Or two servers would share a port's calls unawares.
+                ("grpc.so_reuseport", 0),  # Otherwise two servers could share a port.
             ],
         )
         try:
@@ -61,7 +61,7 @@ class GrpcServer:
 
     def _infer(self, data: bytes) -> bytes:
         request = decode_grpc_request(data, limits=self._service.limits)
-        # Raw whatever the request was, as Triton answers and as its clients expect.
+        # Answers always have raw contents, as Triton's do and as its clients expect.
         return encode_grpc(self._service.model(request.model, request.version).infer(request))
 
     def _query(self, method: str, data: bytes) -> bytes:

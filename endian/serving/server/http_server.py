@@ -87,7 +87,7 @@ class HttpServer:
         transports = [each.transport for each in connections if each.transport]
         with suppress(TimeoutError):
             await asyncio.wait_for(self._runner.cleanup(), grace)
-        for transport in transports:  # Those of clients that stalled.
+        for transport in transports:  # Disconnect the clients that stalled.
             transport.abort()
         for task in (leftovers := asyncio.all_tasks() - {asyncio.current_task()}):
             task.cancel()

@@ -15,7 +15,7 @@ from endian.serialization.kserve.messages import Budget, brief
 from endian.serving.server.config import BACKEND, PLATFORM, TensorSpec
 from endian.serving.server.statistics import Statistics
 
-# From the outputs' names and the inputs, to the outputs.
+# A function that takes the wanted outputs' names and the inputs, and returns those outputs.
 Run: TypeAlias = Callable[[list[str], dict[str, Array]], list[Any]]
 
 # Triton's extensions that would change the answer, so that ignoring them would be wrong.
@@ -127,7 +127,7 @@ class Model:
             )
         if datatype == "BYTES":  # ONNX's strings are text.
             array = decode_strings(array.reshape(-1).tolist(), array.shape)
-        elif not array.flags.aligned:  # It follows JSON of any length; kernels assume alignment.
+        elif not array.flags.aligned:  # The data follows JSON, but kernels assume alignment.
             array = array.copy()
         return array if spec.reshape is None else self._reshaped(array, spec.dims, spec.reshape)
 

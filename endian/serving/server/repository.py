@@ -45,7 +45,7 @@ def find_models(paths: Iterable[str | os.PathLike[str]]) -> list[ModelVersion]:
 
 
 def load(source: ModelVersion, limits: Limits) -> Model:
-    from endian.models import Session  # Late: a mistyped path should not wait for onnxruntime.
+    from endian.models import Session  # A mistyped path should not wait for this import.
 
     try:
         session, config = Session(source.file, limits=limits), source.config

@@ -13,7 +13,7 @@ class Statistics:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._last_ms = 0
-        # By a duration's name, and for stages by the batch size too.
+        # The keys are a duration's name and a batch size, which is 0 except for the stages.
         self._counts: Counter[tuple[str, int]] = Counter()
         self._ns: Counter[tuple[str, int]] = Counter()
 

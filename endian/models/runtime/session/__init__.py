@@ -24,7 +24,7 @@ Providers = Sequence[str | tuple[str, dict[Any, Any]]]
 
 # Azure's provider, which PyPI's build lists, has no kernels of its own.
 _ON_THE_CPU = {CPU, "AzureExecutionProvider"}
-# It drops `x + 0`, and so turns the 0.0 of `-0.0 + 0` into -0.0.
+# This optimizer drops `x + 0`, and so turns the 0.0 of `-0.0 + 0` into -0.0.
 _INEXACT_OPTIMIZERS = {"NoopElimination"}
 # These take the runtime's own buffers, which we cannot convert.
 _RAW_METHODS = {

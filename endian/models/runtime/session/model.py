@@ -57,7 +57,7 @@ class SessionModel:
         model = self._parsed
         with in_file(self._path):
             self._format = detect(map_source(self._content))
-            if model.functions:  # For the limits: the runtime inlines them without any.
+            if model.functions:  # Check the limits, since the runtime inlines without any.
                 TypeInference(model, limits).main()
             self.types = mentioned_types(model, limits)
             self.has_bf16 = BFLOAT16 in self.types

@@ -81,11 +81,11 @@ def adjusted(options: Any, loading: Format, *, optimize: bool) -> Iterator[bool]
         if saves or misleads or not optimize:
             yield True
             return
-    yield False  # Outside the lock, so that models can load side by side.
+    yield False  # The lock is released first, so that models can load side by side.
 
 
 def _entry(options: Any, key: str) -> str:
     try:
         return "" if options is None else str(options.get_session_config_entry(key))
-    except RuntimeError:  # It has no other way to say that a key is not set.
+    except RuntimeError:  # This is the runtime's only way to say that a key is not set.
         return ""
