@@ -37,6 +37,7 @@ from endian.qemu.plugin.baseline_file import KNOWN, Baseline
 from endian.qemu.plugin.protocol import Machine, PlainReport, SessionSpec
 from endian.qemu.runners._build_folder import BuildFolder
 from endian.qemu.runners._cases import past_crashes, program_of
+from endian.qemu.runners.choice import sources_folder
 from endian.settings import Settings
 
 log = logging.getLogger("endian")
@@ -200,7 +201,7 @@ class CompiledRunner:
 
     def outermost_folder(self) -> Path:
         """The folder that holds all of the project's sources, if that is not in a repository."""
-        return self.root
+        return sources_folder(self.root)
 
     def prepare(self, build: Build) -> None:
         """Set the session's variables, and adapt the project's files."""
@@ -324,6 +325,8 @@ class CompiledRunner:
         file.write_bytes(build.output)
         message = "; ".join([f"the build failed (the log is {file})", *build.tools.lacking()])
         text, status = message + excerpt(output), ("error", "E", "ERROR")
+        if error := re.search(r"(?im)^ *(.*\berror\b[:\[ ].*)", excerpt(output)):
+            message += f": {error[1]}"
         return PlainReport(
             BUILD, "collect", "failed", None, text, (BUILD, 0, message), status=status
         )

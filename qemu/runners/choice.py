@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from endian.checkout import files_above, find_root
@@ -16,12 +16,15 @@ _NOT_THE_PROJECTS = re.compile(
     r"|node_modules|g(oogle)?test|.*env"
 )
 _DEEPEST = 4
+# Some projects keep their build files apart from their sources, in folders such as build/cmake.
+_KEPT_APART = ("cmake", "meson", "build/cmake", "build/meson")
 
 
 def choose_runner(start: Path, wanted: str) -> tuple[str, Path]:
     """Return the runner's name and the project's folder. `wanted` is a name, or "auto"."""
-    found = {name: _top(start, name) for name in BUILD_FILES}
-    roots = {name: root for name, root in found.items() if root}
+    roots = _tops([start])
+    if not roots and not find_root(start):
+        roots = _tops([start / folder for folder in _KEPT_APART])
     if wanted in BUILD_FILES and wanted not in roots:
         raise MalformedError(f"there is no {BUILD_FILES[wanted]} in {start} or above it")
     if wanted in roots:
@@ -35,6 +38,10 @@ def choose_runner(start: Path, wanted: str) -> tuple[str, Path]:
     return ("pytest", start) if has_tests else (name, roots[name])
 
 
+def _tops(starts: Sequence[Path]) -> dict[str, Path]:
+    return {name: top for name in BUILD_FILES for start in starts if (top := _top(start, name))}
+
+
 def _top(start: Path, runner: str) -> Path | None:
     """Find the project's top folder. For CMake and Meson, its build file calls `project()`."""
     for file in files_above(start, BUILD_FILES[runner]):
@@ -43,6 +50,16 @@ def _top(start: Path, runner: str) -> Path | None:
         if (file.parent / ".git").exists():
             return file.parent
     return None
+
+
+def sources_folder(root: Path) -> Path:
+    """Return the folder that holds the sources of the project whose build files are in `root`."""
+    files = (root / name for name in BUILD_FILES.values())
+    if any(file.is_file() and re.search(rb"/\.\.|\.\./", file.read_bytes()) for file in files):
+        for folder in reversed(_KEPT_APART):
+            if root.match(folder):
+                return root.parents[folder.count("/")]
+    return root
 
 
 def _python_tests(root: Path) -> Iterator[Path]:

@@ -5,7 +5,7 @@ import pytest
 from endian.core.errors import MalformedError
 from endian.qemu.environment.build_tools import tools_for
 from endian.qemu.runners._build_folder import BuildFolder
-from endian.qemu.runners.choice import choose_runner
+from endian.qemu.runners.choice import choose_runner, sources_folder
 
 TEXTS = {"CMakeLists.txt": "PROJECT (a)", "meson.build": "project('a')", "src/CMakeLists.txt": ""}
 
@@ -33,6 +33,16 @@ def project(folder, names):
 def test_the_runner_follows_the_files(tmp_path, names, start, runner):
     found = choose_runner(project(tmp_path, names) / start, "auto")
     assert found == (runner, tmp_path / start if runner == "pytest" else tmp_path)
+
+
+def test_build_files_may_have_a_folder_of_their_own(tmp_path):
+    for name in "build/cmake", "examples":
+        project(tmp_path / name, "CMakeLists.txt")
+    assert choose_runner(tmp_path, "auto") == ("ctest", tmp_path / "build/cmake")
+    assert sources_folder(tmp_path / "build/cmake") == tmp_path / "build/cmake"
+    (tmp_path / "build/cmake/CMakeLists.txt").write_text("project(a)\nadd_library(a ../../a.c)")
+    assert sources_folder(tmp_path / "build/cmake") == tmp_path
+    assert choose_runner(project(tmp_path, "setup.py"), "auto") == ("pytest", tmp_path)
 
 
 def test_a_named_runner_needs_its_file(tmp_path):
