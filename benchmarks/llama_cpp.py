@@ -54,7 +54,7 @@ def main(folder: Path) -> None:
     report("converted models that disagree", wrong, len(KINDS), at_most=0, unit="files")
 
     mixed = write_smollm(folder / "mixed.gguf", Kind.Q8_0, gguf.GGUFEndian.BIG)
-    assert greedy_text(mixed, big=True) != expected["Q8_0"], "gguf's writer is mended"
+    assert greedy_text(mixed, big=True) != expected["Q8_0"], "gguf's writer is fixed"
     command_cost("check", mixed, exit_code=1)
     command_cost("repair", mixed, "-o", folder / "repaired.gguf")
     wrong = not agrees(folder / "repaired.gguf", smollm(folder, "Q8_0"), expected["Q8_0"])

@@ -16,7 +16,7 @@ COMMANDS = [
     "inspect m.onnx",
     "check m.onnx",
     "diff m.onnx other.onnx",
-    "repair m.onnx -o out.onnx --tensor *=reversed",
+    "repair m.onnx -o out.onnx --tensor *=reversed --no-load",
     "convert m.onnx out.ort",
     "convert m.onnx out.onnx --densify",
     "bf16 audit m.onnx --target nnpa-z17",

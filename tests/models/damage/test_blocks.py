@@ -89,7 +89,7 @@ MODEL = {
 
 
 @ORDERS
-def test_a_mixed_file_is_found_named_and_mended(cli, tmp_path, order):
+def test_a_mixed_file_is_found_named_and_repaired(cli, tmp_path, order):
     good, bad, out = (tmp_path / name for name in ("good", "bad", "out"))
     good.write_bytes(gguf_bytes(MODEL, None, order))
     bad.write_bytes(gguf_bytes(MODEL, None, order, wrong=list(MODEL)[1:]))
@@ -107,7 +107,7 @@ def test_a_mixed_file_is_found_named_and_mended(cli, tmp_path, order):
     assert "say reversed" in cli("repair", good, "-o", out, "--tensor", "q5=reversed:4").err
 
 
-def test_shards_are_mended_together(cli, tmp_path):
+def test_shards_are_repaired_together(cli, tmp_path):
     shards = [{"a": blocks("Q8_0", 64)}, {"b": blocks("Q8_0", 64, seed=1)}]
     for name in "good", "out":
         (tmp_path / name).mkdir()

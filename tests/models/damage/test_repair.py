@@ -41,7 +41,7 @@ def test_real_damage_repairs_to_the_source(cli, tmp_path, name):
     assert result.code == 0
     assert set(entries(result)) == {"order", "w1", "b1", "w2"}
     assert tensor_bytes(out) == tensor_bytes(CASES / "mlp.onnx")
-    assert entries(cli("repair", out, "-o", tmp_path / "again", "--json")) == {}
+    assert entries(cli("repair", out, "-o", tmp_path / "again", "--json", "--no-load")) == {}
     feeds = {"x": weights(16).reshape(1, 16)}
     assert little(outputs(out, feeds)[0]) == little(outputs(CASES / "mlp.onnx", feeds)[0])
 
@@ -51,8 +51,8 @@ def test_no_other_byte_of_an_ort_file_changes(cli, tmp_path):
     source = tensor_bytes(CASES / "mlp.onnx")
     for name, width in {"order": 8, "w1": 4, "b1": 4, "w2": 4}.items():
         expected = expected.replace(reverse(source[name], width), source[name])
-    cli("repair", CASES / "mlp.damaged.ort", "-o", tmp_path / "once.ort")
-    cli("repair", tmp_path / "once.ort", "-o", tmp_path / "twice.ort")
+    cli("repair", CASES / "mlp.damaged.ort", "-o", tmp_path / "once.ort", "--no-load")
+    cli("repair", tmp_path / "once.ort", "-o", tmp_path / "twice.ort", "--no-load")
     assert (tmp_path / "once.ort").read_bytes() == expected
     assert (tmp_path / "twice.ort").read_bytes() == expected
 
@@ -159,7 +159,12 @@ def test_entries_reversed_at_their_own_width(repair):
 
 def test_neighbours_when_told(cli, tmp_path):
     out = tmp_path / "half.onnx"
-    assert cli("repair", CASES / "half.damaged.onnx", "-o", out, "--tensor=*=neighbours").code == 0
+    assert (
+        cli(
+            "repair", CASES / "half.damaged.onnx", "-o", out, "--tensor=*=neighbours", "--no-load"
+        ).code
+        == 0
+    )
     assert tensor_bytes(out) == tensor_bytes(CASES / "half.onnx")
 
 

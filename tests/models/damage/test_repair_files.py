@@ -38,7 +38,7 @@ def test_the_copy_gets_its_own_data_and_a_true_checksum(cli, tmp_path):
     source = save(tmp_path / "m.onnx", build("w", damaged))
     before = contents(tmp_path)
     name = "réparé " + "x" * 130 + ".onnx"  # Long enough to lengthen every length.
-    assert cli("repair", source, "-o", tmp_path / name).code == 0
+    assert cli("repair", source, "-o", tmp_path / name, "--no-load").code == 0
     assert contents(tmp_path) == before | {
         name: build(f"{name}.data", healthy).SerializeToString(),
         f"{name}.data": healthy,
@@ -55,13 +55,16 @@ def test_several_data_files_become_one(cli, tmp_path):
         external("tied", location="./sub/b"),
     ]
     out = tmp_path / "out.onnx"
-    assert cli("repair", save(tmp_path / "in" / "m.onnx", model(tensors)), "-o", out).code == 0
+    assert (
+        cli("repair", save(tmp_path / "in" / "m.onnx", model(tensors)), "-o", out, "--no-load").code
+        == 0
+    )
     shutil.rmtree(tmp_path / "in")
     loaded = {tensor.name: tensor.raw_data for tensor in onnx.load(str(out)).graph.initializer}
     assert loaded == {"a": A, "b": B, "tied": B}
 
 
-def test_tensors_that_share_bytes_cannot_be_mended_differently(cli, tmp_path):
+def test_tensors_that_share_bytes_cannot_be_repaired_differently(cli, tmp_path):
     (tmp_path / "w").write_bytes(reverse(A, 4))
     source = save(tmp_path / "m.onnx", model([external(name, location="w") for name in "ab"]))
     result = cli("repair", source, "-o", tmp_path / "out.onnx", "--tensor", "b=intact")
@@ -76,7 +79,9 @@ def test_a_model_whose_files_are_links(cli, tmp_path):
         shutil.copyfile(CASES / name, tmp_path / "blobs" / str(index))
         (tmp_path / "snapshot" / name).symlink_to(f"../blobs/{index}")
     out = tmp_path / "out.onnx"
-    assert cli("repair", tmp_path / "snapshot" / "mlp.damaged.onnx", "-o", out).code == 0
+    assert (
+        cli("repair", tmp_path / "snapshot" / "mlp.damaged.onnx", "-o", out, "--no-load").code == 0
+    )
     assert tensor_bytes(out) == tensor_bytes(CASES / "mlp.onnx")
 
 

@@ -70,6 +70,7 @@ def test_several_files_with_damage_and_a_bad_one(cli, cases):
     assert result.out.endswith("1 of 3 files pass, with 10 tensors in all\n")
 
 
+@from_a_little_endian_host
 def test_what_is_not_known_to_be_right_does_not_pass(cli, verify, cases):
     (cases / "folder").mkdir()
     shutil.copy("tiny.safetensors", "folder")

@@ -23,7 +23,7 @@ def test_parameters_and_versions_are_read():
         assert model["b"].numpy().astype(np.float32).tolist() == [1.5, -2]
 
 
-def test_a_reversed_parameter_is_found_and_mended(cli, tmp_path):
+def test_a_reversed_parameter_is_found_and_repaired(cli, tmp_path):
     good, bad, out = (tmp_path / f"{name}.onnx_adapter" for name in ("good", "bad", "out"))
     good.write_bytes(lora("<"))
     bad.write_bytes(lora(">"))

@@ -171,7 +171,7 @@ def test_a_relatives_shards_are_never_replaced(cli, tmp_path, out):
     assert contents(tmp_path / "good") == sharded()
 
 
-def test_a_folder_is_mended_into_one_that_loads(cli, tmp_path):
+def test_a_folder_is_repaired_into_one_that_loads(cli, tmp_path):
     settings = {"config.json": b"{}", "1_Pooling/config.json": b"[]", "old.bin": b"PK"}
     snapshot = write_cached(tmp_path / "cache", sharded(">") | settings)
     assert cli("check", snapshot).code == 1
@@ -192,7 +192,7 @@ def test_a_folder_is_mended_into_one_that_loads(cli, tmp_path):
         ("m", "o", "o/model.safetensors"),
     ],
 )
-def test_one_file_is_mended(cli, tmp_path, source, out, written):
+def test_one_file_is_repaired(cli, tmp_path, source, out, written):
     (tmp_path / "m").mkdir()
     (tmp_path / "m/model.safetensors").write_bytes(safetensors_bytes({"w": weights(0, ">")}))
     assert cli("repair", tmp_path / source, "-o", tmp_path / out).code == 0
