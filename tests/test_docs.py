@@ -73,7 +73,7 @@ def test_command_examples(page, clone, bare_environment, monkeypatch, capfd):
 
 
 def run_python(source, page, names):
-    if re.search("Session|Server", source):
+    if any(re.search("Session|Server", text) for _, text in blocks(page, "python")):
         pytest.importorskip("onnxruntime")
     exec(compile(source, str(page), "exec"), names)
 
