@@ -185,7 +185,10 @@ def describe(name: str, value: object) -> Iterator[str]:
     if inspect.isclass(value):
         if issubclass(value, Enum):
             yield "Values: " + ", ".join(f"`{each.name}`" for each in value) + "."
-        rows = [[f"`{shown}`", doc] for _, shown, doc in members(value)]
+        helps = {}
+        if value is Limits:
+            helps = {each.name: sentence(each.metadata["help"]) for each in fields(Limits)}
+        rows = [[f"`{shown}`", doc or helps.get(key, "")] for key, shown, doc in members(value)]
         if rows:
             yield table(["Member", "Description"], rows)
 

@@ -50,7 +50,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     auditing = action("audit", "is bfloat16 allowed at each node, and if not, what would fix it?")
     add_listing(auditing, "node")
     auditing.add_argument(
-        "--target", choices=audit.TARGETS, help="(default: onnx, and then load it in onnxruntime)"
+        "--target",
+        choices=audit.TARGETS,
+        help="what must accept the model (default: onnx's schemas, and then onnxruntime)",
     )
     auditing.add_argument(
         "--provider",
@@ -64,7 +66,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-o", "--output", type=Path, required=True, metavar="OUT", help="an .onnx or .ort file"
     )
     lowering.add_argument(
-        "--to", choices=lower.TARGETS, default="float32", help="(default float32, which is exact)"
+        "--to",
+        choices=lower.TARGETS,
+        default="float32",
+        help="the type to compute in (default float32, which is exact)",
     )
     lowering.add_argument(
         "--no-rounding",
@@ -74,7 +79,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_force(lowering)
     add_json(lowering)
     listing = action("ops", "list which operators take bfloat16", reads_model=False)
-    listing.add_argument("--opset", type=int, metavar="N", help="(default: the newest installed)")
+    listing.add_argument(
+        "--opset", type=int, metavar="N", help="the ONNX opset (default: the newest installed)"
+    )
     add_json(listing)
 
 
