@@ -70,11 +70,13 @@ step() {
 }
 calls='tar cf /tmp/a.tar -C /usr/share base-files && tar xf /tmp/a.tar -C /tmp &&
     test -r /usr/lib/s390x-linux-gnu && test ! -x /usr/bin/busybox && uname -m'
+expected='s390x only'
+if [ $diagnose = lines ]; then expected='first differs at test_header.py:5'; fi
 cd /project
 step doctor 0 'can run s390x' python -m endian doctor
 for backend in $backends; do
     export ENDIAN_BACKEND=$backend
-    step "$backend: a failing test and its verdict" 1 's390x only' \
+    step "$backend: a failing test and its verdict" 1 "$expected" \
         python -m endian test --endian-diagnose=$diagnose
     step "$backend: doctor, with an image" 0 "with the $backend backend" python -m endian doctor
     step "$backend: newer system calls" 0 '^s390x' python -m endian run -- sh -c "$calls"
