@@ -121,7 +121,7 @@ def _tensors(message: kserve.Request | kserve.Response) -> list[object]:
 
 
 def _summary(message: kserve.Request | kserve.Response) -> list[object]:
-    parameters = repr((message.parameters, message.output_parameters))  # NaN equals itself so.
+    parameters = repr((message.parameters, message.output_parameters))  # As text, NaN equals NaN.
     return [_tensors(message), message.model, message.version, message.id, parameters]
 
 

@@ -1,4 +1,4 @@
-"""The reader of safetensors files and of their indexes. The package must take what it takes."""
+"""The reader of safetensors files and indexes. Whatever it accepts, safetensors must."""
 
 import atexit
 import json
