@@ -56,7 +56,7 @@ _FORTRAN = re.compile(
 
 
 def tools_for(argv: Sequence[str], project: Path | None) -> set[str]:
-    """The tools that a command starts. A shell or a script also gets those of `project`."""
+    """Return the tools that a command starts. A shell or a script also gets those of `project`."""
     is_shell = re.fullmatch(r"(.*/)?(env|(ba|da)?sh)", argv[0])
     text = " ".join(argv) if is_shell else argv[0]
     words = [word.rpartition("/")[2] for word in re.split(r"[\s;&|()`'\"]+", text)]
@@ -69,7 +69,7 @@ def tools_for(argv: Sequence[str], project: Path | None) -> set[str]:
 
 
 def missing_program(container: Container, launch: Launch) -> str | None:
-    """If the guest lacks the command, a sentence that names the Debian package which has it."""
+    """If the guest lacks the command, return a sentence that names its Debian package."""
     name, image = launch.argv[0], container.image
     folders = [*launch.path, image.root / "usr/bin", image.root / "usr/sbin"]
     if "/" in name or name == "endian" or "PATH" in container.settings.env:
@@ -84,17 +84,17 @@ def missing_program(container: Container, launch: Launch) -> str | None:
 
 
 def tools_of_project(root: Path) -> set[str]:
-    """The tools that the build files at the top of a project call for."""
-    found = {tool: root / name for name, tool in _FILES.items() if (root / name).is_file()}
+    """Return the tools that the build files at the top of a project call for."""
+    found = {tool for name, tool in _FILES.items() if (root / name).is_file()}
     if (root / "configure").is_file():
-        found.pop("autoreconf", None)
+        found.discard("autoreconf")
     names = ("CMakeLists.txt", "meson.build", "configure.ac")
     texts = ((root / n).read_text(errors="replace") for n in names if (root / n).is_file())
-    return {*found, "gfortran"} if any(map(_FORTRAN.search, texts)) else set(found)
+    return {*found, "gfortran"} if any(map(_FORTRAN.search, texts)) else found
 
 
 class BuildTools:
-    """`base` is an image whose packages the guest must have too."""
+    """A guest with `tools` for the project in `root`, and with the packages of the image `base`."""
 
     def __init__(
         self,
@@ -114,10 +114,8 @@ class BuildTools:
 
     def packages(self) -> tuple[list[str], list[str]]:
         """Debian's packages for the target's CPU, and those for the host's."""
-        libraries, programs = (
-            ["pkgconf", *RUNTIME_LIBRARIES, *self._added.libraries],
-            list(self._added.programs),
-        )
+        libraries = ["pkgconf", *RUNTIME_LIBRARIES, *self._added.libraries]
+        programs = list(self._added.programs)
         for row in map(LANGUAGES.__getitem__, self._languages):
             libraries += [*row.libraries, *row.runtime]
             programs += row.tools
@@ -153,7 +151,7 @@ class BuildTools:
         return container
 
     def added_to(self, launch: Launch) -> Launch:
-        """The same command, with the tools on its PATH."""
+        """Return the same command with the tools on its PATH."""
         folder, variables, binds = self._installed
         ours = {name: value for name, value in variables.items() if name not in self._settings.env}
         return replace(
@@ -181,7 +179,7 @@ class BuildTools:
         return True
 
     def lacking(self) -> list[str]:
-        """Why the build went without what it asked for, in sentences."""
+        """Return a sentence for each thing that the build asked for and did not get."""
         return [why for want, why in self._added.lacking.items() if not want.guess]
 
     @cached_property
@@ -208,11 +206,7 @@ class BuildTools:
             # Builds here keep their folders, so ccache can skip the preprocessor, and no flag of
             # ours should undo a project's -g.
             "CCACHE_NODIRECT": None,
-            "CPPFLAGS": setup.variables["CPPFLAGS"] and _without_g0(setup.variables["CPPFLAGS"]),
+            "CPPFLAGS": (setup.variables["CPPFLAGS"] or "").removesuffix("-g0").strip() or None,
         }
         folder = cache.publish_sealed(work / cache.digest(aliases, setup.scripts), fill)
         return folder, variables, setup.binds
-
-
-def _without_g0(flags: str) -> str | None:
-    return flags.removesuffix("-g0").strip() or None

@@ -1,10 +1,10 @@
-"""The cold path: from a project and the host's packages to an environment in the guest."""
+"""Makes a project's environment in the guest, from its metadata and the host's packages."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
-from endian.core.errors import HostError
 from endian.qemu import cache
 from endian.qemu.debian.suites import GUEST, RUNTIME_LIBRARIES, host_architecture
 from endian.qemu.environment import fallbacks
@@ -12,33 +12,22 @@ from endian.qemu.environment.crossbuild.backend import build_needs
 from endian.qemu.environment.crossbuild.builder import Builder
 from endian.qemu.environment.crossbuild.evidence import Evidence
 from endian.qemu.environment.crossbuild.toolchain import Toolchain, runtime_libraries
-from endian.qemu.environment.failures import REFUSES_PYTHON
+from endian.qemu.environment.environment import Environment
 from endian.qemu.environment.pypi.indexes import PythonIndexes
-from endian.qemu.environment.pythons import python_choices, support_digest
 from endian.qemu.environment.records import missed_folder
 from endian.qemu.environment.resolve.notes import differences, missed, other_versions
 from endian.qemu.environment.resolve.plan import PackagePlan
 from endian.qemu.environment.resolve.planner import Planner
 from endian.qemu.environment.runtime import RuntimeNeeds
 from endian.qemu.environment.survey.changes import Watch
-from endian.qemu.environment.survey.compiled import (
-    declares_or_holds_sources,
-    host_extensions,
-    needs_building,
-)
+from endian.qemu.environment.survey.compiled import host_extensions, may_compile, needs_building
 from endian.qemu.environment.survey.host_packages import HostPackages
 from endian.qemu.environment.survey.host_system import host_links
 from endian.qemu.environment.survey.installed import Installed, installed_in
 from endian.qemu.environment.survey.metadata import Declared, read_project
 from endian.qemu.environment.survey.needs import Choices, find_needs
 from endian.qemu.environment.survey.target import Target
-from endian.qemu.environment.userbase.assembly import (
-    UserBaseParts,
-    assemble,
-    metadata_files,
-    missed_import_files,
-    site_packages,
-)
+from endian.qemu.environment.userbase import assembly
 from endian.qemu.environment.userbase.cleanup import forget_deleted_projects, keep_recent
 from endian.qemu.environment.userbase.overlay import Overlay, behind_checkout
 from endian.qemu.environment.userbase.store import Store
@@ -47,27 +36,18 @@ from endian.qemu.interpreter import Interpreter
 from endian.settings import Settings
 
 
-@dataclass
-class Provisioned:
-    """What `Provisioner.provide` made. Most fields are explained in `Environment`."""
+class Provisioned(NamedTuple):
+    """A new environment, with what it takes to tell later whether it is still current."""
 
-    image: Image
-    base: Path
-    provisional: bool
-    builds: list[Path]
-    versions: dict[str, str] = field(default_factory=dict)
-    python: str | None = None
+    environment: Environment
+    python: str | None
     """The value of the setting `python` that selects the image."""
-    refusals: dict[str, str] = field(default_factory=dict)
+    builds: list[Path]
+    unused: list[str]
+    provisional: bool
+    """An index or a mirror was out of reach, so the next run should try again."""
+    refusals: Mapping[str, str] = {}
     """For each Python version that a build refused, a digest of the files that decide that."""
-    unused: list[str] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    all_notes: list[str] = field(default_factory=list)
-    caveats: list[str] = field(default_factory=list)
-    absent: dict[str, str] = field(default_factory=dict)
-    foreign_plugins: list[str] = field(default_factory=list)
-    other_versions: dict[str, list[str]] = field(default_factory=dict)
-    host_only: dict[str, str] = field(default_factory=dict)
 
 
 class Provisioner:
@@ -84,13 +64,12 @@ class Provisioner:
         self._host.borrow_test_tools()
         image = ensure_image(settings)
         choices = Choices(settings.python_packages, settings.extras, settings.omit, used)
-        self._needs = find_needs(self._project, self._files, self._host, Target.of(image), choices)
-        needs = self._needs
+        needs = find_needs(self._project, self._files, self._host, Target.of(image), choices)
+        self._needs = needs
         index = PythonIndexes(root, self._host, python.prefix, needs.origins, needs.index_options)
         watch.add([*needs.files, *index.files])
-        self._store = Store(
-            cache.store(settings) / "python", index, cache.scratch(settings) / "copies"
-        )
+        copies = cache.scratch(settings) / "copies"
+        self._store = Store(cache.store(settings) / "python", index, copies)
 
     def plan(self) -> PackagePlan:
         """Choose the packages, without building any."""
@@ -98,61 +77,75 @@ class Provisioner:
 
     def provide(self, home: Path, *, twin: bool) -> Provisioned:
         """Build what is missing of the environment, keeping the project's own parts in `home`."""
-        settings, host, builder = self._settings, self._host, self._builder(GUEST)
+        settings, host, needs = self._settings, self._host, self._needs
+        builder = self._builder(GUEST)
 
         def realise(plan: PackagePlan) -> tuple[PackagePlan, list[str]]:
             for package in (host.packages[pick.name] for pick in plan.named("host")):
                 self._watch.add(f"{package.site}/{name}" for name in package.files)
             return plan, builder.packages(plan)
 
-        plan, packages = builder.planner.carry_out(self._needs, realise)
+        plan, packages = builder.planner.carry_out(needs, realise)
         if twin:
             builder = self._builder(host_architecture())
             plan, packages = realise(builder.planner.for_twin(plan))
-        parts = UserBaseParts(packages, builder.packages(plan, unused=True))
-        caveats, machine = [], builder.target.machine
+        parts = assembly.UserBaseParts(packages, builder.packages(plan, unused=True))
+        caveats = []
         for project in self._checkouts(plan):
             caveats += self._add_local(parts, project, plan, builder, home)
+        image, runtime = self._image(plan, packages, builder)
+        parts.aliases = runtime.aliases
 
+        debian_site = image.root / "usr/lib/python3/dist-packages"
+        accounted_for = {*plan.picks, *installed_in([debian_site]), *needs.omit, "endian"}
+        host_only = [host.packages[name] for name in sorted(host.packages.keys() - accounted_for)]
+        parts.texts |= assembly.missed_import_files(host_only, missed_folder(settings, home))
+        base = assembly.assemble(parts, home, image, settings)
+        keep_recent(base, settings)
+        forget_deleted_projects(home.parent, settings)
+
+        sites, target = [assembly.site_packages(base, image), debian_site], builder.target
+        found = installed_in(sites)
+        versions = {pick.name: pick.version for pick in plan.named("debian")}
+        versions |= {name: str(package.version) for name, package in found.items()}
+        dependencies = {name: v for name, v in versions.items() if name not in needs.local}
+        in_use = dependencies.keys() - plan.unused
+        caveats += fallbacks.check_dependencies(in_use, host, sites, target.machine)
+        absent = dict.fromkeys(needs.omit, "the setting omit names it") | plan.left_out
+        environment = Environment(
+            image=image,
+            base=base,
+            versions=versions,
+            notes=differences(plan, host, target, needs.imported | needs.chosen),
+            all_notes=differences(plan, host, target) + runtime.lacking(guesses=True),
+            caveats=caveats + runtime.lacking(guesses=False),
+            absent={name: why for name, why in absent.items() if name not in versions},
+            foreign_plugins=self._foreign_plugins(found),
+            used=self._used,
+            is_compiled=not builder.builds.keys().isdisjoint(needs.local),
+            binds=list(map(Path, self._watch.trees)),
+            other_versions=other_versions(dependencies, host, target.machine),
+            host_only={each.name: missed(each.name, plan, target.machine) for each in host_only},
+            missed_folder=missed_folder(settings, home),
+        )
+        builds = [built.folder for built in builder.builds.values()]
+        provisional = plan.provisional or runtime.added.catalogue.unreachable
+        return Provisioned(environment, settings.python, builds, plan.unused, provisional)
+
+    def _image(
+        self, plan: PackagePlan, packages: list[str], builder: Builder
+    ) -> tuple[Image, RuntimeNeeds]:
+        """Return the image that runs the tests, with the system packages that they need."""
+        settings, architecture = self._settings, builder.target.architecture
         wanted = self._image_packages(plan, builder)
         # A build may load its libraries by the names that only their -dev packages give.
         wanted += [name for built in builder.builds.values() for name in built.libraries]
-        image = ensure_image(settings, wanted, architecture=builder.target.architecture)
+        image = ensure_image(settings, wanted, architecture=architecture)
         runtime = self._runtime(image, plan, packages, builder)
         libraries, programs = runtime.packages
         if libraries:
-            image = ensure_image(
-                settings, [*wanted, *libraries], programs, architecture=image.architecture
-            )
-        parts = replace(parts, aliases=runtime.aliases)
-        debian_site = image.root / "usr/lib/python3/dist-packages"
-        accounted_for = {*plan.picks, *installed_in([debian_site]), *self._needs.omit, "endian"}
-        host_only = [host.packages[name] for name in sorted(host.packages.keys() - accounted_for)]
-        parts.texts |= missed_import_files(host_only, missed_folder(settings, home))
-        base = assemble(parts, home, image, settings)
-        keep_recent(base, settings)
-        forget_deleted_projects(home.parent, settings)
-        sites = [site_packages(base, image), debian_site]
-        found = installed_in(sites)
-        provisional = plan.provisional or runtime.added.catalogue.unreachable
-        made = Provisioned(image, base, provisional, [b.folder for b in builder.builds.values()])
-        made.versions = {pick.name: pick.version for pick in plan.named("debian")}
-        made.versions |= {name: str(package.version) for name, package in found.items()}
-        made.python, made.unused = settings.python, plan.unused
-        imported, guesses = self._needs.imported | self._needs.chosen, runtime.lacking(guesses=True)
-        made.notes = differences(plan, host, builder.target, imported)
-        made.all_notes = differences(plan, host, builder.target) + guesses
-        dependencies = made.versions.keys() - self._needs.local.keys()
-        in_use = dependencies - set(plan.unused)
-        made.caveats = caveats + fallbacks.check_dependencies(in_use, host, sites, machine)
-        made.caveats += runtime.lacking(guesses=False)
-        made.absent = dict.fromkeys(self._needs.omit, "the setting omit names it") | plan.left_out
-        made.host_only = {p.name: missed(p.name, plan, machine) for p in host_only}
-        made.absent = {name: why for name, why in made.absent.items() if name not in made.versions}
-        theirs = {name: made.versions[name] for name in dependencies}
-        made.other_versions = other_versions(theirs, host, machine)
-        made.foreign_plugins = self._foreign_plugins(found)
-        return made
+            image = ensure_image(settings, wanted + libraries, programs, architecture=architecture)
+        return image, runtime
 
     def debian_needs(self) -> tuple[Sequence[str], Sequence[str]]:
         builder, plan = self._builder(GUEST), self.plan()
@@ -231,13 +224,13 @@ class Provisioner:
 
     def _add_local(
         self,
-        parts: UserBaseParts,
+        parts: assembly.UserBaseParts,
         project: Declared,
         plan: PackagePlan,
         builder: Builder,
         home: Path,
     ) -> list[str]:
-        """Add the project itself, or a neighbour of it. Returns any caveats."""
+        """Add the project itself, or a neighbour of it, to `parts`. Return any caveats."""
         files, name = self._watch.tree(project.root), project.name or ""
         self._watch.add(project.root / hook for hook in project.hooks)
         here = self._host.packages.get(name)
@@ -256,59 +249,18 @@ class Provisioner:
             parts.overlays.append(behind_checkout(project, self._store.host_copy(here)))
         else:
             parts.overlays.append(Overlay([str(project.root / n) for n in project.import_roots]))
-            parts.texts |= metadata_files(project, here)
-        on_host, accepted = (
-            host_extensions(project, files, self._host),
-            self._settings.accept_fallback,
-        )
-        machine, has_sources = builder.target.machine, declares_or_holds_sources(project, files)
+            parts.texts |= assembly.metadata_files(project, here)
+        on_host = host_extensions(project, files, self._host)
+        accepted, machine = self._settings.accept_fallback, builder.target.machine
         return fallbacks.check_project(
-            name, on_host, built, accepted, machine, has_sources=has_sources
+            name, on_host, built, accepted, machine, has_sources=may_compile(project, files)
         )
-
-
-def provide_with_best_python(
-    settings: Settings,
-    root: Path,
-    host: Interpreter,
-    provisioner: Callable[[Settings], Provisioner],
-    provide: Callable[[Provisioner], Provisioned],
-    refusals: Mapping[str, str],
-) -> Provisioned:
-    """Try the suite's Python versions in turn, until the project's builds accept one.
-
-    `refusals` are those that an earlier call returned, which saves repeating a failed build.
-    """
-    required, own = read_project(root).requires_python, ".".join(host.version.split(".")[:2])
-    support = support_digest(root, settings)
-    refused = {version: key for version, key in refusals.items() if key == support}
-    choices = list(python_choices(settings, own, required, lambda s: provisioner(s).plan()))
-    failures = []
-    for version, chosen in [each for each in choices if each[0] not in refused] or choices:
-        try:
-            made = provide(provisioner(chosen))
-        except HostError as error:
-            if REFUSES_PYTHON not in str(error):
-                raise
-            failures.append(error)
-            refused[version] = support
-            continue
-        made.refusals, why = refused, ""
-        if refused:
-            why = f"a build does not support Python {' or '.join(refused)}"
-        elif chosen.python and version != own:
-            why = f"the project requires Python {required}"
-        if why:
-            for notes in (made.notes, made.all_notes):
-                notes.insert(0, f"the guest has Python {version}, since {why}")
-        return made
-    raise failures[0]
 
 
 def debian_needs(
     settings: Settings, host: Interpreter | None = None
 ) -> tuple[Sequence[str], Sequence[str]]:
-    """The guest's and the host's Debian packages that a test run of the project may ask for."""
+    """Return the Debian packages that a test run may need, for the guest's CPU and the host's."""
     root = (settings.project_dir or Path.cwd()).resolve()
     watch = Watch(settings.cache_dir)
     host = host or Interpreter.current()

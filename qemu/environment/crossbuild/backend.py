@@ -58,7 +58,7 @@ _GIT = dict.fromkeys(("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")) | {
 
 @contextmanager
 def workspace(settings: Settings, project: Declared, target: Target) -> Iterator[Path]:
-    """An empty folder for one build. It has a fixed name, so a killed build's is cleared."""
+    """Yield an empty folder for one build. Its name is fixed, so a killed build leaves no trace."""
     folder = cache.scratch(settings) / "builds" / cache.digest(project.root, target)
     with cache.locked(folder):
         shutil.rmtree(folder, ignore_errors=True)
@@ -70,7 +70,7 @@ def workspace(settings: Settings, project: Declared, target: Target) -> Iterator
 
 
 def build_needs(project: Declared, target: Target) -> Needs:
-    """The Python packages that `project` declares for its build."""
+    """Return the Python packages that `project` declares for its build."""
     needs = Needs(omit=set(PROVIDED))
     needs.required = list(filter(target.applies, project.build_requires))
     script = project.root / "setup.py"
@@ -83,7 +83,7 @@ def build_needs(project: Declared, target: Target) -> Needs:
 
 
 class BuildBackend:
-    """The PEP 517 backend of `project`, at work on a copy of its `files` in the folder `work`."""
+    """Runs the PEP 517 backend of `project` on a copy of its `files` in the folder `work`."""
 
     def __init__(
         self,
@@ -174,15 +174,9 @@ class BuildBackend:
         # An earlier build's bytecode would stand in for a script of the same size and date.
         earlier = bytecode_folder(image, settings) / self._work.relative_to("/")
         shutil.rmtree(earlier, ignore_errors=True)
+        arguments = [str(self._work), project.backend, *project.backend_path]
         return Launch(
-            [
-                "python3",
-                "-P",
-                str(_DRIVER),
-                str(self._work),
-                project.backend,
-                *project.backend_path,
-            ],
+            ["python3", "-P", str(_DRIVER), *arguments],
             cwd=self._copy.folder,
             env={name: value for name, value in variables.items() if name not in settings.env},
             path=[base / "bin"],
@@ -193,11 +187,8 @@ class BuildBackend:
     def _image(self, toolchain: Toolchain, tools: PackagePlan) -> Image:
         settings, target = self._planner.settings, self._planner.target
         if not Container(ensure_image(settings), settings).backend.has_root:
-            raise BuildError(
-                self._name,
-                "the direct backend cannot run a compiler",
-                "`endian doctor` says what the other backends need of this host",
-            )
+            advice = "`endian doctor` says what the other backends need of this host"
+            raise BuildError(self._name, "the direct backend cannot run a compiler", advice)
         libraries = [*toolchain.libraries, *tools.debian_packages, *self._libraries]
         with suppress(HostError):
             return ensure_image(
@@ -230,10 +221,8 @@ class BuildBackend:
     def _run(self, bench: Workbench, launch: Launch) -> bool:
         container = Container(bench.image, self._planner.settings, for_build=True)
         given = container.plan(launch).env
-        names = {*given, *self._variables, *launch.env}
-        self._replaced |= {
-            n for n in names if given.get(n) != self._variables.get(n) or n in launch.env
-        }
+        changed = (n for n in {*given, *self._variables} if given.get(n) != self._variables.get(n))
+        self._replaced.update(changed, launch.env)
         with (
             PathListener(self._record) as listener,
             container.popen(
@@ -269,10 +258,8 @@ class BuildBackend:
         log = self._work.with_name(f"{self._name}-{self._planner.target.machine}.log")
         log.write_bytes(self.output)
         problem, advice = explain(self.output, bench)
-        advice = advice or "It said:"
-        return BuildError(
-            self._name, f"{problem} (the log is {log})", advice + excerpt(self.output)
-        )
+        advice = (advice or "It said:") + excerpt(self.output)
+        return BuildError(self._name, f"{problem} (the log is {log})", advice)
 
 
 def _named(wheel: Path) -> Path:

@@ -42,7 +42,7 @@ _NO_COMPILER = (
 
 
 class Builder:
-    """Turns picks into folders of the store."""
+    """Copies, downloads or builds each pick of a plan into a folder of the store."""
 
     def __init__(self, planner: Planner, constraints: Sequence[Requirement] = ()) -> None:
         """`constraints` limit the versions of build tools."""
@@ -55,13 +55,13 @@ class Builder:
         nothing = HostPackages([])
         self.tools = Planner(self.settings, self.target, planner.image_id, nothing, self.store)
         self.builds: dict[str, Built] = {}
-        """Those that were made or reused, by name."""
+        """The builds that were made or reused, by the project's name."""
         self._building: list[str] = []
 
     def packages(self, plan: PackagePlan, *, unused: bool = False) -> list[str]:
         """Return the folders of the picks that are neither Debian's nor local.
 
-        They are either those that nothing is known to use, or all the others.
+        `unused` selects those that nothing is known to use, instead of all the others.
         """
         host = self.planner.host.packages
         picks = {name: p for name, p in plan.picks.items() if (name in plan.unused) == unused}
@@ -80,7 +80,7 @@ class Builder:
     ) -> Built:
         """Build a source tree under `parent`, unless a build there read what this one would.
 
-        `notice` is for the user, before the first build there.
+        `notice` is printed before the first build under `parent`.
         """
         folder, name = parent / os.urandom(8).hex(), str(project.name)
         on_host = host_extensions(project, files, self.planner.host)
@@ -112,7 +112,7 @@ class Builder:
         try:
             with locked(parent):
                 earlier = list(filter(None, map(Built.read, parent.glob("[0-9a-f]" * 16))))
-                built = next((b for b in earlier if b.recipe == recipe and self._holds(b)), None)
+                built = next((each for each in earlier if self._is_reusable(each, recipe)), None)
                 if not earlier and (notice := notice or long_builds.of_checkout(project, files)):
                     note(notice)
                 built = built or Built.read(publish_sealed(folder, fill))
@@ -141,9 +141,10 @@ class Builder:
             needs.required += filter(self.target.applies, more)
         return None
 
-    def _holds(self, built: Built) -> bool:
-        """Whether a build may be reused. A library's next version may have another ABI."""
-        if built.libraries:
+    def _is_reusable(self, built: Built, recipe: str) -> bool:
+        if built.recipe != recipe:
+            return False
+        if built.libraries:  # A library's next version may have another ABI.
             index = package_index(self.settings, self.target.architecture)
             now = {p.name: p.version for p in map(index.get, built.libraries) if p}
             if now != built.libraries:

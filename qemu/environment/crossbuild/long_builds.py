@@ -15,12 +15,12 @@ _LONG_SOURCE_BYTES = 3_000_000
 def of_dependency(pick: Pick, debians_version: str | None) -> str:
     if not pick.long_build:
         return ""
-    ways = [f'omit = ["{pick.name}"] does without it']
+    fixes = [f'omit = ["{pick.name}"] does without it']
     if debians_version:
-        ways.insert(0, f'python-packages = ["{pick.name}"] accepts Debian\'s {debians_version}')
+        fixes.insert(0, f'python-packages = ["{pick.name}"] accepts Debian\'s {debians_version}')
     return (
         f"{pick.name} {pick.version} must be built from source, once, which may take minutes. "
-        f"In [tool.endian], {', and '.join(ways)}; or put a wheel of it where PIP_FIND_LINKS says"
+        f"In [tool.endian], {', and '.join(fixes)}; or put a wheel of it where PIP_FIND_LINKS says"
     )
 
 

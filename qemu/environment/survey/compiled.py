@@ -32,7 +32,7 @@ def host_extensions(project: Declared, files: Sequence[str], host: HostPackages)
     return found
 
 
-def declares_or_holds_sources(project: Declared, files: Sequence[str]) -> bool:
+def may_compile(project: Declared, files: Sequence[str]) -> bool:
     return project.compiled or any(COMPILABLE.search(path) and not is_test(path) for path in files)
 
 
@@ -45,6 +45,6 @@ def needs_building(project: Declared, files: Sequence[str], host: HostPackages) 
     # A build hook can do anything, so it is run if there is any sign that it compiles something.
     hooks = [project.root / name for name in project.hooks]
     return bool(hooks) and (
-        declares_or_holds_sources(project, files)
+        may_compile(project, files)
         or any(_COMPILES.search(hook.read_bytes()) for hook in hooks if hook.is_file())
     )

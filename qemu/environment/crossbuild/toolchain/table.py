@@ -24,7 +24,7 @@ _RULES = 2
 
 @dataclass(frozen=True)
 class Language:
-    """One row. Packages have Debian's names."""
+    """The compiler of one language, as Debian packages and a function that sets it up."""
 
     setup: Callable[[Workbench], Setup]
     tools: tuple[str, ...]
@@ -65,7 +65,7 @@ class Toolchain:
     def for_project(
         cls, project: Declared, target: Target, packages: PackagePlan, programs: Sequence[str] = ()
     ) -> "Toolchain":
-        """The build takes the Python `packages`, and Debian's further `programs`."""
+        """Return the toolchain for a build with these Python `packages` and Debian `programs`."""
         written_in = {"C", *languages_of(project)}
         rows = {
             name: row

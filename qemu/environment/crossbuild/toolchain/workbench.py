@@ -1,4 +1,4 @@
-"""What a language's row is given for one build, and what it gives back."""
+"""The input and the result of setting up a language's compiler for one build."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -51,5 +51,5 @@ class Setup:
     scripts: dict[str, str] = field(default_factory=dict)
     """Programs that come first on PATH, with their text."""
     aliases: dict[str, str] = field(default_factory=dict)
-    """Others, with the programs that they are links to."""
+    """Further programs on PATH, each with the program that it links to."""
     binds: list[Path] = field(default_factory=list)
