@@ -34,14 +34,18 @@ _TOOLS: dict[str, tuple[list[str], list[str]]] = {
     "cc": (["make"], []),
     "cmake": (["cmake", "ninja-build"], []),
     "meson": (["ninja-build"], ["meson"]),
-    "autoreconf": ([], ["autoconf", "automake", "libtool"]),
+    "configure": (["bash", "coreutils", "grep", "sed"], []),
+    "autoreconf": (["m4"], ["autoconf", "automake", "libtool"]),
     "gfortran": ([], []),
     "cargo": ([], []),
 }
+# configure and libtool start thousands of these. None of them depends on the CPU, as `od` does.
+_SHELL_HELPERS = "basename cat chmod cp dirname expr grep ln ls mkdir mv rm rmdir sed sort touch tr"
 _LANGUAGE_OF = {"cc": "C", "gfortran": "Fortran", "cargo": "Rust"}
 # The words of a command that call for each tool.
 _COMMANDS = {
-    "cc": r"cc|gcc|c\+\+|g\+\+|make|configure",
+    "cc": r"cc|gcc|c\+\+|g\+\+|make",
+    "configure": "configure",
     "cmake": "cmake|ctest|ninja",
     "meson": "meson",
     "autoreconf": r"autoreconf|autoconf|automake|autogen\.sh",
@@ -49,7 +53,7 @@ _COMMANDS = {
     "cargo": "cargo|rustc",
 }
 _FILES = {"CMakeLists.txt": "cmake", "meson.build": "meson", "Cargo.toml": "cargo"}
-_FILES |= {"configure": "cc", "configure.ac": "autoreconf"}
+_FILES |= {"configure": "configure", "configure.ac": "autoreconf"}
 _FORTRAN = re.compile(
     r"(project|enable_language|add_languages|AC_PROG_F)[^)]*fortran|AC_PROG_F", re.I
 )
@@ -192,6 +196,11 @@ class BuildTools:
         aliases = setup.aliases | {"make": image.host_program("make")}
         if self._tools & {"cmake", "meson"}:
             aliases["ninja"] = image.host_program("ninja")
+        if "configure" in self._tools:
+            aliases |= {name: image.host_program(name) for name in _SHELL_HELPERS.split()}
+            setup.variables["CONFIG_SHELL"] = image.host_program("bash")
+        if "autoreconf" in self._tools:
+            setup.variables["M4"] = image.host_program("m4")
 
         def fill(folder: Path) -> None:
             for name, program in aliases.items():

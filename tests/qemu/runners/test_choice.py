@@ -55,7 +55,7 @@ def test_a_named_runner_needs_its_file(tmp_path):
 @pytest.mark.parametrize(
     ("argv", "tools"),
     [
-        (["sh", "-c", "./configure && make check"], {"cc", "meson"}),
+        (["sh", "-c", "./configure && make check"], {"cc", "configure", "meson"}),
         (["gfortran", "a.f90"], {"gfortran", "meson"}),
         (["bash"], {"meson"}),
         (["python3", "-c", "make cargo"], set()),
