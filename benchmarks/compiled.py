@@ -38,7 +38,8 @@ RELEASES = {
         "deb bookworm libstreamvbyte 0.4.1-4", True, configure="-DSTREAMVBYTE_DISABLE_NATIVE=ON"
     ),
     "cjson": Release("deb bookworm cjson 1.7.15-1+deb12u4", False),
-    "google-glog": Release("deb bookworm google-glog 0.6.0-2", False),
+    # Two cases of `symbolize` do fail on s390x only: they allow less stack than its frames take.
+    "google-glog": Release("deb bookworm google-glog 0.6.0-2", False, "-E symbolize"),
     "cxxopts": Release("deb forky cxxopts 3.3.1-1", False),
     "libinih": Release("deb forky libinih 61-1", False, configure="-Dtests=true"),
     "libogg": Release("deb bookworm libogg 1.3.5-3", False, command="./configure && make check"),
@@ -82,10 +83,10 @@ def verdict(name: str, release: Release, folder: Path) -> None:
 def speed(folder: Path) -> None:
     """This follows a first run, so the image is warm. A new definition defeats ccache."""
     fresh = {"ENDIAN_CONFIGURE_ARGS": f"-DCMAKE_CXX_FLAGS=-DRUN_{time.time_ns()}"}
-    first = seconds(folder, "test", **fresh)
+    first = seconds(folder, "test", "-E", "symbolize", **fresh)
     with (folder / "src/demangle_unittest.cc").open("a") as file:
         print("int edited;", file=file)
-    again = seconds(folder, "test", **fresh)
+    again = seconds(folder, "test", "-E", "symbolize", **fresh)
     report("google-glog after an edit, against the first run", again, first, at_most=0.2)
 
     script = "cmake -S . -B {0} -GNinja && ninja -C {0} -j2"
@@ -98,9 +99,9 @@ def speed(folder: Path) -> None:
     report("google-glog's build, against a native one", *builds, at_most=2)
 
     # A Python script names no tool, so it gets only the s390x packages that are asked for.
-    packages = [f"--package={name}" for name in ("g++", "cmake", "ninja-build")]
+    packages = [f"--package={name}" for name in ("g++", "cmake", "ninja-build", "libgmock-dev")]
     python = ["run", "--bare", *packages, "python3", "-c"]
-    steps = f"{script.format('emulated')} && ctest --test-dir emulated"
+    steps = f"{script.format('emulated')} && ctest --test-dir emulated -E symbolize"
     seconds(folder, *python, "")
     program = f"import subprocess; subprocess.run({steps!r}, shell=True, check=True)"
     emulated = seconds(folder, *python, program, CMAKE_POLICY_VERSION_MINIMUM="3.5")

@@ -88,10 +88,14 @@ def of_program(test: str, ended: Ended, output: str, catch_cases: ListCases) -> 
     cases, total = list(_googletest(test, ended, output)), 0
     if found := _GTEST_TOTAL.search(output):
         total = int(found[1])
+        if not cases and not total and ended.outcome == "passed":
+            return [report(test, None, Ended("skipped"))]
     elif (found := _CATCH_TOTAL.search(output)) and int(found[1]) > 1:
         total = int(found[1])
         cases = list(_catch(test, ended, output, catch_cases, total))
     failed = [case for case in cases if case.outcome == "failed"]
+    # A script may run the program several times. A case has failed if it did so once.
+    cases = list({case.nodeid: case for case in [*cases, *failed]}.values())
     # GoogleTest exits with 0 if a case calls exit(0), and the runner takes that for a pass.
     exited = bool(failed) and _ENDED_EARLY in str(failed[-1].text)
     is_single = max(total, len(cases)) < 2 and not _GTEST_RESUMED.search(output)

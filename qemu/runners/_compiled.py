@@ -55,6 +55,10 @@ class BuildFailedError(Exception):
     """Its argument is the output of the step that failed."""
 
 
+class PackagesAddedError(Exception):
+    """The image has gained packages, so the build must start again."""
+
+
 class _ToolGuests(Guests):
     def __init__(
         self, settings: Settings, root: Path, workspace: Workspace, tools: set[str], in_place: bool
@@ -311,6 +315,8 @@ class CompiledRunner:
                     if not is_configured:
                         self.configure(build)
                     self.build(build, tests)
+            except PackagesAddedError:
+                continue
             except BuildFailedError:
                 if build.is_twin or not build.tools.widen(build.output, build.tried):
                     raise

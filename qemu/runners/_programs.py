@@ -1,12 +1,12 @@
 """What CTest and Meson share: each of their tests is a command, and Ninja builds its programs."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from pathlib import Path
 from typing import NamedTuple
 
 from endian.qemu.machine import usable_cores
-from endian.qemu.runners._compiled import Build, BuildFailedError
+from endian.qemu.runners._compiled import Build, PackagesAddedError
 
 # A project that does not find its test framework often leaves its tests out, and says nothing.
 _FRAMEWORKS = "gtest|gmock|catch2|doctest|cmocka|check|cunit|cppunit|criterion"
@@ -49,18 +49,27 @@ def targets_of(build: Build, commands: Sequence[Command | None]) -> list[str]:
     return sorted({name for names in found for name in names}) if all(found) else []
 
 
-def check_frameworks(build: Build, log: str, *, has_tests: bool) -> None:
-    """Name the test frameworks that `log` calls missing. If there are no tests, ask for them."""
+def add_frameworks(build: Build, log: str) -> None:
+    """Add the test frameworks that `log` calls missing, or else name them in the summary."""
     text = (build.folder / log).read_text(errors="replace")
     missing = {(cmake or meson).lower() for cmake, meson in _MISSING_FRAMEWORK.findall(text)}
     # CMake looks for a framework in several ways, and records each that fails.
     missing -= {name for name in missing if re.search(rf"(?im)^{name}_(dir|library):\w+=/", text)}
-    words = f"the build did not find {' or '.join(sorted(missing))}"
-    if missing and not has_tests:
-        build.tried = {f"/usr/lib/pkgconfig/{name}.pc" for name in missing}
-        raise BuildFailedError(f"{words}, and has no tests".encode())
+    # Debian's Catch2 would break a project that falls back on its own copy of version 2.
+    add_modules(build, missing - {"catch2"})
     if missing:
-        build.notes.append(f"{words}, so it may have left tests out; debian-packages can add it")
+        build.notes.append(
+            f"the build did not find {' or '.join(sorted(missing))}, so it may have left tests "
+            "out; debian-packages can add a package"
+        )
+
+
+def add_modules(build: Build, names: Set[str]) -> None:
+    """Add the packages of these pkg-config modules, and start the build again if any is new."""
+    modules = {*names, "gmock"} if "gtest" in names else names
+    paths = [f"/usr/lib/pkgconfig/{name}.pc" for name in modules]
+    if not build.is_twin and paths and build.tools.widen(b"", paths):
+        raise PackagesAddedError
 
 
 def catch_cases(build: Build, command: Command | None, *filters: str) -> list[str]:

@@ -11,7 +11,13 @@ from typing import Any
 from endian.qemu.plugin.protocol import PlainReport
 from endian.qemu.runners import _cases, _programs
 from endian.qemu.runners._cases import Ended
-from endian.qemu.runners._compiled import DEFAULT_TIMEOUT, SLOWDOWN, Build, CompiledRunner
+from endian.qemu.runners._compiled import (
+    DEFAULT_TIMEOUT,
+    SLOWDOWN,
+    Build,
+    BuildFailedError,
+    CompiledRunner,
+)
 from endian.qemu.runners._programs import Command
 
 # Under `-V`, each line of a test's output starts with the test's number.
@@ -43,12 +49,19 @@ class CTestRunner(CompiledRunner):
 
     def configure(self, build: Build) -> None:
         folders = ("-S", str(build.root), "-B", str(build.folder))
-        build.step("cmake", *folders, "-GNinja", *self.settings.configure_args, observed=True)
+        try:
+            build.step("cmake", *folders, "-GNinja", *self.settings.configure_args, observed=True)
+        except BuildFailedError as error:
+            # Debian has GoogleMock in a package of its own, which CMake never asks for by name.
+            if b"GTest::gmock" in error.args[0]:
+                _programs.add_modules(build, {"gmock"})
+            raise
         # Tests may pass the build type on, and need it to have a name. This one adds no flags.
         if b"# Configurations: \n" in (build.folder / "build.ninja").read_bytes()[:2000]:
             build.step("cmake", *folders, "-DCMAKE_BUILD_TYPE=None")
 
     def build(self, build: Build, tests: Sequence[str] | None) -> None:
+        _programs.add_frameworks(build, "CMakeCache.txt")
         needed = _programs.targets_of(build, list(map(self._commands.get, tests))) if tests else []
         _programs.ninja(build, *needed)
         if not needed:
@@ -63,7 +76,6 @@ class CTestRunner(CompiledRunner):
         self._listed = self._list_with_limits(build)
         if not build.is_twin:
             self._commands = _commands(build, self._listed)
-            _programs.check_frameworks(build, "CMakeCache.txt", has_tests=bool(self._listed))
 
     def _list_with_limits(self, build: Build) -> list[dict[str, Any]]:
         """List the tests, and give them time limits that allow for emulation."""

@@ -30,7 +30,7 @@ class MesonRunner(CompiledRunner):
 
     def build(self, build: Build, tests: Sequence[str] | None) -> None:
         commands = _list(build)
-        _programs.check_frameworks(build, "meson-logs/meson-log.txt", has_tests=bool(commands))
+        _programs.add_frameworks(build, "meson-logs/meson-log.txt")
         wanted = [commands.get(_own_name(test, commands)) for test in tests or ()]
         needed = _programs.targets_of(build, wanted) if wanted else []
         _programs.ninja(build, *(needed or ["all", "meson-test-prereq"]))

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from endian.qemu.runners import _cases, cargo, meson
+from endian.qemu.runners import _cases, _programs, cargo, meson
 from endian.qemu.runners._cases import Ended
 from endian.qemu.runners.ctest import CTestRunner
 
@@ -89,6 +89,14 @@ def test_googletest_cases_and_the_one_that_crashed():
         ("failed", "[ RUN      ] A.b\n[       OK ] A.b\n", {"g": "failed"}),
         ("failed", "plain words", {"g": "failed"}),
         ("skipped", "", {"g": "skipped"}),
+        # It has no cases, or runs one of them twice.
+        ("passed", "[==========] Running 0 tests from 0 test suites.\n", {"g": "skipped"}),
+        (
+            "failed",
+            "[ RUN      ] A.b\n[  FAILED  ] A.b\n[ RUN      ] A.c\n[       OK ] A.c\n"
+            "[ RUN      ] A.b\n[       OK ] A.b\n",
+            {"g::A.b": "failed", "g::A.c": "passed"},
+        ),
     ],
 )
 def test_where_the_cases_and_the_runner_disagree(outcome, output, expected):
@@ -179,6 +187,25 @@ def test_a_rust_test_that_never_ends_is_named(ending, words):
 def test_reversed_values_are_explained(text, words):
     found = _cases.explain(text)
     assert words in found if words else found is None
+
+
+@pytest.mark.parametrize(
+    ("log", "asked_for", "named"),
+    [
+        ("GTest_DIR:PATH=GTest_DIR-NOTFOUND\n", ["gmock.pc", "gtest.pc"], "gtest"),
+        ("GTest_DIR:PATH=GTest_DIR-NOTFOUND\nGTEST_LIBRARY:FILEPATH=/usr/lib/g.a\n", [], None),
+        ("Run-time dependency cmocka found: NO (tried pkgconfig)\n", ["cmocka.pc"], "cmocka"),
+        ("Catch2_DIR:PATH=Catch2_DIR-NOTFOUND\n", [], "catch2"),
+    ],
+)
+def test_an_optional_test_framework_is_added_or_named(tmp_path, log, asked_for, named):
+    (tmp_path / "log").write_text(log)
+    paths = []
+    tools = SimpleNamespace(widen=lambda output, tried: paths.extend(tried))
+    build = SimpleNamespace(folder=tmp_path, is_twin=False, tools=tools, notes=[])
+    _programs.add_frameworks(build, "log")
+    assert sorted(path.rpartition("/")[2] for path in paths) == asked_for
+    assert [note.split()[5] for note in build.notes] == ([f"{named},"] if named else [])
 
 
 def test_no_test_that_ctest_starts_is_lost():
