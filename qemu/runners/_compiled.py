@@ -89,8 +89,9 @@ class Build:
         # Paths in the checkout at which the guest is to find other files.
         self._replaced: dict[Path, Path] = {}
         self.variables: dict[str, str | None] = {}
-        # What the build looked for in the image, all that it has printed, and the last exit code.
+        # The paths that configuring looked for and read, all output, and the last exit code.
         self.tried: set[str] = set()
+        self.opened: set[str] = set()
         self.output = b""
         self.code = 0
         self.deadline: float | None = None
@@ -118,14 +119,21 @@ class Build:
 
     def step(self, *argv: str, observed: bool = False) -> str:
         """Run one step of the build, and return its output. `observed` notes what it looks for."""
-        listener = PathListener(lambda path, use, pid: self.tried.add(path)) if observed else None
+        listener = PathListener(self._observe) if observed else None
         with listener or nullcontext():
             options = {"preexec_fn": listener.attach} if listener else {}
             output = b"".join(self._lines(argv, self.root, for_build=True, **options))
+        if listener and not listener.complete:
+            self.opened.update(self._guests.workspace.files)
         self.output += output
         if self.code:
             raise BuildFailedError(output)
         return output.decode(errors="replace")
+
+    def _observe(self, path: str, use: str, pid: int) -> None:
+        self.tried.add(path)
+        if use == "read":
+            self.opened.add(path)
 
     def lines(self, *argv: str, cwd: Path | None = None, compiles: bool = False) -> Iterator[str]:
         """Run tests, and yield their output as it comes. Only `compiles` allows the host's code."""
@@ -309,11 +317,11 @@ class CompiledRunner:
             flags = build.tools.added_to(Launch([])).env
             recipe = cache.digest(given, flags, in_place, build.read(self.build_files))
             sources = scan(workspace.checkout if in_place else workspace.copy)
-            is_configured = folder.begin_build(recipe, cache.digest(sorted(sources.items())))
+            is_configured = folder.begin_build(recipe, sources)
             try:
                 with step(f"building with {self.tool} for {where}"):
                     if not is_configured:
-                        self.configure(build)
+                        self._configure(build, folder)
                     self.build(build, tests)
             except PackagesAddedError:
                 continue
@@ -323,8 +331,16 @@ class CompiledRunner:
                 build.output = b""
                 continue
             # What it made among the sources is gone in the next session, and must be made again.
-            folder.end_build(is_configured=in_place or not workspace.written())
+            # Meson's lock file is an exception.
+            made = [] if in_place else workspace.written()
+            folder.end_build(is_configured=all(name.endswith(".wraplock") for name in made))
             return
+
+    def _configure(self, build: Build, folder: BuildFolder) -> None:
+        try:
+            self.configure(build)
+        finally:
+            folder.note_configured(build.opened)
 
     def _build_failure(self, build: Build, output: bytes, machine: Machine) -> PlainReport:
         file = self.guests.workspace.home / f"build-{machine}.log"

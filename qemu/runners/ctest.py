@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+from endian.qemu import cache
 from endian.qemu.plugin.protocol import PlainReport
 from endian.qemu.runners import _cases, _programs
 from endian.qemu.runners._cases import Ended
@@ -85,6 +86,8 @@ class CTestRunner(CompiledRunner):
         original = script.read_bytes().partition(_OUR_LINES)[0]
         script.write_bytes(original)
         text = build.step("ctest", "--test-dir", str(build.folder), "--show-only=json-v1")
+        # CTest has begun its logs, and a run that changed them would cause a new configuration.
+        cache.remove_tree(build.folder / "Testing")
         tests: list[dict[str, Any]] = json.loads(text[text.index('{\n  "') :])["tests"]
         lines = []
         for test in tests:

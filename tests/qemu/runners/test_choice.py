@@ -67,18 +67,28 @@ def test_the_tools_of_a_command(tmp_path, argv, tools):
 
 def test_a_build_folder_loses_what_tests_wrote(tmp_path):
     folder = BuildFolder(tmp_path / "s390x")
-    assert not folder.begin_build("recipe", "sources")
+    assert not folder.begin_build("recipe", {})
     project(folder.path, "program data")
     folder.end_build(is_configured=True)
     project(folder.path, "made/by/a/test")
-    assert folder.begin_build("recipe", "sources")
+    assert folder.begin_build("recipe", {})
     assert sorted(path.name for path in folder.path.iterdir()) == ["data", "program"]
     folder.end_build(is_configured=True)
-    assert not folder.begin_build("recipe", "edited") and (folder.path / "data").exists()
-    folder.end_build(is_configured=True)
-    assert not folder.begin_build("recipe", "sources")
-    folder.end_build(is_configured=True)
     (folder.path / "data").write_text("changed by a test")
-    assert not folder.begin_build("recipe", "sources")
+    assert not folder.begin_build("recipe", {})
     assert [path.name for path in folder.path.iterdir()] == ["program"]
-    assert not folder.begin_build("another recipe", "sources") and not any(folder.path.iterdir())
+    assert not folder.begin_build("another recipe", {}) and not any(folder.path.iterdir())
+
+
+def test_a_build_folder_is_configured_again_for_a_new_file_or_one_that_it_read(tmp_path):
+    def is_configured(sources, read=()):
+        folder = BuildFolder(tmp_path / "s390x")
+        found = folder.begin_build("recipe", sources)
+        folder.note_configured(read)
+        folder.end_build(is_configured=True)
+        return found
+
+    assert not is_configured({"a.c": 1, "t/data": 1}, ["/project/t/data"])
+    assert is_configured({"a.c": 2, "t/data": 1})
+    assert not is_configured({"a.c": 2, "t/data": 2})
+    assert not is_configured({"a.c": 2, "t/data": 2, "b.c": 1})
