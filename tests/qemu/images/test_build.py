@@ -73,7 +73,8 @@ def test_bytecode_is_written_for_all_but_tests(mirror, settings):
     content = compiled.read_bytes()
     assert content[4:12] == bytes(4) + MTIME.to_bytes(4, "little")
     code = marshal.loads(content[16:])
-    assert 42 in code.co_consts
+    exec(code, module := {})
+    assert module["VALUE"] == 42
     assert code.co_filename == "/usr/lib/python3/dist-packages/answer.py"
 
 
