@@ -81,9 +81,9 @@ def verdict(name: str, release: Release, folder: Path) -> None:
 
 
 def speed(folder: Path) -> None:
-    """This follows a first run, so the image is warm. A new flag empties the build folder."""
-    fresh = {"ENDIAN_CONFIGURE_ARGS": f"-DCMAKE_CXX_FLAGS=-DRUN_{time.time_ns()}"}
-    first = seconds(folder, "test", "-E", "symbolize", CCACHE_RECACHE="1", **fresh)
+    """This follows a first run, so the image is warm. A new seed defeats ccache."""
+    fresh = {"ENDIAN_CONFIGURE_ARGS": f"-DCMAKE_CXX_FLAGS=-frandom-seed={time.time_ns()}"}
+    first = seconds(folder, "test", "-E", "symbolize", **fresh)
     with (folder / "src/demangle_unittest.cc").open("a") as file:
         print("int edited;", file=file)
     again = seconds(folder, "test", "-E", "symbolize", **fresh)
