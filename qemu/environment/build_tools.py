@@ -90,8 +90,6 @@ def missing_program(container: Container, launch: Launch) -> str | None:
 def tools_of_project(root: Path) -> set[str]:
     """Return the tools that the build files at the top of a project call for."""
     found = {tool for name, tool in _FILES.items() if (root / name).is_file()}
-    if (root / "configure").is_file():
-        found.discard("autoreconf")
     names = ("CMakeLists.txt", "meson.build", "configure.ac")
     texts = ((root / n).read_text(errors="replace") for n in names if (root / n).is_file())
     return {*found, "gfortran"} if any(map(_FORTRAN.search, texts)) else found
