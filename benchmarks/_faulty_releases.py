@@ -89,6 +89,21 @@ def test_index():
     index.insert("a", sketch())
     assert index.query(sketch()) == ["a"]
 """
+_MESSAGE = """
+import io
+from dbus_fast import Message
+from dbus_fast._private.unmarshaller import Unmarshaller
+def test_read():
+    # A method's reply, in big-endian order, with the one number 258.
+    data = bytes.fromhex("42020001 00000004 00000001 0000000f 05017500 00000001 08016700 01750000")
+    assert Unmarshaller(io.BytesIO(data + bytes.fromhex("00000102"))).unmarshall().body == [258]
+"""
+_PACK = """
+import ormsgpack
+def test_pack():
+    assert ormsgpack.packb("é" + "abc") == b"\\xa5\\xc3\\xa9abc"
+    assert ormsgpack.packb("abc") == b"\\xa3abc"
+"""
 
 RELEASES = [
     Release(
@@ -141,5 +156,37 @@ RELEASES = [
         lists=False,
         added=_SKETCHES,
         symmetric=True,
+    ),
+    Release("bitstruct", "8.21.0", "8.24.0", ["c.c:4(3[234]|49|5[01])"], "tests/test_c.py"),
+    Release(
+        "watchdog",
+        "2.1.2",
+        "2.1.4",
+        ["test_inotify_c.py:6[234]"],
+        "tests/test_inotify_c.py -k late_double",
+        needs="pytest-cov pytest-timeout flaky",
+        lists=False,
+    ),
+    Release(
+        "dbus-fast",
+        "2.37.0",
+        None,
+        ["unmarshaller.pxd:1(18|19|20)"],
+        lists=False,
+        needs="pytest-cov",
+        added=_MESSAGE,
+    ),
+    Release("ormsgpack", "1.12.1", "1.12.2", ["unicode.rs:1[345]"], lists=False, added=_PACK),
+    Release(
+        "orjson", "3.10.9", "3.10.10", ["int.rs:5[789]"], "test/test_type.py -k int_64", lists=False
+    ),
+    Release(
+        "mpmath",
+        "1.4.0a1",
+        "1.4.0a2",
+        ["test_convert.py:26[012]"],
+        "mpmath/tests/test_convert.py -k compatibility",
+        needs="numpy<2 hypothesis",
+        lists=False,
     ),
 ]

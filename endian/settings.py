@@ -41,6 +41,7 @@ class Settings:
     cache_dir: Path
     project_dir: Path | None = None
     settings_dir: Path | None = None  # The folder of the endian.toml or pyproject.toml in use.
+    rebuild: str = ""  # Only the engine sets this, to compile the project in another way.
     image: str = "forky"
     """The Debian suite that the s390x guest is built from."""
     python: str | None = None

@@ -70,7 +70,7 @@ def run(args: argparse.Namespace) -> int:
             return _run_pytest(find_python(args.python), arguments, watches=args.watch)
         if args.watch:
             ours = _our_options(arguments)[1]
-            return _watch(lambda given: _open(name, root, given), arguments, ours)
+            return _watch(lambda given: _open(name, root, given), arguments, ours, root)
         with closing(_open(name, root, arguments)) as runner:
             return runner.run_tests().code
 
@@ -88,7 +88,7 @@ def _run_pytest(python: str, arguments: Sequence[str], *, watches: bool) -> int:
             return None
 
     if watches:
-        return _watch(open_runner, arguments, everything(arguments))
+        return _watch(open_runner, arguments, everything(arguments), Path.cwd())
     try:
         with closing(for_command(python, arguments)) as runner:
             return runner.run_tests().code
@@ -100,10 +100,11 @@ def _watch(
     open_runner: "Callable[[Sequence[str]], StayingRunner | None]",
     arguments: Sequence[str],
     widened: Sequence[str],
+    folder: Path,
 ) -> int:
     from endian.qemu.engine.watch import watch
 
-    return watch(open_runner, arguments, widened, Path.cwd())
+    return watch(open_runner, arguments, widened, folder)
 
 
 def _open(name: str, root: Path, arguments: Sequence[str]) -> "StayingRunner":

@@ -1,13 +1,13 @@
 """Investigates the failures of an s390x run: first their verdicts, then their faulty lines."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from endian.core.errors import EndianError
 from endian.progress import step
 from endian.qemu.engine import causes, usage
-from endian.qemu.engine.reports import first_failure
+from endian.qemu.engine.reports import Reports, first_failure
 from endian.qemu.engine.reruns import Reruns
 from endian.qemu.engine.results import Results, Verdict
 from endian.qemu.engine.sessions import SessionResult, SuiteRunner
@@ -17,6 +17,7 @@ from endian.qemu.plugin.protocol import SessionSpec
 log = logging.getLogger("endian")
 # Each stage may take this many seconds, and as many times the s390x run besides.
 _VERDICT_BUDGET, _TRACE_BUDGET, _CONTROL_BUDGET = (60, 3), (30, 2), (30, 1)
+_REBUILD_BUDGET = (240, 3)
 
 
 class Diagnosis:
@@ -34,6 +35,7 @@ class Diagnosis:
         }
         self._reruns = Reruns(runner, spec._replace(examples=examples), results.notes)
         self._has_twin: bool | None = None
+        self._has_budget = True
 
     def failures(self, depth: str) -> None:
         """`depth` is the value of `--endian-diagnose`."""
@@ -46,7 +48,7 @@ class Diagnosis:
             )
         if not unknown or depth == "none" or not self._prepare_twin():
             return
-        judge = Judge(self._reruns, ran)
+        judge, self._has_budget = Judge(self._reruns, ran), depth != "all"
         title = f"running {len(unknown)} failure(s) again, in the twin and on s390x"
         with self._stage(title, _VERDICT_BUDGET):
             results.verdicts |= judge.verdicts(unknown)
@@ -55,20 +57,38 @@ class Diagnosis:
             results.verdicts |= dict.fromkeys(
                 self._with(Verdict.PACKAGE_VERSIONS), Verdict.NATIVE_TOO
             )
-            return
-        if depth == "lines" and (only := self._with(Verdict.S390X_ONLY)):
-            with self._stage(f"tracing {len(only)} failure(s)", _TRACE_BUDGET):
-                from endian.qemu.engine.traces.failures import faulty_lines
-
-                failures = {name: ran[name] for name in only}
-                results.faulty_lines = faulty_lines(self._reruns, failures, judge.history)
-        if doubtful := [n for n in self._with(Verdict.S390X_ONLY) if not self._shows_byte_order(n)]:
+        if depth != "verdicts" and (only := self._with(Verdict.S390X_ONLY)):
+            self._find_lines({name: ran[name] for name in only}, judge.history)
+        doubtful = [n for n in self._with(Verdict.S390X_ONLY) if not self._is_explained(n)]
+        if doubtful and self._runner.has_native_run:
             title = f"checking whether qemu causes {len(doubtful)} failure(s)"
             with self._stage(title, _CONTROL_BUDGET):
                 for name in judge.caused_by_the_emulator(doubtful):
                     results.verdicts[name] = Verdict.EMULATOR
                     results.faulty_lines.pop(name, None)
         log.info("verdicts: %s", {name: each.value for name, each in results.verdicts.items()})
+
+    def _find_lines(self, failures: Mapping[str, Reports], history: Sequence[str]) -> None:
+        from endian.qemu.engine.traces.failures import by_cause, faulty_lines
+
+        guests, lines = self._runner.guests, self._results.faulty_lines
+        if self._runner.has_native_run:
+            with self._stage(f"tracing {len(failures)} failure(s)", _TRACE_BUDGET):
+                lines |= faulty_lines(self._reruns, failures, history)
+            compiled = [name for name, line in lines.items() if line.calls_compiled]
+            is_ours = guests["s390x"].environment.is_compiled
+            failures = {name: failures[name] for name in failures if is_ours and name in compiled}
+        if not failures:
+            return
+        with self._stage(f"tracing {len(failures)} failure(s) in compiled code", None):
+            from endian.qemu.engine.traces.compiled.rebuilding import Rebuilds
+
+            seconds = self._seconds(_REBUILD_BUDGET)
+            if not Rebuilds(guests, self._reruns, lines).investigate(by_cause(failures), seconds):
+                self._results.notes.append(
+                    f"rebuilding the compiled code to trace it was stopped after {seconds:.0f} s; "
+                    "--endian-diagnose=all lets it finish"
+                )
 
     def passes(self) -> str | None:
         """Trace the tests that passed in both runs. Return what is wrong, if anything is."""
@@ -102,10 +122,10 @@ class Diagnosis:
     def _with(self, verdict: Verdict) -> list[str]:
         return [name for name, each in self._results.verdicts.items() if each is verdict]
 
-    def _shows_byte_order(self, name: str) -> bool:
+    def _is_explained(self, name: str) -> bool:
         line = self._results.faulty_lines.get(name)
         reversal = first_failure(self._s390x.tests[name]).reversal
-        return bool(reversal or (line and line.shows_byte_order))
+        return bool(reversal or (line and (line.shows_byte_order or line.has_other_cause)))
 
     def _prepare_twin(self) -> bool:
         if self._has_twin is None:
@@ -119,10 +139,13 @@ class Diagnosis:
                 self._has_twin = False
         return self._has_twin
 
+    def _seconds(self, budget: Sequence[float] | None) -> float | None:
+        return budget[0] + budget[1] * self._s390x.seconds if budget and self._has_budget else None
+
     @contextmanager
     def _stage(self, title: str, budget: Sequence[float] | None) -> Iterator[None]:
         """An error here costs only this stage's findings. The run's results stand."""
-        seconds = budget[0] + budget[1] * self._s390x.seconds if budget else None
+        seconds = self._seconds(budget)
         self._reruns.allow(seconds)
         try:
             with step(title):
@@ -133,5 +156,6 @@ class Diagnosis:
             self._results.notes.append(f"{title} failed: {cause}")
         if seconds and self._reruns.out_of_time:
             self._results.notes.append(
-                f"{title} was stopped after {seconds:.0f} s; -k can single out a test"
+                f"{title} was stopped after {seconds:.0f} s; run fewer tests, or give it all the "
+                "time that it needs with --endian-diagnose=all"
             )

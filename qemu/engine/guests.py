@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -78,7 +79,7 @@ class Guests:
     ) -> None:
         self.settings, self.host, self.workspace = settings, host, workspace
         self.in_place = in_place
-        self._root = root
+        self.root = root
         self._used: Collection[str] = ()
         self._guests: dict[Machine, Guest] = {}
 
@@ -86,8 +87,8 @@ class Guests:
         """Build whatever the guest lacks, once."""
         if machine not in self._guests:
             twin = machine == "twin"
-            found = prepare(self.settings, self._root, twin=twin, host=self.host, used=self._used)
-            for line in () if twin else found.notes:
+            found = prepare(self.settings, self.root, twin=twin, host=self.host, used=self._used)
+            for line in () if twin or self.settings.rebuild else found.notes:
                 note(line)
             self._guests[machine] = Guest(found, Container(found.image, self.settings))
         return self._guests[machine]
@@ -96,7 +97,7 @@ class Guests:
         """Whether the cache has the guest as the project and its packages are now."""
         twin = machine == "twin"
         found = cached_environment(
-            self.settings, self._root, twin=twin, host=self.host, used=self._used
+            self.settings, self.root, twin=twin, host=self.host, used=self._used
         )
         return found is not None
 
@@ -105,6 +106,16 @@ class Guests:
         self._used, known = used, self["s390x"].environment
         if set(used).difference(known.versions, known.absent, known.used):
             self.forget()
+
+    @contextmanager
+    def rebuilt(self, rebuild: str) -> Iterator[None]:
+        """Meanwhile, the guests have the project as one of `toolchain.rebuilds` compiles it."""
+        usual = self.settings, self._guests
+        self.settings, self._guests = replace(self.settings, rebuild=rebuild), {}
+        try:
+            yield
+        finally:
+            self.settings, self._guests = usual
 
     def forget(self) -> None:
         self._guests.clear()

@@ -34,12 +34,14 @@ class Reruns:
         collectors: Sequence[str] = (),
         *,
         trace: Sequence[object] | None = None,
+        trace_file: str = "",
         twin: TwinKind = "first",
     ) -> dict[str, Reports]:
         """Run `tests` in this order, in one process. After a crash, another takes the rest."""
         found: dict[str, Reports] = {}
         while not self.out_of_time:
             spec = self._spec._replace(machine=machine, output="none", only=tests, trace=trace)
+            spec = spec._replace(trace_file=trace_file)
             session = self._runner.run(spec, seconds=self._seconds_left, twin=twin)
             if session.interrupted:
                 raise KeyboardInterrupt

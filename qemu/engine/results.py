@@ -29,6 +29,11 @@ class FaultyLine(NamedTuple):
     certain: bool = False
     # Whether the line turns bytes into values or back, in the host's order.
     shows_byte_order: bool = False
+    # Whether a rebuild has proven that the cause is something else.
+    has_other_cause: bool = False
+    # Whether the cause may lie in compiled code, and those of `words` that are lint's guesses.
+    calls_compiled: bool = False
+    suspects: Sequence[str] = ()
 
 
 @dataclass

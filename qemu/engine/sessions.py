@@ -187,7 +187,7 @@ class SuiteRunner(Protocol):
     # The folder to which the paths in test ids and traces are relative.
     root: Path
     name: str
-    # If it has none, the twin is the only reference, and failures get no traces.
+    # If it has none, the twin is the only reference, and all of the tests are compiled code.
     has_native_run: bool
 
     @property

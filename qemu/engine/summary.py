@@ -34,6 +34,7 @@ _MEANINGS = {
     Verdict.UNKNOWN: "it was skipped or did not run when tried again",
 }
 _MOST_NAMED = 25
+_PLACE = re.compile(r" at (.+?:\d+), ")
 
 
 class Setting(NamedTuple):
@@ -60,7 +61,8 @@ def lines(results: Results, setting: Setting) -> Iterator[str]:
         yield from s390x.notes
     for name in sorted(usage.packages(native.used if native else ()).keys() - guest.versions):
         reason = guest.absent.get(name, "it could not be brought there")
-        yield f"{name} was used natively, but is not in the guest: {reason}"
+        if not any(line.startswith(f"{name} was looked for") for line in setting.substitutes):
+            yield f"{name} was used natively, but is not in the guest: {reason}"
     yield from setting.substitutes
     yield from guest.caveats
     yield from results.notes
@@ -156,12 +158,13 @@ def _untested(results: Results, s390x: SessionResult, most: int | None) -> Itera
 def _grouped(
     cause_of: Mapping[str, str], most: int | None = None, details: Mapping[str, Sequence[str]] = {}
 ) -> Iterator[str]:
-    """List tests by cause. Their `details` follow, and those that start alike are given once."""
+    """List tests by cause and line. Their `details` follow, and repeated ones are cut short."""
     shown: set[str] = set()
-    groups: dict[str, list[str]] = {}
+    groups: dict[tuple[str, str], list[str]] = {}
     for nodeid, cause in cause_of.items():
-        groups.setdefault(cause, []).append(nodeid)
-    for cause, nodeids in sorted(groups.items(), key=lambda group: -len(group[1])):
+        place = _PLACE.search(details[nodeid][0]) if details.get(nodeid) else None
+        groups.setdefault((cause, place[1] if place else ""), []).append(nodeid)
+    for (cause, _), nodeids in sorted(groups.items(), key=lambda group: -len(group[1])):
         if len(nodeids) == 1:
             yield f"  {nodeids[0]}: {cause}"
         else:
@@ -170,7 +173,8 @@ def _grouped(
         if most and len(nodeids) > most:
             yield f"    and {len(nodeids) - most} more, which -v lists"
         for first, words in {w[0]: w for name in nodeids if (w := details.get(name))}.items():
-            yield from (f"    {line}" for line in ([first] if first in shown else words))
+            is_new = first not in shown or any("crashes at" in line for line in words)
+            yield from (f"    {line}" for line in (words if is_new else [first]))
             shown.add(first)
 
 

@@ -66,11 +66,24 @@ class Workspace:
         self._sources: _States = {}
         self._copies: _States = {}
         self._is_clean = False
+        self._temporary: Path | None = None
         with suppress(OSError, EOFError, ValueError, TypeError):
             self._sources, self._copies = marshal.loads((self.home / "states-1").read_bytes())
 
     def close(self) -> None:
+        if self._temporary:
+            remove(self._temporary)
         self._lock.close()
+
+    def empty_temporary_folder(self) -> Path:
+        """A TMPDIR for one session, so that it reads nothing that another session has left.
+
+        It is not in the cache, since the path of a socket may have only 107 bytes.
+        """
+        if self._temporary:
+            remove(self._temporary)
+        self._temporary = Path(tempfile.mkdtemp(prefix="endian-"))
+        return self._temporary
 
     @property
     def shared(self) -> list[Path]:

@@ -18,6 +18,7 @@ from endian.qemu.debian.archive import package_index
 from endian.qemu.debian.catalogue import SuiteCatalogue
 from endian.qemu.debian.suites import CROSS_SUFFIX, GUEST, RUNTIME_LIBRARIES, host_architecture
 from endian.qemu.environment.crossbuild.asked import Asked
+from endian.qemu.environment.crossbuild.toolchain import rebuilds
 from endian.qemu.environment.crossbuild.toolchain.table import ACCELERATORS, LANGUAGES, Toolchain
 from endian.qemu.environment.crossbuild.toolchain.workbench import Workbench
 from endian.qemu.environment.resolve.additions import Additions
@@ -127,6 +128,7 @@ class BuildTools:
         if self._base:
             libraries += self._base.requested
             programs += self._base.requested_host
+        programs += rebuilds.packages(self._settings.rebuild, self._languages)
         return libraries, [*programs, *ACCELERATORS]
 
     @cached_property
@@ -189,7 +191,9 @@ class BuildTools:
         """The folder of the tools' commands, their variables, and the paths that they need."""
         image, scratch = self.image, cache.scratch(self._settings)
         work = scratch / "build-tools"
-        bench = Workbench(Declared(self._root), Target.of(image), image, work, scratch)
+        bench = Workbench(
+            Declared(self._root), Target.of(image), image, work, scratch, self._settings.rebuild
+        )
         setup = Toolchain(self._languages, (), ()).setup(bench)
         aliases = setup.aliases | {"make": image.host_program("make")}
         if self._tools & {"cmake", "meson"}:

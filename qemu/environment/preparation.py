@@ -76,7 +76,7 @@ class _Request:
     @cached_property
     def home(self) -> Path:
         """The folder of this environment in the cache."""
-        variant = self.settings.image, self.settings.python
+        variant = self.settings.image, self.settings.python, self.settings.rebuild
         name = cache.digest(self.root, self.host.prefix, variant, self.architecture)
         return cache.store(self.settings) / "python" / "projects" / name
 

@@ -27,10 +27,10 @@ OPTIONS: dict[str, dict[str, Any]] = {
         "help": "Under --endian=big, put the files that the tests write into the checkout",
     },
     "--endian-diagnose": {
-        "choices": ("lines", "verdicts", "none"),
+        "choices": ("all", "lines", "verdicts", "none"),
         "default": "lines",
         "help": "How far to investigate s390x failures: to the faulty line (the default), to a "
-        "verdict, or not at all",
+        "verdict, or not at all. `all` looks for the line with no time limit",
     },
     "--endian-timeout": {
         "type": float,

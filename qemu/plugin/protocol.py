@@ -21,6 +21,7 @@ Cases = Mapping[str, Sequence[str]]
 
 # The variables that give a new pytest its socket, and an xdist worker its session's folder.
 SOCKET_VARIABLE, SESSION_VARIABLE = "ENDIAN_SOCKET", "ENDIAN_SESSION"
+TRACE_VARIABLE = "ENDIAN_TRACE_FILE"
 # The engine stops a test with these signals, which programs have no use for.
 BLOCKED_SIGNAL, TIMEOUT_SIGNAL = "SIGPWR", "SIGSTKFLT"
 
@@ -96,6 +97,10 @@ class SessionSpec(NamedTuple):
     examples: Mapping[str, Sequence[str]] = {}
     # The fields of a `TraceOrders`.
     trace: Sequence[Any] | None = None
+    # The file in which compiled code records its values, if it was built to do so.
+    trace_file: str = ""
+    # A folder of this session's own, for TMPDIR.
+    temporary: str = ""
     # The socket of the server that compiles Python for this session at native speed.
     compiler: str | None = None
 

@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from endian.core.errors import MalformedError
-from endian.progress import note, step
+from endian.progress import if_slow, note, step
 from endian.qemu import cache
 from endian.qemu.container import Launch
 from endian.qemu.engine.guests import Guest, Guests
@@ -65,13 +65,13 @@ class _ToolGuests(Guests):
     ) -> None:
         super().__init__(settings, root, Interpreter.current(), workspace, in_place=in_place)
         self._names = tools
-        self._tools: dict[Machine, BuildTools] = {}
+        self._tools: dict[tuple[Machine, str], BuildTools] = {}
 
     def tools(self, machine: Machine) -> BuildTools:
-        if machine not in self._tools:
-            twin = machine == "twin"
-            self._tools[machine] = BuildTools(self.settings, self._root, self._names, twin=twin)
-        return self._tools[machine]
+        key, twin = (machine, self.settings.rebuild), machine == "twin"
+        if key not in self._tools:
+            self._tools[key] = BuildTools(self.settings, self.root, self._names, twin=twin)
+        return self._tools[key]
 
     def __getitem__(self, machine: Machine) -> Guest:
         tools = self.tools(machine)
@@ -95,6 +95,8 @@ class Build:
         self.output = b""
         self.code = 0
         self.deadline: float | None = None
+        # A trace is of one case, where the program can run that alone.
+        self.traced_case = ""
         # The test that is running, if one is, and lines for the final summary.
         self.running = ""
         self.notes: list[str] = []
@@ -276,12 +278,20 @@ class CompiledRunner:
     ) -> SessionResult:
         workspace, machine = self.guests.workspace, spec.machine
         result = SessionResult(proven=True, started=protocol.Started(self.reporting), collected=[])
-        folder = BuildFolder(workspace.home / cache.digest(self.name, self.root) / machine)
+        name = machine + self.guests.settings.rebuild
+        folder = BuildFolder(workspace.home / cache.digest(self.name, self.root) / name)
         build = Build(self.guests, machine, self.root, folder.path)
         excuse = self._baseline(result) if spec.only is None else None
         self.prepare(build)
         try:
             self._build(build, folder, targets)
+            if "TMPDIR" not in self.settings.env:
+                build.variables["TMPDIR"] = str(workspace.empty_temporary_folder())
+            if spec.trace_file and spec.only and tests:
+                build.traced_case = spec.only[0].removeprefix(tests[0]).removeprefix("::")
+                build.variables[protocol.TRACE_VARIABLE] = spec.trace_file
+                if build.traced_case:
+                    build.variables["GTEST_FILTER"] = build.traced_case
             start = time.monotonic()
             build.deadline = seconds and start + seconds
             reports = self.test(build, tests) if tests is None or tests else iter(())
@@ -310,6 +320,8 @@ class CompiledRunner:
         """Build, and try again with more packages for as long as that may help."""
         workspace, in_place = self.guests.workspace, self.guests.in_place
         where = "the twin" if build.is_twin else "s390x"
+        # The build for a rerun has mostly been done before.
+        announce = if_slow if tests else step
         while True:
             if not in_place:
                 workspace.begin_session()
@@ -319,7 +331,7 @@ class CompiledRunner:
             sources = scan(workspace.checkout if in_place else workspace.copy)
             is_configured = folder.begin_build(recipe, sources)
             try:
-                with step(f"building with {self.tool} for {where}"):
+                with announce(f"building with {self.tool} for {where}"):
                     if not is_configured:
                         self._configure(build, folder)
                     self.build(build, tests)

@@ -13,6 +13,7 @@ from endian.checkout import files_above
 from endian.core.errors import MalformedError
 from endian.qemu.debian.suites import HOSTS
 from endian.qemu.environment.crossbuild.toolchain.build_script import answered
+from endian.qemu.environment.crossbuild.toolchain.rebuilds import TRACED, TRACED_RUSTC
 from endian.qemu.plugin.protocol import PlainReport
 from endian.qemu.runners import _cases
 from endian.qemu.runners._cases import Ended
@@ -41,7 +42,7 @@ case " $*" in
 *" --crate-name build_script_"*)
     exec "$@" --target s390x-unknown-linux-gnu -C linker=cc
 esac
-exec "$@"
+exec {next_wrapper} "$@"
 """
 _USES_HOST_ORDER = re.compile(rb"_ne_bytes|NativeEndian|transmute|from_raw_parts|bytemuck")
 
@@ -81,6 +82,8 @@ class CargoRunner(CompiledRunner):
         if tests is None:
             self._selectors = {}
         for options in self._commands(tests):
+            if build.traced_case:
+                options = [*takewhile("--".__ne__, options), "--", "--exact", build.traced_case]
             yield from self._run(build, options)
 
     def resume(self, build: Build, program: str, done: Sequence[str]) -> Iterator[PlainReport]:
@@ -143,15 +146,24 @@ class CargoRunner(CompiledRunner):
             # libtest would hold the messages of failures until the end, and lose them in a crash.
             "RUST_TEST_NOCAPTURE": "1",
         }
+        is_traced = self.guests.settings.rebuild == TRACED
         if not build.is_twin:
-            _adapt_build_scripts(build)
+            _adapt_build_scripts(build, is_traced=is_traced)
+        elif is_traced:
+            build.adapt(r"(?:.*/)?src/.*\.rs", _without_simd)
 
 
-def _adapt_build_scripts(build: Build) -> None:
+def _without_simd(source: bytes) -> bytes:
+    """Make the twin take the portable path, as s390x does, so that their traces can be compared."""
+    source = re.sub(rb'(\btarget_feature *= *")', rb"\1no-", source)
+    return re.sub(rb'(\w+::)*is_\w+_feature_detected!\("[^"]*"\)', b"false", source)
+
+
+def _adapt_build_scripts(build: Build, *, is_traced: bool) -> None:
     """Make the project's build scripts behave as they would on s390x, or say that one may not."""
     wrapper = build.folder.with_name("rustc-wrapper")
     wrapper.parent.mkdir(parents=True, exist_ok=True)
-    wrapper.write_text(_RUSTC_WRAPPER)
+    wrapper.write_text(_RUSTC_WRAPPER.format(next_wrapper=TRACED_RUSTC if is_traced else ""))
     wrapper.chmod(0o755)
     build.variables["RUSTC_WORKSPACE_WRAPPER"] = str(wrapper)
     build.adapt(r"build\.rs", answered)

@@ -29,6 +29,12 @@ def choose_runner(start: Path, wanted: str) -> tuple[str, Path]:
         raise MalformedError(f"there is no {BUILD_FILES[wanted]} in {start} or above it")
     if wanted in roots:
         return wanted, roots[wanted]
+    has_make = any((start / name).is_file() for name in ("Makefile", "configure", "configure.ac"))
+    if wanted == "auto" and has_make and not roots and _has_no_python(start):
+        raise MalformedError(
+            "`endian test` has no runner for Make or Autotools; run the project's own commands "
+            "on s390x instead, as in: endian run -- sh -c './configure && make check'"
+        )
     if wanted == "pytest" or not roots:
         return "pytest", start
     name = max(roots, key=lambda name: len(roots[name].parts))
@@ -36,6 +42,10 @@ def choose_runner(start: Path, wanted: str) -> tuple[str, Path]:
     folder = python_root if python_root and python_root.is_relative_to(roots[name]) else roots[name]
     has_tests = any(_python_tests(folder)) or (start != folder and any(_python_tests(start)))
     return ("pytest", start) if has_tests else (name, roots[name])
+
+
+def _has_no_python(start: Path) -> bool:
+    return not find_root(start) and not any(start.rglob("*test*.py"))
 
 
 def _tops(starts: Sequence[Path]) -> dict[str, Path]:

@@ -148,7 +148,7 @@ class PytestRunner:
             self._process(("s390x", "first"))
         elif self.guests.is_built("twin"):
             self._process(("twin", "first"))
-            if self.options.endian_diagnose == "lines":
+            if self.options.endian_diagnose in ("lines", "all"):
                 self._process(("twin", "second"))
 
     def run(
@@ -164,6 +164,8 @@ class PytestRunner:
             self.guests.workspace.begin_session()
         process = self._process(key)
         spec = spec._replace(compiler=str(home / "compiler") if spec.machine == "s390x" else None)
+        if spec.machine != "native" and "TMPDIR" not in self.guests.settings.env:
+            spec = spec._replace(temporary=str(self.guests.workspace.empty_temporary_folder()))
         with cache.writing(home):
             journal = Journal.create(home / f"sessions/{next(self._numbers)}-{spec.machine}", spec)
         log.info("starting %s", journal.folder.name)

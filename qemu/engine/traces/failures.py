@@ -50,15 +50,21 @@ def faulty_lines(
             words = ["no line: tracing it would take too long"]
         else:
             words = ["no line: traced, it {} on s390x and {} in the twin".format(*outcomes)]
-        words += (f"  {each}" for each in suspects(origin, first.little.steps.get(name, [])))
-        lines[name] = _line_of(origin, words) if origin else FaultyLine(words)
+        steps = first.little.steps.get(name, [])
+        guesses = suspects(origin, steps)
+        line = _line_of(origin, words) if origin else FaultyLine(words)
+        compiled = origin.step.compiled if origin else ()
+        if not line.certain:
+            compiled = [function for step in steps for function in step.compiled]
+        lines[name] = line._replace(
+            words=[*words, *guesses], suspects=guesses, calls_compiled=bool(compiled)
+        )
     for group in groups:
         traced = {lines[name][1:3]: lines[name] for name in group if found.get(name)}
-        rest = FaultyLine(["not traced; -k can single it out"])
+        calls = any(lines[name].calls_compiled for name in group if name in lines)
+        rest = FaultyLine(["not traced; -k can single it out"], calls_compiled=calls)
         if len(traced) == 1:
-            (like,) = traced.values()
-            guess = f"probably at {like.path}:{like.line}, like others that fail in this way"
-            rest = like._replace(words=[f"not traced; {guess}"], certain=False)
+            rest = wording.like(*traced.values())
         lines = dict.fromkeys(group, rest) | lines
     return lines
 

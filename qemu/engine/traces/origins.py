@@ -40,6 +40,8 @@ class FaultOrigin(NamedTuple):
     against: TracedStep | None = None
     # The statement from which the bytes that it reads came.
     source: TracedStep | None = None
+    # The text of this statement, and of those that made the variables which it uses.
+    context: Sequence[str] = ()
 
     @property
     def is_settled(self) -> bool:
@@ -150,7 +152,11 @@ def _walk(runs: TraceComparison, at: int, wanted: Sequence[Difference] = ()) -> 
     foreign = runs.foreign_array(at)
     found = FaultOrigin(step, result, earlier, only_on, certain, trail[::-1], same, foreign)
     data = next((leaf for leaf in same if leaf.kind == "bytes"), None)
-    return found._replace(source=data and runs.source_of(data, at))
+    names = set(re.findall(r"\w+", step.text))
+    before = (each for each in runs.steps[:at] if each.call == step.call)
+    context = [each.text for each in before if names & {*re.findall(r"(\w+) *=", each.text)}]
+    source = data and runs.source_of(data, at)
+    return found._replace(source=source, context=[step.text, *context])
 
 
 def _unexplained_input(runs: TraceComparison, at: int) -> Difference | None:

@@ -1,5 +1,7 @@
 """Lint's findings, as suspects where a trace cannot see."""
 
+import linecache
+import os
 import re
 from collections.abc import Sequence
 from functools import cache, cached_property
@@ -13,6 +15,10 @@ from endian.qemu.engine.traces.origins import FaultOrigin, converts
 from endian.qemu.plugin.tracing.steps import TracedStep
 
 _MOST_SUSPECTS = 5
+# A statement goes on after a line with one of these endings.
+_CONTINUED = tuple(",(=|&+")
+# A path, a line's number and its function.
+_Line = tuple[str, int, str]
 
 
 class Suspects:
@@ -31,7 +37,7 @@ class Suspects:
                 return []
             return self.python(sorted(ran)) or (self.compiled(others, []) if others else [])
         except EndianError as error:
-            return [f"lint could not look for suspects: {error}"]
+            return [f"  lint could not look for suspects: {error}"]
 
     @cached_property
     def _files(self) -> list[Path]:
@@ -45,12 +51,12 @@ class Suspects:
         """Behind `called`, which are named with their modules. The test also called `others`."""
         report = self._report
         if report.lacks_parsers:
-            return ["lint needs endian[linter] to look for suspects in C and C++"]
+            return ["  lint needs endian[linter] to look for suspects in C and C++"]
         # A dependency's source is not here, and the project's would be the wrong place to look.
         called, others = ([name for name in each if self._has(name)] for each in (called, others))
         if not (called and report.files):
             return [
-                "lint found no source file for that module in the checkout, so it has no suspects"
+                "  lint found no source file for that module in the checkout, so it has no suspects"
             ]
         near, far = (self._distances(names) for names in (called, others))
 
@@ -59,7 +65,27 @@ class Suspects:
             plausible = finding.likely or near.get(name) == 0
             return not plausible, name not in near, name not in far, near.get(name, 0)
 
-        return self._lines(sorted(report.findings, key=rank)) or ["lint finds no suspect there"]
+        # A finding outside any function is in a table, such as that of a type's members.
+        reached = [f for f in report.findings if not f.function or f.function in near | far]
+        return self._lines(sorted(reached, key=rank)) or ["  lint finds no suspect there"]
+
+    def among(self, ran: Sequence[_Line], settled: Sequence[_Line]) -> list[str]:
+        """On the compiled lines that a trace saw, latest first, but for those that it `settled`."""
+        order = {each[:2]: at for at, each in reversed(list(enumerate(ran)))}
+        files, known, ranked = {each[0] for each in ran}, {each[:2] for each in settled}, []
+        for each in self._report.findings:
+            path, line = os.path.relpath(each.path, self._root), each.line
+            first = line
+            while linecache.getline(str(each.path), first - 1).rstrip().endswith(_CONTINUED):
+                first -= 1
+            at = next((order[path, n] for n in range(first, line + 1) if (path, n) in order), None)
+            if at is None and (path, line - 1) in order:
+                at = order.get((path, line + 1))  # A line that only casts may have no event.
+            if at is None and path in files and not each.function:
+                at = len(ran)
+            if at is not None and (path, line) not in known:
+                ranked.append((not each.likely, at, each))
+        return self._lines([each for *_, each in sorted(ranked)])
 
     def _has(self, called: str) -> bool:
         package = called.partition(".")[0].strip("_")
@@ -88,11 +114,11 @@ class Suspects:
         return self._lines(sorted(found, key=lambda each: (not each.likely, each)))
 
     def _lines(self, found: Sequence[LintFinding]) -> list[str]:
-        lines = ["suspects, from lint, which may be wrong:"] if found else []
+        lines = ["  suspects, from lint, which may be wrong:"] if found else []
         for each in found[:_MOST_SUSPECTS]:
             inside = f", in {each.function}" if each.function else ""
             where = f"{each.path.relative_to(self._root)}:{each.line}{inside}"
-            lines.append(f"  {where}: {each.rule} {each.message}")
+            lines.append(f"    {where}: {each.rule} {each.message}")
         if more := len(found[_MOST_SUSPECTS:]):
-            lines.append(f"  and {more} more, which `endian lint --all` lists")
+            lines.append(f"    and {more} more, which `endian lint --all` lists")
         return lines

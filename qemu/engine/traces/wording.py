@@ -1,15 +1,21 @@
 """Puts the origin of a difference into words."""
 
 import platform
+import re
 from collections.abc import Iterator
 from os.path import commonprefix
 
+from endian.qemu.engine.results import FaultyLine
 from endian.qemu.engine.traces.comparison import Difference
 from endian.qemu.engine.traces.origins import FaultOrigin, converts
 from endian.qemu.plugin.tracing.operations import HOST_ORDER
 from endian.qemu.plugin.tracing.steps import CRASHED, RAISED, Leaf, TracedStep
 
 HERE = platform.machine().replace("_", "-")
+LONG_DOUBLE = r"long ?double|float128|complex256"
+LONG_DOUBLE_HINT = (
+    "this may not be byte order: long double has 113 bits of precision on s390x, and 64 on x86-64"
+)
 _MOST_INPUTS = 3
 _MOST_PLACES = 3
 _SHOWN = 16
@@ -27,6 +33,12 @@ def describe(origin: FaultOrigin, claim: str = "first differs at ") -> list[str]
     return [head, *(f"  {line}" for line in _details(origin))]
 
 
+def like(line: FaultyLine) -> FaultyLine:
+    """What to say of a failure that was not traced, when others like it were traced to `line`."""
+    guess = f"not traced; probably at {line.path}:{line.line}, like others that fail in this way"
+    return line._replace(words=[guess], certain=False)
+
+
 def _details(origin: FaultOrigin) -> Iterator[str]:
     step, result = origin.step, origin.result
     if origin.earlier:
@@ -41,8 +53,13 @@ def _details(origin: FaultOrigin) -> Iterator[str]:
         dtype, maker = origin.foreign
         made = "" if maker is step else f"; made at {place(maker)}: {maker.focus[1]}"
         yield f"it gets an array of {dtype}, which is not native on s390x{made}"
-    if result and result.keeps("float"):
-        yield "the values are close, so this may be rounding and not byte order"
+    if any(re.search(LONG_DOUBLE, text) for text in origin.context):
+        yield LONG_DOUBLE_HINT
+    elif result and result.keeps("float"):
+        yield (
+            "the values are close, so this may be rounding and not byte order; "
+            "compilers fuse a multiplication and an addition on s390x"
+        )
     if step.compiled:
         yield f"it calls compiled code: {', '.join(step.compiled[:_MOST_PLACES])}"
     elif step.gaps and not converts(step):
@@ -51,7 +68,8 @@ def _details(origin: FaultOrigin) -> Iterator[str]:
         yield f"if that is meant, look at {place(other)}: {other.function} gives one order on both"
     # A test that expects the wrong bytes is as likely to be at fault as what makes them.
     later = [each for each in origin.trail if each.call != step.call or each.owner == "test"]
-    if places := [each for each in dict.fromkeys(map(place, later)) if each != place(step)]:
+    told = {place(step), source and place(source)}
+    if places := [each for each in dict.fromkeys(map(place, later)) if each not in told]:
         shown = places if len(places) <= _MOST_PLACES else [*places[:2], "...", places[-1]]
         yield f"from there to {', '.join(shown)}"
 

@@ -23,7 +23,7 @@ from endian.qemu.environment.crossbuild.failure import excerpt
 from endian.qemu.environment.crossbuild.inputs import BuildInputs, tool_variables
 from endian.qemu.environment.crossbuild.source_copy import SourceCopy
 from endian.qemu.environment.crossbuild.syscalls import PathListener, Use
-from endian.qemu.environment.crossbuild.toolchain import PROVIDED, Toolchain
+from endian.qemu.environment.crossbuild.toolchain import PROVIDED, Toolchain, rebuilds
 from endian.qemu.environment.crossbuild.toolchain.advice import explain
 from endian.qemu.environment.crossbuild.toolchain.build_script import as_on_s390x
 from endian.qemu.environment.crossbuild.toolchain.rust import cargo_home
@@ -34,6 +34,7 @@ from endian.qemu.environment.guest import build_hooks, native_cython, variable_l
 from endian.qemu.environment.pypi.links import Link
 from endian.qemu.environment.resolve.plan import PackagePlan
 from endian.qemu.environment.resolve.planner import Planner
+from endian.qemu.environment.survey.languages import languages_of
 from endian.qemu.environment.survey.metadata import Declared
 from endian.qemu.environment.survey.needs import Needs
 from endian.qemu.environment.survey.repository import has_scm_version
@@ -67,6 +68,11 @@ def workspace(settings: Settings, project: Declared, target: Target) -> Iterator
             yield folder
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+
+
+def rebuild_of(project: Declared, settings: Settings) -> str:
+    """Only a checkout is compiled in another way. Source releases keep their usual builds."""
+    return "" if project.root.is_relative_to(cache.store(settings)) else settings.rebuild
 
 
 def build_needs(project: Declared, target: Target) -> Needs:
@@ -127,9 +133,11 @@ class BuildBackend:
         The first call may instead return further tools that the backend asks for.
         """
         project, settings, target = self._project, self._planner.settings, self._planner.target
-        toolchain = Toolchain.for_project(project, target, tools, self._programs)
+        rebuild = rebuild_of(project, settings)
+        programs = [*self._programs, *rebuilds.packages(rebuild, languages_of(project))]
+        toolchain = Toolchain.for_project(project, target, tools, programs)
         image = self.image = self._image(toolchain, tools)
-        bench = Workbench(project, target, image, self._work, cache.scratch(settings))
+        bench = Workbench(project, target, image, self._work, cache.scratch(settings), rebuild)
         launch = self._launch(toolchain, bench, packages)
         with step(f"building {self._name} for {target.machine}"):
             run = self._run_with_cargo if "Rust" in toolchain.languages else self._run

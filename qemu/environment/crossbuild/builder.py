@@ -15,11 +15,16 @@ from endian.progress import note
 from endian.qemu.cache import digest, locked, publish_sealed
 from endian.qemu.debian.archive import package_index
 from endian.qemu.environment.crossbuild import long_builds
-from endian.qemu.environment.crossbuild.backend import BuildBackend, build_needs, workspace
+from endian.qemu.environment.crossbuild.backend import (
+    BuildBackend,
+    build_needs,
+    rebuild_of,
+    workspace,
+)
 from endian.qemu.environment.crossbuild.built import Built
 from endian.qemu.environment.crossbuild.evidence import Evidence
 from endian.qemu.environment.crossbuild.retries import Added, Attempt, build_with_retries
-from endian.qemu.environment.crossbuild.toolchain import toolchain_rules
+from endian.qemu.environment.crossbuild.toolchain import rebuilds, toolchain_rules
 from endian.qemu.environment.failures import BuildError, UnavailableError
 from endian.qemu.environment.fallbacks import unexcused
 from endian.qemu.environment.resolve.plan import PackagePlan, Pick
@@ -87,7 +92,7 @@ class Builder:
         expected = unexcused(name, on_host, self.settings.accept_fallback)
         linked = host_links(name, project.root, files, self.planner.host)
         given = [dict(self.settings.env), expected, linked, in_repository(project.root)]
-        given.append(self._constraints)
+        given += [self._constraints, rebuilds.rules(rebuild_of(project, self.settings))]
         recipe = digest(self.planner.image_id, plan.abi, toolchain_rules(), given)
 
         def attempt(added: Added, staging: Path) -> Attempt:

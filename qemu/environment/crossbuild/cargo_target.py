@@ -112,7 +112,7 @@ class CargoTarget:
 @contextmanager
 def kept_target(bench: Workbench, copy: SourceCopy, key: str) -> Iterator[CargoTarget]:
     """A project's folder, held for one build. A source release's goes with its build."""
-    shared = bench.scratch / "cargo" / cache.digest(bench.project.root, bench.target)
+    shared = bench.scratch / "cargo" / cache.digest(bench.project.root, bench.target, bench.rebuild)
     folder = bench.work / "cargo" if copy.released else shared
     with cache.locked(folder):
         target = CargoTarget(folder, copy, key)

@@ -29,13 +29,17 @@ CONFTEST = """
                 time.sleep(0.1)
 """
 SUITE = """
-    import os, socket, struct, sys
+    import os, socket, struct, sys, tempfile
     from pathlib import Path
 
     HERE = Path(__file__).parent
 
     def test_generated():
         if not (table := HERE / "table.cache").exists():
+            table.write_bytes(struct.pack("=I", 1))
+        assert table.read_bytes() == b"\\1\\0\\0\\0"
+    def test_cached():
+        if not (table := Path(tempfile.gettempdir(), "table.cache")).exists():
             table.write_bytes(struct.pack("=I", 1))
         assert table.read_bytes() == b"\\1\\0\\0\\0"
     def test_changed_and_removed():
@@ -68,10 +72,10 @@ def test_under_both(tmp_path_factory, tmp_path, backend):
     result = project.run(
         *("--endian=both", f"--endian-backend={backend}", "--junitxml=junit.xml"),
         f"--endian-debug={tmp_path / 'debug'}",
-        env={"PORT": free_port(), "PYTEST_DEBUG_TEMPROOT": str(tmp_path)},
+        env={"PORT": free_port(), "TMPDIR": str(tmp_path)},
     )
     assert result.returncode == 1
-    failed = [f"test_{name} [s390x]" for name in ("generated", "server", "evidence")]
+    failed = [f"test_{name} [s390x]" for name in ("generated", "cached", "server", "evidence")]
     assert project.verdicts() == dict.fromkeys(failed, "s390x only")
     assert (project.folder / "table.cache").read_bytes() == b"\1\0\0\0"
     assert (project.folder / "changed").read_text() == "little"
@@ -80,10 +84,10 @@ def test_under_both(tmp_path_factory, tmp_path, backend):
     assert Path(evidence, "evidence").read_bytes() == b"\0\0\0\1"
     # A failure is printed before its investigation begins.
     assert result.stdout.index("_ test_server [s390x] _") < result.stdout.index(
-        "3 failure(s) again"
+        "4 failure(s) again"
     )
     assert "outcome: " in (tmp_path / "debug/endian.log").read_text()
-    assert "3 passed" in (tmp_path / "debug/3-twin/output.log").read_text()
+    assert "4 passed" in (tmp_path / "debug/3-twin/output.log").read_text()
 
 
 def test_under_big(tmp_path_factory):

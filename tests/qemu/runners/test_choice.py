@@ -35,6 +35,12 @@ def test_the_runner_follows_the_files(tmp_path, names, start, runner):
     assert found == (runner, tmp_path / start if runner == "pytest" else tmp_path)
 
 
+def test_a_project_with_only_a_makefile_is_sent_to_endian_run(tmp_path):
+    with pytest.raises(MalformedError, match="no runner for Make"):
+        choose_runner(project(tmp_path, "Makefile"), "auto")
+    assert choose_runner(project(tmp_path, "tests/test_a.py"), "auto") == ("pytest", tmp_path)
+
+
 def test_build_files_may_have_a_folder_of_their_own(tmp_path):
     for name in "build/cmake", "examples":
         project(tmp_path / name, "CMakeLists.txt")

@@ -10,6 +10,8 @@ from tests.qemu.engine.projects import Project
 pytestmark = [pytest.mark.endian("little"), pytest.mark.slow]
 
 ENDIAN = (sys.executable, "-P", "-m", "endian")
+# Another test traces C.
+VERDICTS = "--endian-diagnose=verdicts"
 WIRE = r"""
 #include <stdio.h>
 #include <string.h>
@@ -87,7 +89,7 @@ def test_ctest(tmp_path):
     assert result.returncode == 5 and 'configure-args = ["-DWIRE_TESTS=ON"]' in result.stdout
 
     (wire.folder / "endian.toml").write_text('configure-args = ["-DWIRE_TESTS=ON"]')
-    result = wire.run("test", "--junitxml=junit.xml", "-E", "early", command=ENDIAN)
+    result = wire.run("test", "--junitxml=junit.xml", "-E", "early", VERDICTS, command=ENDIAN)
     assert result.returncode == 1 and "runner: ctest" in result.stdout
     assert wire.verdicts() == {"loads+ [s390x]": "s390x only"}
     assert "s390x:  1 failed, 3 passed" in result.stdout
@@ -122,4 +124,6 @@ def test_cargo(tmp_path):
     assert list(wire.verdicts().values()) == ["s390x only"] * 3
     assert "loads: 16777216 is 1 with its 4 bytes reversed" in result.stdout
     assert "stops: crashed (SIGABRT)" in result.stdout
+    assert "first differs at src/lib.rs:5, in load: " in result.stdout
+    assert "s390x crashes at src/lib.rs:10, in stops" in result.stdout
     assert not (wire.folder / "target").exists() and not (wire.folder / "Cargo.lock").exists()

@@ -6,6 +6,7 @@ import re
 from endian.qemu.cache import digest
 from endian.qemu.environment.crossbuild.inputs import portable_flags
 from endian.qemu.environment.crossbuild.toolchain.dialect import Dialect
+from endian.qemu.environment.crossbuild.toolchain.rebuilds import FLAGS, compile_command
 from endian.qemu.environment.crossbuild.toolchain.workbench import Setup, Workbench
 from endian.qemu.machine import usable_cores
 
@@ -32,7 +33,7 @@ for word do
     esac
     set -- "$@" "$word"
 done
-exec {compiler} $dialect "$@"
+{command}
 """
 
 
@@ -43,8 +44,8 @@ def c_setup(bench: Workbench) -> Setup:
     launcher = "/usr/bin/ccache " if bench.version("ccache") else ""
     scripts: dict[str, str] = {}
     for tool, alias, default in (("gcc", "cc", "c"), ("g++", "c++", "cxx")):
-        compiler = f"{launcher}{bench.program(tool)} {_FEWER_CALLS}"
-        text = _WRAPPER.format(compiler=compiler, default=default, **flags)
+        command = compile_command(bench, tool, launcher, f"{bench.program(tool)} {_FEWER_CALLS}")
+        text = _WRAPPER.format(command=command, default=default, **flags)
         scripts |= dict.fromkeys((tool, alias, f"{bench.triplet}-{tool}"), bench.script(text))
     users = portable_flags()
     variables: dict[str, str | None] = {
@@ -61,7 +62,10 @@ def c_setup(bench: Workbench) -> Setup:
 
 
 def fortran_setup(bench: Workbench) -> Setup:
-    text = _WRAPPER.format(compiler=bench.program("gfortran"), default="c", c="", cxx="")
+    command = f'exec {bench.program("gfortran")} "$@"'
+    if bench.rebuild == "unfused":
+        command += f" {FLAGS[bench.rebuild]}"
+    text = _WRAPPER.format(command=command, default="c", c="", cxx="")
     names = ("gfortran", "f77", "f95", f"{bench.triplet}-gfortran")
     variables: dict[str, str | None] = dict.fromkeys(("FC", "F77", "F90"), "gfortran")
     return Setup(variables, dict.fromkeys(names, bench.script(text)))

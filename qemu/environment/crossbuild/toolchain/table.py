@@ -7,6 +7,7 @@ from endian.qemu.debian.suites import CROSS_SUFFIX, GUEST
 from endian.qemu.environment.crossbuild.inputs import portable_flags
 from endian.qemu.environment.crossbuild.toolchain.dialect import Dialect
 from endian.qemu.environment.crossbuild.toolchain.gcc import c_setup, fortran_setup
+from endian.qemu.environment.crossbuild.toolchain.rebuilds import TRACED, traced_setup
 from endian.qemu.environment.crossbuild.toolchain.rust import rust_setup
 from endian.qemu.environment.crossbuild.toolchain.workbench import Setup, Workbench
 from endian.qemu.environment.resolve.plan import PackagePlan
@@ -90,11 +91,15 @@ class Toolchain:
 
     def setup(self, bench: Workbench) -> Setup:
         whole = Setup()
-        for part in (LANGUAGES[name].setup(bench) for name in self.languages):
+        parts = [LANGUAGES[name].setup(bench) for name in self.languages]
+        if bench.rebuild == TRACED:
+            parts.append(traced_setup(bench))
+        for part in parts:
             whole.variables |= part.variables
             whole.scripts |= part.scripts
             whole.aliases |= part.aliases
             whole.binds += part.binds
+        whole.aliases = {n: path for n, path in whole.aliases.items() if n not in whole.scripts}
         return whole
 
 

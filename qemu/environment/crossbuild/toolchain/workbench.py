@@ -20,6 +20,8 @@ class Workbench:
     """This build's own folder."""
     scratch: Path
     """For what compilers keep from one build to the next."""
+    rebuild: str = ""
+    """One of the other ways to compile, from the module `rebuilds`."""
 
     @property
     def triplet(self) -> str:

@@ -34,18 +34,18 @@ def test_suspects_in_python_are_in_the_functions_that_ran(tmp_path):
     source = "import struct\ndef {}(f):\n    return struct.unpack('I', f.read(4))\n"
     (tmp_path / "a.py").write_text(source.format("idle") + source.format("read"))
     _, *found = Suspects(tmp_path).python([("a.py", "Reader.read"), ("gone.py", "read")])
-    assert [line.partition(": ")[0] for line in found] == ["  a.py:6, in read"]
+    assert [line.partition(": ")[0] for line in found] == ["    a.py:6, in read"]
 
 
 def test_suspects_in_c_start_with_what_was_called(tmp_path):
     pytest.importorskip("tree_sitter")
     (tmp_path / "fast.c").write_text(EXTENSION)
     checkout = Suspects(tmp_path)
-    for called, lines in (("fast.first_word", ["8", "5"]), ("fast.other", ["5", "8"])):
-        _, *found = checkout.compiled([called], [])
-        assert [line.split(",")[0] for line in found] == [f"  fast.c:{n}" for n in lines]
+    for called, lines in (("fast.first_word", ["8", "5"]), ("fast.other", ["5"])):
+        _, *found = checkout.compiled([called], ["fast.other"])
+        assert [line.split(",")[0] for line in found] == [f"    fast.c:{n}" for n in lines]
     (tmp_path / "other.c").write_text("void PyInit_gauge(void) {}")
-    assert "fast.c" in Suspects(tmp_path).compiled(["gauge.Packet"], [])[1]
+    assert Suspects(tmp_path).compiled(["gauge.Packet"], []) == ["  lint finds no suspect there"]
     for dependency in "elsewhere", "ast":
         assert "no source file for that module" in checkout.compiled([f"{dependency}.read"], [])[0]
 

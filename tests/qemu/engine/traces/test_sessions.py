@@ -120,9 +120,11 @@ def test_endian_test_with_coverage_a_dependency_and_an_extension(tmp_path):
     project.run("test_failing.py", "--junitxml=junit.xml", command=command, env=AUTOLOAD)
     found = traces(project)
     assert "first differs at helper.py:4, in size" in found["dependency"]
-    assert "it calls compiled code: fast.first_word" in found["compiled"]
-    assert re.findall(r"fast.c:(\d+)", found["compiled"]) == ["8", "5"]
-    assert "first differs at test_failing.py:7" in found["crash"]
+    assert (
+        "\n  first differs at fast.c:8, in word: return *(const int *)bytes;" in found["compiled"]
+    )
+    assert "from there to test_failing.py:4" in found["compiled"]
+    assert "first differs at fast.c:5, in other" in found["crash"]
 
 
 CAUSES = {
