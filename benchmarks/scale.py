@@ -17,7 +17,7 @@ COMMANDS = [
     "repair {damaged} -o {out}.onnx --no-load --suspect reversed:2",
     "convert {model} {out}.onnx",
     "convert {model} {out}.ort",
-    "bf16 audit {model}",
+    "bf16 audit {model} --target onnx",
     "bf16 lower {model} -o {out}.onnx",
     "verify {model}",
     "serve {model} --http-port 0",
