@@ -45,10 +45,13 @@ EVERYDAY_PACKAGES = (
 # Besides glibc, a manylinux wheel may link to these, as may a build of ours.
 RUNTIME_LIBRARIES = ("libatomic1", "libgomp1", "libstdc++6", "zlib1g")
 # The packages that a build may need, for the guest's CPU and for the host's.
-BUILD_LIBRARIES = ("libgfortran5", "libpython3-dev", "libstd-rust-dev", "pkgconf")
+BUILD_LIBRARIES = (
+    *("libgfortran5", "libpython3-dev", "libstd-rust-dev", "pkgconf"),
+    *("autoconf", "automake", "libtool", "meson"),
+)
 BUILD_TOOLS = (
-    *(CROSS_COMPILER, f"gfortran{CROSS_SUFFIX}", "cargo"),
-    *("ccache", "cmake", "dash", "ninja-build", "patchelf", "python3"),
+    *(CROSS_COMPILER, f"gfortran{CROSS_SUFFIX}", "cargo", "clang", "llvm"),
+    *("ccache", "cmake", "dash", "m4", "make", "ninja-build", "patchelf", "python3"),
 )
 
 # Suite names that move on to the next release every few years.

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from endian.qemu.debian.suites import BUILD_LIBRARIES, BUILD_TOOLS
+from endian.qemu.debian.suites import BASE_PACKAGES, BUILD_LIBRARIES, BUILD_TOOLS
+from endian.qemu.environment import build_tools
 from endian.qemu.environment.crossbuild.failure import excerpt
 from endian.qemu.environment.crossbuild.inputs import portable_flags
-from endian.qemu.environment.crossbuild.toolchain import Toolchain, runtime_libraries
+from endian.qemu.environment.crossbuild.toolchain import Toolchain, rebuilds, runtime_libraries
 from endian.qemu.environment.crossbuild.toolchain.advice import explain
 from endian.qemu.environment.crossbuild.toolchain.build_script import answered
 from endian.qemu.environment.crossbuild.toolchain.dialect import Dialect
@@ -137,3 +138,10 @@ def test_the_users_portable_flags_are_kept(monkeypatch):
     monkeypatch.setenv("CXXFLAGS", "-mavx2")
     flags = portable_flags()
     assert (flags["CFLAGS"], "CXXFLAGS" in flags) == ("-O3 -ffp-contract=off -DX=1", False)
+
+
+def test_locks_hold_the_tools_of_compiled_suites_and_their_traces():
+    for for_host, for_guest in build_tools._TOOLS.values():
+        assert {*BUILD_TOOLS, *BASE_PACKAGES}.issuperset(for_host)
+        assert set(BUILD_LIBRARIES).issuperset(for_guest)
+    assert set(BUILD_TOOLS).issuperset(["llvm", *rebuilds.packages(rebuilds.TRACED, ["C"])])
