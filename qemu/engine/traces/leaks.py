@@ -189,7 +189,9 @@ def _add(
     if any(is_marked(runs.root / each.path, each.focus[0]) for each in passed):
         leaks.accepted.add(where)
     else:
-        how = {RETURNED: "returned", SENT: "sent"}.get(difference.name.partition(">")[0] + ">")
+        how = {RETURNED: "returned", SENT: "sent or written"}.get(
+            difference.name.partition(">")[0] + ">"
+        )
         how = how or f"written to {difference.name}"
         lines.append(f"  {how} at {wording.place(step)}, in {leaving.test}")
         leaks.places.setdefault(where, lines)

@@ -25,7 +25,9 @@ def reached(value: Any, methods: Sequence[str]) -> list[str]:
         static = not base.__flags__ & _HEAP_TYPE and _is_foreign(base.__module__)
         if static or _is_compiled(base.__module__):
             names = [f"{base.__name__}.{name}" for name in methods if name in vars(base)]
-            found += [f"{base.__module__}.{name}" for name in names + [base.__name__] * is_class]
+            if is_class:
+                names.append(base.__name__)
+            found += [f"{base.__module__}.{name}" for name in names]
     return found
 
 

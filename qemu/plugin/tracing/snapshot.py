@@ -188,7 +188,11 @@ def _array(numpy: Any, array: Any) -> Leaf | None:
     filled = head.view("u1") != 0
     first = int(filled.argmax()) // head.itemsize if head.size > 4 else 0
     native = head[first : first + 4].astype(head.dtype.newbyteorder("="))
-    shown = "..., " * (first > 0) + ", ".join(map(str, native)) + ", ..." * (array.size > first + 4)
+    shown = ", ".join(map(str, native))
+    if first > 0:
+        shown = f"..., {shown}"
+    if array.size > first + 4:
+        shown += ", ..."
     text = f"{array.dtype.name} [{shown}]"[:120] if array.ndim else shown[:120]
     if array.dtype.kind not in "fc":
         return Leaf("array", text, exact)
