@@ -100,9 +100,9 @@ def test_read():
 """
 _PACK = """
 import ormsgpack
-def test_pack():
-    assert ormsgpack.packb("é" + "abc") == b"\\xa5\\xc3\\xa9abc"
-    assert ormsgpack.packb("abc") == b"\\xa3abc"
+def test_map():
+    assert ormsgpack.unpackb(ormsgpack.packb({"abc": 1, "é": 2})) == {"abc": 1, "é": 2}
+    assert ormsgpack.unpackb(b"\\x81\\xa3abc\\x01")["abc"] == 1
 """
 
 RELEASES = [

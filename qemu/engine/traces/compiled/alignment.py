@@ -76,5 +76,10 @@ def _visits(events: Sequence[Event]) -> dict[_Site, dict[Instruction, list[int]]
 
 
 def _are_pointers(little: int, big: Event) -> bool:
-    """The twin's addresses are random unless its host has turned that off."""
-    return big.size == 8 and 1 << 44 <= little < 1 << 48 and 1 << 16 <= big.value < 1 << 48
+    """Whether these look like addresses that are not random, and so are not already noise.
+
+    A host can turn random addresses off, and Debian's Python has its static data at fixed ones.
+    """
+    is_mapped = 1 << 44 <= little < 1 << 48 and 1 << 16 <= big.value < 1 << 48
+    is_static = 1 << 22 <= little < 1 << 26 and 1 << 24 <= big.value < 1 << 26
+    return big.size == 8 and (is_mapped or is_static)

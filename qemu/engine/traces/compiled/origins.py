@@ -170,12 +170,12 @@ class _Search:
             # Arithmetic on its value follows at once, so it was not undone after all.
             origin = None if self._asks_the_host(self._undone) else self._undone
             self._undone.is_undone = origin is None
-        if not origin and event.at.own:
+        decides = event.kind == Kind.COMPARE and self._runs.parts_after(at)
+        if not origin and event.at.own and (decides or event.kind != Kind.COMPARE):
             origin = self._unexplained(at, little, held)
         if not origin:
             return
         self._of_event[at] = self._of_values[values] = origin
-        decides = event.kind == Kind.COMPARE and self._runs.parts_after(at)
         if decides and values == (origin.little, origin.event.value):
             origin.is_undone = self._asks_the_host(origin)
         origin.last = at
