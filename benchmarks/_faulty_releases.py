@@ -173,7 +173,7 @@ RELEASES = [
         None,
         ["unmarshaller.pxd:1(18|19|20)"],
         lists=False,
-        needs="pytest-cov",
+        needs="pytest-cov covdefaults",
         added=_MESSAGE,
     ),
     Release("ormsgpack", "1.12.1", "1.12.2", ["unicode.rs:1[345]"], lists=False, added=_PACK),

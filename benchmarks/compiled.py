@@ -5,6 +5,7 @@
 """
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -49,6 +50,12 @@ RELEASES = {
         command="./autogen.sh && ./configure && make check TESTS=erasure_code/gf_vect_mul_test",
     ),
 }
+FAULTY_LINES = {
+    "tiny-keccak": r"src/lib.rs:25[37], ",
+    "crc32fast": r"src/baseline.rs:38, ",
+    "wide": r"src/lib.rs:(701|821), ",
+    "libstreamvbyte": r"streamvbyte_(encode.c:4[04]|decode.c:(46|50)), ",
+}
 
 
 def timed(folder: Path, *arguments: str, **variables: str) -> tuple[float, int, str]:
@@ -78,6 +85,9 @@ def verdict(name: str, release: Release, folder: Path) -> None:
     check(is_right, f"{name} {expected}: exit code {code}, after {used:.0f} s of CPU time")
     if not is_right:
         print(out[-3000:])
+    if name in FAULTY_LINES:
+        summary = out.partition("= byte order =")[2]
+        check(bool(re.search(FAULTY_LINES[name], summary)), f"{name}'s faulty line is named")
 
 
 def speed(folder: Path) -> None:
