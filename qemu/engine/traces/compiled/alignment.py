@@ -1,7 +1,7 @@
 """Pairs the events of the s390x trace with those of the twin, and finds which values differ."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from endian.qemu.engine.traces.compiled.recording import Event, Instruction, Kind, SourceLine
 
@@ -18,6 +18,7 @@ class Alignment:
     ) -> None:
         self.big, self.little = big, little
         self._in_twin, in_control = _pair(big, little), _pair(little, control)
+        self._of_twin = set(self._in_twin.values())
         # The twin's value, for each event of the s390x trace at which the two differ.
         self.differences: dict[int, int] = {}
         for at, other in self._in_twin.items():
@@ -30,12 +31,19 @@ class Alignment:
     def is_shared(self, at: int) -> bool:
         return at in self._in_twin
 
+    def following(self, at: int, count: int, *, in_twin: bool) -> Iterator[tuple[Event, bool]]:
+        """The events of one run that follow this one, and whether the other run has each too."""
+        events, shared = (self.little, self._of_twin) if in_twin else (self.big, self._in_twin)
+        start = (self._in_twin[at] if in_twin else at) + 1
+        for number, event in enumerate(events[start : start + count], start):
+            yield event, number in shared
+
     def parts_after(self, at: int) -> bool:
         """Whether a comparison has another result on each CPU, going by the events after it."""
         step = self._in_twin[at] - at
         later = range(at + 1, at + _AFTER_A_BRANCH)
-        is_stored = any(n in self.differences and self.big[n].size == 1 for n in later)
-        return is_stored or any(self._in_twin.get(n) != n + step for n in later)
+        results = ({self.differences[n], self.big[n].value} for n in later if n in self.differences)
+        return {0, 1} in results or any(self._in_twin.get(n) != n + step for n in later)
 
     def line_of(self, at: int) -> SourceLine | None:
         """The project's line that made this event happen, through any calls into libraries."""

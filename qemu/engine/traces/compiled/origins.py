@@ -71,6 +71,8 @@ def origins(runs: Alignment, text_of: Callable[[SourceLine], str]) -> list[Compi
     end = max((each.last for each in found), default=0)
 
     def likelihood(origin: CompiledOrigin) -> int:
+        if origin.is_byte_order and not (origin.spreads or origin.last == end):
+            return 1  # Copying memory a word at a time does no harm.
         if origin.is_byte_order:
             return 3 + origin.spreads + (origin.last == end)
         # Once the runs have parted, any value may differ. So the earliest of these is the best.
@@ -257,14 +259,20 @@ class _Search:
         return origin
 
     def _is_swapped(self, at: int, little: int) -> bool:
-        """Whether s390x soon has the twin's value, or handles its own where the twin does not."""
-        runs, event = self._runs, self._runs.big[at]
+        """Whether either CPU soon has the other's value, or handles its own in a branch of its own.
+
+        s390x swaps little-endian data, and the twin swaps big-endian data.
+        """
+        event = self._runs.big[at]
         if event.size == 1 or not _is_reversed(little, event):
             return False
-        for number, later in enumerate(runs.big[at + 1 : at + _NEAR], at + 1):
-            is_own_branch = later.value == event.value and not runs.is_shared(number)
-            if later.value == little > 0xFF or (is_own_branch and later.at.position[1]):
-                return True
+        for in_twin, own, other in ((False, event.value, little), (True, little, event.value)):
+            for later, is_shared in self._runs.following(at, _NEAR, in_twin=in_twin):
+                is_own_branch = later.value == own and not is_shared and later.at.position[1]
+                # The twin also goes on alone wherever s390x has failed.
+                is_in_a_swap = not in_twin or "swap" in later.at.position[3]
+                if later.value == other > 0xFF or (is_own_branch and is_in_a_swap):
+                    return True
         return False
 
     def _asks_the_host(self, origin: CompiledOrigin) -> bool:

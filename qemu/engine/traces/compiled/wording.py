@@ -27,7 +27,7 @@ def describe(
         return FaultyLine(crash, stack[0].path, stack[0].line) if crash else None
     origin = found[0]
     details = list(_details(origin))
-    if others := [str(each.line) for each in found[1:] if each.is_byte_order]:
+    if others := [str(each.line) for each in found[1:] if each.is_byte_order and each.spreads]:
         details.append(f"byte order also changes values at {', '.join(others[:_MOST_OTHERS])}")
     is_wide = origin.event.size == 16 and not origin.line.path.endswith(".rs")
     if not origin.is_byte_order and (is_wide or re.search(LONG_DOUBLE, text_of(origin.line))):

@@ -19,7 +19,7 @@ uint32_t portable(const unsigned char *p) {
     memcpy(&word, p, 4);
     if (!is_little_endian())
         word = __builtin_bswap32(word);
-    return word + le16toh(*(const uint16_t *)(p + 2)) * 0;
+    return word + (le16toh(*(const uint16_t *)(p + 2)) + be32toh(*(const uint32_t *)p)) * 0;
 }
 uint32_t cast(const unsigned char *p) {
     uint32_t sum = portable(p);
