@@ -1,6 +1,5 @@
 """A .deb, the search in its .tar.xz, and the ELF files that it holds. The first byte says which."""
 
-import io
 import lzma
 import struct
 from collections.abc import Iterator
@@ -50,8 +49,8 @@ def check(data: bytes) -> None:
         if kind == TAR:
             packed = lzma.compress(with_checksums(content), preset=0)
             content = ar({"control.tar": tar({}), "data.tar.xz": packed})
-        found = unpack(io.BytesIO(content), folder)
+        found = unpack(content, folder)
         for path in (*found.files, *found.folders, *found.links, *found.alternatives):
             assert not path.startswith("/") and ".." not in path.split("/")
         assert all(file.name.isdecimal() for file in folder.iterdir())
-        extract_member(io.BytesIO(content), "usr/bin/b", folder / "b")
+        extract_member(content, "usr/bin/b", folder / "b")

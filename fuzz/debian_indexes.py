@@ -5,7 +5,7 @@ import lzma
 from collections.abc import Iterator
 
 from endian.qemu.debian.catalogue import _condense_contents, _condense_sources
-from endian.qemu.debian.index import MirrorIndex
+from endian.qemu.debian.index import DebianIndex
 from endian.qemu.debian.release import parse_release
 from endian.qemu.debian.resolve import closure, parse_depends
 
@@ -40,7 +40,7 @@ def check(data: bytes) -> None:
     elif kind == CONTENTS:
         list(_condense_contents(gzip.compress(content, 0)))
     else:
-        index = MirrorIndex("Packages", "s390x", content)
+        index = DebianIndex("Packages", "s390x", content)
         chosen = closure(index, index.names()[:1], skip=set())
         for package in chosen:
             assert isinstance(package.upstream_version, str)
