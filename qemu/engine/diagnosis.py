@@ -75,11 +75,9 @@ class Diagnosis:
         if self._runner.has_native_run:
             with self._stage(f"tracing {len(failures)} failure(s)", _TRACE_BUDGET):
                 lines |= faulty_lines(self._reruns, failures, history)
-            compiled = [name for name, line in lines.items() if line.calls_compiled]
-            is_ours = guests["s390x"].environment.is_compiled
-            failures = {name: failures[name] for name in failures if is_ours and name in compiled}
-        if not failures:
-            return
+            failures = {n: failures[n] for n, line in lines.items() if line.calls_compiled}
+            if not failures or not guests["s390x"].environment.is_compiled:
+                return
         with self._stage(f"tracing {len(failures)} failure(s) in compiled code", None):
             from endian.qemu.engine.traces.compiled.rebuilding import Rebuilds
 

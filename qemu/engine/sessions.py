@@ -208,7 +208,7 @@ class SuiteRunner(Protocol):
         seconds: float | None = None,
         twin: TwinKind = "first",
     ) -> SessionResult:
-        """Run one session, and stop it after `seconds`. `on_test` hears of each test as it ends."""
+        """Run one session, and stop it after `seconds`. `on_test` is called as each test ends."""
 
     def record(self, native: SessionResult, s390x: SessionResult | None) -> None:
         """Bring the runner's own records up to date with both runs, such as its last failures."""

@@ -62,7 +62,7 @@ class TraceComparison:
         return [each for each in self._children.get(self.steps[at].key, ()) if each < at]
 
     def differences(self, step: TracedStep, side: str) -> list[Difference]:
-        """Among a step's "inputs" or "outputs". Those of rounding alone come last."""
+        """List the "inputs" or "outputs" of a step that differ, with mere rounding last."""
         big, little, control = (
             getattr(run.get(step.key), side, {}) for run in (self.big, self.little, self.control)
         )

@@ -101,7 +101,7 @@ def _follow(runs: TracedRuns, exits: list[_Exit]) -> list[tuple[_Exit, FaultOrig
 
 
 def _has_reordered_input(origin: FaultOrigin) -> bool:
-    """Other inputs differ for other reasons: the CPU's name, say."""
+    """Whether an input has the same bytes in another order. Others may differ harmlessly."""
     return bool(origin.earlier and origin.earlier.keeps("bytes"))
 
 
@@ -136,7 +136,7 @@ def _is_harmless(difference: Difference) -> bool:
 
 
 def _few_of_each(exits: Iterator[_Exit]) -> list[_Exit]:
-    """Tests that are chosen already cost nothing more."""
+    """Choose a few tests for each `return`, and keep all the exits of those tests."""
     tests: dict[object, set[str]] = {}
     found = list(exits)
     for each in found:

@@ -56,7 +56,7 @@ def converts(step: TracedStep, operations: frozenset[str] = HOST_ORDER | SOMETIM
 
 
 def of_failure(runs: TraceComparison) -> FaultOrigin | None:
-    """From the last exception that only s390x raised."""
+    """Follow a failure back from the last exception that only s390x raised."""
     raised = [(at, d) for at, found in enumerate(runs.results) for d in found if d.name == RAISED]
     # Where one exception passes through several frames, each is a step. Take the outermost.
     failed = max((at for at, each in raised if each.big), default=None)
@@ -72,7 +72,7 @@ def of_failure(runs: TraceComparison) -> FaultOrigin | None:
         return other
     # What differed may have gone where no variable shows it: into a database, say.
     for at in reversed(range(len(runs.steps) if failed is None else failed)):
-        if runs.is_shared(at) and runs.results[at] and not _is_idle(runs, at):
+        if runs.is_shared(at) and runs.results[at] and not _is_harmless(runs, at):
             other = _walk(runs, at)
             if converts(other.step) or other.step.compiled or not origin:
                 trail = [*other.trail, *([origin.step] if origin else ())]
@@ -81,7 +81,7 @@ def of_failure(runs: TraceComparison) -> FaultOrigin | None:
 
 
 def _compared_with(runs: TraceComparison, steps: Sequence[TracedStep]) -> TracedStep | None:
-    """A test may rightly expect host order, of a function that keeps to one order."""
+    """Find the project's `return` whose bytes a test compared with its own, in host order."""
     if any(step.owner != "test" for step in steps):
         return None
     keys = {step.key for step in steps}
@@ -114,7 +114,7 @@ def of_crash(runs: TraceComparison) -> FaultOrigin | None:
 
 
 def of_exit(runs: TraceComparison, call: str, leaves: Sequence[Difference]) -> FaultOrigin | None:
-    """Of what left that call."""
+    """Follow back the differing values that left `call`."""
     end = max((at + 1 for at, step in enumerate(runs.steps) if step.call == call), default=0)
     values = {each[1:] for each in leaves}
     for at in reversed(range(end)):
@@ -176,14 +176,14 @@ def _converting_caller(runs: TraceComparison, at: int, trail: Sequence[TracedSte
 def _causes(runs: TraceComparison, at: int, wanted: Sequence[Difference]) -> Iterator[_Cause]:
     """Earlier steps that may account for this one's difference, the likeliest first."""
     shared = runs.is_shared(at)
-    children = [i for i in runs.children(at) if shared and _tells(runs, i)]
+    children = [i for i in runs.children(at) if shared and _is_informative(runs, i)]
     values = {each[1:] for each in wanted or runs.results[at]}
     for i in reversed(children):
         if found := [each for each in runs.results[i] if each[1:] in values]:
             yield i, found
     for i in children:
         found = [d for d in runs.results[i] if d.name.startswith((RETURNED, RAISED, SENT))]
-        if found and not _is_healed(runs, i, children):
+        if found and not _returns_the_same(runs, i, children):
             yield i, found
     yield from _makers(runs, at)
     if shared:
@@ -194,16 +194,16 @@ def _causes(runs: TraceComparison, at: int, wanted: Sequence[Difference]) -> Ite
         yield from _read_from_what_differs(runs, at)
 
 
-def _tells(runs: TraceComparison, at: int) -> bool:
-    """A bare `return False` on one CPU does, if it was a value that led there."""
-    return not _is_idle(runs, at) or (not runs.is_shared(at) and any(_fork(runs, at)))
+def _is_informative(runs: TraceComparison, at: int) -> bool:
+    """Whether a step says anything about the cause. A flag does if a value led to it."""
+    return not _is_harmless(runs, at) or (not runs.is_shared(at) and any(_fork(runs, at)))
 
 
 def _makers(runs: TraceComparison, at: int) -> Iterator[_Cause]:
     for each in runs.inputs(at):
         if (maker := runs.maker(each, at)) is None:
             maker = runs.last_change(each, at)
-        if maker is None or _is_idle(runs, maker):
+        if maker is None or _is_harmless(runs, maker):
             continue
         if runs.is_shared(at) or runs.is_shared(maker):
             yield maker, [each]
@@ -246,7 +246,7 @@ def _read_from_what_differs(runs: TraceComparison, at: int) -> Iterator[_Cause]:
             return
 
 
-def _is_healed(runs: TraceComparison, at: int, siblings: list[int]) -> bool:
+def _returns_the_same(runs: TraceComparison, at: int, siblings: list[int]) -> bool:
     """Whether a step that only one CPU ran gave what the other gave from another line."""
     outputs = runs.steps[at].outputs
     returns = {name: leaf for name, leaf in outputs.items() if name.startswith(RETURNED)}
@@ -268,11 +268,11 @@ def _fork(runs: TraceComparison, at: int) -> Iterator[_Cause]:
 
 def _differs(runs: TraceComparison, at: int) -> bool:
     return any(not d.is_flag or runs.maker(d, at) is not None for d in runs.inputs(at)) or any(
-        not _is_idle(runs, i) for i in runs.children(at)
+        not _is_harmless(runs, i) for i in runs.children(at)
     )
 
 
-def _is_idle(runs: TraceComparison, at: int) -> bool:
+def _is_harmless(runs: TraceComparison, at: int) -> bool:
     """Whether a step only tells the CPUs apart, or sets memory aside: neither is a fault."""
     step = runs.steps[at]
     if _UNINITIALISED.search(step.text):

@@ -36,7 +36,7 @@ class Compared:
     def origin(
         self, test: str, find: Callable[[TraceComparison], FaultOrigin | None]
     ) -> FaultOrigin | None:
-        """A shared fixture, a cache or a constant takes its value before the test begins."""
+        """Find a test's origin, and follow it into earlier tests that set a shared value."""
         if test not in self.tests or not (origin := find(self.tests[test])):
             return None
         names = list(self.tests)
@@ -77,7 +77,7 @@ class TracedRuns:
     def compare_affordable(
         self, tests: Sequence[str], collectors: Collection[str], by_worth: Sequence[str]
     ) -> tuple[Compared, list[str]]:
-        """As `compare`, and the tests that it left out, since the twin showed them to be long."""
+        """Do as `compare`, but leave out the tests with too many values. Return those too."""
         orders = TraceOrders(tests, list(collectors), True)
         little, room, dropped = self._trace("little", orders), _MOST_VALUES, []
         for name in filter(tests.__contains__, by_worth):

@@ -48,7 +48,7 @@ class Suspects:
         return lint_paths(file for file in self._files if language_of(file) != "python")
 
     def compiled(self, called: Sequence[str], others: Sequence[str]) -> list[str]:
-        """Behind `called`, which are named with their modules. The test also called `others`."""
+        """List suspects in the compiled functions that `called`, and then `others`, can reach."""
         report = self._report
         if report.lacks_parsers:
             return ["  lint needs endian[linter] to look for suspects in C and C++"]
@@ -70,7 +70,7 @@ class Suspects:
         return self._lines(sorted(reached, key=rank)) or ["  lint finds no suspect there"]
 
     def among(self, ran: Sequence[_Line], settled: Sequence[_Line]) -> list[str]:
-        """On the compiled lines that a trace saw, latest first, but for those that it `settled`."""
+        """List suspects on the compiled lines that `ran`, but for those that are `settled`."""
         order = {each[:2]: at for at, each in reversed(list(enumerate(ran)))}
         files, known, ranked = {each[0] for each in ran}, {each[:2] for each in settled}, []
         for each in self._report.findings:
@@ -103,7 +103,7 @@ class Suspects:
         return dict(sorted(pairs, key=lambda pair: -pair[1]))
 
     def python(self, ran: Sequence[Sequence[str]]) -> list[str]:
-        """In the functions that a test ran, each given by its path and its qualified name."""
+        """List suspects in the functions that ran, each given by its path and qualified name."""
         found = {
             finding
             for path, function in ran

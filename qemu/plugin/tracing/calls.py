@@ -183,7 +183,7 @@ class EachStatement(FollowedCall):
 
 
 def _follow(chain: Chain, value: object) -> tuple[str, object]:
-    """As far as stored attributes lead. A method or a property stands for its whole object."""
+    """Follow a chain of attributes until it reaches a method or a property."""
     name = chain[0]
     for attribute in chain[1:]:
         kind = type(value)

@@ -10,7 +10,7 @@ _FUNCTIONS = {"builtin_function_or_method", "cython_function_or_method", "fused_
 
 
 def reached(value: Any, methods: Sequence[str]) -> list[str]:
-    """Those of `value`, given the methods and operators that the statement applies."""
+    """Name the compiled functions that a statement calls by using `methods` of `value`."""
     kind = type(value)
     if kind.__name__ in (*_FUNCTIONS, "nb_func"):
         return [f"{value.__module__}.{value.__name__}"] if _is_compiled(value.__module__) else []

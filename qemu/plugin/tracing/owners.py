@@ -17,7 +17,7 @@ _TEST_FOLDERS = {"test", "tests", "testing"}
 
 
 def source_of(filename: str, names: Mapping[str, Any], root: str) -> Source | None:
-    """None for what is never traced. `names` are the globals of code in that file."""
+    """Return a file's path and owner, or None if it is never traced. `names` are its globals."""
     installed = "-packages/" in filename
     module = str(names.get("__name__"))
     if not filename.endswith(".py") or filename.startswith(_OURS):

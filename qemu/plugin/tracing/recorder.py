@@ -18,7 +18,7 @@ from .tracer import Tracer
 
 
 class Recorder:
-    """Made before any conftest file is imported."""
+    """Writes the trace. It is registered before any conftest file is imported."""
 
     def __init__(self, config: pytest.Config, fields: Sequence[Any]) -> None:
         self._orders = orders = TraceOrders(*fields)
@@ -35,7 +35,7 @@ class Recorder:
             self._imports.enter_context(self._tracing())
 
     def _send(self, fields: object) -> None:
-        """At once, so that a crash loses nothing."""
+        """Write a line without buffering, so that a crash loses nothing."""
         if self._process() == self._session:
             self._write(self._descriptor, self._encode(fields).encode() + b"\n")
 

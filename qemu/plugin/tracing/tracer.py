@@ -109,7 +109,7 @@ class Tracer:
         return EachStatement(name, source, self._write, statements, parent, self.overflow)
 
     def _write(self, step: TracedStep) -> bool:
-        """Whether there is room for more."""
+        """Send a step, and return whether there is room for more."""
         self._send(step)
         self._steps += 1
         if self._wanted is not None:
