@@ -66,24 +66,25 @@ class Workspace:
         self._sources: _States = {}
         self._copies: _States = {}
         self._is_clean = False
-        self._temporary: Path | None = None
+        self._temporary: dict[object, Path] = {}
         with suppress(OSError, EOFError, ValueError, TypeError):
             self._sources, self._copies = marshal.loads((self.home / "states-1").read_bytes())
 
     def close(self) -> None:
-        if self._temporary:
-            remove(self._temporary)
+        for folder in self._temporary.values():
+            remove(folder)
         self._lock.close()
 
-    def empty_temporary_folder(self) -> Path:
-        """A TMPDIR for one session, so that it reads nothing that another session has left.
+    def temporary_folder(self, user: object, *, emptied: bool = False) -> Path:
+        """A TMPDIR for one `user`, such as a guest, which must not read what others have left.
 
         It is not in the cache, since the path of a socket may have only 107 bytes.
         """
-        if self._temporary:
-            remove(self._temporary)
-        self._temporary = Path(tempfile.mkdtemp(prefix="endian-"))
-        return self._temporary
+        if user not in self._temporary or not self._temporary[user].is_dir():
+            self._temporary[user] = Path(tempfile.mkdtemp(prefix="endian-"))
+        for path in self._temporary[user].iterdir() if emptied else ():
+            remove(path)
+        return self._temporary[user]
 
     @property
     def shared(self) -> list[Path]:

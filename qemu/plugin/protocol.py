@@ -99,8 +99,6 @@ class SessionSpec(NamedTuple):
     trace: Sequence[Any] | None = None
     # The file in which compiled code records its values, if it was built to do so.
     trace_file: str = ""
-    # A folder of this session's own, for TMPDIR.
-    temporary: str = ""
     # The socket of the server that compiles Python for this session at native speed.
     compiler: str | None = None
 

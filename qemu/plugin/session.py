@@ -2,7 +2,6 @@
 
 import os
 import platform
-import tempfile
 from collections.abc import Callable, Generator, Sequence
 from functools import partial
 from pathlib import Path
@@ -62,10 +61,6 @@ def join(config: pytest.Config, folder: str) -> None:
         from .tracing.recorder import Recorder
 
         plugins.register(Recorder(config, spec.trace), "endian-recorder")
-    if spec.temporary:
-        # `tmp_path` stays in its usual place, where it outlives the run.
-        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", tempfile.gettempdir())
-        os.environ["TMPDIR"], tempfile.tempdir = spec.temporary, None
     if spec.trace_file:
         os.environ[protocol.TRACE_VARIABLE] = spec.trace_file
     if spec.compiler:

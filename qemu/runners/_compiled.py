@@ -286,7 +286,7 @@ class CompiledRunner:
         try:
             self._build(build, folder, targets)
             if "TMPDIR" not in self.settings.env:
-                build.variables["TMPDIR"] = str(workspace.empty_temporary_folder())
+                build.variables["TMPDIR"] = str(workspace.temporary_folder(machine, emptied=True))
             if spec.trace_file and spec.only and tests:
                 build.traced_case = spec.only[0].removeprefix(tests[0]).removeprefix("::")
                 build.variables[protocol.TRACE_VARIABLE] = spec.trace_file

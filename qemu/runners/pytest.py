@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -39,6 +40,7 @@ from endian.settings import load_settings
 log = logging.getLogger("endian")
 _Key = tuple[Machine, TwinKind]
 _NATIVE: _Key = ("native", "first")
+_TEMPROOT = "PYTEST_DEBUG_TEMPROOT"
 
 
 class NotStartedError(Exception):
@@ -164,8 +166,6 @@ class PytestRunner:
             self.guests.workspace.begin_session()
         process = self._process(key)
         spec = spec._replace(compiler=str(home / "compiler") if spec.machine == "s390x" else None)
-        if spec.machine != "native" and "TMPDIR" not in self.guests.settings.env:
-            spec = spec._replace(temporary=str(self.guests.workspace.empty_temporary_folder()))
         with cache.writing(home):
             journal = Journal.create(home / f"sessions/{next(self._numbers)}-{spec.machine}", spec)
         log.info("starting %s", journal.folder.name)
@@ -185,6 +185,8 @@ class PytestRunner:
         except StalePreloadError:
             note("starting again, since a module that was kept imported would differ now")
             return self.run(spec, on_test=on_test, seconds=seconds, twin=twin)
+        if key != _NATIVE:
+            self.guests.workspace.temporary_folder(key, emptied=True)
         log.info("%s ended with code %d", journal.folder.name, result.code)
         if spec.machine == "native":
             self._native_seconds = native_seconds(result)
@@ -273,6 +275,10 @@ class PytestRunner:
         if not os.environ.get("PYTHONHASHSEED", "").isdigit():
             variables["PYTHONHASHSEED"] = self._hash_seed
             start_options = start_options._replace(unset=["PYTHONHASHSEED"])
+        if "TMPDIR" not in self.guests.settings.env:
+            variables["TMPDIR"] = str(self.guests.workspace.temporary_folder(key))
+            # `tmp_path` stays in its usual place, where it outlives the run.
+            variables[_TEMPROOT] = os.environ.get(_TEMPROOT) or tempfile.gettempdir()
         ours = [f"-pno:{name}" for name in _unwanted(guest, invocation.plugins)]
         python = ["python3", "-Xendian_pytest", *invocation.python_options]
         argv = [*python, *start_options.arguments(), *ours, *invocation.arguments]

@@ -44,6 +44,7 @@ def files(folder):
     return {path for path in folder.rglob("*") if "__pycache__" not in path.parts}
 
 
+@pytest.mark.slow
 def test_beside_another_endian(tmp_path):
     project = Project(tmp_path, test_it=SUITE, test_sleeper=SLEEPER)
     site = bare_environment(tmp_path / ".venv", "pytest-xdist", "execnet")

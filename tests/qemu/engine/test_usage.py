@@ -11,6 +11,7 @@ from tests.qemu.engine.projects import Project, distribution
 pytestmark = pytest.mark.endian("little")
 
 
+@pytest.mark.slow
 def test_entry_points_and_dynamic_imports_in_a_worker(tmp_path):
     site = tmp_path / "site"
     distribution(site, "loaded", entry_points="[demo.loaded]\nit = loaded:NAME")
