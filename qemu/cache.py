@@ -154,6 +154,16 @@ def remove_tree(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
+def remove(path: Path) -> None:
+    """Remove whatever is at `path`, if anything is."""
+    if path.is_dir() and not path.is_symlink():
+        path.chmod(0o700)
+        remove_tree(path)
+    else:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            path.unlink()
+
+
 def write_file(path: Path, content: bytes) -> None:
     with replacing(path) as file:
         file.write(content)

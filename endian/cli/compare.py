@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     # The twin's packages follow those of s390x, so that guest is made first.
     big, twin = (_images.guest_for(settings, argv, args, twin=each) for each in (False, True))
     workspace = Workspace(find_checkout(find_root(Path.cwd()) or Path.cwd()), settings)
-    kept = workspace.home / "compared"
+    kept = workspace.folder / "compared"
     try:
         cache.remove_tree(kept)
         recorder, runs = CommandRecorder(workspace), []

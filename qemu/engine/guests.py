@@ -107,6 +107,16 @@ class Guests:
         if set(used).difference(known.versions, known.absent, known.used):
             self.forget()
 
+    def bring_missed(self) -> list[str]:
+        """Give the guests the packages that tests looked for in vain. Return those that came."""
+        before = self["s390x"].environment
+        if set(before.missed()).issubset(before.used):
+            return []
+        self.forget()
+        after, container = self["s390x"]
+        self._guests["s390x"] = Guest(replace(after, since=before.since), container)
+        return [name for name in before.missed() if name in after.versions]
+
     @contextmanager
     def rebuilt(self, rebuild: str) -> Iterator[None]:
         """Meanwhile, the guests have the project as one of `toolchain.rebuilds` compiles it."""
@@ -119,6 +129,10 @@ class Guests:
 
     def forget(self) -> None:
         self._guests.clear()
+
+    def home_variables(self) -> dict[str, str]:
+        """The variables that give tests a home folder of their own."""
+        return {} if self.in_place else self.workspace.home.variables(self.settings.env)
 
     def in_workspace(self, container: Container, launch: Launch) -> Launch:
         return launch if self.in_place else in_workspace(self.workspace, container, launch)

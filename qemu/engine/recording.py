@@ -25,7 +25,7 @@ class Recording:
     written: Sequence[str] = ()
     deleted: Sequence[str] = ()
     outside: Sequence[str] = ()
-    """The paths on the command line that changed, and are not in the workspace."""
+    """The paths outside the workspace that it is known to have changed."""
     own_paths: Mapping[str, str] = field(default_factory=dict)
     """Folders that each guest has at a path of its own, with a name that all guests share."""
 
@@ -44,8 +44,9 @@ class CommandRecorder:
         workspace.begin_session()
         before = {path: _change_times(path) for path in self._paths_outside(launch.argv)}
         # A fixed seed keeps the order of Python's sets the same from run to run.
-        seed = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED") or "0"}
-        launch = in_workspace(workspace, container, replace(launch, env={**seed, **launch.env}))
+        env = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED") or "0"}
+        env |= workspace.home.variables(container.settings.env)
+        launch = in_workspace(workspace, container, replace(launch, env={**env, **launch.env}))
         folder.mkdir(parents=True)
         start = time.monotonic()
         with (
@@ -62,6 +63,7 @@ class CommandRecorder:
         if written := workspace.written():
             workspace.set_aside(written).rename(folder / "files")
         outside = [str(path) for path, times in before.items() if _change_times(path) != times]
+        outside += workspace.home.new_documents()
         own_paths = {str(launch.packages): "$PACKAGES"} if launch.packages else {}
         return Recording(
             folder, exit_code, seconds, written, workspace.deleted(), outside, own_paths

@@ -15,7 +15,7 @@ class Reruns:
 
     def __init__(self, runner: SuiteRunner, spec: SessionSpec, notes: list[str]) -> None:
         self.root = runner.root
-        self.folder = runner.guests.workspace.home / "sessions"
+        self.folder = runner.guests.workspace.folder / "sessions"
         self._runner, self._spec, self._notes = runner, spec, notes
         self._seconds_left: float | None = None
 

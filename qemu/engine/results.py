@@ -31,6 +31,8 @@ class FaultyLine(NamedTuple):
     shows_byte_order: bool = False
     # Whether a rebuild has proven that the cause is something else.
     has_other_cause: bool = False
+    # Whether `words` have the stack of a crash, which other tests with this line need not share.
+    has_crash_stack: bool = False
     # Whether the cause may lie in compiled code, and those of `words` that are lint's guesses.
     calls_compiled: bool = False
     suspects: Sequence[str] = ()

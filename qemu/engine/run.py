@@ -6,12 +6,13 @@ import re
 import shutil
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from endian.core.errors import MalformedError
+from endian.progress import note
 from endian.qemu import cache, github
 from endian.qemu.engine import junit, selection, summary, usage
 from endian.qemu.engine.diagnosis import Diagnosis
@@ -52,7 +53,7 @@ class SuiteRun:
     def __init__(self, runner: SuiteRunner, options: EndianOptions) -> None:
         self._runner, self._options = runner, options
         self._guests, self._workspace = runner.guests, runner.guests.workspace
-        self._folder = self._workspace.home / "sessions"
+        self._folder = self._workspace.folder / "sessions"
         self._results = Results(
             wants_s390x=options.endian != "native", is_listing=options.is_listing
         )
@@ -104,7 +105,7 @@ class SuiteRun:
             self._run_s390x(spec._replace(machine="s390x", output="log"))
             return
         if options.endian == "big":
-            results.s390x = self._run_first(spec._replace(machine="s390x"))
+            results.s390x = self._with_all_packages(self._run_first, spec._replace(machine="s390x"))
             self._take_writes(results.s390x, name_the_rest=True)
             return
         spec = spec._replace(records=str(self._folder / "same-bytes"))
@@ -149,10 +150,14 @@ class SuiteRun:
             if outcome_of(test) == "failed" and is_new and options.endian_diagnose != "none":
                 self._runner.expect("twin")
 
+        def run(spec: SessionSpec) -> SessionResult:
+            session = self._runner.run(spec, on_test=on_test)
+            terminal.end_line()
+            return session
+
         if terminal.verbosity >= 0 and results.native:
             terminal.heading("s390x", "-")
-        results.s390x = s390x = self._runner.run(spec, on_test=on_test)
-        terminal.end_line()
+        results.s390x = s390x = self._with_all_packages(run, spec)
         results.interrupted = s390x.interrupted
         self._take_writes(s390x, name_the_rest=options.endian == "big")
         if options.endian == "big":
@@ -163,6 +168,16 @@ class SuiteRun:
             problem = diagnosis.passes()
             if problem and options.endian_trace == "fail":
                 results.trace_failure = f"--endian-trace=fail: {problem}"
+
+    def _with_all_packages(
+        self, run: Callable[[SessionSpec], SessionResult], spec: SessionSpec
+    ) -> SessionResult:
+        """A test that did not find a package may have passed without it, so the run is redone."""
+        session = run(spec)
+        while not session.interrupted and (names := self._guests.bring_missed()):
+            note(f"running the tests again with {', '.join(names)}, which they looked for")
+            session = run(spec)
+        return session
 
     def _take_writes(self, session: SessionResult, *, name_the_rest: bool) -> None:
         """Put the reports that the user asked for in the checkout, and set the rest aside."""
@@ -196,6 +211,7 @@ class SuiteRun:
             self._guests.host.version,
             self._runner.root,
             guest.environment.substitutes(modules),
+            guest.environment.missed(),
             terminal.verbosity > 0,
         )
         if setting.verbose:

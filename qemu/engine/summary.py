@@ -31,10 +31,9 @@ _MEANINGS = {
     Verdict.FLAKY: "passed on s390x when run again in the same way",
     Verdict.PACKAGE_VERSIONS: "also fails with the guest's package versions on this machine's CPU",
     Verdict.NATIVE_TOO: "not a matter of byte order until it passes here",
-    Verdict.UNKNOWN: "it was skipped or did not run when tried again",
+    Verdict.UNKNOWN: "it was not run again, or was skipped then",
 }
 _MOST_NAMED = 25
-_PLACE = re.compile(r" at (.+?:\d+), ")
 
 
 class Setting(NamedTuple):
@@ -46,7 +45,13 @@ class Setting(NamedTuple):
     root: Path = Path()
     # A line for each package that the tests used at another version than the host's.
     substitutes: Sequence[str] = ()
+    # For each package that the guest looked for in vain, a line about it.
+    missed: Mapping[str, str] = {}
     verbose: bool = False
+
+    def caveats(self) -> list[str]:
+        """What a green run does not prove."""
+        return [*self.substitutes, *self.missed.values(), *self.guest.caveats]
 
 
 def lines(results: Results, setting: Setting) -> Iterator[str]:
@@ -61,10 +66,9 @@ def lines(results: Results, setting: Setting) -> Iterator[str]:
         yield from s390x.notes
     for name in sorted(usage.packages(native.used if native else ()).keys() - guest.versions):
         reason = guest.absent.get(name, "it could not be brought there")
-        if not any(line.startswith(f"{name} was looked for") for line in setting.substitutes):
+        if name not in setting.missed:
             yield f"{name} was used natively, but is not in the guest: {reason}"
-    yield from setting.substitutes
-    yield from guest.caveats
+    yield from setting.caveats()
     yield from results.notes
 
 
@@ -83,7 +87,7 @@ def for_github(results: Results, setting: Setting, result: ExitStatus) -> JobRes
         passed=result.code == 0,
         counts={name: _counts(session) for name, session in sessions.items() if session},
         failures=failures,
-        notes=[*filter(None, [result.reason]), *setting.substitutes, *setting.guest.caveats],
+        notes=[*filter(None, [result.reason]), *setting.caveats()],
     )
 
 
@@ -106,7 +110,7 @@ def _in_words(counts: Mapping[str, int]) -> str:
 
 def _failures(results: Results, s390x: SessionResult, setting: Setting) -> Iterator[str]:
     used = usage.packages(results.native.used if results.native else ())
-    details = {s390x.tests[n][0].nodeid: each.words for n, each in results.faulty_lines.items()}
+    details = {s390x.tests[n][0].nodeid: each for n, each in results.faulty_lines.items()}
     for verdict, meaning in _MEANINGS.items():
         tests = [s390x.tests[name] for name, each in results.verdicts.items() if each is verdict]
         if not tests:
@@ -156,14 +160,14 @@ def _untested(results: Results, s390x: SessionResult, most: int | None) -> Itera
 
 
 def _grouped(
-    cause_of: Mapping[str, str], most: int | None = None, details: Mapping[str, Sequence[str]] = {}
+    cause_of: Mapping[str, str], most: int | None = None, details: Mapping[str, FaultyLine] = {}
 ) -> Iterator[str]:
     """List tests by cause and line. Their `details` follow, and repeated ones are cut short."""
     shown: set[str] = set()
-    groups: dict[tuple[str, str], list[str]] = {}
+    groups: dict[tuple[str, object], list[str]] = {}
     for nodeid, cause in cause_of.items():
-        place = _PLACE.search(details[nodeid][0]) if details.get(nodeid) else None
-        groups.setdefault((cause, place[1] if place else ""), []).append(nodeid)
+        line = details.get(nodeid, FaultyLine([]))
+        groups.setdefault((cause, (line.path, line.line)), []).append(nodeid)
     for (cause, _), nodeids in sorted(groups.items(), key=lambda group: -len(group[1])):
         if len(nodeids) == 1:
             yield f"  {nodeids[0]}: {cause}"
@@ -172,9 +176,10 @@ def _grouped(
             yield from (f"    {nodeid}" for nodeid in nodeids[:most])
         if most and len(nodeids) > most:
             yield f"    and {len(nodeids) - most} more, which -v lists"
-        for first, words in {w[0]: w for name in nodeids if (w := details.get(name))}.items():
-            is_new = first not in shown or any("crashes at" in line for line in words)
-            yield from (f"    {line}" for line in (words if is_new else [first]))
+        found = {details[name].words[0]: details[name] for name in nodeids if name in details}
+        for first, line in found.items():
+            is_new = first not in shown or line.has_crash_stack
+            yield from (f"    {text}" for text in (line.words if is_new else [first]))
             shown.add(first)
 
 

@@ -23,6 +23,8 @@ from typing import BinaryIO
 from endian.core.errors import HostError
 from endian.progress import if_slow
 from endian.qemu import cache
+from endian.qemu.cache import remove
+from endian.qemu.engine.homes import GuestHome
 from endian.settings import Settings
 
 # For each path below a folder: a number that any change alters. A folder's is minus its mode.
@@ -58,17 +60,18 @@ class Workspace:
     def __init__(self, checkout: Path, settings: Settings, *, for_builds: bool = False) -> None:
         self.checkout, self._for_builds = checkout, for_builds
         folder = cache.scratch(settings) / "workspaces"
-        self.home, self._lock = _claim(folder, checkout, "builds" if for_builds else "tests")
-        self.copy = self.home / "tree" / checkout.relative_to("/")
-        self._originals = self.home / "originals"
-        outside = (settings.cache_dir, self.home, Path(tempfile.gettempdir()))
+        self.folder, self._lock = _claim(folder, checkout, "builds" if for_builds else "tests")
+        self.copy = self.folder / "tree" / checkout.relative_to("/")
+        self.home = GuestHome(self.folder / "home")
+        self._originals = self.folder / "originals"
+        outside = (settings.cache_dir, self.folder, Path(tempfile.gettempdir()))
         self._not_copied = {self._name_of(path) for path in outside} - {None, "."}
         self._sources: _States = {}
         self._copies: _States = {}
         self._is_clean = False
         self._temporary: dict[object, Path] = {}
         with suppress(OSError, EOFError, ValueError, TypeError):
-            self._sources, self._copies = marshal.loads((self.home / "states-1").read_bytes())
+            self._sources, self._copies = marshal.loads((self.folder / "states-1").read_bytes())
 
     def close(self) -> None:
         for folder in self._temporary.values():
@@ -101,16 +104,17 @@ class Workspace:
     def update(self) -> None:
         """Make the copy the same as the checkout is now."""
         remove(self._originals)
-        with if_slow(f"copying {self.checkout} for the guests"), cache.writing(self.home):
+        with if_slow(f"copying {self.checkout} for the guests"), cache.writing(self.folder):
             sources = self._scan_checkout()
             changed = self._changed(sources)
             self._sources = sources
             self._restore(changed)
+            self.home.update()
 
     def keep_originals(self) -> None:
         """Call this after the native run. It saves the first state of what that run changed."""
         now = self._scan_checkout()
-        with cache.writing(self.home):
+        with cache.writing(self.folder):
             for name in self._changed(now):
                 if self._sources[name] > _SHARED:
                     (self._originals / name).parent.mkdir(parents=True, exist_ok=True)
@@ -119,8 +123,9 @@ class Workspace:
     def begin_session(self) -> None:
         """Undo what the last session wrote."""
         if not self._is_clean:
-            with cache.writing(self.home):
+            with cache.writing(self.folder):
                 self._restore(())
+                self.home.restore()
         self._is_clean = False
 
     def written(self, folder: str = "") -> list[str]:
@@ -137,7 +142,7 @@ class Workspace:
         """Put the requested reports in the checkout. A folder in `outputs` ends with a slash."""
         delivered: set[str] = set()
         for output in outputs:
-            path = Path(output)
+            path = self.home.deliver(Path(output))
             if path.is_relative_to(self.copy):
                 path = self.checkout / path.relative_to(self.copy)
             name = self._name_of(path)
@@ -150,17 +155,17 @@ class Workspace:
 
     def set_aside(self, names: Collection[str]) -> Path:
         """Keep these written files until the next time, and return the folder that has them."""
-        remove(self.home / "written")
-        with cache.writing(self.home):
-            self._export(names, self.home / "written")
-        return self.home / "written"
+        remove(self.folder / "written")
+        with cache.writing(self.folder):
+            self._export(names, self.folder / "written")
+        return self.folder / "written"
 
     def link_surroundings(self) -> None:
         """Make relative paths that leave the copy work, for a guest that cannot mount it."""
         for folder in (self.checkout, *self.checkout.parents[:-1]):
             with suppress(OSError):
                 for path in folder.parent.iterdir():
-                    if not os.path.lexists(link := self.home / "tree" / path.relative_to("/")):
+                    if not os.path.lexists(link := self.folder / "tree" / path.relative_to("/")):
                         link.symlink_to(path)
 
     def _is_written(self, name: str) -> bool:
@@ -203,7 +208,7 @@ class Workspace:
                 found[name] = state
         self._copies, self._is_clean = found, True
         if wrong or missing:
-            cache.write_file(self.home / "states-1", marshal.dumps((self._sources, found)))
+            cache.write_file(self.folder / "states-1", marshal.dumps((self._sources, found)))
 
     def _make(self, name: str, has_originals: bool) -> int | None:
         """Copy one entry, and return the copy's state. pathlib would take most of the time here."""
@@ -233,10 +238,11 @@ class Workspace:
         for name in names:
             with suppress(OSError):
                 needed += os.lstat(f"{self.checkout}/{name}").st_size
-        if needed > (free := shutil.disk_usage(self.home).free):
+        if needed > (free := shutil.disk_usage(self.folder).free):
             raise HostError(
                 f"guests need a copy of {self.checkout}, which takes {needed / 1e9:.1f} GB, but "
-                f"{self.home} has {free / 1e9:.1f} GB free; set ENDIAN_CACHE_DIR to another folder"
+                f"{self.folder} has {free / 1e9:.1f} GB free; set ENDIAN_CACHE_DIR to another "
+                "folder"
             )
 
 
@@ -244,17 +250,17 @@ def _claim(folder: Path, checkout: Path, kind: str) -> tuple[Path, BinaryIO]:
     """The first workspace of `checkout` that no other run holds, and its lock."""
     with cache.writing(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        homes = (folder / f"{cache.digest(checkout, kind)}-{number}" for number in count())
-        home, lock = next((home, lock) for home in homes if (lock := _try_lock(home)))
-        if not (home / "checkout").exists():
-            (home / "checkout").write_bytes(bytes(checkout))
+        numbered = (folder / f"{cache.digest(checkout, kind)}-{number}" for number in count())
+        free, lock = next((each, lock) for each in numbered if (lock := _try_lock(each)))
+        if not (free / "checkout").exists():
+            (free / "checkout").write_bytes(bytes(checkout))
             _remove_orphans(folder)
-    return home, lock
+    return free, lock
 
 
-def _try_lock(home: Path) -> BinaryIO | None:
-    home.mkdir(exist_ok=True)
-    lock = (home / "lock").open("ab")
+def _try_lock(folder: Path) -> BinaryIO | None:
+    folder.mkdir(exist_ok=True)
+    lock = (folder / "lock").open("ab")
     try:
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except BlockingIOError:
@@ -339,12 +345,3 @@ def _copy_file(source: str | Path, target: str | Path, *, keep_times: bool = Tru
         os.chmod(new.fileno(), stat.S_IMODE(status.st_mode))
         if keep_times:
             os.utime(new.fileno(), ns=(status.st_atime_ns, status.st_mtime_ns))
-
-
-def remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        path.chmod(0o700)
-        cache.remove_tree(path)
-    else:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            path.unlink()

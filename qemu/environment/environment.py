@@ -45,16 +45,18 @@ class Environment:
     """Marks from before this time are an earlier run's."""
 
     def substitutes(self, modules: Iterable[str]) -> list[str]:
-        """Return a line for each package that the tests used at another version, or did without.
+        """Return a line for each package that the tests used at another version.
 
         `modules` are the top-level names that the tests imported.
         """
         imported = set(modules)
-        lines = [line for line, own in self.other_versions.items() if imported.intersection(own)]
-        for mark in sorted(self.missed_folder.glob("*")) if self.missed_folder else ():
-            if mark.name in self.host_only and mark.stat().st_mtime >= self.since:
-                lines.append(self.host_only[mark.name])
-        return lines
+        return [line for line, own in self.other_versions.items() if imported.intersection(own)]
+
+    def missed(self) -> dict[str, str]:
+        """Return the packages that the guest has looked for in vain, each with a line about it."""
+        marks = sorted(self.missed_folder.glob("*")) if self.missed_folder else []
+        recent = (mark.name for mark in marks if mark.stat().st_mtime >= self.since)
+        return {name: self.host_only[name] for name in recent if name in self.host_only}
 
     def launch(
         self,

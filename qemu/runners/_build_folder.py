@@ -7,7 +7,8 @@ from pathlib import Path
 from posixpath import basename
 
 from endian.qemu import cache
-from endian.qemu.engine.workspace import remove, scan
+from endian.qemu.cache import remove
+from endian.qemu.engine.workspace import scan
 
 
 class BuildFolder:

@@ -279,12 +279,13 @@ class CompiledRunner:
         workspace, machine = self.guests.workspace, spec.machine
         result = SessionResult(proven=True, started=protocol.Started(self.reporting), collected=[])
         name = machine + self.guests.settings.rebuild
-        folder = BuildFolder(workspace.home / cache.digest(self.name, self.root) / name)
+        folder = BuildFolder(workspace.folder / cache.digest(self.name, self.root) / name)
         build = Build(self.guests, machine, self.root, folder.path)
         excuse = self._baseline(result) if spec.only is None else None
         self.prepare(build)
         try:
             self._build(build, folder, targets)
+            build.variables |= self.guests.home_variables()
             if "TMPDIR" not in self.settings.env:
                 build.variables["TMPDIR"] = str(workspace.temporary_folder(machine, emptied=True))
             if spec.trace_file and spec.only and tests:
@@ -355,7 +356,7 @@ class CompiledRunner:
             folder.note_configured(build.opened)
 
     def _build_failure(self, build: Build, output: bytes, machine: Machine) -> PlainReport:
-        file = self.guests.workspace.home / f"build-{machine}.log"
+        file = self.guests.workspace.folder / f"build-{machine}.log"
         file.write_bytes(build.output)
         message = "; ".join([f"the build failed (the log is {file})", *build.tools.lacking()])
         text, status = message + excerpt(output), ("error", "E", "ERROR")

@@ -161,13 +161,14 @@ class PytestRunner:
         seconds: float | None = None,
         twin: TwinKind = "first",
     ) -> SessionResult:
-        key, home = (spec.machine, twin), self.guests.workspace.home
+        key, folder = (spec.machine, twin), self.guests.workspace.folder
         if spec.machine != "native" and not self.guests.in_place:
             self.guests.workspace.begin_session()
         process = self._process(key)
-        spec = spec._replace(compiler=str(home / "compiler") if spec.machine == "s390x" else None)
-        with cache.writing(home):
-            journal = Journal.create(home / f"sessions/{next(self._numbers)}-{spec.machine}", spec)
+        spec = spec._replace(compiler=str(folder / "compiler") if spec.machine == "s390x" else None)
+        name = f"{next(self._numbers)}-{spec.machine}"
+        with cache.writing(folder):
+            journal = Journal.create(folder / "sessions" / name, spec)
         log.info("starting %s", journal.folder.name)
         fork, debugging = self._forks(key), self._debugging
         # A traced test is slower than any limit allows for, unless it is waiting.
@@ -252,7 +253,7 @@ class PytestRunner:
         if guest:
             self._guest_of[key] = guest
         if guest and key[0] == "s390x":
-            address = str(self.guests.workspace.home / "compiler")
+            address = str(self.guests.workspace.folder / "compiler")
             Path(address).unlink(missing_ok=True)
             service = _compile_service.serving(guest.container, guest.environment.base, address)
             self._compiler.enter_context(service)
@@ -275,6 +276,7 @@ class PytestRunner:
         if not os.environ.get("PYTHONHASHSEED", "").isdigit():
             variables["PYTHONHASHSEED"] = self._hash_seed
             start_options = start_options._replace(unset=["PYTHONHASHSEED"])
+        variables |= self.guests.home_variables()
         if "TMPDIR" not in self.guests.settings.env:
             variables["TMPDIR"] = str(self.guests.workspace.temporary_folder(key))
             # `tmp_path` stays in its usual place, where it outlives the run.
@@ -297,7 +299,7 @@ class PytestRunner:
         if not twin.container.backend.has_root:
             raise HostError("the direct backend cannot do that")
         emulator = host_emulator(self.guests.settings, self.guests["s390x"].environment.image)
-        script = self.guests.workspace.home / "emulated/python3"
+        script = self.guests.workspace.folder / "emulated/python3"
         script.parent.mkdir(exist_ok=True)
         # "$0" keeps `sys.executable` on this script.
         python = f"/usr/bin/python{twin.environment.image.python_version}"

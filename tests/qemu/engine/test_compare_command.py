@@ -43,3 +43,7 @@ def test_each_run_has_the_same_input_and_a_clean_workspace(tmp_path):
 
     code, report = compare("echo done; uname -m >../elsewhere")
     assert (code, report["verdict"]) == (1, "NOT PROVEN")
+
+    code, report = compare("echo done; uname -m >$HOME/endian-test-result")
+    assert code == 1 and "wrote to ~/endian-test-result" in report["reason"]
+    assert not (Path.home() / "endian-test-result").exists()

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from endian.settings import load_settings
 from tests.qemu.engine.projects import reused_project
 
 pytestmark = pytest.mark.endian("little")
@@ -42,6 +43,12 @@ SUITE = """
         if not (table := Path(tempfile.gettempdir(), "table.cache")).exists():
             table.write_bytes(struct.pack("=I", 1))
         assert table.read_bytes() == b"\\1\\0\\0\\0"
+    def test_at_home():
+        assert (Path.home() / ".cache/download").read_text() == "original"
+        (Path.home() / f".on-{sys.byteorder}").touch()
+        if not (table := Path.home() / ".cache/table").exists():
+            table.write_bytes(struct.pack("=I", 1))
+        assert table.read_bytes() == b"\\1\\0\\0\\0"
     def test_changed_and_removed():
         assert Path("changed").read_text() == "original"
         Path("changed").write_text(sys.byteorder)
@@ -57,6 +64,10 @@ SUITE = """
 """
 
 
+def at_home(folder):
+    return {"HOME": str(folder), "ENDIAN_CACHE_DIR": str(load_settings(folder).cache_dir)}
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return str(server.getsockname()[1])
@@ -69,13 +80,17 @@ def test_under_both(tmp_path_factory, tmp_path, backend):
     project = reused_project(tmp_path_factory, conftest=CONFTEST, server=SERVER, test_it=SUITE)
     for name in ("changed", "removed", "../beside"):
         (project.folder / name).write_text("original")
+    (tmp_path / "home/.cache").mkdir(parents=True)
+    (tmp_path / "home/.cache/download").write_text("original")
     result = project.run(
         *("--endian=both", f"--endian-backend={backend}", "--junitxml=junit.xml"),
         f"--endian-debug={tmp_path / 'debug'}",
-        env={"PORT": free_port(), "TMPDIR": str(tmp_path)},
+        env={"PORT": free_port(), "TMPDIR": str(tmp_path), **at_home(tmp_path / "home")},
     )
     assert result.returncode == 1
-    failed = [f"test_{name} [s390x]" for name in ("generated", "cached", "server", "evidence")]
+    assert [path.name for path in tmp_path.glob("home/.on-*")] == [".on-little"]
+    names = "generated", "cached", "at_home", "server", "evidence"
+    failed = [f"test_{name} [s390x]" for name in names]
     assert project.verdicts() == dict.fromkeys(failed, "s390x only")
     assert (project.folder / "table.cache").read_bytes() == b"\1\0\0\0"
     assert (project.folder / "changed").read_text() == "little"
@@ -84,13 +99,13 @@ def test_under_both(tmp_path_factory, tmp_path, backend):
     assert Path(evidence, "evidence").read_bytes() == b"\0\0\0\1"
     # A failure is printed before its investigation begins.
     assert result.stdout.index("_ test_server [s390x] _") < result.stdout.index(
-        "4 failure(s) again"
+        "5 failure(s) again"
     )
     assert "outcome: " in (tmp_path / "debug/endian.log").read_text()
-    assert "4 passed" in (tmp_path / "debug/3-twin/output.log").read_text()
+    assert "5 passed" in (tmp_path / "debug/3-twin/output.log").read_text()
 
 
-def test_under_big(tmp_path_factory):
+def test_under_big(tmp_path_factory, tmp_path):
     suite = """
         import logging, struct
         from pathlib import Path
@@ -100,11 +115,12 @@ def test_under_big(tmp_path_factory):
             Path("snapshot.bin").write_bytes(struct.pack("=H", 1))
     """
     project = reused_project(tmp_path_factory, test_it=suite)
-    result = project.run("--endian=big", "--junitxml=out/junit.xml", "--log-file=log.txt")
+    reports = "--junitxml=~/out/junit.xml", "--log-file=log.txt"
+    result = project.run("--endian=big", *reports, env=at_home(tmp_path))
     assert result.returncode == 0
     assert re.search(r"=+ 1 passed in \S+ =+\n$", result.stdout)
     assert "same_bytes compared nothing in 1 test(s), since it needs --endian=both" in result.stdout
-    assert list(project.junit("out/junit.xml")) == ["test_it"]
+    assert list(project.junit(tmp_path / "out/junit.xml")) == ["test_it"]
     assert "logged" in (project.folder / "log.txt").read_text()
     assert not (project.folder / "snapshot.bin").exists()
     kept = re.search(r"1 file\(s\), which are kept in (.*); --.*\n  snapshot.bin", result.stdout)[1]

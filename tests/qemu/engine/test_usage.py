@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.qemu.engine.projects import Project, distribution
+from tests.qemu.environment.packages import S390X, X86, install, wheel
 
 pytestmark = pytest.mark.endian("little")
 
@@ -41,6 +42,21 @@ def test_entry_points_and_dynamic_imports_in_a_worker(tmp_path):
     assert result.returncode == 0
     assert result.stdout.count("was used natively, but is not in the guest") == 1
     assert "omitted was used natively" in result.stdout
+
+
+@pytest.mark.slow
+def test_a_run_that_did_without_a_package_is_redone_with_it(tmp_path):
+    install(tmp_path / "site", "endian-fast", "1", tag=X86)
+    wheel(tmp_path / "links", "endian-fast", "2", tag=S390X)
+    suite = """
+        from importlib.util import find_spec
+        def test_only_the_fallback_is_right(): assert not find_spec("tsaf_naidne"[::-1])
+    """
+    project = Project(tmp_path / "project", test_it=suite)
+    env = {"PYTHONPATH": str(tmp_path / "site"), "PIP_FIND_LINKS": str(tmp_path / "links")}
+    result = project.run("--endian=big", env=env)
+    assert result.returncode == 1
+    assert result.stdout.count("running the tests again with endian-fast") == 1
 
 
 @pytest.mark.slow

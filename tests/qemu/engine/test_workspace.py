@@ -100,16 +100,16 @@ def test_environments_the_cache_and_pipes_are_shared_and_links_stay_links(open_w
 
 def test_runs_at_once_are_apart_and_a_removed_checkout_loses_its_copy(open_workspace, tmp_path):
     with open_workspace() as first, open_workspace() as second:
-        assert first.home != second.home
+        assert first.folder != second.folder
     shutil.rmtree(first.checkout)
     with open_workspace(tmp_path):
-        assert not first.home.exists() and not second.home.exists()
+        assert not first.folder.exists() and not second.folder.exists()
 
 
 def test_a_checkout_that_does_not_fit_is_refused_before_it_is_copied(open_workspace):
     with open_workspace() as workspace:
         with (workspace.checkout / "vast").open("w") as file:
-            file.truncate(shutil.disk_usage(workspace.home).free + 2**30)
+            file.truncate(shutil.disk_usage(workspace.folder).free + 2**30)
         with pytest.raises(HostError, match="set ENDIAN_CACHE_DIR"):
             workspace.update()
         (workspace.checkout / "vast").unlink()

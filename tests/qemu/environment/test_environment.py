@@ -283,12 +283,12 @@ def test_a_package_that_only_a_child_looks_for_is_named_and_then_brought(
     root = write(tmp_path / "p", {"test_a.py": ""})
 
     first = guest(root, code)
-    codec, fast = first.environment.substitutes([])
+    codec, fast = first.environment.missed().values()
     assert first.out == "False" and "endian-fast" not in first.environment.absent
     assert codec.startswith("endian-codec was looked for on s390x, but is not in the guest")
     assert 'python-packages = ["endian-fast"]' in fast
 
     second = guest(root, code)
-    [codec] = second.environment.substitutes([])
+    [codec] = second.environment.missed().values()
     assert second.out == "True" and "no s390x wheel" in codec
-    assert prepare(load_settings(root), root).substitutes([]) == []
+    assert prepare(load_settings(root), root).missed() == {}

@@ -60,9 +60,9 @@ def test_a_copy_of_a_checkout_goes_when_no_run_has_used_it_or_holds_it(no_settin
     workspaces = old, used_again, held = [Workspace(no_settings, settings) for _ in range(3)]
     for workspace in workspaces:
         workspace.update()
-        for path in workspace.home.iterdir():
+        for path in workspace.folder.iterdir():
             os.utime(path, (0, time.time() - 8 * 86400))
-    (used_again.home / "sessions").mkdir()
+    (used_again.folder / "sessions").mkdir()
     old.close()
     used_again.close()
     prune.prune(settings, 7)

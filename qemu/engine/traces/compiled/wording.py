@@ -24,7 +24,7 @@ def describe(
     crash = [f"s390x crashes at {quoted(line)}" for line in stack[:1]]
     crash += [f"  called from {line}, in {line.function}" for line in stack[1:_MOST_FRAMES]]
     if not found:
-        return FaultyLine(crash, stack[0].path, stack[0].line) if crash else None
+        return FaultyLine(crash, *stack[0][:2], has_crash_stack=True) if crash else None
     origin = found[0]
     details = list(_details(origin))
     if others := [str(each.line) for each in found[1:] if each.is_byte_order and each.spreads]:
@@ -36,7 +36,8 @@ def describe(
     words = [f"{hedge}first differs at {quoted(origin.line)}"]
     words += (f"  {line}" for line in [*details, *crash])
     path, number, _ = origin.line
-    return FaultyLine(words, path, number, origin.certain, origin.is_byte_order)
+    line = FaultyLine(words, path, number, origin.certain, origin.is_byte_order)
+    return line._replace(has_crash_stack=bool(crash))
 
 
 def _details(origin: CompiledOrigin) -> Iterator[str]:
