@@ -60,6 +60,6 @@ def run(args: argparse.Namespace) -> int:
 
 def conversion_page(result: Conversion) -> Page:
     wrote = [f"wrote {path} ({count_text(path.stat().st_size, 'byte')})" for path in result.written]
-    refusal = "Nothing was written, since it would be wrong on s390x. --force writes it anyway."
+    refusal = "Nothing was written, since it may be wrong on s390x. --force writes it anyway."
     warnings = hazard_lines([*result.faults, *result.hazards])
     return Page(notes=[*warnings, *result.notes], conclusion=wrote or [refusal])

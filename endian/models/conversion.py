@@ -9,7 +9,7 @@ from endian.core.byteorder import ByteOrder, is_foreign
 from endian.core.errors import MalformedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.models.damage.check import CheckReport, check
-from endian.models.damage.hazards import GRID_TYPES, GRIDS, SPARSE, Hazard
+from endian.models.damage.hazards import GRID_TYPES, GRIDS, NEIGHBOURS, SPARSE, Hazard
 from endian.progress import count_text
 from endian.serialization.files.external import StrPath
 from endian.serialization.formats import Format, detect, map_source
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 _FORMATS = {"onnx": Format.ONNX, "ort": Format.ORT}
 # These are about how the input is stored, which a conversion changes.
 _FIXED_BY_CONVERTING = ("mixed-shards", GRIDS.fault)
+_SETTLE_NEIGHBOURS = (
+    "if it was saved on s390x, first run `endian repair FILE -o OUT --suspect neighbours`. "
+    "Then, or otherwise, add --force, since the copy would no longer show this doubt"
+)
 
 
 @dataclass(frozen=True)
@@ -101,7 +105,11 @@ def convert(
         raise MalformedError(f"{out}: the formats are .onnx and .ort: choose with --to")
     inputs = source_files(model, source, limits)
     notes = check_output(out, inputs, force=force)
-    faults, hazards = _obstacles(check(source, limits=limits), stays_sparse=not densify)
+    faults, hazards = _obstacles(
+        check(source, limits=limits),
+        stays_sparse=not densify,
+        hides_writer=target is Format.ORT or bool(external_data),
+    )
     if faults and not force:
         return Conversion([], faults, hazards)
     with located(str(source)):
@@ -146,7 +154,7 @@ def lower_bf16_file(
     model = load_model(source, limits=limits)
     inputs = source_files(model, source, limits)
     notes = check_output(Path(out), inputs, force=force)
-    faults, hazards = _obstacles(check(source, limits=limits), stays_sparse=False)
+    faults, hazards = _obstacles(check(source, limits=limits), hides_writer=True)
     if faults and not force:
         return LoweredModel([], faults, hazards, lowered=False, to=to)
     with located(str(source)):
@@ -168,7 +176,7 @@ def _change_order(
     with open_model(source, limits=limits) as model:
         faults, hazards = list[Hazard](), list[Hazard]()
         if model.format.record.write_reordered and model.path:
-            faults, hazards = _obstacles(check(model.path, limits=limits), stays_sparse=False)
+            faults, hazards = _obstacles(check(model.path, limits=limits))
         grids = tuple(key for key, tensor in model.items() if tensor.type in GRID_TYPES)
         if grids and order == "big":
             faults.append(replace(GRIDS, tensors=grids))
@@ -184,8 +192,14 @@ def _made_dense(count: int) -> str:
     return f"made {count_text(count, 'sparse tensor')} dense"
 
 
-def _obstacles(report: CheckReport, *, stays_sparse: bool) -> tuple[list[Hazard], list[Hazard]]:
-    """Return the faults that make any copy of the input wrong on s390x, and the warnings."""
+def _obstacles(
+    report: CheckReport, *, stays_sparse: bool = False, hides_writer: bool = False
+) -> tuple[list[Hazard], list[Hazard]]:
+    """Return the faults that make any copy of the input wrong on s390x, and the warnings.
+
+    If the copy `hides_writer`, tensors that are suspect only because of the input's writer would
+    pass every later check. So they count as a fault.
+    """
     faults, warnings = [], []
     if damaged := tuple(finding.name for finding in report.damaged):
         text = f"{report.file} has tensors with byte-order damage"
@@ -193,6 +207,8 @@ def _obstacles(report: CheckReport, *, stays_sparse: bool) -> tuple[list[Hazard]
     for hazard in report.hazards:
         if hazard.is_damage or (hazard.fault == SPARSE.fault and stays_sparse):
             faults.append(hazard)
+        elif hazard.fault == NEIGHBOURS.fault and hides_writer:
+            faults.append(replace(hazard, way_round=_SETTLE_NEIGHBOURS))
         elif hazard.fault not in (SPARSE.fault, *_FIXED_BY_CONVERTING):
             warnings.append(hazard)
     return faults, warnings

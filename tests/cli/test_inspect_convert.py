@@ -135,7 +135,10 @@ def test_convert_refuses_and_changes_nothing(cli, cases, arguments, message):
     assert {path: path.read_bytes() for path in cases.iterdir()} == before
 
 
-@pytest.mark.parametrize(("name", "tensor"), [("sparse_add.onnx", "s"), ("mlp.damaged.onnx", "w1")])
+@pytest.mark.parametrize(
+    ("name", "tensor"),
+    [("sparse_add.onnx", "s"), ("mlp.damaged.onnx", "w1"), ("half.damaged.onnx", "f16")],
+)
 def test_what_is_wrong_on_s390x_is_written_only_by_force(cli, cases, name, tensor):
     refused = cli("convert", name, "out.ort")
     assert refused.code == 1 and repr(tensor) in refused.out and not (cases / "out.ort").exists()

@@ -71,6 +71,13 @@ GRIDS = Hazard(
     + ", ".join(map(str, GRID_TYPES)),
     "use the model in another quantization, such as Q4_K_M, Q3_K_M or IQ4_XS",
 )
+NEIGHBOURS = Hazard(
+    "onnxruntime-save-16-bit",
+    (),
+    "16-bit tensors are suspect: onnxruntime seems to have saved this file, and its 1.23 on "
+    "s390x exchanges their neighbours, which values cannot reveal",
+    f"{_COMPARE}. If it was saved there, `endian repair FILE -o OUT --suspect neighbours`",
+)
 UNREAD = "unread-file"
 
 # Each hazard, under the test for the arrays that it hits.
@@ -110,13 +117,7 @@ _KNOWN: dict[Callable[[TensorPart], bool], Hazard] = {
         "some values look damaged, but healthy ones can look the same",
         _COMPARE,
     ),
-    lambda part: part.judgement.doubt == "neighbours": Hazard(
-        "onnxruntime-save-16-bit",
-        (),
-        "16-bit tensors are suspect: onnxruntime seems to have saved this file, and its 1.23 on "
-        "s390x exchanges their neighbours, which values cannot reveal",
-        f"{_COMPARE}. If it was saved there, `endian repair FILE -o OUT --suspect neighbours`",
-    ),
+    lambda part: part.judgement.doubt == "neighbours": NEIGHBOURS,
     lambda part: part.judgement.nans > 0: Hazard(
         "nan-values", (), "some weights are NaN, on any host", _COMPARE
     ),
