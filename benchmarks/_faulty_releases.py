@@ -172,6 +172,7 @@ RELEASES = [
         "2.37.0",
         None,
         ["unmarshaller.pxd:1(18|19|20)"],
+        "test_added.py --no-cov",
         lists=False,
         needs="pytest-cov covdefaults",
         added=_MESSAGE,
@@ -185,7 +186,8 @@ RELEASES = [
         "1.4.0a1",
         "1.4.0a2",
         ["test_convert.py:26[012]"],
-        "mpmath/tests/test_convert.py -k compatibility",
+        # The default image has NumPy 2, with which this test fails on any CPU.
+        "mpmath/tests/test_convert.py -k compatibility --endian-image=bookworm",
         needs="numpy<2 hypothesis",
         lists=False,
     ),

@@ -5,7 +5,6 @@
 """
 
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -14,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.harness import report
-from benchmarks.traces import check
+from benchmarks.traces import check, is_named
 
 GET_RELEASE = Path(__file__).resolve().parents[2] / "shared/cases/get-release"
 
@@ -51,10 +50,10 @@ RELEASES = {
     ),
 }
 FAULTY_LINES = {
-    "tiny-keccak": r"src/lib.rs:25[37], ",
-    "crc32fast": r"src/baseline.rs:38, ",
-    "wide": r"src/lib.rs:(701|821), ",
-    "libstreamvbyte": r"streamvbyte_(encode.c:4[04]|decode.c:(46|50)), ",
+    "tiny-keccak": r"src/lib.rs:25[37]",
+    "crc32fast": r"src/baseline.rs:38",
+    "wide": r"src/lib.rs:(701|821)",
+    "libstreamvbyte": r"streamvbyte_(encode.c:4[04]|decode.c:(46|50))",
 }
 
 
@@ -87,7 +86,7 @@ def verdict(name: str, release: Release, folder: Path) -> None:
         print(out[-3000:])
     if name in FAULTY_LINES:
         summary = out.partition("= byte order =")[2]
-        check(bool(re.search(FAULTY_LINES[name], summary)), f"{name}'s faulty line is named")
+        check(is_named(name, [FAULTY_LINES[name]], summary), f"{name}'s faulty line is named")
 
 
 def speed(folder: Path) -> None:

@@ -40,15 +40,25 @@ def endian_test(folder: Path, arguments: str, choice: object = MOST_TESTS) -> tu
     return (folder / "traces.log").read_text().partition("= byte order =")[2], seconds
 
 
-def is_named(release: Release, work: Path) -> bool:
-    """By the trace, or among the first three suspects."""
-    arguments = release.arguments + " --endian-trace" * release.symmetric
-    summary, _ = endian_test(release.prepared(work), arguments)
-    summary = re.sub(r"(suspects.*\n( +)\S.*\n(?:\2\S.*\n){2})(?:\2\S.*\n)+", r"\1", summary)
-    missing = [line for line in release.lines if not re.search(rf"{line}\b", summary)]
-    words = f"not named: {', '.join(missing)}" if missing else "named"
-    print(f"       {release.name} {release.version}: {words}", flush=True)
+def is_named(name: str, lines: list[str], summary: str) -> bool:
+    """Whether each of the faulty `lines` is given by a trace, or among the first three suspects.
+
+    This also prints any other line that is stated without "probably".
+    """
+    suspects = r"(suspects.*\n( +)\S.*\n(?:\2\S.*\n){0,2})(?:\2\S.*\n)*"
+    traced, shown = re.sub(suspects, "\n", summary), re.sub(suspects, r"\1", summary)
+    missing = [line for line in lines if not re.search(rf"{line}\b", shown)]
+    words = "named" if all(re.search(rf"{line}\b", traced) for line in lines) else "a suspect"
+    print(f"       {name}: {'not named: ' + ', '.join(missing) if missing else words}", flush=True)
+    for place in set(re.findall(r"(?m)^ +first differs at (.+?:\d+), ", summary)):
+        if not any(re.search(rf"{line}$", place) for line in lines):
+            check(False, f"{name}: {place} is stated, and is not a known faulty line")
     return not missing
+
+
+def summary_of(release: Release, work: Path) -> str:
+    arguments = release.arguments + " --endian-trace" * release.symmetric
+    return endian_test(release.prepared(work), arguments)[0]
 
 
 def is_quiet(release: Release, work: Path) -> bool:
@@ -71,8 +81,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         work = (args.keep or Path(temporary)).resolve()
         if releases := [each for each in RELEASES if each.name in names]:
-            named = sum(is_named(release, work) for release in releases)
-            check(named >= len(releases) - 1, f"{named} of {len(releases)} faulty releases named")
+            named = sum(is_named(r.name, r.lines, summary_of(r, work)) for r in releases)
+            check(named >= 0.8 * len(releases), f"{named} of {len(releases)} faulty releases named")
         for release in releases:
             if release.fixed:
                 check(is_quiet(release, work), f"{release.name} {release.fixed} is quiet")

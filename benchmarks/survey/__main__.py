@@ -44,7 +44,8 @@ def pytest(project: Project, folder: Path, choice: object, side: str) -> dict[st
     }
     command = [python.with_name("pytest")]
     if side != "native":
-        command = [sys.executable, "-m", "endian", "test", "--python", python, "--endian=big"]
+        command = [sys.executable, "-m", "endian", "test", "--python", python]
+        command += ["--endian-diagnose=verdicts" if side == "verdicts" else "--endian=big"]
     command += [
         "-p",
         "survey_plugin",
@@ -84,10 +85,14 @@ def natively(project: Project, folder: Path) -> dict[str, Any]:
     return dict(json.loads(record.read_bytes()))
 
 
-def real_faults(log: Path) -> int:
+def real_faults(project: Project, folder: Path, failed: list[str]) -> int:
     """Count the failures with the verdict `s390x only`. Finding those is endian's job."""
+    if not failed:
+        return 0
+    pytest(project, folder, failed, "verdicts")
+    log = folder / "verdicts.log"
     section = re.search(r"(?m)^s390x only.*\n((?: .*\n)*)", log.read_text(errors="replace"))
-    return len(re.findall(r"(?m)^  \S+::", section[1])) if section else 0
+    return len(re.findall(r"(?m)^ {2,4}\S+::", section[1])) if section else 0
 
 
 def survey(project: Project, folder: Path) -> Row:
@@ -102,7 +107,8 @@ def survey(project: Project, folder: Path) -> Row:
     passed = len(tests) - len(failures)
     untested = [name for name in modules if first["modules"].get(name) != S390X]
     failures[:0] = (f"not tested as s390x code: {name}" for name in untested)
-    runs = not untested and passed >= 0.9 * (len(tests) - real_faults(folder / "first.log"))
+    faults = real_faults(project, folder, [t for t in tests if outcomes.get(t) == "failed"])
+    runs = not untested and passed >= 0.9 * (len(tests) - faults)
     cells = [f"{project.name} {chosen['version']}", len(modules) or "", f"{passed} of {len(tests)}"]
     cells += ["yes" if runs else "no", f"{first['time']:.0f} s"]
     return Row(f"| {' | '.join(map(str, cells))} |", runs, failures)
