@@ -21,7 +21,7 @@ from endian.qemu.interpreter import Interpreter
 from endian.settings import Settings
 
 # Raise this when the same inputs would give another environment, so that each is made again.
-_RULES = 9
+_RULES = 10
 # These fields of an `Environment` are stored as they are.
 _STORED = (
     *("versions", "all_notes", "caveats", "absent", "foreign_plugins", "used", "is_compiled"),
@@ -85,16 +85,22 @@ class _Request:
         """The record of the environment that was made last, with its inputs."""
         return read_record(self.home / "stamp.json") or {}
 
+    @property
+    def is_main(self) -> bool:
+        """Whether this is the usual s390x guest, which the twin and all rebuilds follow."""
+        return not (self.twin or self.settings.rebuild)
+
     @cached_property
     def guest_stamp(self) -> dict[str, Any]:
-        """The stamp of the s390x guest, which its twin follows."""
-        return replace(self, twin=False).stamp if self.twin else self.stamp
+        """The stamp of that main guest."""
+        usual = replace(self.settings, rebuild="")
+        return self.stamp if self.is_main else replace(self, twin=False, settings=usual).stamp
 
     @cached_property
     def used(self) -> list[str]:
         """All that this run and earlier ones used, or that the guest looked for in vain."""
         names = {*self.newly_used, *self.guest_stamp.get("used", ())}
-        if not self.twin:
+        if self.is_main:
             names.update(mark.name for mark in missed_folder(self.settings, self.home).glob("*"))
         return sorted(names)
 
@@ -149,7 +155,7 @@ class _Request:
             return provisioner(python).provide(self.home, twin=self.twin)
 
         def attempt() -> Provisioned:
-            if settings.python or (self.twin and self.guest_stamp):
+            if settings.python or (self.guest_stamp and not self.is_main):
                 return provide(settings.python or self.guest_stamp["python"])
             choice = PythonChoice(settings, self.root, self.host, self.stamp.get("refusals", {}))
             return choice.provide(lambda python: provisioner(python).plan(), provide)

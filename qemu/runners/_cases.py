@@ -222,7 +222,9 @@ def _value(text: str) -> object:
 def _message(text: str, place: re.Match[str] | None) -> str:
     """One line: the start of an assertion's message, or else the program's first complaint."""
     if place:
-        lines = text[place.start() :].splitlines()[:6]
+        # Rust follows the message with a backtrace, or with a note on how to get one.
+        message = re.split(r"\n(?:stack backtrace:|note: run with)", text[place.start() :])[0]
+        lines = message.splitlines()[:6]
     else:
         lines = [line for line in text.splitlines() if _COMPLAINT.search(line)][:1]
     return " ".join(" ".join(lines or text.splitlines()[-1:]).split())[:200] or "failed"

@@ -150,7 +150,7 @@ class CargoRunner(CompiledRunner):
         if not build.is_twin:
             _adapt_build_scripts(build, is_traced=is_traced)
         elif is_traced:
-            build.adapt(r"(?:.*/)?src/.*\.rs", _without_simd)
+            build.adapt(r".*\.rs", _without_simd)
 
 
 def _without_simd(source: bytes) -> bytes:

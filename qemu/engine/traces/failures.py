@@ -90,7 +90,11 @@ def _origin(compared: Compared, name: str) -> FaultOrigin | None:
     if _outcomes(compared, name) != ("failed", "passed"):
         return None
     ended = name in compared.big.totals
-    return compared.origin(name, origins.of_failure if ended else origins.of_crash)
+    origin = compared.origin(name, origins.of_failure if ended else origins.of_crash)
+    if origin and origin.step.compiled and not origins.converts(origin.step, HOST_ORDER):
+        # The cause may lie inside the call, where this trace does not reach.
+        return origin._replace(certain=False)
+    return origin
 
 
 def by_cause(failures: Mapping[str, Sequence[PlainReport]]) -> list[list[str]]:

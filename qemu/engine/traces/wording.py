@@ -77,7 +77,8 @@ def _details(origin: FaultOrigin) -> Iterator[str]:
 def _inputs(origin: FaultOrigin) -> str:
     # Bytes first: they are what such a line usually reads.
     leaves = sorted(origin.same, key=lambda leaf: leaf.kind != "bytes")
-    texts = list(dict.fromkeys(leaf.text for leaf in leaves if leaf.kind != "order"))
+    telling = (leaf for leaf in leaves if leaf.kind != "order" and leaf.text != "None")
+    texts = list(dict.fromkeys(leaf.text for leaf in telling))
     if len(texts) > _MOST_INPUTS:
         texts[_MOST_INPUTS:] = ["..."]
     return f"same input {', '.join(texts)}" if texts else ""

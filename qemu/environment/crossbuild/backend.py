@@ -21,7 +21,7 @@ from endian.qemu.debian.suites import GUEST
 from endian.qemu.environment.crossbuild.cargo_target import CargoTarget, kept_target
 from endian.qemu.environment.crossbuild.failure import excerpt
 from endian.qemu.environment.crossbuild.inputs import BuildInputs, tool_variables
-from endian.qemu.environment.crossbuild.source_copy import SourceCopy
+from endian.qemu.environment.crossbuild.source_copy import SourceCopy, is_release
 from endian.qemu.environment.crossbuild.syscalls import PathListener, Use
 from endian.qemu.environment.crossbuild.toolchain import PROVIDED, Toolchain, rebuilds
 from endian.qemu.environment.crossbuild.toolchain.advice import explain
@@ -72,7 +72,7 @@ def workspace(settings: Settings, project: Declared, target: Target) -> Iterator
 
 def rebuild_of(project: Declared, settings: Settings) -> str:
     """Only a checkout is compiled in another way. Source releases keep their usual builds."""
-    return "" if project.root.is_relative_to(cache.store(settings)) else settings.rebuild
+    return "" if is_release(project.root, settings) else settings.rebuild
 
 
 def build_needs(project: Declared, target: Target) -> Needs:

@@ -25,6 +25,11 @@ _GIT_STATE = re.compile(
 )
 
 
+def is_release(root: Path, settings: Settings) -> bool:
+    """Whether this is a source release in the cache, which never changes and has no neighbours."""
+    return root.is_relative_to(cache.store(settings))
+
+
 class SourceCopy:
     """A copy under `work` of the `files` of `root`, without what was compiled for the host.
 
@@ -47,8 +52,7 @@ class SourceCopy:
         # Not the whole cache folder, which may be one that holds the project too.
         self._cached = (f"{cache.store(settings)}/", f"{cache.scratch(settings)}/")
         self._tree = f"{work}/tree"
-        # A source release, in the cache, never changes, and has no neighbours.
-        self.released = root.is_relative_to(cache.store(settings))
+        self.released = is_release(root, settings)
         self.folder = Path(self._tree + (f"/{root.name}" if self.released else str(root)))
         self.folder.mkdir(parents=True)
         self._files = files

@@ -2,18 +2,30 @@
 
 import sys
 from collections.abc import Sequence
-from types import ModuleType
+from types import (
+    BuiltinFunctionType,
+    ClassMethodDescriptorType,
+    MethodDescriptorType,
+    ModuleType,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 _HEAP_TYPE = 1 << 9
-_FUNCTIONS = {"builtin_function_or_method", "cython_function_or_method", "fused_cython_function"}
+_FUNCTIONS = {
+    "builtin_function_or_method",
+    "cython_function_or_method",
+    "fused_cython_function",
+    "nb_func",
+}
+_DESCRIPTORS = (ClassMethodDescriptorType, MethodDescriptorType, WrapperDescriptorType)
 
 
 def reached(value: Any, methods: Sequence[str]) -> list[str]:
     """Name the compiled functions that a statement calls by using `methods` of `value`."""
     kind = type(value)
-    if kind.__name__ in (*_FUNCTIONS, "nb_func"):
-        return [f"{value.__module__}.{value.__name__}"] if _is_compiled(value.__module__) else []
+    if kind.__name__ in _FUNCTIONS:
+        return _function(value)
     if kind.__module__ == "ctypes" and kind.__name__ == "_FuncPtr":
         return [f"ctypes.{vars(value).get('__name__', 'function')}"]
     if kind.__name__ in ("CDLL", "FFILibrary", "Lib"):
@@ -21,14 +33,40 @@ def reached(value: Any, methods: Sequence[str]) -> list[str]:
     is_class = issubclass(kind, type)
     found = []
     for base in (value if is_class else kind).__mro__:
-        # A compiled type may give its package as its module.
-        static = not base.__flags__ & _HEAP_TYPE and _is_foreign(base.__module__)
-        if static or _is_compiled(base.__module__):
+        if _is_compiled_class(base, methods):
             names = [f"{base.__name__}.{name}" for name in methods if name in vars(base)]
             if is_class:
                 names.append(base.__name__)
             found += [f"{base.__module__}.{name}" for name in names]
     return found
+
+
+def _function(function: Any) -> list[str]:
+    """Its module may be the package that exports it. A bound method has none."""
+    module, owner = function.__module__, getattr(function, "__self__", None)
+    if not module and type(owner) is ModuleType:
+        module = owner.__name__
+    if not module:
+        return [] if owner is None else reached(owner, [function.__name__])
+    return [f"{module}.{function.__name__}"] if _is_foreign(module) else []
+
+
+def _is_compiled_class(kind: type, methods: Sequence[str]) -> bool:
+    """A compiled class may give its package as its module, and PyO3's default is `builtins`."""
+    module = kind.__module__
+    if not kind.__flags__ & _HEAP_TYPE:
+        return _is_foreign(module)
+    if not _is_foreign(module) and (module != "builtins" or issubclass(kind, BaseException)):
+        return False
+    members = [vars(kind).get(name) for name in ("__new__", *methods)]
+    return _is_compiled(module) or any(_compiled_owner(each) is kind for each in members)
+
+
+def _compiled_owner(member: Any) -> object:
+    """The class for which this member was compiled, if it was."""
+    if type(member) is BuiltinFunctionType:
+        return member.__self__
+    return member.__objclass__ if type(member) in _DESCRIPTORS else None
 
 
 def _is_foreign(module: object) -> bool:
@@ -38,5 +76,5 @@ def _is_foreign(module: object) -> bool:
 
 
 def _is_compiled(module: object) -> bool:
-    found = sys.modules.get(str(module)) if _is_foreign(module) else None
+    found = sys.modules.get(str(module))
     return type(found) is ModuleType and str(vars(found).get("__file__")).endswith(".so")

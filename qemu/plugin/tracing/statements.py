@@ -123,6 +123,9 @@ def _describe(node: Any) -> Statement:
     if node.end_lineno > node.lineno or len(text) > _LONGEST or _decorators(node):
         calls = [each for each in inside if isinstance(each, ast.Call)]
         likely = (c for names in (HOST_ORDER, SOMETIMES) for c in calls if _called(c) in names)
+        literals = [c for c in inside if isinstance(c, ast.Constant) and type(c.value) is bytes]
+        if literals and not calls:
+            focus = min(literals, key=lambda literal: literal.lineno)
         focus = next(likely, focus)
     shown = text if focus is node else ast.unparse(focus)
     shown = shown[:_LONGEST] + "..." * (len(shown) > _LONGEST)

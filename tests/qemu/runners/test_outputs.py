@@ -70,6 +70,12 @@ def outcomes(reports):
     return {report.nodeid: report.outcome for report in reports}
 
 
+def test_a_backtrace_is_no_part_of_the_message():
+    output = "thread 'a' panicked at src/lib.rs:9:5:\nboom\nstack backtrace:\n   0: unwind\n"
+    crash = _cases.report("w", "a", Ended("failed"), output).crash
+    assert crash == ("src/lib.rs", 9, "panicked at src/lib.rs:9:5: boom")
+
+
 def test_googletest_cases_and_the_one_that_crashed():
     *_, load, crash = found = _cases.of_program(
         "g", Ended("failed", "crashed (SIGABRT)"), GOOGLETEST, list

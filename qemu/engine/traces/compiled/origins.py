@@ -25,6 +25,7 @@ _SCALAR = r"(int\d+_t|char|short|int|long|float|double|\bu\d+)( const)?"
 _SCALAR_CAST = re.compile(rf"(?!.*alloc).*({_SCALAR}\s*\*\s*[)>]\s*[\w&(]|{_IN_RUST})")
 _CONVERTS = re.compile(rf"swap|hton|ntoh|(to|from)_?[lb]e|[lb]e\d+toh|{_IN_RUST}")
 _ASKS_THE_HOST = re.compile(r"byte_?order|endian|\b(is_?)?(little|big)\b", re.IGNORECASE)
+_ORDER_AS_ARGUMENT = re.compile(r", *\w*_ENDIAN\b")
 
 
 class _Byte(NamedTuple):
@@ -49,6 +50,8 @@ class CompiledOrigin:
     stored: tuple[Event, SourceLine | None] | None = None
     # The line that only s390x runs, if the value comes from one.
     only_on_s390x: SourceLine | None = None
+    # The library's file in which the same two values were seen earlier, if they were.
+    library: str | None = None
     # The line that gave the memory another type, if `line` does not.
     cast: SourceLine | None = None
     # Whether the fault could as well be at one of those other lines.
@@ -121,6 +124,8 @@ class _Search:
         # The origin of each event that differs, and of each pair of values that was seen.
         self._of_event: dict[int, CompiledOrigin] = {}
         self._of_values: dict[tuple[int, int], CompiledOrigin] = {}
+        # For each pair of values that differed in a library's code and has no origin, that file.
+        self._in_libraries: dict[tuple[int, int], str] = {}
         self._previous = -_NEAR
         self._undone: CompiledOrigin | None = None
         # Rust's conversions are functions. This has the last event with each value inside one.
@@ -149,33 +154,18 @@ class _Search:
                 self._memory[address + offset] = new
 
     def _attribute(self, at: int, event: Event, little: int) -> None:
-        held = self._bytes_of(event) if event.kind == Kind.LOAD and event.size <= 8 else []
+        """Put a difference down to its origin, and note what it shows about that origin."""
         values = little, event.value
-        origin = next((self._of_event[b.store] for b in held if b.store in self._of_event), None)
-        is_conversion = self._converted.get(event.value) == at
-        if held and (not origin or is_conversion):
-            is_proven = bytes(each.little for each in held) == little.to_bytes(len(held), "little")
-            if is_proven or (is_conversion and _is_reversed(little, event)):
-                passed_on = (origin or self._of_values.get(values)) if is_conversion else None
-                origin = self._by_byte_order(at, little, held) or origin
-                # Rust passes a small array in a register, which looks like a load in host order.
-                if passed_on and passed_on is not origin and not passed_on.spreads:
-                    passed_on.is_undone = True
-        origin = origin or (self._of_values.get(values) if max(values) > 0xFF else None)
-        is_after_undone = self._undone and at - self._undone.last < _NEAR // 3
-        if not origin and is_after_undone and set(values) == {0, 1}:
-            origin = self._undone
-        if not origin and at - self._previous < _NEAR:
-            origin = self._of_event[self._previous]
-        is_computed = event.size > 1 and not _is_reordered(little, event)
-        if not origin and is_computed and is_after_undone and self._undone:
-            # Arithmetic on its value follows at once, so it was not undone after all.
-            origin = None if self._asks_the_host(self._undone) else self._undone
-            self._undone.is_undone = origin is None
         decides = event.kind == Kind.COMPARE and self._runs.parts_after(at)
+        is_computed = event.size > 1 and not _is_reordered(little, event)
+        held = self._bytes_of(event) if event.kind == Kind.LOAD and event.size <= 8 else []
+        origin = self._through_memory(at, little, held)
+        origin = origin or self._through_registers(at, values, is_computed=is_computed)
         if not origin and event.at.own and (decides or event.kind != Kind.COMPARE):
             origin = self._unexplained(at, little, held)
         if not origin:
+            if not event.at.own:
+                self._in_libraries.setdefault(values, event.at.position[0])
             return
         self._of_event[at] = self._of_values[values] = origin
         if decides and values == (origin.little, origin.event.value):
@@ -187,6 +177,42 @@ class _Search:
         self._previous = at
         if decides or is_computed:
             origin.spreads = True
+
+    def _through_memory(self, at: int, little: int, held: Sequence[_Byte]) -> CompiledOrigin | None:
+        """A load differs because a store did, or because it reads bytes in the host's order."""
+        event = self._runs.big[at]
+        stored = next((self._of_event[b.store] for b in held if b.store in self._of_event), None)
+        is_conversion = self._converted.get(event.value) == at
+        if not held or (stored and not is_conversion):
+            return stored
+        is_proven = bytes(each.little for each in held) == little.to_bytes(len(held), "little")
+        if not is_conversion:
+            return self._by_byte_order(at, little, held) if is_proven else None
+        if not (is_proven or _is_reversed(little, event)):
+            return stored
+        # Rust passes a small array in a register, which looks like a load in host order.
+        passed_on = stored or self._of_values.get((little, event.value))
+        origin = self._by_byte_order(at, little, held) or stored
+        if passed_on and passed_on is not origin and not passed_on.spreads:
+            passed_on.is_undone = True
+        return origin
+
+    def _through_registers(
+        self, at: int, values: tuple[int, int], *, is_computed: bool
+    ) -> CompiledOrigin | None:
+        """Registers are not traced, so this goes by equal values and by nearness in time."""
+        if max(values) > 0xFF and values in self._of_values:
+            return self._of_values[values]
+        undone = self._undone if self._undone and at - self._undone.last < _NEAR // 3 else None
+        if undone and set(values) == {0, 1}:
+            return undone
+        if at - self._previous < _NEAR:
+            return self._of_event[self._previous]
+        if undone and is_computed:
+            # Arithmetic on its value follows at once, so it was not undone after all.
+            undone.is_undone = self._asks_the_host(undone)
+            return None if undone.is_undone else undone
+        return None
 
     def _bytes_of(self, load: Event) -> list[_Byte]:
         """Code that is not traced may have changed a byte. It is then taken to be the twin's."""
@@ -202,26 +228,26 @@ class _Search:
     def _by_byte_order(self, at: int, little: int, held: Sequence[_Byte]) -> CompiledOrigin | None:
         runs, event = self._runs, self._runs.big[at]
         reader, moved = runs.line_of(at), next((b for b in held if b.big != b.little), None)
+        stored, is_ambiguous = None, False
         if self._converted.get(event.value) == at or not moved or moved.store is None:
             # The same bytes are read. A small copy is the usual way to do that in C.
             copy = held[0].last_copy or held[-1].last_copy
             line = runs.line_of(copy) if copy and runs.big[copy].size <= 16 else reader
-            origin = self._add(line, at, little, is_byte_order=True)
         else:
-            store, writer = runs.big[moved.store], self._writer(moved)
             stored_at = runs.line_of(moved.store)
+            stored = runs.big[moved.store], stored_at
             is_local = reader and stored_at and reader.function == stored_at.function
-            is_read_by_a_cast = reader and _POINTER_CAST.search(self._text_of(reader))
-            line = reader if is_local or is_read_by_a_cast else stored_at or reader
-            origin = self._add(
-                line if writer is None else runs.line_of(writer),
-                at,
-                little,
-                is_byte_order=True,
-                stored=(store, stored_at),
-                is_ambiguous=writer is None and not (is_local or is_read_by_a_cast),
-            )
-        return origin
+            if (writer := self._writer(moved)) is not None:
+                line = runs.line_of(writer)
+            elif is_local or (reader and _POINTER_CAST.search(self._text_of(reader))):
+                line = reader
+            else:
+                line, is_ambiguous = stored_at or reader, True
+        if not line:
+            return None
+        origin = CompiledOrigin(line, at, event, little, reader, is_byte_order=True)
+        origin.stored, origin.is_ambiguous = stored, is_ambiguous
+        return self._add(origin)
 
     def _writer(self, byte: _Byte) -> int | None:
         """The event that turned a stored value into bytes, if there is a sign of one."""
@@ -235,26 +261,48 @@ class _Search:
         return byte.store if is_cast else byte.first_copy
 
     def _unexplained(self, at: int, little: int, held: Sequence[_Byte]) -> CompiledOrigin | None:
-        runs, store = self._runs, held[0].store if held else None
-        if store is None or runs.is_shared(store) or not runs.big[store].at.own:
-            return self._add(runs.line_of(at), at, little)
-        # A correct swap spoils a value that was written in host order. The writer is at fault.
-        writer = self._written.get(little) if _is_reversed(little, runs.big[at]) else None
-        line = runs.line_of(store if writer is None else writer)
-        return self._add(line, at, little, only_on_s390x=runs.line_of(store))
-
-    def _add(
-        self, line: SourceLine | None, at: int, little: int, **facts: object
-    ) -> CompiledOrigin | None:
-        if line is None:
+        """A difference in the project's code that follows from no other."""
+        runs, event, store = self._runs, self._runs.big[at], held[0].store if held else None
+        line, only_on_s390x = runs.line_of(at), None
+        if store is not None and not runs.is_shared(store) and runs.big[store].at.own:
+            # A correct swap spoils a value that was written in host order. The writer is at fault.
+            writer = self._written.get(little) if _is_reversed(little, event) else None
+            only_on_s390x = runs.line_of(store)
+            line = runs.line_of(self._read_by_a_cast(store) if writer is None else writer)
+        if not line:
             return None
-        known = self.found.get(line)
-        if known and (known.is_byte_order or not facts.get("is_byte_order")):
+        origin = CompiledOrigin(line, at, event, little, runs.line_of(at))
+        origin.only_on_s390x = only_on_s390x
+        origin.library = self._in_libraries.get((little, event.value))
+        return self._add(origin)
+
+    def _read_by_a_cast(self, store: int) -> int:
+        """Follow a value back through code that only s390x runs, to a pointer's cast.
+
+        Return the event of that cast, or else `store`.
+        """
+        events, wanted = self._runs.big, self._runs.big[store]
+        for at in range(store - 1, max(0, store - _NEAR), -1):
+            event = events[at]
+            if self._runs.is_shared(at):
+                break
+            if event.kind == Kind.LOAD and event.value % (1 << 8 * wanted.size) == wanted.value:
+                wanted = event
+            is_pointer = event.size == 8 and event.value == wanted.address
+            if (event is wanted or is_pointer) and self._casts(event.at.own):
+                return at
+        return store
+
+    def _casts(self, line: SourceLine | None) -> bool:
+        return bool(line and _SCALAR_CAST.match(self._text_of(line)))
+
+    def _add(self, origin: CompiledOrigin) -> CompiledOrigin:
+        """Each line has one origin: its first, unless a later one proves byte order."""
+        known = self.found.get(origin.line)
+        if known and (known.is_byte_order or not origin.is_byte_order):
             return known
-        event = self._runs.big[at]
-        origin = self.found[line] = CompiledOrigin(line, at, event, little, self._runs.line_of(at))
-        vars(origin).update(facts)
-        is_swapped = origin.is_byte_order and self._is_swapped(at, little)
+        self.found[origin.line] = origin
+        is_swapped = origin.is_byte_order and self._is_swapped(origin.number, origin.little)
         origin.is_undone = is_swapped or self._asks_the_host(origin)
         return origin
 
@@ -276,7 +324,8 @@ class _Search:
         return False
 
     def _asks_the_host(self, origin: CompiledOrigin) -> bool:
-        text = f"{origin.line.function.replace('_', ' ')} {self._text_of(origin.line)}"
+        code = _ORDER_AS_ARGUMENT.sub("", self._text_of(origin.line))
+        text = f"{origin.line.function.replace('_', ' ')} {code}"
         is_flag = {origin.little, origin.event.value} == {0, 1}
         return (is_flag or origin.event.size == 1) and bool(_ASKS_THE_HOST.search(text))
 

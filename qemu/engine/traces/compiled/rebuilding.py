@@ -19,7 +19,7 @@ from endian.qemu.engine.sessions import TwinKind
 from endian.qemu.engine.traces.compiled import wording
 from endian.qemu.engine.traces.compiled.alignment import Alignment
 from endian.qemu.engine.traces.compiled.origins import origins
-from endian.qemu.engine.traces.compiled.recording import SourceLine, TraceReader
+from endian.qemu.engine.traces.compiled.recording import Event, SourceLine, TraceReader
 from endian.qemu.engine.traces.suspects import Suspects
 from endian.qemu.engine.traces.wording import HERE, like
 from endian.qemu.environment.crossbuild.toolchain import rebuilds
@@ -57,8 +57,8 @@ class Rebuilds:
         )
         self._deadline: float | None = None
         self._ran_c = False
-        # For each test, the last line that declared a plain char before the values differed.
-        self._plain_chars: dict[str, SourceLine | None] = {}
+        # For each test, the lines that ran before the values differed, the latest first.
+        self._ran_before: dict[str, list[SourceLine]] = {}
         self._found: dict[str, FaultyLine] = {}
 
     def investigate(self, groups: Sequence[Sequence[str]], seconds: float | None) -> bool:
@@ -100,12 +100,8 @@ class Rebuilds:
         little, big, control = traces
         found = origins(Alignment(big, little, control), self._text_of)
         line = wording.describe([each for each in found if not each.is_undone], big, self._text_of)
-        ran = list(dict.fromkeys(each.at.own for each in reversed(big) if each.at.own))
-        before_it = big[found[0].number :: -1] if found else big[::-1]
-        chars = (
-            e.at.own for e in before_it if e.at.own and _PLAIN_CHAR.search(self._text_of(e.at.own))
-        )
-        self._plain_chars[name] = next(chars, None)
+        ran = _latest_lines(big)
+        self._ran_before[name] = _latest_lines(big[: found[0].number + 1]) if found else ran
         self._ran_c |= any(not each.path.endswith(".rs") for each in ran)
         suspects = []
         if not (line and line.certain):
@@ -134,10 +130,14 @@ class Rebuilds:
             for name in cured:
                 line = _joined(None, lines[name], [])
                 words = _with(line, f"this is not byte order: {cause}; {proof}")
-                if rebuild == "signed-char" and (char := self._plain_chars.get(name)):
+                if rebuild == "signed-char" and (char := self._plain_char(name)):
                     words.append(f"  a suspect is the plain char at {char}: {self._text_of(char)}")
                 lines[name] = line._replace(words=words, has_other_cause=True)
             names = [name for name in names if name not in cured]
+
+    def _plain_char(self, name: str) -> SourceLine | None:
+        ran = self._ran_before.get(name, ())
+        return next((line for line in ran if _PLAIN_CHAR.search(self._text_of(line))), None)
 
     def _run(
         self, machine: Machine, tests: Sequence[str], twin: TwinKind = "first", file: str = ""
@@ -178,6 +178,11 @@ class Rebuilds:
         command = ["llvm-symbolizer", "--output-style=JSON", "--functions=short"]
         launch = Launch(command, env={"DEBUGINFOD_URLS": None})
         return Container(image, settings, for_build=True).capture(launch, input=request).stdout
+
+
+def _latest_lines(events: Sequence[Event]) -> list[SourceLine]:
+    """The project's lines that ran, each once, and the latest first."""
+    return list(dict.fromkeys(each.at.own for each in reversed(events) if each.at.own))
 
 
 def _unusable(test: Reports, machine: Machine) -> str | None:

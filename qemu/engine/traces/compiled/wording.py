@@ -36,7 +36,8 @@ def describe(
     words = [f"{hedge}first differs at {quoted(origin.line)}"]
     words += (f"  {line}" for line in [*details, *crash])
     path, number, _ = origin.line
-    line = FaultyLine(words, path, number, origin.certain, origin.is_byte_order)
+    shows_byte_order = origin.is_byte_order or bool(origin.only_on_s390x)
+    line = FaultyLine(words, path, number, origin.certain, shows_byte_order)
     return line._replace(has_crash_stack=bool(crash))
 
 
@@ -56,6 +57,8 @@ def _details(origin: CompiledOrigin) -> Iterator[str]:
         yield f"same bytes {data}{reader}; {values}"
     else:
         yield f"{values}, seen at {origin.seen_at}" if elsewhere else values
+    if origin.library:
+        yield f"it differs already in a library's {origin.library}, as random numbers may"
     if origin.cast:
         yield f"the pointer is cast at {origin.cast}"
     if origin.only_on_s390x:

@@ -148,7 +148,19 @@ WRAP(int, bcmp, (void *a, void *b, size_t n), (a, b, n), READS(a, n); READS(b, n
 WRAP(ssize_t, write, (int file, void *a, size_t n), (file, a, n), READS(a, n))
 WRAP(size_t, fwrite, (void *a, size_t m, size_t n, FILE *file), (a, m, n, file), READS(a, m * n))
 WRAP(void *, PyBytes_FromStringAndSize, (char *a, size_t n), (a, n), READS(a, n))
-WRAP(void *, PyFloat_FromDouble, (double x), (x), compare(CALLER, FRAME, value_at(&x, 8), 8))
+WRAP(void *, PyFloat_FromDouble, (double x), (x), load(CALLER, FRAME, &x, 8))
+
+/* These functions of Python's write a number as bytes, in an order that the caller chooses. */
+#define WRAP_WRITER(name, parameters, arguments, size)    \
+    int __real_##name parameters __attribute__((weak));   \
+    HIDDEN int __wrap_##name parameters {                 \
+        int result = __real_##name arguments;             \
+        READS(to, size);                                  \
+        return result;                                    \
+    }
+WRAP_WRITER(PyFloat_Pack2, (double x, char *to, int little), (x, to, little), 2)
+WRAP_WRITER(PyFloat_Pack4, (double x, char *to, int little), (x, to, little), 4)
+WRAP_WRITER(PyFloat_Pack8, (double x, char *to, int little), (x, to, little), 8)
 
 /* Random tests must draw the same numbers in each run. Equal bytes read alike in either order. */
 static ssize_t not_random(void *buffer, size_t size) {
