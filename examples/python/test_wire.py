@@ -1,8 +1,8 @@
-from wire import load_level, read_count, save_level
+from wire import load_level, read_count, save_level, write_count
 
 
 def test_count():
-    assert read_count(b"\x01\x00\x00\x00") == 1
+    assert read_count(write_count(1)) == 1
 
 
 def test_round_trip(tmp_path):

@@ -1,4 +1,4 @@
-"""Reads and writes a little-endian format. Both directions are wrong on s390x, on purpose."""
+"""Reads and writes a little-endian format. It has faults on s390x, on purpose."""
 
 import struct
 
@@ -15,3 +15,7 @@ def save_level(path, level):
 def load_level(path):
     (level,) = struct.unpack("f", path.read_bytes())
     return level
+
+
+def write_count(count):
+    return struct.pack("<I", count)

@@ -1,6 +1,6 @@
-"""Every private interface of pytest, Hypothesis and importlib that the plugin relies on.
+"""Every private interface of pytest, Hypothesis and Python that the plugin relies on.
 
-If one has changed, the run stops with a message that names it. Only the two that merely save time
+If one has changed, the run stops with a message that names it. Only those that merely save time
 or add detail are skipped instead, as their docstrings say.
 """
 
@@ -8,22 +8,25 @@ import importlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from types import FunctionType
-from typing import IO, Any
+from types import FunctionType, SimpleNamespace
+from typing import IO, TYPE_CHECKING, Any
 
-import pytest
+if TYPE_CHECKING:  # The compile server uses this module, and need not import all of pytest.
+    import pytest
 
 
 def _require(owner: object, *names: str) -> None:
     for name in names:
         if not hasattr(owner, name):
+            import pytest
+
             raise pytest.UsageError(
                 f"endian needs {type(owner).__name__}.{name}, which pytest {pytest.__version__} "
                 f"on Python {sys.version.split()[0]} does not have; upgrade endian"
             )
 
 
-def redirect_report(config: pytest.Config, file: IO[str]) -> None:
+def redirect_report(config: "pytest.Config", file: IO[str]) -> None:
     """Send pytest's own report to `file`. What tests print under `-s` still goes to the user."""
     writer = config.get_terminal_writer()
     _require(writer, "_file", "hasmarkup")
@@ -63,7 +66,7 @@ def as_part_of_importlib(function: Any) -> Any:
     return function
 
 
-def before_rewriting(config: pytest.Config, prepare: Callable[[Path, Path], bool]) -> None:
+def before_rewriting(config: "pytest.Config", prepare: Callable[[Path, Path], bool]) -> None:
     """Let `prepare` write a module's rewritten bytecode when pytest finds none that is current.
 
     pytest then checks that file as it would its own. If pytest works in another way, or a plugin
@@ -88,6 +91,28 @@ def before_rewriting(config: pytest.Config, prepare: Callable[[Path, Path], bool
         return code
 
     rewrite._read_pyc = read_or_prepare
+
+
+def rewriter() -> Callable[[Path, Path], None]:
+    """Return a function that writes a module's rewritten bytecode, as pytest would.
+
+    If pytest works in another way it raises, and the guest then rewrites the module itself.
+    """
+    rewrite: Any = importlib.import_module("_pytest.assertion.rewrite")
+
+    def write(source: Path, pyc: Path) -> None:
+        if pyc.name.endswith(rewrite.PYC_TAIL) and not rewrite._read_pyc(source, pyc):
+            stamp, code = rewrite._rewrite_test(source, None)
+            rewrite._write_pyc(SimpleNamespace(trace=lambda text: None), code, stamp, pyc)
+
+    return write
+
+
+def replace_system_random(urandom: Callable[[int], bytes]) -> None:
+    """`secrets` and NumPy's `default_rng()` get their bytes through this name in `random`."""
+    random: Any = importlib.import_module("random")
+    _require(random, "_urandom")
+    random._urandom = urandom
 
 
 def print_hypothesis_example(test: Any) -> None:

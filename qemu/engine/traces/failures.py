@@ -91,10 +91,11 @@ def _origin(compared: Compared, name: str) -> FaultOrigin | None:
         return None
     ended = name in compared.big.totals
     origin = compared.origin(name, origins.of_failure if ended else origins.of_crash)
-    if origin and origin.step.compiled and not origins.converts(origin.step, HOST_ORDER):
-        # The cause may lie inside the call, where this trace does not reach.
-        return origin._replace(certain=False)
-    return origin
+    if not origin:
+        return None
+    # The cause may lie inside a compiled call, where this trace does not reach.
+    is_opaque = origin.step.compiled and not origins.converts(origin.step, HOST_ORDER)
+    return origin._replace(certain=False) if is_opaque or origin.reads_the_tests_bytes else origin
 
 
 def by_cause(failures: Mapping[str, Sequence[PlainReport]]) -> list[list[str]]:

@@ -14,6 +14,7 @@ from endian.qemu.plugin.tracing.steps import CRASHED, RAISED, RETURNED, SENT, Le
 
 _ASKS_THE_HOST = re.compile(r"byte_?order|endian|isnative|machine\(|platform", re.IGNORECASE)
 _SHOWS_AN_ORDER = re.compile(r"dtype|byte_?order|['\"][<>][a-zA-Z]\d")
+_READS_A_FILE = re.compile(r"\b(read(_bytes|into)?|fromfile|load\w*)\(")
 _UNINITIALISED = re.compile(r"\bempty(_like)?\(")
 
 # A step, by its place in a comparison, and the differences that lead to it.
@@ -47,6 +48,15 @@ class FaultOrigin(NamedTuple):
     def is_settled(self) -> bool:
         """Whether tracing more could not move it."""
         return not self.earlier and (not self.step.gaps or converts(self.step))
+
+    @property
+    def reads_the_tests_bytes(self) -> bool:
+        """Whether the bytes that it reads were spelt out by a test, which may be the faulty one."""
+        source = self.source
+        is_tests = source and source.owner == "test" and not _READS_A_FILE.search(source.text)
+        makes_bytes = self.result and self.result.big and self.result.big.kind == "bytes"
+        is_reader = self.step.owner != "test" and converts(self.step) and not makes_bytes
+        return bool(is_tests and is_reader)
 
 
 def converts(step: TracedStep, operations: frozenset[str] = HOST_ORDER | SOMETIMES) -> bool:
@@ -155,8 +165,14 @@ def _walk(runs: TraceComparison, at: int, wanted: Sequence[Difference] = ()) -> 
     names = set(re.findall(r"\w+", step.text))
     before = (each for each in runs.steps[:at] if each.call == step.call)
     context = [each.text for each in before if names & {*re.findall(r"(\w+) *=", each.text)}]
-    source = data and runs.source_of(data, at)
+    source = data and (runs.source_of(data, at) or _maker_of_argument(runs, step, data))
     return found._replace(source=source, context=[step.text, *context])
+
+
+def _maker_of_argument(runs: TraceComparison, step: TracedStep, data: Leaf) -> TracedStep | None:
+    """The statement that called `step`, if it made these bytes as in `read(n.to_bytes(4))`."""
+    caller = runs.big.get(step.parent or "")
+    return caller if caller and converts(caller) and data not in caller.inputs.values() else None
 
 
 def _unexplained_input(runs: TraceComparison, at: int) -> Difference | None:

@@ -49,6 +49,8 @@ def _details(origin: FaultOrigin) -> Iterator[str]:
         yield "; ".join(filter(None, [_inputs(origin), _result(result)]))
     if (source := origin.source) and place(source) != place(step):
         yield f"the bytes come from {place(source)}: {source.focus[1]}"
+        if origin.reads_the_tests_bytes:
+            yield "if this line is meant to read host order, the test's bytes are at fault"
     if origin.foreign and not converts(step, HOST_ORDER):
         dtype, maker = origin.foreign
         made = "" if maker is step else f"; made at {place(maker)}: {maker.focus[1]}"

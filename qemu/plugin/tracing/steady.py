@@ -7,13 +7,15 @@ import sys
 from typing import Any
 from zlib import crc32
 
+from .. import private
+
 _generator = random.Random(0)
 _urandom = os.urandom
 
 
 def install() -> None:
-    # `secrets` and NumPy's `default_rng()` go through the second.
-    os.urandom = random._urandom = _repeatable  # type: ignore[attr-defined]
+    os.urandom = _repeatable
+    private.replace_system_random(_repeatable)
     _show_sending()
 
 

@@ -44,12 +44,14 @@ def test_a_project_with_many_faults(tmp_path_factory):
     lines |= {name: name for name in ("closing", "bound", "within", "predicate")}
     lines |= {"table": "first field"}
     for test, line in lines.items():
-        assert f"\n  first differs at {place(line)}, in " in found[test]
+        hedge = "probably " * ("the test's bytes are at fault" in found[test])
+        assert f"\n  {hedge}first differs at {place(line)}, in " in found[test]
+    assert not any("probably" in found[test] for test in ("table", "constant", "twice"))
     assert f"look at {place('one order')}: widen" in found["expects_host_order"]
     for test in ("dtype", "dtype_text"):
         assert f"<f4, which is not native on s390x; made at {place('foreign')}" in found[test]
     assert re.search(
-        rf"  first differs at {place('count')}, in read_count: array.array\(.i., data\)\[0\]\n"
+        rf" first differs at {place('count')}, in read_count: array.array\(.i., data\)\[0\]\n"
         r" +same input b'\\x01\\x00\\x00\\x00'; 1 on \S+, 16777216 on s390x\n",
         out,
     )
@@ -162,8 +164,12 @@ CAUSES = {
         box = wire.Box(blob)
         assert wire.load(box) == [3, 5]
     def test_literal():
-        record = b"\7\0\0\0\2\0\0\0"
+        record = (
+            b"\7\0\0\0\2\0\0\0"
+        ) * 1
         assert wire.parse(record) == (7, 2)
+    def test_argument():
+        assert wire.parse((7).to_bytes(8, "little")) == (7, 0)
     def test_repr():
         holder = wire.wrapped()
         assert holder
@@ -178,7 +184,10 @@ def test_a_difference_is_followed_back_to_its_cause(tmp_path_factory):
     result = project.run("--endian-trace", "--doctest-modules", "--junitxml=junit.xml")
     found = traces(project)
     assert "first differs at wire.py:5, in dump" in found["reader"]
-    assert "the bytes come from test_it.py:8" in found["literal"]
+    for name, line in ("literal", 9), ("argument", 13):
+        assert "probably first differs at wire.py:12" in found[name]
+        assert f"the bytes come from test_it.py:{line}" in found[name]
+    assert "probably" not in found["reader"]
     assert "first differs at wire.py:26, in wrapped" in found["repr"]
     assert "768 is 3 with its 2 bytes reversed" in result.stdout
     assert places(result.stdout) == ["wire.py:26"]
