@@ -9,13 +9,13 @@ from pathlib import Path
 from uv import find_uv_bin
 
 from benchmarks.survey.projects import Project
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.installed import installed_in
+from endian.qemu.environment.discovery.lists import read_lists
+from endian.qemu.environment.discovery.metadata import read_project
+from endian.qemu.environment.discovery.target import Target
+from endian.qemu.environment.discovery.tree import walk
 from endian.qemu.environment.pypi.indexes import PythonIndexes
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.installed import installed_in
-from endian.qemu.environment.survey.lists import read_lists
-from endian.qemu.environment.survey.metadata import read_project
-from endian.qemu.environment.survey.target import Target
-from endian.qemu.environment.survey.tree import walk
 from endian.qemu.environment.userbase.store import Store
 from endian.qemu.images import ensure_image
 from endian.settings import load_settings

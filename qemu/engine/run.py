@@ -206,7 +206,7 @@ class SuiteRun:
         self._write_junit(result)
         guest = self._guests["s390x"]
         modules = {name for each in (s390x.used if s390x else ()) for name in each.modules}
-        setting = summary.Setting(
+        context = summary.Context(
             guest.describe(),
             self._guests.host.version,
             self._runner.root,
@@ -214,12 +214,12 @@ class SuiteRun:
             guest.environment.missed(),
             terminal.verbosity > 0,
         )
-        if setting.verbose:
+        if context.verbose:
             results.notes += guest.environment.all_notes
-        terminal.section("byte order", [*summary.lines(results, setting), *reasons])
+        terminal.section("byte order", [*summary.lines(results, context), *reasons])
         if native:
             terminal.short_summary(results)
-        github.publish(summary.for_github(results, setting, result), self._runner.root)
+        github.publish(summary.for_github(results, context, result), self._runner.root)
         terminal.totals(filter(None, (native, s390x)), seconds, passed=result.code == 0)
 
     def _write_junit(self, result: ExitStatus) -> None:

@@ -36,7 +36,7 @@ _MEANINGS = {
 _MOST_NAMED = 25
 
 
-class Setting(NamedTuple):
+class Context(NamedTuple):
     """What the summary needs to know besides the results."""
 
     guest: Description
@@ -54,25 +54,25 @@ class Setting(NamedTuple):
         return [*self.substitutes, *self.missed.values(), *self.guest.caveats]
 
 
-def lines(results: Results, setting: Setting) -> Iterator[str]:
-    native, s390x, guest = results.native, results.s390x, setting.guest
+def lines(results: Results, context: Context) -> Iterator[str]:
+    native, s390x, guest = results.native, results.s390x, context.guest
     if native:
         yield f"native: {_in_words(_counts(native))}"
     if s390x:
         yield f"s390x:  {_in_words(_counts(s390x))}"
-        yield from _failures(results, s390x, setting)
+        yield from _failures(results, s390x, context)
         yield from results.traced
-        yield from _untested(results, s390x, None if setting.verbose else _MOST_NAMED)
+        yield from _untested(results, s390x, None if context.verbose else _MOST_NAMED)
         yield from s390x.notes
     for name in sorted(usage.packages(native.used if native else ()).keys() - guest.versions):
         reason = guest.absent.get(name, "it could not be brought there")
-        if name not in setting.missed:
+        if name not in context.missed:
             yield f"{name} was used natively, but is not in the guest: {reason}"
-    yield from setting.caveats()
+    yield from context.caveats()
     yield from results.notes
 
 
-def for_github(results: Results, setting: Setting, result: ExitStatus) -> JobResults:
+def for_github(results: Results, context: Context, result: ExitStatus) -> JobResults:
     sessions = {"native": results.native, "s390x": results.s390x}
     failures = []
     for name, test in results.s390x.tests.items() if results.s390x else ():
@@ -87,7 +87,7 @@ def for_github(results: Results, setting: Setting, result: ExitStatus) -> JobRes
         passed=result.code == 0,
         counts={name: _counts(session) for name, session in sessions.items() if session},
         failures=failures,
-        notes=[*filter(None, [result.reason]), *setting.caveats()],
+        notes=[*filter(None, [result.reason]), *context.caveats()],
     )
 
 
@@ -108,7 +108,7 @@ def _in_words(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{number} {word}" for word, number in counts.items()) or "no tests ran"
 
 
-def _failures(results: Results, s390x: SessionResult, setting: Setting) -> Iterator[str]:
+def _failures(results: Results, s390x: SessionResult, context: Context) -> Iterator[str]:
     used = usage.packages(results.native.used if results.native else ())
     details = {s390x.tests[n][0].nodeid: each for n, each in results.faulty_lines.items()}
     for verdict, meaning in _MEANINGS.items():
@@ -117,12 +117,12 @@ def _failures(results: Results, s390x: SessionResult, setting: Setting) -> Itera
             continue
         cause_of = {test[0].nodeid: headline(first_failure(test)) for test in tests}
         if verdict is Verdict.MISSING:
-            cause_of = {t[0].nodeid: str(causes.missing(t, used, setting.guest)) for t in tests}
+            cause_of = {t[0].nodeid: str(causes.missing(t, used, context.guest)) for t in tests}
         yield f"{verdict.value} ({meaning}):"
         yield from _grouped(cause_of, details=details)
         if verdict is Verdict.PACKAGE_VERSIONS and results.native:
             yield "  A byte-order fault may hide behind these. What differs from the native run:"
-            yield from (f"    {line}" for line in _differences(tests, used, setting))
+            yield from (f"    {line}" for line in _differences(tests, used, context))
 
 
 def _untested(results: Results, s390x: SessionResult, most: int | None) -> Iterator[str]:
@@ -184,13 +184,13 @@ def _grouped(
 
 
 def _differences(
-    tests: Sequence[Reports], used: Mapping[str, usage.UsedPackage], setting: Setting
+    tests: Sequence[Reports], used: Mapping[str, usage.UsedPackage], context: Context
 ) -> Iterator[str]:
     """The packages that the failing tests' files or tracebacks name come first."""
-    guest, texts = setting.guest, [first_failure(test).text or "" for test in tests]
+    guest, texts = context.guest, [first_failure(test).text or "" for test in tests]
     for file in {test[0].nodeid.partition("::")[0] for test in tests}:
         with suppress(OSError):
-            texts.append((setting.root / file).read_text(errors="replace"))
+            texts.append((context.root / file).read_text(errors="replace"))
     words = set(re.findall(r"\w+", "\n".join(texts)))
     named, others = [], []
     for name, (version, modules) in sorted(used.items()):
@@ -202,7 +202,7 @@ def _differences(
             else:
                 named.append(f"{line}; the failing tests use it")
     yield from named
-    python = ".".join(setting.python_version.split(".")[:2])
+    python = ".".join(context.python_version.split(".")[:2])
     if python != guest.python_version:
         yield f"Python is {guest.python_version} on s390x, {python} here"
     yield from others

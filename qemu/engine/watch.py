@@ -64,7 +64,7 @@ def watch(
         signal.signal(number, lambda number, frame: sys.exit(128 + number))
     debugging = not {"--pdb", "--trace"}.isdisjoint(arguments)
     checkout = find_checkout(find_root(start) or start)
-    saves, keys = Saves(checkout, [load_settings(start).cache_dir]), Keys()
+    saves, keys = ChangedFiles(checkout, [load_settings(start).cache_dir]), Keys()
     runner, current, wanted = None, arguments, arguments
     try:
         while True:
@@ -92,7 +92,7 @@ def watch(
             runner.close()
 
 
-def _wait(saves: "Saves", keys: Keys, runner: StayingRunner | None) -> tuple[str, list[str]]:
+def _wait(saves: "ChangedFiles", keys: Keys, runner: StayingRunner | None) -> tuple[str, list[str]]:
     """Wait for a key or a change. Return the key, and the files that have changed."""
     changed, typed = saves.edited_during_run(), keys.read()
     if not (changed or typed):
@@ -115,7 +115,7 @@ def _wait(saves: "Saves", keys: Keys, runner: StayingRunner | None) -> tuple[str
     return next((key for key in (QUIT, ALL) if key in typed), ""), changed
 
 
-class Saves:
+class ChangedFiles:
     """Collects the files that change in the checkout, in a thread of its own."""
 
     def __init__(self, checkout: Path, ignored: Collection[Path]) -> None:

@@ -17,15 +17,15 @@ from endian.qemu.container import Container, Launch
 from endian.qemu.debian.archive import package_index
 from endian.qemu.debian.catalogue import SuiteCatalogue
 from endian.qemu.debian.suites import CROSS_SUFFIX, GUEST, RUNTIME_LIBRARIES, host_architecture
-from endian.qemu.environment.crossbuild.asked import Asked
+from endian.qemu.environment.crossbuild.failed_build import FailedBuild
 from endian.qemu.environment.crossbuild.toolchain import rebuilds
+from endian.qemu.environment.crossbuild.toolchain.context import BuildContext
 from endian.qemu.environment.crossbuild.toolchain.table import ACCELERATORS, LANGUAGES, Toolchain
-from endian.qemu.environment.crossbuild.toolchain.workbench import Workbench
+from endian.qemu.environment.discovery.metadata import ProjectMetadata
+from endian.qemu.environment.discovery.target import Target
+from endian.qemu.environment.discovery.wants import SystemNeed
 from endian.qemu.environment.resolve.additions import Additions
-from endian.qemu.environment.resolve.holders import Holders
-from endian.qemu.environment.survey.metadata import Declared
-from endian.qemu.environment.survey.target import Target
-from endian.qemu.environment.survey.wants import Want
+from endian.qemu.environment.resolve.holders import PackageFinder
 from endian.qemu.images import Image, ensure_image
 from endian.settings import Settings
 
@@ -81,8 +81,10 @@ def missing_program(container: Container, launch: Launch) -> str | None:
         return None
     if any(os.path.lexists(folder / name) for folder in folders):
         return None
-    holders = Holders(package_index(container.settings, GUEST), SuiteCatalogue(container.settings))
-    if packages := holders.of(Want("program", name)):
+    holders = PackageFinder(
+        package_index(container.settings, GUEST), SuiteCatalogue(container.settings)
+    )
+    if packages := holders.of(SystemNeed("program", name)):
         package = min(packages, key=len)
         return f"{name} is in Debian's package {package}; add it with --package {package}"
     return None
@@ -167,12 +169,12 @@ class BuildTools:
 
     def widen(self, output: bytes, tried: Iterable[str]) -> bool:
         """Add what a failed build asked for or looked for. Return whether there was anything."""
-        asked, image = Asked(output, tried, self.image.root), self.image
+        asked, image = FailedBuild(output, tried, self.image.root), self.image
         if asked.faulty_source:
             return False
         named = asked.named()
         if b"could not find git" in output or b"Git program not found" in output:
-            named.append(Want("program", "git"))
+            named.append(SystemNeed("program", "git"))
         present = [*image.packages, *image.host_packages]
         evidence = ((named, "the build asked for {}"), (asked.probed(), "the build looked for {}"))
         if not any(self._added.add(wants, why, present) for wants, why in evidence):
@@ -191,10 +193,15 @@ class BuildTools:
         """The folder of the tools' commands, their variables, and the paths that they need."""
         image, scratch = self.image, cache.scratch(self._settings)
         work = scratch / "build-tools"
-        bench = Workbench(
-            Declared(self._root), Target.of(image), image, work, scratch, self._settings.rebuild
+        context = BuildContext(
+            ProjectMetadata(self._root),
+            Target.of(image),
+            image,
+            work,
+            scratch,
+            self._settings.rebuild,
         )
-        setup = Toolchain(self._languages, (), ()).setup(bench)
+        setup = Toolchain(self._languages, (), ()).setup(context)
         aliases = setup.aliases | {"make": image.host_program("make")}
         if self._tools & {"cmake", "meson"}:
             aliases["ninja"] = image.host_program("ninja")

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from endian.core.errors import HostError
-from endian.qemu.environment.crossbuild.built import Built
+from endian.qemu.environment.crossbuild.built import FinishedBuild
 from endian.qemu.environment.crossbuild.failure import excerpt
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.tree import extension_modules
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.tree import extension_modules
 
 # mypyc names its shared runtime by a hash that depends on its own version.
 _HELPER = re.compile(r"[0-9a-f]{20}__mypyc")
@@ -30,7 +30,7 @@ def unexcused(name: str, modules: Iterable[str], accepted: Sequence[str]) -> lis
 def check_project(
     name: str,
     on_host: set[str],
-    built: Built | None,
+    built: FinishedBuild | None,
     accepted: Sequence[str],
     machine: str,
     *,

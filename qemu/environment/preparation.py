@@ -9,12 +9,12 @@ from typing import Any
 from endian import __version__
 from endian.qemu import cache
 from endian.qemu.debian.suites import GUEST, host_architecture
-from endian.qemu.environment.crossbuild.built import Built
+from endian.qemu.environment.crossbuild.built import FinishedBuild
 from endian.qemu.environment.crossbuild.inputs import portable_flags
+from endian.qemu.environment.discovery.changes import InputStates
 from endian.qemu.environment.environment import Environment
 from endian.qemu.environment.pypi.locations import index_variables
 from endian.qemu.environment.records import missed_folder, read_record, write_record
-from endian.qemu.environment.survey.changes import Watch
 from endian.qemu.images import cached_image, in_one_state
 from endian.qemu.images.bytecode import bytecode_folder
 from endian.qemu.interpreter import Interpreter
@@ -74,7 +74,7 @@ class _Request:
         return host_architecture() if self.twin else GUEST
 
     @cached_property
-    def home(self) -> Path:
+    def folder(self) -> Path:
         """The folder of this environment in the cache."""
         variant = self.settings.image, self.settings.python, self.settings.rebuild
         name = cache.digest(self.root, self.host.prefix, variant, self.architecture)
@@ -83,7 +83,7 @@ class _Request:
     @cached_property
     def stamp(self) -> dict[str, Any]:
         """The record of the environment that was made last, with its inputs."""
-        return read_record(self.home / "stamp.json") or {}
+        return read_record(self.folder / "stamp.json") or {}
 
     @property
     def is_main(self) -> bool:
@@ -101,7 +101,7 @@ class _Request:
         """All that this run and earlier ones used, or that the guest looked for in vain."""
         names = {*self.newly_used, *self.guest_stamp.get("used", ())}
         if self.is_main:
-            names.update(mark.name for mark in missed_folder(self.settings, self.home).glob("*"))
+            names.update(mark.name for mark in missed_folder(self.settings, self.folder).glob("*"))
         return sorted(names)
 
     @property
@@ -120,9 +120,9 @@ class _Request:
         known = {*stamp["versions"], *stamp["absent"]}.difference(stamp["unused"])
         if not known.union(stamp["used"]).issuperset(self.used):
             return None
-        if not Watch(settings.cache_dir, stamp).unchanged():
+        if not InputStates(settings.cache_dir, stamp).unchanged():
             return None
-        builds = (Built.read(Path(folder)) for folder in stamp["builds"])
+        builds = (FinishedBuild.read(Path(folder)) for folder in stamp["builds"])
         if not all(built and built.is_current() for built in builds):
             return None
         chosen = replace(settings, python=stamp["python"])
@@ -136,7 +136,7 @@ class _Request:
             image=image,
             base=base,
             binds=list(map(Path, stamp["trees"])),
-            missed_folder=missed_folder(settings, self.home),
+            missed_folder=missed_folder(settings, self.folder),
             **{name: stamp[name] for name in _STORED},
         )
 
@@ -144,15 +144,15 @@ class _Request:
         from endian.qemu.environment.provision import Provisioned, Provisioner
         from endian.qemu.environment.pythons import PythonChoice
 
-        settings, watch = self.settings, Watch(self.settings.cache_dir, self.stamp)
-        watch.add(self.host.site_folders)
+        settings, inputs = self.settings, InputStates(self.settings.cache_dir, self.stamp)
+        inputs.add(self.host.site_folders)
 
         def provisioner(python: str | None) -> Provisioner:
             chosen = replace(settings, python=python)
-            return Provisioner(chosen, self.root, self.host, watch, self.used)
+            return Provisioner(chosen, self.root, self.host, inputs, self.used)
 
         def provide(python: str | None) -> Provisioned:
-            return provisioner(python).provide(self.home, twin=self.twin)
+            return provisioner(python).provide(self.folder, twin=self.twin)
 
         def attempt() -> Provisioned:
             if settings.python or (self.guest_stamp and not self.is_main):
@@ -163,7 +163,7 @@ class _Request:
         made = in_one_state(settings, attempt)
         environment, image = made.environment, made.environment.image
         write_record(
-            self.home / "stamp.json",
+            self.folder / "stamp.json",
             key=None if made.provisional else self.key,
             root=str(self.root),
             base=str(environment.base),
@@ -176,7 +176,7 @@ class _Request:
             builds=list(map(str, made.builds)),
             notes=environment.notes,
             **{name: getattr(environment, name) for name in _STORED},
-            **watch.record,
+            **inputs.record,
         )
         told = self.stamp.get("notes", ())
         return replace(environment, notes=[line for line in environment.notes if line not in told])

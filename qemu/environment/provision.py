@@ -10,8 +10,16 @@ from endian.qemu.debian.suites import GUEST, RUNTIME_LIBRARIES, host_architectur
 from endian.qemu.environment import fallbacks
 from endian.qemu.environment.crossbuild.backend import build_needs
 from endian.qemu.environment.crossbuild.builder import Builder
-from endian.qemu.environment.crossbuild.evidence import Evidence
+from endian.qemu.environment.crossbuild.evidence import BuildDependencies
 from endian.qemu.environment.crossbuild.toolchain import Toolchain, runtime_libraries
+from endian.qemu.environment.discovery.changes import InputStates
+from endian.qemu.environment.discovery.compiled import host_extensions, may_compile, needs_building
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.host_system import host_links
+from endian.qemu.environment.discovery.installed import Installed, installed_in
+from endian.qemu.environment.discovery.metadata import ProjectMetadata, read_project
+from endian.qemu.environment.discovery.needs import Choices, find_needs
+from endian.qemu.environment.discovery.target import Target
 from endian.qemu.environment.environment import Environment
 from endian.qemu.environment.pypi.indexes import PythonIndexes
 from endian.qemu.environment.records import missed_folder
@@ -19,14 +27,6 @@ from endian.qemu.environment.resolve.notes import differences, missed, other_ver
 from endian.qemu.environment.resolve.plan import PackagePlan
 from endian.qemu.environment.resolve.planner import Planner
 from endian.qemu.environment.runtime import RuntimeNeeds
-from endian.qemu.environment.survey.changes import Watch
-from endian.qemu.environment.survey.compiled import host_extensions, may_compile, needs_building
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.host_system import host_links
-from endian.qemu.environment.survey.installed import Installed, installed_in
-from endian.qemu.environment.survey.metadata import Declared, read_project
-from endian.qemu.environment.survey.needs import Choices, find_needs
-from endian.qemu.environment.survey.target import Target
 from endian.qemu.environment.userbase import assembly
 from endian.qemu.environment.userbase.cleanup import forget_deleted_projects, keep_recent
 from endian.qemu.environment.userbase.overlay import Overlay, behind_checkout
@@ -51,14 +51,19 @@ class Provisioned(NamedTuple):
 
 
 class Provisioner:
-    """Makes the environment of the project in `root`. `watch` records every input."""
+    """Makes the environment of the project in `root`. `inputs` records all that it reads."""
 
     def __init__(
-        self, settings: Settings, root: Path, python: Interpreter, watch: Watch, used: Sequence[str]
+        self,
+        settings: Settings,
+        root: Path,
+        python: Interpreter,
+        inputs: InputStates,
+        used: Sequence[str],
     ) -> None:
-        self._settings, self._watch = settings, watch
+        self._settings, self._inputs = settings, inputs
         self._python, self._used = python, used
-        self._files = watch.tree(root)
+        self._files = inputs.tree(root)
         self._project = read_project(root)
         self._host = HostPackages(python.path, python.version)
         self._host.borrow_test_tools()
@@ -67,7 +72,7 @@ class Provisioner:
         needs = find_needs(self._project, self._files, self._host, Target.of(image), choices)
         self._needs = needs
         index = PythonIndexes(root, self._host, python.prefix, needs.origins, needs.index_options)
-        watch.add([*needs.files, *index.files])
+        inputs.add([*needs.files, *index.files])
         copies = cache.scratch(settings) / "copies"
         self._store = Store(cache.store(settings) / "python", index, copies)
 
@@ -75,14 +80,14 @@ class Provisioner:
         """Choose the packages, without building any."""
         return self._builder(GUEST).planner.carry_out(self._needs, lambda plan: plan)
 
-    def provide(self, home: Path, *, twin: bool) -> Provisioned:
-        """Build what is missing of the environment, keeping the project's own parts in `home`."""
+    def provide(self, folder: Path, *, twin: bool) -> Provisioned:
+        """Build what is missing of the environment, keeping the project's own parts in `folder`."""
         settings, host, needs = self._settings, self._host, self._needs
         builder = self._builder(GUEST)
 
         def realise(plan: PackagePlan) -> tuple[PackagePlan, list[str]]:
             for package in (host.packages[pick.name] for pick in plan.named("host")):
-                self._watch.add(f"{package.site}/{name}" for name in package.files)
+                self._inputs.add(f"{package.site}/{name}" for name in package.files)
             return plan, builder.packages(plan)
 
         plan, packages = builder.planner.carry_out(needs, realise)
@@ -92,17 +97,17 @@ class Provisioner:
         parts = assembly.UserBaseParts(packages, builder.packages(plan, unused=True))
         caveats = []
         for project in self._checkouts(plan):
-            caveats += self._add_local(parts, project, plan, builder, home)
+            caveats += self._add_local(parts, project, plan, builder, folder)
         image, runtime = self._image(plan, packages, builder)
         parts.aliases = runtime.aliases
 
         debian_site = image.root / "usr/lib/python3/dist-packages"
         accounted_for = {*plan.picks, *installed_in([debian_site]), *needs.omit, "endian"}
         host_only = [host.packages[name] for name in sorted(host.packages.keys() - accounted_for)]
-        parts.texts |= assembly.missed_import_files(host_only, missed_folder(settings, home))
-        base = assembly.assemble(parts, home, image, settings)
+        parts.texts |= assembly.missed_import_files(host_only, missed_folder(settings, folder))
+        base = assembly.assemble(parts, folder, image, settings)
         keep_recent(base, settings)
-        forget_deleted_projects(home.parent, settings)
+        forget_deleted_projects(folder.parent, settings)
 
         sites, target = [assembly.site_packages(base, image), debian_site], builder.target
         found = installed_in(sites)
@@ -123,10 +128,10 @@ class Provisioner:
             foreign_plugins=self._foreign_plugins(found),
             used=self._used,
             is_compiled=not builder.builds.keys().isdisjoint(needs.local),
-            binds=list(map(Path, self._watch.trees)),
+            binds=list(map(Path, self._inputs.trees)),
             other_versions=other_versions(dependencies, host, target.machine),
             host_only={each.name: missed(each.name, plan, target.machine) for each in host_only},
-            missed_folder=missed_folder(settings, home),
+            missed_folder=missed_folder(settings, folder),
         )
         builds = [built.folder for built in builder.builds.values()]
         provisional = plan.provisional or runtime.added.catalogue.unreachable
@@ -158,7 +163,7 @@ class Provisioner:
             packages = builder.tools.carry_out(needs, lambda plan: plan, plan.abi)
             files = self._files if project.root == self._project.root else []
             linked = host_links(str(project.name), project.root, files, self._host)
-            evidence = Evidence(project, builder.planner, linked)
+            evidence = BuildDependencies(project, builder.planner, linked)
             evidence.add_declared()
             programs = evidence.added.programs
             toolchain = Toolchain.for_project(project, builder.target, packages, programs)
@@ -181,13 +186,15 @@ class Provisioner:
         for name, built in builder.builds.items():
             runtime.add_linked(name, built.site, packages)
         for project in self._checkouts(plan):
-            runtime.add_project(project.name or "", project.root, self._watch.tree(project.root))
+            runtime.add_project(project.name or "", project.root, self._inputs.tree(project.root))
         runtime.add_dependencies(packages)
         runtime.added.remember()
-        self._watch.add(filter(None, [self._settings.lock]))  # A new one may have what was lacking.
+        self._inputs.add(
+            filter(None, [self._settings.lock])
+        )  # A new one may have what was lacking.
         return runtime
 
-    def _checkouts(self, plan: PackagePlan) -> list[Declared]:
+    def _checkouts(self, plan: PackagePlan) -> list[ProjectMetadata]:
         return self._local(plan) if self._project.name else [self._project, *self._local(plan)]
 
     def _builder(self, architecture: str) -> Builder:
@@ -195,12 +202,12 @@ class Provisioner:
         planner = Planner(self._settings, Target.of(image), image.id, self._host, self._store)
         return Builder(planner, self._needs.build_constraints)
 
-    def _local(self, plan: PackagePlan) -> list[Declared]:
+    def _local(self, plan: PackagePlan) -> list[ProjectMetadata]:
         # Every container has endian.
         return [self._needs.local[p.name] for p in plan.named("local") if p.name != "endian"]
 
-    def _needs_building(self, project: Declared) -> bool:
-        return needs_building(project, self._watch.tree(project.root), self._host)
+    def _needs_building(self, project: ProjectMetadata) -> bool:
+        return needs_building(project, self._inputs.tree(project.root), self._host)
 
     def _image_packages(self, plan: PackagePlan, builder: Builder) -> list[str]:
         fetched = [pick.link for pick in plan.named("wheel", "source") if pick.link]
@@ -225,14 +232,14 @@ class Provisioner:
     def _add_local(
         self,
         parts: assembly.UserBaseParts,
-        project: Declared,
+        project: ProjectMetadata,
         plan: PackagePlan,
         builder: Builder,
-        home: Path,
+        folder: Path,
     ) -> list[str]:
         """Add the project itself, or a neighbour of it, to `parts`. Return any caveats."""
-        files, name = self._watch.tree(project.root), project.name or ""
-        self._watch.add(project.root / hook for hook in project.hooks)
+        files, name = self._inputs.tree(project.root), project.name or ""
+        self._inputs.add(project.root / hook for hook in project.hooks)
         here = self._host.packages.get(name)
         project = replace(project, version=project.version or (str(here.version) if here else None))
         here = here if here and here.source == project.root else None
@@ -240,7 +247,7 @@ class Provisioner:
         if not name:
             pass  # Loose files, which pytest itself puts on the path.
         elif self._needs_building(project):
-            built = builder.build(project, files, plan, home / f"built-{name}")
+            built = builder.build(project, files, plan, folder / f"built-{name}")
             parts.overlays.append(Overlay(**built.overlay))
         elif here and here.editable:
             parts.packages.append(str(self._store.host_copy(here)))
@@ -262,8 +269,8 @@ def debian_needs(
 ) -> tuple[Sequence[str], Sequence[str]]:
     """Return the Debian packages that a test run may need, for the guest's CPU and the host's."""
     root = (settings.project_dir or Path.cwd()).resolve()
-    watch = Watch(settings.cache_dir)
+    inputs = InputStates(settings.cache_dir)
     host = host or Interpreter.current()
     return in_one_state(
-        settings, lambda: Provisioner(settings, root, host, watch, ()).debian_needs()
+        settings, lambda: Provisioner(settings, root, host, inputs, ()).debian_needs()
     )

@@ -11,10 +11,10 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from endian.core.errors import HostError
 from endian.qemu.cache import digest
 from endian.qemu.debian.archive import package_index
+from endian.qemu.environment.discovery.metadata import read_project
 from endian.qemu.environment.failures import REFUSES_PYTHON
 from endian.qemu.environment.provision import Provisioned
 from endian.qemu.environment.resolve.plan import PackagePlan
-from endian.qemu.environment.survey.metadata import read_project
 from endian.qemu.images.recipe import python_version
 from endian.qemu.images.request import request_for
 from endian.qemu.interpreter import Interpreter

@@ -11,9 +11,9 @@ from endian.settings import Settings
 FORMAT = 2
 
 
-def missed_folder(settings: Settings, home: Path) -> Path:
-    """Return the folder in which the guests of the environment in `home` mark missed imports."""
-    return scratch(settings) / "missed-imports" / home.name
+def missed_folder(settings: Settings, folder: Path) -> Path:
+    """Return the folder in which the guests of the environment in `folder` mark missed imports."""
+    return scratch(settings) / "missed-imports" / folder.name
 
 
 def read_record(path: Path) -> dict[str, Any] | None:

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from endian.qemu.debian.suites import HOSTS
 from endian.qemu.elf import library_stem, linked_libraries
+from endian.qemu.environment.discovery.external import EXTERNAL_TO_RUN, external_wants
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.host_system import HostLibraries
+from endian.qemu.environment.discovery.installed import installed_in
+from endian.qemu.environment.discovery.target import Target
+from endian.qemu.environment.discovery.tree import is_test
+from endian.qemu.environment.discovery.wants import SystemNeed
 from endian.qemu.environment.resolve.additions import Additions
-from endian.qemu.environment.survey.external import EXTERNAL_TO_RUN, external_wants
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.host_system import HostLibraries
-from endian.qemu.environment.survey.installed import installed_in
-from endian.qemu.environment.survey.target import Target
-from endian.qemu.environment.survey.tree import is_test
-from endian.qemu.environment.survey.wants import Want
 from endian.qemu.images import Image
 from endian.settings import Settings
 
@@ -57,7 +57,7 @@ class RuntimeNeeds:
         """Add each `library:FILE` and `program:NAME` that a native run used."""
         wants = [
             # A library inside the environment, as conda's OpenBLAS is, serves the host's builds.
-            Want("library" if kind == "library" else "program", name, self._in_prefix(name))
+            SystemNeed("library" if kind == "library" else "program", name, self._in_prefix(name))
             for kind, _, name in (each.partition(":") for each in used)
             if name
         ]
@@ -66,10 +66,10 @@ class RuntimeNeeds:
     def add_linked(self, name: str, site: Path, others: Sequence[str]) -> None:
         """Add the libraries that the build in `site` links, unless it or `others` ship them."""
         linked = {library for path in site.rglob("*.so*") for library in linked_libraries(path)}
-        wants = [Want("library", library) for library in sorted(linked)]
+        wants = [SystemNeed("library", library) for library in sorted(linked)]
         folders = [site, *map(Path, others)]
 
-        def is_shipped(want: Want) -> bool:
+        def is_shipped(want: SystemNeed) -> bool:
             return any(any(folder.rglob(want.name)) for folder in folders)
 
         wants = [want for want in wants if not self._has(want) and not is_shipped(want)]
@@ -94,10 +94,10 @@ class RuntimeNeeds:
     def _in_prefix(self, library: str) -> bool:
         return any(self._prefix_libraries.glob(f"{library_stem(library)}.so*"))
 
-    def _add(self, wants: list[Want], why: str) -> None:
+    def _add(self, wants: list[SystemNeed], why: str) -> None:
         self.added.add([want for want in wants if not self._has(want)], why, self._image.packages)
 
-    def _has(self, want: Want) -> bool:
+    def _has(self, want: SystemNeed) -> bool:
         usr = self._image.root / "usr"
         if want.kind == "library":
             name = want.name if want.name.endswith(".so") else f"{library_stem(want.name)}.so.*"

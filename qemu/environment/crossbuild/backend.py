@@ -26,20 +26,20 @@ from endian.qemu.environment.crossbuild.syscalls import PathListener, Use
 from endian.qemu.environment.crossbuild.toolchain import PROVIDED, Toolchain, rebuilds
 from endian.qemu.environment.crossbuild.toolchain.advice import explain
 from endian.qemu.environment.crossbuild.toolchain.build_script import as_on_s390x
+from endian.qemu.environment.crossbuild.toolchain.context import BuildContext
 from endian.qemu.environment.crossbuild.toolchain.rust import cargo_home
 from endian.qemu.environment.crossbuild.toolchain.table import ACCELERATORS
-from endian.qemu.environment.crossbuild.toolchain.workbench import Workbench
+from endian.qemu.environment.discovery.languages import languages_of
+from endian.qemu.environment.discovery.metadata import ProjectMetadata
+from endian.qemu.environment.discovery.needs import Needs
+from endian.qemu.environment.discovery.repository import has_scm_version
+from endian.qemu.environment.discovery.requirements import parse
+from endian.qemu.environment.discovery.target import Target
 from endian.qemu.environment.failures import BuildError
 from endian.qemu.environment.guest import build_hooks, native_cython, variable_log
 from endian.qemu.environment.pypi.links import Link
 from endian.qemu.environment.resolve.plan import PackagePlan
 from endian.qemu.environment.resolve.planner import Planner
-from endian.qemu.environment.survey.languages import languages_of
-from endian.qemu.environment.survey.metadata import Declared
-from endian.qemu.environment.survey.needs import Needs
-from endian.qemu.environment.survey.repository import has_scm_version
-from endian.qemu.environment.survey.requirements import parse
-from endian.qemu.environment.survey.target import Target
 from endian.qemu.environment.userbase.assembly import UserBaseParts, assemble
 from endian.qemu.images import Image, ensure_image
 from endian.qemu.images.bytecode import bytecode_folder
@@ -58,7 +58,7 @@ _GIT = dict.fromkeys(("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")) | {
 
 
 @contextmanager
-def workspace(settings: Settings, project: Declared, target: Target) -> Iterator[Path]:
+def workspace(settings: Settings, project: ProjectMetadata, target: Target) -> Iterator[Path]:
     """Yield an empty folder for one build. Its name is fixed, so a killed build leaves no trace."""
     folder = cache.scratch(settings) / "builds" / cache.digest(project.root, target)
     with cache.locked(folder):
@@ -70,12 +70,12 @@ def workspace(settings: Settings, project: Declared, target: Target) -> Iterator
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def rebuild_of(project: Declared, settings: Settings) -> str:
+def rebuild_of(project: ProjectMetadata, settings: Settings) -> str:
     """Only a checkout is compiled in another way. Source releases keep their usual builds."""
     return "" if is_release(project.root, settings) else settings.rebuild
 
 
-def build_needs(project: Declared, target: Target) -> Needs:
+def build_needs(project: ProjectMetadata, target: Target) -> Needs:
     """Return the Python packages that `project` declares for its build."""
     needs = Needs(omit=set(PROVIDED))
     needs.required = list(filter(target.applies, project.build_requires))
@@ -93,7 +93,7 @@ class BuildBackend:
 
     def __init__(
         self,
-        project: Declared,
+        project: ProjectMetadata,
         files: list[str],
         work: Path,
         planner: Planner,
@@ -137,19 +137,19 @@ class BuildBackend:
         programs = [*self._programs, *rebuilds.packages(rebuild, languages_of(project))]
         toolchain = Toolchain.for_project(project, target, tools, programs)
         image = self.image = self._image(toolchain, tools)
-        bench = Workbench(project, target, image, self._work, cache.scratch(settings), rebuild)
-        launch = self._launch(toolchain, bench, packages)
+        context = BuildContext(project, target, image, self._work, cache.scratch(settings), rebuild)
+        launch = self._launch(toolchain, context, packages)
         with step(f"building {self._name} for {target.machine}"):
             run = self._run_with_cargo if "Rust" in toolchain.languages else self._run
-            if not run(bench, launch):
-                raise self._failure(bench)
+            if not run(context, launch):
+                raise self._failure(context)
         (folder / "build.log").write_bytes(self.output)
         for wheel in self._work.glob("*.whl"):
             self._planner.store.install(Link(_named(wheel).as_uri()), target, folder / "site")
             return []
         asked = json.loads((self._work / build_hooks.ASKS).read_bytes())
         if not asked:
-            raise self._failure(bench)
+            raise self._failure(context)
         return list(map(parse, asked))
 
     def inputs(self, shipped: list[tuple[str, str]]) -> BuildInputs:
@@ -162,9 +162,9 @@ class BuildBackend:
         inputs.note_variables(self._variables)
         return inputs
 
-    def _launch(self, toolchain: Toolchain, bench: Workbench, packages: list[str]) -> Launch:
-        project, settings, image = self._project, self._planner.settings, bench.image
-        setup = toolchain.setup(bench)
+    def _launch(self, toolchain: Toolchain, context: BuildContext, packages: list[str]) -> Launch:
+        project, settings, image = self._project, self._planner.settings, context.image
+        setup = toolchain.setup(context)
         contents = UserBaseParts(packages, aliases=setup.aliases, scripts=setup.scripts)
         contents.texts["_endian_variable_log.py"] = Path(variable_log.__file__).read_text()
         contents.texts["_endian_variable_log.pth"] = "import _endian_variable_log\n"
@@ -210,13 +210,15 @@ class BuildBackend:
                 raise
             raise BuildError(self._name, str(error)) from None
 
-    def _run_with_cargo(self, bench: Workbench, launch: Launch) -> bool:
-        self._copy.cargo_home = cargo_home(bench.scratch)
+    def _run_with_cargo(self, context: BuildContext, launch: Launch) -> bool:
+        self._copy.cargo_home = cargo_home(context.scratch)
         env = self._planner.settings.env
-        key = cache.digest(bench.image.id, launch.packages, launch.env, dict(env), tool_variables())
-        with kept_target(bench, self._copy, key) as cargo:
+        key = cache.digest(
+            context.image.id, launch.packages, launch.env, dict(env), tool_variables()
+        )
+        with kept_target(context, self._copy, key) as cargo:
             self._cargo = cargo
-            succeeded = self._run(bench, replace(launch, env={**launch.env, **cargo.settings}))
+            succeeded = self._run(context, replace(launch, env={**launch.env, **cargo.settings}))
             if self._traced:
                 cargo.keep(built=any(self._work.glob("*.whl")))
         return succeeded
@@ -226,8 +228,8 @@ class BuildBackend:
         if self._cargo:
             self._cargo.record(path, use, pid)
 
-    def _run(self, bench: Workbench, launch: Launch) -> bool:
-        container = Container(bench.image, self._planner.settings, for_build=True)
+    def _run(self, context: BuildContext, launch: Launch) -> bool:
+        container = Container(context.image, self._planner.settings, for_build=True)
         given = container.plan(launch).env
         changed = (n for n in {*given, *self._variables} if given.get(n) != self._variables.get(n))
         self._replaced.update(changed, launch.env)
@@ -262,10 +264,10 @@ class BuildBackend:
             "ENDIAN_DELEGATE_CYTHON": "1" if in_process else "",
         }
 
-    def _failure(self, bench: Workbench) -> BuildError:
+    def _failure(self, context: BuildContext) -> BuildError:
         log = self._work.with_name(f"{self._name}-{self._planner.target.machine}.log")
         log.write_bytes(self.output)
-        problem, advice = explain(self.output, bench)
+        problem, advice = explain(self.output, context)
         advice = (advice or "It said:") + excerpt(self.output)
         return BuildError(self._name, f"{problem} (the log is {log})", advice)
 

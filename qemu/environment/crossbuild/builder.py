@@ -21,21 +21,21 @@ from endian.qemu.environment.crossbuild.backend import (
     rebuild_of,
     workspace,
 )
-from endian.qemu.environment.crossbuild.built import Built
-from endian.qemu.environment.crossbuild.evidence import Evidence
+from endian.qemu.environment.crossbuild.built import FinishedBuild
+from endian.qemu.environment.crossbuild.evidence import BuildDependencies
 from endian.qemu.environment.crossbuild.retries import Added, Attempt, build_with_retries
 from endian.qemu.environment.crossbuild.toolchain import rebuilds, toolchain_rules
+from endian.qemu.environment.discovery.compiled import host_extensions
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.host_system import host_links
+from endian.qemu.environment.discovery.languages import unsupported_language
+from endian.qemu.environment.discovery.metadata import ProjectMetadata, read_project
+from endian.qemu.environment.discovery.needs import Needs
+from endian.qemu.environment.discovery.repository import in_repository
 from endian.qemu.environment.failures import BuildError, UnavailableError
 from endian.qemu.environment.fallbacks import unexcused
 from endian.qemu.environment.resolve.plan import PackagePlan, Pick
 from endian.qemu.environment.resolve.planner import Planner
-from endian.qemu.environment.survey.compiled import host_extensions
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.host_system import host_links
-from endian.qemu.environment.survey.languages import unsupported_language
-from endian.qemu.environment.survey.metadata import Declared, read_project
-from endian.qemu.environment.survey.needs import Needs
-from endian.qemu.environment.survey.repository import in_repository
 from endian.qemu.environment.userbase.cleanup import keep_recent
 from endian.qemu.environment.userbase.overlay import lay_over
 
@@ -59,7 +59,7 @@ class Builder:
         # As under pip, a build gets fresh tools: the host's setuptools may predate this Python.
         nothing = HostPackages([])
         self.tools = Planner(self.settings, self.target, planner.image_id, nothing, self.store)
-        self.builds: dict[str, Built] = {}
+        self.builds: dict[str, FinishedBuild] = {}
         """The builds that were made or reused, by the project's name."""
         self._building: list[str] = []
 
@@ -81,8 +81,13 @@ class Builder:
         return list(map(str, folders))
 
     def build(
-        self, project: Declared, files: list[str], plan: PackagePlan, parent: Path, notice: str = ""
-    ) -> Built:
+        self,
+        project: ProjectMetadata,
+        files: list[str],
+        plan: PackagePlan,
+        parent: Path,
+        notice: str = "",
+    ) -> FinishedBuild:
         """Build a source tree under `parent`, unless a build there read what this one would.
 
         `notice` is printed before the first build under `parent`.
@@ -102,11 +107,11 @@ class Builder:
                 if failure := self._run(backend, project, plan, staging):
                     return Attempt(backend, failure)
                 overlay, shipped = lay_over(project, staging / "site", folder / "site")
-                built = Built(staging, recipe, backend.inputs(shipped), asdict(overlay))
+                built = FinishedBuild(staging, recipe, backend.inputs(shipped), asdict(overlay))
                 return Attempt(backend, built)
 
         def fill(staging: Path) -> None:
-            evidence = Evidence(project, self.planner, linked)
+            evidence = BuildDependencies(project, self.planner, linked)
             build_with_retries(partial(attempt, staging=staging), evidence, expected).write()
 
         if language := unsupported_language(project):
@@ -116,11 +121,11 @@ class Builder:
         self._building.append(name)
         try:
             with locked(parent):
-                earlier = list(filter(None, map(Built.read, parent.glob("[0-9a-f]" * 16))))
+                earlier = list(filter(None, map(FinishedBuild.read, parent.glob("[0-9a-f]" * 16))))
                 built = next((each for each in earlier if self._is_reusable(each, recipe)), None)
                 if not earlier and (notice := notice or long_builds.of_checkout(project, files)):
                     note(notice)
-                built = built or Built.read(publish_sealed(folder, fill))
+                built = built or FinishedBuild.read(publish_sealed(folder, fill))
         finally:
             self._building.pop()
         if built is None:
@@ -130,7 +135,7 @@ class Builder:
         return built
 
     def _run(
-        self, backend: BuildBackend, project: Declared, plan: PackagePlan, staging: Path
+        self, backend: BuildBackend, project: ProjectMetadata, plan: PackagePlan, staging: Path
     ) -> BuildError | None:
         """Run the backend and return its failure, if any. A build tool's failure is raised."""
         needs = build_needs(project, self.target)
@@ -146,7 +151,7 @@ class Builder:
             needs.required += filter(self.target.applies, more)
         return None
 
-    def _is_reusable(self, built: Built, recipe: str) -> bool:
+    def _is_reusable(self, built: FinishedBuild, recipe: str) -> bool:
         if built.recipe != recipe:
             return False
         if built.libraries:  # A library's next version may have another ABI.

@@ -10,7 +10,7 @@ from endian.qemu.environment.records import read_record, write_record
 
 
 @dataclass(frozen=True)
-class Built:
+class FinishedBuild:
     """A folder with the installed project, the build's log, and what the build read."""
 
     folder: Path
@@ -32,7 +32,7 @@ class Built:
         return self.folder / "build.log"
 
     @classmethod
-    def read(cls, folder: Path) -> "Built | None":
+    def read(cls, folder: Path) -> "FinishedBuild | None":
         """Return the build in `folder`, or None if its record is missing or damaged."""
         if not (record := read_record(folder / "build.json")):
             return None

@@ -21,7 +21,7 @@ from endian.qemu import cache
 from endian.qemu.environment.crossbuild.inputs import Facts, fact
 from endian.qemu.environment.crossbuild.source_copy import SourceCopy
 from endian.qemu.environment.crossbuild.syscalls import Use
-from endian.qemu.environment.crossbuild.toolchain.workbench import Workbench
+from endian.qemu.environment.crossbuild.toolchain.context import BuildContext
 from endian.qemu.environment.records import read_record, write_record
 
 # For all projects together. The one that was built last is kept even if it is larger.
@@ -110,10 +110,14 @@ class CargoTarget:
 
 
 @contextmanager
-def kept_target(bench: Workbench, copy: SourceCopy, key: str) -> Iterator[CargoTarget]:
+def kept_target(context: BuildContext, copy: SourceCopy, key: str) -> Iterator[CargoTarget]:
     """A project's folder, held for one build. A source release's goes with its build."""
-    shared = bench.scratch / "cargo" / cache.digest(bench.project.root, bench.target, bench.rebuild)
-    folder = bench.work / "cargo" if copy.released else shared
+    shared = (
+        context.scratch
+        / "cargo"
+        / cache.digest(context.project.root, context.target, context.rebuild)
+    )
+    folder = context.work / "cargo" if copy.released else shared
     with cache.locked(folder):
         target = CargoTarget(folder, copy, key)
         target.resume()

@@ -3,31 +3,33 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from endian.qemu.environment.crossbuild.asked import Asked
+from endian.qemu.environment.crossbuild.failed_build import FailedBuild
+from endian.qemu.environment.discovery.external import EXTERNAL_TO_BUILD, external_wants
+from endian.qemu.environment.discovery.metadata import ProjectMetadata
+from endian.qemu.environment.discovery.repository import asks_git, in_repository
+from endian.qemu.environment.discovery.wants import SystemNeed
 from endian.qemu.environment.resolve.additions import Additions
 from endian.qemu.environment.resolve.planner import Planner
-from endian.qemu.environment.survey.external import EXTERNAL_TO_BUILD, external_wants
-from endian.qemu.environment.survey.metadata import Declared
-from endian.qemu.environment.survey.repository import asks_git, in_repository
-from endian.qemu.environment.survey.wants import Want
 
-_GIT = Want("program", "git")
+_GIT = SystemNeed("program", "git")
 # These are Debian's own tools, and packages that our builds take from an index instead.
 _NOT_LIBRARIES = re.compile(
     r"dpkg-dev|(lib)?python.*|librust-.*|golang-.*|libstd-rust.*|pybind11.*"
 )
 
 
-class Evidence:
+class BuildDependencies:
     """The system packages of one build. `linked` are the libraries that the host's build links."""
 
-    def __init__(self, project: Declared, planner: Planner, linked: Sequence[Want]) -> None:
+    def __init__(
+        self, project: ProjectMetadata, planner: Planner, linked: Sequence[SystemNeed]
+    ) -> None:
         self._project, self._planner, self._name = project, planner, project.name
         architecture = planner.target.architecture
         self.added = Additions(planner.settings, architecture, project.root, build=True)
         self.added.recall()
         self.added.add(linked, f"this machine's build of {self._name} links {{}}")
-        self._named: list[Want] = []
+        self._named: list[SystemNeed] = []
         self._faulty = False
         if asks_git(project):
             self._add_git()
@@ -40,11 +42,11 @@ class Evidence:
             found.add("pkgconf")
         return sorted(found)
 
-    def wants_git(self, asked: Asked) -> bool:
+    def wants_git(self, asked: FailedBuild) -> bool:
         """Add git if the build looked for it. A build may succeed without, at a wrong version."""
         return asked.looked_for("git") and in_repository(self._project.root) and self._add_git()
 
-    def widen(self, asked: Asked, present: Sequence[str]) -> bool:
+    def widen(self, asked: FailedBuild, present: Sequence[str]) -> bool:
         """Add packages after a build failed with `present`. Return whether any were added."""
         self._named, self._faulty = asked.named(), asked.faulty_source
         if self._faulty:
@@ -65,7 +67,7 @@ class Evidence:
         withheld = () if self._named else self.added.withheld
         return [why for want, why in lacking.items() if want in withheld or not want.guess]
 
-    def _in_order(self, asked: Asked) -> Iterator[tuple[list[Want], str]]:
+    def _in_order(self, asked: FailedBuild) -> Iterator[tuple[list[SystemNeed], str]]:
         yield self._named, f"the build of {self._name} asked for {{}}"
         if self.added.withheld.intersection(self._named):
             return  # The cause is known, and no guess would cure it.
@@ -74,11 +76,11 @@ class Evidence:
         yield asked.hosts_programs(), f"the build of {self._name} looked for {{}}"
         yield self._debian_build_depends(), f"a guess, as Debian builds its own {self._name} so"
 
-    def _declared(self) -> tuple[list[Want], str]:
+    def _declared(self) -> tuple[list[SystemNeed], str]:
         wants = list(external_wants(self._project.root, self._planner.target, EXTERNAL_TO_BUILD))
         return wants, f"[external] of {self._name} names {{}}"
 
-    def _debian_build_depends(self) -> list[Want]:
+    def _debian_build_depends(self) -> list[SystemNeed]:
         name = str(self._name)
         names = [build.package for build in self._planner.sources.debian.candidates(name)]
         names += [f"python3-{name}", f"python-{name}", name]
@@ -86,7 +88,7 @@ class Evidence:
         needed = (entry for entry in field.split(",") if not re.search("<!no(check|doc)", entry))
         firsts = (found[0] for entry in needed if (found := re.search(r"[a-z0-9][\w+.-]+", entry)))
         return [
-            Want("package", package, guess=True)
+            SystemNeed("package", package, guess=True)
             for package in firsts
             if package.endswith("-dev") and not _NOT_LIBRARIES.fullmatch(package)
         ]

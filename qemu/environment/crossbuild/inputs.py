@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from endian.qemu.cache import digest
-from endian.qemu.environment.survey.changes import state
-from endian.qemu.environment.survey.tree import (
+from endian.qemu.environment.discovery.changes import state
+from endian.qemu.environment.discovery.tree import (
     COMPILABLE,
     SOURCE,
     is_by_product,

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
+from endian.qemu.environment.discovery.languages import is_slow_to_build
+from endian.qemu.environment.discovery.metadata import ProjectMetadata
+from endian.qemu.environment.discovery.tree import is_test
 from endian.qemu.environment.resolve.plan import Pick
-from endian.qemu.environment.survey.languages import is_slow_to_build
-from endian.qemu.environment.survey.metadata import Declared
-from endian.qemu.environment.survey.tree import is_test
 
 _COMPILED = (".c", ".cc", ".cpp", ".cxx", ".pyx", ".f", ".f90")
 # About a minute of one core.
@@ -24,7 +24,7 @@ def of_dependency(pick: Pick, debians_version: str | None) -> str:
     )
 
 
-def of_checkout(project: Declared, files: Iterable[str]) -> str:
+def of_checkout(project: ProjectMetadata, files: Iterable[str]) -> str:
     paths = (project.root / n for n in files if n.lower().endswith(_COMPILED) and not is_test(n))
     size = sum(path.stat().st_size for path in paths if path.is_file())
     if size < _LONG_SOURCE_BYTES and not is_slow_to_build(project):

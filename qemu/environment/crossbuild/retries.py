@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from endian.progress import note
-from endian.qemu.environment.crossbuild.asked import Asked
 from endian.qemu.environment.crossbuild.backend import BuildBackend
-from endian.qemu.environment.crossbuild.built import Built
-from endian.qemu.environment.crossbuild.evidence import Evidence
+from endian.qemu.environment.crossbuild.built import FinishedBuild
+from endian.qemu.environment.crossbuild.evidence import BuildDependencies
+from endian.qemu.environment.crossbuild.failed_build import FailedBuild
 from endian.qemu.environment.failures import BuildError
 from endian.qemu.environment.fallbacks import unmade
 
@@ -30,12 +30,12 @@ class Added(NamedTuple):
 
 class Attempt(NamedTuple):
     backend: BuildBackend
-    result: Built | BuildError
+    result: FinishedBuild | BuildError
 
 
 def build_with_retries(
-    attempt: Callable[[Added], Attempt], evidence: Evidence, expected: Sequence[str]
-) -> Built:
+    attempt: Callable[[Added], Attempt], evidence: BuildDependencies, expected: Sequence[str]
+) -> FinishedBuild:
     """Call `attempt` until it makes the `expected` modules, or nothing is left to add.
 
     This ends, since each round adds a variable or a package that no earlier round had.
@@ -46,22 +46,22 @@ def build_with_retries(
     while True:
         added = Added(evidence.libraries, [*evidence.added.programs], variables)
         backend, result = attempt(added)
-        if isinstance(result, Built):
+        if isinstance(result, FinishedBuild):
             worked = added
         if not (image := backend.image):
             break
-        asked = Asked(backend.output, backend.looked_for, image.root)
-        lacking = unmade(expected, result.site) if isinstance(result, Built) else []
+        asked = FailedBuild(backend.output, backend.looked_for, image.root)
+        lacking = unmade(expected, result.site) if isinstance(result, FinishedBuild) else []
         if new := variables_to_try(backend.unset_variables, lacking, asked, variables):
             variables = variables | new
             continue
-        whole = isinstance(result, Built) and _is_whole(result, expected, asked)
+        whole = isinstance(result, FinishedBuild) and _is_whole(result, expected, asked)
         more = not whole and evidence.widen(asked, [*image.packages, *image.host_packages])
         if not (evidence.wants_git(asked) or more):
             break
 
     missing = evidence.missing()
-    evidence.added.remember(proven=isinstance(result, Built))
+    evidence.added.remember(proven=isinstance(result, FinishedBuild))
     if isinstance(result, BuildError) and worked:  # What was added broke it.
         added, result = worked, attempt(worked).result
     if isinstance(result, BuildError):
@@ -73,7 +73,7 @@ def build_with_retries(
 
 
 def variables_to_try(
-    unset: set[str], lacking: Sequence[str], asked: Asked, tried: Mapping[str, str]
+    unset: set[str], lacking: Sequence[str], asked: FailedBuild, tried: Mapping[str, str]
 ) -> dict[str, str]:
     """Return variables that turn on the modules `lacking`, or that show the build a library."""
     if lacking and (switches := switches_among(unset.difference(tried))):
@@ -95,7 +95,7 @@ def switches_among(variables: Iterable[str]) -> list[str]:
     return sorted({n for n in variables if _TURNS_ON.fullmatch(n) and not _NEGATED.search(n)})
 
 
-def _is_whole(built: Built, expected: Sequence[str], asked: Asked) -> bool:
+def _is_whole(built: FinishedBuild, expected: Sequence[str], asked: FailedBuild) -> bool:
     """Whether the build made every module. One with a pure fallback succeeds in any case."""
     if unmade(expected, built.site):
         return False

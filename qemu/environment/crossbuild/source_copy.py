@@ -11,7 +11,7 @@ from pathlib import Path
 from endian.qemu import cache
 from endian.qemu.environment.crossbuild.inputs import Facts, fact, kind_of, visible_names
 from endian.qemu.environment.crossbuild.syscalls import Use
-from endian.qemu.environment.survey.tree import SOURCE, is_by_product, is_test
+from endian.qemu.environment.discovery.tree import SOURCE, is_by_product, is_test
 from endian.settings import Settings
 
 # These folders are the kernel's or the image's, and a build's recipe already covers the image.

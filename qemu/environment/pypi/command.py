@@ -13,8 +13,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from endian.core.errors import HostError
+from endian.qemu.environment.discovery.origins import Origin
 from endian.qemu.environment.pypi.settings import PYPI, IndexSettings, uv_tables, with_login
-from endian.qemu.environment.survey.origins import Origin
 from endian.qemu.urls import without_password
 from endian.text import read_utf8
 

@@ -16,6 +16,12 @@ from packaging.version import Version
 
 from endian.progress import if_slow
 from endian.qemu.cache import digest
+from endian.qemu.environment.discovery.changes import state
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.installed import Installed
+from endian.qemu.environment.discovery.origins import IndexAddress, Origin, url_of
+from endian.qemu.environment.discovery.requirements import version_in
+from endian.qemu.environment.discovery.target import Target
 from endian.qemu.environment.pypi.links import Link, PublishedVersion
 from endian.qemu.environment.pypi.locations import index_variables, pip_files, uv_files
 from endian.qemu.environment.pypi.settings import (
@@ -24,12 +30,6 @@ from endian.qemu.environment.pypi.settings import (
     uv_tables,
     with_login,
 )
-from endian.qemu.environment.survey.changes import state
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.installed import Installed
-from endian.qemu.environment.survey.origins import IndexAddress, Origin, url_of
-from endian.qemu.environment.survey.requirements import version_in
-from endian.qemu.environment.survey.target import Target
 from endian.qemu.urls import path_of, without_password
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from packaging.tags import Tag
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from endian.qemu.environment.survey.target import Target
+from endian.qemu.environment.discovery.target import Target
 from endian.qemu.urls import path_of
 
 

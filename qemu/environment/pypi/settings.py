@@ -12,9 +12,9 @@ from typing import Any
 from urllib.parse import quote, urlsplit
 
 from endian.core.errors import MalformedError
+from endian.qemu.environment.discovery import poetry, uv
+from endian.qemu.environment.discovery.origins import IndexAddress, url_of
 from endian.qemu.environment.pypi.locations import pip_files, uv_files
-from endian.qemu.environment.survey import poetry, uv
-from endian.qemu.environment.survey.origins import IndexAddress, url_of
 from endian.qemu.urls import path_of, without_password
 from endian.text import dig, interpreting, read_toml, read_toml_if_any, read_utf8
 

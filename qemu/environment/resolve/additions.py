@@ -13,9 +13,9 @@ from endian.qemu.debian.catalogue import SuiteCatalogue
 from endian.qemu.debian.index import DebianIndex, LockedIndex
 from endian.qemu.debian.resolve import closure
 from endian.qemu.debian.suites import BASE_PACKAGES, CROSS_COMPILER, host_architecture
+from endian.qemu.environment.discovery.wants import C_COMPILER, SystemNeed
 from endian.qemu.environment.records import read_record, write_record
-from endian.qemu.environment.resolve.holders import Holders
-from endian.qemu.environment.survey.wants import C_COMPILER, Want
+from endian.qemu.environment.resolve.holders import PackageFinder
 from endian.settings import Settings
 
 # The most that is downloaded unasked, in bytes: for one need, and for all of one step's guesses.
@@ -36,9 +36,9 @@ class Additions:
         """Packages for the target's CPU."""
         self.programs: list[str] = []
         """Packages for the host's CPU."""
-        self.lacking: dict[Want, str] = {}
+        self.lacking: dict[SystemNeed, str] = {}
         """For each want that was not met, a sentence that says why."""
-        self.withheld: set[Want] = set()
+        self.withheld: set[SystemNeed] = set()
         """The unmet wants that a package would meet, but which is too large or not in the lock."""
         self.catalogue = SuiteCatalogue(settings)
         self._settings, self._architecture, self._build = settings, architecture, build
@@ -48,7 +48,7 @@ class Additions:
         self._known: dict[str, tuple[str, bool]] = (read_record(self._path) or {}).get("met", {})
         self._met: dict[str, tuple[str, bool]] = {}
         self._locked_out: dict[str, tuple[str, bool]] = {}
-        self._tried: set[tuple[Want, bool]] = set()
+        self._tried: set[tuple[SystemNeed, bool]] = set()
 
     @cached_property
     def index(self) -> DebianIndex:
@@ -65,7 +65,7 @@ class Additions:
             if self._cost(package, native) is not None:
                 self._take(package, native)
 
-    def add(self, wants: Iterable[Want], why: str, present: Iterable[str] = ()) -> bool:
+    def add(self, wants: Iterable[SystemNeed], why: str, present: Iterable[str] = ()) -> bool:
         """Add packages for `wants`, and return whether any is new. `why` has `{}` for the wants."""
         added: dict[str, list[str]] = {}
         size, spare, present = 0, LARGEST_GUESSES, set(present)
@@ -113,12 +113,12 @@ class Additions:
         if met != self._known:
             write_record(self._path, met=met)
 
-    def _choose(self, want: Want, present: set[str]) -> tuple[str, bool] | None:
+    def _choose(self, want: SystemNeed, present: set[str]) -> tuple[str, bool] | None:
         """Choose among the packages that meet `want`: one that is present, or the smallest."""
         if want.kind == "program" and C_COMPILER.fullmatch(want.name):
             return CROSS_COMPILER, True
         ranked = []
-        for name in Holders(self.index, self.catalogue).of(want):
+        for name in PackageFinder(self.index, self.catalogue).of(want):
             native = self._build and want.kind == "program" and not _FOR_THE_TARGET.fullmatch(name)
             cost = 0 if name in present else self._cost(name, native)
             ranked.append((cost is None, cost or 0, len(name), name, native))
@@ -133,7 +133,7 @@ class Additions:
         self.lacking[want] = why
         return None
 
-    def _refuse(self, want: Want, key: str, package: str, native: bool) -> None:
+    def _refuse(self, want: SystemNeed, key: str, package: str, native: bool) -> None:
         self.withheld.add(want)
         if isinstance(self.index, LockedIndex):
             self._locked_out[key] = package, native

@@ -11,7 +11,7 @@ from endian.qemu.debian.catalogue import SuiteCatalogue
 from endian.qemu.debian.index import DebianIndex
 from endian.qemu.debian.suites import GUEST, HOSTS
 from endian.qemu.elf import library_stem
-from endian.qemu.environment.survey.wants import Want
+from endian.qemu.environment.discovery.wants import SystemNeed
 
 _TRIPLET = HOSTS[GUEST].triplet
 _LIBRARIES = (f"/usr/lib/{_TRIPLET}", "/usr/lib")
@@ -37,18 +37,18 @@ _PROGRAMS = {
 }
 
 
-class Holders:
+class PackageFinder:
     def __init__(self, index: DebianIndex, catalogue: SuiteCatalogue) -> None:
         self._index, self._catalogue = index, catalogue
 
-    def of(self, want: Want) -> list[str]:
+    def of(self, want: SystemNeed) -> list[str]:
         """Return the packages that would each meet `want`. Cheap look-ups come first."""
         for found in self._attempts(want):
             if found:
                 return sorted(set(found))
         return self._by_name(want) if self._catalogue.troubles else []
 
-    def _attempts(self, want: Want) -> Iterator[list[str]]:
+    def _attempts(self, want: SystemNeed) -> Iterator[list[str]]:
         name, bare = want.name, want.name.removeprefix("lib")
         match want.kind:
             case "package":
@@ -65,12 +65,12 @@ class Holders:
                 yield self._library(f"{stem}.a")
             case "external library":
                 yield self._known(f"lib{bare}-dev", f"{name}-dev", f"{name}-default-dev")
-                yield self._file(Want("pkg-config module", name), GUEST)
+                yield self._file(SystemNeed("pkg-config module", name), GUEST)
                 yield self._library(f"lib{bare}.so")
             case "external dependency":
-                yield from self._attempts(Want("program", name, guess=True))
+                yield from self._attempts(SystemNeed("program", name, guess=True))
                 yield self._library(f"lib{bare}.so.")
-                yield self._known(name) or self.of(Want("external library", name))
+                yield self._known(name) or self.of(SystemNeed("external library", name))
             case _:
                 if want.kind == "program" and name in _PROGRAMS:
                     yield [_PROGRAMS[name]]
@@ -78,7 +78,7 @@ class Holders:
                 if not want.guess:  # This catalogue is three times as large, and mostly documents.
                     yield self._file(want, "all")
 
-    def _file(self, want: Want, architecture: str) -> list[str]:
+    def _file(self, want: SystemNeed, architecture: str) -> list[str]:
         """Find packages with the file on a search path. Others have private files of its name."""
         if want.kind == "CMake package":
             names = (f"{want.name}Config.cmake\t", f"{want.name.lower()}-config.cmake\t")
@@ -114,7 +114,7 @@ class Holders:
             if f" {package} (= " in f" {self._index.versions(name)[0].depends}"
         ]
 
-    def _by_name(self, want: Want) -> list[str]:
+    def _by_name(self, want: SystemNeed) -> list[str]:
         """Guess the package from its usual name, for a mirror that has no catalogue."""
         if want.kind == "program" and not want.name.endswith("-config"):
             return self._known(want.name)

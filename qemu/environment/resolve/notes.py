@@ -2,12 +2,12 @@
 
 from collections.abc import Container, Mapping
 
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.installed import Installed
+from endian.qemu.environment.discovery.requirements import version_of
+from endian.qemu.environment.discovery.target import Target
 from endian.qemu.environment.failures import workarounds
 from endian.qemu.environment.resolve.plan import PackagePlan
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.installed import Installed
-from endian.qemu.environment.survey.requirements import version_of
-from endian.qemu.environment.survey.target import Target
 
 _FROM = {"debian": "from Debian", "wheel": "a wheel", "source": "built from source"}
 _MOST_LISTED = 6

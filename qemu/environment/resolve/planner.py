@@ -10,14 +10,14 @@ from endian.core.errors import HostError
 from endian.progress import if_slow, step
 from endian.qemu.cache import digest
 from endian.qemu.debian.index import Package
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.needs import Needs
+from endian.qemu.environment.discovery.target import Target
 from endian.qemu.environment.failures import BuildError, UnavailableError
 from endian.qemu.environment.records import read_record, write_record
 from endian.qemu.environment.resolve.debian import Debian
 from endian.qemu.environment.resolve.plan import PackagePlan, Pick
 from endian.qemu.environment.resolve.sources import Sources
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.needs import Needs
-from endian.qemu.environment.survey.target import Target
 from endian.qemu.environment.userbase.store import Store
 from endian.settings import Settings
 

@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from packaging.requirements import Requirement
 
+from endian.qemu.environment.discovery.needs import Needs
+from endian.qemu.environment.discovery.requirements import any_version, parse
 from endian.qemu.environment.failures import UnavailableError
 from endian.qemu.environment.resolve.plan import PackagePlan, Pick
 from endian.qemu.environment.resolve.selection import PARALLEL_LOOKUPS, PackageSelection
 from endian.qemu.environment.resolve.sources import Effort, Sources
-from endian.qemu.environment.survey.needs import Needs
-from endian.qemu.environment.survey.requirements import any_version, parse
 
 _Root = tuple[Requirement, Effort]
 # A package that nothing is known to use is not worth a larger download than this.

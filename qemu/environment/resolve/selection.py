@@ -15,13 +15,13 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from endian.qemu.environment.discovery.needs import Needs
+from endian.qemu.environment.discovery.origins import Origin
+from endian.qemu.environment.discovery.requirements import parse, version_of
 from endian.qemu.environment.failures import UnavailableError
 from endian.qemu.environment.pypi.command import UvError
 from endian.qemu.environment.resolve.plan import Pick
 from endian.qemu.environment.resolve.sources import Effort, Sources
-from endian.qemu.environment.survey.needs import Needs
-from endian.qemu.environment.survey.origins import Origin
-from endian.qemu.environment.survey.requirements import parse, version_of
 
 PARALLEL_LOOKUPS = 8
 

@@ -7,18 +7,18 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
 from endian.progress import Subject
+from endian.qemu.environment.discovery.compiled import needs_building
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.installed import Installed, installed_in, requirements_of
+from endian.qemu.environment.discovery.languages import is_slow_to_build, unsupported_language
+from endian.qemu.environment.discovery.metadata import read_project
+from endian.qemu.environment.discovery.needs import Needs
+from endian.qemu.environment.discovery.target import Target
+from endian.qemu.environment.discovery.tree import walk
 from endian.qemu.environment.failures import BuildError
 from endian.qemu.environment.pypi.links import Link, PublishedVersion
 from endian.qemu.environment.resolve.debian import Debian, DebianBuild
 from endian.qemu.environment.resolve.plan import Pick
-from endian.qemu.environment.survey.compiled import needs_building
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.installed import Installed, installed_in, requirements_of
-from endian.qemu.environment.survey.languages import is_slow_to_build, unsupported_language
-from endian.qemu.environment.survey.metadata import read_project
-from endian.qemu.environment.survey.needs import Needs
-from endian.qemu.environment.survey.target import Target
-from endian.qemu.environment.survey.tree import walk
 from endian.qemu.environment.userbase.store import Store
 from endian.qemu.urls import without_password
 

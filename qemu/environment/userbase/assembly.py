@@ -11,9 +11,9 @@ from pathlib import Path
 
 from endian.progress import if_slow
 from endian.qemu.cache import digest, publish_sealed
+from endian.qemu.environment.discovery.installed import Installed, installed_in
+from endian.qemu.environment.discovery.metadata import ProjectMetadata
 from endian.qemu.environment.guest import missed_imports
-from endian.qemu.environment.survey.installed import Installed, installed_in
-from endian.qemu.environment.survey.metadata import Declared
 from endian.qemu.environment.userbase.bytecode import share_bytecode
 from endian.qemu.environment.userbase.overlay import Overlay
 from endian.qemu.environment.userbase.store import PYTHON_SHEBANG
@@ -144,7 +144,7 @@ def missed_import_files(packages: Sequence[Installed], folder: Path) -> dict[str
     }
 
 
-def metadata_files(project: Declared, developed: Installed | None) -> dict[str, str]:
+def metadata_files(project: ProjectMetadata, developed: Installed | None) -> dict[str, str]:
     """Return a .dist-info for a project that is not installed, so that its entry points are found.
 
     After `setup.py develop`, `developed` has the entry points that the script computed.

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from endian.qemu import cache
-from endian.qemu.environment.survey.installed import installed_in
+from endian.qemu.environment.discovery.installed import installed_in
 from endian.qemu.images import Image
 from endian.qemu.images.bytecode import (
     bytecode_folder,

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from endian.qemu.environment.survey.metadata import Declared
-from endian.qemu.environment.survey.tree import is_extension, is_machine_code, module_name
+from endian.qemu.environment.discovery.metadata import ProjectMetadata
+from endian.qemu.environment.discovery.tree import is_extension, is_machine_code, module_name
 
 # A build leaves these beside a module; nothing looks for them when the tests run.
 _BY_PRODUCTS = (".c", ".cpp", ".h", ".html", ".pyi", ".pxd", ".pyx", ".typed")
@@ -32,7 +32,9 @@ class Overlay:
     """The entries of that folder to leave out, since the checkout supplies them."""
 
 
-def lay_over(project: Declared, built: Path, final: Path) -> tuple[Overlay, list[tuple[str, str]]]:
+def lay_over(
+    project: ProjectMetadata, built: Path, final: Path
+) -> tuple[Overlay, list[tuple[str, str]]]:
     """Join a checkout and its installed form, which is in `built` and will move to `final`.
 
     This also returns the checkout's files that are used in place, each with its installed path.
@@ -64,7 +66,7 @@ def lay_over(project: Declared, built: Path, final: Path) -> tuple[Overlay, list
     return overlay, in_place
 
 
-def behind_checkout(project: Declared, installed: Path) -> Overlay:
+def behind_checkout(project: ProjectMetadata, installed: Path) -> Overlay:
     """Join a pure project's checkout and the modules that only its installed copy has."""
     overlay = Overlay(installed=str(installed))
     for top in sorted(installed.iterdir()):
@@ -80,7 +82,7 @@ def behind_checkout(project: Declared, installed: Path) -> Overlay:
     return overlay
 
 
-def _root_of(project: Declared, top: Path) -> Path | None:
+def _root_of(project: ProjectMetadata, top: Path) -> Path | None:
     """Return the folder of the checkout that holds an installed package or module."""
     roots = (project.root / name for name in [*project.import_roots, "."])
     return next((root for root in roots if _holds(root, top)), None)

@@ -13,12 +13,12 @@ from pathlib import Path
 from endian.core.errors import HostError
 from endian.progress import if_slow
 from endian.qemu.cache import digest, publish_sealed
+from endian.qemu.environment.discovery.changes import state
+from endian.qemu.environment.discovery.installed import Installed
+from endian.qemu.environment.discovery.target import Target
+from endian.qemu.environment.discovery.tree import is_machine_code
 from endian.qemu.environment.pypi.indexes import PythonIndexes
 from endian.qemu.environment.pypi.links import Link
-from endian.qemu.environment.survey.changes import state
-from endian.qemu.environment.survey.installed import Installed
-from endian.qemu.environment.survey.target import Target
-from endian.qemu.environment.survey.tree import is_machine_code
 from endian.qemu.urls import path_of
 
 PYTHON_SHEBANG = re.compile(rb"\A#![^\n]*python[\d.w]*\b|\A#!/bin/sh\n'''exec' [^\n]*\n' '''")

@@ -6,7 +6,7 @@ import tarfile
 import textwrap
 import zipfile
 
-from endian.qemu.environment.survey.target import Target
+from endian.qemu.environment.discovery.target import Target
 
 TARGET = Target("forky", "s390x", "3.14.0", 41)
 S390X = "cp311-abi3-manylinux2014_s390x"

@@ -11,8 +11,8 @@ import pytest
 
 from endian import HostError
 from endian.qemu.environment import cached_environment, prepare
+from endian.qemu.environment.discovery.tree import is_machine_code
 from endian.qemu.environment.provision import debian_needs
-from endian.qemu.environment.survey.tree import is_machine_code
 from endian.settings import load_settings
 from tests.qemu.environment.packages import ELF, S390X, X86, install, wheel, write
 

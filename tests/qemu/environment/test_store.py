@@ -10,9 +10,9 @@ import pytest
 
 from endian import HostError
 from endian.qemu import cache
+from endian.qemu.environment.discovery.host_packages import HostPackages
 from endian.qemu.environment.pypi.indexes import PythonIndexes
 from endian.qemu.environment.pypi.links import Link
-from endian.qemu.environment.survey.host_packages import HostPackages
 from endian.qemu.environment.userbase.store import Store
 from tests.qemu.environment.packages import TARGET, install, wheel, write
 

@@ -3,15 +3,15 @@
 import os
 
 from endian.qemu.debian.index import LockedIndex, Package
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.metadata import read_project
+from endian.qemu.environment.discovery.needs import Choices, Needs, find_needs
+from endian.qemu.environment.discovery.requirements import parse
+from endian.qemu.environment.discovery.tree import walk
 from endian.qemu.environment.pypi.indexes import PythonIndexes
 from endian.qemu.environment.resolve.debian import Debian
 from endian.qemu.environment.resolve.resolver import resolve
 from endian.qemu.environment.resolve.sources import Sources
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.metadata import read_project
-from endian.qemu.environment.survey.needs import Choices, Needs, find_needs
-from endian.qemu.environment.survey.requirements import parse
-from endian.qemu.environment.survey.tree import walk
 from endian.qemu.environment.userbase.store import Store
 from tests.qemu.environment.packages import TARGET, install, write
 

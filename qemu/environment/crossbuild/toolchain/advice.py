@@ -2,7 +2,7 @@
 
 import re
 
-from endian.qemu.environment.crossbuild.toolchain.workbench import Workbench
+from endian.qemu.environment.crossbuild.toolchain.context import BuildContext
 from endian.qemu.environment.failures import REFUSES_PYTHON
 
 _NEWER_RUST = re.compile(
@@ -23,14 +23,14 @@ _REFUSED = re.compile(r"\.(c|cc|cpp|cxx|h|hpp):\d+(:\d+)?: error: ")
 _OWN_WHEEL = "or put an s390x wheel of it in a folder that PIP_FIND_LINKS names"
 
 
-def explain(output: bytes, bench: Workbench) -> tuple[str, str]:
+def explain(output: bytes, context: BuildContext) -> tuple[str, str]:
     """Return the problem, as a clause, and the advice, which may be empty."""
-    text, suite = output.decode(errors="replace"), bench.target.suite
-    rust = f"the {suite} image has Rust {_upstream(bench.version('rustc'))}"
+    text, suite = output.decode(errors="replace"), context.target.suite
+    rust = f"the {suite} image has Rust {_upstream(context.version('rustc'))}"
     newer = f"Use an image with a newer compiler or an older version of the crate, {_OWN_WHEEL}."
     if _OTHER_PYTHON.search(text):
         advice = 'Choose another with python = "3.N" in [tool.endian], or another image.'
-        return f"it {REFUSES_PYTHON} {bench.target.python_version}", advice
+        return f"it {REFUSES_PYTHON} {context.target.python_version}", advice
     if found := _NEWER_RUST.search(text):
         crate, version = filter(None, found.groups())
         return f"the crate {crate} needs Rust {version}, and {rust}", newer
@@ -41,10 +41,10 @@ def explain(output: bytes, bench: Workbench) -> tuple[str, str]:
     if _NO_CRATES.search(text):
         return "cargo could not get its crates", "Check the network and cargo's own settings."
     if _REFUSED.search(text) and not _NO_HEADER.search(text):
-        gcc = _upstream(bench.gcc_version)
+        gcc = _upstream(context.gcc_version)
         return "its build failed", (
             f"If this compiles on the host, note that the guest has GCC {gcc} and Python "
-            f"{bench.target.python_version}, on {bench.target.machine}."
+            f"{context.target.python_version}, on {context.target.machine}."
         )
     return "its build failed", ""
 

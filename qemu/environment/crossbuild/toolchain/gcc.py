@@ -5,9 +5,9 @@ import re
 
 from endian.qemu.cache import digest
 from endian.qemu.environment.crossbuild.inputs import portable_flags
+from endian.qemu.environment.crossbuild.toolchain.context import BuildContext, Setup
 from endian.qemu.environment.crossbuild.toolchain.dialect import Dialect
 from endian.qemu.environment.crossbuild.toolchain.rebuilds import FLAGS, compile_command
-from endian.qemu.environment.crossbuild.toolchain.workbench import Setup, Workbench
 from endian.qemu.machine import usable_cores
 
 # Resolving each header's links is most of the calls that would have to be traced.
@@ -37,52 +37,54 @@ done
 """
 
 
-def c_setup(bench: Workbench) -> Setup:
+def c_setup(context: BuildContext) -> Setup:
     dialect = Dialect.of_host()
-    gcc = re.search(r"(\d+)\.", bench.gcc_version)
+    gcc = re.search(r"(\d+)\.", context.gcc_version)
     flags = {"c": dialect.c_flags(int(gcc[1]) if gcc else 0), "cxx": f"-std={dialect.cxx}"}
-    launcher = "/usr/bin/ccache " if bench.version("ccache") else ""
+    launcher = "/usr/bin/ccache " if context.version("ccache") else ""
     scripts: dict[str, str] = {}
     for tool, alias, default in (("gcc", "cc", "c"), ("g++", "c++", "cxx")):
-        command = compile_command(bench, tool, launcher, f"{bench.program(tool)} {_FEWER_CALLS}")
+        command = compile_command(
+            context, tool, launcher, f"{context.program(tool)} {_FEWER_CALLS}"
+        )
         text = _WRAPPER.format(command=command, default=default, **flags)
-        scripts |= dict.fromkeys((tool, alias, f"{bench.triplet}-{tool}"), bench.script(text))
+        scripts |= dict.fromkeys((tool, alias, f"{context.triplet}-{tool}"), context.script(text))
     users = portable_flags()
     variables: dict[str, str | None] = {
         **dict.fromkeys(_HOSTS_VARIABLES),
-        **_ccache(bench, digest(bench.image.id, scripts)),
-        "CC": f"{bench.triplet}-gcc",
-        "CXX": f"{bench.triplet}-g++",
+        **_ccache(context, digest(context.image.id, scripts)),
+        "CC": f"{context.triplet}-gcc",
+        "CXX": f"{context.triplet}-g++",
         **users,
         # Debug information only takes time. Unlike CFLAGS, these are added to Python's own flags.
         "CPPFLAGS": f"{users.get('CPPFLAGS', '')} -g0".lstrip(),
         "CMAKE_BUILD_PARALLEL_LEVEL": str(usable_cores()),
     }
-    return Setup(variables, scripts, {name: bench.program(name) for name in _UNWRAPPED.split()})
+    return Setup(variables, scripts, {name: context.program(name) for name in _UNWRAPPED.split()})
 
 
-def fortran_setup(bench: Workbench) -> Setup:
-    command = f'exec {bench.program("gfortran")} "$@"'
-    if bench.rebuild == "unfused":
-        command += f" {FLAGS[bench.rebuild]}"
+def fortran_setup(context: BuildContext) -> Setup:
+    command = f'exec {context.program("gfortran")} "$@"'
+    if context.rebuild == "unfused":
+        command += f" {FLAGS[context.rebuild]}"
     text = _WRAPPER.format(command=command, default="c", c="", cxx="")
-    names = ("gfortran", "f77", "f95", f"{bench.triplet}-gfortran")
+    names = ("gfortran", "f77", "f95", f"{context.triplet}-gfortran")
     variables: dict[str, str | None] = dict.fromkeys(("FC", "F77", "F90"), "gfortran")
-    return Setup(variables, dict.fromkeys(names, bench.script(text)))
+    return Setup(variables, dict.fromkeys(names, context.script(text)))
 
 
-def _ccache(bench: Workbench, compiler: str) -> dict[str, str | None]:
+def _ccache(context: BuildContext, compiler: str) -> dict[str, str | None]:
     return {
         **dict.fromkeys(name for name in os.environ if name.startswith("CCACHE_")),
         # So the preprocessor always runs, and is seen to open or to miss each header.
         "CCACHE_NODIRECT": "1",
         "CCACHE_NOINODECACHE": "1",
         "CCACHE_CONFIGPATH": os.devnull,
-        "CCACHE_DIR": str(bench.scratch / "ccache"),
+        "CCACHE_DIR": str(context.scratch / "ccache"),
         "CCACHE_MAXSIZE": _CCACHE_SIZE,
-        "CCACHE_TEMPDIR": str(bench.work / "tmp"),
+        "CCACHE_TEMPDIR": str(context.work / "tmp"),
         "CCACHE_COMPILERCHECK": f"string:{compiler}",
         # Meson and CMake build in a folder with a new name each time.
-        "CCACHE_BASEDIR": str(bench.work),
+        "CCACHE_BASEDIR": str(context.work),
         "CCACHE_NOHASHDIR": "1",
     }

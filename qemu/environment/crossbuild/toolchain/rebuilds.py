@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from endian.qemu.cache import digest
-from endian.qemu.environment.crossbuild.toolchain.workbench import Setup, Workbench
+from endian.qemu.environment.crossbuild.toolchain.context import BuildContext, Setup
 
 TRACED, TRACED_RUSTC = "traced", "traced-rustc"
 FLAGS = {"signed-char": "-fsigned-char", "unfused": "-ffp-contract=off"}
@@ -88,27 +88,27 @@ def cython_output(scratch: Path, root: Path) -> Path:
     return scratch / "traced" / digest(root)
 
 
-def compile_command(bench: Workbench, tool: str, launcher: str, gcc: str) -> str:
+def compile_command(context: BuildContext, tool: str, launcher: str, gcc: str) -> str:
     """The end of the script that stands for `tool`, which is gcc or g++."""
-    if bench.rebuild != TRACED or not bench.version("clang"):
-        return f'exec {launcher}{gcc} $dialect "$@" {FLAGS.get(bench.rebuild, "")}'.rstrip()
+    if context.rebuild != TRACED or not context.version("clang"):
+        return f'exec {launcher}{gcc} $dialect "$@" {FLAGS.get(context.rebuild, "")}'.rstrip()
     clang = "clang" if tool == "gcc" else "clang++"
-    generated = cython_output(bench.scratch, bench.project.root)
-    return _make_runtime(bench) + _CLANG.format(
-        clang=f"{launcher}/usr/bin/{clang} --target={bench.triplet}",
+    generated = cython_output(context.scratch, context.project.root)
+    return _make_runtime(context) + _CLANG.format(
+        clang=f"{launcher}/usr/bin/{clang} --target={context.triplet}",
         generated=shlex.quote(str(generated)),
         no_features=shlex.quote(str(_NO_FEATURES)),
         wrap=_WRAP,
     )
 
 
-def traced_setup(bench: Workbench) -> Setup:
-    for_target = '*" --target "*' if bench.image.emulated else "*"
-    rustc = _make_runtime(bench) + _RUSTC.format(for_target=for_target, wrap=_WRAP)
-    scripts = {TRACED_RUSTC: rustc, "strip": "", f"{bench.triplet}-strip": ""}
+def traced_setup(context: BuildContext) -> Setup:
+    for_target = '*" --target "*' if context.image.emulated else "*"
+    rustc = _make_runtime(context) + _RUSTC.format(for_target=for_target, wrap=_WRAP)
+    scripts = {TRACED_RUSTC: rustc, "strip": "", f"{context.triplet}-strip": ""}
     return Setup(
         {"RUSTC_WORKSPACE_WRAPPER": TRACED_RUSTC},
-        {name: bench.script(text) for name, text in scripts.items()},
+        {name: context.script(text) for name, text in scripts.items()},
         binds=[_RUNTIME.parent],
     )
 
@@ -120,11 +120,11 @@ def rules(rebuild: str) -> str:
     return digest(_RUNTIME.read_text(), _NO_FEATURES.read_text(), _CLANG, _RUSTC)
 
 
-def _make_runtime(bench: Workbench) -> str:
-    runtime = bench.scratch / "traced" / f"{digest(rules(TRACED), bench.image.id)}.a"
+def _make_runtime(context: BuildContext) -> str:
+    runtime = context.scratch / "traced" / f"{digest(rules(TRACED), context.image.id)}.a"
     return _MAKE_RUNTIME.format(
         runtime=shlex.quote(str(runtime)),
         source=shlex.quote(str(_RUNTIME)),
-        gcc=bench.program("gcc"),
-        ar=bench.program("ar"),
+        gcc=context.program("gcc"),
+        ar=context.program("ar"),
     )

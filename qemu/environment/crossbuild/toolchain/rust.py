@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from endian.qemu.debian.suites import HOSTS
-from endian.qemu.environment.crossbuild.toolchain.workbench import Setup, Workbench
+from endian.qemu.environment.crossbuild.toolchain.context import BuildContext, Setup
 from endian.qemu.machine import nearest_existing
 from endian.text import dig, read_toml_if_any
 
@@ -24,8 +24,8 @@ def cargo_home(scratch: Path) -> Path:
     return home.resolve() if os.access(nearest_existing(home), os.W_OK) else scratch / "cargo-home"
 
 
-def rust_setup(bench: Workbench) -> Setup:
-    home = cargo_home(bench.scratch)
+def rust_setup(context: BuildContext) -> Setup:
+    home = cargo_home(context.scratch)
     variables: dict[str, str | None] = {
         **dict.fromkeys(_HOSTS_VARIABLES),
         "CARGO": "/usr/bin/cargo",
@@ -37,35 +37,37 @@ def rust_setup(bench: Workbench) -> Setup:
         "CARGO_TERM_COLOR": "never",
         # Without a Cargo.lock, take the versions that this compiler can build.
         "CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS": "fallback",
-        f"CARGO_TARGET_{_in_variable(_triple(bench.image.host))}_LINKER": "/usr/bin/gcc",
+        f"CARGO_TARGET_{_in_variable(_triple(context.image.host))}_LINKER": "/usr/bin/gcc",
     }
-    pyproject = read_toml_if_any(bench.project.root / "pyproject.toml")
+    pyproject = read_toml_if_any(context.project.root / "pyproject.toml")
     for profile in {"release", str(dig(pyproject, "tool.maturin.profile", "release"))}:
         variables |= {f"CARGO_PROFILE_{_in_variable(profile)}_{k}": v for k, v in _QUICK.items()}
     setup = Setup(variables, binds=[home])
-    if bench.image.emulated:
-        _cross(bench, setup)
+    if context.image.emulated:
+        _cross(context, setup)
     return setup
 
 
-def _cross(bench: Workbench, setup: Setup) -> None:
-    triple = _triple(bench.target.architecture)
-    python = f"usr/lib/python{bench.target.python_version}"
+def _cross(context: BuildContext, setup: Setup) -> None:
+    triple = _triple(context.target.architecture)
+    python = f"usr/lib/python{context.target.python_version}"
     # That folder may hold the settings of the host CPU's Python too, and a link to each.
-    python_settings = (bench.image.root / python / f"_sysconfigdata__{bench.triplet}.py").resolve()
+    python_settings = (
+        context.image.root / python / f"_sysconfigdata__{context.triplet}.py"
+    ).resolve()
     setup.variables |= {
         "CARGO_BUILD_TARGET": triple,
-        f"CARGO_TARGET_{_in_variable(triple)}_LINKER": bench.program("gcc"),
-        f"CARGO_TARGET_{_in_variable(_triple(bench.image.host))}_LINKER": _HOST_GCC,
+        f"CARGO_TARGET_{_in_variable(triple)}_LINKER": context.program("gcc"),
+        f"CARGO_TARGET_{_in_variable(_triple(context.image.host))}_LINKER": _HOST_GCC,
         "HOST_CC": _HOST_GCC,
         "PKG_CONFIG_ALLOW_CROSS": "1",
         "PYO3_CROSS_LIB_DIR": f"/{python}",
         "_PYTHON_SYSCONFIGDATA_NAME": python_settings.stem,
     }
     # Build scripts and macros run on the host's CPU. GCC takes the first `ld` on PATH.
-    setup.scripts[_HOST_GCC] = bench.script('PATH=/usr/bin exec gcc "$@"\n')
+    setup.scripts[_HOST_GCC] = context.script('PATH=/usr/bin exec gcc "$@"\n')
     # For a build that calls the compiler without cargo.
-    setup.scripts["rustc"] = bench.script(
+    setup.scripts["rustc"] = context.script(
         'case " $*" in *" --target"*) exec /usr/bin/rustc "$@";; esac\n'
         f'exec /usr/bin/rustc --target {triple} "$@"\n'
     )

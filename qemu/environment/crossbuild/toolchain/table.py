@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from endian.qemu.debian.suites import CROSS_SUFFIX, GUEST
 from endian.qemu.environment.crossbuild.inputs import portable_flags
+from endian.qemu.environment.crossbuild.toolchain.context import BuildContext, Setup
 from endian.qemu.environment.crossbuild.toolchain.dialect import Dialect
 from endian.qemu.environment.crossbuild.toolchain.gcc import c_setup, fortran_setup
 from endian.qemu.environment.crossbuild.toolchain.rebuilds import TRACED, traced_setup
 from endian.qemu.environment.crossbuild.toolchain.rust import rust_setup
-from endian.qemu.environment.crossbuild.toolchain.workbench import Setup, Workbench
+from endian.qemu.environment.discovery.languages import languages_of
+from endian.qemu.environment.discovery.metadata import ProjectMetadata
+from endian.qemu.environment.discovery.target import Target
 from endian.qemu.environment.resolve.plan import PackagePlan
-from endian.qemu.environment.survey.languages import languages_of
-from endian.qemu.environment.survey.metadata import Declared
-from endian.qemu.environment.survey.target import Target
 
 # Build requirements that the toolchain meets. Their s390x wheels would run emulated.
 PROVIDED = frozenset({"cmake", "ninja", "patchelf", "puccinialin"})
@@ -27,7 +27,7 @@ _RULES = 2
 class Language:
     """The compiler of one language, as Debian packages and a function that sets it up."""
 
-    setup: Callable[[Workbench], Setup]
+    setup: Callable[[BuildContext], Setup]
     tools: tuple[str, ...]
     """Packages for the host's CPU."""
     libraries: tuple[str, ...] = ()
@@ -64,7 +64,11 @@ class Toolchain:
 
     @classmethod
     def for_project(
-        cls, project: Declared, target: Target, packages: PackagePlan, programs: Sequence[str] = ()
+        cls,
+        project: ProjectMetadata,
+        target: Target,
+        packages: PackagePlan,
+        programs: Sequence[str] = (),
     ) -> "Toolchain":
         """Return the toolchain for a build with these Python `packages` and Debian `programs`."""
         written_in = {"C", *languages_of(project)}
@@ -89,11 +93,11 @@ class Toolchain:
             tools = [name.removesuffix(CROSS_SUFFIX) for name in tools]
         return cls(tuple(rows), tuple(dict.fromkeys([*tools, *ACCELERATORS])), tuple(libraries))
 
-    def setup(self, bench: Workbench) -> Setup:
+    def setup(self, context: BuildContext) -> Setup:
         whole = Setup()
-        parts = [LANGUAGES[name].setup(bench) for name in self.languages]
-        if bench.rebuild == TRACED:
-            parts.append(traced_setup(bench))
+        parts = [LANGUAGES[name].setup(context) for name in self.languages]
+        if context.rebuild == TRACED:
+            parts.append(traced_setup(context))
         for part in parts:
             whole.variables |= part.variables
             whole.scripts |= part.scripts
@@ -108,7 +112,7 @@ def toolchain_rules() -> object:
     return [_RULES, Dialect.of_host(), portable_flags()]
 
 
-def runtime_libraries(project: Declared) -> list[str]:
+def runtime_libraries(project: ProjectMetadata) -> list[str]:
     """The packages that the project's languages need where the tests run."""
     written_in = languages_of(project)
     rows = (row for name, row in LANGUAGES.items() if name in written_in)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from endian.qemu.environment.crossbuild.asked import Asked
-from endian.qemu.environment.survey.wants import Want
+from endian.qemu.environment.crossbuild.failed_build import FailedBuild
+from endian.qemu.environment.discovery.wants import SystemNeed
 from tests.qemu.environment.packages import write
 
 SAID = {
@@ -24,8 +24,8 @@ SAID = {
 
 @pytest.mark.parametrize("line", SAID)
 def test_the_output_names_what_is_missing(line, tmp_path):
-    found = Asked(line.encode(), ["/usr/bin/m4"], tmp_path).named()
-    assert found == ([Want(*SAID[line])] if SAID[line] else [])
+    found = FailedBuild(line.encode(), ["/usr/bin/m4"], tmp_path).named()
+    assert found == ([SystemNeed(*SAID[line])] if SAID[line] else [])
 
 
 def test_a_look_counts_if_it_was_in_vain_and_seems_to_matter(tmp_path):
@@ -41,8 +41,8 @@ def test_a_look_counts_if_it_was_in_vain_and_seems_to_matter(tmp_path):
         "/usr/share/pkgconfig/wave9-uninstalled.pc",
         "/usr/share/pkgconfig/wave9.pc",
     ]
-    assert Asked(b"Please install libwave9. found9 ccache", tried, root).probed() == [
-        Want("header", "wave9.h"),
-        Want("pkg-config module", "wave9"),
-        Want("program", "wave9-config"),
+    assert FailedBuild(b"Please install libwave9. found9 ccache", tried, root).probed() == [
+        SystemNeed("header", "wave9.h"),
+        SystemNeed("pkg-config module", "wave9"),
+        SystemNeed("program", "wave9-config"),
     ]

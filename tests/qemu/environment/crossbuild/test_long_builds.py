@@ -1,6 +1,6 @@
 from endian.qemu.environment.crossbuild import long_builds
+from endian.qemu.environment.discovery.metadata import read_project
 from endian.qemu.environment.resolve.plan import Pick
-from endian.qemu.environment.survey.metadata import read_project
 from tests.qemu.environment.packages import write
 
 

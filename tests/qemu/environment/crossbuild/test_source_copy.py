@@ -9,7 +9,7 @@ import pytest
 from endian.qemu.environment.crossbuild.inputs import BuildInputs
 from endian.qemu.environment.crossbuild.source_copy import SourceCopy
 from endian.qemu.environment.crossbuild.syscalls import PathListener
-from endian.qemu.environment.survey.tree import walk
+from endian.qemu.environment.discovery.tree import walk
 from endian.settings import Settings
 from tests.qemu.environment.packages import ELF, write
 

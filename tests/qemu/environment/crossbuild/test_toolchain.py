@@ -13,11 +13,11 @@ from endian.qemu.environment.crossbuild.inputs import portable_flags
 from endian.qemu.environment.crossbuild.toolchain import Toolchain, rebuilds, runtime_libraries
 from endian.qemu.environment.crossbuild.toolchain.advice import explain
 from endian.qemu.environment.crossbuild.toolchain.build_script import answered
+from endian.qemu.environment.crossbuild.toolchain.context import BuildContext
 from endian.qemu.environment.crossbuild.toolchain.dialect import Dialect
 from endian.qemu.environment.crossbuild.toolchain.table import ACCELERATORS, LANGUAGES
-from endian.qemu.environment.crossbuild.toolchain.workbench import Workbench
+from endian.qemu.environment.discovery.metadata import read_project
 from endian.qemu.environment.resolve.plan import PackagePlan
-from endian.qemu.environment.survey.metadata import read_project
 from tests.qemu.environment.packages import TARGET, write
 
 
@@ -94,14 +94,16 @@ def test_a_host_with_no_compiler_gets_the_most_lenient_dialect(monkeypatch):
 )
 def test_advice_follows_the_output(tmp_path, output, expected):
     versions = {"rustc": "1.63.0+dfsg1-2", "gcc-s390x-linux-gnu": "4:16.1.0-3"}
-    bench = Workbench(None, TARGET, SimpleNamespace(host_packages=versions), tmp_path, tmp_path)
-    said = " ".join(explain(output.encode(), bench))
+    context = BuildContext(
+        None, TARGET, SimpleNamespace(host_packages=versions), tmp_path, tmp_path
+    )
+    said = " ".join(explain(output.encode(), context))
     assert expected in said
 
 
 def test_a_twins_compiler_has_debians_name_for_the_cpu(tmp_path):
-    bench = Workbench(None, replace(TARGET, architecture="arm64"), None, tmp_path, tmp_path)
-    assert bench.program("gcc") == "/usr/bin/aarch64-linux-gnu-gcc"
+    context = BuildContext(None, replace(TARGET, architecture="arm64"), None, tmp_path, tmp_path)
+    assert context.program("gcc") == "/usr/bin/aarch64-linux-gnu-gcc"
 
 
 @pytest.mark.endian("little")

@@ -1,7 +1,7 @@
 import pytest
 
 from endian import HostError
-from endian.qemu.environment.crossbuild.asked import Asked
+from endian.qemu.environment.crossbuild.failed_build import FailedBuild
 from endian.qemu.environment.crossbuild.retries import switches_among, variables_to_try
 from tests.qemu.environment.crossbuild.test_builds import C_PROJECT, FIRST
 from tests.qemu.environment.packages import ELF, write
@@ -22,7 +22,7 @@ def test_only_names_that_ask_for_compiled_modules_are_switches():
 def test_a_library_in_a_folder_of_its_own_is_put_on_the_paths_once(tmp_path):
     folder = "/usr/lib/s390x-linux-gnu/wave/serial"
     root = write(tmp_path, {f"{folder[1:]}/libwave.so": ""})
-    asked = Asked(b"ld: cannot find -lwave\nld: cannot find -lother", [], root)
+    asked = FailedBuild(b"ld: cannot find -lwave\nld: cannot find -lother", [], root)
     found = variables_to_try(set(), [], asked, {})
     assert found == {"LDFLAGS": f"-L{folder}", "LD_LIBRARY_PATH": folder}
     assert variables_to_try(set(), [], asked, found) == {}

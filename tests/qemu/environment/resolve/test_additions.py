@@ -8,14 +8,14 @@ from types import SimpleNamespace
 import pytest
 
 from endian.qemu.debian.archive import package_index
-from endian.qemu.environment.crossbuild.asked import Asked
-from endian.qemu.environment.crossbuild.evidence import Evidence
+from endian.qemu.environment.crossbuild.evidence import BuildDependencies
+from endian.qemu.environment.crossbuild.failed_build import FailedBuild
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.metadata import read_project
+from endian.qemu.environment.discovery.wants import SystemNeed
 from endian.qemu.environment.resolve import additions
 from endian.qemu.environment.resolve.additions import Additions
 from endian.qemu.environment.runtime import RuntimeNeeds
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.metadata import read_project
-from endian.qemu.environment.survey.wants import Want
 from endian.qemu.images import in_one_state
 from tests.qemu.environment.packages import TARGET, write
 
@@ -75,20 +75,20 @@ def catalogues(mirror):
 
 def test_each_kind_of_want_finds_its_package(new, mirror):
     expected = {
-        Want("header", "w.h"): ["libwave-dev"],
-        Want("header", "twice.h"): ["libother-dev"],
-        Want("header", "only.h"): ["libonly-dev"],
-        Want("header", "private.h"): [],
-        Want("header", "other/private.h"): ["libother-dev"],
-        Want("pkg-config module", "wave-0.1"): ["libwave-dev"],
-        Want("CMake package", "Wave"): ["libwave-dev"],
-        Want("library", "libwave-0.so.1"): ["libwave-0-2"],
-        Want("library", "libwave.so"): ["libwave-dev"],
-        Want("library to link", "libwave-0.so.1"): ["libwave-dev"],
-        Want("library to link", "libother.so"): ["libother-dev"],
-        Want("library to link", "libplugin.so"): [],
-        Want("program", "wave-config"): ["libwave-dev"],
-        Want("external library", "wave"): ["libwave-dev"],
+        SystemNeed("header", "w.h"): ["libwave-dev"],
+        SystemNeed("header", "twice.h"): ["libother-dev"],
+        SystemNeed("header", "only.h"): ["libonly-dev"],
+        SystemNeed("header", "private.h"): [],
+        SystemNeed("header", "other/private.h"): ["libother-dev"],
+        SystemNeed("pkg-config module", "wave-0.1"): ["libwave-dev"],
+        SystemNeed("CMake package", "Wave"): ["libwave-dev"],
+        SystemNeed("library", "libwave-0.so.1"): ["libwave-0-2"],
+        SystemNeed("library", "libwave.so"): ["libwave-dev"],
+        SystemNeed("library to link", "libwave-0.so.1"): ["libwave-dev"],
+        SystemNeed("library to link", "libother.so"): ["libother-dev"],
+        SystemNeed("library to link", "libplugin.so"): [],
+        SystemNeed("program", "wave-config"): ["libwave-dev"],
+        SystemNeed("external library", "wave"): ["libwave-dev"],
     }
     found = {}
     for want in expected:
@@ -101,9 +101,9 @@ def test_each_kind_of_want_finds_its_package(new, mirror):
 
 def test_an_addition_is_said_once_and_remembered(new, mirror, capsys):
     added = new()
-    assert added.add([Want("library to link", "libwave-0.so.2")], "it links {}")
+    assert added.add([SystemNeed("library to link", "libwave-0.so.2")], "it links {}")
     assert catalogues(mirror) == []
-    assert added.add([Want("program", "zap")], "it starts {}")
+    assert added.add([SystemNeed("program", "zap")], "it starts {}")
     assert "adding libwave-dev (0.0 MB): it links the library libwave-0" in capsys.readouterr().err
     added.remember()
     later = new()
@@ -114,7 +114,7 @@ def test_an_addition_is_said_once_and_remembered(new, mirror, capsys):
 
 def test_a_large_guess_is_named_and_not_made(new, monkeypatch):
     monkeypatch.setattr(additions, "LARGEST_GUESSES", 100)
-    added, want = new(), Want("header", "w.h", guess=True)
+    added, want = new(), SystemNeed("header", "w.h", guess=True)
     assert not added.add([want], "{}")
     assert 'add "libwave-dev" to debian-packages' in added.lacking[want]
     assert added.add([replace(want, guess=False)], "{}")
@@ -124,8 +124,8 @@ def test_a_large_guess_is_named_and_not_made(new, monkeypatch):
 @pytest.mark.parametrize("fault", [404, "flip"])
 def test_without_a_sound_catalogue_names_are_guessed(new, mirror, fault):
     mirror.faults["Contents"] = [fault] * 20
-    added, unknown = new(), Want("header", "w.h")
-    added.add([Want("header", "other/private.h"), unknown], "{}")
+    added, unknown = new(), SystemNeed("header", "w.h")
+    added.add([SystemNeed("header", "other/private.h"), unknown], "{}")
     assert added.libraries == ["libother-dev"]
     assert "the header w.h cannot be looked up (cannot get" in added.lacking[unknown]
 
@@ -138,7 +138,7 @@ def test_a_catalogue_that_has_left_the_mirror_moves_the_packages_on_too(new, mir
 
     def work():
         added = new()
-        added.add([Want("header", "w.h")], "{}")
+        added.add([SystemNeed("header", "w.h")], "{}")
         return added.libraries
 
     assert in_one_state(settings, work) == ["libnew-dev"]
@@ -149,7 +149,7 @@ def test_what_a_lock_lacks_is_kept_for_the_next_lock(new, tmp_path):
     from endian.settings import load_settings
 
     assert main(["image", "lock"]) == 0
-    added, want = new(load_settings()), Want("header", "w.h")
+    added, want = new(load_settings()), SystemNeed("header", "w.h")
     assert not added.add([want], "{}")
     assert added.lacking[want].endswith("endian.lock lacks; run `endian image lock` to add it")
     assert not added.settled
@@ -170,11 +170,11 @@ def evidence(settings, tmp_path):
     project = read_project(write(tmp_path / "demo", {"pyproject.toml": pyproject}))
     sources = SimpleNamespace(debian=SimpleNamespace(candidates=lambda name: ()))
     planner = SimpleNamespace(settings=settings, target=TARGET, sources=sources)
-    return Evidence(project, planner, [Want("library to link", "libwave-0.so.2")])
+    return BuildDependencies(project, planner, [SystemNeed("library to link", "libwave-0.so.2")])
 
 
 def test_evidence_is_used_in_order_of_trust(evidence, tmp_path):
-    asked = Asked(b"a.c:1:10: fatal error: only.h: No such file or directory", [], tmp_path)
+    asked = FailedBuild(b"a.c:1:10: fatal error: only.h: No such file or directory", [], tmp_path)
     added = evidence.added
     rounds = [added.libraries + added.programs]
     while evidence.widen(asked, []):
@@ -188,7 +188,7 @@ def test_evidence_is_used_in_order_of_trust(evidence, tmp_path):
 
 
 def test_a_typo_in_the_source_is_no_reason_to_guess(evidence, tmp_path, mirror):
-    assert not evidence.widen(Asked(b"a.c:3:1: error: expected ';'", [], tmp_path), [])
+    assert not evidence.widen(FailedBuild(b"a.c:3:1: error: expected ';'", [], tmp_path), [])
     assert catalogues(mirror) == []
 
 

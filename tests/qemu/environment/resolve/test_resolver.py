@@ -4,16 +4,16 @@ import pytest
 
 from endian import HostError
 from endian.qemu.debian.index import Package
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.metadata import ProjectMetadata
+from endian.qemu.environment.discovery.needs import Needs
+from endian.qemu.environment.discovery.origins import Origin
+from endian.qemu.environment.discovery.requirements import parse
 from endian.qemu.environment.failures import BuildError
 from endian.qemu.environment.resolve import sources as sources_module
 from endian.qemu.environment.resolve.notes import differences
 from endian.qemu.environment.resolve.plan import PackagePlan, Pick
 from endian.qemu.environment.resolve.planner import Planner
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.metadata import Declared
-from endian.qemu.environment.survey.needs import Needs
-from endian.qemu.environment.survey.origins import Origin
-from endian.qemu.environment.survey.requirements import parse
 from endian.settings import Settings
 from tests.qemu.environment.packages import PURE, S390X, TARGET, X86, install, sdist, wheel
 
@@ -202,7 +202,7 @@ def test_uv_settles_a_conflict_between_the_newest_versions(world):
         wheel(world.links, "c", version)
     install(world.site, "old-friend", "1")
     wheel(world.links, "old-friend", "1")
-    local = {"app": Declared(world.folder, "app", "0")}
+    local = {"app": ProjectMetadata(world.folder, "app", "0")}
     assert world.resolve("app", "a", "b", local=local, omit={"heavy"}) == {
         "app": "0 local",
         "a": "1 wheel",

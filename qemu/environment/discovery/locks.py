@@ -9,8 +9,8 @@ from packaging.pylock import Pylock, PylockValidationError
 from packaging.utils import canonicalize_name
 
 from endian.core.errors import MalformedError
-from endian.qemu.environment.survey.origins import IndexAddress, Origin, url_of
-from endian.qemu.environment.survey.target import Target
+from endian.qemu.environment.discovery.origins import IndexAddress, Origin, url_of
+from endian.qemu.environment.discovery.target import Target
 from endian.text import interpreting, read_toml
 
 

@@ -14,10 +14,10 @@ from packaging.requirements import Requirement
 from packaging.utils import InvalidName, canonicalize_name
 
 from endian.core.errors import MalformedError
-from endian.qemu.environment.survey import poetry
-from endian.qemu.environment.survey.origins import Origin
-from endian.qemu.environment.survey.requirements import parse, version_of
-from endian.qemu.environment.survey.setup_arguments import literal_arguments, read_setup_cfg
+from endian.qemu.environment.discovery import poetry
+from endian.qemu.environment.discovery.origins import Origin
+from endian.qemu.environment.discovery.requirements import parse, version_of
+from endian.qemu.environment.discovery.setup_arguments import literal_arguments, read_setup_cfg
 from endian.text import dig, interpreting, read_toml_if_any, read_utf8, reading
 
 _COMPILING_BACKENDS = ("mesonpy", "scikit_build_core", "maturin", "py_build_cmake", "sipbuild")
@@ -34,7 +34,7 @@ _COMPILING_SETUP = re.compile(
 
 
 @dataclass
-class Declared:
+class ProjectMetadata:
     """A project's metadata and build settings. A folder of loose files has no name."""
 
     root: Path
@@ -70,9 +70,9 @@ class Declared:
             self.requires.append(requirement)
 
 
-def read_project(root: Path) -> Declared:
+def read_project(root: Path) -> ProjectMetadata:
     """Read pyproject.toml, setup.cfg, setup.py and PKG-INFO, whichever `root` has."""
-    declared, path = Declared(root), root / "pyproject.toml"
+    declared, path = ProjectMetadata(root), root / "pyproject.toml"
     toml = read_toml_if_any(path)
     with _filling(declared, path):
         _from_pyproject(declared, toml)
@@ -96,7 +96,7 @@ def read_project(root: Path) -> Declared:
 
 
 @contextmanager
-def _filling(declared: Declared, source: Path) -> Iterator[None]:
+def _filling(declared: ProjectMetadata, source: Path) -> Iterator[None]:
     """Blame `source` for a value of the wrong type, before later code trips over it."""
     with interpreting(source):
         yield
@@ -107,7 +107,7 @@ def _filling(declared: Declared, source: Path) -> Iterator[None]:
             raise TypeError
 
 
-def _holds_packages(declared: Declared) -> bool:
+def _holds_packages(declared: ProjectMetadata) -> bool:
     """Whether an import root has Python files. `src` may hold only C sources."""
     return any(any((declared.root / name).rglob("*.py")) for name in declared.import_roots)
 
@@ -117,7 +117,7 @@ def _strings(value: Any) -> list[str]:
     return [text for line in lines if (text := re.sub(r"(^|\s)#.*", "", line).strip())]
 
 
-def _lines_of(declared: Declared, names: Iterable[str]) -> list[str]:
+def _lines_of(declared: ProjectMetadata, names: Iterable[str]) -> list[str]:
     """Return the requirements in the files that a `file` directive of setuptools names."""
     paths = [declared.root / name.strip() for name in names]
     declared.lists += paths
@@ -125,13 +125,13 @@ def _lines_of(declared: Declared, names: Iterable[str]) -> list[str]:
     return [line for line in lines if not line.startswith("-")]
 
 
-def _setup_requirements(declared: Declared, value: Any) -> list[str]:
+def _setup_requirements(declared: ProjectMetadata, value: Any) -> list[str]:
     if isinstance(value, str) and value.startswith("file:"):
         return _lines_of(declared, value.removeprefix("file:").split(","))
     return _strings(value)
 
 
-def _from_pyproject(declared: Declared, toml: dict[str, Any]) -> None:
+def _from_pyproject(declared: ProjectMetadata, toml: dict[str, Any]) -> None:
     project, tool = toml.get("project", {}), toml.get("tool", {})
     declared.name = project.get("name") or dig(tool, "poetry.name", None)
     declared.version = project.get("version") or dig(tool, "poetry.version", None)
@@ -188,7 +188,7 @@ def _hatch_hooks(build: dict[str, Any]) -> Iterator[str]:
             yield "pyproject.toml"
 
 
-def _from_poetry(declared: Declared, table: dict[str, Any], project: dict[str, Any]) -> None:
+def _from_poetry(declared: ProjectMetadata, table: dict[str, Any], project: dict[str, Any]) -> None:
     groups = poetry.groups(table)
     main = groups.pop("main")
     python = poetry.specifier(main.get("python", "*"))
@@ -222,7 +222,7 @@ def _dependency_groups(table: dict[str, Any]) -> dict[str, list[Requirement]]:
         raise MalformedError(f"dependency-groups: {errors.exceptions[0]}") from None
 
 
-def _from_pkg_info(declared: Declared, settled: bool) -> bool:
+def _from_pkg_info(declared: ProjectMetadata, settled: bool) -> bool:
     """Read what a source release's setup.py computed. Return whether requirements are known."""
     path = declared.root / "PKG-INFO"
     if not path.is_file():
@@ -238,7 +238,7 @@ def _from_pkg_info(declared: Declared, settled: bool) -> bool:
     return True
 
 
-def _from_setuptools(declared: Declared, settled: bool) -> None:
+def _from_setuptools(declared: ProjectMetadata, settled: bool) -> None:
     options = read_setup_cfg(declared.root / "setup.cfg")
     script = declared.root / "setup.py"
     if script.is_file():

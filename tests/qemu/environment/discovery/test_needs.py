@@ -5,11 +5,11 @@ import json
 import pytest
 
 from endian import MalformedError
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.metadata import read_project
-from endian.qemu.environment.survey.needs import Choices, find_needs
-from endian.qemu.environment.survey.origins import Origin
-from endian.qemu.environment.survey.tree import walk
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.metadata import read_project
+from endian.qemu.environment.discovery.needs import Choices, find_needs
+from endian.qemu.environment.discovery.origins import Origin
+from endian.qemu.environment.discovery.tree import walk
 from tests.qemu.environment.packages import ELF, TARGET, X86, install, write
 
 PLUGIN = {"entry_points.txt": "[pytest11]\nname = module\n"}

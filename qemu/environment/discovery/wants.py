@@ -21,7 +21,7 @@ C_COMPILER = re.compile(r"(\w+-linux-gnu-)?(cc|c\+\+|cpp|gcc|g\+\+|as|ld)(-\d+)?
 
 
 @dataclass(frozen=True, order=True)
-class Want:
+class SystemNeed:
     kind: Kind
     name: str
     guess: bool = field(default=False, compare=False)

@@ -5,11 +5,11 @@ import struct
 import pytest
 
 from endian.qemu.elf import linked_libraries
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.host_system import HostLibraries, host_links
-from endian.qemu.environment.survey.imports import import_digest
-from endian.qemu.environment.survey.metadata import read_project
-from endian.qemu.environment.survey.repository import asks_git, has_scm_version
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.host_system import HostLibraries, host_links
+from endian.qemu.environment.discovery.imports import import_digest
+from endian.qemu.environment.discovery.metadata import read_project
+from endian.qemu.environment.discovery.repository import asks_git, has_scm_version
 from tests.qemu.environment.packages import install, write
 
 

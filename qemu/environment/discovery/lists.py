@@ -10,9 +10,13 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from endian.core.errors import MalformedError
-from endian.qemu.environment.survey.metadata import Declared, read_project
-from endian.qemu.environment.survey.requirements import RequirementsFile, parse, read_requirements
-from endian.qemu.environment.survey.target import Target
+from endian.qemu.environment.discovery.metadata import ProjectMetadata, read_project
+from endian.qemu.environment.discovery.requirements import (
+    RequirementsFile,
+    parse,
+    read_requirements,
+)
+from endian.qemu.environment.discovery.target import Target
 
 # These match whole words of a list's name: `docker` is not `docs`, nor `minio` `min`.
 _TESTS = re.compile(r"(unit|py)?test(s|ing)?")
@@ -35,7 +39,7 @@ class RequirementList(RequirementsFile):
 
 
 def read_lists(
-    project: Declared, files: Sequence[str], target: Target, extras: Sequence[str] | None
+    project: ProjectMetadata, files: Sequence[str], target: Target, extras: Sequence[str] | None
 ) -> Iterator[RequirementList]:
     paths = set(filter(_FILE.fullmatch, files))
     paths |= {name for name in extras or () if name in files}
@@ -82,7 +86,7 @@ def _chosen(names: Sequence[str], extras: Sequence[str] | None) -> set[str]:
     return chosen
 
 
-def _read_file(path: Path, project: Declared, listed: RequirementList) -> None:
+def _read_file(path: Path, project: ProjectMetadata, listed: RequirementList) -> None:
     read_requirements(path, project.root, listed)
     for folder, extras in listed.folders:
         other = project if folder == project.root else read_project(folder)
@@ -90,7 +94,9 @@ def _read_file(path: Path, project: Declared, listed: RequirementList) -> None:
             listed.requirements.append(parse(f"{other.name}{extras} @ {folder.as_uri()}"))
 
 
-def _spelt_out(requirement: Requirement, project: Declared, target: Target) -> list[Requirement]:
+def _spelt_out(
+    requirement: Requirement, project: ProjectMetadata, target: Target
+) -> list[Requirement]:
     """Expand `project[extra]` into its requirements, since the host may have only some."""
     extras = {e for e in requirement.extras if canonicalize_name(e) in project.extras}
     if requirement.name != project.name or not extras:
@@ -100,7 +106,7 @@ def _spelt_out(requirement: Requirement, project: Declared, target: Target) -> l
     return [rest, *(each for extra in sorted(extras) for each in _extra(project, extra, target))]
 
 
-def _extra(project: Declared, extra: str, target: Target) -> list[Requirement]:
+def _extra(project: ProjectMetadata, extra: str, target: Target) -> list[Requirement]:
     """Return the requirements that an extra adds, without their markers."""
     found, due, seen = [], [extra], set()
     while due:

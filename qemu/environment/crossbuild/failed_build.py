@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from endian.qemu.environment.survey.host_system import has_program
-from endian.qemu.environment.survey.wants import C_COMPILER, Kind, Want
+from endian.qemu.environment.discovery.host_system import has_program
+from endian.qemu.environment.discovery.wants import C_COMPILER, Kind, SystemNeed
 
 _NAME = r"([\w+.-]+)"
 _SAID: list[tuple[Kind, str, str]] = [
@@ -44,7 +44,7 @@ _DESCRIBES_LIBRARIES = re.compile(r".*[-_]config|pkgconf")
 _SOURCE_ERROR = re.compile(r"(?m)^\S+:\d+:\d+: error: (?!#error)|^Error compiling Cython")
 
 
-class Asked:
+class FailedBuild:
     """`tried` are the paths that the build looked for in the image whose files are in `root`."""
 
     def __init__(self, output: bytes, tried: Iterable[str], root: Path) -> None:
@@ -61,7 +61,7 @@ class Asked:
     def misses_a_header(self) -> bool:
         return any(want.kind == "header" for want in self.named())
 
-    def named(self) -> list[Want]:
+    def named(self) -> list[SystemNeed]:
         """Return the headers, libraries and programs that the build's output calls missing."""
         said = [
             (kind, form.format(name))
@@ -72,12 +72,12 @@ class Asked:
         files = re.findall(rf"No such file or directory: '{_NAME}'", self._text)
         said += [("program", name) for name in files if f"/usr/bin/{name}" in self._tried]
         return [
-            Want(kind, name, places=self._places(name))
+            SystemNeed(kind, name, places=self._places(name))
             for kind, name in dict.fromkeys(said)
             if kind != "program" or name in _OF_LANGUAGES or not _NOT_ADDED.fullmatch(name)
         ]
 
-    def probed(self) -> list[Want]:
+    def probed(self) -> list[SystemNeed]:
         """Return what the build failed to find, if its output or the host suggests a need."""
         return [
             want
@@ -88,7 +88,7 @@ class Asked:
             or (want.kind == "header" and any(map(os.path.exists, want.places)))
         ]
 
-    def hosts_programs(self) -> list[Want]:
+    def hosts_programs(self) -> list[SystemNeed]:
         """Return the programs that the build failed to find, and that the host has."""
         return [w for w in self._absent() if w.kind == "program" and has_program(w.name)]
 
@@ -104,7 +104,7 @@ class Asked:
     def looked_for(self, program: str) -> bool:
         return f"/usr/bin/{program}" in self._tried
 
-    def _absent(self) -> Iterator[Want]:
+    def _absent(self) -> Iterator[SystemNeed]:
         names = {
             (kind, found[1])
             for path in self._tried
@@ -117,7 +117,7 @@ class Asked:
             # git is added elsewhere, since it is useful only in a repository.
             unwanted = kind == "program" and (name == "git" or _NOT_ADDED.fullmatch(name))
             if Path(file).name not in held and not unwanted:
-                yield Want(kind, name, guess=True, places=self._places(file))
+                yield SystemNeed(kind, name, guess=True, places=self._places(file))
 
     def _places(self, name: str) -> tuple[str, ...]:
         return tuple(path for path in self._tried if path.endswith(f"/{name}"))

@@ -17,9 +17,9 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from endian.core.errors import MalformedError
-from endian.qemu.environment.survey.origins import Origin
-from endian.qemu.environment.survey.requirements import parse, version_of
-from endian.qemu.environment.survey.tree import TAGGED, extension_modules, is_machine_code
+from endian.qemu.environment.discovery.origins import Origin
+from endian.qemu.environment.discovery.requirements import parse, version_of
+from endian.qemu.environment.discovery.tree import TAGGED, extension_modules, is_machine_code
 from endian.text import dig
 
 _LIBRARY = re.compile(r"\.so(\.\d+)*$")

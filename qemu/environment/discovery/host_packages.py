@@ -10,9 +10,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from endian.qemu.debian.suites import host_architecture
-from endian.qemu.environment.survey.installed import Installed, checkout_of, installed_in
-from endian.qemu.environment.survey.requirements import any_version, parse
-from endian.qemu.environment.survey.target import NEWEST_GLIBC, Target
+from endian.qemu.environment.discovery.installed import Installed, checkout_of, installed_in
+from endian.qemu.environment.discovery.requirements import any_version, parse
+from endian.qemu.environment.discovery.target import NEWEST_GLIBC, Target
 
 
 class HostPackages:

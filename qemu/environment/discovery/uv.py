@@ -11,9 +11,9 @@ from packaging.utils import canonicalize_name
 
 from endian.checkout import files_above
 from endian.core.errors import MalformedError
-from endian.qemu.environment.survey.origins import IndexAddress, Origin, url_of
-from endian.qemu.environment.survey.requirements import parse
-from endian.qemu.environment.survey.target import Target
+from endian.qemu.environment.discovery.origins import IndexAddress, Origin, url_of
+from endian.qemu.environment.discovery.requirements import parse
+from endian.qemu.environment.discovery.target import Target
 from endian.text import dig, interpreting, read_toml, read_toml_if_any
 
 

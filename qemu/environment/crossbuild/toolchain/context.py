@@ -4,16 +4,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from endian.qemu.debian.suites import HOSTS
-from endian.qemu.environment.survey.metadata import Declared
-from endian.qemu.environment.survey.target import Target
+from endian.qemu.environment.discovery.metadata import ProjectMetadata
+from endian.qemu.environment.discovery.target import Target
 from endian.qemu.images import Image
 
 
 @dataclass(frozen=True)
-class Workbench:
+class BuildContext:
     """Where a project is built."""
 
-    project: Declared
+    project: ProjectMetadata
     target: Target
     image: Image
     work: Path

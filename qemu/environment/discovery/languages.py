@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from endian.qemu.environment.survey.metadata import Declared
-from endian.qemu.environment.survey.tree import is_test, walk
+from endian.qemu.environment.discovery.metadata import ProjectMetadata
+from endian.qemu.environment.discovery.tree import is_test, walk
 
 _TOOLS = {
     "Rust": {"maturin", "setuptools-rust", "puccinialin", "milksnake"},
@@ -18,7 +18,7 @@ _BUILD_FILES = ("meson.build", "CMakeLists.txt")
 _MOST_FILES = 20_000
 
 
-def languages_of(project: Declared) -> set[str]:
+def languages_of(project: ProjectMetadata) -> set[str]:
     """Return the languages besides C and C++ that the project's build compiles."""
     found = _declared(project)
     files = [name for name in walk(project.root, most=_MOST_FILES) if not is_test(name)]
@@ -33,17 +33,17 @@ def languages_of(project: Declared) -> set[str]:
     return found
 
 
-def unsupported_language(project: Declared) -> str | None:
+def unsupported_language(project: ProjectMetadata) -> str | None:
     """Return a language that `project` needs, and for which endian has no compiler."""
     return min(_declared(project).intersection(_WITHOUT_COMPILER), default=None)
 
 
-def is_slow_to_build(project: Declared) -> bool:
+def is_slow_to_build(project: ProjectMetadata) -> bool:
     """However small a Rust project is, it brings a compiler and crates that take minutes."""
     return "Rust" in _declared(project)
 
 
-def _declared(project: Declared) -> set[str]:
+def _declared(project: ProjectMetadata) -> set[str]:
     tools = {requirement.name for requirement in project.build_requires}
     tools.add(project.backend.partition(".")[0])
     found = {language for language, names in _TOOLS.items() if tools & names}

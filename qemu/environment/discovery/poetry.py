@@ -9,7 +9,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 
 from endian.core.errors import MalformedError
-from endian.qemu.environment.survey.origins import IndexAddress, Origin
+from endian.qemu.environment.discovery.origins import IndexAddress, Origin
 
 
 def groups(table: dict[str, Any]) -> dict[str, dict[str, Any]]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from endian.qemu.cache import digest
 from endian.qemu.elf import LIBRARY
-from endian.qemu.environment.survey.tree import is_test
+from endian.qemu.environment.discovery.tree import is_test
 
 # A pattern, not a parser: it reads any Python version's syntax, doctests and code in strings.
 _IMPORT = re.compile(

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from endian.qemu.cache import digest
-from endian.qemu.environment.survey.imports import import_digest
-from endian.qemu.environment.survey.tree import COMPILABLE, walk
+from endian.qemu.environment.discovery.imports import import_digest
+from endian.qemu.environment.discovery.tree import COMPILABLE, walk
 
 # Past this many files, a folder is a home or a data set rather than a project.
 MOST_FILES = 100_000
@@ -18,7 +18,7 @@ _METADATA = re.compile(
 )
 
 
-class Watch:
+class InputStates:
     """Records the state of each input of an environment, before that input is read."""
 
     def __init__(self, cache: Path, earlier: dict[str, Any] | None = None) -> None:
@@ -35,7 +35,7 @@ class Watch:
         return {"trees": self.trees, "files": self.files, "imports": self._imports}
 
     def tree(self, root: Path) -> list[str]:
-        """List a project's files, and watch its metadata and what its code imports."""
+        """List a project's files, and record its metadata and what its code imports."""
         if root not in self._listings:
             files = self._listings[root] = walk(root, skip=self._cache, most=MOST_FILES)
             self.trees[str(root)] = digest(

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from endian.qemu.environment.survey.requirements import parse
-from endian.qemu.environment.survey.target import Target
-from endian.qemu.environment.survey.wants import Kind, Want
+from endian.qemu.environment.discovery.requirements import parse
+from endian.qemu.environment.discovery.target import Target
+from endian.qemu.environment.discovery.wants import Kind, SystemNeed
 from endian.text import dig, interpreting, read_toml_if_any
 
 _SPECIFIER = re.compile(r"(?:dep:|pkg:|(?=virtual:))([\w.+:/-]+)[^;]*(;.*)?")
@@ -26,7 +26,7 @@ EXTERNAL_TO_RUN: dict[str, Kind] = {
 }
 
 
-def external_wants(root: Path, target: Target, keys: dict[str, Kind]) -> Iterator[Want]:
+def external_wants(root: Path, target: Target, keys: dict[str, Kind]) -> Iterator[SystemNeed]:
     """Yield what the project's `[external]` table lists under `keys`."""
     path = root / "pyproject.toml"
     toml = read_toml_if_any(path)
@@ -37,4 +37,4 @@ def external_wants(root: Path, target: Target, keys: dict[str, Kind]) -> Iterato
                 if not found or _NOT_THE_SYSTEMS.match(found[1]):
                     continue
                 if target.applies(parse(f"any{found[2] or ''}")):
-                    yield Want(kind, found[1].rpartition("/")[2].lower())
+                    yield SystemNeed(kind, found[1].rpartition("/")[2].lower())

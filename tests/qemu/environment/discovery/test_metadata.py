@@ -7,12 +7,12 @@ import pytest
 
 from endian import MalformedError
 from endian.checkout import find_root
-from endian.qemu.environment.survey.compiled import host_extensions
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.languages import unsupported_language
-from endian.qemu.environment.survey.metadata import read_project
-from endian.qemu.environment.survey.requirements import read_requirements
-from endian.qemu.environment.survey.tree import walk
+from endian.qemu.environment.discovery.compiled import host_extensions
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.languages import unsupported_language
+from endian.qemu.environment.discovery.metadata import read_project
+from endian.qemu.environment.discovery.requirements import read_requirements
+from endian.qemu.environment.discovery.tree import walk
 from tests.qemu.environment.packages import write
 
 SAVED = {

@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 
 from endian.qemu.elf import LIBRARY, library_stem, linked_libraries
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.imports import loaded_libraries, started_programs
-from endian.qemu.environment.survey.tree import is_test
-from endian.qemu.environment.survey.wants import Want
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.imports import loaded_libraries, started_programs
+from endian.qemu.environment.discovery.tree import is_test
+from endian.qemu.environment.discovery.wants import SystemNeed
 
 # These come with a compiler or with Python.
 _OF_TOOLCHAINS = re.compile(
@@ -28,7 +28,7 @@ def has_program(name: str) -> bool:
     return shutil.which(name, path=_PROGRAMS) is not None
 
 
-def host_links(name: str, root: Path, files: Sequence[str], host: HostPackages) -> list[Want]:
+def host_links(name: str, root: Path, files: Sequence[str], host: HostPackages) -> list[SystemNeed]:
     """Return the system libraries that the host's build of the project `name` links."""
     paths = [root / path for path in files if path.endswith(".so") and not is_test(path)]
     if (here := host.packages.get(name)) and not here.in_checkout:
@@ -38,7 +38,7 @@ def host_links(name: str, root: Path, files: Sequence[str], host: HostPackages) 
         plain = _HASHED.sub("", linked)
         if LIBRARY.fullmatch(plain) and not _OF_TOOLCHAINS.fullmatch(library_stem(plain)):
             # A wheel was built elsewhere, perhaps with more than a build here would use.
-            wants[linked] = Want("library to link", plain, guess=plain != linked)
+            wants[linked] = SystemNeed("library to link", plain, guess=plain != linked)
     if not wants:
         return []
     shipped = [*files, *(path for package in host.packages.values() for path in package.files)]
@@ -52,7 +52,9 @@ class HostLibraries:
     def __init__(self, prefix: str) -> None:
         self._folders = [*os.environ.get("LD_LIBRARY_PATH", "").split(":"), f"{prefix}/lib"]
 
-    def used_by(self, root: Path, files: Iterable[str], shipped: Iterable[str] = ()) -> list[Want]:
+    def used_by(
+        self, root: Path, files: Iterable[str], shipped: Iterable[str] = ()
+    ) -> list[SystemNeed]:
         """`shipped` are the files of the host's copy, which may bring a library of its own."""
         names: set[str] = set()
         programs: set[str] = set()
@@ -63,7 +65,7 @@ class HostLibraries:
                     names |= loaded_libraries(source)
                     if is_test(name):
                         programs |= started_programs(source)
-        wants = [Want("program", name, guess=True) for name in programs if has_program(name)]
+        wants = [SystemNeed("program", name, guess=True) for name in programs if has_program(name)]
         brought = [path.rpartition("/")[2] for path in shipped if ".so" in path]
         for name in names:
             stem = library_stem(name)
@@ -73,9 +75,9 @@ class HostLibraries:
             if name.endswith("."):
                 versions = sorted((n for n in self._names if n.startswith(name)), key=len)
                 if versions or any(re.match(rf"{re.escape(stem)}[._-]", n) for n in brought):
-                    wants.append(Want("library", next(iter(versions), name), guess=True))
+                    wants.append(SystemNeed("library", next(iter(versions), name), guess=True))
             elif name in self._names:
-                wants.append(Want("library", name, guess=True))
+                wants.append(SystemNeed("library", name, guess=True))
         return sorted(wants)
 
     @cached_property

@@ -10,16 +10,16 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from endian.core.errors import located
-from endian.qemu.environment.survey import lists
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.imports import imported_modules, needed_to_collect
-from endian.qemu.environment.survey.locks import lock_files, read_locks
-from endian.qemu.environment.survey.metadata import Declared, read_project
-from endian.qemu.environment.survey.origins import Origin
-from endian.qemu.environment.survey.requirements import parse, read_requirements, version_in
-from endian.qemu.environment.survey.target import Target
-from endian.qemu.environment.survey.tree import is_test
-from endian.qemu.environment.survey.uv import UvWorkspace
+from endian.qemu.environment.discovery import lists
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.imports import imported_modules, needed_to_collect
+from endian.qemu.environment.discovery.locks import lock_files, read_locks
+from endian.qemu.environment.discovery.metadata import ProjectMetadata, read_project
+from endian.qemu.environment.discovery.origins import Origin
+from endian.qemu.environment.discovery.requirements import parse, read_requirements, version_in
+from endian.qemu.environment.discovery.target import Target
+from endian.qemu.environment.discovery.tree import is_test
+from endian.qemu.environment.discovery.uv import UvWorkspace
 
 BUILD_CONSTRAINT_VARIABLES = ("PIP_BUILD_CONSTRAINT", "UV_BUILD_CONSTRAINT")
 # Older releases fail on these Pythons, although their metadata admits them.
@@ -57,7 +57,7 @@ class Needs:
     chosen: set[str] = field(default_factory=set)
     """The packages that the user's settings ask for, by name or through a list."""
     omit: set[str] = field(default_factory=set)
-    local: dict[str, Declared] = field(default_factory=dict)
+    local: dict[str, ProjectMetadata] = field(default_factory=dict)
     """Packages that come from a source tree: the project, its neighbours, editable installs."""
     origins: dict[str, Origin] = field(default_factory=dict)
     """Packages that may come from one place only."""
@@ -85,7 +85,11 @@ class Choices:
 
 
 def find_needs(
-    project: Declared, files: Sequence[str], host: HostPackages, target: Target, choices: Choices
+    project: ProjectMetadata,
+    files: Sequence[str],
+    host: HostPackages,
+    target: Target,
+    choices: Choices,
 ) -> Needs:
     """Gather the needs of `project`, whose files are `files`."""
     needs = Needs(omit={canonicalize_name(name) for name in choices.omit})
@@ -142,7 +146,7 @@ def find_needs(
 
 def _add_lists(
     needs: Needs,
-    project: Declared,
+    project: ProjectMetadata,
     files: Sequence[str],
     host: HostPackages,
     target: Target,
@@ -194,14 +198,18 @@ def _keep_the_hosts_plugins(needs: Needs, host: HostPackages, target: Target) ->
 
 
 def _add_origins(
-    needs: Needs, project: Declared, workspace: UvWorkspace, host: HostPackages, target: Target
+    needs: Needs,
+    project: ProjectMetadata,
+    workspace: UvWorkspace,
+    host: HostPackages,
+    target: Target,
 ) -> None:
     """Find where each package must come from, and follow those that are folders."""
     paths = [*lock_files(workspace.root), *lock_files(project.root)]
     locks = read_locks(list(dict.fromkeys(paths)), target)
     needs.locked = {name: lock.version for name, lock in locks.items() if lock.version}
 
-    def origins_of(local: Declared, around: UvWorkspace) -> dict[str, Origin]:
+    def origins_of(local: ProjectMetadata, around: UvWorkspace) -> dict[str, Origin]:
         plain = {requirement.name for requirement in local.requires if target.applies(requirement)}
         found = local.origins | around.origins(target, needs.lists, host.packages, plain)
         needs.files += around.files

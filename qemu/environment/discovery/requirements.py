@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 from packaging.version import InvalidVersion, Version
 
 from endian.core.errors import MalformedError, located, printable
-from endian.qemu.environment.survey.origins import url_of
+from endian.qemu.environment.discovery.origins import url_of
 from endian.qemu.urls import path_of, without_password
 from endian.text import reading
 

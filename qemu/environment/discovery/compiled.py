@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from endian.qemu.environment.survey.host_packages import HostPackages
-from endian.qemu.environment.survey.metadata import Declared
-from endian.qemu.environment.survey.tree import COMPILABLE, extension_modules, is_test
+from endian.qemu.environment.discovery.host_packages import HostPackages
+from endian.qemu.environment.discovery.metadata import ProjectMetadata
+from endian.qemu.environment.discovery.tree import COMPILABLE, extension_modules, is_test
 
 _COMPILES = re.compile(
     rb"\b(g?cc|clang|cargo|c?make|cffi|[cC]ython\w*|mypyc\w*|Extension|build_ext|EXT_SUFFIX"
@@ -13,7 +13,7 @@ _COMPILES = re.compile(
 )
 
 
-def host_extensions(project: Declared, files: Sequence[str], host: HostPackages) -> set[str]:
+def host_extensions(project: ProjectMetadata, files: Sequence[str], host: HostPackages) -> set[str]:
     """Return the project's compiled modules on the host, whether installed or built in place."""
     here = host.packages.get(str(project.name))
     found = set(here.extensions) if here and not here.in_checkout else set()
@@ -32,11 +32,11 @@ def host_extensions(project: Declared, files: Sequence[str], host: HostPackages)
     return found
 
 
-def may_compile(project: Declared, files: Sequence[str]) -> bool:
+def may_compile(project: ProjectMetadata, files: Sequence[str]) -> bool:
     return project.compiled or any(COMPILABLE.search(path) and not is_test(path) for path in files)
 
 
-def needs_building(project: Declared, files: Sequence[str], host: HostPackages) -> bool:
+def needs_building(project: ProjectMetadata, files: Sequence[str], host: HostPackages) -> bool:
     here = host.packages.get(str(project.name))
     if project.compiled or (here and here.source == project.root and here.compiled):
         return True

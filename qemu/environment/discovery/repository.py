@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from endian.qemu.environment.survey.metadata import Declared
+from endian.qemu.environment.discovery.metadata import ProjectMetadata
 
 _ASKS_GIT = re.compile(
     rb"setuptools.scm|use_scm_version|hatch.vcs|version(eer|ingit)|(dynamic|git).versioning"
@@ -19,16 +19,16 @@ def in_repository(root: Path) -> bool:
     return any((folder / ".git").exists() for folder in (root, *root.parents))
 
 
-def asks_git(project: Declared) -> bool:
+def asks_git(project: ProjectMetadata) -> bool:
     """Whether the project's build files show that it takes its version from git."""
     return in_repository(project.root) and _says(project, _ASKS_GIT)
 
 
-def has_scm_version(project: Declared) -> bool:
+def has_scm_version(project: ProjectMetadata) -> bool:
     """Whether setuptools-scm finds a repository. It looks above the project only if told to."""
     return (project.root / ".git").exists() or _says(project, _LOOKS_ABOVE)
 
 
-def _says(project: Declared, pattern: re.Pattern[bytes]) -> bool:
+def _says(project: ProjectMetadata, pattern: re.Pattern[bytes]) -> bool:
     paths = (project.root / name for name in ("pyproject.toml", "setup.cfg", *project.hooks))
     return any(pattern.search(path.read_bytes()) for path in paths if path.is_file())
