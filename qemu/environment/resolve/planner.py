@@ -23,7 +23,7 @@ from endian.settings import Settings
 
 T = TypeVar("T")
 # Raise this when the same needs would give another plan.
-_RULES = 3
+_RULES = 4
 
 
 class Planner:

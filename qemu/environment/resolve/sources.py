@@ -195,8 +195,10 @@ class Sources:
         if any(build.compiled for build in self.debian_builds(name)):
             same = SpecifierSet(f"=={release.version}")
             yield from self._debian_picks(name, same, needs, release)
-        link = release.source
-        if link and name not in self.unbuildable and self.store.size(link) <= QUICK_BUILD_BYTES:
+        # A build hook may bring mypyc, which is slow, without the project's declaring it.
+        uses_mypyc = any("__mypyc" in module for module in self.host.packages[name].extensions)
+        link = None if uses_mypyc or name in self.unbuildable else release.source
+        if link and self.store.size(link) <= QUICK_BUILD_BYTES:
             project = read_project(self.store.source(link))
             quick = _SLOW_TOOLS.isdisjoint(each.name for each in project.build_requires)
             if quick and needs_building(project, walk(project.root), self.host):

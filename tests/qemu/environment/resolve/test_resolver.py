@@ -98,6 +98,14 @@ def test_a_long_build_is_the_last_resort(world, monkeypatch):
     assert "many minutes" in world.plan.left_out["lib"]
 
 
+@pytest.mark.parametrize(("module", "expected"), [("_fast", "source"), ("a1__mypyc", "wheel")])
+def test_an_optional_extension_is_built_only_if_that_is_quick(world, module, expected):
+    install(world.site, "text", "1.0", tag=X86, files={f"{module}.abi3.so": b"\x7fELF"})
+    wheel(world.links, "text", "1.0")
+    sdist(world.links, "text", "1.0", files={"setup.py": "Extension('a', ['a.c'])", "a.c": ""})
+    assert world.resolve("text") == {"text": f"1.0 {expected}"}
+
+
 def test_an_optional_package_that_is_not_available_is_named_and_left_out(world):
     install(world.site, "runtime", "1.0", tag=X86)
     install(world.site, "user", "1.0", ["runtime"])
