@@ -1,4 +1,5 @@
 import json
+import venv
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -163,6 +164,25 @@ def test_a_dropped_optional_package_fails_only_those_who_name_it(mirror, cli):
     assert [cli("image", action).code for action in ("lock", "build")] == [0, 0]
     assert "python3-grpcio" in ensure_image(load_settings(), ["python3-grpcio"]).packages
     assert cli("image", "lock", "--package", "python3-onnxruntime").code == 3
+
+
+@host_side
+@pytest.mark.parametrize("action", ["lock", "build"])
+def test_the_needs_are_those_of_the_projects_python(mirror, cli, no_settings, monkeypatch, action):
+    asked = []
+
+    def debian_needs(settings, host):
+        asked.append(str(host.prefix))
+        return [], []
+
+    monkeypatch.setattr("endian.qemu.environment.provision.debian_needs", debian_needs)
+    monkeypatch.delenv("VIRTUAL_ENV", raising=False)
+    (no_settings / "pyproject.toml").write_text('[project]\nname = "mine"\nversion = "1"\n')
+    folders = [no_settings / ".venv", no_settings / "other"]
+    for folder in folders:
+        venv.create(folder, symlinks=True)
+    assert [cli("image", action, *more).code for more in ([], ["--python=other"])] == [0, 0]
+    assert asked == list(map(str, folders))
 
 
 @host_side
