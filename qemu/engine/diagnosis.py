@@ -18,6 +18,8 @@ log = logging.getLogger("endian")
 # Each stage may take this many seconds, and as many times the s390x run besides.
 _VERDICT_BUDGET, _TRACE_BUDGET, _CONTROL_BUDGET = (60, 3), (30, 2), (30, 1)
 _REBUILD_BUDGET = (240, 3)
+# Tracing gets more time when the failures seem to have several causes.
+_SECONDS_A_CAUSE, _MOST_FURTHER_CAUSES = 20, 6
 
 
 class Diagnosis:
@@ -73,7 +75,9 @@ class Diagnosis:
 
         guests, lines = self._runner.guests, self._results.faulty_lines
         if self._runner.has_native_run:
-            with self._stage(f"tracing {len(failures)} failure(s)", _TRACE_BUDGET):
+            further = min(len(by_cause(failures)) - 1, _MOST_FURTHER_CAUSES)
+            budget = _TRACE_BUDGET[0] + further * _SECONDS_A_CAUSE, _TRACE_BUDGET[1]
+            with self._stage(f"tracing {len(failures)} failure(s)", budget):
                 lines |= faulty_lines(self._reruns, failures, history)
             failures = {n: failures[n] for n, line in lines.items() if line.calls_compiled}
             if not failures or not guests["s390x"].environment.is_compiled:

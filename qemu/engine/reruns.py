@@ -1,7 +1,8 @@
 """Runs chosen tests again, on s390x or in the twin, within a budget of time."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from endian.qemu.engine.reports import Reports, headline
 from endian.qemu.engine.sessions import SessionResult, SuiteRunner, TwinKind
@@ -26,6 +27,19 @@ class Reruns:
     @property
     def out_of_time(self) -> bool:
         return self._seconds_left is not None and self._seconds_left <= 0
+
+    @contextmanager
+    def overtime(self, seconds: float) -> Iterator[None]:
+        """Allow at least this long, for a run without which the earlier ones would be useless."""
+        left = self._seconds_left
+        if left is None or left >= seconds:
+            yield
+            return
+        self._seconds_left = seconds
+        try:
+            yield
+        finally:
+            self._seconds_left += left - seconds
 
     def run(
         self,

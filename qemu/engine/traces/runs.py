@@ -14,6 +14,7 @@ from endian.qemu.plugin.tracing.steps import Totals, TracedStep, TraceOrders
 
 # Recorded for all tests together. That many take about two minutes under emulation.
 _MOST_VALUES = 250_000
+_CONTROL_SECONDS = 20
 
 
 class Traced(NamedTuple):
@@ -71,8 +72,7 @@ class TracedRuns:
         """
         totals = {name: closer.big.totals.get(name, []) for name in tests} if closer else None
         orders = TraceOrders(tests, list(collectors), True, dict.fromkeys(untraced, ()), totals)
-        little, big, control = (self._trace(each, orders) for each in ("little", "big", "control"))
-        return Compared(big, little, control)
+        return self._compare_with(self._trace("little", orders), orders)
 
     def compare_affordable(
         self, tests: Sequence[str], collectors: Collection[str], by_worth: Sequence[str]
@@ -90,7 +90,13 @@ class TracedRuns:
             return self.compare(
                 [name for name in tests if name not in dropped], collectors
             ), dropped
-        return Compared(self._trace("big", orders), little, self._trace("control", orders)), []
+        return self._compare_with(little, orders), []
+
+    def _compare_with(self, little: Traced, orders: TraceOrders) -> Compared:
+        """If time runs out on s390x, the tests that ended there can still be compared."""
+        big = self._trace("big", orders)
+        with self._reruns.overtime(_CONTROL_SECONDS if big.totals else 0):
+            return Compared(big, little, self._trace("control", orders))
 
     def _trace(self, order: str, orders: TraceOrders) -> Traced:
         file = Path(tempfile.mkdtemp(prefix="trace-", dir=self._reruns.folder), order)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from types import (
     BuiltinFunctionType,
     ClassMethodDescriptorType,
+    FunctionType,
     MethodDescriptorType,
     ModuleType,
     WrapperDescriptorType,
@@ -18,12 +19,15 @@ _FUNCTIONS = {
     "fused_cython_function",
     "nb_func",
 }
+_PLAIN = {int, str, bool, bytes, FunctionType, list, dict, tuple, type(None)}
 _DESCRIPTORS = (ClassMethodDescriptorType, MethodDescriptorType, WrapperDescriptorType)
 
 
 def reached(value: Any, methods: Sequence[str]) -> list[str]:
     """Name the compiled functions that a statement calls by using `methods` of `value`."""
     kind = type(value)
+    if kind in _PLAIN:
+        return []
     if kind.__name__ in _FUNCTIONS:
         return _function(value)
     if kind.__module__ == "ctypes" and kind.__name__ == "_FuncPtr":

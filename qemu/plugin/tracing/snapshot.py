@@ -11,6 +11,7 @@ import stat
 import struct
 import sys
 from collections import deque
+from functools import lru_cache
 from itertools import islice
 from os import close as close_file
 from os import open as open_file
@@ -44,6 +45,8 @@ _NOT_DATA = {*sys.stdlib_module_names, "_pytest", "pytest", "pluggy"} - {"types"
 
 
 def snapshot(name: str, value: object) -> Leaves:
+    if _is_small(value):
+        return {name: _small_leaf(value)}
     leaves: Leaves = {}
     # Breadth first, so that one large member cannot crowd out the others.
     due, seen = deque([(name, value, 0)]), set()
@@ -52,7 +55,9 @@ def snapshot(name: str, value: object) -> Leaves:
             break
         name, value, depth = due.popleft()
         try:
-            if leaf := _leaf(value):
+            if _is_small(value):
+                leaves[name] = _small_leaf(value)
+            elif leaf := _leaf(value):
                 leaves[name] = leaf
                 if _is_array(value) and not (dtype := _plain(value).dtype).isnative:
                     leaves[f"{name}.dtype"] = Leaf("order", str(dtype)[:60])
@@ -119,6 +124,19 @@ def _package(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
 
 
+def _is_small(value: Any) -> bool:
+    """Whether this is one of the plain values that make up most of a trace. A path is not."""
+    kind = type(value)
+    if kind is str or kind is bytes:
+        return len(value) <= _SHOWN and (kind is bytes or value[:1] != "/")
+    return value is None or kind is bool or (kind is int and value.bit_length() <= 64)
+
+
+@lru_cache(maxsize=4096, typed=True)
+def _small_leaf(value: Any) -> Any:
+    return _leaf(value)
+
+
 def _leaf(value: Any) -> Leaf | None:
     kind = type(value)
     if kind in _SCALARS:
@@ -145,7 +163,7 @@ def _leaf(value: Any) -> Leaf | None:
 
 def _is_array(value: object) -> bool:
     numpy = sys.modules.get("numpy")
-    return numpy is not None and issubclass(type(value), numpy.ndarray | numpy.generic)
+    return numpy is not None and issubclass(type(value), (numpy.ndarray, numpy.generic))
 
 
 def _plain(array: object) -> Any:

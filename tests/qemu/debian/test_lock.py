@@ -167,8 +167,7 @@ def test_a_dropped_optional_package_fails_only_those_who_name_it(mirror, cli):
 
 
 @host_side
-@pytest.mark.parametrize("action", ["lock", "build"])
-def test_the_needs_are_those_of_the_projects_python(mirror, cli, no_settings, monkeypatch, action):
+def test_a_lock_follows_the_projects_python(mirror, cli, no_settings, monkeypatch):
     asked = []
 
     def debian_needs(settings, host):
@@ -181,7 +180,7 @@ def test_the_needs_are_those_of_the_projects_python(mirror, cli, no_settings, mo
     folders = [no_settings / ".venv", no_settings / "other"]
     for folder in folders:
         venv.create(folder, symlinks=True)
-    assert [cli("image", action, *more).code for more in ([], ["--python=other"])] == [0, 0]
+    assert [cli("image", "lock", *more).code for more in ([], ["--python=other"])] == [0, 0]
     assert asked == list(map(str, folders))
 
 

@@ -1,13 +1,16 @@
 """Failures that are easily given the wrong verdict, and investigations that go wrong."""
 
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from endian.qemu.engine.diagnosis import Diagnosis
 from endian.qemu.engine.guests import Description
+from endian.qemu.engine.reruns import Reruns
 from endian.qemu.engine.results import Results, Verdict
 from endian.qemu.engine.traces import failures
+from endian.qemu.engine.traces.runs import TracedRuns
 from endian.qemu.plugin.protocol import SessionSpec
 from tests.qemu.engine.projects import reused_project
 from tests.qemu.engine.test_outcome import session
@@ -71,7 +74,7 @@ def diagnose(tmp_path, seconds_a_rerun):
         return result
 
     class Guests(dict):
-        workspace = SimpleNamespace(home=tmp_path)
+        workspace = SimpleNamespace(folder=tmp_path)
 
     guest = SimpleNamespace(describe=lambda: Description("forky", "3.14", "proot"))
     runner = SimpleNamespace(root=tmp_path, guests=Guests(s390x=guest, twin=guest), run=run)
@@ -93,6 +96,24 @@ def test_an_investigation_that_runs_out_of_time_says_so(tmp_path):
     results = diagnose(tmp_path, 1000)
     assert results.verdicts == {"test_0": Verdict.UNKNOWN}
     assert "was stopped after 60 s" in results.notes[0]
+
+
+def test_the_control_runs_even_if_s390x_has_used_up_the_time(tmp_path):
+    def run(spec, twin, **options):
+        Path(spec.trace.file).write_text('"test_0"\n{"totals": []}\n')
+        ran.append((spec.machine, twin))
+        result = session("passed")
+        result.seconds = 100 if spec.machine == "s390x" else 1
+        return result
+
+    (tmp_path / "sessions").mkdir()
+    guests, ran = SimpleNamespace(workspace=SimpleNamespace(folder=tmp_path)), []
+    runner = SimpleNamespace(root=tmp_path, guests=guests, run=run)
+    reruns = Reruns(runner, SessionSpec("s390x"), [])
+    reruns.allow(30)
+    TracedRuns(reruns).compare(["test_0"])
+    assert ran == [("twin", "first"), ("s390x", "first"), ("twin", "second")]
+    assert reruns.out_of_time
 
 
 @pytest.mark.slow
