@@ -1,7 +1,7 @@
 """Investigates the failures of an s390x run: first their verdicts, then their faulty lines."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 from endian.core.errors import EndianError
@@ -61,14 +61,26 @@ class Diagnosis:
             )
         if depth != "verdicts" and (only := self._with(Verdict.S390X_ONLY)):
             self._find_lines({name: ran[name] for name in only}, judge.history)
+        self._check_the_unexplained(judge)
+        log.info("verdicts: %s", {name: each.value for name, each in results.verdicts.items()})
+
+    def _check_the_unexplained(self, judge: Judge) -> None:
+        """A failure with no sign of its cause may be due to chance, or to qemu."""
         doubtful = [n for n in self._with(Verdict.S390X_ONLY) if not self._is_explained(n)]
+        if repeated := {*doubtful, *self._with(Verdict.PACKAGE_VERSIONS)}:
+            title = f"checking whether {len(repeated)} failure(s) are flaky"
+            with self._stage(title, _CONTROL_BUDGET):
+                self._overrule(judge.flaky_in_the_twin(repeated), Verdict.FLAKY)
+        doubtful = [name for name in doubtful if name in self._with(Verdict.S390X_ONLY)]
         if doubtful and self._runner.has_native_run:
             title = f"checking whether qemu causes {len(doubtful)} failure(s)"
             with self._stage(title, _CONTROL_BUDGET):
-                for name in judge.caused_by_the_emulator(doubtful):
-                    results.verdicts[name] = Verdict.EMULATOR
-                    results.faulty_lines.pop(name, None)
-        log.info("verdicts: %s", {name: each.value for name, each in results.verdicts.items()})
+                self._overrule(judge.caused_by_the_emulator(doubtful), Verdict.EMULATOR)
+
+    def _overrule(self, names: Iterable[str], verdict: Verdict) -> None:
+        for name in names:
+            self._results.verdicts[name] = verdict
+            self._results.faulty_lines.pop(name, None)
 
     def _find_lines(self, failures: Mapping[str, Reports], history: Sequence[str]) -> None:
         from endian.qemu.engine.traces.failures import by_cause, faulty_lines

@@ -28,7 +28,7 @@ _MEANINGS = {
     Verdict.MISSING: "the settings go in pyproject.toml, under [tool.endian]",
     Verdict.TIMEOUT: "passes on this machine's CPU; allow more time, or look for an endless loop",
     Verdict.EMULATOR: "fails in the same way when qemu emulates this machine's own CPU",
-    Verdict.FLAKY: "passed on s390x when run again in the same way",
+    Verdict.FLAKY: "both passed and failed when run again in the same way",
     Verdict.PACKAGE_VERSIONS: "also fails with the guest's package versions on this machine's CPU",
     Verdict.NATIVE_TOO: "not a matter of byte order until it passes here",
     Verdict.UNKNOWN: "it was not run again, or was skipped then",

@@ -5,13 +5,15 @@ in the same order are compared. First the failures run alone. Where that settles
 after all the tests that came before them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from endian.qemu.engine.causes import timed_out
 from endian.qemu.engine.reports import Reports, crash_of, first_failure, outcome_of
 from endian.qemu.engine.reruns import Reruns
 from endian.qemu.engine.results import Verdict
 from endian.qemu.plugin.protocol import Machine
+
+_REPEATS = 3
 
 
 class Judge:
@@ -23,13 +25,13 @@ class Judge:
         self._collectors: list[str] = []
         # The s390x run, up to the last "s390x only" failure that needs the tests before it.
         self.history: list[str] = []
-        self._pass_alone_in_twin: list[str] = []
+        self._alone: list[str] = []
+        self._alone_in_twin: dict[str, str] = {}
 
     def verdicts(self, failures: Sequence[str]) -> dict[str, Verdict]:
         self._collectors = [name for name in failures if self._ran[name][0].when == "collect"]
-        alone = [name for name in failures if name not in self._collectors]
-        in_twin = self._outcomes("twin", alone)
-        self._pass_alone_in_twin = [name for name in alone if in_twin.get(name) == "passed"]
+        self._alone = alone = [name for name in failures if name not in self._collectors]
+        self._alone_in_twin = in_twin = self._outcomes("twin", alone)
         # Waiting for these again would tell nothing more.
         slow = {n for n in failures if timed_out(self._ran[n]) and in_twin.get(n) == "passed"}
         again = self._outcomes("s390x", alone) if set(failures) - slow else {}
@@ -49,9 +51,20 @@ class Judge:
             self.history = self._history([n for n in doubtful if found[n] is Verdict.S390X_ONLY])
         return found
 
+    def flaky_in_the_twin(self, failures: Collection[str]) -> set[str]:
+        """Those whose outcome changes when the twin repeats its first run, which is cheap."""
+        last = max((at for at, name in enumerate(self._alone) if name in failures), default=-1)
+        found: set[str] = set()
+        for _ in range(_REPEATS if last >= 0 else 0):
+            for name, outcome in self._outcomes("twin", self._alone[: last + 1]).items():
+                if {outcome, self._alone_in_twin.get(name)} == {"passed", "failed"}:
+                    found.add(name)
+        return found.intersection(failures)
+
     def caused_by_the_emulator(self, failures: Sequence[str]) -> list[str]:
         """Those that fail at the same line when qemu emulates the host's own CPU for the twin."""
-        tests = [name for name in failures if name in self._pass_alone_in_twin]
+        passed = {name for name in self._alone if self._alone_in_twin.get(name) == "passed"}
+        tests = [name for name in failures if name in passed]
         control = self._reruns.run("twin", tests, twin="emulated") if tests else {}
         failed = [name for name in tests if outcome_of(control.get(name, ())) == "failed"]
         return [name for name in failed if _place(control[name]) == _place(self._ran[name])]

@@ -55,6 +55,10 @@ SUITE = """
         if BIG and not (mark := Path(os.environ["OUTSIDE"], "failed once")).exists():
             mark.touch()
             assert False
+    def test_flaky_in_the_twin():
+        with open(Path(os.environ["OUTSIDE"], "runs in the twin"), "a") as runs:
+            runs.write("" if BIG or NATIVE else ".")
+            assert NATIVE or (not BIG and runs.tell() < 3)
 
     def test_prepares(): state.update(one=struct.pack("=H", 1), spoilt=not NATIVE)
     @pytest.mark.endian("little")
@@ -82,6 +86,7 @@ def test_each_kind_of_failure(tmp_path_factory):
         "test_program": "missing in the guest",
         "test_slow": "timeout under emulation",
         "test_flaky": "flaky",
+        "test_flaky_in_the_twin": "flaky",
         "test_needs_the_earlier": "s390x only",
         "test_spoilt_by_the_earlier": "package versions",
     }
@@ -92,7 +97,7 @@ def test_each_kind_of_failure(tmp_path_factory):
         "3 test(s) passed natively but were skipped or absent on s390x",
         "test_undefined: no such test on s390x",
         "test_fewer_subtests: 1 subtest(s) skipped",
-        "first differs at test_it.py:42, in test_prepares",
+        "first differs at test_it.py:46, in test_prepares",
     ):
         assert words in summary
     assert summary.count("test_module[1]") == summary.count("::test_cached") == 1
