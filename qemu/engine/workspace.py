@@ -122,10 +122,10 @@ class Workspace:
 
     def begin_session(self) -> None:
         """Undo what the last session wrote."""
-        if not self._is_clean:
-            with cache.writing(self.folder):
+        with cache.writing(self.folder):
+            if not self._is_clean:
                 self._restore(())
-                self.home.restore()
+            self.home.restore()
         self._is_clean = False
 
     def written(self, folder: str = "") -> list[str]:
