@@ -21,7 +21,7 @@ from endian.qemu.interpreter import Interpreter
 from endian.settings import Settings
 
 # Raise this when the same inputs would give another environment, so that each is made again.
-_RULES = 10
+_RULES = 11
 # These fields of an `Environment` are stored as they are.
 _STORED = (
     *("versions", "all_notes", "caveats", "absent", "foreign_plugins", "used", "is_compiled"),

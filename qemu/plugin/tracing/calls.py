@@ -1,7 +1,7 @@
 """Following one call: statement by statement, or only to see what leaves it."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -142,8 +142,10 @@ class EachStatement(FollowedCall):
         """Whether this call has reached the statement on that line before."""
         return self._statements.at(line).line in self.visits
 
-    def uses(self, value: object) -> None:
-        self._compiled += compiled.reached(value, self._open.methods if self._open else ())
+    def uses(self, value: object, methods: Sequence[str] = ()) -> None:
+        """Without `methods`, any method or operator of the statement may apply to `value`."""
+        methods = methods or (self._open.methods if self._open else ())
+        self._compiled += compiled.reached(value, methods)
 
     def _begin(self, frame: FrameType, statement: Statement) -> None:
         self._open, self._inputs, self._compiled = statement, None, []
@@ -178,7 +180,7 @@ class EachStatement(FollowedCall):
             if scope is not None:
                 name, value = _follow(chain, scope[chain[0]])
                 leaves |= snapshot(name, value)
-                self.uses(value)
+                self.uses(value, chain[name.count(".") + 1 :][:1])
         return leaves
 
 

@@ -151,6 +151,12 @@ def _called(call: ast.Call) -> str:
     return getattr(call.func, "attr", None) or getattr(call.func, "id", "")
 
 
+def _is_unseen(operand: ast.expr) -> bool:
+    """Whether this is a literal, or a result's attribute. Neither is a value that a trace holds."""
+    is_of_a_result = isinstance(operand, ast.Attribute) and not _chain(operand)
+    return is_of_a_result or isinstance(operand, ast.Constant)
+
+
 def _methods(nodes: list[Any]) -> Iterator[str]:
     for node in nodes:
         if isinstance(node, ast.Attribute):
@@ -160,7 +166,8 @@ def _methods(nodes: list[Any]) -> Iterator[str]:
                 type(node.ctx), "__getitem__"
             )
         elif isinstance(node, ast.Compare):
-            yield f"__{_OPERATORS.get(type(node.ops[0]), 'lt')}__"
+            if not all(map(_is_unseen, (node.left, *node.comparators))):
+                yield f"__{_OPERATORS.get(type(node.ops[0]), 'lt')}__"
         elif isinstance(node, ast.For | ast.comprehension):
             yield "__iter__"
         elif isinstance(node, ast.Call) and (name := _BUILT_IN.get(_called(node))):

@@ -54,7 +54,7 @@ done
 [ "$link" ] && set -- "$@" -x none "$runtime" {wrap}
 exec {clang} $dialect "$@" $quiet $portable -Qunused-arguments -O0 -g -U_FORTIFY_SOURCE \\
     -D__NO_CTYPE -fno-omit-frame-pointer -fasynchronous-unwind-tables -fno-builtin \\
-    -fno-sanitize-link-runtime \\
+    -fno-sanitize-link-runtime -finstrument-functions-after-inlining \\
     -fsanitize-coverage=func,trace-pc,trace-loads,trace-stores,trace-cmp
 """
 # cargo starts this for the crates of the workspace only. Build scripts are for the host's CPU.

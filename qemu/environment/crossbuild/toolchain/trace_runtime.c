@@ -56,11 +56,19 @@ static uint64_t value_at(const void *address, int size) {
     }
 }
 
+static void read_last_store(void) {
+    if (last_store) last_store->value = value_at((void *)last_store->address, last_store->size);
+    last_store = NULL;
+}
+
+/* A caller that is not traced may change or free the memory before the next event. */
+HIDDEN void __cyg_profile_func_exit(void *function, void *caller) { read_last_store(); }
+HIDDEN void __cyg_profile_func_enter(void *function, void *caller) {}
+
 static struct event *record(enum kind kind, void *caller, void *frame, const void *address,
                             int size) {
     if (!trace) return NULL;
-    if (last_store) last_store->value = value_at((void *)last_store->address, last_store->size);
-    last_store = NULL;
+    read_last_store();
     uintptr_t offset = (uintptr_t)caller - start - 1;
     uint16_t *count = &visits[offset / 4 % PLACES];
     if (trace->events >= EVENTS || *count >= (trace->events < EVENTS / 2 ? VISITS : LATE_VISITS))

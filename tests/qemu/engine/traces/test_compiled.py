@@ -135,13 +135,14 @@ EXTENSION = r"""#include <Python.h>
 #include <structmember.h>
 uint32_t unused(const unsigned char *key) { uint32_t word; memcpy(&word, key, 4); return word % 7; }
 typedef struct { PyObject_HEAD long size; } Box;
+static PyObject *compare(PyObject *a, PyObject *b, int how) { Py_RETURN_NOTIMPLEMENTED; }
 static int init(PyObject *self, PyObject *a, PyObject *k) { ((Box *)self)->size = 5; return 0; }
 static PyMemberDef members[] = {
     {"size", T_INT, offsetof(Box, size), READONLY},
     {NULL}};
 static PyTypeObject type = {PyVarObject_HEAD_INIT(NULL, 0) .tp_name = "parts.Box",
     .tp_basicsize = sizeof(Box), .tp_new = PyType_GenericNew, .tp_init = init,
-    .tp_members = members};
+    .tp_members = members, .tp_richcompare = compare};
 static char digit_of(int letter) { return letter >= '0' && letter <= '9' ? letter - '0' : -1; }
 static PyObject *is_digit(PyObject *self, PyObject *letter) {
     return PyBool_FromLong(digit_of(PyLong_AsLong(letter)) != -1);
@@ -185,6 +186,9 @@ C_AND_CYTHON = {
     "test_it.py": r"""
         import loads, parts
         def test_member(): assert parts.Box().size == 5
+        def test_member_of_a_variable():
+            box = parts.Box()
+            assert box.size == 5
         def test_char(): assert not parts.is_digit(97)
         def test_fused(): assert parts.cross(0.1, 0.7, 0.1, 0.7) == 0
         def test_half(): assert parts.half(1.0) == b"\x3c\0"
@@ -207,12 +211,12 @@ def test_extensions_in_c_and_cython(tmp_path):
     }
 
     # Python itself reads the member, so the trace cannot see it. Code that did not run is left out.
-    member = found["test_member"]
-    assert re.search(r"probably first differs at test_it.py(.*\n)+ +parts.c:7: ", member)
-    assert "parts.c:3" not in member and "__eq__" not in member
+    for member in found["test_member"], found["test_member_of_a_variable"]:
+        assert re.search(r"probably first differs at test_it.py(.*\n)+ +parts.c:8: ", member)
+        assert "parts.c:3" not in member and "__eq__" not in member
     assert "the test passes with -fsigned-char" in found["test_char"]
-    assert "the plain char at parts.c:12" in found["test_char"]
-    assert "first differs at parts.c:19, in cross" in found["test_fused"]
+    assert "the plain char at parts.c:13" in found["test_char"]
+    assert "first differs at parts.c:20, in cross" in found["test_fused"]
     assert "the test passes with -ffp-contract=off" in found["test_fused"]
-    assert "first differs at parts.c:23, in half" in found["test_half"]
+    assert "first differs at parts.c:24, in half" in found["test_half"]
     assert "first differs at loads.pyx:3, in length" in found["test_cython"]
