@@ -177,9 +177,10 @@ def test_a_host_that_debian_has_no_tools_for_is_refused(no_settings, cli, monkey
 
 # As under WSL2, a seccomp listener exists already. The kernel's version is no help either.
 LIKE_WSL2 = """
-import os, sys, threading
+import os, subprocess, sys, threading
 from endian.cli import main
 from endian.qemu.sandbox import guard, seccomp
+subprocess._USE_VFORK = False  # Before Python 3.11.4, vfork keeps the thread below from running.
 listener = seccomp.hold_program_starts(under_proot=False)
 threading.Thread(target=guard.serve, args=(listener, ("/",), 0, False), daemon=True).start()
 system = os.uname()

@@ -1,5 +1,6 @@
 """Which failures are traced, and which of lint's findings are suspects."""
 
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -60,6 +61,6 @@ def test_long_traces_are_left_out_from_the_least_wanted(monkeypatch):
 
     monkeypatch.setattr(runs.TracedRuns, "_trace", trace)
     monkeypatch.setattr(runs, "Compared", lambda *traces: None)
-    traced = object.__new__(runs.TracedRuns)
+    traced = runs.TracedRuns(SimpleNamespace(root=None, overtime=nullcontext))
     assert traced.compare_affordable(["a", "b", "c"], [], ["b", "a", "c"])[1] == ["a"]
     assert ran == [("little", "abc"), ("little", "bc"), ("big", "bc"), ("control", "bc")]
