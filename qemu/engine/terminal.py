@@ -124,7 +124,8 @@ class Terminal:
             self._line(text, _GREEN if passed else _RED)
 
     def _begin_line(self, file: str) -> None:
-        if self.verbosity == 0 and file != self._file:
+        # xdist's workers take turns, so a file's name would be repeated for nearly every test.
+        if self.verbosity == 0 and file != self._file and not self._options.get("numprocesses"):
             self.end_line()
             self._write(f"{printable(file)}{TAG} ")
             self._file = file

@@ -14,6 +14,7 @@ from .state import SEND
 _OPTIONS = (
     "junitprefix",
     "maxfail",
+    "numprocesses",
     "random_order_seed",
     "randomly_seed",
     "report_log",

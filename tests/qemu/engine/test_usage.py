@@ -42,6 +42,7 @@ def test_entry_points_and_dynamic_imports_in_a_worker(tmp_path):
     assert result.returncode == 0
     assert result.stdout.count("was used natively, but is not in the guest") == 1
     assert "omitted was used natively" in result.stdout
+    assert "test_it.py [s390x]" not in result.stdout
 
 
 @pytest.mark.slow
