@@ -71,7 +71,7 @@ class Diagnosis:
             title = f"checking whether {len(repeated)} failure(s) are flaky"
             with self._stage(title, _CONTROL_BUDGET):
                 self._overrule(judge.flaky_in_the_twin(repeated), Verdict.FLAKY)
-        doubtful = [name for name in doubtful if name in self._with(Verdict.S390X_ONLY)]
+        doubtful = [name for name in doubtful if self._results.verdicts[name] is not Verdict.FLAKY]
         if doubtful and self._runner.has_native_run:
             title = f"checking whether qemu causes {len(doubtful)} failure(s)"
             with self._stage(title, _CONTROL_BUDGET):

@@ -110,12 +110,13 @@ class Guests:
     def bring_missed(self) -> list[str]:
         """Give the guests the packages that tests looked for in vain. Return those that came."""
         before = self["s390x"].environment
-        if set(before.missed()).issubset(before.used):
+        missed = before.missed()
+        if set(missed).issubset(before.used):
             return []
         self.forget()
         after, container = self["s390x"]
         self._guests["s390x"] = Guest(replace(after, since=before.since), container)
-        return [name for name in before.missed() if name in after.versions]
+        return [name for name in missed if name in after.versions]
 
     @contextmanager
     def rebuilt(self, rebuild: str) -> Iterator[None]:
