@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 
 from endian.core.byteorder import native
-from endian.core.codec import frozen
+from endian.core.codec import as_array, frozen
 from endian.core.errors import HostError, UnsupportedError
 from endian.core.limits import Limits
 from endian.core.shapes import Shape
@@ -25,7 +25,7 @@ _MOST_THREADS = 4
 
 def typed(array: npt.ArrayLike) -> tuple[Array, ElementType]:
     """Return a read-only native view of `array`, copying only if needed, and its element type."""
-    array = np.asarray(array)
+    array = as_array(array)
     element = ElementType.of(array.dtype)
     array = native(array)
     if element is ElementType.STRING:
@@ -78,9 +78,8 @@ def nonzero(array: Array, element: ElementType) -> Array:
 
 def dense_size(shape: Shape, element: ElementType) -> int:
     """Return the bytes that count against `max_dense_bytes`."""
-    return prod(shape) * (
-        _STRING_BYTES if element is ElementType.STRING else element.dtype.itemsize
-    )
+    item_size = _STRING_BYTES if element is ElementType.STRING else element.dtype.itemsize
+    return prod(shape) * item_size
 
 
 def zeros(shape: Shape, element: ElementType, limits: Limits) -> Array:

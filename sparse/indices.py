@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 from endian.core.byteorder import native
-from endian.core.codec import frozen
+from endian.core.codec import as_array, frozen
 from endian.core.errors import MalformedError
 from endian.core.shapes import Shape
 from endian.core.types import Array, DTypeLike, ElementType
@@ -20,7 +20,7 @@ _SIGNED = [np.dtype(f"i{width}") for width in (1, 2, 4, 8)]
 
 def index_array(indices: npt.ArrayLike, what: str = "indices") -> Array:
     """Return a read-only native view of integer `indices`."""
-    array = native(np.asarray(indices))
+    array = native(as_array(indices))
     if array.dtype.kind not in "iu":
         if array.size:
             raise MalformedError(f"{what} must be integers of 8 to 64 bits, not {array.dtype}")

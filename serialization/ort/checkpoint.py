@@ -3,10 +3,9 @@
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-import numpy as np
 import numpy.typing as npt
 
-from endian.core.codec import to_buffer
+from endian.core.codec import as_array, to_buffer
 from endian.core.errors import MalformedError, located
 from endian.core.types import ElementType
 from endian.serialization.files.external import StrPath, data_path
@@ -35,7 +34,7 @@ def write_checkpoint(
     with atomic_outputs(paths) as outputs:
         for name, given in arrays.items():
             with located(f"tensor {name!r}"):
-                array, offset = np.asarray(given), None
+                array, offset = as_array(given), None
                 if external and ElementType.of(array.dtype).nbytes(array.size):
                     data = outputs[1]
                     data.write(bytes(-data.tell() % ALIGNMENT))

@@ -178,3 +178,13 @@ def test_coordinates_agree_with_numpy(shape, seed):
     coo = Coo.from_dense(dense, linear=False)
     assert coo.indices.tolist() == np.argwhere(dense).tolist()
     assert same_values(Coo(coo.values[::-1], coo.indices[::-1], shape).to_dense(), dense)
+
+
+def test_strings_in_a_list_keep_their_trailing_nuls():
+    assert Coo.from_dense(["a\0", "\0", ""]).values.tolist() == ["a\0", "\0"]
+
+
+@pytest.mark.parametrize(("values", "indices"), [([[1], [1, 2]], [0, 1]), ([1, 2], [[0], [1, 2]])])
+def test_ragged_lists_are_refused(values, indices):
+    with pytest.raises(endian.MalformedError, match="do not form an array"):
+        Coo(values, indices, 3)

@@ -196,6 +196,11 @@ def test_checkpoints(tmp_path, external):
         assert tensor.RawDataAsNumpy().tobytes() == expected
 
 
+def test_a_checkpoint_keeps_trailing_nuls(tmp_path):
+    ort.write_checkpoint(tmp_path / "ck", {"text": ["a\0"]})
+    assert open_model(tmp_path / "ck")["text"].numpy().tolist() == ["a\0"]
+
+
 def test_a_failed_checkpoint_leaves_the_old_one(tmp_path):
     ort.write_checkpoint(tmp_path / "ck", {"w": np.int16([258])}, external=True)
     with pytest.raises(endian.UnsupportedError, match=r"'z'.*COMPLEX128"):
