@@ -131,6 +131,8 @@ def test_missing_models_are_skipped_unless_asked_for():
         assert [each.verdict for each in probe_server(client, ["BF16"]).results] == ["ok"] * 7
         with pytest.raises(MalformedError, match="does not serve add_int8"):
             probe_server(client, ["BF16", "INT8"])
+        with pytest.raises(MalformedError, match="'bf16' is none of BOOL"):
+            probe_server(client, ["bf16"])
     with pytest.raises(MalformedError, match=r"none of the probe's models.*--write-models"):
         findings()
 

@@ -65,6 +65,8 @@ class ProbeReport:
 
 def probe_server(client: Client, datatypes: Sequence[str] = ()) -> ProbeReport:
     """Test `datatypes`, which must all be served; by default, each one that is."""
+    if unknown := [each for each in datatypes if each not in DATATYPES]:
+        raise MalformedError(f"the datatype {unknown[0]!r} is none of {', '.join(DATATYPES)}")
     served = [each for each in datatypes or DATATYPES if client.is_ready(model_name(each))]
     if missing := [model_name(each) for each in datatypes if each not in served]:
         raise MalformedError(f"{client.url} does not serve {', '.join(missing)}; {_REMEDY}")
