@@ -24,7 +24,7 @@ class StoredModel(Mapping[str, StoredTensor]):
     def __init__(
         self, source: Source, base_dir: StrPath | None, limits: Limits, *, lists: bool = False
     ) -> None:
-        """With `lists`, the lists of numbers in ONNX-ML attributes count as tensors."""
+        """Index `source`. With `lists`, lists of numbers in ONNX-ML attributes count as tensors."""
         file = map_source(source)
         self.path = file.path
         files = ExternalFiles(file.path if base_dir is None else base_dir)
@@ -48,6 +48,7 @@ class StoredModel(Mapping[str, StoredTensor]):
     def metadata(self) -> dict[str, Any]:
         """The file's own keys and values, as Python's text, numbers and lists."""
         with located(self._origin), following_subgraphs():
+            self._open().file.check_size()
             return self._open().index.metadata()
 
     def close(self) -> None:

@@ -41,6 +41,7 @@ class GgufHeader:
         self.tensors = self._placed(declared)
 
     def metadata(self) -> dict[str, Any]:
+        self._file.check_size()  # This may be another shard than the file that was opened.
         return {key: self._value(key) for key in self._pairs}
 
     def whole_number(self, key: str) -> int | None:

@@ -37,7 +37,7 @@ _PLAIN_BYTES = {1: ElementType.UINT8, 2: ElementType.BFLOAT16}
 @dataclass(slots=True)
 class NpyData(ContiguousData):
     form = "raw"
-    is_in_other_file = True
+    is_in_other_file = True  # Edits go by the path of the array, which may be an archive's member.
     load: Callable[[], Mapped]
     """Returns the bytes of the `.npy` file, which may have to be inflated."""
     start: int
@@ -77,7 +77,7 @@ class NpyText(DenseData):
 
     def read(self, copy: bool) -> Array:
         starts = range(self.start, self.start + prod(self.shape) * self.width, self.width)
-        data = self.load().data
+        data = self.load().view(0, starts.stop).data
         if starts.stop > len(data):
             raise MalformedError(f"its strings end at byte {starts.stop:,}, past the file's end")
         with parsing("its text"):
@@ -120,7 +120,7 @@ _LONE_KEY = "arr_0"
 
 
 def _index_array(file: Mapped, files: ExternalFiles, limits: Limits) -> FileIndex:
-    data = read_header(io.BytesIO(file.data[: 1 << 14]), lambda: file, limits)
+    data = read_header(io.BytesIO(file.data[:_HEAD_BYTES]), lambda: file, limits)
     return FileIndex({_LONE_KEY: Entry(_LONE_KEY, data.shape, data)}, order=data.order)
 
 

@@ -18,6 +18,9 @@ from endian.serialization.protobuf.wire import (
 )
 from endian.serialization.record import Graph, Node, Outline
 
+_FUNCTION_ID = tags.FUNCTION_DOMAIN, tags.FUNCTION_NAME, tags.FUNCTION_OVERLOAD
+_OPERATOR_ID = tags.NODE_DOMAIN, tags.NODE_OP_TYPE, tags.NODE_OVERLOAD
+
 
 def imported_opsets(file: Mapped) -> dict[str, int]:
     """Return the version of each domain that the model imports."""
@@ -38,7 +41,7 @@ def describe_graphs(file: Mapped) -> dict[str, str]:
     model = fields(data, 0, len(file))
     pending = [("", spans_of(model, tags.MODEL_GRAPH), tags.GRAPH_NODE)]
     for span in spans_of(model, tags.MODEL_FUNCTION):
-        name = text_of(data, fields(data, *span), tags.FUNCTION_NAME)
+        name = _full_name(data, fields(data, *span), _FUNCTION_ID)
         pending.append((f"{name}::", [span], tags.FUNCTION_NODE))
     for prefix, spans, wanted in pending:
         body = merged_fields(data, spans, file.touch)
@@ -51,7 +54,7 @@ def describe_graphs(file: Mapped) -> dict[str, str]:
         for span in spans_of(body, wanted):
             node = fields(data, *span, file.touch)
             key = prefix + ", ".join(texts_of(data, node, tags.NODE_OUTPUT))
-            op_type, plain = text_of(data, node, tags.NODE_OP_TYPE), []
+            operator, plain = _full_name(data, node, _OPERATOR_ID), []
             domain = plain_domain(text_of(data, node, tags.NODE_DOMAIN))
             for start, end in spans_of(node, tags.NODE_ATTRIBUTE):
                 attribute = fields(data, start, end)
@@ -60,13 +63,19 @@ def describe_graphs(file: Mapped) -> dict[str, str]:
                     pending.append((f"{key}::{name}::", graph, tags.GRAPH_NODE))
                 elif not _is_weight(attribute, domain):
                     plain.append(bytes(data[start:end]))
-            text = f"{op_type}({', '.join(texts_of(data, node, tags.NODE_INPUT))})"
+            text = f"{operator}({', '.join(texts_of(data, node, tags.NODE_INPUT))})"
             if plain:
                 text += f", attributes {hashlib.sha256(b''.join(sorted(plain))).hexdigest()[:12]}"
-            if plain or op_type != "Constant":
-                described[f"node {key}"] = f"{domain}.{text}" if domain else text
+            if plain or operator != "Constant":
+                described[f"node {key}"] = text
                 described[f"opset {domain or 'ai.onnx'}"] = str(opsets.get(domain))
     return described
+
+
+def _full_name(data: Bytes, found: list[Field], parts: tuple[int, int, int]) -> str:
+    """Return `domain.name.overload`, which identifies a function or an operator."""
+    domain, name, overload = (text_of(data, found, part) for part in parts)
+    return ".".join(part for part in (plain_domain(domain), name, overload) if part)
 
 
 def _is_weight(attribute: list[Field], domain: str) -> bool:
@@ -106,9 +115,9 @@ class Outliner:
     def _nodes(self, found: list[Field], wanted: int) -> Iterator[Node]:
         for node in self._each(found, wanted):
             op_type = text_of(self._data, node, tags.NODE_OP_TYPE)
-            if op_type in self._operators and is_standard(
-                text_of(self._data, node, tags.NODE_DOMAIN)
-            ):
+            if op_type not in self._operators:
+                continue
+            if is_standard(text_of(self._data, node, tags.NODE_DOMAIN)):
                 yield self._node(op_type, node)
 
     def _node(self, op_type: str, found: list[Field]) -> Node:

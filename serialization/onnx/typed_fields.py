@@ -87,8 +87,9 @@ class TypedData(DenseData):
     def extent(self) -> Extent | None:
         if entry_type(self.element).kind != "float" or len(self.spans) != 1:
             return None
-        self._check_floats(self.spans[0][1] - self.spans[0][0])
-        return Extent(self.file, *self.spans[0])
+        start, end = self.spans[0]
+        self._check_floats(end - start)
+        return Extent(self.file, start, end)
 
     def read(self, copy: bool) -> Array:
         entry = entry_type(self.element)
@@ -111,6 +112,7 @@ class TypedData(DenseData):
         check_entry_count(count, self.element, self.shape)
 
     def _pieces(self) -> list[bytes]:
+        self.file.check_size()
         data = self.file.data
         return [bytes(data[start:end]) for start, end in self.spans]
 

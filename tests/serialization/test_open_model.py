@@ -16,6 +16,7 @@ from onnx import ModelProto, TensorProto, helper
 
 import endian
 from endian import ElementType, Limits
+from endian.models import diff
 from endian.serialization import open_model
 from tests.oracle import codes_of, field, varint
 from tests.serialization.models import int16, model_of, nested_ifs, raw, sparse
@@ -300,3 +301,37 @@ def test_an_open_file_is_read_from_where_it_stands(tmp_path):
 def test_a_wrong_argument_is_named(function, argument, message):
     with pytest.raises(endian.MalformedError, match=message):
         function(argument)
+
+
+LONG_TEXT = "x" * 2**17
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "npy"])
+def test_text_from_a_file_that_was_truncated_is_refused(tmp_path, suffix):
+    model = model_of(
+        dense=[helper.make_tensor("arr_0", TensorProto.STRING, [1], [LONG_TEXT.encode()])]
+    )
+    helper.set_model_props(model, {"a": "b"})
+    (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
+    np.save(tmp_path / "m.npy", [LONG_TEXT])
+    with open_model(tmp_path / f"m.{suffix}") as opened:
+        assert opened["arr_0"].numpy().tolist() == [LONG_TEXT]
+        os.truncate(opened.path, 0)
+        for read in opened["arr_0"].numpy, lambda: opened.metadata:
+            with pytest.raises(endian.MalformedError, match="cut short or rewritten"):
+                read()
+
+
+def test_functions_of_one_name_are_told_apart():
+    def model(op_type, overload=b""):
+        call = helper.make_node("F", ["x"], ["y"], domain="a")
+        call.MergeFromString(field(8, overload))  # Old versions of onnx have no such field.
+        built = model_of([call], dense=[int16("w")])
+        for domain, inner in ("a", op_type), ("b", "Abs"):
+            body = [helper.make_node(inner, ["x"], ["y"])]
+            built.functions.append(helper.make_function(domain, "F", ["x"], ["y"], body, []))
+        return built.SerializeToString()
+
+    assert diff(model("Neg"), model("Neg")).ok
+    assert not diff(model("Neg"), model("Relu")).ok
+    assert not diff(model("Neg", b"1"), model("Neg", b"2")).ok
