@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,14 +18,14 @@ from endian.serialization.stored import SHARD, ExternalData
 
 def files_of(original: IndexedFile) -> list[Path]:
     """Return the paths of the model's own file, its data files and its shards."""
-    shards = (original.files.path(name, SHARD) for name in original.index.shards)
-    return [*filter(None, [original.file.path]), *_data_files(original).values(), *shards]
+    own = [original.file.path] if original.file.path else []
+    shards = [original.files.path(name, SHARD) for name in original.index.shards]
+    return [*own, *_data_files(original).values(), *shards]
 
 
 def _external(original: IndexedFile) -> list[ExternalData]:
-    arrays = (
-        data for entry in original.index.entries.values() for data in (entry.values, entry.indices)
-    )
+    entries = original.index.entries.values()
+    arrays = (data for entry in entries for data in (entry.values, entry.indices))
     return [data for data in arrays if isinstance(data, ExternalData)]
 
 
@@ -41,8 +42,7 @@ def write_edited(
         return record.write_shards(original, edits, out)
     paths = _data_files(original)
     written = [out, data_path(out)] if paths else [out]
-    inputs = filter(None, [original.file.path, *paths.values(), *original.protected])
-    with atomic_outputs(written, inputs=inputs) as outputs:
+    with atomic_outputs(written, inputs=[*files_of(original), *original.protected]) as outputs:
         copied = None
         if paths:
             moves = _join(outputs[1], written[1].name, paths, edits, _has_checksum(original))
@@ -71,7 +71,7 @@ def _has_checksum(original: IndexedFile) -> bool:
 def _reader(paths: Mapping[str, Path], edits: Edits) -> Callable[[str, int, int], bytes]:
     @cache
     def opened(path: Path) -> tuple[Mapped, dict[tuple[int, int], Edit]]:
-        return Mapped.open(path), {edit[:2]: edit for edit in edits.get(path, ())}
+        return Mapped.open(path), {(edit.start, edit.end): edit for edit in edits.get(path, ())}
 
     def read(location: str, start: int, end: int) -> bytes:
         file, by_span = opened(paths[location])
@@ -89,11 +89,10 @@ def _join(
     for path in dict.fromkeys(paths.values()):
         file, padding = Mapped.open(path), bytes(-out.tell() % PAGE)
         offsets[path] = out.tell() + len(padding)
-        for pieces in [padding], edited(file, edits.get(path, ())):
-            for piece in pieces:
-                out.write(piece)
-                if checksum:
-                    digest.update(piece)
+        for piece in chain([padding], edited(file, edits.get(path, ()))):
+            out.write(piece)
+            if checksum:
+                digest.update(piece)
     last = next(reversed(offsets))
     return {
         location: DataFileMove(name, offsets[path], path == last, digest.hexdigest())

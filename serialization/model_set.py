@@ -30,7 +30,9 @@ from endian.serialization.record import Edits
 from endian.serialization.stored import StoredTensor
 
 # A file with such a name is a model, so an error in it is an error of the folder.
-_OURS = re.compile(r"\.(onnx|ort|onnx_adapter|gguf|np[yz]|safetensors(\.index.*\.json)?)$", re.I)
+_MODEL_NAME = re.compile(
+    r"\.(onnx|ort|onnx_adapter|gguf|np[yz]|safetensors(\.index.*\.json)?)$", re.I
+)
 _WEIGHTS = re.compile(r"\.(bin|pt|pt2|pth|ckpt|pkl|pickle|joblib|h5|msgpack|tflite|pb)$", re.I)
 # Binary files that hold no weights: tokenizers, pictures, sounds and bytecode.
 _NO_WEIGHTS = re.compile(r"\.(model|spm|png|jpe?g|gif|webp|pdf|wav|mp[34]|flac|ogg|pyc)$", re.I)
@@ -38,6 +40,8 @@ _NO_WEIGHTS = re.compile(r"\.(model|spm|png|jpe?g|gif|webp|pdf|wav|mp[34]|flac|o
 
 @dataclass(frozen=True)
 class ModelSet:
+    """The models at one path: a single file, or all that a folder holds."""
+
     models: dict[str, StoredModel]
     """The models by the prefix of their keys, which is "" for the main one and else "PATH::"."""
     folder: Path | None = None
@@ -72,7 +76,9 @@ def open_models(source: Source, limits: Limits) -> ModelSet:
     files = list(_walk(folder, {folder.resolve()}))
     visible = [p for p in files if not any(x.startswith(".") for x in p.relative_to(folder).parts)]
     # Models come before their data files, and indexes before their shards.
-    visible.sort(key=lambda path: (not _OURS.search(path.name), path.suffix.lower() != ".json"))
+    visible.sort(
+        key=lambda path: (not _MODEL_NAME.search(path.name), path.suffix.lower() != ".json")
+    )
     models, unread, parts = {}, {}, set[Path]()
     for path in visible:
         if path.resolve() in parts or not _may_hold_weights(path):
@@ -81,11 +87,12 @@ def open_models(source: Source, limits: Limits) -> ModelSet:
             models[path] = StoredModel(path, None, limits, lists=True)
         except (MalformedError, UnsupportedError) as error:
             is_broken = isinstance(error, MalformedError) or re.match(LFS_POINTER, _head(path))
-            if is_broken and _OURS.search(path.name):
+            if is_broken and _MODEL_NAME.search(path.name):
                 raise
             unread[path] = str(error).removeprefix(f"{path}: ")
         else:
-            parts.update(each.resolve() for each in files_of(indexed_file(models[path]))[1:])
+            _own_file, *companions = files_of(indexed_file(models[path]))
+            parts.update(each.resolve() for each in companions)
     unread = {path: why for path, why in unread.items() if path.resolve() not in parts}
     if not models:
         reasons = "".join(f"\n{path}: {why}" for path, why in list(unread.items())[:3])
@@ -115,7 +122,7 @@ def _head(path: Path) -> bytes:
 
 
 def _may_hold_weights(path: Path) -> bool:
-    if _OURS.search(path.name) or _WEIGHTS.search(path.name):
+    if _MODEL_NAME.search(path.name) or _WEIGHTS.search(path.name):
         return True
     if _NO_WEIGHTS.search(path.name):
         return False
@@ -124,9 +131,9 @@ def _may_hold_weights(path: Path) -> bool:
 
 
 def check_output(out: Path, inputs: Sequence[Path], *, force: bool | None = None) -> list[str]:
-    """Refuse to replace anything but an earlier model and its data, and return a note if so.
+    """Refuse to overwrite a file that is not a model. Return a note if `out` will be replaced.
 
-    `force` allows it. None means that the command has no such option.
+    `force` allows any file to be overwritten. None means that the command has no such option.
     """
     remedy = "remove it, or choose another name" if force is None else "--force replaces it"
 
@@ -154,8 +161,8 @@ def write_copy(
     A folder becomes a folder, unless it holds one model and `out` is named like that model.
     """
     (prefix, first), *others = source.models.items()
-    is_like_it = first.path and out.suffix and out.suffix.lower() == first.path.suffix.lower()
-    if source.folder is None or (is_like_it and not out.is_dir()):
+    has_same_suffix = first.path is not None and out.suffix.lower() == first.path.suffix.lower()
+    if source.folder is None or (out.suffix and has_same_suffix and not out.is_dir()):
         if others or source.unread:
             raise MalformedError(f"{source.folder} holds more than one model: write it to a folder")
         original = replace(indexed_file(first), protected=protected)
@@ -195,5 +202,5 @@ def _edits_by_file(
         own = model.format.record.finish(original, changes, data_in_place(original, changes))
         for path, each in {**changes, model.path.resolve(): own}.items():
             if path is not None:
-                by_file.setdefault(path, {}).update((edit[:2], edit) for edit in each)
+                by_file.setdefault(path, {}).update({(e.start, e.end): e for e in each})
     return by_file

@@ -49,7 +49,7 @@ class FileIndex:
 
     entries: dict[str, Entry]
     metadata: Callable[[], dict[str, Any]] = dict
-    """Reads the metadata. That is put off, because a vocabulary is most of a header."""
+    """Reads the metadata. It is read on demand, because a vocabulary is most of a header."""
     order: ByteOrder = "little"
     shards: Sequence[str] = ()
     """The names of the files that the model is split over, if it is."""
@@ -99,7 +99,7 @@ class FormatRecord:
     has_signature: Callable[[Mapped], bool] = lambda file: False
     """Tells whether the file starts as no other format's file can."""
     resembles: Callable[[Mapped], bool] = lambda file: False
-    """Is asked if no signature fits. If the file is broken, `index` then says how."""
+    """Tells whether a file with no known signature may be of this format, even if it is broken."""
     find_in: Callable[[Path], Sequence[Path]] = lambda folder: ()
     """Lists the models in a folder, each by the file to open."""
     index: Callable[[Mapped, ExternalFiles, Limits], FileIndex]

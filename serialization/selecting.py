@@ -28,7 +28,7 @@ def select_stored(
     if isinstance(element, BlockType) and _names_fields(key):
         return decode(extent.view(), element, shape, order, False)[key]
     extent.file.check_size()
-    # NumPy picks among items that are only bytes to it, and just those are decoded.
+    # NumPy indexes the items as opaque bytes, so that only the chosen ones are decoded.
     per_item = element.block_size if isinstance(element, BlockType) else 1
     items = as_bytes(extent.file.data)[extent.start : extent.end].view(f"V{item_bytes(element)}")
     picked = items.reshape((*shape[:-1], shape[-1] // per_item) if shape else ())[key]
@@ -57,7 +57,7 @@ def _names_fields(key: Any) -> bool:
 
 
 def _by_rows(key: Any, count: int, read: Callable[[int, int], Array]) -> Any:
-    """Index `count` rows, of which `read(start, stop)` gives a run."""
+    """Apply `key` to an array of `count` rows, calling `read(start, stop)` for those it needs."""
     if not isinstance(key, tuple):
         key = (key,)
     first, *rest = key or (...,)

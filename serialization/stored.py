@@ -200,6 +200,5 @@ class StoredTensor:
 
 
 def storage(tensor: StoredTensor) -> Entry:
-    """Return how `tensor` is stored. This is for endian's own tools, which work on the file's
-    bytes."""
+    """Return how `tensor` is stored, for endian's own tools that work on the file's bytes."""
     return tensor._entry

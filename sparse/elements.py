@@ -17,9 +17,9 @@ from endian.core.types import Array, ElementType
 
 # An empty string is only a pointer in an array, but costs about this much once it is encoded.
 _STRING_BYTES = 128
-# NumPy reads indices twice, to check and to use them: this many stay in the CPU's cache.
+# NumPy reads indices twice, to check and to use them. This many fit in the CPU's cache.
 _STEP = 1 << 16
-_VALUES_A_THREAD = 1 << 20
+_VALUES_PER_THREAD = 1 << 20
 _MOST_THREADS = 4
 
 
@@ -54,7 +54,7 @@ def scatter(target: Array, positions: Array, values: Array) -> None:
             target[where[at : at + _STEP].astype(np.intp, copy=False)] = what[at : at + _STEP]
 
     # Most of the time is the kernel's, clearing new pages, and that can be shared among cores.
-    threads = min(positions.size // _VALUES_A_THREAD, os.cpu_count() or 1, _MOST_THREADS)
+    threads = min(positions.size // _VALUES_PER_THREAD, os.cpu_count() or 1, _MOST_THREADS)
     if threads < 2:
         fill(positions, values)
         return

@@ -84,8 +84,8 @@ class SparseTensor(ABC):
 
 
 class Coo(SparseTensor):
-    """A sparse tensor in coordinate format. `values` has the shape [NNZ], and `indices` holds row-
-    major positions [NNZ] or coordinates [NNZ, rank].
+    """A sparse tensor in coordinate format. `values` has the shape [NNZ], and `indices` holds
+    row-major positions [NNZ] or coordinates [NNZ, rank].
 
     Indices are integers of any width, in any order, and distinct.
     """

@@ -23,7 +23,7 @@ def parsing(what: str) -> Iterator[None]:
 
 def open_archive(file: Mapped) -> zipfile.ZipFile:
     with parsing("the zip archive"):
-        is_on_disk = file.path and isinstance(file.data, mmap.mmap)
+        is_on_disk = file.path is not None and isinstance(file.data, mmap.mmap)
         return zipfile.ZipFile(str(file.path) if is_on_disk else io.BytesIO(file.data))
 
 

@@ -74,7 +74,7 @@ class ExternalFiles:
         if element is ElementType.STRING:
             raise MalformedError("STRING data cannot be external")
         location = entries.get("location", "")
-        start = _number(entries, "offset") or 0
+        start = _number(entries, "offset")
         # Without a length, or with 0, onnxruntime reads what the shape needs, whatever follows.
         needed = _number(entries, "length") or element.nbytes(prod(shape))
         file = self.file(location)
@@ -148,9 +148,8 @@ class ExternalFiles:
         return file
 
 
-def _number(entries: Mapping[str, str], key: str) -> int | None:
-    if not (text := entries.get(key)):
-        return None
+def _number(entries: Mapping[str, str], key: str) -> int:
+    text = entries.get(key) or "0"
     if not re.fullmatch(r"\s*\+?[0-9]{1,20}\s*", text, re.ASCII):
         raise MalformedError(f"the external data's {key} must be a whole number >= 0, not {text!r}")
     return int(text)

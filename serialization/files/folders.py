@@ -35,11 +35,8 @@ def _blob_folders(home: Path) -> list[Path]:
     for repository in home, *home.parents:
         # Unlike Path.is_file, this does not raise on a folder that is someone else's.
         if os.path.isfile(repository.parent / _SHARED_STORE):  # noqa: PTH113
-            return [
-                each
-                for each in (repository / "blobs", repository.parent / "blobs")
-                if each.is_dir()
-            ]
+            stores = repository / "blobs", repository.parent / "blobs"
+            return [store for store in stores if store.is_dir()]
     return []
 
 

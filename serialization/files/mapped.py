@@ -72,9 +72,6 @@ class Mapped:
         """Release the pages that were read. Views stay valid, because pages are read in again."""
         self._touched = 0
         # Only our own mappings: on a caller's private one, this would discard their changes.
-        if (
-            isinstance(self.data, mmap.mmap)
-            and self.data in _live
-            and hasattr(mmap, "MADV_DONTNEED")
-        ):
-            self.data.madvise(mmap.MADV_DONTNEED)
+        data = self.data
+        if isinstance(data, mmap.mmap) and data in _live and hasattr(mmap, "MADV_DONTNEED"):
+            data.madvise(mmap.MADV_DONTNEED)

@@ -121,9 +121,8 @@ class ReorderingCursor(HeaderCursor):
 
     def _skip_numbers(self, element: ElementType, count: int) -> None:
         start = self._advance(element.nbytes(count))
-        numbers = reordered(
-            self._file.view(start, self.position), element, self.order, self._wanted
-        )
+        stored = self._file.view(start, self.position)
+        numbers = reordered(stored, element, self.order, self._wanted)
         as_bytes(self._copy)[start : self.position] = numbers
 
     def _skip_texts(self, count: int) -> None:

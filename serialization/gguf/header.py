@@ -33,7 +33,7 @@ class GgufHeader:
         self._file, self._limits = file, limits
         if file.data[:4] != MAGIC:
             raise MalformedError("it does not start with GGUF")
-        # The version is small, so which end it is at tells the order.
+        # The version is a small uint32, so its first two bytes are zero only in a big-endian file.
         self.order: ByteOrder = "big" if file.data[4:6] == b"\0\0" else "little"
         cursor = HeaderCursor(file, self.order, limits, 0)
         self._pairs, declared = _walk(cursor, limits)

@@ -25,9 +25,9 @@ Chunk: TypeAlias = bytes | memoryview | Deferred
 
 
 def raw_chunk(array: Array) -> Chunk:
-    return (
-        Deferred(array) if array.nbytes > PIECE and array.flags.c_contiguous else to_buffer(array)
-    )
+    if array.nbytes > PIECE and array.flags.c_contiguous:
+        return Deferred(array)
+    return to_buffer(array)
 
 
 def size(chunks: Iterable[Chunk]) -> int:
@@ -39,9 +39,8 @@ def pieces(chunks: Iterable[Chunk]) -> Iterator[bytes | memoryview]:
     for chunk in chunks:
         if isinstance(chunk, Deferred):
             step = PIECE // chunk.flat.itemsize
-            yield from (
-                to_buffer(chunk.flat[at : at + step]) for at in range(0, chunk.flat.size, step)
-            )
+            for at in range(0, chunk.flat.size, step):
+                yield to_buffer(chunk.flat[at : at + step])
         elif len(chunk) <= PIECE:
             yield chunk
         else:

@@ -27,6 +27,7 @@ from endian.serialization.kserve.messages import (
 )
 
 JSON_LENGTH = "Inference-Header-Content-Length"
+_SIZE = "binary_data_size"
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
@@ -65,9 +66,6 @@ def decompressed(body: Buffer, headers: Mapping[str, str], limits: Limits) -> me
 def _header(headers: Mapping[str, str], name: str) -> str | None:
     found = (str(value).strip() for key, value in headers.items() if key.lower() == name.lower())
     return next(found, None)
-
-
-_SIZE = "binary_data_size"
 
 
 def encode_http(
@@ -115,10 +113,8 @@ def encode_chunks(
     head = json.dumps(document, separators=(",", ":"), ensure_ascii=False).encode()
     if not chunks:
         return [head], {"Content-Type": "application/json"}
-    return [head, *chunks], {
-        "Content-Type": "application/octet-stream",
-        JSON_LENGTH: str(len(head)),
-    }
+    headers = {"Content-Type": "application/octet-stream", JSON_LENGTH: str(len(head))}
+    return [head, *chunks], headers
 
 
 def decode_http_request(
@@ -199,8 +195,7 @@ def _tensor(
 
 
 def _entries(document: dict[str, Any], key: str, *, required: bool) -> list[dict[str, Any]]:
-    entries = document.get(key)
-    if entries is None:
+    if (entries := document.get(key)) is None:
         if required:
             raise MalformedError(f"the JSON has no {key!r}")
         return []

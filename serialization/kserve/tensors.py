@@ -66,7 +66,7 @@ def declared(entry: dict[str, Any], limits: Limits) -> tuple[str, Shape]:
 
 
 def check_count(found: int, datatype: str, shape: Shape, unit: str = "elements") -> None:
-    expected = prod(shape) * (DATATYPES[datatype].nbytes(1) if unit == "bytes" else 1)
+    expected = DATATYPES[datatype].nbytes(prod(shape)) if unit == "bytes" else prod(shape)
     if found != expected:
         raise MalformedError(
             f"{datatype} {list(shape)} needs {expected:,} {unit}, but found {found:,}"

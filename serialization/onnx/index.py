@@ -26,9 +26,12 @@ _TRAINING_GRAPHS = {
     "initialization": tags.TRAINING_INITIALIZATION,
     "algorithm": tags.TRAINING_ALGORITHM,
 }
-# A dense tensor, a sparse one and a graph, each known by the attribute's field that holds one.
-_T, _SPARSE, _G = tags.ATTRIBUTE_TENSOR, tags.ATTRIBUTE_SPARSE, tags.ATTRIBUTE_GRAPH
-_LISTS = {_T: tags.ATTRIBUTE_TENSORS, _SPARSE: tags.ATTRIBUTE_SPARSES, _G: tags.ATTRIBUTE_GRAPHS}
+# For each field of an attribute that holds one tensor or graph, the field that holds a list.
+_LISTS = {
+    tags.ATTRIBUTE_TENSOR: tags.ATTRIBUTE_TENSORS,
+    tags.ATTRIBUTE_SPARSE: tags.ATTRIBUTE_SPARSES,
+    tags.ATTRIBUTE_GRAPH: tags.ATTRIBUTE_GRAPHS,
+}
 _HOLDERS = frozenset([*_LISTS, *_LISTS.values()])
 _NUMBER_LISTS = {ElementType.FLOAT: tags.ATTRIBUTE_FLOATS, ElementType.INT64: tags.ATTRIBUTE_INTS}
 
@@ -37,14 +40,12 @@ _NAME_BYTE, _ATTRIBUTE_BYTE = bytes([tags.TENSOR_NAME]), bytes([tags.NODE_ATTRIB
 _PADDED_ATTRIBUTE = tags.NODE_ATTRIBUTE | 128
 _SHORT_HEAD, _SHORT_TAIL, _SHORT_NODE = 64, 128, 4096
 
-
-def _typed_tags(field: str) -> tuple[int, int]:
-    number, entry = typed_fields.FIELDS[field]
-    unpacked = {"float": wire.FIXED32 if entry.bits == 32 else wire.FIXED64, "string": wire.LENGTH}
-    return wire.tag(number, wire.LENGTH), wire.tag(number, unpacked.get(entry.kind, wire.VARINT))
-
-
-_TYPED_TAGS = {field: _typed_tags(field) for field in typed_fields.FIELDS}
+_WIRE_TYPES = {"float_data": wire.FIXED32, "double_data": wire.FIXED64, "string_data": wire.LENGTH}
+# The two tags of each typed field: packed, and not.
+_TYPED_TAGS = {
+    field: (wire.tag(number, wire.LENGTH), wire.tag(number, _WIRE_TYPES.get(field, wire.VARINT)))
+    for field, (number, _) in typed_fields.FIELDS.items()
+}
 
 
 def index_model(file: Mapped, files: ExternalFiles, limits: Limits) -> dict[str, Entry]:
@@ -59,9 +60,10 @@ def index_tensor(file: Mapped, files: ExternalFiles, limits: Limits) -> dict[str
     return walker.catalogue.keyed()
 
 
-def string_entry(data: Bytes, found: list[Field]) -> tuple[str, str]:
-    """Return the key and the value of one entry of `external_data`."""
-    return text_of(data, found, tags.ENTRY_KEY), text_of(data, found, tags.ENTRY_VALUE)
+def string_entries(data: Bytes, spans: list[Span]) -> dict[str, str]:
+    """Read the keys and values of `external_data` or `metadata_props`."""
+    pairs = (fields(data, *span) for span in spans)
+    return {text_of(data, p, tags.ENTRY_KEY): text_of(data, p, tags.ENTRY_VALUE) for p in pairs}
 
 
 class _Walker:
@@ -69,7 +71,7 @@ class _Walker:
         self.file, self.data, self.files, self.limits = file, file.data, files, limits
         self.catalogue = Catalogue(len(file), limits)
         self.path = self.catalogue.path
-        # Models repeat a few shapes and attributes thousands of times, so their bytes are known.
+        # Models repeat a few shapes and attributes thousands of times, so each is parsed once.
         self.plain_tails = {b""}
         self.shapes: dict[tuple[int, ...], tuple[ElementType, Shape]] = {}
         self.heads: dict[bytes, tuple[StoredType, Shape]] = {}
@@ -122,7 +124,7 @@ class _Walker:
         is_ml = text_of(self.data, found, tags.NODE_DOMAIN) == ML_DOMAIN
         for span in spans_of(found, tags.NODE_ATTRIBUTE):
             attribute = fields(self.data, *span)
-            if not is_ml and _HOLDERS.isdisjoint([field[0] for field in attribute]):
+            if not is_ml and _HOLDERS.isdisjoint([key for key, _, _ in attribute]):
                 plain += 1
                 continue
             if path is None:
@@ -154,7 +156,7 @@ class _Walker:
                 self.member(kind, [span], self.path(parent, f"{name}[{index}]"), depth)
 
     def member(self, kind: int, spans: list[Span], path: str, depth: int) -> None:
-        if kind == _G:
+        if kind == tags.ATTRIBUTE_GRAPH:
             self.graph(spans, path, depth + 1)
         else:
             found = merged_fields(self.data, spans, self.file.touch)
@@ -169,14 +171,18 @@ class _Walker:
         head = bytes(self.data[start : min(end, start + _SHORT_HEAD)]).partition(_NAME_BYTE)[0]
         rest = start + len(head)
         if (declared := self.heads.get(head)) and (usual := self.name_and_raw_data(rest, end)):
-            data = RawData(*declared, self.file, usual[1])
-            entry = Entry(self.path(parent, usual[0]), data.shape, data)
+            name, span = usual
+            data = RawData(*declared, self.file, span)
+            entry = Entry(self.path(parent, name), data.shape, data)
         else:
             found = fields(self.data, start, end, self.file.touch)
             name = text_of(self.data, found, tags.TENSOR_NAME)
-            entry = self.entry(_T, [(start, end)], found, self.path(parent, name))
-            is_head = len(found) > 2 and found[-3][2] == rest and self.name_and_raw_data(rest, end)
-            if is_head and isinstance(entry.values, RawData):
+            entry = self.entry(
+                tags.ATTRIBUTE_TENSOR, [(start, end)], found, self.path(parent, name)
+            )
+            # The byte that ended the head must be a tag, and not part of a dimension.
+            is_head = any(field_end == rest for _, _, field_end in found)
+            if is_head and self.name_and_raw_data(rest, end) and isinstance(entry.values, RawData):
                 self.heads[head] = entry.values.element, entry.shape
         self.catalogue.add(entry, initializer=parent is None)
 
@@ -201,12 +207,12 @@ class _Walker:
         found = fields(self.data, start, end, self.file.touch)
         values = merged_fields(self.data, spans_of(found, tags.SPARSE_VALUES))
         path = self.path(parent, text_of(self.data, values, tags.TENSOR_NAME))
-        entry = self.entry(_SPARSE, [(start, end)], found, path)
+        entry = self.entry(tags.ATTRIBUTE_SPARSE, [(start, end)], found, path)
         self.catalogue.add(entry, initializer=parent is None)
 
     def entry(self, kind: int, spans: list[Span], found: list[Field], path: str) -> Entry:
         try:
-            if kind == _T:
+            if kind == tags.ATTRIBUTE_TENSOR:
                 data = self.dense(spans, found)
                 return Entry(path, data.shape, data)
             spans = spans_of(found, tags.SPARSE_VALUES)
@@ -238,12 +244,9 @@ class _Walker:
             self.shapes[declared] = element, checked_shape(declared[1:], element, self.limits)
         element, shape = self.shapes[declared]
         if external:
-            pairs = [
-                fields(self.data, *span) for span in spans_of(found, tags.TENSOR_EXTERNAL_DATA)
-            ]
-            entries = dict(string_entry(self.data, pair) for pair in pairs)
+            entries = string_entries(self.data, spans_of(found, tags.TENSOR_EXTERNAL_DATA))
             return ExternalData(element, shape, self.files, entries, message)
-        if raw is not None and raw[0] < raw[1]:
+        if raw is not None and raw[0] < raw[1]:  # An empty raw_data gives way to the typed field.
             return RawData(element, shape, self.file, raw)
         wanted = _TYPED_TAGS[element.field]
         spans = [(start, end) for key, start, end in found if key in wanted]

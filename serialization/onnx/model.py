@@ -9,7 +9,7 @@ from endian.serialization.files.external import ExternalFiles
 from endian.serialization.files.mapped import Mapped
 from endian.serialization.files.splicing import Edit
 from endian.serialization.onnx import tags
-from endian.serialization.onnx.index import index_model, index_tensor, string_entry
+from endian.serialization.onnx.index import index_model, index_tensor, string_entries
 from endian.serialization.onnx.outline import Outliner, describe_graphs, imported_opsets
 from endian.serialization.onnx.relocating import relocations
 from endian.serialization.protobuf import wire
@@ -48,7 +48,7 @@ def _index_model(file: Mapped, files: ExternalFiles, limits: Limits) -> FileInde
 
 def _metadata(file: Mapped) -> dict[str, str]:
     spans = wire.spans_of(wire.fields(file.data, 0, len(file)), tags.MODEL_METADATA)
-    return dict(string_entry(file.data, wire.fields(file.data, *span)) for span in spans)
+    return string_entries(file.data, spans)
 
 
 def _finish(original: IndexedFile, edits: Edits, data: CopiedData | None) -> list[Edit]:

@@ -14,10 +14,7 @@ _T = TypeVar("_T")
 
 
 def type_name(parameter: OpSchema.FormalParameter) -> str:
-    """Return a formal parameter's type constraint, or its one type.
-
-    onnx 1.12 spells it `typeStr`.
-    """
+    """Return a formal parameter's type constraint or type, which onnx 1.12 calls `typeStr`."""
     return str(getattr(parameter, "type_str", None) or parameter.typeStr)  # type: ignore[attr-defined]
 
 

@@ -42,6 +42,7 @@ def read_tensor(
     shape = checked_shape(tensor.dims, element, limits)
     if tensor.HasField("segment"):
         raise UnsupportedError("it is a segment of a larger tensor")
+    typed = getattr(tensor, element.field)
     if tensor.data_location == TensorProto.EXTERNAL:
         # Copy the data, since nobody expects an array from a proto to change with a file.
         data = files.extent(external_entries(tensor), element, shape).view()
@@ -50,18 +51,17 @@ def read_tensor(
         if tensor.raw_data:
             raise MalformedError("STRING data belongs in string_data, but found raw_data")
         array = decode_strings(tensor.string_data, shape)
-    elif (raw := tensor.raw_data) or (
-        tensor.HasField("raw_data") and not _entries(tensor, element)
-    ):
+    elif (raw := tensor.raw_data) or (tensor.HasField("raw_data") and not typed):
         return decode(as_bytes(raw), element, shape, "little", copy)
     else:
         with np.errstate(invalid="ignore"):  # NumPy warns of signalling NaNs.
-            entries = np.array(_entries(tensor, element), typed_fields.entry_type(element).dtype)
+            entries = np.array(typed, typed_fields.entry_type(element).dtype)
         if entries.dtype.kind == "f":
             typed_fields.check_entry_count(entries.size, element, shape)
             if np.isnan(entries).any():  # Protobuf gave Python floats, which alter signalling NaNs.
                 message = tensor.SerializeToString()
-                packed = wire.tag(typed_fields.FIELDS[element.field][0], wire.LENGTH)
+                number, _ = typed_fields.FIELDS[element.field]
+                packed = wire.tag(number, wire.LENGTH)
                 start, end = wire.spans_of(wire.fields(message, 0, len(message)), packed)[0]
                 return decode(as_bytes(message)[start:end], element, shape, "little", copy)
             array = entries.view(element.dtype).reshape(shape)
@@ -94,9 +94,8 @@ def write_tensor(tensor: TensorProto, array: Array, *, raw: bool = True) -> None
         tensor.raw_data = to_bytes(array)
     elif typed_fields.entry_type(element).kind == "float":
         # Parse the field from bytes, since Python floats would alter signalling NaNs.
-        tensor.MergeFromString(
-            wire.header(typed_fields.FIELDS[element.field][0], size) + to_bytes(array)
-        )
+        number, _ = typed_fields.FIELDS[element.field]
+        tensor.MergeFromString(wire.header(number, size) + to_bytes(array))
     else:
         getattr(tensor, element.field).extend(typed_fields.to_integers(array, element).tolist())
 
@@ -119,10 +118,6 @@ def external_extent(tensor: TensorProto, files: ExternalFiles, limits: Limits) -
 def text(value: str | bytes) -> str:
     """Decode a proto2 string field, which protobuf returns as bytes if it is not UTF-8."""
     return value.decode(errors="surrogateescape") if isinstance(value, bytes) else value
-
-
-def _entries(tensor: TensorProto, element: ElementType) -> list[float]:
-    return getattr(tensor, element.field)  # type: ignore[no-any-return]
 
 
 def raw_size(tensor: TensorProto, limits: Limits) -> int:

@@ -24,7 +24,7 @@ _TAKE_FLOAT16 = frozenset(
 
 def cast_around_float16(model: ModelProto, limits: Limits) -> int:
     """Have `model`'s nodes compute in float32, as the runtime would. Returns how many changed."""
-    if _HALF not in mentioned_types(model, limits) or model.functions:  # The format has none.
+    if model.functions or _HALF not in mentioned_types(model, limits):  # ORT refuses functions.
         return 0
     return _wrap(typed_graph(model, Operators(model)), {}, Names(names_in(model, limits)))
 

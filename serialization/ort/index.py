@@ -98,9 +98,8 @@ class TensorTables:
                 if not ((members := _members(attribute)) or is_ml):
                     continue
                 if step is None:
-                    step = path(
-                        parent, node_key_part(node["outputs"], node["name"], node["op_type"])
-                    )
+                    part = node_key_part(node["outputs"], node["name"], node["op_type"])
+                    step = path(parent, part)
                 if is_ml:
                     self._number_list(attribute, path(step, attribute["name"]))
                 for suffix, member in members:
@@ -136,8 +135,9 @@ class TensorTables:
             return TypedData(element, shape, self._file, tensor["strings"])
         raw, offset = tensor["raw"], tensor["external_offset"]
         if raw is not None or offset < 0:
-            self._file.touch(0 if raw is None else raw[1] - raw[0])
-            return RawData(element, shape, self._file, raw or (0, 0))
+            start, end = raw or (0, 0)
+            self._file.touch(end - start)
+            return RawData(element, shape, self._file, (start, end))
         if self._files is None:
             raise MalformedError("it has an external offset, which only a checkpoint may")
         name = self._files.model_name("its data is in a file named after the checkpoint")

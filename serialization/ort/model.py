@@ -21,9 +21,10 @@ def outline_ort(file: Mapped, operators: Set[str], limits: Limits) -> Outline:
 def _graph(graph: Table, operators: Set[str]) -> Graph:
     inputs: dict[str, list[int]] = {name: [] for name in graph["inputs"]}
     for value in graph["values"]:
-        if (name := value["name"]) in inputs and (kind := value["type"]) and kind["which"] == 1:
-            shape = kind["tensor"]["shape"] if kind["tensor"] else None
-            sizes = [dimension["size"] for dimension in shape["dims"]] if shape else []
+        if (name := value["name"]) not in inputs or not (kind := value["type"]):
+            continue
+        if kind["which"] == 1 and kind["tensor"] and (shape := kind["tensor"]["shape"]):
+            sizes = [dimension["size"] for dimension in shape["dims"]]
             inputs[name] = [size["value"] if size and size["which"] == 1 else 0 for size in sizes]
     nodes = (node for node in graph["nodes"] if node["op_type"] in operators)
     standard = (node for node in nodes if is_standard(node["domain"]))

@@ -35,9 +35,8 @@ class Operators:
                 for index, parameter in enumerate(parameters):
                     name = type_name(parameter)
                     argument = writer.table("Argument", is_output=is_output, index=index)
-                    uses.setdefault(name if name in constraints else parameter.name, []).append(
-                        argument
-                    )
+                    key = name if name in constraints else parameter.name
+                    uses.setdefault(key, []).append(argument)
             types = [writer.table("TypeUse", name=n, arguments=uses[n]) for n in sorted(uses)]
             operators.append(writer.table("Operator", id=identifier, types=types))
         return writer.table("Resolver", operators=operators)
@@ -80,10 +79,7 @@ def check_node(node: NodeProto, schema: OpSchema) -> None:
 
 
 def input_counts(node: NodeProto, schema: OpSchema) -> list[int]:
-    """Return how many of `node`'s inputs each formal input takes.
-
-    The last takes all that remain.
-    """
+    """Return how many of `node`'s inputs each formal input takes. The last takes the rest."""
     formal, given = len(schema.inputs), len(node.input)
     if not formal:
         return []

@@ -26,6 +26,7 @@ from endian.serialization.protobuf.wire import Span
 
 # From this IR version on, an initializer need not also be a graph input.
 _IR_WITH_CONSTANTS = 4
+_MODEL_FIELDS = ("producer_name", "producer_version", "domain", "model_version", "doc_string")
 
 
 def to_onnx(path_or_buffer: "StrPath | Buffer", *, limits: Limits = DEFAULT_LIMITS) -> ModelProto:
@@ -40,9 +41,7 @@ def to_onnx(path_or_buffer: "StrPath | Buffer", *, limits: Limits = DEFAULT_LIMI
 def read_model(file: Mapped, limits: Limits) -> ModelProto:
     table = model_table(file, limits)
     model = ModelProto(ir_version=table["ir_version"])
-    _copy(
-        table, model, "producer_name", "producer_version", "domain", "model_version", "doc_string"
-    )
+    _copy(table, model, *_MODEL_FIELDS)
     for pair in table["metadata"]:
         model.metadata_props.add(key=pair["key"], value=pair["value"])
     reader = _Reader(file, limits)
@@ -87,11 +86,9 @@ class _Reader:
                 if each not in values:
                     raise MalformedError(f"the graph's input or output {each!r} is not declared")
                 self._value(values[each], declared.add())
-        inner = dict.fromkeys(each for node in graph.node for each in node.output)
-        for each in ("", *outputs):
-            inner.pop(each, None)
-        for each in inner:
-            if each in values:
+        intermediate = values.keys() - {"", *outputs}
+        for each in dict.fromkeys(each for node in graph.node for each in node.output):
+            if each in intermediate:
                 self._value(values[each], graph.value_info.add())
         self.has_constants |= not {tensor.name for tensor in graph.initializer} <= set(inputs)
 
@@ -165,10 +162,10 @@ class _Reader:
                     for dimension in shape["dims"]:
                         dim = proto.tensor_type.shape.dim.add()
                         _copy(dimension, dim, "denotation")
-                        which = size["which"] if (size := dimension["size"]) else 0
-                        if which == 1:
+                        size = dimension["size"]
+                        if size and size["which"] == 1:
                             dim.dim_value = size["value"]
-                        elif which == 2:
+                        elif size and size["which"] == 2:
                             dim.dim_param = size["param"]
             case 2:
                 element = table.required("sequence").required("element")

@@ -80,10 +80,8 @@ class Flatbuffer:
         self.spend(end - start)
         if element is None:
             return [self.reference(kind, at) for at in range(start, end, width)]
-        shape = ((end - start) // width,)
-        numbers: list[Any] = decode(
-            self.file.view(start, end), element, shape, "little", False
-        ).tolist()
+        data, count = self.file.view(start, end), (end - start) // width
+        numbers: list[Any] = decode(data, element, (count,), "little", False).tolist()
         return numbers
 
 

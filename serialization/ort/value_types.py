@@ -118,7 +118,7 @@ def _with_declared_types(graph: GraphProto, operators: Operators) -> TypedGraph:
         values = weight if isinstance(weight, TensorProto) else weight.values
         typed.types[name] = helper.make_tensor_type_proto(values.data_type, list(weight.dims))
     # An input's declaration wins over its initializer's shape: a caller may feed another.
-    typed.types |= _typed((*graph.value_info, *graph.output)) | typed.types | _typed(graph.input)
+    typed.types = _typed((*graph.value_info, *graph.output)) | typed.types | _typed(graph.input)
     return typed
 
 

@@ -24,11 +24,11 @@ def _resize(file: Mapped, start: int, end: int, edits: list[Edit], lengths: list
     """Add the corrections within one message to `lengths`. Return the bytes that they add."""
     found = wire.fields(file.data, start, end)
     file.touch()
-    starts = [field[1] for field in found]
+    starts = [first for _, first, _ in found]
     inside: dict[wire.Field, list[Edit]] = {}
     for edit in edits:
-        field = found[bisect_right(starts, edit.start) - 1]
-        if field[0] & 7 == wire.LENGTH and field[1] <= edit.start < field[2]:
+        key, first, last = field = found[bisect_right(starts, edit.start) - 1]
+        if key & 7 == wire.LENGTH and first <= edit.start < last:
             inside.setdefault(field, []).append(edit)
     growth = 0
     for (_, first, last), inner in inside.items():

@@ -39,10 +39,7 @@ def decode_varints(data: Array) -> Iterator[Array]:
 
 
 def encode_varints(values: Array) -> bytes:
-    """Return flat, native integers as a packed field.
-
-    Negative ones take ten bytes, at any width.
-    """
+    """Return flat, native integers as a packed field. A negative one always takes ten bytes."""
     pieces = []
     for start in range(0, values.size, _CHUNK):
         rest = values[start : start + _CHUNK].astype(np.uint64)

@@ -12,13 +12,13 @@ Field: TypeAlias = tuple[int, int, int]
 
 VARINT, FIXED64, LENGTH, _GROUP_START, _GROUP_END, FIXED32 = range(6)
 FIXED_SIZES = {FIXED32: 4, FIXED64: 8}
-# What each end of a group adds to the depth.
+# How the start tag and the end tag of a group change the nesting depth.
 GROUP_ENDS = {_GROUP_START: 1, _GROUP_END: -1}
-# The tags of one byte.
+# The one-byte tags of length-delimited fields, and of varints.
 _SHORT_DELIMITED, _SHORT_NUMBERS = (frozenset(range(8 + each, 128, 8)) for each in (LENGTH, VARINT))
 
 LONGEST_VARINT = 10
-# After a field this long, reading goes on in new pages.
+# Skipping a field this long lands on memory pages that have not been read yet.
 JUMP = 1 << 14
 LARGEST_MESSAGE = 2**31 - 1
 

@@ -51,7 +51,7 @@ class SafetensorsHeader(NamedTuple):
     metadata: dict[str, str]
 
 
-def starts_like_one(file: Mapped) -> bool:
+def has_json_header(file: Mapped) -> bool:
     """Return whether a JSON object follows eight binary bytes, which may be its length."""
     head = bytes(file.data[:72])
     return bool(_JSON_START.match(head, _LENGTH_BYTES) and _NOT_TEXT.search(head, 0, _LENGTH_BYTES))
@@ -74,8 +74,8 @@ def read_header(file: Mapped, limits: Limits) -> SafetensorsHeader:
         )
     base = _LENGTH_BYTES + length
     header = json_object(bytes(file.data[_LENGTH_BYTES:base]), "its safetensors header")
-    metadata = header.pop("__metadata__", None)
-    metadata = {} if metadata is None else metadata
+    if (metadata := header.pop("__metadata__", None)) is None:
+        metadata = {}
     if not isinstance(metadata, dict) or not set(map(type, metadata.values())) <= {str}:
         raise MalformedError("__metadata__ must map text to text")
     found = SafetensorsHeader(_tensors(header, base, limits), metadata)
@@ -86,7 +86,7 @@ def read_header(file: Mapped, limits: Limits) -> SafetensorsHeader:
 def json_object(text: bytes, what: str) -> dict[str, Any]:
     try:
         found = json.loads(text.decode(), object_pairs_hook=_without_repeats)
-    except MalformedError:
+    except MalformedError:  # A repeated key. This is a ValueError too.
         raise
     except (ValueError, RecursionError) as error:
         raise MalformedError(f"{what} is not valid JSON: {error}") from None

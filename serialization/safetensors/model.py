@@ -14,10 +14,10 @@ from endian.serialization.files.mapped import Mapped
 from endian.serialization.keys import Catalogue
 from endian.serialization.record import Edits, FileIndex, FormatRecord, IndexedFile
 from endian.serialization.safetensors.header import (
+    has_json_header,
     header_fits,
     json_object,
     read_header,
-    starts_like_one,
 )
 from endian.serialization.stored import SHARD, Entry, RawData, ShardData
 
@@ -47,7 +47,7 @@ def index_shards(file: Mapped, files: ExternalFiles, limits: Limits) -> FileInde
             raise MalformedError(f"the shards {other!r} and {shard!r} are the same file")
         mapped = files.file(shard, SHARD)
         with located(f"{SHARD} {shard!r}"):
-            if not starts_like_one(mapped):
+            if not has_json_header(mapped):
                 raise UnsupportedError(
                     "it is not a safetensors file, and pickled PyTorch checkpoints are not read"
                 )
@@ -81,7 +81,7 @@ def _find_in(folder: Path) -> list[Path]:
 
 
 def _index(file: Mapped, files: ExternalFiles, limits: Limits) -> FileIndex:
-    if not starts_like_one(file):
+    if not has_json_header(file):
         return index_shards(file, files, limits)
     header = read_header(file, limits)
     entries = {
@@ -105,8 +105,8 @@ def _write_shards(original: IndexedFile, edits: Edits, out: Path) -> list[Path]:
 
 
 MODEL = FormatRecord(
-    has_signature=lambda file: starts_like_one(file) and header_fits(file),
-    resembles=lambda file: starts_like_one(file) or is_index(file),
+    has_signature=lambda file: has_json_header(file) and header_fits(file),
+    resembles=lambda file: has_json_header(file) or is_index(file),
     find_in=_find_in,
     index=_index,
     write_shards=_write_shards,
