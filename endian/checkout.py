@@ -18,7 +18,7 @@ def find_root(start: Path) -> Path | None:
 
 
 def _release_around(folder: Path) -> Path | None:
-    """Find the top of a maturin source release, where it moves pyproject.toml to."""
+    """Find the top of the sdist that holds `folder`, since maturin moves pyproject.toml there."""
     if any(os.path.isfile(folder / name) for name in ("pyproject.toml", "setup.py", "PKG-INFO")):  # noqa: PTH113
         return None
     return next((path.parent for path in files_above(folder, "PKG-INFO")), None)

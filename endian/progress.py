@@ -50,9 +50,8 @@ def step(
     """Announce a piece of work. Yields a function that advances it towards `total`."""
     if not _can_draw():
         note(text)
-        with if_slow(
-            text, after=_SUBJECT_SECONDS if subject else _REMINDER_SECONDS, subject=subject
-        ):
+        after = _SUBJECT_SECONDS if subject else _REMINDER_SECONDS
+        with if_slow(text, after=after, subject=subject):
             yield lambda amount: None
         return
     start = time.monotonic()

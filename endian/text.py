@@ -40,7 +40,7 @@ def read_toml_if_any(path: Path) -> dict[str, Any]:
 
 @contextmanager
 def interpreting(path: Path) -> Iterator[None]:
-    """Blame `path` for what goes wrong with its tables, instead of checking each value's type."""
+    """Report a missing key or a wrong type in the block as a `MalformedError` about `path`."""
     with located(str(path)):
         try:
             yield

@@ -64,8 +64,7 @@ def native(array: npt.ArrayLike) -> Array:
         return array.view(np.dtype(array.dtype.type))
     if type(array) is not np.ndarray or array.dtype.kind not in "iufc" or array.dtype.char in "gG":
         return array.astype(array.dtype.newbyteorder("="))  # Such as text, dates or records.
-    element = ElementType.of(array.dtype)
-    return copied(array, element, swap=True)
+    return copied(array, ElementType.of(array.dtype), swap=True)
 
 
 def copied(array: Array, element: ElementType, *, swap: bool) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 from endian.core.byteorder import HOST
 from endian.core.types import Array
 
-# Groups a step: few enough that the temporaries stay in the CPU's cache.
+# The number of groups in one step: few enough that the temporaries stay in the CPU's cache.
 _STEP = 1 << 15
 
 

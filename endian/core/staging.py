@@ -9,7 +9,7 @@ _DESCRIPTORS = "/proc/self/fd"
 
 
 class StagedFile:
-    """A temporary file that replaces `target` if `publish` is called, and is else removed."""
+    """A temporary file that replaces `target` if `publish` is called, and is otherwise removed."""
 
     def __init__(self, target: Path) -> None:
         self._target = target
@@ -28,8 +28,7 @@ class StagedFile:
         self._temporary.unlink(missing_ok=True)
 
     def finish(self) -> None:
-        """Do everything that can fail on a full disk, so that several files can be published
-        together."""
+        """Do all that can fail on a full disk, so that several files can be published together."""
         if self._is_nameless:
             self.file.flush()
             _link(self.file, self._temporary)

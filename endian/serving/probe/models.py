@@ -37,10 +37,8 @@ def _model(datatype: str) -> ModelProto:
     if datatype in _WIDENED:
         wide = [f"{name}_wide" for name in INPUTS]
         nodes = [
-            *(
-                helper.make_node("Cast", [name], [target], to=TensorProto.INT64)
-                for name, target in zip(INPUTS, wide, strict=True)
-            ),
+            helper.make_node("Cast", [INPUTS[0]], [wide[0]], to=TensorProto.INT64),
+            helper.make_node("Cast", [INPUTS[1]], [wide[1]], to=TensorProto.INT64),
             helper.make_node("Add", wide, ["sum"]),
             helper.make_node("Cast", ["sum"], [OUTPUT], to=element),
         ]

@@ -83,8 +83,9 @@ def probe_server(client: Client, datatypes: Sequence[str] = ()) -> ProbeReport:
             continue
         for encoding, binary in encodings.items():
             if binary or datatype not in RAW_ONLY:
-                results += _try(client, datatype, encoding, binary, binary and may_lack_binary)
-    if not any(result.verdict != "skipped" for result in results):
+                is_optional = binary and may_lack_binary
+                results += _run_cases(client, datatype, encoding, binary, is_optional)
+    if all(result.verdict == "skipped" for result in results):
         raise UnsupportedError(f"nothing was tested: {results[0].detail}")
     return ProbeReport(client.url, results)
 
@@ -96,7 +97,7 @@ def _declares_binary(client: Client) -> bool:
         return False
 
 
-def _try(
+def _run_cases(
     client: Client, datatype: str, encoding: str, binary: bool, optional: bool
 ) -> Iterator[CaseResult]:
     cases = cases_for(datatype)
@@ -135,13 +136,10 @@ def _mismatch(case: Case, answer: Array | Exception) -> str:
     if isinstance(answer, Exception):
         return str(answer)
     for index in range(len(answer)):
-        first, second, expected, found = (
-            array[index : index + 1] for array in (case.first, case.second, case.expected, answer)
-        )
-        if _bits(expected) != _bits(found):
-            return (
-                f"{_value(first)} + {_value(second)} gave {_shown(found)}, not {_shown(expected)}"
-            )
+        one = slice(index, index + 1)
+        if _bits(expected := case.expected[one]) != _bits(found := answer[one]):
+            addition = f"{_value(case.first[one])} + {_value(case.second[one])}"
+            return f"{addition} gave {_shown(found)}, not {_shown(expected)}"
     return ""
 
 

@@ -52,11 +52,11 @@ class GrpcServer:
         except Exception as error:
             _, status, message = error_reply(error)
         if method == "ModelReady" and status == "NOT_FOUND":
-            return METHODS[method][1].encode({"ready": False})
+            _, response = METHODS[method]
+            return response.encode({"ready": False})
         context.set_code(grpc.StatusCode[status])
-        context.set_details(
-            message.encode(errors="replace")[:_LONGEST_DETAILS].decode(errors="ignore")
-        )
+        shortened = message.encode(errors="replace")[:_LONGEST_DETAILS]
+        context.set_details(shortened.decode(errors="ignore"))
         return b""
 
     def _infer(self, data: bytes) -> bytes:

@@ -68,7 +68,7 @@ class HttpServer:
     async def _start(self, listener: socket.socket) -> None:
         app = web.Application(middlewares=[_errors_as_json])
         for path, method in QUERIES.items():
-            # A model of that name keeps the path for its metadata.
+            # If a model is called "stats", this path gives its metadata instead.
             if path != _ALL_STATISTICS or "stats" not in self._service.models:
                 app.router.add_get(path, partial(self._query, method))
         for path, method in POSTED_QUERIES.items():

@@ -69,8 +69,8 @@ class Model:
             if refused := [key for key in _REFUSED_PARAMETERS if parameters.get(key)]:
                 raise UnsupportedError(f"the parameter {refused[0]!r} is not supported")
         feeds = self._feeds(request.inputs)
-        wanted = [self._spec(self.outputs, name, "output") for name in request.outputs]
-        wanted = wanted or list(self.outputs)
+        named = [self._spec(self.outputs, name, "output") for name in request.outputs]
+        wanted = named or self.outputs
         fed = perf_counter_ns()
         results = self.run([spec.name for spec in wanted], feeds)
         ran = perf_counter_ns()

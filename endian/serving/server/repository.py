@@ -98,11 +98,9 @@ def _version_folders(folder: Path) -> dict[int, Path]:
 
 
 def _is_model_folder(folder: Path) -> bool:
-    versions = _version_folders(folder).values()
-    # A repository's models may have numbers for names.
-    return _child(folder, CONFIG_FILE).is_file() or any(
-        not _version_folders(each) for each in versions
-    )
+    # A numbered folder that holds numbered folders is a model in a repository, and not a version.
+    are_versions = (not _version_folders(each) for each in _version_folders(folder).values())
+    return _child(folder, CONFIG_FILE).is_file() or any(are_versions)
 
 
 def _child(folder: Path, name: str) -> Path:
