@@ -70,7 +70,7 @@ def publish(folder: Path, fill: Callable[[Path], None]) -> Path:
 
 
 def publish_sealed(folder: Path, fill: Callable[[Path], None]) -> Path:
-    """As `publish`, and `fill` runs again if any of the content is missing or truncated.
+    """Return `folder`, having `fill` make it if it is missing or has lost any of its content.
 
     A damaged folder stays until its replacement is ready.
     """
@@ -136,7 +136,7 @@ def discard(folder: Path, *, lock: bool = True) -> None:
 
 
 def last_use(folder: Path) -> float | None:
-    """Return when the entry was last made or checked, or None if `folder` is no sealed entry."""
+    """Return when the entry was last made or checked, or None if `folder` has no manifest."""
     try:
         return _sibling(folder, "seal").stat().st_mtime
     except OSError:

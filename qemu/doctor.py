@@ -87,9 +87,8 @@ def _backends(settings: Settings, image: Image | None) -> tuple[list[Check], str
     for backend in backends.ALL:
         name = f"backend {backend.name}"
         if reason := backends.obstacle(backend.name, image):
-            checks.append(
-                Check(name, "fault" if settings.backend == backend.name else "no", reason)
-            )
+            status = "fault" if settings.backend == backend.name else "no"
+            checks.append(Check(name, status, reason))
             continue
         if image is None and backend.name in ("proot", "direct"):
             checks.append(Check(name, "untried", f"{backend.summary}; it comes with an image"))

@@ -33,7 +33,7 @@ class _AttemptError(Exception):
 
 
 class FetchError(HostError):
-    """`status` is the server's HTTP status, if that was the cause. A missing local file is 404."""
+    """A download failed. `status` is the HTTP status, if any; a missing local file gives 404."""
 
     def __init__(self, url: str, reason: str, status: int | None) -> None:
         super().__init__(f"cannot get {without_password(url)}: {reason}")

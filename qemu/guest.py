@@ -32,7 +32,7 @@ def default_image(
 
 
 def module_image(settings: Settings, sets: Iterable[str] | None, *, twin: bool = False) -> Image:
-    """The image that `run_module` uses. If it has to be built, that prints its own progress."""
+    """Return the image that `run_module` uses, building it if necessary."""
     # Debian builds the library's stack for its default Python.
     return default_image(replace(settings, python=None), sets, twin=twin)
 

@@ -51,7 +51,7 @@ class Interpreter:
 
     @property
     def site_folders(self) -> list[str]:
-        """The folders that hold its packages. Installing or removing a package changes one."""
+        """The folders of installed packages. Installing or removing a package changes one."""
         given = os.environ.get("PYTHONPATH", "").split(os.pathsep)
         return [p for p in self.path if p and (p.endswith("-packages") or p in given)]
 

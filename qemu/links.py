@@ -16,7 +16,7 @@ def link_or_copy(source: str | Path, destination: str | Path) -> None:
 
 
 def link_tree(source: Path, target: Path, *, skip: frozenset[str] = frozenset()) -> None:
-    """Merge `source` into `target` with hard links, less its top-level entries in `skip`."""
+    """Merge `source` into `target` with hard links, except the top-level names in `skip`."""
     target.mkdir(parents=True, exist_ok=True)
     for entry in os.scandir(source):
         if entry.name in skip:

@@ -47,14 +47,12 @@ class Container:
         return foreground.wait(self.popen(launch))
 
     def capture(
-        self, launch: Launch, *, input: bytes | None = None
+        self, launch: Launch, *, input: bytes | None = None, **options: Any
     ) -> "subprocess.CompletedProcess[bytes]":
-        with self.popen(
-            launch,
-            stdin=subprocess.DEVNULL if input is None else subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-        ) as process:
+        """Run the command and return its output. `options` are passed to `popen`."""
+        stdin = subprocess.DEVNULL if input is None else subprocess.PIPE
+        options.setdefault("stderr", subprocess.PIPE)
+        with self.popen(launch, stdin=stdin, stdout=subprocess.PIPE, **options) as process:
             try:
                 out, err = process.communicate(input)
             except BaseException:

@@ -34,8 +34,8 @@ def under_proot(
         command += ["-q", f"./{image.emulator.name}"]
         # It runs a host-architecture program with the libraries under /host-rootfs. The cross
         # compiler needs its own suite's. "!" binds over a link, and not over its target.
-        for name in ("usr", "lib", "lib64") if image.host_packages else ():
-            if (root / name).exists():
+        for name in ("usr", "lib", "lib64"):
+            if image.host_packages and (root / name).exists():
                 command += ["-b", f"{root / name}:/host-rootfs/{name}!"]
         command += ["-b", f"{image.emulator}:/host-rootfs{image.emulator}!"]
     for path, source in placed.items():

@@ -26,7 +26,7 @@ _DROPPED_PREFIXES = ("CONDA_", "LC_", "LD_")
 
 @dataclass(frozen=True)
 class Launch:
-    """`argv[0]` is looked up on the guest's PATH."""
+    """A command to run in a guest. `argv[0]` is looked up on the guest's PATH."""
 
     argv: Sequence[str]
     cwd: Path | None = None

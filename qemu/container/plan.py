@@ -19,7 +19,7 @@ _BOOT = "import sys; sys.path.append(sys.argv.pop()); from sandbox.supervisor im
 
 @dataclass(frozen=True, kw_only=True)
 class LaunchPlan:
-    """A plan with no `argv` only tests whether the container can be set up."""
+    """The supervisor's instructions. With no `argv`, it only tests that the set-up works."""
 
     program: str = ""
     argv: Sequence[str] = ()

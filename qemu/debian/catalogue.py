@@ -41,7 +41,7 @@ class PackagedFile(NamedTuple):
 
 
 class SuiteCatalogue:
-    """If an index cannot be fetched, its answers are empty and `troubles` says why."""
+    """Searches the large indexes. If one cannot be fetched, `troubles` says why."""
 
     def __init__(self, settings: Settings) -> None:
         self.troubles: list[str] = []
@@ -80,7 +80,7 @@ class SuiteCatalogue:
         locked = followed_lock(settings) is not None
         if cached := cached_release(settings):
             try:
-                return self._of_release(*cached, index, condense)
+                return self._condensed_index(*cached, index, condense)
             except MirrorError as error:
                 # A mirror keeps the indexes of its last few releases only.
                 if not (locked or refresh_indexes(settings)):
@@ -88,9 +88,11 @@ class SuiteCatalogue:
             if not locked:
                 return self._current(index, condense)
         # A lock has no such index, so the mirror's is used to find the packages' names.
-        return self._of_release(*fetch_release(settings), index, condense)
+        return self._condensed_index(*fetch_release(settings), index, condense)
 
-    def _of_release(self, mirror: str, content: bytes, index: str, condense: _Condenser) -> Path:
+    def _condensed_index(
+        self, mirror: str, content: bytes, index: str, condense: _Condenser
+    ) -> Path:
         release, settings = parse_release(content), self._settings
         if index not in release.files:
             raise HostError(f"the mirror's Debian {settings.image} has no {index}")
@@ -118,9 +120,8 @@ def _condense_sources(packed: bytes) -> Iterator[bytes]:
     for text in lzma.decompress(packed).split(b"\n\n"):
         if b"python3-" in text:
             fields = parse_stanza(text.decode(errors="replace"))
-            needs = ", ".join(
-                filter(None, map(fields.get, ("build-depends", "build-depends-arch")))
-            )
+            keys = ("build-depends", "build-depends-arch")
+            needs = ", ".join(fields[key] for key in keys if fields.get(key))
             made = re.findall(r"\bpython3-[^\s,]+", fields.get("binary", ""))
             if made and "package" in fields:
                 yield from (f"{name}\t{needs}\n".encode() for name in (fields["package"], *made))

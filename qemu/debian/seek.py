@@ -41,8 +41,9 @@ def _block_starts(packed: bytes) -> list[int]:
     index_size = (int.from_bytes(packed[-8:-4], "little") + 1) * 4
     numbers = _varints(packed[-_FOOTER - index_size + 1 : -_FOOTER])
     count = next(numbers)
-    sizes = [(next(numbers), next(numbers))[0] for _ in range(count)]
-    return list(accumulate((-(-size // 4) * 4 for size in sizes), initial=_HEADER))
+    sizes = [(next(numbers), next(numbers)) for _ in range(count)]
+    padded = (-(-compressed // 4) * 4 for compressed, _uncompressed in sizes)
+    return list(accumulate(padded, initial=_HEADER))
 
 
 def _varints(data: bytes) -> Iterator[int]:

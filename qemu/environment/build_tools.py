@@ -121,10 +121,10 @@ class BuildTools:
         """Debian's packages for the target's CPU, and those for the host's."""
         libraries = ["pkgconf", *RUNTIME_LIBRARIES, *self._added.libraries]
         programs = list(self._added.programs)
-        for row in map(LANGUAGES.__getitem__, self._languages):
+        for row in (LANGUAGES[name] for name in self._languages):
             libraries += [*row.libraries, *row.runtime]
             programs += row.tools
-        for for_host, for_target in map(_TOOLS.__getitem__, self._tools):
+        for for_host, for_target in (_TOOLS[name] for name in self._tools):
             libraries += for_target
             programs += for_host
         if self._base:
@@ -147,7 +147,7 @@ class BuildTools:
         return (self.image.host_packages or self.image.packages).get(package, "")
 
     def container(self, *, for_build: bool) -> Container:
-        """Only a container `for_build` runs what was compiled for the host's CPU."""
+        """Return a container with the tools. `for_build` lets it run the host's programs too."""
         container = Container(self.image, self._settings, for_build=for_build)
         if not container.backend.has_root:
             raise HostError(
@@ -193,14 +193,8 @@ class BuildTools:
         """The folder of the tools' commands, their variables, and the paths that they need."""
         image, scratch = self.image, cache.scratch(self._settings)
         work = scratch / "build-tools"
-        context = BuildContext(
-            ProjectMetadata(self._root),
-            Target.of(image),
-            image,
-            work,
-            scratch,
-            self._settings.rebuild,
-        )
+        project, rebuild = ProjectMetadata(self._root), self._settings.rebuild
+        context = BuildContext(project, Target.of(image), image, work, scratch, rebuild)
         setup = Toolchain(self._languages, (), ()).setup(context)
         aliases = setup.aliases | {"make": image.host_program("make")}
         if self._tools & {"cmake", "meson"}:

@@ -53,7 +53,7 @@ class Environment:
         return [line for line, own in self.other_versions.items() if imported.intersection(own)]
 
     def missed(self) -> dict[str, str]:
-        """Return the packages that the guest has looked for in vain, each with a line about it."""
+        """Return the packages that the guest looked for and lacked, each with a message."""
         marks = sorted(self.missed_folder.glob("*")) if self.missed_folder else []
         recent = (mark.name for mark in marks if mark.stat().st_mtime >= self.since)
         return {name: self.host_only[name] for name in recent if name in self.host_only}

@@ -14,7 +14,7 @@ from endian.qemu.environment.discovery.tree import extension_modules
 _HELPER = re.compile(r"[0-9a-f]{20}__mypyc")
 
 
-def unmade(on_host: Iterable[str], site: Path | None) -> list[str]:
+def missing_modules(on_host: Iterable[str], site: Path | None) -> list[str]:
     """Return the host's compiled modules that the build in `site` lacks."""
     made = set()
     if site:
@@ -22,7 +22,7 @@ def unmade(on_host: Iterable[str], site: Path | None) -> list[str]:
     return sorted(module for module in set(on_host) - made if not _HELPER.fullmatch(module))
 
 
-def unexcused(name: str, modules: Iterable[str], accepted: Sequence[str]) -> list[str]:
+def not_accepted(name: str, modules: Iterable[str], accepted: Sequence[str]) -> list[str]:
     """Return the modules of the project `name` that accept-fallback does not cover."""
     return sorted(module for module in modules if not {module, name}.intersection(accepted))
 
@@ -40,21 +40,21 @@ def check_project(
 
     A project that has no sources to compile is not expected to make a module.
     """
-    missing = unmade(on_host, built.site if built else None)
+    missing = missing_modules(on_host, built.site if built else None)
     cause = "".join(f"; {sentence}" for sentence in built.missing) if built else ""
-    refused = unexcused(name, missing, accepted)
+    refused = not_accepted(name, missing, accepted)
     if refused:
         why = "the project declares no build that could make it"
         if built:
             why = f"the build did not make it (the log is {built.log}){cause}"
         raise HostError(
-            f"{_some(refused)} is compiled on this machine but not for {machine}, so the tests "
+            f"{_brief(refused)} is compiled on this machine but not for {machine}, so the tests "
             f"would not test it: {why}. If a variable or a library turns it on, set that in "
             f'[tool.endian]; to test without it, set accept-fallback = ["{refused[0]}"] there'
             + (excerpt(built.log.read_bytes()) if built else "")
         )
     if missing:
-        return [f"{_some(missing)} is not compiled for {machine}, as accept-fallback allows"]
+        return [f"{_brief(missing)} is not compiled for {machine}, as accept-fallback allows"]
     if built and (has_sources or cause) and not any(built.site.rglob("*.so*")):
         return [f"the build of {name} made no extension module{cause}; see {built.log}"]
     return []
@@ -72,9 +72,9 @@ def check_dependencies(
         if any(any(site.glob(pattern)) for site in sites for pattern in patterns):
             continue
         if modules := sorted(package.extensions):
-            lines.append(f"{name} runs without its compiled {_some(modules)} on {machine}")
+            lines.append(f"{name} runs without its compiled {_brief(modules)} on {machine}")
     return lines
 
 
-def _some(modules: Sequence[str]) -> str:
+def _brief(modules: Sequence[str]) -> str:
     return f"{modules[0]} (and {len(modules) - 1} more)" if len(modules) > 1 else modules[0]

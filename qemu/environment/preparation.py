@@ -98,7 +98,7 @@ class _Request:
 
     @cached_property
     def used(self) -> list[str]:
-        """All that this run and earlier ones used, or that the guest looked for in vain."""
+        """The names that this run and earlier ones used, or that the guest failed to import."""
         names = {*self.newly_used, *self.guest_stamp.get("used", ())}
         if self.is_main:
             names.update(mark.name for mark in missed_folder(self.settings, self.folder).glob("*"))

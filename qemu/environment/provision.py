@@ -155,9 +155,7 @@ class Provisioner:
     def debian_needs(self) -> tuple[Sequence[str], Sequence[str]]:
         builder, plan = self._builder(GUEST), self.plan()
         guest, tools = set(self._image_packages(plan, builder)), set[str]()
-        links = [pick.link for pick in plan.named("source") if pick.link]
-        projects = [read_project(self._store.source(link)) for link in links]
-        for project in [*projects, *filter(self._needs_building, self._local(plan))]:
+        for project in self._to_build(plan):
             needs = build_needs(project, builder.target)
             needs.constraints += self._needs.build_constraints
             packages = builder.tools.carry_out(needs, lambda plan: plan, plan.abi)
@@ -189,9 +187,8 @@ class Provisioner:
             runtime.add_project(project.name or "", project.root, self._inputs.tree(project.root))
         runtime.add_dependencies(packages)
         runtime.added.remember()
-        self._inputs.add(
-            filter(None, [self._settings.lock])
-        )  # A new one may have what was lacking.
+        if self._settings.lock:  # A new lock may have the packages that were lacking.
+            self._inputs.add([self._settings.lock])
         return runtime
 
     def _checkouts(self, plan: PackagePlan) -> list[ProjectMetadata]:
@@ -209,6 +206,10 @@ class Provisioner:
     def _needs_building(self, project: ProjectMetadata) -> bool:
         return needs_building(project, self._inputs.tree(project.root), self._host)
 
+    def _to_build(self, plan: PackagePlan) -> list[ProjectMetadata]:
+        sources = [read_project(self._store.source(p.link)) for p in plan.named("source") if p.link]
+        return [*sources, *filter(self._needs_building, self._local(plan))]
+
     def _image_packages(self, plan: PackagePlan, builder: Builder) -> list[str]:
         fetched = [pick.link for pick in plan.named("wheel", "source") if pick.link]
         native = not all(link.is_pure for link in fetched)
@@ -217,9 +218,7 @@ class Provisioner:
         libraries: Sequence[str] = RUNTIME_LIBRARIES
         if self._settings.lock:  # It may lack some, and few packages need them all.
             libraries = list(filter(builder.planner.sources.debian.offers, libraries))
-        built = [read_project(self._store.source(p.link)) for p in plan.named("source") if p.link]
-        built += filter(self._needs_building, self._local(plan))
-        runtime = [name for project in built for name in runtime_libraries(project)]
+        runtime = [name for project in self._to_build(plan) for name in runtime_libraries(project)]
         return [*plan.debian_packages, *libraries, *runtime]
 
     def _foreign_plugins(self, found: dict[str, Installed]) -> list[str]:

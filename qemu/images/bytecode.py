@@ -96,22 +96,16 @@ def bytecode_folder(image: Image, settings: Settings) -> Path:
 
     With a prefix Python ignores every __pycache__, so it starts as a copy of the image's.
     """
-
-    def fill(folder: Path) -> None:
-        for parent, _, names in os.walk(image.root / "usr/lib"):
-            if parent.endswith("/__pycache__"):
-                copy = folder / Path(parent).parent.relative_to(image.root)
-                copy.mkdir(parents=True, exist_ok=True)
-                for name in names:
-                    if not (copy / name).exists():
-                        shutil.copyfile(f"{parent}/{name}", partial := f"{copy}/.part")
-                        os.replace(partial, copy / name)  # noqa: PTH105
-
     # The folder is repaired in place, because it also holds what guests have compiled.
     folder = cache.scratch(settings) / image.id / "bytecode"
     if not cache.intact(folder / "usr/lib"):
         with cache.locked(folder):
             (folder / "usr/lib").mkdir(parents=True, exist_ok=True)
-            fill(folder)
+            for pycache in (image.root / "usr/lib").rglob("__pycache__"):
+                copy = folder / pycache.parent.relative_to(image.root)
+                copy.mkdir(parents=True, exist_ok=True)
+                for file in pycache.iterdir():
+                    if not (copy / file.name).exists():
+                        shutil.copyfile(file, copy / ".part").replace(copy / file.name)
             cache.seal(folder / "usr/lib")
     return folder

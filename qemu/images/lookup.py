@@ -133,7 +133,7 @@ def _last_built(settings: Settings, request: ImageRequest) -> tuple[Image | None
 
 
 def _as_requested(image: Image, request: ImageRequest) -> Image:
-    """Two requests can share an image, whose manifest records only the first of them."""
+    """Label the image with this request, since its manifest has only the one that built it."""
     return replace(image, requested=request.packages, requested_host=request.host_packages)
 
 

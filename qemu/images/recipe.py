@@ -44,13 +44,15 @@ class Recipe:
 
     @property
     def for_host(self) -> list[Package]:
-        return [*self.host, *self.tools, *filter(None, [self.emulator])]
+        packages = [*self.host, *self.tools]
+        return [*packages, self.emulator] if self.emulator else packages
 
     @property
     def id(self) -> str:
         groups = (self.guest, self.host, self.for_host)
         hashes = ([package.sha256 for package in group] for group in groups)
-        return cache.digest(LAYOUT, *hashes, *filter(None, [self.request.python]))
+        python = [self.request.python] if self.request.python else []
+        return cache.digest(LAYOUT, *hashes, *python)
 
 
 def resolvable(settings: Settings, request: ImageRequest) -> bool:
@@ -73,7 +75,7 @@ def python_version(settings: Settings, request: ImageRequest) -> str:
         default = index.get("python3")
         return ".".join(re.findall(r"\d+", default.upstream_version if default else "")[:2])
     if f"python{wanted}" not in index:
-        offered = sorted(name[6:] for name in index.names() if re.fullmatch(r"python3\.\d+", name))
+        offered = sorted(re.findall(r"(?m)^python(3\.\d+)$", "\n".join(index.names())))
         raise HostError(
             f"the setting python asks for {wanted}, but {index.origin} has {', '.join(offered)}; "
             "choose one of those, or another image, or write the lock again"
@@ -84,7 +86,7 @@ def python_version(settings: Settings, request: ImageRequest) -> str:
 def _versioned(names: Iterable[str], version: str | None) -> set[str]:
     """Return the packages of a chosen Python, such as python3.13-dev for python3-dev."""
     generic = {"python3", "python3-dev", "python3-venv", "libpython3-dev"}.intersection(names)
-    return {name.replace("python3", f"python{version}") for name in generic if version}
+    return {name.replace("python3", f"python{version}") for name in generic} if version else set()
 
 
 def _unused_rust_library(index: DebianIndex, request: ImageRequest) -> set[str]:

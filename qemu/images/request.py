@@ -29,13 +29,8 @@ def request_for(
     host: str | None = None,
 ) -> ImageRequest:
     wanted = tuple(sorted({*packages, *settings.debian_packages}))
-    return ImageRequest(
-        GUEST,
-        host or host_architecture(),
-        wanted,
-        tuple(sorted(set(host_packages))),
-        settings.python,
-    )
+    for_host = tuple(sorted(set(host_packages)))
+    return ImageRequest(GUEST, host or host_architecture(), wanted, for_host, settings.python)
 
 
 def suite_name(settings: Settings) -> str:

@@ -16,7 +16,7 @@ _MOST_LINKS = 40  # The kernel's own limit on links in one path.
 
 @dataclass
 class Tree:
-    """Paths are relative to the root. Of two entries with one path, the first stays."""
+    """A root's entries, by relative path. If two have the same path, the first one stays."""
 
     files: dict[str, str | bytes] = field(default_factory=dict)  # A source file, or content.
     programs: set[str] = field(default_factory=set)
@@ -76,7 +76,7 @@ class Tree:
         return path in self.files or path in self.links
 
     def _unused_path(self, path: str, for_host: bool) -> str | None:
-        """Return None if the path is taken. A host's program then goes to a folder of its own."""
+        """Return where to put `path`, or None if it is taken. A host's program is moved aside."""
         if path in self and for_host and posixpath.dirname(path) == "usr/bin":
             path = f"{HOST_PROGRAMS}/{posixpath.basename(path)}"
         return None if path in self else path

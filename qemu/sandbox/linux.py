@@ -43,7 +43,7 @@ def pivot_into(root: str) -> None:
 
 
 def seccomp(number: int, operation: int, flags: int, program: bytes) -> int:
-    """`number` is that of the seccomp call itself, for which the C library has no function."""
+    """Call seccomp(2) by its system call `number`, since the C library has no function for it."""
     words = map(ctypes.c_long, (number, operation, flags))
     _check(result := _libc.syscall(*words, program), "install a seccomp filter")
     return int(result)

@@ -78,7 +78,7 @@ def _unshare_as_root() -> None:
                 for name in ("uid_map", "gid_map"):
                     with open(f"/proc/self/{name}", "rb") as file:
                         ranges = [line.split() for line in file]
-                    identity = b"".join(b"%s %s %s\n" % (r[0], r[0], r[2]) for r in ranges)
+                    identity = b"".join(b"%s %s %s\n" % (n, n, count) for n, _, count in ranges)
                     _write(f"/proc/{pid}/{name}", identity)
                 status = 0
         finally:

@@ -47,7 +47,7 @@ from endian.settings import Settings
 
 _DRIVER = Path(build_hooks.__file__)
 # These differ from one terminal or command to the next, so a build is not shown them.
-_OF_THE_SESSION = (
+_TERMINAL_VARIABLES = (
     *("_", "OLDPWD", "SHLVL", "PYTEST_CURRENT_TEST", "PYTEST_VERSION", "PYTHONHASHSEED"),
     *("TERM", "COLORTERM", "COLUMNS", "LINES", "NO_COLOR", "FORCE_COLOR", "PY_COLORS"),
 )
@@ -71,7 +71,7 @@ def workspace(settings: Settings, project: ProjectMetadata, target: Target) -> I
 
 
 def rebuild_of(project: ProjectMetadata, settings: Settings) -> str:
-    """Only a checkout is compiled in another way. Source releases keep their usual builds."""
+    """Return the setting `rebuild` for a checkout. Source releases keep their usual builds."""
     return "" if is_release(project.root, settings) else settings.rebuild
 
 
@@ -119,7 +119,7 @@ class BuildBackend:
 
     @property
     def looked_for(self) -> set[str]:
-        """The paths of the image that the build opened or asked after, found or not."""
+        """The paths of the image that the build opened or checked for, found or not."""
         return self._copy.system
 
     @property
@@ -144,7 +144,7 @@ class BuildBackend:
             if not run(context, launch):
                 raise self._failure(context)
         (folder / "build.log").write_bytes(self.output)
-        for wheel in self._work.glob("*.whl"):
+        if wheel := next(self._work.glob("*.whl"), None):
             self._planner.store.install(Link(_named(wheel).as_uri()), target, folder / "site")
             return []
         asked = json.loads((self._work / build_hooks.ASKS).read_bytes())
@@ -168,7 +168,7 @@ class BuildBackend:
         contents = UserBaseParts(packages, aliases=setup.aliases, scripts=setup.scripts)
         contents.texts["_endian_variable_log.py"] = Path(variable_log.__file__).read_text()
         contents.texts["_endian_variable_log.pth"] = "import _endian_variable_log\n"
-        variables = dict.fromkeys(_OF_THE_SESSION) | setup.variables
+        variables = dict.fromkeys(_TERMINAL_VARIABLES) | setup.variables
         variables |= {"TMPDIR": f"{self._work}/tmp", variable_log.LOG: f"{self._work}/variables"}
         if image.emulated and "python3" in toolchain.tools:
             variables |= self._native_cython(contents, image.host_program("python3"))
@@ -233,25 +233,13 @@ class BuildBackend:
         given = container.plan(launch).env
         changed = (n for n in {*given, *self._variables} if given.get(n) != self._variables.get(n))
         self._replaced.update(changed, launch.env)
-        with (
-            PathListener(self._record) as listener,
-            container.popen(
-                launch,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                preexec_fn=listener.attach,
-            ) as process,
-        ):
-            try:
-                self.output = process.communicate()[0]
-            except BaseException:
-                process.kill()
-                raise
+        with PathListener(self._record) as listener:
+            done = container.capture(launch, stderr=subprocess.STDOUT, preexec_fn=listener.attach)
+        self.output = done.stdout
         self._traced &= listener.complete
         if (log := self._work / "variables").exists():
             self._looked_up = set(os.fsdecode(log.read_bytes()).split("\0"))
-        return not process.returncode
+        return not done.returncode
 
     def _native_cython(self, contents: UserBaseParts, python: str) -> dict[str, str]:
         contents.texts["_endian_cython.py"] = Path(native_cython.__file__).read_text()
@@ -273,7 +261,7 @@ class BuildBackend:
 
 
 def _named(wheel: Path) -> Path:
-    """setuptools calls a project without a name UNKNOWN, which uv reads as a missing field."""
+    """Lower the case of setuptools' default name, UNKNOWN, which uv takes for a missing field."""
     if not wheel.name.lower().startswith("unknown-"):
         return wheel
     with zipfile.ZipFile(wheel) as archive:

@@ -33,7 +33,7 @@ from endian.qemu.environment.discovery.metadata import ProjectMetadata, read_pro
 from endian.qemu.environment.discovery.needs import Needs
 from endian.qemu.environment.discovery.repository import in_repository
 from endian.qemu.environment.failures import BuildError, UnavailableError
-from endian.qemu.environment.fallbacks import unexcused
+from endian.qemu.environment.fallbacks import not_accepted
 from endian.qemu.environment.resolve.plan import PackagePlan, Pick
 from endian.qemu.environment.resolve.planner import Planner
 from endian.qemu.environment.userbase.cleanup import keep_recent
@@ -66,7 +66,7 @@ class Builder:
     def packages(self, plan: PackagePlan, *, unused: bool = False) -> list[str]:
         """Return the folders of the picks that are neither Debian's nor local.
 
-        `unused` selects those that nothing is known to use, instead of all the others.
+        With `unused`, these are the picks that nothing is known to use; otherwise, the rest.
         """
         host = self.planner.host.packages
         picks = {name: p for name, p in plan.picks.items() if (name in plan.unused) == unused}
@@ -94,7 +94,7 @@ class Builder:
         """
         folder, name = parent / os.urandom(8).hex(), str(project.name)
         on_host = host_extensions(project, files, self.planner.host)
-        expected = unexcused(name, on_host, self.settings.accept_fallback)
+        expected = not_accepted(name, on_host, self.settings.accept_fallback)
         linked = host_links(name, project.root, files, self.planner.host)
         given = [dict(self.settings.env), expected, linked, in_repository(project.root)]
         given += [self._constraints, rebuilds.rules(rebuild_of(project, self.settings))]

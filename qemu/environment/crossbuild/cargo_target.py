@@ -28,7 +28,7 @@ from endian.qemu.environment.records import read_record, write_record
 _BUDGET_BYTES = 4_000_000_000
 # Cargo never deletes what an earlier version of a dependency left.
 _MOST_GROWTH = 4
-_OF_A_CRATE = re.compile(rb"(?:^|\0)(CARGO_MANIFEST_DIR|OUT_DIR)=([^\0]*)")
+_CRATE_VARIABLE = re.compile(rb"(?:^|\0)(CARGO_MANIFEST_DIR|OUT_DIR)=([^\0]*)")
 _VARIABLE = re.compile(rb"^(?:cargo::?rerun-if-env-changed=|# env-dep:)(\w+)", re.MULTILINE)
 
 
@@ -48,7 +48,7 @@ class CargoTarget:
 
     @property
     def settings(self) -> dict[str, str]:
-        """The variables that make cargo use it."""
+        """The variables that make cargo use this folder."""
         places = dict.fromkeys(("CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"), str(self.folder))
         return places | {"CARGO_INCREMENTAL": "0" if self._copy.released else "1"}
 
@@ -57,7 +57,11 @@ class CargoTarget:
         record = read_record(self._manifest) or {}
         self._manifest.unlink(missing_ok=True)  # A build that is killed has not noted its reads.
         usable = record.get("key") == self._key and record["time"] <= time.time()
-        if usable and cache.intact(self.folder) and all(map(self._holds, record["facts"].items())):
+        if (
+            usable
+            and cache.intact(self.folder)
+            and all(map(self._is_unchanged, record["facts"].items()))
+        ):
             self._facts, self._first_size = record["facts"], record["first_size"]
         else:
             shutil.rmtree(self.folder, ignore_errors=True)
@@ -89,7 +93,7 @@ class CargoTarget:
         files = [*self.folder.glob("**/build/*/output"), *self.folder.glob("**/deps/*.d")]
         return sorted({n.decode() for path in files for n in _VARIABLE.findall(path.read_bytes())})
 
-    def _holds(self, entry: tuple[str, str]) -> bool:
+    def _is_unchanged(self, entry: tuple[str, str]) -> bool:
         path, known = entry
         self._copy.use(path, "read" if ":" in known else "look")
         return fact(path, content=":" in known, hiding=False) == known
@@ -97,7 +101,7 @@ class CargoTarget:
     def _is_kept(self, pid: int) -> bool:
         """Whether the process works for a crate that cargo may find fresh next time."""
         try:
-            found = dict(_OF_A_CRATE.findall(Path(f"/proc/{pid}/environ").read_bytes()))
+            found = dict(_CRATE_VARIABLE.findall(Path(f"/proc/{pid}/environ").read_bytes()))
         except OSError:
             return True
         if b"CARGO_MANIFEST_DIR" not in found:
@@ -111,12 +115,9 @@ class CargoTarget:
 
 @contextmanager
 def kept_target(context: BuildContext, copy: SourceCopy, key: str) -> Iterator[CargoTarget]:
-    """A project's folder, held for one build. A source release's goes with its build."""
-    shared = (
-        context.scratch
-        / "cargo"
-        / cache.digest(context.project.root, context.target, context.rebuild)
-    )
+    """Lock and yield a project's target folder. A source release gets a temporary one."""
+    name = cache.digest(context.project.root, context.target, context.rebuild)
+    shared = context.scratch / "cargo" / name
     folder = context.work / "cargo" if copy.released else shared
     with cache.locked(folder):
         target = CargoTarget(folder, copy, key)
@@ -126,7 +127,7 @@ def kept_target(context: BuildContext, copy: SourceCopy, key: str) -> Iterator[C
 
 
 def _trim(folder: Path) -> None:
-    """Delete the neighbours that exceed the budget, the least recently built first."""
+    """Delete other projects' folders that exceed the budget, least recently built first."""
     total = 0
     with suppress(OSError, HostError):
         folders = [path for path in folder.parent.glob("[!.]*") if path.is_dir()]

@@ -9,7 +9,8 @@ from endian.qemu.environment.discovery.host_system import has_program
 from endian.qemu.environment.discovery.wants import C_COMPILER, Kind, SystemNeed
 
 _NAME = r"([\w+.-]+)"
-_SAID: list[tuple[Kind, str, str]] = [
+# The kind of need, the message that reports it, and the format of its name.
+_MISSING_IN_OUTPUT: list[tuple[Kind, str, str]] = [
     ("header", r"fatal error: ([\w+./-]+): No such file", "{}"),
     ("header", r"header '([\w+./-]+)' (?:not found|not usable)", "{}"),
     ("pkg-config module", rf"Package '?{_NAME}'?,? (?:was |required by '.*', )?not found", "{}"),
@@ -39,13 +40,13 @@ _NOT_ADDED = re.compile(
     r"|go|nvcc|s?ccache|distcc|hg|svn|jj|lsb_release|dpkg.*|ld\..*|apt.*|sudo"
 )
 # These are large, so they are added only if the build's output calls them missing.
-_OF_LANGUAGES = ("cargo", "gfortran", "rustc")
+_LARGE_COMPILERS = ("cargo", "gfortran", "rustc")
 _DESCRIBES_LIBRARIES = re.compile(r".*[-_]config|pkgconf")
 _SOURCE_ERROR = re.compile(r"(?m)^\S+:\d+:\d+: error: (?!#error)|^Error compiling Cython")
 
 
 class FailedBuild:
-    """`tried` are the paths that the build looked for in the image whose files are in `root`."""
+    """A build's `output`, and the paths that it `tried` in the image whose files are in `root`."""
 
     def __init__(self, output: bytes, tried: Iterable[str], root: Path) -> None:
         self._text = output.decode(errors="replace")
@@ -65,7 +66,7 @@ class FailedBuild:
         """Return the headers, libraries and programs that the build's output calls missing."""
         said = [
             (kind, form.format(name))
-            for kind, pattern, form in _SAID
+            for kind, pattern, form in _MISSING_IN_OUTPUT
             for name in re.findall(pattern, self._text)
         ]
         # Python says the same of a program as of any file.
@@ -74,7 +75,7 @@ class FailedBuild:
         return [
             SystemNeed(kind, name, places=self._places(name))
             for kind, name in dict.fromkeys(said)
-            if kind != "program" or name in _OF_LANGUAGES or not _NOT_ADDED.fullmatch(name)
+            if kind != "program" or name in _LARGE_COMPILERS or not _NOT_ADDED.fullmatch(name)
         ]
 
     def probed(self) -> list[SystemNeed]:
@@ -96,9 +97,10 @@ class FailedBuild:
         """Map each missing library to a folder that has it but is not on the search path."""
         found = {}
         for want in self.named():
-            if want.kind == "library to link":
-                for path in sorted(self._root.glob(f"usr/lib/*-linux-gnu/*/**/{want.name}"))[:1]:
-                    found[want.name] = f"/{path.parent.relative_to(self._root)}"
+            if want.kind != "library to link":
+                continue
+            if paths := sorted(self._root.glob(f"usr/lib/*-linux-gnu/*/**/{want.name}")):
+                found[want.name] = f"/{paths[0].parent.relative_to(self._root)}"
         return found
 
     def looked_for(self, program: str) -> bool:

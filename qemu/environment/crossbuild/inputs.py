@@ -23,7 +23,7 @@ Facts = dict[str, str]
 """For each path: `absent`, `file` or `folder`; a file's `hash:...`; or a folder's `names:...`."""
 
 # Compilers and build tools read these by themselves.
-_OF_TOOLS = re.compile(
+_TOOL_VARIABLE = re.compile(
     r"(CMAKE|CARGO|PYO3|MATURIN|MESON|GCC|GFORTRAN|OPENSSL)_.*|(RUSTC|RUSTFLAGS|PKG_CONFIG).*"
     r"|(MAKE|F|FC)FLAGS|(?!PYENV|MAMBA).*_ROOT(_DIR)?|LIBS|CONFIG_SITE"
     r"|COMPILER_PATH|SOURCE_DATE_EPOCH"
@@ -47,7 +47,7 @@ class BuildInputs:
     asked: list[str]
     """The variables that the build's Python processes looked up, set or not."""
     replaced: list[str]
-    """The variables of which the build does not get the user's value."""
+    """The variables that endian overrides, so that the build never sees the user's value."""
     scripts: list[str]
     """The files of a source release that the build read. They are searched for variables."""
     traced: bool = True
@@ -84,8 +84,8 @@ class BuildInputs:
     ) -> bool:
         """Whether the files that were added or removed are of kinds that the build ignored."""
         if known.startswith("names:") and found.startswith("names:"):
-            before = set(known[6:].split("/"))
-            folder, names = path, before ^ set(found[6:].split("/"))
+            before = set(known.removeprefix("names:").split("/"))
+            folder, names = path, before ^ set(found.removeprefix("names:").split("/"))
         # cargo looks for a folder of tests, although it builds none of them.
         elif (known, found) == ("file", "absent") or (known == "absent" and _is_test_folder(path)):
             folder, _, name = path.rpartition("/")
@@ -96,9 +96,7 @@ class BuildInputs:
             return all(map(is_by_product, names - {""}))
         inside, read = Path(folder).relative_to(self.root), sources.get(folder, [])
         reads_tests = any(is_test(str(inside / name)) for name in read)
-        reads_modules = any(
-            n.endswith(".py") and n not in ("__init__.py", "setup.py") for n in read
-        )
+        reads_modules = any(n.endswith(".py") for n in set(read) - {"__init__.py", "setup.py"})
         # Backends list the root, and some list every folder, to find the few files that they use.
         unread = (name for name in before - set(read) if Path(folder, name).is_file())
         selective = self.traced and bool(before) and (folder == self.root or any(unread))
@@ -133,14 +131,15 @@ class BuildInputs:
         return not self._related(os.environ.keys() - self.variables.keys())
 
     def _related(self, names: set[str]) -> set[str]:
-        """Return those of the variables that the build could have used."""
-        names = names.difference(self.replaced)
-        related = {name for name in names if name in self.asked or _OF_TOOLS.fullmatch(name)}
+        """Return the variables among `names` that the build could have used."""
+        if not (names := names.difference(self.replaced)):
+            return set()
+        related = {name for name in names if name in self.asked or _TOOL_VARIABLE.fullmatch(name)}
         # make, CMake and shells name a variable in a file, and a script may scan for a prefix.
         words = {n: {n[: end.end()] for end in re.finditer(r"(?<=...)_|$", n)} for n in names}
         wanted = {os.fsencode(word) for each in words.values() for word in each}
         found: set[bytes] = set()
-        for content in self._contents(self.copied | self.outside) if names else ():
+        for content in self._contents(self.copied | self.outside):
             found |= wanted.intersection(re.findall(rb"\w+", content))
         mentioned = set(map(os.fsdecode, found))
         return related | {name for name in names if words[name] & mentioned}
@@ -158,7 +157,7 @@ def _is_test_folder(path: str) -> bool:
 
 
 def portable_flags() -> dict[str, str]:
-    """Return the flags in the user's CFLAGS and its like that mean the same on every CPU."""
+    """Return the flags in CFLAGS and similar variables that mean the same on every CPU."""
     names = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "FFLAGS")
     kept = {n: filter(_PORTABLE_FLAG.fullmatch, os.environ.get(n, "").split()) for n in names}
     return {name: text for name, flags in kept.items() if (text := " ".join(flags))}
@@ -166,7 +165,7 @@ def portable_flags() -> dict[str, str]:
 
 def tool_variables() -> dict[str, str]:
     """Return the user's variables that compilers and build tools read by themselves."""
-    return {name: value for name, value in os.environ.items() if _OF_TOOLS.fullmatch(name)}
+    return {name: value for name, value in os.environ.items() if _TOOL_VARIABLE.fullmatch(name)}
 
 
 def fact(path: str, *, content: bool, hiding: bool = True) -> str:

@@ -11,7 +11,7 @@ from endian.qemu.environment.crossbuild.built import FinishedBuild
 from endian.qemu.environment.crossbuild.evidence import BuildDependencies
 from endian.qemu.environment.crossbuild.failed_build import FailedBuild
 from endian.qemu.environment.failures import BuildError
-from endian.qemu.environment.fallbacks import unmade
+from endian.qemu.environment.fallbacks import missing_modules
 
 _TURNS_ON = re.compile(
     r"(\w+_)?(USE|WITH|ENABLE|BUILD|COMPILE)_(C_?)?(MYPYC|CYTHON|SPEEDUPS|EXT(ENSIONS?)?)"
@@ -51,7 +51,9 @@ def build_with_retries(
         if not (image := backend.image):
             break
         asked = FailedBuild(backend.output, backend.looked_for, image.root)
-        lacking = unmade(expected, result.site) if isinstance(result, FinishedBuild) else []
+        lacking = (
+            missing_modules(expected, result.site) if isinstance(result, FinishedBuild) else []
+        )
         if new := variables_to_try(backend.unset_variables, lacking, asked, variables):
             variables = variables | new
             continue
@@ -96,7 +98,7 @@ def switches_among(variables: Iterable[str]) -> list[str]:
 
 
 def _is_whole(built: FinishedBuild, expected: Sequence[str], asked: FailedBuild) -> bool:
-    """Whether the build made every module. One with a pure fallback succeeds in any case."""
-    if unmade(expected, built.site):
+    """Whether the build made every module. With a pure-Python fallback, success proves nothing."""
+    if missing_modules(expected, built.site):
         return False
     return any(built.site.rglob("*.so*")) or not asked.misses_a_header

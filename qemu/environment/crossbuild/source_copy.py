@@ -17,7 +17,7 @@ from endian.settings import Settings
 # These folders are the kernel's or the image's, and a build's recipe already covers the image.
 _SYSTEM = tuple(f"/{name}/" for name in "usr etc bin sbin lib lib64 proc sys dev run".split())  # noqa: SIM905
 # proot has files of its own, and turns a path of the image into one under its copy of the image.
-_OF_PROOT = re.compile(r"/tmp/proot(ed)?-\d+-")
+_PROOT_FILE = re.compile(r"/tmp/proot(ed)?-\d+-")
 _PROOTS_ROOT = re.compile(r"^.*/[0-9a-f]{16}/proot/root(?=/)")
 # These decide `git describe`. git also reads every file to see if it changed, which is ignored.
 _GIT_STATE = re.compile(
@@ -75,7 +75,7 @@ class SourceCopy:
             self._started = path.startswith(self._tree)
             if not self._started:
                 return
-        if not _OF_PROOT.match(path):
+        if not _PROOT_FILE.match(path):
             self.use(_PROOTS_ROOT.sub("", path), use, pid)
 
     def use(self, path: str, use: Use, pid: int | None = None) -> None:
@@ -188,8 +188,8 @@ class SourceCopy:
                 os.utime(copy, (found.st_atime, max(found.st_mtime, 315_619_200)))
             if not self.released:
                 self._facts[real] = fact(copy, content=True, hiding=False)
-            vendored = Path(real).with_name(".cargo-checksum.json").exists
-            if self._adapt and real.endswith("/build.rs") and not vendored():
+            vendored_mark = Path(real).with_name(".cargo-checksum.json")
+            if self._adapt and real.endswith("/build.rs") and not vendored_mark.exists():
                 self._adapt(Path(copy))
             if real.endswith("/.git"):
                 # A worktree names its repository, and git would write to the real one's index.

@@ -57,7 +57,7 @@ _SET_FLAGS, _AT_EMPTY_PATH = 0x40082104, 0x1000
 
 
 class PathListener:
-    """Give `attach` to `Popen` as its `preexec_fn`, inside this object's `with`."""
+    """Traces a process's paths. Inside `with`, give `attach` to `Popen` as its `preexec_fn`."""
 
     def __init__(self, record: Callable[[str, Use, int], None]) -> None:
         """`record` gets an absolute path, which may hold `..`, its use, and the process's id."""
@@ -111,8 +111,8 @@ class PathListener:
             use: Use = "read" if call.reads else "look"
             flags = os.O_PATH if call.open_flags is None else arguments[call.open_flags]
             # A recursive glob tries to list every file, which reads nothing of it.
-            in_vain = flags & os.O_DIRECTORY and os.path.isfile(path)  # noqa: PTH113
-            if not (flags & os.O_PATH or in_vain):
+            lists_a_file = flags & os.O_DIRECTORY and os.path.isfile(path)  # noqa: PTH113
+            if not (flags & os.O_PATH or lists_a_file):
                 use = "write" if flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL) else "read"
             self._record(path, use, pid)
         seccomp.answer(listener, key)

@@ -11,7 +11,7 @@ from endian.text import dig, interpreting, read_toml_if_any
 
 _SPECIFIER = re.compile(r"(?:dep:|pkg:|(?=virtual:))([\w.+:/-]+)[^;]*(;.*)?")
 # Compilers come with the toolchain, and the others with their own package managers.
-_NOT_THE_SYSTEMS = re.compile(r"virtual[:/]compiler/|(pypi|cargo|npm|golang)/")
+_NOT_A_SYSTEM_PACKAGE = re.compile(r"virtual[:/]compiler/|(pypi|cargo|npm|golang)/")
 EXTERNAL_TO_BUILD: dict[str, Kind] = {
     "build-requires": "program",
     "host-requires": "external library",
@@ -34,7 +34,7 @@ def external_wants(root: Path, target: Target, keys: dict[str, Kind]) -> Iterato
         for key, kind in keys.items():
             for text in dig(toml, f"external.{key}", ()):
                 found = _SPECIFIER.fullmatch(text.strip()) if isinstance(text, str) else None
-                if not found or _NOT_THE_SYSTEMS.match(found[1]):
+                if not found or _NOT_A_SYSTEM_PACKAGE.match(found[1]):
                     continue
                 if target.applies(parse(f"any{found[2] or ''}")):
                     yield SystemNeed(kind, found[1].rpartition("/")[2].lower())

@@ -48,11 +48,11 @@ class HostPackages:
         return {name for name, package in self.packages.items() if package.is_pytest_plugin}
 
     def users_own(self) -> set[str]:
-        """Return the names of all packages, except endian and those that only endian leads to."""
-        ours = self._led_to(["endian"])
-        return self._led_to(self.packages.keys() - ours) - {"endian"}
+        """Return the names of all packages, except endian and those that only endian needs."""
+        ours = self._with_dependencies(["endian"])
+        return self._with_dependencies(self.packages.keys() - ours) - {"endian"}
 
-    def _led_to(self, names: Iterable[str]) -> set[str]:
+    def _with_dependencies(self, names: Iterable[str]) -> set[str]:
         """Return `names` and their dependencies under any extra or marker, except endian."""
         found, due = set(), list(names)
         while due:

@@ -15,7 +15,7 @@ from endian.qemu.environment.discovery.tree import is_test
 from endian.qemu.environment.discovery.wants import SystemNeed
 
 # These come with a compiler or with Python.
-_OF_TOOLCHAINS = re.compile(
+_TOOLCHAIN_LIBRARY = re.compile(
     r"lib(c|m|mvec|dl|rt|util|pthread|resolv|z|gcc_s|stdc\+\+|c\+\+\w*|gomp|omp|atomic|gfortran"
     r"|quadmath|[a-z]+san|python[\d.]+\w*)"
 )
@@ -36,7 +36,7 @@ def host_links(name: str, root: Path, files: Sequence[str], host: HostPackages) 
     wants = {}
     for linked in {library for path in paths for library in linked_libraries(path)}:
         plain = _HASHED.sub("", linked)
-        if LIBRARY.fullmatch(plain) and not _OF_TOOLCHAINS.fullmatch(library_stem(plain)):
+        if LIBRARY.fullmatch(plain) and not _TOOLCHAIN_LIBRARY.fullmatch(library_stem(plain)):
             # A wheel was built elsewhere, perhaps with more than a build here would use.
             wants[linked] = SystemNeed("library to link", plain, guess=plain != linked)
     if not wants:
@@ -55,7 +55,7 @@ class HostLibraries:
     def used_by(
         self, root: Path, files: Iterable[str], shipped: Iterable[str] = ()
     ) -> list[SystemNeed]:
-        """`shipped` are the files of the host's copy, which may bring a library of its own."""
+        """Return what the code in `files` uses. `shipped` lists the files of the host's copy."""
         names: set[str] = set()
         programs: set[str] = set()
         for name in files:

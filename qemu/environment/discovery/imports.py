@@ -28,7 +28,7 @@ _STARTED = re.compile(
     rb"""\(\s*[\[(]?\s*f?["']([a-z][\w+.-]*)["' ]"""
 )
 # The tests do not run the code in these top-level folders and modules, unless they import it.
-_ASIDE = frozenset(
+_NOT_RUN_BY_TESTS = frozenset(
     "asv_bench bench benchmark benchmarks ci doc docs example examples noxfile scripts setup "  # noqa: SIM905
     "tasks third_party tools".split()
 )
@@ -48,7 +48,11 @@ def imported_modules(root: Path, files: Sequence[str], import_roots: Sequence[st
                 own.add(unit)
 
     modules: set[str] = set()
-    due = {unit for unit, paths in units.items() if unit not in _ASIDE or any(map(is_test, paths))}
+    due = {
+        unit
+        for unit, paths in units.items()
+        if unit not in _NOT_RUN_BY_TESTS or any(map(is_test, paths))
+    }
     while due:
         for path in units.pop(due.pop()):
             for module in _imports(root / path):

@@ -48,7 +48,7 @@ class Installed:
 
     @cached_property
     def _recorded(self) -> list[str]:
-        """All its files, relative to site-packages. Scripts and data lie outside."""
+        """All the distribution's files, relative to site-packages. Scripts and data lie outside."""
         if record := self.distribution.read_text("RECORD"):
             return [row[0] for row in csv.reader(record.splitlines()) if row]
         if listed := self.distribution.read_text("installed-files.txt"):
@@ -64,13 +64,13 @@ class Installed:
 
     @cached_property
     def files(self) -> list[str]:
-        """Its files inside site-packages, relative to it."""
+        """The distribution's files inside site-packages, as relative paths."""
         inside = (path for path in self._recorded if not path.startswith(("..", "/")))
         return [path for path in inside if "__pycache__/" not in path]
 
     @cached_property
     def prefix_files(self) -> dict[str, str]:
-        """Its scripts and data, by their paths under the prefix, as in `bin/tool`."""
+        """The scripts and data files, by their paths under the prefix, as in `bin/tool`."""
         outside = (p for p in self._recorded if p.startswith("../") and "__pycache__/" not in p)
         return {re.sub(r"^(\.\./)+", "", path): path for path in outside}
 
@@ -81,7 +81,7 @@ class Installed:
 
     @cached_property
     def modules(self) -> set[str]:
-        """Its top-level modules. Those in a namespace package have two parts, as `a.b` has."""
+        """The top-level modules. A module in a namespace package has two parts, as in `a.b`."""
         code = [path for path in self.files if path.endswith((".py", ".so"))]
         packages = {path.partition("/")[0] for path in code if path.endswith("/__init__.py")}
         regular = {top for top in packages if f"{top}/__init__.py" in code}
@@ -103,7 +103,7 @@ class Installed:
 
     @cached_property
     def compiled(self) -> bool:
-        """Whether it needs its machine code. A pure wheel may carry programs as mere data."""
+        """Whether the package needs machine code. A pure wheel may carry programs as data."""
         tags = self.tags
         if tags and all(tag.endswith("-any") for tag in tags):
             return any(map(TAGGED.search, self.files))
@@ -130,7 +130,7 @@ class Installed:
 
     @cached_property
     def origin(self) -> Origin | None:
-        """Where it was installed from, unless that was an index."""
+        """Where the package was installed from, unless that was an index."""
         found = self._direct_url
         if not found:
             return None

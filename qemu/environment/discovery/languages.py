@@ -39,7 +39,7 @@ def unsupported_language(project: ProjectMetadata) -> str | None:
 
 
 def is_slow_to_build(project: ProjectMetadata) -> bool:
-    """However small a Rust project is, it brings a compiler and crates that take minutes."""
+    """Whether the build takes minutes, as even a small Rust project's does with its crates."""
     return "Rust" in _declared(project)
 
 

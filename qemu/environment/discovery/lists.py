@@ -32,9 +32,9 @@ _FILE = re.compile(r"(tests?/)?([^/]*requirements[^/]*|requirements/[^/]*)\.txt"
 class RequirementList(RequirementsFile):
     name: str = ""
     chosen: bool = False
-    """Its name or the setting `extras` says that the tests need it."""
+    """The list's name or the setting `extras` says that the tests need it."""
     essential: bool = False
-    """It is the requirements.txt of a project that has no other metadata."""
+    """The list is the requirements.txt of a project that has no other metadata."""
     for_tools: bool = False
 
 
@@ -58,7 +58,7 @@ def read_lists(
                 if listed.chosen:
                     raise
         applying = filter(target.applies, listed.requirements)
-        listed.requirements = [each for r in applying for each in _spelt_out(r, project, target)]
+        listed.requirements = [each for r in applying for each in _expanded(r, project, target)]
         yield listed
 
 
@@ -94,7 +94,7 @@ def _read_file(path: Path, project: ProjectMetadata, listed: RequirementList) ->
             listed.requirements.append(parse(f"{other.name}{extras} @ {folder.as_uri()}"))
 
 
-def _spelt_out(
+def _expanded(
     requirement: Requirement, project: ProjectMetadata, target: Target
 ) -> list[Requirement]:
     """Expand `project[extra]` into its requirements, since the host may have only some."""

@@ -172,12 +172,13 @@ def _from_pyproject(declared: ProjectMetadata, toml: dict[str, Any]) -> None:
         *dig(tool, "hatch.build.targets.wheel.packages", ()),
         *dig(tool, "scikit-build.wheel.packages", ()),
     ]
-    declared.import_roots = [
+    roots = [
         *dig(tool, "setuptools.packages.find.where", ()),
-        *filter(None, [dig(tool, "setuptools.package-dir", {}).get("")]),
-        *filter(None, [dig(tool, "maturin.python-source", "")]),
+        dig(tool, "setuptools.package-dir", {}).get(""),
+        dig(tool, "maturin.python-source", None),
         *(str(Path(package).parent) for package in packages),
     ]
+    declared.import_roots = [root for root in roots if root is not None]
 
 
 def _hatch_hooks(build: dict[str, Any]) -> Iterator[str]:
@@ -250,10 +251,11 @@ def _from_setuptools(declared: ProjectMetadata, settled: bool) -> None:
     declared.name = declared.name or options.get("name")
     declared.version = declared.version or options.get("version")
     declared.requires_python = declared.requires_python or options.get("python_requires", "")
-    declared.import_roots += filter(None, [options.get("package_dir", {}).get("")])
+    if package_root := options.get("package_dir", {}).get(""):
+        declared.import_roots.append(package_root)
     declared.build_requires += map(parse, _strings(options.get("setup_requires", ())))
-    entries = options.get("entry_points", {})
-    for group, lines in entries.items() if isinstance(entries, dict) else ():
+    entries = options["entry_points"] if isinstance(options["entry_points"], dict) else {}
+    for group, lines in entries.items():
         pairs = (line.split("=", 1) for line in _strings(lines) if "=" in line)
         declared.entry_points.setdefault(group, {}).update((k.strip(), v.strip()) for k, v in pairs)
     if tests := _strings(options.get("tests_require", ())):

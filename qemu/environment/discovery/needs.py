@@ -189,7 +189,7 @@ def _add_lists(
 
 
 def _keep_the_hosts_plugins(needs: Needs, host: HostPackages, target: Target) -> None:
-    """Both runs must load the same plugins, whatever versions the project's lists pin."""
+    """Drop the version bounds on the host's plugins, since both runs must load the same ones."""
     kept = (host.plugins | ({"pytest"} & host.packages.keys())) - needs.overrides.keys()
     for requirement in [*needs.required, *needs.optional, *needs.constraints]:
         if requirement.name in kept:

@@ -40,7 +40,7 @@ def read_setup_cfg(path: Path) -> dict[str, Any]:
 
 
 def _one_a_line(requirements: str) -> str:
-    """On a single line, a semicolon separates requirements unless it starts a marker."""
+    """Split a one-line list of requirements at each semicolon that does not start a marker."""
     if "\n" in requirements:
         return requirements
     return re.sub(r""";(?![^;]*["'])""", "\n", requirements)

@@ -53,8 +53,9 @@ class Target:
         """The wheel tags that it accepts, each with its rank: the lowest is best."""
         platforms = []
         for minor in range(min(self.glibc_minor, NEWEST_GLIBC), 4, -1):
-            names = [f"manylinux_2_{minor}", *filter(None, [_OLD_MANYLINUX.get(minor)])]
-            platforms += [f"{name}_{self.machine}" for name in names]
+            platforms.append(f"manylinux_2_{minor}_{self.machine}")
+            if minor in _OLD_MANYLINUX:
+                platforms.append(f"{_OLD_MANYLINUX[minor]}_{self.machine}")
         platforms.append(f"linux_{self.machine}")
         version = tuple(map(int, self.python_version.split(".")))
         abi = "cp" + self.python_version.replace(".", "")
@@ -88,7 +89,7 @@ class Target:
         }
 
     def runs(self, requires_python: str | None) -> bool:
-        """Whether it meets a package's Requires-Python."""
+        """Whether this Python meets a package's Requires-Python."""
         try:
             return SpecifierSet(requires_python or "").contains(self.python, prereleases=True)
         except InvalidSpecifier:

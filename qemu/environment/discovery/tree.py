@@ -38,7 +38,7 @@ def walk(root: Path, *, skip: Path | None = None, most: int | None = None) -> li
             entries = sorted(os.scandir(root / prefix), key=lambda entry: entry.name)
         except OSError:
             continue
-        if prefix and _is_foreign(prefix[:-1], [entry.name for entry in entries]):
+        if prefix and _is_environment_or_build(prefix[:-1], [entry.name for entry in entries]):
             continue
         for entry in entries:
             name = entry.name
@@ -53,19 +53,19 @@ def walk(root: Path, *, skip: Path | None = None, most: int | None = None) -> li
 
 
 def is_host_output(path: Path, is_folder: bool) -> bool:
-    """Whether it was built or installed for the host, and so must stay out of a cross build."""
+    """Whether a path was built or installed for the host, and so must stay out of a cross build."""
     if not is_folder:
         # Every run writes coverage's data anew, and some builds copy the whole tree.
         return f"{path.name}.".startswith(".coverage.") or is_machine_code(path)
     if path.name in _GENERATED or path.name.endswith(".egg-info"):
         return True
     try:
-        return _is_foreign(path.name, os.listdir(path))  # noqa: PTH208
+        return _is_environment_or_build(path.name, os.listdir(path))  # noqa: PTH208
     except OSError:
         return True
 
 
-def _is_foreign(folder: str, names: list[str]) -> bool:
+def _is_environment_or_build(folder: str, names: list[str]) -> bool:
     if _MARKS.intersection(names):
         return True
     return folder in ("build", "_build") and any(map(_BUILD_OUTPUT.match, names))

@@ -18,7 +18,7 @@ MACHINE = "ENDIAN_TARGET_MACHINE"
 
 
 def delegate() -> None:
-    """On the guest's Python: make `cythonize` hand each file over."""
+    """Make the guest's `cythonize` send each file to the host's Python."""
     main: Any = importlib.import_module("Cython.Compiler.Main")
     emulated = main.compile_single
 
@@ -42,7 +42,7 @@ def delegate() -> None:
 
 
 def serve() -> None:
-    """On the host's Python: compile the file that `delegate` sends."""
+    """Compile the file that `delegate` sends. This runs on the host's Python."""
     main = _load_cython()
     sys.path[:], settings, arguments, keywords = pickle.load(sys.stdin.buffer)
     vars(importlib.import_module("Cython.Compiler.Options")).update(settings)
@@ -50,7 +50,7 @@ def serve() -> None:
 
 
 def command_line() -> None:
-    """On the host's Python: the `cython` command, which Meson and CMake call."""
+    """Run the `cython` command, which Meson and CMake call, on the host's Python."""
     _load_cython().main(command_line=1)
 
 

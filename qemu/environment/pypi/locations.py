@@ -1,4 +1,4 @@
-"""The files and variables that hold index settings. The warm path watches them."""
+"""The files and variables that hold index settings. A change renews the environment."""
 
 import os
 import re

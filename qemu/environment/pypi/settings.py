@@ -108,9 +108,9 @@ def is_public(url: str) -> bool:
 def with_login(index: IndexAddress) -> str:
     """Return the address of `index`, with the login that uv's or Poetry's variables give it."""
     name, parts = re.sub(r"\W", "_", index.name.upper()), urlsplit(index.url)
-    for stem in (f"UV_INDEX_{name}", f"POETRY_HTTP_BASIC_{name}") if name else ():
+    for stem in (f"UV_INDEX_{name}", f"POETRY_HTTP_BASIC_{name}"):
         user, password = (os.environ.get(f"{stem}_{part}", "") for part in ("USERNAME", "PASSWORD"))
-        if user or password:
+        if name and (user or password):
             host = parts.netloc.rpartition("@")[2]
             netloc = f"{quote(user, safe='')}:{quote(password, safe='')}@{host}"
             return parts._replace(netloc=netloc).geturl()
@@ -157,16 +157,15 @@ def _pdms_sources(path: Path) -> list[tuple[str, str]]:
     with interpreting(path):
         for source in dig(read_toml_if_any(path), "tool.pdm.source", ()):
             option = "index-url" if source["name"] == "pypi" else "extra-index-url"
+            if source.get("type") == "find_links":
+                option = "find-links"
             if "url" in source:
-                flat = source.get("type") == "find_links"
-                options.append(
-                    ("find-links" if flat else option, os.path.expandvars(source["url"]))
-                )
+                options.append((option, os.path.expandvars(source["url"])))
     return options
 
 
 def _with_poetrys_sources(path: Path, pips: list[str]) -> list[str]:
-    """A primary source replaces PyPI unless PyPI is listed too. Supplemental sources come last."""
+    """Merge Poetry's sources with pip's indexes, which a primary source replaces by default."""
     with interpreting(path):
         sources = list(poetry.declared_indexes(dig(read_toml_if_any(path), "tool.poetry", {})))
 

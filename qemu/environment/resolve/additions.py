@@ -117,13 +117,13 @@ class Additions:
         """Choose among the packages that meet `want`: one that is present, or the smallest."""
         if want.kind == "program" and C_COMPILER.fullmatch(want.name):
             return CROSS_COMPILER, True
-        ranked = []
+        ranks = {}
         for name in PackageFinder(self.index, self.catalogue).of(want):
             native = self._build and want.kind == "program" and not _FOR_THE_TARGET.fullmatch(name)
             cost = 0 if name in present else self._cost(name, native)
-            ranked.append((cost is None, cost or 0, len(name), name, native))
-        if ranked:
-            return min(ranked)[3:]
+            ranks[name, native] = (cost is None, cost or 0, len(name), name)
+        if ranks:
+            return min(ranks, key=lambda choice: ranks[choice])
         why = f"no package of Debian {self._settings.image} for s390x has {want}"
         if self.catalogue.troubles:
             why = (
@@ -157,7 +157,7 @@ class Additions:
         usual = [*BASE_PACKAGES, *self._settings.debian_packages]
         if self._build:
             usual.append("libpython3-dev")
-        had = self.programs if native else [*filter(index.__contains__, usual), *self.libraries]
+        had = self.programs if native else [n for n in usual if n in index] + self.libraries
         try:
             before = set(closure(index, had))
             return sum(each.size for each in set(closure(index, [*had, package])) - before)

@@ -74,7 +74,7 @@ class Debian:
     ) -> None:
         """`python` is the guest's version, where that is not the suite's default."""
         self._index = index
-        self._python = python and Package("python3", python, "", "", "", 0)
+        self._python = Package("python3", python, "", "", "", 0) if python else None
         self._files = cache(lambda name: unpack(index.versions(name)[0]))
         self.offers = cache(self._offers)
 

@@ -71,7 +71,7 @@ def missed(name: str, plan: PackagePlan, machine: str) -> str:
 
 
 def _differs(version: str, package: Installed) -> bool:
-    """A local label, as in 2.1+cpu, names a build and not a version."""
+    """Whether the versions differ, ignoring a local label such as the `+cpu` of 2.1+cpu."""
     return version_of(version_of(version).public) != version_of(package.version.public)
 
 

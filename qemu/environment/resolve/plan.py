@@ -50,7 +50,7 @@ class PackagePlan:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "PackagePlan":
         picks = {
-            name: Pick(**{**pick, "link": pick["link"] and Link(**pick["link"])})
+            name: Pick(**{**pick, "link": Link(**pick["link"]) if pick["link"] else None})
             for name, pick in data["picks"].items()
         }
         return cls(picks, data["left_out"], data["unused"])

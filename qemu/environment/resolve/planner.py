@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -46,14 +46,13 @@ class Planner:
 
         def files(package: Package) -> dict[str, Path]:
             store = PackageStore(self.settings, package_downloader(self.settings))
+            unpack = partial(store.unpacked, package, advance=lambda size: None)
             with if_slow(f"fetching Debian's {package.name}"):
-                found = with_packages(
-                    self.settings, lambda: store.unpacked(package, lambda n: None)
-                )
+                found = with_packages(self.settings, unpack)
             return {path: found.folder / name for path, name in found.contents.files.items()}
 
         index = package_index(self.settings, self.target.architecture)
-        debian = Debian(index, files, self.settings.python and self.target.python)
+        debian = Debian(index, files, self.target.python if self.settings.python else None)
         return Sources(self.target, self.host, debian, self.store)
 
     def carry_out(
@@ -63,11 +62,10 @@ class Planner:
         path = self.store.folder / "plans" / f"{self._key(needs, fixed)}.json"
         circumstances = [self.settings.backend, dict(self.settings.env), self.settings.lock]
         record = read_record(path)
-        plan = record and PackagePlan.from_json(record["plan"])
         # What was left out is tried again once the user has changed how it would be built.
-        if record and plan and (not plan.left_out or record["tried"] == digest(circumstances)):
+        if record and (not record["plan"]["left_out"] or record["tried"] == digest(circumstances)):
             try:
-                return realise(plan)
+                return realise(PackagePlan.from_json(record["plan"]))
             except BuildError as failure:
                 self.sources.unbuildable[failure.name] = failure
             except HostError:

@@ -70,14 +70,14 @@ def _plan(
         return ""
 
     def add_most(group: Sequence[_Root]) -> None:
-        """Usually only one or two are not available, so halving finds them in few steps."""
+        """Add all of `group` that is available, bisecting to find the few that are not."""
         if not (problem := add(group)):
             return
         if half := len(group) // 2:
             add_most(group[:half])
             add_most(group[half:])
             return
-        requirement = group[0][0]
+        [(requirement, _)] = group
         if requirement in needs.optional:
             # A tool that the tests list is taken at any version before it takes a long build.
             loose = any_version(requirement)

@@ -180,7 +180,7 @@ class PackageSelection:
             )
         picks = {}
         for name, version in re.findall(r"(?m)^([\w.-]+)(?:\[.*\])?(?:==(\S+)| @ )", output):
-            exact = SpecifierSet(version and f"=={version}")
+            exact = SpecifierSet(f"=={version}" if version else "")
             known = [pick for pick in self._candidates.get(name, ()) if _meets(pick, exact)]
             found = known[-1] if known else self._first(name, exact, Effort.NO_COMPILER)
             if found is None:

@@ -122,14 +122,14 @@ class Sources:
                 kind = f"needs Python {here.requires_python}"
             facts.append(f"the host's copy {kind}")
         release, offer = self._preferred(name, wanted, needs), "no package"
-        for build in self.debian_builds(name)[:1]:
+        if build := next(iter(self.debian_builds(name)), None):
             offer = str(build.version)
             if wanted.contains(build.version, True):
                 offer = f"{build.package}, which seems another project"
         facts.append(f"Debian {self.target.suite} has {offer}")
         origin = self.index.origins.get(name)
         if origin and not (origin.index or origin.one_of or release):
-            where = "".join(f" ({without_password(url)})" for url in origin.files[:1])
+            where = f" ({without_password(origin.files[0])})" if origin.files else ""
             facts.append(f"it comes from a URL or a folder that endian cannot read{where}")
             return "; ".join(facts)
         place = "its own index" if self.index.origin_of(name) else "the index"
@@ -138,7 +138,7 @@ class Sources:
         return "; ".join([*filter(None, facts), *self.index.problems(name)])
 
     def _preferred(self, name: str, wanted: SpecifierSet, needs: Needs) -> PublishedVersion | None:
-        """The host's version is preferred, then a lock's, and then the newest."""
+        """Return the release of the host's version, or else of a lock's, or else the newest."""
         here = self.host.packages.get(name)
         versions = (here.version.public if here else None, needs.locked.get(name))
         for version in wanted.filter(filter(None, versions), prereleases=True):
@@ -187,7 +187,7 @@ class Sources:
             elif release.source:
                 ours = self._published(name, release.source)
         theirs = self.debian.metadata(build.package, name)
-        summary = ours and ours.distribution.metadata.json.get("summary")
+        summary = ours.distribution.metadata.json.get("summary") if ours else None
         return bool(summary and theirs and summary == theirs.metadata.json.get("summary"))
 
     def _compiled_picks(self, name: str, release: PublishedVersion, needs: Needs) -> Iterator[Pick]:

@@ -157,7 +157,7 @@ def metadata_files(project: ProjectMetadata, developed: Installed | None) -> dic
     entries = []
     for group, table in project.entry_points.items():
         entries += [f"[{group}]", *(f"{name} = {value}" for name, value in table.items())]
-    computed = developed and developed.distribution.read_text("entry_points.txt")
+    computed = developed.distribution.read_text("entry_points.txt") if developed else None
     return {
         f"{folder}/METADATA": "\n".join(fields) + "\n",
         f"{folder}/entry_points.txt": computed or "\n".join(entries) + "\n",

@@ -59,7 +59,7 @@ def share_bytecode(packages: Sequence[str], site: Path, image: Image, settings: 
         return package.with_name(f"{package.name}.{python}")
 
     def compile_all(folders: list[Path], work: Path) -> None:
-        """Starting Python takes longer than compiling most packages, so one process does all."""
+        """Compile the folders in one process, as starting Python takes longer than most do."""
         jobs, outputs = [], {package: work / cache.digest(package) for package in folders}
         for package, output in outputs.items():
             output.mkdir(exist_ok=True)

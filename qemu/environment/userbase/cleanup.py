@@ -29,8 +29,8 @@ def forget_deleted_projects(folder: Path, settings: Settings) -> None:
     """Delete the environments, in `folder`, of projects that are gone."""
     for stamp in folder.glob("[!.]*/stamp.json"):
         with suppress(OSError, HostError):
-            record = time.time() - stamp.stat().st_mtime > _DAY and read_record(stamp)
-            if record and not Path(record["root"]).exists():
+            is_old = time.time() - stamp.stat().st_mtime > _DAY
+            if is_old and (record := read_record(stamp)) and not Path(record["root"]).exists():
                 _delete(stamp.parent, settings)
 
 

@@ -45,7 +45,11 @@ class Store:
         """
         places = {name: name for name in package.files}
         for inside, name in package.prefix_files.items():
-            kind = "scripts" + inside[3:] if inside.startswith("bin/") else f"data/{inside}"
+            kind = (
+                inside.replace("bin", "scripts", 1)
+                if inside.startswith("bin/")
+                else f"data/{inside}"
+            )
             places[name] = f"{package.name}.data/{kind}"
 
         def fill(folder: Path) -> None:
@@ -156,7 +160,7 @@ def _unpack(archive: Path, folder: Path) -> None:
 
 
 def _allow_running(path: Path, archived_mode: int) -> None:
-    """Make a file that was executable so for all who may read it."""
+    """If the archive marks a file as executable, let everyone who may read it run it."""
     if archived_mode & 0o111:
         mode = path.stat().st_mode
         path.chmod(mode | (mode & 0o444) >> 2)

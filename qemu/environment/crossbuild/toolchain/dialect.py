@@ -18,12 +18,12 @@ _STRICT_GCC, _STRICT_CLANG, _LAST_WITH_COMMON = 14, 16, 9
 
 @dataclass(frozen=True)
 class Dialect:
-    """The defaults, for a host with no compiler, accept the most code."""
+    """A compiler's default rules. A host with no compiler gets the most permissive ones."""
 
     c: str = "gnu17"
     cxx: str = "gnu++17"
     lenient: bool = True
-    """It only warns of an undeclared function, or of a pointer of the wrong type."""
+    """The compiler only warns of an undeclared function, or of a pointer of the wrong type."""
     common: bool = False
     """Several files may define one variable."""
 

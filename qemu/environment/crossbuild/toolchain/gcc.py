@@ -44,9 +44,8 @@ def c_setup(context: BuildContext) -> Setup:
     launcher = "/usr/bin/ccache " if context.version("ccache") else ""
     scripts: dict[str, str] = {}
     for tool, alias, default in (("gcc", "cc", "c"), ("g++", "c++", "cxx")):
-        command = compile_command(
-            context, tool, launcher, f"{context.program(tool)} {_FEWER_CALLS}"
-        )
+        compiler = f"{context.program(tool)} {_FEWER_CALLS}"
+        command = compile_command(context, tool, launcher, compiler)
         text = _WRAPPER.format(command=command, default=default, **flags)
         scripts |= dict.fromkeys((tool, alias, f"{context.triplet}-{tool}"), context.script(text))
     users = portable_flags()

@@ -52,9 +52,7 @@ def _cross(context: BuildContext, setup: Setup) -> None:
     triple = _triple(context.target.architecture)
     python = f"usr/lib/python{context.target.python_version}"
     # That folder may hold the settings of the host CPU's Python too, and a link to each.
-    python_settings = (
-        context.image.root / python / f"_sysconfigdata__{context.triplet}.py"
-    ).resolve()
+    python_settings = context.image.root / python / f"_sysconfigdata__{context.triplet}.py"
     setup.variables |= {
         "CARGO_BUILD_TARGET": triple,
         f"CARGO_TARGET_{_in_variable(triple)}_LINKER": context.program("gcc"),
@@ -62,7 +60,7 @@ def _cross(context: BuildContext, setup: Setup) -> None:
         "HOST_CC": _HOST_GCC,
         "PKG_CONFIG_ALLOW_CROSS": "1",
         "PYO3_CROSS_LIB_DIR": f"/{python}",
-        "_PYTHON_SYSCONFIGDATA_NAME": python_settings.stem,
+        "_PYTHON_SYSCONFIGDATA_NAME": python_settings.resolve().stem,
     }
     # Build scripts and macros run on the host's CPU. GCC takes the first `ld` on PATH.
     setup.scripts[_HOST_GCC] = context.script('PATH=/usr/bin exec gcc "$@"\n')

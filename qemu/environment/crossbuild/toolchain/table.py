@@ -84,7 +84,7 @@ class Toolchain:
             tools += ["cmake", "ninja-build"]
         if asked & {"meson", "meson-python", "ninja", "patchelf"}:
             tools += ["ninja-build", "patchelf"]
-        if len(tools) > 1:
+        if len(tools) > 1:  # The build needs more than the C compiler.
             libraries.append("pkgconf")
         if "cython" in packages.picks and packages.picks["cython"].source == "wheel":
             tools.append("python3")
