@@ -15,15 +15,15 @@ from endian.qemu.engine.verdicts import Judge
 from endian.qemu.plugin.protocol import SessionSpec
 
 log = logging.getLogger("endian")
-# Each stage may take this many seconds, and as many times the s390x run besides.
+# Each stage may take this many seconds, and this multiple of the s390x run's time besides.
 _VERDICT_BUDGET, _TRACE_BUDGET, _CONTROL_BUDGET = (60, 3), (30, 2), (30, 1)
-_REBUILD_BUDGET = (240, 3)
+_REPEAT_BUDGET, _REBUILD_BUDGET = (30, 3), (240, 3)
 # Tracing gets more time when the failures seem to have several causes.
 _SECONDS_A_CAUSE, _MOST_FURTHER_CAUSES = 20, 6
 
 
 class Diagnosis:
-    """Adds what it finds to `results`. `spec` is that of the s390x run, which gave `s390x`."""
+    """Investigates the session `s390x`, which `spec` started, and adds findings to `results`."""
 
     def __init__(
         self, runner: SuiteRunner, spec: SessionSpec, s390x: SessionResult, results: Results
@@ -40,10 +40,10 @@ class Diagnosis:
         self._has_budget = True
 
     def failures(self, depth: str) -> None:
-        """`depth` is the value of `--endian-diagnose`."""
+        """Investigate the failures as far as `depth`, the value of `--endian-diagnose`, asks."""
         results, ran = self._results, self._s390x.tests
         results.verdicts = self._evident_verdicts()
-        unknown = self._with(Verdict.UNKNOWN)
+        unknown = self._judged(Verdict.UNKNOWN)
         if unknown and depth == "none":
             results.notes.append(
                 "failures were not investigated, because of --endian-diagnose=none"
@@ -57,21 +57,21 @@ class Diagnosis:
         if not self._runner.has_native_run:
             # The twin stands for the native run.
             results.verdicts |= dict.fromkeys(
-                self._with(Verdict.PACKAGE_VERSIONS), Verdict.NATIVE_TOO
+                self._judged(Verdict.PACKAGE_VERSIONS), Verdict.NATIVE_TOO
             )
-        if depth != "verdicts" and (only := self._with(Verdict.S390X_ONLY)):
+        if depth != "verdicts" and (only := self._judged(Verdict.S390X_ONLY)):
             self._find_lines({name: ran[name] for name in only}, judge.history)
         self._check_the_unexplained(judge)
         log.info("verdicts: %s", {name: each.value for name, each in results.verdicts.items()})
 
     def _check_the_unexplained(self, judge: Judge) -> None:
-        """A failure with no sign of its cause may be due to chance, or to qemu."""
-        doubtful = [n for n in self._with(Verdict.S390X_ONLY) if not self._is_explained(n)]
-        if repeated := {*doubtful, *self._with(Verdict.PACKAGE_VERSIONS)}:
+        """Check whether chance or qemu causes the failures that show no sign of their cause."""
+        if repeated := {*self._unexplained(), *self._judged(Verdict.PACKAGE_VERSIONS)}:
             title = f"checking whether {len(repeated)} failure(s) are flaky"
-            with self._stage(title, _CONTROL_BUDGET):
-                self._overrule(judge.flaky_in_the_twin(repeated), Verdict.FLAKY)
-        doubtful = [name for name in doubtful if self._results.verdicts[name] is not Verdict.FLAKY]
+            with self._stage(title, _REPEAT_BUDGET):
+                self._overrule(judge.flaky("twin", repeated), Verdict.FLAKY)
+                self._overrule(judge.flaky("s390x", self._unexplained()), Verdict.FLAKY)
+        doubtful = self._unexplained()
         if doubtful and self._runner.has_native_run:
             title = f"checking whether qemu causes {len(doubtful)} failure(s)"
             with self._stage(title, _CONTROL_BUDGET):
@@ -108,8 +108,8 @@ class Diagnosis:
         """Trace the tests that passed in both runs. Return what is wrong, if anything is."""
         from endian.qemu.engine.traces.leaks import report
 
-        results, owed = self._results, set(self._results.owed())
-        tests = [n for n, how in self._s390x.outcomes.items() if how == "passed" and n in owed]
+        results, due = self._results, set(self._results.due_on_s390x())
+        tests = [n for n, how in self._s390x.outcomes.items() if how == "passed" and n in due]
         problem: str | None = "nothing was traced: no test passed in both runs"
         if tests:
             problem = "nothing was traced: tracing could not run"
@@ -133,8 +133,11 @@ class Diagnosis:
                 found[name] = Verdict.UNKNOWN
         return found
 
-    def _with(self, verdict: Verdict) -> list[str]:
+    def _judged(self, verdict: Verdict) -> list[str]:
         return [name for name, each in self._results.verdicts.items() if each is verdict]
+
+    def _unexplained(self) -> list[str]:
+        return [name for name in self._judged(Verdict.S390X_ONLY) if not self._is_explained(name)]
 
     def _is_explained(self, name: str) -> bool:
         line = self._results.faulty_lines.get(name)
@@ -158,7 +161,7 @@ class Diagnosis:
 
     @contextmanager
     def _stage(self, title: str, budget: Sequence[float] | None) -> Iterator[None]:
-        """An error here costs only this stage's findings. The run's results stand."""
+        """Run a stage within its budget. An error in it loses only that stage's findings."""
         seconds = self._seconds(budget)
         self._reruns.allow(seconds)
         try:

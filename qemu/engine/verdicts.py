@@ -13,11 +13,12 @@ from endian.qemu.engine.reruns import Reruns
 from endian.qemu.engine.results import Verdict
 from endian.qemu.plugin.protocol import Machine
 
-_REPEATS = 3
+# How often a failure with no sign of its cause is repeated. A run in the twin is the cheaper one.
+_REPEATS = {"twin": 3, "s390x": 2}
 
 
 class Judge:
-    """`ran` has every test of the s390x run, in order."""
+    """Reaches verdicts by rerunning tests. `ran` has every test of the s390x run, in order."""
 
     def __init__(self, reruns: Reruns, ran: Mapping[str, Reports]) -> None:
         self._reruns = reruns
@@ -26,15 +27,17 @@ class Judge:
         # The s390x run, up to the last "s390x only" failure that needs the tests before it.
         self.history: list[str] = []
         self._alone: list[str] = []
-        self._alone_in_twin: dict[str, str] = {}
+        # The outcomes on each machine when the failures first ran alone.
+        self._first: dict[Machine, dict[str, str]] = {}
 
     def verdicts(self, failures: Sequence[str]) -> dict[str, Verdict]:
         self._collectors = [name for name in failures if self._ran[name][0].when == "collect"]
         self._alone = alone = [name for name in failures if name not in self._collectors]
-        self._alone_in_twin = in_twin = self._outcomes("twin", alone)
+        in_twin = self._outcomes("twin", alone)
         # Waiting for these again would tell nothing more.
         slow = {n for n in failures if timed_out(self._ran[n]) and in_twin.get(n) == "passed"}
         again = self._outcomes("s390x", alone) if set(failures) - slow else {}
+        self._first = {"twin": in_twin, "s390x": dict(again)}
         found = {name: verdict_of(in_twin.get(name), again.get(name)) for name in failures}
         found |= dict.fromkeys(slow, Verdict.TIMEOUT)
 
@@ -51,19 +54,21 @@ class Judge:
             self.history = self._history([n for n in doubtful if found[n] is Verdict.S390X_ONLY])
         return found
 
-    def flaky_in_the_twin(self, failures: Collection[str]) -> set[str]:
-        """Those whose outcome changes when the twin repeats its first run, which is cheap."""
-        last = max((at for at, name in enumerate(self._alone) if name in failures), default=-1)
+    def flaky(self, machine: Machine, failures: Collection[str]) -> set[str]:
+        """Return the failures whose outcome changes when `machine` repeats its first rerun."""
+        positions = [at for at, name in enumerate(self._alone) if name in failures]
+        if not positions:
+            return set()
         found: set[str] = set()
-        for _ in range(_REPEATS if last >= 0 else 0):
-            for name, outcome in self._outcomes("twin", self._alone[: last + 1]).items():
-                if {outcome, self._alone_in_twin.get(name)} == {"passed", "failed"}:
+        for _ in range(_REPEATS[machine]):
+            for name, outcome in self._outcomes(machine, self._alone[: positions[-1] + 1]).items():
+                if {outcome, self._first[machine].get(name)} == {"passed", "failed"}:
                     found.add(name)
         return found.intersection(failures)
 
     def caused_by_the_emulator(self, failures: Sequence[str]) -> list[str]:
-        """Those that fail at the same line when qemu emulates the host's own CPU for the twin."""
-        passed = {name for name in self._alone if self._alone_in_twin.get(name) == "passed"}
+        """Return the tests that fail at the same line when qemu emulates the host's own CPU."""
+        passed = {name for name in self._alone if self._first["twin"].get(name) == "passed"}
         tests = [name for name in failures if name in passed]
         control = self._reruns.run("twin", tests, twin="emulated") if tests else {}
         failed = [name for name in tests if outcome_of(control.get(name, ())) == "failed"]

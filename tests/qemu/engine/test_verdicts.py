@@ -52,9 +52,9 @@ SUITE = """
     def test_program(): subprocess.run(["true" if NATIVE else "no-such-program"])
     def test_slow(): subprocess.run(["sleep", "9" if BIG else "0"], timeout=0.1 if BIG else 60)
     def test_flaky():
-        if BIG and not (mark := Path(os.environ["OUTSIDE"], "failed once")).exists():
-            mark.touch()
-            assert False
+        with open(Path(os.environ["OUTSIDE"], "runs on s390x"), "a") as runs:
+            runs.write("." if BIG else "")
+            assert not BIG or runs.tell() > 2
     def test_flaky_in_the_twin():
         with open(Path(os.environ["OUTSIDE"], "runs in the twin"), "a") as runs:
             runs.write("" if BIG or NATIVE else ".")
@@ -140,6 +140,21 @@ def test_a_verdict_follows_from_the_reruns(s390x, twin, verdict, runs):
     judge = Judge(reruns, {name: [report(name, name == "b")] for name in "abc"})
     assert judge.verdicts(["b"]) == {"b": verdict}
     assert runs in (None, reruns.runs)
+
+
+def test_a_failure_that_repeats_once_by_chance_is_flaky():
+    reruns = Recorded(s390x="ab")
+    judge = Judge(reruns, {name: [report(name, True)] for name in "ab"})
+    assert judge.verdicts(["a", "b"]) == dict.fromkeys("ab", Verdict.S390X_ONLY)
+    reruns.fails["s390x"] = "b"
+    assert judge.flaky("twin", ["a", "b"]) == set()
+    assert judge.flaky("s390x", ["a", "b"]) == {"a"}
+
+
+def test_a_failure_that_needs_an_earlier_test_is_not_flaky():
+    judge = Judge(Recorded(s390x=["b after a"]), {n: [report(n, n == "b")] for n in "ab"})
+    assert judge.verdicts(["b"]) == {"b": Verdict.S390X_ONLY}
+    assert judge.flaky("s390x", ["b"]) == set()
 
 
 def test_a_timeout_is_not_waited_for_again():
