@@ -54,6 +54,7 @@ class Guest(NamedTuple):
 
     def describe(self) -> Description:
         environment, image = self.environment, self.environment.image
+        gap = self.container.native_gap
         return Description(
             image.suite,
             image.python_version,
@@ -61,12 +62,12 @@ class Guest(NamedTuple):
             environment.versions,
             image.packages,
             environment.absent,
-            [*environment.caveats, *filter(None, [self.container.native_gap])],
+            [*environment.caveats, gap] if gap else environment.caveats,
         )
 
 
 class Guests:
-    """With `in_place`, guests write to the checkout itself, and the workspace is not used."""
+    """Builds each guest on demand. With `in_place`, guests write to the checkout itself."""
 
     def __init__(
         self,
@@ -88,8 +89,9 @@ class Guests:
         if machine not in self._guests:
             twin = machine == "twin"
             found = prepare(self.settings, self.root, twin=twin, host=self.host, used=self._used)
-            for line in () if twin or self.settings.rebuild else found.notes:
-                note(line)
+            if not twin and not self.settings.rebuild:
+                for line in found.notes:
+                    note(line)
             self._guests[machine] = Guest(found, Container(found.image, self.settings))
         return self._guests[machine]
 
@@ -120,7 +122,7 @@ class Guests:
 
     @contextmanager
     def rebuilt(self, rebuild: str) -> Iterator[None]:
-        """Meanwhile, the guests have the project as one of `toolchain.rebuilds` compiles it."""
+        """Within this context, compile the project in one of the ways of `toolchain.rebuilds`."""
         usual = self.settings, self._guests
         self.settings, self._guests = replace(self.settings, rebuild=rebuild), {}
         try:
@@ -131,9 +133,12 @@ class Guests:
     def forget(self) -> None:
         self._guests.clear()
 
-    def home_variables(self) -> dict[str, str]:
-        """The variables that give tests a home folder of their own."""
-        return {} if self.in_place else self.workspace.home.variables(self.settings.env)
+    def own_folders(self, user: object) -> dict[str, str]:
+        """Return the variables that give the tests of `user` their own HOME and TMPDIR."""
+        variables = {} if self.in_place else self.workspace.home.variables(self.settings.env)
+        if "TMPDIR" not in self.settings.env:
+            variables["TMPDIR"] = str(self.workspace.temporary_folder(user))
+        return variables
 
     def in_workspace(self, container: Container, launch: Launch) -> Launch:
         return launch if self.in_place else in_workspace(self.workspace, container, launch)

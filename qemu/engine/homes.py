@@ -46,9 +46,11 @@ class GuestHome:
                 # Some libraries refuse a lock file that is a link.
                 if not name.endswith(".lock"):
                     links[name] = f"{real}/{name}"
-            for name in links if own in common else ():
-                is_programs = own != home or (name.startswith(".") and name != ".git")
-                if own / name in common or (is_programs and _is_small_folder(real / name)):
+            if own not in common:
+                continue
+            for name in links:
+                is_a_programs = own != home or (name.startswith(".") and name != ".git")
+                if own / name in common or (is_a_programs and _is_small_folder(real / name)):
                     due.append((own / name, real / name))
         self.restore()
 

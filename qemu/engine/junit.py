@@ -21,7 +21,7 @@ _TOTALS = {"failure": "failures", "error": "errors", "skipped": "skipped"}
 def add(
     path: Path, results: Results, problem: str | None, options: Mapping[str, Any], *, fresh: bool
 ) -> None:
-    """`problem` is a fault of the run as a whole. It is an error, so that no reader shows green."""
+    """Add the s390x results. A `problem` of the whole run becomes an error, so that it shows."""
     root = Element("testsuites")
     if not fresh:
         with suppress(FileNotFoundError, ElementTree.ParseError):
@@ -29,7 +29,7 @@ def add(
     suite = next(root.iter("testsuite"), None)
     if suite is None:
         suite = SubElement(root, "testsuite", name="endian")
-    tests: dict[str, Reports] = dict(results.s390x.tests) if results.s390x else {}
+    tests = dict(results.s390x_tests)
     if problem:
         crash = ("session", 0, problem)
         tests["session"] = [PlainReport("session", "collect", "failed", text=problem, crash=crash)]

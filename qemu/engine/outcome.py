@@ -7,6 +7,7 @@ at least one passed. The codes are pytest's, whatever the runner.
 from typing import NamedTuple
 
 from endian.core.errors import EXIT_HOST
+from endian.qemu.container import shell_status
 from endian.qemu.engine.reports import is_known_failure
 from endian.qemu.engine.results import Results
 from endian.qemu.engine.sessions import SessionResult
@@ -29,12 +30,12 @@ def outcome(results: Results) -> ExitStatus:
         reason = f"natively, {native.death} {native.whereabouts}"
         if results.wants_s390x:
             reason += ", so s390x was not tested"
-        return ExitStatus(_as_a_shell_reports(native.code) or FAILED, reason)
+        return ExitStatus(shell_status(native.code) or FAILED, reason)
     if not results.wants_s390x:
         return ExitStatus(native.code if native else OK)
     if s390x is None:
         reason = "s390x was not tested: the native run stopped early"
-        return ExitStatus((native and native.code) or FAILED, reason)
+        return ExitStatus(native.code if native and native.code else FAILED, reason)
     code, reason_there, _ = _of_s390x(s390x, results)
     if code == OK and results.trace_failure:
         return ExitStatus(FAILED, results.trace_failure)
@@ -52,9 +53,8 @@ def _of_s390x(session: SessionResult, results: Results) -> ExitStatus:
         parts = [f"on s390x, {session.death} {session.whereabouts}"]
         if session.collected and (missed := session.unfinished()):
             parts.append(missed)
-        return ExitStatus(
-            FAILED if results.native else _as_a_shell_reports(code) or FAILED, "; ".join(parts)
-        )
+        status = FAILED if results.native else shell_status(code)
+        return ExitStatus(status or FAILED, "; ".join(parts))
     if results.is_listing:
         return ExitStatus(code)
     if session.started is None:
@@ -78,9 +78,9 @@ def _of_s390x(session: SessionResult, results: Results) -> ExitStatus:
 def _without_failures(session: SessionResult, results: Results) -> ExitStatus:
     if "passed" in session.outcomes.values() or any(map(is_known_failure, session.tests.values())):
         return ExitStatus(OK)
-    if results.left_out and not results.owed():
+    if results.left_out and not results.due_on_s390x():
         return ExitStatus(OK)
-    if not session.collected and not (results.owed() and session.tests):
+    if not session.collected and not (results.due_on_s390x() and session.tests):
         expected = results.native and results.native.collected
         return ExitStatus(NO_TESTS, "no tests were collected on s390x" if expected else None)
     return ExitStatus(FAILED, "no test passed on s390x")
@@ -88,7 +88,3 @@ def _without_failures(session: SessionResult, results: Results) -> ExitStatus:
 
 def _with_last_words(reason: str, session: SessionResult) -> str:
     return f"{reason}: {session.last_words()}" if session.last_words() else reason
-
-
-def _as_a_shell_reports(code: int) -> int:
-    return 128 - code if code < 0 else code

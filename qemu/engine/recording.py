@@ -19,19 +19,19 @@ from endian.qemu.engine.workspace import Workspace
 @dataclass(frozen=True)
 class Recording:
     folder: Path
-    """It holds `stdout`, `stderr`, and the written files below `files`."""
+    """The folder holds `stdout`, `stderr`, and the written files below `files`."""
     exit_code: int
     seconds: float
     written: Sequence[str] = ()
     deleted: Sequence[str] = ()
     outside: Sequence[str] = ()
-    """The paths outside the workspace that it is known to have changed."""
+    """The paths outside the workspace that the command is known to have changed."""
     own_paths: Mapping[str, str] = field(default_factory=dict)
     """Folders that each guest has at a path of its own, with a name that all guests share."""
 
 
 class CommandRecorder:
-    """Every run starts from the checkout as it is now, and reads the same standard input."""
+    """Records runs that all start from the checkout as it is now, and read the same input."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -83,7 +83,7 @@ class CommandRecorder:
 
     @contextmanager
     def _replayed_input(self) -> Iterator[int]:
-        """Input is read only as a run takes it, since a pipe may never be closed."""
+        """Yield a pipe that replays standard input. That may never end, so it is read lazily."""
         reader, writer = os.pipe()
         threading.Thread(target=self._feed, args=(writer,), daemon=True).start()
         try:
@@ -105,7 +105,7 @@ class CommandRecorder:
 
 
 def _change_times(path: Path) -> list[int]:
-    """Of a file, or of a folder and what lies directly in it."""
+    """Return the times at which `path`, and the entries directly in it, last changed."""
     try:
         return [each.lstat().st_ctime_ns for each in (path, *sorted(path.glob("*")))]
     except OSError:

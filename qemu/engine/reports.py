@@ -37,9 +37,8 @@ def crash_of(report: PlainReport) -> Crash:
         return Crash(*report.crash)
     lines = (report.text or "").strip().splitlines() or [""]
     # pytest marks an exception's lines with an E. A chain of them ends with the one that counts.
-    runs = (list(run) for marked, run in groupby(lines, lambda line: line[:2] == "E ") if marked)
-    *_, last = [" " + lines[-1]], *runs
-    message = "\n".join(line[1:].strip() for line in last)
+    runs = [list(run) for marked, run in groupby(lines, lambda line: line[:2] == "E ") if marked]
+    message = "\n".join(line[1:].strip() for line in runs[-1]) if runs else lines[-1].strip()
     return Crash(report.nodeid.partition("::")[0], 0, message)
 
 

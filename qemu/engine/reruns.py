@@ -12,7 +12,7 @@ log = logging.getLogger("endian")
 
 
 class Reruns:
-    """`spec` is that of the s390x run. Whatever goes wrong is added to `notes`."""
+    """Repeats parts of the s390x run, which `spec` started, and adds any trouble to `notes`."""
 
     def __init__(self, runner: SuiteRunner, spec: SessionSpec, notes: list[str]) -> None:
         self.root = runner.root

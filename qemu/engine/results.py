@@ -1,10 +1,11 @@
 """All that is known about one run of a project's tests. A test goes by its native id."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple
 
+from endian.qemu.engine.reports import Reports
 from endian.qemu.engine.sessions import SessionResult
 
 
@@ -37,6 +38,10 @@ class FaultyLine(NamedTuple):
     calls_compiled: bool = False
     suspects: Sequence[str] = ()
 
+    @property
+    def place(self) -> tuple[str | None, int | None]:
+        return self.path, self.line
+
 
 @dataclass
 class Results:
@@ -56,7 +61,11 @@ class Results:
     trace_failure: str | None = None
     notes: list[str] = field(default_factory=list)
 
-    def owed(self) -> list[str]:
+    @property
+    def s390x_tests(self) -> Mapping[str, Reports]:
+        return self.s390x.tests if self.s390x else {}
+
+    def due_on_s390x(self) -> list[str]:
         """The tests that passed natively, and were to run on s390x."""
         outcomes, left_out = self.native.outcomes if self.native else {}, set(self.left_out)
         return [name for name in outcomes if outcomes[name] == "passed" and name not in left_out]

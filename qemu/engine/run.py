@@ -29,7 +29,7 @@ log = logging.getLogger("endian")
 _SEEDS = ("randomly_seed", "random_order_seed")
 _MOST_WRITTEN = 10
 # What these tools write for themselves is of no interest to the user.
-_OF_TOOLS = re.compile(r"(^|/)(\.git|\.hypothesis|__pycache__)/")
+_TOOL_FILES = re.compile(r"(^|/)(\.git|\.hypothesis|__pycache__)/")
 
 
 class EndianOptions(NamedTuple):
@@ -59,7 +59,7 @@ class SuiteRun:
         )
         self._terminal = Terminal(runner.reporting)
 
-    def to_the_end(self) -> ExitStatus:
+    def run(self) -> ExitStatus:
         """Run the tests, and print the summary."""
         cache.remove_tree(self._folder)
         with cache.writing(self._folder):
@@ -114,7 +114,7 @@ class SuiteRun:
             self._run_s390x(self._after(native, spec))
 
     def _run_first(self, spec: SessionSpec) -> SessionResult:
-        """The first session prints its own report, and sets the manner of ours."""
+        """Run the session that prints its own report. The engine then reports in its style."""
         session = self._runner.run(spec)
         self._terminal = Terminal(session.options)
         self._results.interrupted = session.interrupted
@@ -172,7 +172,7 @@ class SuiteRun:
     def _with_all_packages(
         self, run: Callable[[SessionSpec], SessionResult], spec: SessionSpec
     ) -> SessionResult:
-        """A test that did not find a package may have passed without it, so the run is redone."""
+        """Run a session, and again if it missed a package that the guest could be given."""
         session = run(spec)
         while not session.interrupted and (names := self._guests.bring_missed()):
             note(f"running the tests again with {', '.join(names)}, which they looked for")
@@ -186,7 +186,7 @@ class SuiteRun:
         workspace = self._workspace
         delivered = workspace.deliver(session.started.outputs if session.started else ())
         written = workspace.written() if name_the_rest else []
-        rest = [name for name in written if name not in delivered and not _OF_TOOLS.search(name)]
+        rest = [name for name in written if name not in delivered and not _TOOL_FILES.search(name)]
         if rest:
             self._results.notes += [
                 f"the tests wrote {len(rest)} file(s), which are kept in "
@@ -196,7 +196,8 @@ class SuiteRun:
 
     def _report(self, result: ExitStatus, seconds: float) -> None:
         results, terminal = self._results, self._terminal
-        native, s390x, reasons = results.native, results.s390x, [*filter(None, [result.reason])]
+        native, s390x = results.native, results.s390x
+        reasons = [result.reason] if result.reason else []
         if not results.wants_s390x or results.is_listing:
             terminal.section("byte order", [*(native.notes if native else ()), *reasons])
             return
@@ -223,7 +224,7 @@ class SuiteRun:
         terminal.totals(filter(None, (native, s390x)), seconds, passed=result.code == 0)
 
     def _write_junit(self, result: ExitStatus) -> None:
-        """pytest's first session has written its own results, unless it crashed."""
+        """Complete the JUnit file, which has the first session's results unless that crashed."""
         results = self._results
         first = results.native or results.s390x
         if not first or not first.options.get("xmlpath"):

@@ -75,7 +75,7 @@ def lines(results: Results, context: Context) -> Iterator[str]:
 def for_github(results: Results, context: Context, result: ExitStatus) -> JobResults:
     sessions = {"native": results.native, "s390x": results.s390x}
     failures = []
-    for name, test in results.s390x.tests.items() if results.s390x else ():
+    for name, test in results.s390x_tests.items():
         if outcome_of(test) == "failed":
             failure, verdict = first_failure(test), results.verdicts.get(name)
             line = results.faulty_lines.get(name, FaultyLine([]))
@@ -87,7 +87,7 @@ def for_github(results: Results, context: Context, result: ExitStatus) -> JobRes
         passed=result.code == 0,
         counts={name: _counts(session) for name, session in sessions.items() if session},
         failures=failures,
-        notes=[*filter(None, [result.reason]), *context.caveats()],
+        notes=[result.reason, *context.caveats()] if result.reason else context.caveats(),
     )
 
 
@@ -126,11 +126,11 @@ def _failures(results: Results, s390x: SessionResult, context: Context) -> Itera
 
 
 def _untested(results: Results, s390x: SessionResult, most: int | None) -> Iterator[str]:
-    """The tests that passed natively and proved less on s390x."""
+    """List the tests that passed natively, but were not fully tested on s390x."""
     xfailed, skipped = {}, {}
     outcomes, is_complete = s390x.outcomes, s390x.loop_ended and not s390x.unfinished()
     collected = {nodeid for cases in s390x.cases.values() for nodeid in cases}
-    for nodeid in results.owed():
+    for nodeid in results.due_on_s390x():
         # If the test is not there, its class, file or folder may have been skipped as a whole.
         parts = [nodeid[:i] for i in range(len(nodeid), 0, -1) if nodeid[i : i + 1] in ":/"]
         name = next((each for each in parts if each in outcomes), None)
@@ -167,7 +167,7 @@ def _grouped(
     groups: dict[tuple[str, object], list[str]] = {}
     for nodeid, cause in cause_of.items():
         line = details.get(nodeid, FaultyLine([]))
-        groups.setdefault((cause, (line.path, line.line)), []).append(nodeid)
+        groups.setdefault((cause, line.place), []).append(nodeid)
     for (cause, _), nodeids in sorted(groups.items(), key=lambda group: -len(group[1])):
         if len(nodeids) == 1:
             yield f"  {nodeids[0]}: {cause}"
@@ -186,7 +186,7 @@ def _grouped(
 def _differences(
     tests: Sequence[Reports], used: Mapping[str, usage.UsedPackage], context: Context
 ) -> Iterator[str]:
-    """The packages that the failing tests' files or tracebacks name come first."""
+    """List the versions that differ, with the packages that the failing tests name first."""
     guest, texts = context.guest, [first_failure(test).text or "" for test in tests]
     for file in {test[0].nodeid.partition("::")[0] for test in tests}:
         with suppress(OSError):

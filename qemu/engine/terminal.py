@@ -37,7 +37,7 @@ _MOST_WARNINGS = 20
 
 
 class Terminal:
-    """`options` are those that the first session reported, such as its verbosity."""
+    """Prints the report. `options` are the first session's, such as its verbosity."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._options = options
@@ -82,7 +82,7 @@ class Terminal:
         self._file = None
 
     def warnings(self, results: Results) -> None:
-        """Show those that only s390x gave."""
+        """Show the warnings that only s390x gave."""
         native = {each.text for each in results.native.warnings} if results.native else set()
         texts = Counter(each.text for each in results.s390x.warnings) if results.s390x else {}
         lines = [text for text in texts if text not in native]
@@ -95,7 +95,9 @@ class Terminal:
         """List the s390x results that `-r` asks for. By default, the verdicts have listed them."""
         asked, lines = self._options.get("reportchars") or "fE", []
         asked = asked.replace("a", "sxXEf").replace("A", "psxXEf").replace("F", "f")
-        for name, test in results.s390x.tests.items() if results.s390x and asked != "fE" else ():
+        if asked == "fE":
+            return
+        for name, test in results.s390x_tests.items():
             verdict = results.verdicts.get(name)
             for report in (each for each in test if _LISTS.get(each.status[0], "-") in asked):
                 detail = skip_reason(report)

@@ -38,7 +38,7 @@ def of_the_system(processes: Iterable[Used], root: Path) -> Iterator[str]:
 
 
 def _loaded_by_name(process: Used, root: Path) -> set[str]:
-    """cffi does not say what it opens. That is whatever is mapped, but linked by nothing."""
+    """Return the libraries that are mapped but that nothing links, as cffi opens them."""
     names = {
         path.name
         for path in map(Path, set(process.libraries).difference(process.libraries_before))

@@ -56,7 +56,7 @@ def watch(
     widened: Sequence[str],
     start: Path,
 ) -> int:
-    """`widened` are the arguments that select all tests.
+    """Run the tests after each change, until the user quits. `widened` selects all tests.
 
     `open_runner` returns None if the runner could not start, and has said why.
     """
@@ -109,7 +109,7 @@ def _wait(saves: "ChangedFiles", keys: Keys, runner: StayingRunner | None) -> tu
                 note("the environment has changed")
                 break
     if changed:
-        more = f", and {len(changed) - 1} more" if changed[1:] else ""
+        more = f", and {len(changed) - 1} more" if len(changed) > 1 else ""
         note(f"changed: {os.path.relpath(changed[0])}{more}")
         _forget_bytecode(changed)
     return next((key for key in (QUIT, ALL) if key in typed), ""), changed
@@ -194,7 +194,7 @@ def _digest(name: str) -> bytes:
 
 
 def _forget_bytecode(names: Iterable[str]) -> None:
-    """The host's Python would miss an edit that keeps the size, within a second of the last."""
+    """Delete bytecode, since Python misses a second edit in one second that keeps the size."""
     for path in (Path(name) for name in names if name.endswith(".py")):
         for bytecode in path.parent.glob(f"__pycache__/{escape(path.stem)}.*.pyc"):
             with suppress(OSError):

@@ -78,16 +78,18 @@ class Workspace:
             remove(folder)
         self._lock.close()
 
-    def temporary_folder(self, user: object, *, emptied: bool = False) -> Path:
+    def temporary_folder(self, user: object) -> Path:
         """A TMPDIR for one `user`, such as a guest, which must not read what others have left.
 
         It is not in the cache, since the path of a socket may have only 107 bytes.
         """
         if user not in self._temporary or not self._temporary[user].is_dir():
             self._temporary[user] = Path(tempfile.mkdtemp(prefix="endian-"))
-        for path in self._temporary[user].iterdir() if emptied else ():
-            remove(path)
         return self._temporary[user]
+
+    def empty_temporary_folder(self, user: object) -> None:
+        for path in self.temporary_folder(user).iterdir():
+            remove(path)
 
     @property
     def shared(self) -> list[Path]:
@@ -112,7 +114,7 @@ class Workspace:
             self.home.update()
 
     def keep_originals(self) -> None:
-        """Call this after the native run. It saves the first state of what that run changed."""
+        """Save the earlier content of each file that the native run has just changed."""
         now = self._scan_checkout()
         with cache.writing(self.folder):
             for name in self._changed(now):
@@ -211,12 +213,9 @@ class Workspace:
             cache.write_file(self.folder / "states-1", marshal.dumps((self._sources, found)))
 
     def _make(self, name: str, has_originals: bool) -> int | None:
-        """Copy one entry, and return the copy's state. pathlib would take most of the time here."""
-        state, source, target = (
-            self._sources[name],
-            f"{self.checkout}/{name}",
-            f"{self.copy}/{name}",
-        )
+        """Copy one entry, and return the copy's state. pathlib would be too slow for this."""
+        state = self._sources[name]
+        source, target = f"{self.checkout}/{name}", f"{self.copy}/{name}"
         if has_originals and state > _SHARED and os.path.lexists(self._originals / name):
             source = f"{self._originals}/{name}"
         try:
@@ -285,7 +284,7 @@ def scan(
     *,
     with_builds: bool = True,
 ) -> _States:
-    """The states below `start`, each folder before its contents. `shared` marks the checkout."""
+    """Return the state of each path below `start`. Only the checkout is scanned with `shared`."""
     states: _States = {}
     due, recent = [start], time.time_ns() - _TICK_NANOSECONDS
     for folder in due:
@@ -334,7 +333,7 @@ def _state(status: os.stat_result) -> int:
 
 
 def _copy_file(source: str | Path, target: str | Path, *, keep_times: bool = True) -> None:
-    """`shutil.copy2` makes three times as many system calls, which counts with many small files."""
+    """Copy a file or a link, with a third of the system calls that `shutil.copy2` makes."""
     status = os.lstat(source)
     if stat.S_ISLNK(status.st_mode):
         os.symlink(os.readlink(source), target)

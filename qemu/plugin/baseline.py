@@ -61,7 +61,8 @@ class KnownFailures:
         if outcome.excinfo or not (report := outcome.get_result()).failed:
             return
         # pytest wraps the exception of a failed import, so its kind is taken from the text.
-        *_, (kind, is_assertion) = ("Failed", ""), *_EXCEPTION.findall(report.longreprtext)
+        raised = _EXCEPTION.findall(report.longreprtext)
+        kind, is_assertion = raised[-1] if raised else ("Failed", "")
         if self._excuse(report, "AssertionError" if is_assertion else kind):
             report.longrepr = (str(collector.path), 1, KNOWN)
 

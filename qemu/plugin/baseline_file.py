@@ -28,7 +28,7 @@ class BaselineError(Exception):
 
 
 class BaselineLine(NamedTuple):
-    """A comment on a line of its own has no pattern."""
+    """One line of the file. A comment that stands alone has no pattern."""
 
     pattern: str
     kinds: tuple[str, ...] = ()

@@ -62,7 +62,7 @@ class Engine:
         return 128 - code if code < 0 else code
 
     def _keep_exits_from_passing(self) -> None:
-        """`os._exit(0)` in a test would end this process with success, and s390x untested."""
+        """Make `os._exit(0)` in a test fail the run, since it leaves s390x untested."""
         self._exit, pid = os._exit, os.getpid()
 
         def fail(status: int) -> NoReturn:

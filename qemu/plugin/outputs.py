@@ -17,13 +17,13 @@ RUN_KEYS = ("cache/lastfailed", "cache/nodeids", "cache/stepwise")
 # The options of pytest and its plugins that name a report, by their names in `config.option`.
 _REPORT_FOLDERS = ("allure_report_dir", "basetemp")
 # These plugins cannot add to a file, so under `both` the s390x run gets a file of its own.
-_ONE_RUN_A_FILE = ("htmlpath", "json_report_file", "log_file")
+_SINGLE_RUN_REPORTS = ("htmlpath", "json_report_file", "log_file")
 # Under `big`, any other option with such a name counts too, if the user gave it.
 _LIKE_A_REPORT = re.compile(r"report|xml|html|json|junit|csv|(^|_)log(_|$)|^debug$")
 
 
 def before_plugins_start(options: Any, spec: SessionSpec) -> None:
-    """pytest-cov measures the native run. A second measurement would only slow the others."""
+    """Turn pytest-cov off except in the first session, since it would only slow the others."""
     if spec.output != "own" and hasattr(options, "no_cov"):
         options.no_cov = True
 
@@ -39,7 +39,7 @@ def separate(config: pytest.Config, journal: Journal) -> None:
         option.report_log = str(journal.report_log)
     if config.pluginmanager.has_plugin("logging"):
         option.log_file = option.log_file or config.getini("log_file")
-    for name in _ONE_RUN_A_FILE:
+    for name in _SINGLE_RUN_REPORTS:
         if value := getattr(option, name, None):
             path = Path(value)
             own = journal.folder / path.name if is_rerun else path.with_stem(f"{path.stem}.s390x")
@@ -81,7 +81,7 @@ def requested(config: pytest.Config) -> list[str]:
     """What the user asked this session to write. A folder ends with a slash."""
     option, here = config.option, config.invocation_params.dir
     named = {name: value for name, value in vars(option).items() if isinstance(value, str | Path)}
-    files = [named[name] for name in _ONE_RUN_A_FILE if name in named]
+    files = [named[name] for name in _SINGLE_RUN_REPORTS if name in named]
     if config.stash[SPEC].output == "own":
         words = [*map(str, config.invocation_params.args), *config.getini("addopts")]
         given = " ".join([*words, os.environ.get("PYTEST_ADDOPTS", "")])

@@ -45,7 +45,7 @@ class Preloader:
         self._shown = 0
 
     def load(self, modules: Sequence[Sequence[Any]]) -> Preloaded:
-        """In the server: import `modules`, and name those that cannot be kept."""
+        """Import `modules` in the server, and name those that cannot be kept."""
         own_path, known = sys.path[:], len(self._imports)
         self._show(known)
         refused = []
@@ -84,7 +84,7 @@ class Preloader:
         return same_file and installed and unchanged and not warned
 
     def supply(self, send: Callable[[Event], None]) -> Callable[[], None]:
-        """In a session: answer its imports. The result reports those that the server might add."""
+        """Answer a session's imports. Return a function that reports the new ones to preload."""
         paths: dict[str, list[str]] = {}
 
         def importing(name: str) -> bool:

@@ -40,7 +40,7 @@ def omit_last_line(reporter: Any) -> None:
 
 
 def is_terminal_reporter(plugin: object) -> bool:
-    """The class is public only from pytest 8.4."""
+    """Recognise the terminal reporter by its name, as its class is public only from pytest 8.4."""
     return any(base.__name__ == "TerminalReporter" for base in type(plugin).__mro__)
 
 
@@ -61,7 +61,7 @@ def before_imports(hook: Callable[[str], object]) -> Callable[[], None]:
 
 
 def as_part_of_importlib(function: Any) -> Any:
-    """Under this file name a function is left out of tracebacks, and warnings look past it."""
+    """Give a function importlib's file name, so that tracebacks and warnings pass over it."""
     function.__code__ = function.__code__.replace(co_filename="<frozen importlib._bootstrap>")
     return function
 
@@ -109,7 +109,7 @@ def rewriter() -> Callable[[Path, Path], None]:
 
 
 def replace_system_random(urandom: Callable[[int], bytes]) -> None:
-    """`secrets` and NumPy's `default_rng()` get their bytes through this name in `random`."""
+    """Replace the source from which `secrets` and NumPy's `default_rng()` get their bytes."""
     random: Any = importlib.import_module("random")
     _require(random, "_urandom")
     random._urandom = urandom

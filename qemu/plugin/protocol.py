@@ -90,9 +90,8 @@ class SessionSpec(NamedTuple):
     # The tests that `--endian-select` leaves out.
     left_out: Sequence[str] = ()
     # Run only these tests, in this order, and go on after failures. They are named as in the
-    # native run. `collectors` are the files or folders whose collection is in question.
+    # native run.
     only: Sequence[str] | None = None
-    collectors: Sequence[str] = ()
     # For each Hypothesis test that failed, the arguments of its `reproduce_failure`.
     examples: Mapping[str, Sequence[str]] = {}
     # The fields of a `TraceOrders`.

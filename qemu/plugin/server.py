@@ -43,7 +43,7 @@ def serve(config: pytest.Config, descriptor: int) -> str:
 
 
 def _fork(descriptor: int) -> bool:
-    """Return True in the child. A signal handler reports its end, as this process may be busy."""
+    """Fork, and return True in the child. A signal handler reports when the child ends."""
     sys.stdout.flush()
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
     child = os.fork()

@@ -101,7 +101,7 @@ class SpecFollower:
         yield
 
     def _prepare_for_tracing(self) -> None:
-        """A trace is of one process, and of the same examples in each run."""
+        """Make the session use one process, and the same Hypothesis examples in each run."""
         config, option = self._config, self._config.option
         option.numprocesses = 0
         if config.pluginmanager.has_plugin("timeout"):

@@ -45,8 +45,8 @@ class Usage:
         @wraps(select)
         def observed(points: metadata.EntryPoints, **wanted: Any) -> metadata.EntryPoints:
             found = select(points, **wanted)
-            for each in found if wanted else ():
-                if each.dist and each.group not in _NOT_USES:
+            for each in found:
+                if wanted and each.dist and each.group not in _NOT_USES:
                     self._advertised[f"{each.group} {each.name} {each.value}"] = each.dist
             return found
 

@@ -51,7 +51,7 @@ class BuildFolder:
         self._save(scan(self.path), self._inputs() if is_configured else None)
 
     def _inputs(self) -> str:
-        """Configuring depends on the files that it reads, and may list any folder."""
+        """Hash what configuring depends on: the files that it reads, and the names of all."""
         states = {n: state for n, state in self._sources.items() if basename(n) in self._read}
         return cache.digest(states, sorted(self._sources))
 

@@ -17,7 +17,7 @@ _SERVER = Path(bootstrap.__file__).with_name("compile_server.py")
 
 @contextmanager
 def serving(container: Container, packages: Path, address: str) -> Iterator[None]:
-    """If nothing answers at `address`, the guest compiles by itself."""
+    """Run the server at `address`. If it cannot start, the guest compiles by itself."""
     image = container.image
     with socket.socket(socket.AF_UNIX) as listener:
         try:

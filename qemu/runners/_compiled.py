@@ -52,7 +52,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m|\x1b\(B")
 
 
 class BuildFailedError(Exception):
-    """Its argument is the output of the step that failed."""
+    """A step of the build has failed. The argument is that step's output."""
 
 
 class PackagesAddedError(Exception):
@@ -181,7 +181,7 @@ class Build:
 
 
 class CompiledRunner:
-    """`arguments` are the user's, for the runner. `reporting` are as `Started.options`."""
+    """Runs a compiled suite with the user's `arguments`. `reporting` is as `Started.options`."""
 
     name: str
     # The key of its tool in `BuildTools`.
@@ -244,7 +244,7 @@ class CompiledRunner:
         return []
 
     def run_tests(self) -> ExitStatus:
-        return SuiteRun(self, self.options).to_the_end()
+        return SuiteRun(self, self.options).run()
 
     def run(
         self,
@@ -285,9 +285,8 @@ class CompiledRunner:
         self.prepare(build)
         try:
             self._build(build, folder, targets)
-            build.variables |= self.guests.home_variables()
-            if "TMPDIR" not in self.settings.env:
-                build.variables["TMPDIR"] = str(workspace.temporary_folder(machine, emptied=True))
+            workspace.empty_temporary_folder(machine)
+            build.variables |= self.guests.own_folders(machine)
             if spec.trace_file and spec.only and tests:
                 build.traced_case = spec.only[0].removeprefix(tests[0]).removeprefix("::")
                 build.variables[protocol.TRACE_VARIABLE] = spec.trace_file

@@ -31,7 +31,7 @@ def native_seconds(native: SessionResult) -> dict[str, float]:
 
 
 class HangDetector:
-    """`limit` is the value of `--endian-timeout`, and `native` has each test's native seconds."""
+    """Watches a session. `limit` is `--endian-timeout`, and `native` has each test's seconds."""
 
     def __init__(self, limit: float | None, native: Mapping[str, float], *, rerun: bool) -> None:
         self._limit, self._native, self._rerun = limit, native, rerun
@@ -44,7 +44,7 @@ class HangDetector:
         self.cause: str | None = None
 
     def look(self, guest: int, running: Mapping[str, int]) -> None:
-        """`running` has the process of each running test. They all descend from `guest`."""
+        """Stop any hung test. `running` has each test's process, which descends from `guest`."""
         now = time.monotonic()
         self._began = {name: self._began.get(name, now) for name in running}
         if now < self._last_look + _LOOK_SECONDS:

@@ -27,7 +27,7 @@ def ninja(build: Build, *targets: str) -> None:
 
 
 def targets_among(build: Build, paths: Iterable[str]) -> list[str]:
-    """Those of `paths` that Ninja can make. They may lie in the other machine's build folder."""
+    """Return Ninja's targets among `paths`, which may lie in the other machine's build folder."""
     return _known_among(build, _all_targets(build), paths)
 
 

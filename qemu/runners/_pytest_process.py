@@ -38,7 +38,7 @@ class Preloads(NamedTuple):
 
 
 class PytestProcess:
-    """Without `process`, it is the pytest that started the engine."""
+    """A connection to one pytest. `process` is None for the pytest that started the engine."""
 
     def __init__(
         self, connection: socket.socket, process: "subprocess.Popen[bytes] | None" = None
@@ -52,7 +52,7 @@ class PytestProcess:
         self._preloads_due = 0
         self._states: dict[str, tuple[int, int] | None] = {}
         self.preloads = Preloads({}, set())
-        # False once it has run a session in its own process, or has a spoilt import.
+        # False once it has run a session itself, or has imported a module that it cannot keep.
         self._can_fork = True
 
     @classmethod
@@ -72,7 +72,7 @@ class PytestProcess:
         return self._process.wait() if self._process else 1
 
     def settle(self) -> None:
-        """Wait until it has preloaded what it was asked to."""
+        """Wait until the process has preloaded the modules that it was asked to."""
         while self._preloads_due and self._is_open:
             self._receive(None)
 
@@ -135,7 +135,7 @@ class PytestProcess:
         return result
 
     def preload(self) -> None:
-        """Have it import what the sessions do, without waiting for that."""
+        """Ask the process to import what the sessions import, and do not wait for it."""
         wanted, refused = self.preloads
         modules = [each for name, each in wanted.items() if refused.isdisjoint(_packages_of(name))]
         if self._can_fork:
@@ -209,7 +209,7 @@ class PytestProcess:
             self._socket.sendall(protocol.encode(command))
 
     def _signal(self, number: int, fork: bool) -> None:
-        """The supervisor drops a SIGINT if the terminal's has reached its process already."""
+        """Signal the session. The supervisor drops a SIGINT that repeats the terminal's."""
         if self._process and not fork:
             self._process.send_signal(number)
         elif self._process and self._pid:
@@ -217,9 +217,11 @@ class PytestProcess:
                 os.kill(self._pid, number)
 
     def _end_strays(self) -> None:
-        """What a session left running has come to the reaper, whose own child is a fork of it."""
-        for reaper in children(self._process.pid) if self._process else ():
-            own = _command(reaper)
+        """Kill what a session left running. The reaper has adopted those processes."""
+        if not self._process:
+            return
+        for reaper in children(self._process.pid):
+            own = _command(reaper)  # The reaper's one child that must stay has the same command.
             while strays := [p for p in children(reaper) if _command(p) not in (own, b"")]:
                 for pid in strays:
                     with suppress(ProcessLookupError):
@@ -228,7 +230,7 @@ class PytestProcess:
 
 @contextmanager
 def _counting_interrupts() -> Iterator[list[float]]:
-    """Meanwhile, Ctrl-C only adds its time to the list."""
+    """Within this context, Ctrl-C raises nothing, and only adds its time to the yielded list."""
     presses: list[float] = []
 
     def note(number: int, frame: object) -> None:

@@ -14,7 +14,7 @@ from endian.qemu.engine.sessions import SessionResult
 
 
 def store_next_run(native: SessionResult, s390x: SessionResult | None) -> None:
-    """For `--lf` and `--sw`, a test has failed until it passes in both runs."""
+    """Store the records of `--lf` and `--sw`. A test has failed until it passes in both runs."""
     folder = native.options.get("cache_folder")
     if not folder or not native.started:
         return
@@ -33,10 +33,8 @@ def store_next_run(native: SessionResult, s390x: SessionResult | None) -> None:
         _write(Path(folder, "v/cache/lastfailed"), dict.fromkeys(sorted(failed), True))
     if native.options.get("stepwise") and not is_complete:
         # The mark moves only as far as the s390x run got, since the tests before it are skipped.
-        file, stopped_at = (
-            Path(folder, "v/cache/stepwise"),
-            [n for n in there if there[n] == "failed"],
-        )
+        file = Path(folder, "v/cache/stepwise")
+        stopped_at = [name for name in there if there[name] == "failed"]
         mark = _read(file)
         if stopped_at and isinstance(mark, dict):
             _write(file, {**mark, "last_failed": stopped_at[-1]})

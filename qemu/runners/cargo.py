@@ -48,7 +48,7 @@ _USES_HOST_ORDER = re.compile(rb"_ne_bytes|NativeEndian|transmute|from_raw_parts
 
 
 class CargoRunner(CompiledRunner):
-    """A test's id is its program's name, its source file, and its own name."""
+    """Runs `cargo test`. A test's id has its program's name, its source file and its own name."""
 
     name = tool = "cargo"
     may_miss_dependencies = False
@@ -70,7 +70,7 @@ class CargoRunner(CompiledRunner):
         if is_ours and kept.exists():
             shutil.copy(kept, lock)
         for options in self._commands(tests):
-            own = list(takewhile(lambda word: word != "--", options))
+            own = _for_cargo(options)
             # Doctests are compiled as they run. Listing them builds all that they depend on.
             build.step(
                 "cargo", "test", *own, *(["--", "--list"] if "--doc" in own else ["--no-run"])
@@ -83,7 +83,7 @@ class CargoRunner(CompiledRunner):
             self._selectors = {}
         for options in self._commands(tests):
             if build.traced_case:
-                options = [*takewhile("--".__ne__, options), "--", "--exact", build.traced_case]
+                options = [*_for_cargo(options), "--", "--exact", build.traced_case]
             yield from self._run(build, options)
 
     def resume(self, build: Build, program: str, done: Sequence[str]) -> Iterator[PlainReport]:
@@ -120,10 +120,9 @@ class CargoRunner(CompiledRunner):
         return {Path(message["executable"]).name: program}
 
     def _commands(self, tests: Sequence[str] | None) -> list[list[str]]:
-        """The arguments of each `cargo test` that `tests` need. Otherwise, they are the user's."""
+        """Return the arguments of each `cargo test` that `tests`, or else the user, asks for."""
         arguments = [word for word in self.arguments if not _PRESENTATION.fullmatch(word)]
-        own = takewhile(lambda word: word != "--", arguments)
-        if not tests or any(word.startswith(_ONE_KIND) for word in own):
+        if not tests or any(word.startswith(_ONE_KIND) for word in _for_cargo(arguments)):
             return [arguments]
         selectors = {self._selectors[name] for name in tests if name in self._selectors}
         commands = [[*chain(*sorted(selectors)), *arguments]] if selectors else []
@@ -151,6 +150,11 @@ class CargoRunner(CompiledRunner):
             _adapt_build_scripts(build, is_traced=is_traced)
         elif is_traced:
             build.adapt(r".*\.rs", _without_simd)
+
+
+def _for_cargo(arguments: Sequence[str]) -> list[str]:
+    """Return the arguments before `--`. The others go to the test program."""
+    return list(takewhile(lambda word: word != "--", arguments))
 
 
 def _without_simd(source: bytes) -> bytes:

@@ -20,7 +20,7 @@ from endian.checkout import find_root
 from endian.core.errors import EXIT_HOST, EndianError, HostError, needs_extra
 from endian.progress import note
 from endian.qemu import cache
-from endian.qemu.container import Launch
+from endian.qemu.container import Launch, shell_status
 from endian.qemu.container.plan import LaunchPlan, start
 from endian.qemu.container.shim import package_parts
 from endian.qemu.engine.guests import Guest, Guests
@@ -51,7 +51,7 @@ class NotStartedError(Exception):
 
 
 class PytestRunner:
-    """`command` starts the native pytest, and `native` is such a process if there is one already.
+    """Runs a pytest suite. `command` starts the native pytest, unless `native` is given.
 
     Under `--watch`, the processes stay for later runs, and `preloads` has what they keep imported.
     """
@@ -69,7 +69,10 @@ class PytestRunner:
         preloads: dict[Machine, Preloads] | None = None,
     ) -> None:
         self._command, self._start_options = command, start_options
-        self._stays, self._preloads = preloads is not None, {} if preloads is None else preloads
+        self._is_watched, self._preloads = (
+            preloads is not None,
+            {} if preloads is None else preloads,
+        )
         self._debugging = not {"--pdb", "--trace"}.isdisjoint(command)
         self._processes: dict[_Key, PytestProcess] = {_NATIVE: native} if native else {}
         self._guest_of: dict[_Key, Guest] = {}
@@ -94,7 +97,7 @@ class PytestRunner:
             # Only `--version` ends well before pytest has loaded its plugins.
             if code == 0 and {"--version", "-V"}.isdisjoint(self._command):
                 raise HostError("pytest ended without loading endian's plugin, so no test ran")
-            raise NotStartedError(128 - code if code < 0 else code)
+            raise NotStartedError(shell_status(code))
         return invocation
 
     def _set_up(self, invocation: Invocation) -> None:
@@ -130,8 +133,8 @@ class PytestRunner:
         self._report_log = None
         if self.options.endian == "big":
             self._stop(_NATIVE)
-        overrides = {"failedfirst": True} if self._stays else {}
-        return SuiteRun(self, self.options._replace(overrides=overrides)).to_the_end()
+        overrides = {"failedfirst": True} if self._is_watched else {}
+        return SuiteRun(self, self.options._replace(overrides=overrides)).run()
 
     def settle(self) -> None:
         """Get each machine that the last run used ready for the next."""
@@ -187,7 +190,7 @@ class PytestRunner:
             note("starting again, since a module that was kept imported would differ now")
             return self.run(spec, on_test=on_test, seconds=seconds, twin=twin)
         if key != _NATIVE:
-            self.guests.workspace.temporary_folder(key, emptied=True)
+            self.guests.workspace.empty_temporary_folder(key)
         log.info("%s ended with code %d", journal.folder.name, result.code)
         if spec.machine == "native":
             self._native_seconds = native_seconds(result)
@@ -208,9 +211,9 @@ class PytestRunner:
         self._cleanup.close()
 
     def _forks(self, key: _Key) -> bool:
-        """A session that is not forked has the terminal, and gets Ctrl-C from it."""
+        """Whether sessions are forked. One that is not has the terminal, and gets its Ctrl-C."""
         is_first = key == _NATIVE or (key[0] == "s390x" and self.options.endian == "big")
-        return self._shares_processes and (self._stays or not is_first)
+        return self._shares_processes and (self._is_watched or not is_first)
 
     def _stop(self, key: _Key) -> None:
         if process := self._processes.pop(key, None):
@@ -232,10 +235,10 @@ class PytestRunner:
     def _start(self, key: _Key, guest: Guest | None) -> PytestProcess:
         self._stop(key)
         options: dict[str, Any] = {}
-        if self._stays or (guest and self.options.endian != "big"):
+        if self._is_watched or (guest and self.options.endian != "big"):
             # In a session of its own, it gets Ctrl-C only once: from the engine.
             stdin = None if self._debugging else subprocess.DEVNULL
-            options = {"stdin": stdin, "start_new_session": self._stays or self._forks(key)}
+            options = {"stdin": stdin, "start_new_session": self._is_watched or self._forks(key)}
 
         def starter(variables: dict[str, str], shared: Sequence[int]) -> "subprocess.Popen[bytes]":
             sys.stdout.flush()
@@ -247,7 +250,7 @@ class PytestRunner:
             return start(plan, pass_fds=shared, **options)
 
         process = self._processes[key] = PytestProcess.start(starter)
-        if self._stays and key[1] == "first":
+        if self._is_watched and key[1] == "first":
             process.preloads = self._preloads.setdefault(key[0], process.preloads)
             process.preload()
         if guest:
@@ -260,7 +263,7 @@ class PytestRunner:
         return process
 
     def _activation(self) -> dict[str, str]:
-        """Under `endian test`, the scripts of the project's environment are on PATH."""
+        """Return the variables that activate the project's environment under `endian test`."""
         scripts = Path(self._command[0]).parent
         if self._start_options.path or not scripts.with_name("pyvenv.cfg").exists():
             return {}
@@ -276,9 +279,8 @@ class PytestRunner:
         if not os.environ.get("PYTHONHASHSEED", "").isdigit():
             variables["PYTHONHASHSEED"] = self._hash_seed
             start_options = start_options._replace(unset=["PYTHONHASHSEED"])
-        variables |= self.guests.home_variables()
-        if "TMPDIR" not in self.guests.settings.env:
-            variables["TMPDIR"] = str(self.guests.workspace.temporary_folder(key))
+        variables |= self.guests.own_folders(key)
+        if "TMPDIR" in variables:
             # `tmp_path` stays in its usual place, where it outlives the run.
             variables[_TEMPROOT] = os.environ.get(_TEMPROOT) or tempfile.gettempdir()
         ours = [f"-pno:{name}" for name in _unwanted(guest, invocation.plugins)]

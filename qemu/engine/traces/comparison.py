@@ -1,10 +1,18 @@
 """One test's traces side by side: which steps the CPUs share, and which values differ."""
 
+import re
 from typing import NamedTuple
 
+from endian.qemu.plugin.tracing.operations import HOST_ORDER, SOMETIMES
 from endian.qemu.plugin.tracing.steps import Leaf, TracedStep
 
 FLAGS = {"True", "False", "'little'", "'big'", "'<'", "'>'", "'='", "0", "1"}
+
+
+def converts(step: TracedStep, operations: frozenset[str] = HOST_ORDER | SOMETIMES) -> bool:
+    """Whether a statement's words show an operation that can depend on byte order."""
+    words = set(re.findall(r"(\w+)\(", step.text)) | set(re.findall(r"\.(data)\b", step.text))
+    return not words.isdisjoint(operations)
 
 
 class Difference(NamedTuple):
@@ -13,9 +21,13 @@ class Difference(NamedTuple):
     big: Leaf | None
 
     @property
+    def values(self) -> tuple[Leaf | None, Leaf | None]:
+        return self.little, self.big
+
+    @property
     def is_flag(self) -> bool:
         """Whether these values are too plain to be told from others like them."""
-        return all(leaf and leaf.text in FLAGS for leaf in (self.little, self.big))
+        return all(leaf and leaf.text in FLAGS for leaf in self.values)
 
     def keeps(self, kind: str) -> bool:
         """Whether these are the same "bytes" in another order, or "float"s but for rounding."""
@@ -24,7 +36,7 @@ class Difference(NamedTuple):
 
 
 class TraceComparison:
-    """`control` is a second run in the twin. What differs between those two is noise."""
+    """Compares traces. What differs between the twin's two, `little` and `control`, is noise."""
 
     def __init__(
         self, big: list[TracedStep], little: list[TracedStep], control: list[TracedStep]
@@ -79,11 +91,11 @@ class TraceComparison:
         for at in reversed(range(len(self.steps) if before is None else before)):
             for each in self.results[at]:
                 named = each.name == value.name and self.steps[at].call == call
-                if all(value[1:]) and all(each[1:]):
-                    same = each[1:] == value[1:]
+                if all(value.values) and all(each.values):
+                    same = each.values == value.values
                 else:
-                    same = any(a and a == b for a, b in zip(each[1:], value[1:], strict=True))
-                if same and (named or (all(value[1:]) and not value.is_flag)):
+                    same = any(a and a == b for a, b in zip(each.values, value.values, strict=True))
+                if same and (named or (all(value.values) and not value.is_flag)):
                     return at
         return None
 
@@ -108,14 +120,17 @@ class TraceComparison:
         return None
 
     def source_of(self, data: Leaf, reader: int) -> TracedStep | None:
-        """The step that first had these bytes, or the caller that gave them as a literal."""
+        """The step that first had these bytes, or the caller that spelt them out or made them."""
         if giver := self._first_giver(data, reader):
             return giver
         step: TracedStep | None = self.steps[reader]
         while step and (step := self.big.get(step.parent or "")):
             if data.text.removesuffix("...").rstrip("'\"") in step.text:
                 return step
-        return None
+        # No variable holds the bytes in a call such as `read(n.to_bytes(4))`.
+        caller = self.big.get(self.steps[reader].parent or "")
+        is_maker = caller and converts(caller) and data not in caller.inputs.values()
+        return caller if is_maker else None
 
     def _first_giver(self, leaf: Leaf, before: int) -> TracedStep | None:
         """The last step that gave this, and had it neither as an input nor from a call."""

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
+from math import ceil
 
 from endian.qemu.engine.reports import crash_of, first_failure
 from endian.qemu.engine.reruns import Reruns
 from endian.qemu.engine.results import FaultyLine
 from endian.qemu.engine.traces import origins, wording
+from endian.qemu.engine.traces.comparison import converts
 from endian.qemu.engine.traces.origins import FaultOrigin
 from endian.qemu.engine.traces.runs import Compared, TracedRuns
 from endian.qemu.engine.traces.suspects import Suspects
@@ -21,7 +23,7 @@ _MOST_BEFORE = 5
 def faulty_lines(
     reruns: Reruns, failures: Mapping[str, Sequence[PlainReport]], history: Sequence[str]
 ) -> dict[str, FaultyLine]:
-    """What to say of each failure. Those in `history` may need the tests before them there."""
+    """Find each failure's line. A failure in `history` may need the tests before it there."""
     runs, suspects, groups = TracedRuns(reruns), Suspects(reruns.root), by_cause(failures)
     chosen = choose(groups)
     collectors = [name for name in chosen if failures[name][0].when == "collect"]
@@ -60,7 +62,7 @@ def faulty_lines(
             words=[*words, *guesses], suspects=guesses, calls_compiled=bool(compiled)
         )
     for group in groups:
-        traced = {lines[name][1:3]: lines[name] for name in group if found.get(name)}
+        traced = {lines[name].place: lines[name] for name in group if found.get(name)}
         calls = any(lines[name].calls_compiled for name in group if name in lines)
         rest = FaultyLine(["not traced; -k can single it out"], calls_compiled=calls)
         if len(traced) == 1:
@@ -71,7 +73,7 @@ def faulty_lines(
 
 def _line_of(origin: FaultOrigin, words: Sequence[str]) -> FaultyLine:
     step, result = origin.step, origin.result
-    shows = origins.converts(step, HOST_ORDER) or bool(result and result.keeps("bytes"))
+    shows = converts(step, HOST_ORDER) or bool(result and result.keeps("bytes"))
     return FaultyLine(words, step.path, step.focus[0], origin.certain, shows)
 
 
@@ -94,12 +96,12 @@ def _origin(compared: Compared, name: str) -> FaultOrigin | None:
     if not origin:
         return None
     # The cause may lie inside a compiled call, where this trace does not reach.
-    is_opaque = origin.step.compiled and not origins.converts(origin.step, HOST_ORDER)
+    is_opaque = origin.step.compiled and not converts(origin.step, HOST_ORDER)
     return origin._replace(certain=False) if is_opaque or origin.reads_the_tests_bytes else origin
 
 
 def by_cause(failures: Mapping[str, Sequence[PlainReport]]) -> list[list[str]]:
-    """Failures have one cause if one line raised one kind of exception.
+    """Group failures by cause. They share one if the same line raised the same kind of exception.
 
     A helper's assertion, such as unittest's or NumPy's, says nothing: there the test must match.
     """
@@ -113,10 +115,10 @@ def by_cause(failures: Mapping[str, Sequence[PlainReport]]) -> list[list[str]]:
 
 
 def choose(groups: Sequence[Sequence[str]]) -> list[str]:
-    """One of each cause, then a second of each, and so on; from its start, end and middle.
+    """Choose the failures to trace: each group's first, then each one's last, then its middle.
 
     Among too many causes, those chosen are spread over the suite.
     """
     spread = [dict.fromkeys([g[0], g[-1], g[len(g) // 2]]) for g in groups]
-    spread = spread[:: -(-len(spread) // _MOST_TRACED)]
+    spread = spread[:: ceil(len(spread) / _MOST_TRACED)]
     return [name for names in zip_longest(*spread) for name in names if name][:_MOST_TRACED]

@@ -7,13 +7,14 @@ repeats only those, and only a call that differs is then followed statement by s
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 from endian.lint.markers import is_marked
 from endian.qemu.engine.reruns import Reruns
 from endian.qemu.engine.traces import wording
-from endian.qemu.engine.traces.comparison import Difference, TraceComparison
-from endian.qemu.engine.traces.origins import FaultOrigin, converts, of_exit
+from endian.qemu.engine.traces.comparison import Difference, TraceComparison, converts
+from endian.qemu.engine.traces.origins import FaultOrigin, of_exit
 from endian.qemu.engine.traces.runs import Compared, TracedRuns
 from endian.qemu.engine.traces.suspects import Suspects
 from endian.qemu.plugin.tracing.operations import HOST_ORDER
@@ -106,7 +107,7 @@ def _has_reordered_input(origin: FaultOrigin) -> bool:
 
 
 def _new_results(traces: Mapping[str, list[TracedStep]]) -> dict[str, list[str]]:
-    """For each test, the steps that gave something which no earlier test got from that line."""
+    """Return each test's steps that gave something which no earlier test got from that line."""
     results: dict[object, dict[object, tuple[str, TracedStep]]] = {}
     for test, steps in traces.items():
         for step in steps:
@@ -115,7 +116,7 @@ def _new_results(traces: Mapping[str, list[TracedStep]]) -> dict[str, list[str]]
     wanted: dict[str, list[str]] = {test: [] for test in traces}
     for seen in results.values():
         found = list(seen.values())
-        for test, step in found[:: -(-len(found) // _MOST_RESULTS)]:
+        for test, step in found[:: ceil(len(found) / _MOST_RESULTS)]:
             wanted[test].append(step.key)
     return {test: keys for test, keys in wanted.items() if keys}
 
@@ -160,14 +161,14 @@ def _add(
 ) -> None:
     difference, step = leaving.differences[0], leaving.step
     if origin is None:
-        values = {each[1:] for each in leaving.differences}
+        values = {each.values for each in leaving.differences}
         if not leaving.is_reordered or not values.isdisjoint(leaks.explained):
             return
         passed = [step]
         lines = [f"probably {wording.place(step)}, in {step.function}"]
         lines.append(f"  {wording.both_values(difference)}")
     else:
-        leaks.explained.update(each[1:] for each in leaving.differences)
+        leaks.explained.update(each.values for each in leaving.differences)
         result = origin.result
         reordered = leaving.is_reordered or bool(result and result.keeps("bytes"))
         # What a test makes, or gets from elsewhere, may differ by design.
@@ -189,9 +190,10 @@ def _add(
     if any(is_marked(runs.root / each.path, each.focus[0]) for each in passed):
         leaks.accepted.add(where)
     else:
-        how = {RETURNED: "returned", SENT: "sent or written"}.get(
-            difference.name.partition(">")[0] + ">"
-        )
-        how = how or f"written to {difference.name}"
+        how = f"written to {difference.name}"
+        if difference.name.startswith(RETURNED):
+            how = "returned"
+        elif difference.name.startswith(SENT):
+            how = "sent or written"
         lines.append(f"  {how} at {wording.place(step)}, in {leaving.test}")
         leaks.places.setdefault(where, lines)

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from endian.qemu.engine.traces.comparison import FLAGS, Difference, TraceComparison
-from endian.qemu.plugin.tracing.operations import HOST_ORDER, SOMETIMES
+from endian.qemu.engine.traces.comparison import FLAGS, Difference, TraceComparison, converts
+from endian.qemu.plugin.tracing.operations import HOST_ORDER
 from endian.qemu.plugin.tracing.steps import CRASHED, RAISED, RETURNED, SENT, Leaf, TracedStep
 
 _ASKS_THE_HOST = re.compile(r"byte_?order|endian|isnative|machine\(|platform", re.IGNORECASE)
@@ -59,12 +59,6 @@ class FaultOrigin(NamedTuple):
         return bool(is_tests and is_reader)
 
 
-def converts(step: TracedStep, operations: frozenset[str] = HOST_ORDER | SOMETIMES) -> bool:
-    """Whether a statement's words show an operation that can depend on byte order."""
-    words = set(re.findall(r"(\w+)\(", step.text)) | set(re.findall(r"\.(data)\b", step.text))
-    return not words.isdisjoint(operations)
-
-
 def of_failure(runs: TraceComparison) -> FaultOrigin | None:
     """Follow a failure back from the last exception that only s390x raised."""
     raised = [(at, d) for at, found in enumerate(runs.results) for d in found if d.name == RAISED]
@@ -87,7 +81,7 @@ def of_failure(runs: TraceComparison) -> FaultOrigin | None:
             if converts(other.step) or other.step.compiled or not origin:
                 trail = [*other.trail, *([origin.step] if origin else ())]
                 return other._replace(certain=False, trail=trail)
-    return origin and origin._replace(certain=False)
+    return origin._replace(certain=False) if origin else None
 
 
 def _compared_with(runs: TraceComparison, steps: Sequence[TracedStep]) -> TracedStep | None:
@@ -112,7 +106,7 @@ def _is_evident(origin: FaultOrigin) -> bool:
 
 
 def of_crash(runs: TraceComparison) -> FaultOrigin | None:
-    """A step is written as it ends, so the one that crashed is the next that the twin has."""
+    """Follow a crash back. Steps are recorded as they end, so it is in the twin's next one."""
     at = max((i + 1 for i, step in enumerate(runs.steps) if step.key in runs.big), default=0)
     if at == len(runs.steps):
         return None
@@ -126,15 +120,15 @@ def of_crash(runs: TraceComparison) -> FaultOrigin | None:
 def of_exit(runs: TraceComparison, call: str, leaves: Sequence[Difference]) -> FaultOrigin | None:
     """Follow back the differing values that left `call`."""
     end = max((at + 1 for at, step in enumerate(runs.steps) if step.call == call), default=0)
-    values = {each[1:] for each in leaves}
+    values = {each.values for each in leaves}
     for at in reversed(range(end)):
-        if any(each[1:] in values for each in runs.results[at]):
+        if any(each.values in values for each in runs.results[at]):
             return _walk(runs, at, leaves)
     return None
 
 
 def further_back(origin: FaultOrigin, runs: TraceComparison) -> FaultOrigin:
-    """`runs` are of what came before the test, and may have made the input that differs."""
+    """Follow a differing input into `runs`, the traces of what ran before the test."""
     if not origin.earlier or (at := runs.maker(origin.earlier)) is None:
         return origin
     found = _walk(runs, at, [origin.earlier])
@@ -152,12 +146,13 @@ def _walk(runs: TraceComparison, at: int, wanted: Sequence[Difference] = ()) -> 
         at, wanted, earlier = caller, [earlier], None
         del trail[trail.index(runs.steps[at]) :]
     step, shared = runs.steps[at], runs.is_shared(at)
-    values = {each[1:] for each in wanted}
-    result = min(runs.results[at], key=lambda each: each[1:] not in values, default=None)
+    values = {each.values for each in wanted}
+    result = min(runs.results[at], key=lambda each: each.values not in values, default=None)
     little, control = (run.get(step.key, step) for run in (runs.little, runs.control))
     certain = not earlier and (not step.gaps or converts(step)) and little.inputs == control.inputs
-    # An import has no text, and is recorded only where it raises.
-    only_on = None if shared or not step.text else "big" if step.key in runs.big else "little"
+    only_on = None
+    if step.text and not shared:  # An import has no text, and is recorded only where it raises.
+        only_on = "big" if step.key in runs.big else "little"
     same = [leaf for name, leaf in step.inputs.items() if little.inputs.get(name) == leaf]
     foreign = runs.foreign_array(at)
     found = FaultOrigin(step, result, earlier, only_on, certain, trail[::-1], same, foreign)
@@ -165,14 +160,8 @@ def _walk(runs: TraceComparison, at: int, wanted: Sequence[Difference] = ()) -> 
     names = set(re.findall(r"\w+", step.text))
     before = (each for each in runs.steps[:at] if each.call == step.call)
     context = [each.text for each in before if names & {*re.findall(r"(\w+) *=", each.text)}]
-    source = data and (runs.source_of(data, at) or _maker_of_argument(runs, step, data))
+    source = runs.source_of(data, at) if data else None
     return found._replace(source=source, context=[step.text, *context])
-
-
-def _maker_of_argument(runs: TraceComparison, step: TracedStep, data: Leaf) -> TracedStep | None:
-    """The statement that called `step`, if it made these bytes as in `read(n.to_bytes(4))`."""
-    caller = runs.big.get(step.parent or "")
-    return caller if caller and converts(caller) and data not in caller.inputs.values() else None
 
 
 def _unexplained_input(runs: TraceComparison, at: int) -> Difference | None:
@@ -193,9 +182,9 @@ def _causes(runs: TraceComparison, at: int, wanted: Sequence[Difference]) -> Ite
     """Earlier steps that may account for this one's difference, the likeliest first."""
     shared = runs.is_shared(at)
     children = [i for i in runs.children(at) if shared and _is_informative(runs, i)]
-    values = {each[1:] for each in wanted or runs.results[at]}
+    values = {each.values for each in wanted or runs.results[at]}
     for i in reversed(children):
-        if found := [each for each in runs.results[i] if each[1:] in values]:
+        if found := [each for each in runs.results[i] if each.values in values]:
             yield i, found
     for i in children:
         found = [d for d in runs.results[i] if d.name.startswith((RETURNED, RAISED, SENT))]
@@ -226,7 +215,7 @@ def _makers(runs: TraceComparison, at: int) -> Iterator[_Cause]:
 
 
 def _swapped_back(runs: TraceComparison, at: int) -> Iterator[_Cause]:
-    """A reader's swap on s390x makes bytes in the host's order equal to the twin's.
+    """Find a writer whose host-order bytes a reader's swap on s390x made equal to the twin's.
 
     The reader then gets other values from the same input, but the fault is the writer's.
     """
@@ -244,7 +233,7 @@ def _swapped_back(runs: TraceComparison, at: int) -> Iterator[_Cause]:
 
 
 def _written_in_host_order(runs: TraceComparison, at: int) -> Iterator[_Cause]:
-    """A step that only s390x runs is not at fault for bytes that were reordered before it."""
+    """Find the steps that had already reordered the bytes that a step on one CPU got."""
     given = set(runs.steps[at].inputs.values())
     for i in reversed(range(at)):
         if found := [d for d in runs.results[i] if d.big in given and d.keeps("bytes")]:
@@ -252,7 +241,7 @@ def _written_in_host_order(runs: TraceComparison, at: int) -> Iterator[_Cause]:
 
 
 def _read_from_what_differs(runs: TraceComparison, at: int) -> Iterator[_Cause]:
-    """A right swap spoils a value that was read from bytes in host order. Those are the fault."""
+    """Find the step that read a value from host-order bytes, before a correct swap spoilt it."""
     step = runs.steps[at]
     for i in reversed(range(at)):
         other = runs.steps[i]
@@ -293,6 +282,6 @@ def _is_harmless(runs: TraceComparison, at: int) -> bool:
     step = runs.steps[at]
     if _UNINITIALISED.search(step.text):
         return True
-    flags = all(leaf.text in FLAGS for each in runs.results[at] for leaf in each[1:] if leaf)
+    flags = all(leaf.text in FLAGS for each in runs.results[at] for leaf in each.values if leaf)
     asks = _ASKS_THE_HOST.search(step.text) or not runs.is_shared(at)
     return bool(flags and asks and not converts(step))

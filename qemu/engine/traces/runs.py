@@ -1,4 +1,4 @@
-"""Running tests again, traced."""
+"""Runs tests again with tracing, on s390x and in the twin."""
 
 import tempfile
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -66,7 +66,7 @@ class TracedRuns:
         closer: Compared | None = None,
         untraced: Collection[str] = (),
     ) -> Compared:
-        """`closer` is an earlier result. This then adds imports, and the ends of long loops.
+        """Trace `tests`. Given an earlier result, `closer`, also trace imports and loops' ends.
 
         s390x runs between the other two, so that they cannot agree on a time which it missed.
         """
@@ -75,25 +75,24 @@ class TracedRuns:
         return self._compare_with(self._trace("little", orders), orders)
 
     def compare_affordable(
-        self, tests: Sequence[str], collectors: Collection[str], by_worth: Sequence[str]
+        self, tests: Sequence[str], collectors: Collection[str], by_priority: Sequence[str]
     ) -> tuple[Compared, list[str]]:
         """Do as `compare`, but leave out the tests with too many values. Return those too."""
         orders = TraceOrders(tests, list(collectors), True)
         little, room, dropped = self._trace("little", orders), _MOST_VALUES, []
-        for name in filter(tests.__contains__, by_worth):
+        for name in (name for name in by_priority if name in tests):
             count = sum(1 + len(s.inputs) + len(s.outputs) for s in little.steps.get(name, ()))
-            if count <= room or name == by_worth[0]:
+            if count <= room or name == by_priority[0]:
                 room -= count
             else:
                 dropped.append(name)
         if dropped:
-            return self.compare(
-                [name for name in tests if name not in dropped], collectors
-            ), dropped
+            kept = [name for name in tests if name not in dropped]
+            return self.compare(kept, collectors), dropped
         return self._compare_with(little, orders), []
 
     def _compare_with(self, little: Traced, orders: TraceOrders) -> Compared:
-        """If time runs out on s390x, the tests that ended there can still be compared."""
+        """Make the other two runs. If time runs out, the tests that ended can still be compared."""
         big = self._trace("big", orders)
         with self._reruns.overtime(_CONTROL_SECONDS if big.totals else 0):
             return Compared(big, little, self._trace("control", orders))

@@ -11,7 +11,8 @@ from endian.core.errors import EndianError
 from endian.lint.findings import LintFinding, LintReport
 from endian.lint.run import lint_paths
 from endian.lint.sources import language_of, source_files
-from endian.qemu.engine.traces.origins import FaultOrigin, converts
+from endian.qemu.engine.traces.comparison import converts
+from endian.qemu.engine.traces.origins import FaultOrigin
 from endian.qemu.plugin.tracing.steps import TracedStep
 
 _MOST_SUSPECTS = 5

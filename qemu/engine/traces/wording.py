@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from os.path import commonprefix
 
 from endian.qemu.engine.results import FaultyLine
-from endian.qemu.engine.traces.comparison import Difference
-from endian.qemu.engine.traces.origins import FaultOrigin, converts
+from endian.qemu.engine.traces.comparison import Difference, converts
+from endian.qemu.engine.traces.origins import FaultOrigin
 from endian.qemu.plugin.tracing.operations import HOST_ORDER
 from endian.qemu.plugin.tracing.steps import CRASHED, RAISED, Leaf, TracedStep
 
@@ -26,7 +26,7 @@ def place(step: TracedStep) -> str:
 
 
 def describe(origin: FaultOrigin, claim: str = "first differs at ") -> list[str]:
-    """The line, then what there is to say of it."""
+    """Return a sentence that names the line, followed by its details."""
     step = origin.step
     hedge = "" if origin.certain else "probably "
     head = f"{hedge}{claim}{place(step)}, in {step.function}: {step.focus[1]}"
@@ -100,7 +100,7 @@ def both_values(difference: Difference) -> str:
     name, little, big = difference
     if not (little and big):
         value, machine = (little, HERE) if little else (big, "s390x")
-        return f"{name} becomes {value and value.text} only on {machine}"
+        return f"{name} becomes {value.text if value else None} only on {machine}"
     ours, theirs = little.text, big.text
     if ours != theirs:
         return f"{ours} on {HERE}, {theirs} on s390x"

@@ -7,7 +7,7 @@ from typing import Any
 
 from . import compiled
 from .operations import HOST_ORDER, SOMETIMES
-from .overflow import Overflow
+from .repetitions import Repetitions
 from .snapshot import attributes, is_buffer, is_sink, snapshot
 from .statements import Chain, Statement, Statements
 from .steps import (
@@ -22,6 +22,7 @@ from .steps import (
 # How many runs of a statement are recorded in one call, and how many are watched at all.
 _MOST_VISITS = {"test": 100, "project": 20, "dependency": 5}
 _MOST_LINES = {"test": 100_000, "project": 20_000, "dependency": 2_000}
+_MOST_YIELDS = 3
 _CONVERSIONS = HOST_ORDER | SOMETIMES
 
 
@@ -35,6 +36,8 @@ class FollowedCall:
         self.outputs: Leaves = {}
         self.visits: Counter[int] = Counter()
         self.gaps = False
+        # How often the call has returned or yielded.
+        self._returns = 0
 
     def __call__(self, frame: FrameType, event: str, argument: Any) -> "FollowedCall":
         try:
@@ -55,28 +58,34 @@ class Exits(FollowedCall):
         if event != "return":
             return
         code, line = frame.f_code, frame.f_lineno
-        self.visits[0] += 1
-        if self.visits[0] > 3:
+        self._returns += 1
+        if self._returns > _MOST_YIELDS:
             return
         outputs, self.outputs = self.outputs, {}
         if argument is not None:
             outputs |= snapshot(RETURNED, argument)
         converts = not _CONVERSIONS.isdisjoint(code.co_names)
-        arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        for name, value in frame.f_locals.items() if converts or "update" in code.co_names else ():
-            if is_sink(value) or (name in arguments and is_buffer(value)):
-                outputs |= snapshot(name, value)
-            elif name == "self":
-                for field, member in attributes(value).items():
-                    if is_sink(member) or is_buffer(member):
-                        outputs |= snapshot(f"self.{field}", member)
+        if converts or "update" in code.co_names:
+            outputs |= _sinks_and_buffers(frame)
         # Text and numbers can be made of such bytes, as a digest is.
         outputs = {name: leaf for name, leaf in outputs.items() if converts or leaf.kind == "bytes"}
         if outputs:
             where = *self.source, code.co_name
-            self.write(
-                TracedStep(self.name, 0, self.visits[0], *where, "", (line, ""), {}, outputs)
-            )
+            self.write(TracedStep(self.name, 0, self._returns, *where, "", (line, ""), {}, outputs))
+
+
+def _sinks_and_buffers(frame: FrameType) -> Leaves:
+    """Look at the files, hashes and buffers through which bytes can leave a call."""
+    code, found = frame.f_code, Leaves()
+    arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    for name, value in frame.f_locals.items():
+        if is_sink(value) or (name in arguments and is_buffer(value)):
+            found |= snapshot(name, value)
+        elif name == "self":
+            for field, member in attributes(value).items():
+                if is_sink(member) or is_buffer(member):
+                    found |= snapshot(f"self.{field}", member)
+    return found
 
 
 class EachStatement(FollowedCall):
@@ -89,13 +98,13 @@ class EachStatement(FollowedCall):
         write: Callable[[TracedStep], bool],
         statements: Statements,
         caller: "EachStatement | None",
-        overflow: Overflow,
+        repetitions: Repetitions,
     ) -> None:
         super().__init__(name, source, write)
         self._statements = statements
         self._caller = caller
         self._parent = caller.step if caller else None
-        self._overflow = overflow
+        self._repetitions = repetitions
         self._open: Statement | None = None
         self._inputs: Leaves | None = None
         self._compiled: list[str] = []
@@ -135,15 +144,15 @@ class EachStatement(FollowedCall):
                 if self._caller and self._caller.step == self._parent:
                     self._caller.uses(argument)
             # A generator may yield without end.
-            self.visits[-1] += 1
-            self._end(frame, last=self.visits[-1] == 1)
+            self._returns += 1
+            self._end(frame, last=self._returns == 1)
 
     def has_run(self, line: int) -> bool:
         """Whether this call has reached the statement on that line before."""
         return self._statements.at(line).line in self.visits
 
     def uses(self, value: object, methods: Sequence[str] = ()) -> None:
-        """Without `methods`, any method or operator of the statement may apply to `value`."""
+        """Note the compiled code behind `methods` of `value`, or else the statement's methods."""
         methods = methods or (self._open.methods if self._open else ())
         self._compiled += compiled.reached(value, methods)
 
@@ -152,7 +161,7 @@ class EachStatement(FollowedCall):
         self.visits[statement.line] += 1
         visit = self.visits[statement.line]
         most, key = _MOST_VISITS[self.source.owner], (self.name, statement.line)
-        if (self._room and visit <= most) or self._overflow.is_among_the_last(key, visit, most):
+        if (self._room and visit <= most) or self._repetitions.is_among_the_last(key, visit, most):
             self._inputs = self._values(frame, statement.reads)
 
     def _end(self, frame: FrameType, *, last: bool = False) -> None:

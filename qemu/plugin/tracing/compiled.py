@@ -46,7 +46,7 @@ def reached(value: Any, methods: Sequence[str]) -> list[str]:
 
 
 def _function(function: Any) -> list[str]:
-    """Its module may be the package that exports it. A bound method has none."""
+    """Name a compiled function by its module, or a bound method by its owner's class."""
     module, owner = function.__module__, getattr(function, "__self__", None)
     if not module and type(owner) is ModuleType:
         module = owner.__name__
@@ -56,7 +56,7 @@ def _function(function: Any) -> list[str]:
 
 
 def _is_compiled_class(kind: type, methods: Sequence[str]) -> bool:
-    """A compiled class may give its package as its module, and PyO3's default is `builtins`."""
+    """Whether a class is compiled. Its `__module__` may be its package, or PyO3's `builtins`."""
     module = kind.__module__
     if not kind.__flags__ & _HEAP_TYPE:
         return _is_foreign(module)

@@ -12,7 +12,7 @@ from typing import Any
 import pytest
 
 from ..state import NATIVE_ID
-from . import steady
+from . import repeatable
 from .steps import IMPORTS, TraceOrders
 from .tracer import Tracer
 
@@ -28,7 +28,7 @@ class Recorder:
         self._encode, self._write, self._process = json.JSONEncoder().encode, os.write, os.getpid
         self._session = os.getpid()
         self._tracer = Tracer(str(config.rootpath), self._send, statements=orders.statements)
-        steady.install()
+        repeatable.install()
         self._begin(IMPORTS)
         self._imports = ExitStack()
         if orders.totals is not None:
@@ -58,10 +58,10 @@ class Recorder:
         wanted = self._orders.steps or {}
         totals = (self._orders.totals or {}).get(nodeid, ())
         self._tracer.begin_test(wanted.get(nodeid), totals)
-        steady.seed(nodeid)
+        repeatable.seed(nodeid)
 
     def _end(self) -> None:
-        self._send({"totals": list(self._tracer.overflow.totals.items())})
+        self._send({"totals": list(self._tracer.repetitions.totals.items())})
 
     def pytest_collection_finish(self) -> None:
         self._imports.close()
@@ -74,7 +74,7 @@ class Recorder:
     @pytest.hookimpl(hookwrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, None]:
         if collector.nodeid not in self._orders.collectors:
-            steady.seed(collector.nodeid)
+            repeatable.seed(collector.nodeid)
             yield
             return
         self._begin(collector.nodeid)

@@ -1,4 +1,4 @@
-"""Values as leaves. Looking at a value runs none of its Python code, and consumes nothing.
+"""Records values as leaves, without running any of their Python code or consuming them.
 
 So this uses `type` and not `isinstance`, which asks an object for its `__class__`, and the
 built-in types' own methods, which a subclass cannot replace.
@@ -89,7 +89,9 @@ def attributes(value: object) -> dict[str, Any]:
         members = vars(base)
         if type(members.get("__dict__")) in (GetSetDescriptorType, MemberDescriptorType):
             found.update(members["__dict__"].__get__(value))
-        for name, member in members.items() if "__slots__" in members else ():
+        if "__slots__" not in members:
+            continue
+        for name, member in members.items():
             if type(member) is MemberDescriptorType:
                 try:
                     found[name] = member.__get__(value)
@@ -147,8 +149,8 @@ def _leaf(value: Any) -> Leaf | None:
     if issubclass(kind, bytes):
         return bytes_leaf(bytes.__getitem__(value, slice(_MOST_BYTES)))
     if kind in (list, tuple) and _SCALARS.issuperset(map(type, value[:_MOST_ITEMS])):
-        form = "[{}]" if kind is list else "({},)" if len(value) == 1 else "({})"
-        return _scalars(value[:_MOST_ITEMS], form)
+        as_tuple = "({},)" if len(value) == 1 else "({})"
+        return _scalars(value[:_MOST_ITEMS], "[{}]" if kind is list else as_tuple)
     if issubclass(kind, int):
         return _scalars([int.__index__(value)], "{}")
     if issubclass(kind, BaseException):
@@ -174,7 +176,7 @@ def _scalars(values: Any, form: str) -> Leaf:
     kinds = set(map(type, values))
     # Python refuses to print a vast integer in decimal.
     words = [hex(x) if type(x) is int and x.bit_length() > 256 else repr(x) for x in values]
-    text = form.format(", ".join(words[:6]) + ", ..." * (len(words) > 6))[:120]
+    text = form.format(", ".join([*words[:6], "..."] if len(words) > 6 else words))[:120]
     exact = crc32(" ".join(words).encode())
     if kinds.isdisjoint((float, complex)):
         return Leaf("other", text, exact)
@@ -182,13 +184,14 @@ def _scalars(values: Any, form: str) -> Leaf:
 
 
 def _text(text: str) -> Leaf:
-    shown = repr(text[: 2 * _SHOWN]) + "..." * (len(text) > 2 * _SHOWN)
     exact = crc32(text[:_MOST_BYTES].encode("utf-8", "surrogatepass"))
-    return Leaf("other", shown, exact, start=text[:_KEPT] if len(text) > 2 * _SHOWN else "")
+    if len(text) > 2 * _SHOWN:
+        return Leaf("other", f"{text[: 2 * _SHOWN]!r}...", exact, start=text[:_KEPT])
+    return Leaf("other", repr(text), exact)
 
 
 def bytes_leaf(data: bytes) -> Leaf:
-    text = repr(data[:_SHOWN]) + "..." * (len(data) > _SHOWN)
+    text = f"{data[:_SHOWN]!r}..." if len(data) > _SHOWN else repr(data)
     # NumPy's files and pickles say which byte order they have.
     portable = b"\x93NUMPY" in data[:256] or (data[:1] == b"\x80" and b"numpy" in data)
     # Adler-32's lower half is the sum of the bytes.
@@ -219,7 +222,7 @@ def _array(numpy: Any, array: Any) -> Leaf | None:
 
 
 def _path(path: str) -> Leaf | None:
-    """A file stands for what it holds. Its name differs from one run to the next."""
+    """Record a file by its content, since its name differs from one run to the next."""
     try:
         if not stat.S_ISREG((status := stat_file(path)).st_mode) or not status.st_size:  # noqa: PTH116
             return None

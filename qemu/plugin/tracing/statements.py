@@ -24,6 +24,7 @@ _OPERATORS = {
     ast.In: "contains",
     ast.NotIn: "contains",
 }
+_SUBSCRIPTS = {ast.Load: "__getitem__", ast.Store: "__setitem__", ast.Del: "__delitem__"}
 _BUILT_IN = {name: f"__{name}__" for name in ("len", "hash", "str", "repr", "int", "next")}
 _BUILT_IN |= dict.fromkeys(("list", "tuple", "iter", "sorted"), "__iter__")
 _LONGEST = 100
@@ -37,7 +38,7 @@ Chain = tuple[str, ...]
 
 
 class Statement(NamedTuple):
-    """Of a compound statement, only the heading."""
+    """One simple statement, or the heading of a compound one."""
 
     line: int
     text: str
@@ -54,7 +55,7 @@ class Statement(NamedTuple):
 
 
 class Statements:
-    """Those of one file, by any of their lines."""
+    """The statements of one file. Each can be looked up by any of its lines."""
 
     def __init__(self, filename: str) -> None:
         self._nodes: dict[int, ast.AST] = {}
@@ -72,10 +73,11 @@ class Statements:
             for child in getattr(node, field, ()):
                 if not isinstance(child, ast.match_case):
                     # Inner statements then take their own lines, but not the heading's.
-                    taken = child.lineno == getattr(node, "lineno", 0)
-                    taken &= not isinstance(node, _DECLARATIONS)
                     first = min(each.lineno for each in [child, *_decorators(child)])
-                    lines = range(first + taken, child.end_lineno + 1)
+                    is_on_heading = child.lineno == getattr(node, "lineno", 0)
+                    if is_on_heading and not isinstance(node, _DECLARATIONS):
+                        first += 1
+                    lines = range(first, child.end_lineno + 1)
                     self._nodes.update(dict.fromkeys(lines, child))
                 self._index(child)
 
@@ -128,7 +130,8 @@ def _describe(node: Any) -> Statement:
             focus = min(literals, key=lambda literal: literal.lineno)
         focus = next(likely, focus)
     shown = text if focus is node else ast.unparse(focus)
-    shown = shown[:_LONGEST] + "..." * (len(shown) > _LONGEST)
+    if len(shown) > _LONGEST:
+        shown = f"{shown[:_LONGEST]}..."
     methods = list(_methods([node, *inside]))
     found = Statement(node.lineno, text[:500], (focus.lineno, shown), [*reads], [*writes], methods)
     return found._replace(returns=isinstance(node, ast.Return))
@@ -143,7 +146,7 @@ def _heading(node: Any) -> str:
 def _chain(node: ast.AST) -> Chain:
     if isinstance(node, ast.Attribute):
         base = _chain(node.value)
-        return base and (*base, node.attr)
+        return (*base, node.attr) if base else ()
     return (node.id,) if isinstance(node, ast.Name) else ()
 
 
@@ -162,9 +165,7 @@ def _methods(nodes: list[Any]) -> Iterator[str]:
         if isinstance(node, ast.Attribute):
             yield node.attr
         elif isinstance(node, ast.Subscript):
-            yield {ast.Store: "__setitem__", ast.Del: "__delitem__"}.get(
-                type(node.ctx), "__getitem__"
-            )
+            yield _SUBSCRIPTS[type(node.ctx)]
         elif isinstance(node, ast.Compare):
             if not all(map(_is_unseen, (node.left, *node.comparators))):
                 yield f"__{_OPERATORS.get(type(node.ops[0]), 'lt')}__"
@@ -173,4 +174,4 @@ def _methods(nodes: list[Any]) -> Iterator[str]:
         elif isinstance(node, ast.Call) and (name := _BUILT_IN.get(_called(node))):
             yield name
         elif name := _OPERATORS.get(type(getattr(node, "op", None))):  # type: ignore[arg-type]
-            yield f"__{'i' * isinstance(node, ast.AugAssign)}{name}__"
+            yield f"__i{name}__" if isinstance(node, ast.AugAssign) else f"__{name}__"

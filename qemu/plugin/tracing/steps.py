@@ -40,7 +40,7 @@ class Source(NamedTuple):
 
 
 class TracedStep(NamedTuple):
-    """One statement's run. Steps are listed as they end, so a call's come before its caller's."""
+    """One run of a statement. Steps are listed as they end, so a callee's come first."""
 
     # The function, its caller, and how often that has called it.
     call: str

@@ -10,8 +10,8 @@ from typing import Any
 from . import pause
 from .calls import EachStatement, Exits, FollowedCall
 from .operations import SENDS
-from .overflow import Overflow
 from .owners import source_of
+from .repetitions import Repetitions
 from .snapshot import snapshot
 from .statements import Statements
 from .steps import SENT, Source, Totals, TracedStep
@@ -40,14 +40,14 @@ class Tracer:
         self.begin_test(None)
 
     def begin_test(self, steps: Collection[str] | None, totals: Totals = ()) -> None:
-        """Given the keys of `steps`, only their calls are followed, and tracing ends with them."""
+        """Start afresh. If the keys of `steps` are given, follow only the calls that have them."""
         self._wanted = None if steps is None else set(steps)
         self._calls = {key.rpartition(" ")[0] for key in steps or ()}
         self._counts: Counter[object] = Counter()
         self._calls_of: dict[int, int] = {}
         self._steps = 0
         pause.stop_waiting()
-        self.overflow = Overflow(totals)
+        self.repetitions = Repetitions(totals)
 
     @property
     def finished(self) -> bool:
@@ -90,7 +90,7 @@ class Tracer:
         number = self._counts[site] = self._counts[site] + 1
         most = (self._most_from_a_line, 1, 0)[min(self._steps // _MOST_STEPS, 2)]
         early = number <= most and self._counts[function] < self._most
-        if not (early or self.overflow.is_among_the_last(site, number, self._most_from_a_line)):
+        if not (early or self.repetitions.is_among_the_last(site, number, self._most_from_a_line)):
             if self._each_statement and (caller := _caller(frame)):
                 caller.gaps = True
             return None
@@ -106,7 +106,7 @@ class Tracer:
         caller = _caller(frame)
         parent = caller if isinstance(caller, EachStatement) else None
         statements = self._statements[code.co_filename]
-        return EachStatement(name, source, self._write, statements, parent, self.overflow)
+        return EachStatement(name, source, self._write, statements, parent, self.repetitions)
 
     def _write(self, step: TracedStep) -> bool:
         """Send a step, and return whether there is room for more."""
@@ -146,7 +146,7 @@ def _caller(frame: FrameType | None) -> FollowedCall | None:
 
 
 def _note_sending(frame: FrameType) -> None:
-    """Bytes given to a socket, a stream or a stand-in for one are an output of the caller."""
+    """Record the bytes given to a socket, a stream or a mock of one as the caller's output."""
     back = frame.f_back
     if back and frame.f_code.co_name == "_mock_call":
         back = back.f_back

@@ -25,7 +25,7 @@ class Explainer:
         self._compared: tuple[str, set[tuple[CodeType, int]]] | None = None
 
     def pytest_assertrepr_compare(self, op: str, left: object, right: object) -> None:
-        """Only listens: an answer would replace pytest's own explanation."""
+        """Note a comparison. Returning an answer would replace pytest's own explanation."""
         self._compared = None
         if op == "==" and (sentence := _explain(left, right)):
             frames = _stack(sys._getframe())

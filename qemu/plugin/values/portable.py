@@ -18,7 +18,7 @@ class Value(NamedTuple):
 
 
 def freeze(value: Any) -> Value:
-    """Bytes stay as they are. An array gives its type, its shape and its little-endian bytes."""
+    """Convert an array to its type, shape and little-endian bytes. Bytes stay as they are."""
     __tracebackhide__ = True
     if "numpy" in sys.modules and hasattr(value, "__array__"):
         array = sys.modules["numpy"].asarray(value)
@@ -81,7 +81,7 @@ def describe(here: Value, native: Value) -> str | None:
 
 
 def _thaw(value: Value) -> object:
-    """An array of numbers where that makes a better sentence than bytes do."""
+    """Convert back to an array of numbers, which is easier to explain, or else to bytes."""
     name, _, shape = value.kind.partition("[")
     numpy = sys.modules.get("numpy")
     if numpy is None or not name.startswith(("int", "uint", "float", "bfloat", "complex")):

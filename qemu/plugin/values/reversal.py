@@ -54,7 +54,7 @@ def _ints(left: int, right: int) -> str | None:
 
 
 def _moved(left: int, right: int) -> str | None:
-    """A value that is whole, but in the wrong part of its variable."""
+    """Explain a value that is whole, but lies in the wrong part of its variable."""
     for narrow, wide in ((4, 8), (2, 4), (2, 8)):
         shift, size = 8 * (wide - narrow), 1 << 8 * narrow
         for damaged, intact in ((left, right), (right, left)):
@@ -134,7 +134,7 @@ def _fields(left: bytes, right: bytes) -> str | None:
         position = field.stop
     field = found[0]
     at_least = "at least " if len(found) == _MOST_STEPS else ""
-    more = f", and so are {at_least}{len(found) - 1} later field(s)" if found[1:] else ""
+    more = f", and so are {at_least}{len(found) - 1} later field(s)" if len(found) > 1 else ""
     return (
         f"the {field.stop - field.start} bytes at offset {field.start} are reversed "
         f"({_hex(left[field])} for {_hex(right[field])}){more}"
@@ -171,9 +171,9 @@ def _members(left: Any, right: Any, depth: int) -> str | None:
                 return f"at [{key!r}], {sentence}"
         elif ours != theirs:
             sentence = explain(ours, theirs, depth)
-            return sentence and f"at [{key!r}]" + (
-                sentence[3:] if sentence.startswith("at [") else f", {sentence}"
-            )
+            if sentence and sentence.startswith("at ["):
+                return f"at [{key!r}]{sentence.removeprefix('at ')}"
+            return f"at [{key!r}], {sentence}" if sentence else None
     return None
 
 

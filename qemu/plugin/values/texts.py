@@ -63,7 +63,7 @@ def dtypes(left: Any, right: Any) -> str | None:
 
 
 def in_exception(error: BaseException, nearby: Iterable[object]) -> str | None:
-    """`nearby` are the variables of the frames that it passed through."""
+    """Explain a reversal in an error. `nearby` are the variables of the frames that it left."""
     if isinstance(error, UnicodeDecodeError):
         return _undecodable(error)
     words = _NUMBER.findall(str(error)[:2000])[:_MOST_NUMBERS]
@@ -104,10 +104,8 @@ def _buffers(values: Iterable[object]) -> Iterator[bytes | bytearray]:
 
 
 def _undecodable(error: UnicodeDecodeError) -> str | None:
-    name, host, other = (
-        error.encoding[:6],
-        *(("-be", "-le")[:: 1 if sys.byteorder == "big" else -1]),
-    )
+    name = error.encoding[:6]
+    host, other = ("-be", "-le") if sys.byteorder == "big" else ("-le", "-be")
     if name not in ("utf-16", "utf-32") or not error.encoding.endswith(host):
         return None
     try:

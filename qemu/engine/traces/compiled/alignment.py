@@ -11,7 +11,7 @@ _HAVE_VALUES = (Kind.LOAD, Kind.STORE, Kind.COMPARE)
 
 
 class Alignment:
-    """`control` is a second run in the twin. What differs between those two is noise."""
+    """Pairs events. What differs between the twin's runs, `little` and `control`, is noise."""
 
     def __init__(
         self, big: Sequence[Event], little: Sequence[Event], control: Sequence[Event]
@@ -38,7 +38,7 @@ class Alignment:
         for number, event in enumerate(events[start : start + count], start):
             yield event, number in shared
 
-    def parts_after(self, at: int) -> bool:
+    def diverges_after(self, at: int) -> bool:
         """Whether a comparison has another result on each CPU, going by the events after it."""
         step = self._in_twin[at] - at
         later = range(at + 1, at + _AFTER_A_BRANCH)

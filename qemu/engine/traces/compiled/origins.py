@@ -74,12 +74,13 @@ def origins(runs: Alignment, text_of: Callable[[SourceLine], str]) -> list[Compi
     end = max((each.last for each in found), default=0)
 
     def likelihood(origin: CompiledOrigin) -> int:
-        if origin.is_byte_order and not (origin.spreads or origin.last == end):
-            return 1  # Copying memory a word at a time does no harm.
         if origin.is_byte_order:
-            return 3 + origin.spreads + (origin.last == end)
-        # Once the runs have parted, any value may differ. So the earliest of these is the best.
-        return 2 * bool(_CONVERTS.search(text_of(origin.line))) + origin.spreads
+            signs = [origin.spreads, origin.last == end]
+            # With neither sign, it may be a harmless copy of memory, a word at a time.
+            return 3 + sum(signs) if any(signs) else 1
+        # Once the runs have diverged, any value may differ. So the earliest of these is the best.
+        score = 2 if _CONVERTS.search(text_of(origin.line)) else 0
+        return score + 1 if origin.spreads else score
 
     found.sort(key=likelihood, reverse=True)
     if found and (best := found[0]).is_byte_order:
@@ -93,7 +94,7 @@ def origins(runs: Alignment, text_of: Callable[[SourceLine], str]) -> list[Compi
 def _find_the_cast(
     origin: CompiledOrigin, events: Sequence[Event], text_of: Callable[[SourceLine], str]
 ) -> None:
-    """A line that only follows a pointer is not at fault. The line that cast the pointer is."""
+    """Move `origin` to the line that cast its pointer, since following one is no fault."""
     line, address = origin.line, origin.event.address
     if _POINTER_CAST.search(text_of(line)):
         return
@@ -156,7 +157,7 @@ class _Search:
     def _attribute(self, at: int, event: Event, little: int) -> None:
         """Put a difference down to its origin, and note what it shows about that origin."""
         values = little, event.value
-        decides = event.kind == Kind.COMPARE and self._runs.parts_after(at)
+        decides = event.kind == Kind.COMPARE and self._runs.diverges_after(at)
         is_computed = event.size > 1 and not _is_reordered(little, event)
         held = self._bytes_of(event) if event.kind == Kind.LOAD and event.size <= 8 else []
         origin = self._through_memory(at, little, held)
@@ -179,7 +180,7 @@ class _Search:
             origin.spreads = True
 
     def _through_memory(self, at: int, little: int, held: Sequence[_Byte]) -> CompiledOrigin | None:
-        """A load differs because a store did, or because it reads bytes in the host's order."""
+        """Find the origin of a load that differs: a store that did, or its own byte order."""
         event = self._runs.big[at]
         stored = next((self._of_event[b.store] for b in held if b.store in self._of_event), None)
         is_conversion = self._converted.get(event.value) == at
@@ -200,7 +201,7 @@ class _Search:
     def _through_registers(
         self, at: int, values: tuple[int, int], *, is_computed: bool
     ) -> CompiledOrigin | None:
-        """Registers are not traced, so this goes by equal values and by nearness in time."""
+        """Find an origin by equal values or nearness in time, since registers are not traced."""
         if max(values) > 0xFF and values in self._of_values:
             return self._of_values[values]
         undone = self._undone if self._undone and at - self._undone.last < _NEAR // 3 else None
@@ -215,7 +216,7 @@ class _Search:
         return None
 
     def _bytes_of(self, load: Event) -> list[_Byte]:
-        """Code that is not traced may have changed a byte. It is then taken to be the twin's."""
+        """Return a load's bytes. One that untraced code has changed is taken to be the twin's."""
         found = []
         for address, byte in enumerate(load.value.to_bytes(load.size, "big"), load.address):
             known = self._memory.get(address, _Byte(-1, -1, None))
@@ -297,7 +298,7 @@ class _Search:
         return bool(line and _SCALAR_CAST.match(self._text_of(line)))
 
     def _add(self, origin: CompiledOrigin) -> CompiledOrigin:
-        """Each line has one origin: its first, unless a later one proves byte order."""
+        """Keep one origin for each line: its first, unless a later one proves byte order."""
         known = self.found.get(origin.line)
         if known and (known.is_byte_order or not origin.is_byte_order):
             return known

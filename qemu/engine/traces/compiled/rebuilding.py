@@ -46,7 +46,7 @@ class _OutOfTime(BaseException):
 
 
 class Rebuilds:
-    """Improves on `lines`, which has what is known so far about each failure."""
+    """Traces compiled code, and updates `lines`, which has what is known about each failure."""
 
     def __init__(self, guests: Guests, reruns: Reruns, lines: dict[str, FaultyLine]) -> None:
         self._guests, self._reruns, self._lines = guests, reruns, lines
@@ -114,7 +114,7 @@ class Rebuilds:
 
     def _the_one_line(self) -> FaultyLine | None:
         """The line that several traces have named, if none has named another."""
-        places = {(line.path, line.line): line for line in self._found.values()}
+        places = {line.place: line for line in self._found.values()}
         return places.popitem()[1] if len(places) == 1 and len(self._found) > 1 else None
 
     def _try_other_causes(self, names: Sequence[str]) -> None:
@@ -197,7 +197,7 @@ def _unusable(test: Reports, machine: Machine) -> str | None:
 
 
 def _joined(line: FaultyLine | None, before: FaultyLine, suspects: Sequence[str]) -> FaultyLine:
-    """`before` has the Python line that called the compiled code, and lint's earlier guesses."""
+    """Join a compiled `line` to `before`, which has its Python caller and lint's suspects."""
     if not line:
         words = [each for each in before.words if each not in before.suspects]
         return before._replace(words=[*words, *suspects], suspects=suspects)

@@ -35,6 +35,10 @@ class SourceLine(NamedTuple):
     line: int
     function: str
 
+    @property
+    def place(self) -> tuple[str, int]:
+        return self.path, self.line
+
     def __str__(self) -> str:
         return f"{self.path}:{self.line}"
 
@@ -60,7 +64,7 @@ class Event(NamedTuple):
 
 
 class TraceReader:
-    """`symbolize` runs llvm-symbolizer on its input. `generated` holds Cython's output."""
+    """Reads traces. `symbolize` runs llvm-symbolizer, and `generated` holds Cython's output."""
 
     def __init__(
         self, root: Path, checkout: Path, symbolize: Callable[[bytes], bytes], generated: Path
@@ -121,14 +125,14 @@ class TraceReader:
         return SourceLine(found, line, function.partition("<")[0] or function) if found else None
 
     def _find_in_checkout(self, path: str) -> str | None:
-        """A build may work on a copy, which has the checkout's path below another folder."""
+        """Return a source file's path from the root, even if the build worked on a copy of it."""
         _, found, name = os.path.normpath(path).rpartition(f"{self._checkout}/")
         file = self._checkout / name
         is_own = found and "site-packages" not in file.parts and file.is_file()
         return os.path.relpath(file, self._root) if is_own else None
 
     def _read_markers(self, name: str) -> Sequence[tuple[int, str, int]]:
-        """For each comment in Cython's output: its line, and the file and line that it names."""
+        """List the comments in Cython's output, each as its line and the place that it names."""
         file = self._generated / name
         lines = enumerate(file.read_bytes().split(b"\n") if file.is_file() else (), 1)
         found = ((number, _CYTHON_MARKER.match(text)) for number, text in lines)
@@ -136,7 +140,7 @@ class TraceReader:
 
 
 def _cython_name(function: str) -> str:
-    """Cython puts the module and the class before a function's name, each with its length."""
+    """Strip the module and the class, which Cython puts before a name with their lengths."""
     rest = re.sub(r"^__pyx_(fuse_[\d_]+__pyx_)?[a-z]+_", "", function)
     while found := re.match(r"\d+", rest):
         end = found.end() + int(found[0])

@@ -14,7 +14,7 @@ _MOST_FRAMES, _MOST_OTHERS, _MOST_CHARACTERS = 4, 3, 120
 def describe(
     found: Sequence[CompiledOrigin], events: Sequence[Event], text_of: Callable[[SourceLine], str]
 ) -> FaultyLine | None:
-    """`found` has the likeliest origin first, and `events` are those of the s390x trace."""
+    """Describe the first origin in `found`, and any crash among the s390x trace's `events`."""
 
     def quoted(line: SourceLine) -> str:
         return f"{line}, in {line.function}: {text_of(line)[:_MOST_CHARACTERS]}"
@@ -24,7 +24,7 @@ def describe(
     crash = [f"s390x crashes at {quoted(line)}" for line in stack[:1]]
     crash += [f"  called from {line}, in {line.function}" for line in stack[1:_MOST_FRAMES]]
     if not found:
-        return FaultyLine(crash, *stack[0][:2], has_crash_stack=True) if crash else None
+        return FaultyLine(crash, *stack[0].place, has_crash_stack=True) if crash else None
     origin = found[0]
     details = list(_details(origin))
     if others := [str(each.line) for each in found[1:] if each.is_byte_order and each.spreads]:
@@ -44,10 +44,10 @@ def describe(
 def _details(origin: CompiledOrigin) -> Iterator[str]:
     event = origin.event
     values = f"{_number(origin.little)} on {HERE}, {_number(event.value)} on s390x"
-    elsewhere = origin.seen_at and origin.seen_at[:2] != origin.line[:2]
+    elsewhere = origin.seen_at and origin.seen_at.place != origin.line.place
     if origin.stored:
         store, line = origin.stored
-        where = f" at {line}" if line and line[:2] != origin.line[:2] else ""
+        where = f" at {line}" if line and line.place != origin.line.place else ""
         yield f"{_number(store.value)} was stored as {store.size} bytes in host order{where}"
         reader = f"at {origin.seen_at}, " if elsewhere else ""
         yield f"{reader}a load of {event.size} byte(s) then gives {values}"

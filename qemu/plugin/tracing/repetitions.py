@@ -1,12 +1,12 @@
-"""What a test runs too often to be followed each time."""
+"""Counts the statements and calls that a test runs too often to be followed each time."""
 
 from typing import Any
 
 from .steps import Totals
 
 
-class Overflow:
-    """A test that fails in a loop does so in its last round. Only a second run knows which."""
+class Repetitions:
+    """Uses an `earlier` run's totals to find a loop's last rounds, in which a test fails."""
 
     def __init__(self, earlier: Totals = ()) -> None:
         self._ends = {tuple(key): total for key, total in earlier}

@@ -1,4 +1,4 @@
-"""Makes traced runs alike, and shows them what is sent. No run that counts is changed so."""
+"""Makes traced runs repeatable, and lets them see the bytes that are sent. Others are unchanged."""
 
 import os
 import random
@@ -20,7 +20,7 @@ def install() -> None:
 
 
 def seed(test: str) -> None:
-    """Each test has its own numbers, since tests make names of them."""
+    """Seed the generators. Each test gets its own numbers, since tests make names from them."""
     number = crc32(test.encode("utf-8", "surrogatepass"))
     _generator.seed(number)
     random.seed(number)
@@ -36,7 +36,7 @@ def _repeatable(size: int, /) -> bytes:
 
 
 def _show_sending() -> None:
-    """A trace function sees the arguments only of functions written in Python."""
+    """Wrap the calls that send bytes, since a tracer sees only Python functions' arguments."""
     compiled: Any = socket.SocketType
 
     def send(self: socket.socket, data: Any, *more: Any) -> Any:
