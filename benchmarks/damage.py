@@ -16,8 +16,8 @@ from benchmarks.reader import peer as load_with_onnx
 from endian import EndianError
 from endian.models import check
 from endian.serialization import from_array, open_model
+from tests.support import corpus
 
-CORPUS = Path(__file__).resolve().parents[2] / "shared" / "corpus"
 PIPER = "rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
 SAFETENSORS = ["timm/resnet18.a1_in1k", "openai/whisper-tiny"]
 SIZES = {"1": 1, "2-7": 2, "8-31": 8, "32-255": 32, "256+": 256}
@@ -43,7 +43,7 @@ def safetensors_of(repository: str) -> Iterator[np.ndarray]:
 def readable_corpus() -> list[Path]:
     """The corpus also holds licences, sequences, and files that are broken on purpose."""
     found = []
-    for path in sorted(path for path in CORPUS.rglob("*") if path.is_file()):
+    for path in sorted(path for path in corpus().rglob("*") if path.is_file()):
         try:
             for _ in arrays_of([path]):
                 pass
