@@ -11,7 +11,7 @@ _ORDERS = {b"\x7fELF\x02\x01": "<", b"\x7fELF\x02\x02": ">"}
 
 
 def linked_libraries(path: str | Path) -> list[str]:
-    """Return the libraries that a file links, or none if it is not a valid 64-bit ELF file."""
+    """Return the file names of the libraries that a 64-bit ELF file links; others link none."""
     try:
         with (
             Path(path).open("rb") as file,
@@ -46,4 +46,5 @@ def _needed(data: mmap.mmap, order: str) -> list[str]:
         for tag, value in entries
         if tag == _DT_NEEDED
     )
-    return [data[start : data.find(b"\0", start)].decode() for start in starts]
+    # A library that has no soname is recorded by its whole path.
+    return [Path(data[start : data.find(b"\0", start)].decode()).name for start in starts]

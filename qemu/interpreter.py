@@ -64,7 +64,7 @@ def find_python(given: str | None = None) -> str:
     link to a Python outside it.
     """
     if given is not None:
-        path = Path(given).expanduser()
+        path = Path(os.path.expanduser(given))  # noqa: PTH111 - pathlib's fails for an unknown user
         found = shutil.which(path / "bin/python") or shutil.which(path if "/" in given else given)
         if not found:
             raise MalformedError(f"--python: {given!r} is no interpreter or environment")

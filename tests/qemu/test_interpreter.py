@@ -38,6 +38,8 @@ def test_the_order_of_environments(tmp_path, monkeypatch):
     assert found(str(environment(tmp_path / "given"))) == "given"
     with pytest.raises(MalformedError, match="'missing' is no interpreter"):
         found("missing")
+    with pytest.raises(MalformedError, match="is no interpreter"):
+        found("~no-such-user/env")
 
 
 def test_an_interpreter_describes_itself_whatever_the_working_directory_holds(

@@ -88,10 +88,10 @@ def _chosen(names: Sequence[str], extras: Sequence[str] | None) -> set[str]:
 
 def _read_file(path: Path, project: ProjectMetadata, listed: RequirementList) -> None:
     read_requirements(path, project.root, listed)
-    for folder, extras in listed.folders:
+    for folder, extras, marker in listed.folders:
         other = project if folder == project.root else read_project(folder)
         if other.name:
-            listed.requirements.append(parse(f"{other.name}{extras} @ {folder.as_uri()}"))
+            listed.requirements.append(parse(f"{other.name}{extras} @ {folder.as_uri()} {marker}"))
 
 
 def _expanded(

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from packaging.dependency_groups import DependencyGroupResolver
-from packaging.markers import Marker
 from packaging.metadata import parse_email
 from packaging.requirements import Requirement
 from packaging.utils import InvalidName, canonicalize_name
@@ -59,14 +58,17 @@ class ProjectMetadata:
     lists: list[Path] = field(default_factory=list)
     """The further files that its requirements are read from, whether or not they exist."""
 
-    def add(self, texts: Any, extra: str | None = None) -> None:
-        """Add requirement strings, under `extra` if there is one."""
+    def add(self, texts: Any, extra: str | None = None, marker: str = "") -> None:
+        """Add requirement strings, under `extra` and a further `marker` if these are given."""
+        conditions = [f"({marker})"] if marker else []
         if extra:
             self.extras.add(extra := canonicalize_name(extra))
+            conditions.append(f'extra == "{extra}"')
         for requirement in map(parse, _strings(texts)):
-            if extra:
-                also = f"({requirement.marker}) and " if requirement.marker else ""
-                requirement.marker = Marker(f'{also}extra == "{extra}"')
+            if conditions:
+                own = f"({requirement.marker}) and " if requirement.marker else ""
+                text = f"{requirement.name}; {own}{' and '.join(conditions)}"
+                requirement.marker = parse(text).marker
             self.requires.append(requirement)
 
 
@@ -264,5 +266,4 @@ def _from_setuptools(declared: ProjectMetadata, settled: bool) -> None:
         declared.add(_setup_requirements(declared, options.get("install_requires", ())))
         for key, texts in options.get("extras_require", {}).items():
             extra, _, marker = key.partition(":")
-            lines = _setup_requirements(declared, texts)
-            declared.add([f"{line}; {marker}" if marker else line for line in lines], extra)
+            declared.add(_setup_requirements(declared, texts), extra, marker)

@@ -1,11 +1,11 @@
 """Where a project says that its packages come from."""
 
+import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from endian.qemu.urls import path_of
+from endian.qemu.urls import path_of, split_url
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Origin:
         url = url_of(where, base)
         if url.startswith("file:") and path_of(url).is_dir():
             return cls(folder=(path_of(url) / subfolder).resolve())
-        archive = re.search(r"\.(whl|zip|tar\.gz)$", urlsplit(url).path)
+        archive = re.search(r"\.(whl|zip|tar\.gz)$", split_url(url).path)
         return cls(files=(url,)) if archive and re.match("file:|https?:", url) else cls()
 
 
@@ -44,4 +44,4 @@ def url_of(where: str, base: Path) -> str:
     where = where.strip()
     if "://" in where:
         return where
-    return (base / Path(where.removeprefix("file:")).expanduser()).resolve().as_uri()
+    return (base / os.path.expanduser(where.removeprefix("file:"))).resolve().as_uri()  # noqa: PTH111

@@ -41,13 +41,21 @@ def requirements(dependencies: dict[str, Any], *, optional: bool = False) -> Ite
             markers = [f"({entry['markers']})"] if "markers" in entry else []
             if "platform" in entry:
                 markers.append(f"sys_platform == '{entry['platform']}'")
-            for bound in specifier(entry.get("python", "*")):
-                short = bound.version.count(".") < 2 and bound.operator != "~="
-                variable = "python_version" if short else "python_full_version"
-                markers.append(f"{variable} {bound.operator} '{bound.version}'")
+            pythons = [_python_marker(each) for each in re.split(r"\|+", entry.get("python", "*"))]
+            if all(pythons):
+                markers.append(f"({' or '.join(pythons)})")
             text = f"{name}[{','.join(entry.get('extras', ()))}]"
             text += str(specifier(entry.get("version", "*")))
             yield f"{text}; {' and '.join(sorted(markers))}" if markers else text
+
+
+def _python_marker(constraint: str) -> str:
+    conditions = []
+    for bound in specifier(constraint):
+        short = bound.version.count(".") < 2 and bound.operator != "~="
+        variable = "python_version" if short else "python_full_version"
+        conditions.append(f"{variable} {bound.operator} '{bound.version}'")
+    return " and ".join(sorted(conditions))
 
 
 def origins(table: dict[str, Any], folder: Path) -> dict[str, Origin]:

@@ -1,6 +1,6 @@
 """Versions, requirement strings, and pip's requirements files."""
 
-import codecs
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -24,10 +24,6 @@ _INDEX_OPTIONS = {"-i": "index-url", "-f": "find-links"} | {
     f"--{name}": name
     for name in ("index-url", "extra-index-url", "find-links", "no-index", "trusted-host")
 }
-_BYTE_ORDER_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
 
 
 @dataclass
@@ -36,8 +32,8 @@ class RequirementsFile:
 
     requirements: list[Requirement] = field(default_factory=list)
     constraints: list[Requirement] = field(default_factory=list)
-    folders: list[tuple[Path, str]] = field(default_factory=list)
-    """Local projects, each with its extras, as in `[a,b]`."""
+    folders: list[tuple[Path, str, str]] = field(default_factory=list)
+    """Local projects, each with its extras and its marker, as in `[a,b]` and `; os_name=='nt'`."""
     index_options: list[tuple[str, str]] = field(default_factory=list)
     """pip's options by their long names, each with its value."""
     files: list[Path] = field(default_factory=list)
@@ -111,10 +107,9 @@ def _text(path: Path) -> str:
     """Decode the file as pip does: by its byte order mark, or by its coding line."""
     with reading(path):
         data = path.read_bytes()
-        marked = (name for name, marks in _BYTE_ORDER_MARKS.items() if data.startswith(marks))
         coding = re.match(rb"(?:.*\n)?#.*coding[:=]\s*([-\w.]+)", data)
         try:
-            return data.decode(next(marked, coding[1].decode() if coding else "utf-8-sig"))
+            return data.decode(coding[1].decode() if coding else json.detect_encoding(data))
         except LookupError as error:
             raise MalformedError(f"{path}: {error}") from None
 
@@ -135,15 +130,16 @@ def _add(text: str, root: Path, result: RequirementsFile, into: list[Requirement
     if not re.match(r"[\w+]+://|file:|\.|[^@<>=;]*/|[^@]*\.(whl|zip|tar\.gz)\b", text):
         into.append(parse(text))
         return
-    where, _, marker = text.partition(";")
+    where = text.partition(";")[0]
+    marker = text.removeprefix(where)
     where, extras = re.split(r"(?=\[[^/]*\]$)|$", where.strip())[:2]
     url = url_of(where, root)
     if url.startswith("file:") and path_of(url).is_dir():
-        result.folders.append((path_of(url), extras))
+        result.folders.append((path_of(url), extras, marker))
     # A URL with no name is matched to the host's packages through the project's imports.
     elif name := _name_in(url):
         address = quote(url, safe="%/:=&?~#+!$,;'@()*[]")
-        into.append(parse(f"{name}{extras} @ {address}" + (f" ; {marker}" if marker else "")))
+        into.append(parse(f"{name}{extras} @ {address} {marker}"))
 
 
 def any_version(requirement: Requirement) -> Requirement:

@@ -3,11 +3,17 @@
 import ast
 import configparser
 import re
+import threading
+import warnings
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from endian.core.errors import MalformedError
 from endian.text import read_utf8
+
+_WARNING_FILTERS = threading.Lock()  # Source releases are read in several threads.
 
 
 def read_setup_cfg(path: Path) -> dict[str, Any]:
@@ -47,21 +53,21 @@ def _one_a_line(requirements: str) -> str:
 
 
 def literal_arguments(source: bytes) -> dict[str, Any]:
-    """Return the arguments of `setup(...)` that are literals, or names of literals."""
+    """Return the arguments of `setup(...)` that are literals, or names that are assigned once."""
     try:
-        nodes = list(ast.walk(ast.parse(source)))
+        with _WARNING_FILTERS, warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError):
         return {}  # It may be written for a newer Python than this one.
-    names = {ast.unparse(n.targets[0]): n.value for n in nodes if isinstance(n, ast.Assign)}
+    assigned = [(ast.unparse(n.targets[0]), n.value) for n in nodes if isinstance(n, ast.Assign)]
+    counts = Counter(name for name, _ in assigned)
+    names = {name: value for name, value in assigned if counts[name] == 1}
     found = {}
     for node in nodes:
         if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("setup"):
             for keyword in node.keywords:
                 value = names.get(ast.unparse(keyword.value), keyword.value)
-                try:
-                    literal = ast.literal_eval(value)
-                except (ValueError, TypeError):
-                    continue
-                if keyword.arg and literal:
-                    found[keyword.arg] = literal
+                with suppress(ValueError, TypeError):
+                    if keyword.arg and (literal := ast.literal_eval(value)):
+                        found[keyword.arg] = literal
     return found

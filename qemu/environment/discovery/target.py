@@ -9,6 +9,7 @@ from packaging.markers import InvalidMarker, Marker, UndefinedComparison, Undefi
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from endian.core.errors import MalformedError
 from endian.qemu.debian.suites import HOSTS
 from endian.qemu.images import Image
 
@@ -49,8 +50,8 @@ class Target:
         return [f"--python-version={self.python}", f"--python-platform={platform}"]
 
     @cached_property
-    def tags(self) -> dict[tags.Tag, int]:
-        """The wheel tags that it accepts, each with its rank: the lowest is best."""
+    def tags(self) -> list[tags.Tag]:
+        """The wheel tags that this Python accepts, best first."""
         platforms = []
         for minor in range(min(self.glibc_minor, NEWEST_GLIBC), 4, -1):
             platforms.append(f"manylinux_2_{minor}_{self.machine}")
@@ -59,16 +60,18 @@ class Target:
         platforms.append(f"linux_{self.machine}")
         version = tuple(map(int, self.python_version.split(".")))
         abi = "cp" + self.python_version.replace(".", "")
-        ranked = [
+        return [
             *tags.cpython_tags(version, [abi], platforms),
             *tags.compatible_tags(version, abi, platforms),
         ]
-        return {tag: rank for rank, tag in enumerate(ranked)}
 
     def applies(self, requirement: Requirement, extra: str = "") -> bool:
         """Whether the requirement's marker holds for this target."""
         marker = requirement.marker
-        return marker is None or marker.evaluate({**self._marker_values, "extra": extra})
+        try:
+            return marker is None or marker.evaluate({**self._marker_values, "extra": extra})
+        except (UndefinedComparison, UndefinedEnvironmentName):
+            raise MalformedError(f"{requirement.name} has an invalid marker: {marker}") from None
 
     def holds(self, marker: str | None) -> bool:
         """Whether a lock's marker may hold. One that depends on extras or groups counts."""

@@ -160,17 +160,21 @@ class PythonIndexes:
         sources: dict[Origin, Link] = {}
         for origin in (Origin(index=index) for index in choices.one_of):
             found = self._ask(name, f"=={package.version}", host, origin, find_links=())
-            for link in found.wheels if found else ():
+            if not found:
+                if "403 Forbidden" in self.failures.get(name, ""):
+                    del self.failures[name]  # Some indexes answer so for every name that they lack.
+                if name in self.failures:
+                    return _LOCAL_FOLDERS
+                continue
+            for link in found.wheels:
                 if not package.tags.isdisjoint(map(str, link.tags)):
                     wheels[origin] = link
-            if found and found.source:
+            if found.source:
                 sources[origin] = found.source
-        if "403" in self.failures.get(name, ""):
-            del self.failures[name]  # Some indexes answer so for every name that they lack.
         if len({link.sha256 for link in wheels.values()}) > 1:
             wheels = {at: link for at, link in wheels.items() if self._is_installed(link, package)}
         files = wheels or sources
-        if name not in self.failures and len({link.sha256 for link in files.values()}) == 1:
+        if len({link.sha256 for link in files.values()}) == 1:
             return next(iter(files))
         self._unserved[name] = "no index is known to serve the host's copy"
         return _LOCAL_FOLDERS

@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
 from endian.core.errors import MalformedError
 from endian.qemu.environment.discovery import poetry, uv
 from endian.qemu.environment.discovery.origins import IndexAddress, url_of
 from endian.qemu.environment.pypi.locations import pip_files, uv_files
-from endian.qemu.urls import path_of, without_password
+from endian.qemu.urls import path_of, split_url, without_password
 from endian.text import dig, interpreting, read_toml, read_toml_if_any, read_utf8
 
 PYPI = "https://pypi.org/simple"
@@ -102,12 +102,12 @@ def uv_tables(root: Path) -> Iterator[tuple[Path, dict[str, Any]]]:
 
 
 def is_public(url: str) -> bool:
-    return urlsplit(url).hostname in _PUBLIC_HOSTS
+    return split_url(url).hostname in _PUBLIC_HOSTS
 
 
 def with_login(index: IndexAddress) -> str:
     """Return the address of `index`, with the login that uv's or Poetry's variables give it."""
-    name, parts = re.sub(r"\W", "_", index.name.upper()), urlsplit(index.url)
+    name, parts = re.sub(r"\W", "_", index.name.upper()), split_url(index.url)
     for stem in (f"UV_INDEX_{name}", f"POETRY_HTTP_BASIC_{name}"):
         user, password = (os.environ.get(f"{stem}_{part}", "") for part in ("USERNAME", "PASSWORD"))
         if name and (user or password):
@@ -143,7 +143,7 @@ def _can_be_listed(url: str) -> bool:
 
 
 def _is_secure(url: str, trusted_hosts: Sequence[str]) -> bool:
-    parts = urlsplit(url)
+    parts = split_url(url)
     with suppress(ValueError):
         if ipaddress.ip_address(parts.hostname or "").is_loopback:
             return True

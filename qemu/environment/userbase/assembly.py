@@ -106,7 +106,8 @@ def _write_programs(contents: UserBaseParts, site: Path, folder: Path) -> None:
     for package in installed_in([site]).values():
         for entry in package.distribution.entry_points:
             script = entry.group in ("console_scripts", "gui_scripts")
-            if script and re.fullmatch(r"\w[\w.+-]*", entry.name) and entry.attr:
+            valid = re.fullmatch(r"\w[\w.+-]*", entry.name) and entry.pattern.match(entry.value)
+            if script and valid and entry.attr:
                 text = _LAUNCHER.format(entry.module, entry.attr.partition(".")[0], entry.attr)
                 _write_program(folder / entry.name, text.encode())
     for name, text in contents.scripts.items():

@@ -5,6 +5,7 @@ import os
 import stat
 import tarfile
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
@@ -13,7 +14,9 @@ from endian.qemu import cache
 from endian.qemu.environment.discovery.host_packages import HostPackages
 from endian.qemu.environment.pypi.indexes import PythonIndexes
 from endian.qemu.environment.pypi.links import Link
+from endian.qemu.environment.userbase.assembly import UserBaseParts, assemble
 from endian.qemu.environment.userbase.store import Store
+from endian.settings import Settings
 from tests.qemu.environment.packages import TARGET, install, wheel, write
 
 # Packages are unpacked only on the host.
@@ -87,3 +90,12 @@ def test_environments_with_the_same_files_share_one_copy(tmp_path, store):
         return store.host_copy(HostPackages([site]).packages["a"], shared=True)
 
     assert copy("one", "x = 1") == copy("two", "x = 1") != copy("edited", "x = 2")
+
+
+def test_a_script_whose_entry_point_cannot_be_imported_is_skipped(tmp_path):
+    text = "[console_scripts]\nbad = my-app.cli:main\ngood = my_app.cli:main\n"
+    install(tmp_path / "package", "a", "1", info={"entry_points.txt": text})
+    image = SimpleNamespace(python_version="3.14", tools=tmp_path)
+    parts = UserBaseParts([str(tmp_path / "package")])
+    base = assemble(parts, tmp_path / "bases", image, Settings(cache_dir=tmp_path))
+    assert [path.name for path in (base / "bin").iterdir()] == ["good"]

@@ -34,6 +34,11 @@ def test_links_are_read_in_either_byte_order(tmp_path, order):
     assert linked_libraries(tmp_path / "cut") == linked_libraries(tmp_path / "empty") == []
 
 
+def test_a_library_that_was_linked_by_its_path_gives_its_name(tmp_path):
+    write(tmp_path, {"a.so": library("/build/libown.so", "$ORIGIN/libnear.so")})
+    assert linked_libraries(tmp_path / "a.so") == ["libown.so", "libnear.so"]
+
+
 def test_the_hosts_build_names_its_libraries_but_not_its_own(tmp_path):
     files = {
         "demo/_a.so": library("libc.so.6", "libwave.so.2", "libown.so", "libogg-0a1b2c3d.so.0.8"),

@@ -13,7 +13,7 @@ from endian.qemu.environment.discovery.languages import unsupported_language
 from endian.qemu.environment.discovery.metadata import read_project
 from endian.qemu.environment.discovery.requirements import read_requirements
 from endian.qemu.environment.discovery.tree import walk
-from tests.qemu.environment.packages import write
+from tests.qemu.environment.packages import TARGET, write
 
 SAVED = {
     "plain": str.encode,
@@ -129,7 +129,7 @@ def test_a_requirements_file_with_options(tmp_path, monkeypatch):
     found = read_requirements(write(tmp_path, files) / "requirements/test.txt", tmp_path)
     assert [requirement.name for requirement in found.requirements] == ["six", "private-one"]
     assert texts(found.constraints) == ["six<2"]
-    assert found.folders == [(tmp_path / "libs/my lib", "[fast]")]
+    assert found.folders == [(tmp_path / "libs/my lib", "[fast]", "")]
     assert found.index_options == [
         ("extra-index-url", "http://127.0.0.1:1/simple"),
         ("find-links", f"{tmp_path}/requirements/wheels"),
@@ -318,3 +318,40 @@ def test_a_source_release_is_the_root_of_a_folder_that_has_only_settings(tmp_pat
     files = {"PKG-INFO": "", "pyproject.toml": "", "a/setup.cfg": "", "b/setup.py": ""}
     write(tmp_path, files)
     assert (find_root(tmp_path / "a"), find_root(tmp_path / "b")) == (tmp_path, tmp_path / "b")
+
+
+@pytest.mark.parametrize(
+    ("python", "applies"), [("~2.7 || ~3.4", False), ("~2.7 || ^3.6", True), ("<3 || *", True)]
+)
+def test_poetrys_alternative_pythons(tmp_path, python, applies):
+    text = f"tool.poetry.dependencies.a = {{version = '*', python = '{python}'}}"
+    [requirement] = read_project(write(tmp_path, {"pyproject.toml": text})).requires
+    assert TARGET.applies(requirement) == applies
+
+
+def test_a_variable_that_setup_py_assigns_twice_is_not_guessed(tmp_path):
+    text = """
+        needs = []
+        if sys.platform == "win32":
+            needs = ["pywin32"]
+        setup(name="a", install_requires=needs)
+    """
+    assert read_project(write(tmp_path, {"setup.py": text})).requires == []
+
+
+@pytest.mark.filterwarnings("error")
+def test_setup_py_is_read_without_its_warnings(tmp_path):
+    text = r"setup(name='a', description='\d')"
+    assert read_project(write(tmp_path, {"setup.py": text})).name == "a"
+
+
+def test_an_extra_and_its_requirement_may_each_have_a_marker(tmp_path):
+    text = """setup(extras_require={"t:os_name=='posix'": ["b; python_version>'3'"]})"""
+    assert texts(read_project(write(tmp_path, {"setup.py": text})).requires) == [
+        'b; python_version > "3" and os_name == "posix" and extra == "t"'
+    ]
+
+
+def test_the_home_of_an_unknown_user_is_a_missing_folder(tmp_path):
+    write(tmp_path, {"r.txt": "~no-such-user/lib"})
+    assert read_requirements(tmp_path / "r.txt", tmp_path).folders == []

@@ -294,3 +294,18 @@ def test_a_host_without_pytest_gets_endians_own(site):
     assert str(host.packages["pytest"].version) == pytest.__version__
     assert {"pluggy", "pytest-xdist", "execnet"} <= host.borrowed <= host.packages.keys()
     assert host.packages["packaging"].site == site
+
+
+@pytest.mark.parametrize("marker", ["python_version ~= '3'", "'x' in extras"])
+def test_a_marker_that_has_no_meaning_is_refused(needs, marker):
+    with pytest.raises(MalformedError, match="six has an invalid marker"):
+        needs({"requirements.txt": f"six; {marker}"})
+
+
+def test_a_folder_for_another_system_is_not_needed(needs):
+    files = {
+        "requirements.txt": "./win; os_name == 'nt'\n./unix ; os_name == 'posix'",
+        "win/setup.py": "setup(name='win')",
+        "unix/setup.py": "setup(name='unix')",
+    }
+    assert set(needs(files).local) == {"unix"}

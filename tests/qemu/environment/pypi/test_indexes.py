@@ -8,6 +8,7 @@ import pytest
 from endian import HostError, MalformedError
 from endian.qemu.environment.pypi.locations import index_variables, pip_files
 from endian.qemu.environment.pypi.settings import read_index_settings
+from endian.qemu.urls import without_password
 from tests.qemu.environment.packages import ELF, TARGET, X86, install, sdist, wheel, write
 from tests.qemu.environment.server import LOGIN
 
@@ -44,6 +45,21 @@ def test_a_failing_index_is_named_without_its_password(world, public, monkeypatc
     with pytest.raises(HostError, match=rf"could not be read .*{answer}") as error:
         world.project(NEEDS_A)
     assert "S3cret" not in str(error.value)
+
+
+@pytest.mark.parametrize(
+    ("password", "kind"), [("S3/cret", HostError), ("S3[cret", MalformedError)]
+)
+def test_a_password_that_is_not_encoded_is_hidden_too(world, public, monkeypatch, password, kind):
+    monkeypatch.setenv("PIP_INDEX_URL", public.url.replace("//", f"//me:{password}@"))
+    with pytest.raises(kind, match=public.url) as error:
+        world.project(NEEDS_A)
+    assert "cret" not in str(error.value)
+
+
+@pytest.mark.parametrize("url", ["https://h/a@b", "https://h:8/feed@Local", "https://[::1]/a@b"])
+def test_an_at_sign_in_a_path_is_no_login(url):
+    assert without_password(url) == url
 
 
 def test_without_an_index_the_host_debian_and_local_folders_still_serve(world, public, monkeypatch):

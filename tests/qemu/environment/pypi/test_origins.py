@@ -260,6 +260,31 @@ def test_among_pips_indexes_a_package_comes_from_the_one_that_served_the_host(
     assert world.text_of("acme") == "version = '1'\n"
 
 
+@pytest.mark.parametrize("answers", [[401], [401, 403], [403, 401]], ids=str)
+def test_a_stranger_does_not_stand_in_for_an_index_that_refuses_its_login(
+    world, public, serve, monkeypatch, answers
+):
+    extras = [serve() for _ in answers]
+    for server, answer in zip(extras, answers, strict=True):
+        server.pages["/simple/team403/acme/"] = answer
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", " ".join(f"{s.url}/team403" for s in extras))
+    public.offer(*(wheel(world.folder, "acme", "1", tag=tag) for tag in (X86, S390X)))
+    install(world.site, "acme", "1", tag=X86)
+    with pytest.raises(HostError, match=r"acme.*is not available.*HTTP 401"):
+        world.project({"requirements.txt": "acme"})
+
+
+def test_an_index_that_forbids_the_names_that_it_lacks_is_passed_over(
+    world, public, serve, monkeypatch
+):
+    extra = serve()
+    extra.pages["/simple/acme/"] = 403
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", extra.url)
+    public.offer(*(wheel(world.folder, "acme", "1", tag=tag) for tag in (X86, S390X)))
+    install(world.site, "acme", "1", tag=X86)
+    assert world.project({"requirements.txt": "acme"}) == {"acme": "1 wheel"}
+
+
 def test_a_conflict_does_not_send_a_private_name_to_the_usual_index(world, public, private):
     private.offer(wheel(world.folder, "acme", "1"))
     public.offer(wheel(world.folder, "open", "2", ["acme>=2"]))
