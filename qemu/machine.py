@@ -11,3 +11,11 @@ def usable_cores() -> int:
 def nearest_existing(path: Path) -> Path:
     """Return `path` if it exists, or else the nearest folder above it that does."""
     return next(each for each in (path, *path.parents) if os.access(each, os.F_OK))
+
+
+def text_if_readable(path: Path) -> str:
+    """Return a system file's text, whatever its encoding, or "" if it cannot be read."""
+    try:
+        return os.fsdecode(path.read_bytes())
+    except OSError:
+        return ""

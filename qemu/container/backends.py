@@ -12,6 +12,7 @@ from endian.qemu.container.mounts import Mount
 from endian.qemu.container.plan import LaunchPlan, start
 from endian.qemu.images import Image
 from endian.qemu.images.image import tool_command
+from endian.qemu.machine import text_if_readable
 
 PROOT_VARIABLES = {
     # With its seccomp shortcut, proot's loader fails on recent kernels.
@@ -116,22 +117,15 @@ def _namespace_remedy() -> str:
         ("kernel.unprivileged_userns_clone", "0", "1"),
         ("user.max_user_namespaces", "0", "15000"),
     ):
-        if _read(Path("/proc/sys", *name.split("."))).strip() == blocking:
+        if text_if_readable(Path("/proc/sys", *name.split("."))).strip() == blocking:
             return f"allow user namespaces with `sudo sysctl {name}={allowing}`"
     return "allow user namespaces (Docker's default seccomp profile denies them)"
 
 
 def _host_has_handler() -> bool:
-    if _read(_HANDLERS / "status").strip() != "enabled":
+    if text_if_readable(_HANDLERS / "status").strip() != "enabled":
         return False
-    return any(_S390X_HANDLER.match(_read(path)) for path in _HANDLERS.iterdir())
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
+    return any(_S390X_HANDLER.match(text_if_readable(path)) for path in _HANDLERS.iterdir())
 
 
 @cache

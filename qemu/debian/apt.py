@@ -10,7 +10,8 @@ from pathlib import Path
 
 import httpx2
 
-from endian.qemu.debian.mirrors import apt_parts, apt_text
+from endian.qemu.debian.mirrors import apt_parts
+from endian.qemu.machine import text_if_readable
 from endian.qemu.routes import usual_proxy
 
 
@@ -59,7 +60,7 @@ class AptConfig(httpx2.Auth):
         etc = Path(option("dir", "/"), option("dir::etc", "etc/apt"))
         parts = apt_parts(etc / option("dir::etc::netrcparts", "auth.conf.d"), ".conf")
         files = [etc / option("dir::etc::netrc", "auth.conf"), *parts]
-        return [entry for path in files for entry in _entries(apt_text(path))]
+        return [entry for path in files for entry in _entries(text_if_readable(path))]
 
 
 def _entries(text: str) -> Iterator[tuple[str, tuple[str, str]]]:

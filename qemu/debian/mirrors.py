@@ -1,12 +1,12 @@
 """Which mirror to use: the setting, or else the host's own Debian source and then Debian's."""
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from endian.qemu.debian.control import parse_stanza
+from endian.qemu.machine import text_if_readable
 from endian.settings import Settings
 
 # Debian's primary mirrors, ftp.<country>.debian.org, carry every architecture.
@@ -57,14 +57,6 @@ def _apt_mirrors() -> tuple[list[str], list[str]]:
     return [], possible
 
 
-def apt_text(path: Path) -> str:
-    """Read a file as apt does: as bytes, and as empty if it cannot be read."""
-    try:
-        return os.fsdecode(path.read_bytes())
-    except OSError:
-        return ""
-
-
 def apt_parts(folder: Path, *suffixes: str) -> list[Path]:
     """List the files that apt reads in one of its `.d` folders, in its order."""
     named = (path for path in folder.glob("*") if re.fullmatch(r"[\w:-][\w.:-]*", path.name, re.A))
@@ -73,7 +65,8 @@ def apt_parts(folder: Path, *suffixes: str) -> list[Path]:
 
 def _address(uri: str) -> str | None:
     if uri.startswith("mirror+file:"):  # Debian's cloud images keep the address in a list.
-        listed = re.search(r"(?m)^\s*(http\S+)", apt_text(Path(uri.removeprefix("mirror+file:"))))
+        text = text_if_readable(Path(uri.removeprefix("mirror+file:")))
+        listed = re.search(r"(?m)^\s*(http\S+)", text)
         uri = listed[1] if listed else ""
     return uri.rstrip("/") if uri.startswith(("http://", "https://")) else None
 
@@ -82,13 +75,14 @@ def _sources() -> Iterator[_Source]:
     """Yield the host's sources of binary packages. See sources.list(5)."""
     parts = apt_parts(APT_FOLDER / "sources.list.d", ".list", ".sources")
     for path in (APT_FOLDER / "sources.list", *parts):
+        text = text_if_readable(path)
         if path.suffix == ".list":
             for options, uri, suite, rest in re.findall(
-                r"(?m)^\s*deb[ \t]+(?:\[(.*?)\][ \t]*)?(\S+)[ \t]+(\S+)([^#\n]*)", apt_text(path)
+                r"(?m)^\s*deb[ \t]+(?:\[(.*?)\][ \t]*)?(\S+)[ \t]+(\S+)([^#\n]*)", text
             ):
                 yield _Source(uri, [suite], rest.split(), options.partition("signed-by=")[2])
             continue
-        for stanza in re.split(r"\n\s*\n", re.sub(r"(?m)^#.*\n?", "", apt_text(path))):
+        for stanza in re.split(r"\n\s*\n", re.sub(r"(?m)^#.*\n?", "", text)):
             fields = parse_stanza(stanza)
             types, uris, suites, components = (
                 fields.get(name, "").split() for name in ("types", "uris", "suites", "components")

@@ -1,6 +1,7 @@
 """A suite's signed `InRelease` file: the root of trust for every other download."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -37,12 +38,10 @@ def verified_text(signed: bytes, keyring: Path | None) -> bytes:
         reason = error.strerror if isinstance(error, OSError) else "it holds no OpenPGP keys"
         raise MalformedError(f"cannot read the keyring {source}: {reason}") from None
     trusted = [cert for cert in certificates if keyring or cert.fingerprint in PINNED_KEYS]
-    try:
+    with suppress(RuntimeError):
         result = pysequoia.verify(signed, lambda key_ids: trusted)
         if result.valid_sigs and result.bytes:
             return result.bytes
-    except RuntimeError:
-        pass
     keys = f"a key in {keyring}" if keyring else "Debian's archive keys"
     raise HostError(
         f"refused, as it has no good signature from {keys}; try another mirror, "

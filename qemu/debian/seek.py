@@ -9,6 +9,7 @@ import lzma
 import tarfile
 from bisect import bisect_right
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate
 
 # Sections 2.1 and 4 of the .xz file format: a header, blocks, an index and a footer.
@@ -18,7 +19,7 @@ _RECORD = tarfile.BLOCKSIZE
 
 def read_sorted_member(packed: bytes, name: str) -> bytes | None:
     """Return the content of the file `name`, or None if only a full scan can tell."""
-    try:
+    with suppress(lzma.LZMAError, EOFError, StopIteration):
         starts = _block_starts(packed)
 
         def first_name(block: int) -> str:
@@ -31,8 +32,6 @@ def read_sorted_member(packed: bytes, name: str) -> bytes | None:
             if header.name == name and header.isreg():
                 return stream.read(header.size)
             stream.seek(-(-header.size // _RECORD) * _RECORD, io.SEEK_CUR)
-    except (lzma.LZMAError, EOFError, StopIteration):
-        pass
     return None
 
 
@@ -62,13 +61,9 @@ def _decompress(packed: bytes, start: int, end: int) -> lzma.LZMAFile:
 
 def _next_header(stream: lzma.LZMAFile) -> tarfile.TarInfo | None:
     """Find the next tar header by its magic and checksum, since a block may start inside a file."""
-    try:
+    with suppress(EOFError):
         while record := stream.read(_RECORD):
             if record[257:262] == b"ustar":
-                try:
+                with suppress(tarfile.HeaderError):
                     return tarfile.TarInfo.frombuf(record, "utf-8", "surrogateescape")
-                except tarfile.HeaderError:
-                    continue
-    except EOFError:
-        pass
     return None

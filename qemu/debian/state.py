@@ -1,6 +1,7 @@
 """The state of a suite: a digest of its cached release, or of the lock that is followed."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 
 from endian.qemu import cache
@@ -30,9 +31,7 @@ def index_folder(settings: Settings, mirror: str) -> Path:
 def cached_release(settings: Settings) -> tuple[str, bytes] | None:
     """Return the mirror whose index is cached, and the text of its release."""
     for mirror in mirror_candidates(settings):
-        try:
+        with suppress(OSError):
             if content := (index_folder(settings, mirror) / "Release").read_bytes():
                 return mirror, content
-        except OSError:
-            continue
     return None

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -37,11 +38,9 @@ def disk_use(*folders: Path) -> int:
     sizes = {}
     for parent, _, names in (step for folder in folders for step in os.walk(folder)):
         for name in names:
-            try:
+            with suppress(OSError):  # A build is under way.
                 status = os.lstat(f"{parent}/{name}")
-            except OSError:  # A build is under way.
-                continue
-            sizes[status.st_dev, status.st_ino] = status.st_size
+                sizes[status.st_dev, status.st_ino] = status.st_size
     return sum(sizes.values())
 
 

@@ -124,13 +124,13 @@ class Uv:
     def _own_indexes(self) -> tuple[list[str], str]:
         """Ask uv for the extra indexes and the default index that its own settings name."""
         command = ["compile", "-", "--emit-index-url", "--no-header", "--format=requirements.txt"]
-        for path, table in list(uv_tables(self._root))[:1]:
-            if "required-version" in table:
-                # The project pins the uv of its contributors, and uv would refuse to run.
-                self._project = self.folder / "project"
-                self._project.mkdir()
-                text = re.sub(r"(?m)^[ \t]*[\w.]*required-version\b.*", "", read_utf8(path))
-                (self._project / path.name).write_text(text, encoding="utf-8")
+        path, nearest_table = next(uv_tables(self._root), (self._root, {}))
+        if "required-version" in nearest_table:
+            # The project pins the uv of its contributors, and uv would refuse to run.
+            self._project = self.folder / "project"
+            self._project.mkdir()
+            text = re.sub(r"(?m)^[ \t]*[\w.]*required-version\b.*", "", read_utf8(path))
+            (self._project / path.name).write_text(text, encoding="utf-8")
         try:
             done = self._run(command, "", self._variables)
             if "during settings discovery" in done.stderr:

@@ -50,10 +50,5 @@ class PublishedVersion:
 
     def wheel_for(self, target: Target) -> Link | None:
         """Return the wheel that suits `target` best."""
-        ranked = [
-            (target.tags[tag], link)
-            for link in self.wheels
-            for tag in link.tags
-            if tag in target.tags
-        ]
-        return min(ranked, key=lambda pair: pair[0])[1] if ranked else None
+        by_tag = {tag: link for link in reversed(self.wheels) for tag in link.tags}
+        return next((by_tag[tag] for tag in target.tags if tag in by_tag), None)
