@@ -86,8 +86,8 @@ def _page(result: Repair) -> Page:
     next_steps = []
     if any(step.type.swap_width == 1 or step.outcome == "repaired" for step in result.left):
         next_steps.append(
-            "If the data was swapped as 32-bit words, narrower values are out of order. Say so "
-            "with --suspect reversed:4, or else add --suspect reversed or --like ORIGINAL."
+            "Say how the data was swapped: --suspect reversed:4 or reversed:8 for 32- or 64-bit "
+            "words, or --suspect reversed for each value by itself. Or add --like ORIGINAL."
         )
     if any(step.outcome == "undecided" for step in result.left):
         next_steps.append(

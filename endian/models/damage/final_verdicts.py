@@ -12,7 +12,7 @@ import numpy as np
 
 from endian.core.types import ElementType
 from endian.models.damage import patches
-from endian.models.damage.bit_patterns import unit_type
+from endian.models.damage.bit_patterns import numbers, unit_type
 from endian.models.damage.from_values import NARROW_INTEGERS
 from endian.models.damage.kinds import Narrowed, Neighbours, Reversed
 from endian.models.damage.readings import both_ways
@@ -37,7 +37,7 @@ _EXCHANGED = Judgement("damaged", f"{Neighbours()}, {_AS_SAVED}", Neighbours(), 
 _ZEROED = Judgement(
     "unknown", f"may have been {Narrowed()}, {_AS_SAVED}", Narrowed(), doubt="values"
 )
-_MOVED = Judgement("unknown", "out of order if all data was swapped as 32-bit words", doubt="width")
+_MOVED = Judgement("unknown", "out of order if all data was swapped as words", doubt="width")
 
 
 class WriterInfo(NamedTuple):
@@ -59,26 +59,24 @@ def infer(
 
     `compared` holds the judgements that come from a healthy relative.
     """
-    parts = [replace(p, judgement=compared[p.name]) if p.name in compared else p for p in parts]
+    parts = [_judged(part, compared.get(part.name, part.judgement)) for part in parts]
     cause = estimate_rule(parts, is_ort=writer.format is Format.ORT)
     exchanged = _exchanged(parts, cause, writer)
     floats = [part.judgement for part in parts if part.data.element.kind == "float"]
     has_healthy_floats = all(each.verdict != "damaged" for each in floats) and any(
         map(_is_healthy, floats)
     )
-    swaps_by_type = knows_types(parts, writer)
-    may_be_words = not swaps_by_type and _may_be_words(parts)
+    swaps_by_type = _swaps_by_type(parts, writer)
+    ruled = [_judged(part, _by_rule(part, cause)) for part in parts]
+    witness = None if swaps_by_type else _witness_of_64_bit_words(ruled)
+    may_be_words = not swaps_by_type and (witness is not None or _may_be_words(parts))
 
     def final(part: TensorPart) -> Judgement:
-        found = _by_rule(part, cause)
+        found = part.judgement
         if found.basis == "relative":
             return found
         if found.verdict == "damaged":
-            if swaps_by_type or found.damage != Reversed(2) or not _can_move(part, 2):
-                return found
-            return replace(
-                found, evidence=f"{found.evidence}; the width may be more", doubt="width"
-            )
+            return found if swaps_by_type else _with_doubt_of_width(part, witness)
         if may_be_words and _can_move(part, 1):
             return _MOVED
         if part.name in exchanged and found.doubt != "stretch":
@@ -90,8 +88,11 @@ def infer(
             return Judgement("ok", "unusual values, in a file whose floats are healthy")
         return found
 
-    finals = ((part, final(part)) for part in parts)
-    return [p if new == p.judgement else replace(p, judgement=new) for p, new in finals], cause.rule
+    return [_judged(part, final(part)) for part in ruled], cause.rule
+
+
+def _judged(part: TensorPart, judgement: Judgement) -> TensorPart:
+    return part if judgement is part.judgement else replace(part, judgement=judgement)
 
 
 def _by_rule(part: TensorPart, cause: RuleEstimate) -> Judgement:
@@ -118,15 +119,64 @@ def _by_rule(part: TensorPart, cause: RuleEstimate) -> Judgement:
     return Judgement("ok", f"outside the rule that reversed {cause.rule}: {shown}")
 
 
-def knows_types(parts: Sequence[TensorPart], writer: WriterInfo) -> bool:
-    """Return whether the writer is known to swap each type at its own width, and not as plain
-    words."""
+def _swaps_by_type(parts: Sequence[TensorPart], writer: WriterInfo) -> bool:
+    """Return whether the writer is known to swap each type at its own width."""
     if writer.is_runtime or writer.format in (Format.ORT, Format.CHECKPOINT, Format.ADAPTER):
         return True
     # The gguf package leaves BF16 unswapped, and only a tool that knows a block can reverse it.
     damaged = (part.data.element for part in parts if part.judgement.verdict == "damaged")
     telling = (each is ElementType.BFLOAT16 or each.kind == "block" for each in damaged)
     return writer.format is Format.GGUF and any(telling)
+
+
+def _with_doubt_of_width(part: TensorPart, witness: str | None) -> Judgement:
+    """Mark a reversed array that an unknown writer may have swapped in wider words."""
+    found, width = part.judgement, part.data.element.swap_width
+    if width == 8 or found.damage != Reversed(width):
+        return found
+    if witness is not None:
+        evidence = f"{Reversed(8)}: the values of {witness!r} suggest that width"
+        return replace(found, evidence=evidence, damage=Reversed(8), doubt="width")
+    if _can_move(part, 2):
+        return replace(found, evidence=f"{found.evidence}; the width may be more", doubt="width")
+    return replace(found, doubt="pairs") if width == 4 else found
+
+
+def _witness_of_64_bit_words(parts: Sequence[TensorPart]) -> str | None:
+    """Name an array that shows narrower elements to have been swapped as 64-bit words.
+
+    Arrays of 64-bit elements show nothing, since a swap at their own width gives the same bytes.
+    """
+    damaged = [part for part in parts if part.judgement.verdict == "damaged"]
+    for part in damaged:
+        if part.data.element.swap_width < 8 and part.judgement.damage == Reversed(8):
+            return part.name
+    votes = {part.name: _tail_vote(part) for part in damaged}
+    return max(votes, key=votes.__getitem__) if sum(votes.values()) > 0 else None
+
+
+def _tail_vote(part: TensorPart) -> int:
+    """Judge the four bytes that follow the last whole 64-bit word of a reversed float array.
+
+    Return 1 if they resemble the other values only as stored, -1 if only when reversed, or else 0.
+    """
+    element, end = part.data.element, part.size // 8 * 8
+    damage = Reversed(element.swap_width)
+    has_tail = end > 0 and part.size - end >= 4
+    if not has_tail or element.kind != "float" or part.judgement.damage != damage:
+        return 0
+    contents = TensorBytes(part.data)
+    body, tail = contents.read(max(end - 1024, 0), end), contents.read(end, end + 4)
+    unit = contents.element
+    with np.errstate(all="ignore"):  # Reversed values are often signalling NaNs.
+        others, *readings = (
+            np.abs(numbers(data, unit).astype(np.float64))
+            for data in (damage.undo(body, unit), tail, damage.undo(tail, unit))
+        )
+    margin = 16 if others.size >= 32 else 256  # A few values say little about the range.
+    low, high = others.min(where=others > 0, initial=np.inf) / margin, others.max() * margin
+    as_stored, as_reversed = (((v == 0) | ((low <= v) & (v <= high))).all() for v in readings)
+    return int(as_stored) - int(as_reversed)
 
 
 def _may_be_words(parts: Sequence[TensorPart]) -> bool:
@@ -141,8 +191,7 @@ def _is_healthy(judgement: Judgement) -> bool:
 
 
 def _can_move(part: TensorPart, width: int) -> bool:
-    """Return whether a swap of wider words would change the order of these elements of `width`
-    bytes."""
+    """Return whether `part` has elements of `width` bytes that a wider swap would reorder."""
     element = part.data.element
     is_narrow = element.kind not in ("string", "block", "bool") and element.swap_width == width
     return is_narrow and part.size >= 4 and not TensorBytes(part.data).is_constant()

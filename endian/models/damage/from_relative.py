@@ -72,6 +72,7 @@ def _ends_alike(part: TensorPart, pair: Pair) -> bool:
     return not np.array_equal(ours[::-1], theirs)
 
 
+@np.errstate(all="ignore")
 def _nearest(part: TensorPart, pair: Pair) -> Judgement | None:
     """Choose the reading that is nearest to the relative's values, if one clearly is.
 
@@ -86,17 +87,19 @@ def _nearest(part: TensorPart, pair: Pair) -> Judgement | None:
     count = data.size // element.swap_width
     if count < _FEWEST_VALUES or other.element.bits < 8:
         return None
-    readings: list[Damage | None] = [None, Reversed(element.swap_width), Neighbours()]
-    with np.errstate(all="ignore"):
-        theirs = numbers(other.read(0, other.element.nbytes(count)), other.element).astype(float)
-        gaps = []
-        for damage in readings:
-            ours = numbers(damage.undo(data, element) if damage else data, element).astype(float)
-            gaps.append(np.median(np.nan_to_num(np.abs(ours - theirs), nan=np.inf)))
-    best, second = np.argsort(gaps)[:2]
-    if gaps[best] >= gaps[second] / _NEARER:
+    theirs = numbers(other.read(0, other.element.nbytes(count)), other.element).astype(float)
+
+    def gap(damage: Damage | None) -> float:
+        ours = numbers(damage.undo(data, element) if damage else data, element).astype(float)
+        return float(np.median(np.nan_to_num(np.abs(ours - theirs), nan=np.inf)))
+
+    reversal = Reversed(element.swap_width)
+    for wider in Reversed(4), Reversed(8):
+        if wider.width > reversal.width and gap(wider) < gap(reversal) / _NEARER:
+            reversal = wider
+    damage, second, _ = sorted([None, reversal, Neighbours()], key=gap)
+    if gap(damage) >= gap(second) / _NEARER:
         return None
-    damage = readings[best]
     return _verdict(part, damage, f"{'and then ' if damage else ''}near to the relative's")
 
 

@@ -72,8 +72,9 @@ def _judge_sample(
     if expect_reversed and unit.kind == "float":
         damage = Reversed(unit.swap_width)
         if floats.is_plainly_healthy(damage.undo(sample.distinct, unit), unit):
-            shown = both_ways(sample, unit, damage)
-            return Judgement("damaged", f"{damage}: {shown}", damage, CERTAIN)
+            shown, refined = both_ways(sample, unit, damage), _refined(damage, contents)
+            log_odds = CERTAIN if refined == damage else None
+            return Judgement("damaged", f"{refined}: {shown}", refined, log_odds)
     weighed = _weigh(contents, sample, needs)
     if unit.kind == "float":
         # Ones, reversed, are the one fill of denormals that is far commoner as damage.
@@ -190,10 +191,9 @@ def _is_partly_reversed(sample: Sample, unit: ElementType) -> bool:
 
 
 def _refined(damage: Reversed | Widened, contents: TensorBytes) -> Damage:
-    """Prefer a wider reversal if that makes the floats a smooth curve, and their own width does
-    not."""
-    unit = unit_type(contents.element)
-    if contents.element.kind != "float" or damage != Reversed(unit.swap_width):
+    """Return a wider reversal if only that makes the floats a smooth curve, or else `damage`."""
+    unit = contents.element
+    if unit.kind != "float" or contents.count < 32 or damage != Reversed(unit.swap_width):
         return damage
     start = contents.size // 2 // 16 * 16 if contents.size > 4096 else 0
     data = contents.read(start, start + 4096)
@@ -205,9 +205,9 @@ def _refined(damage: Reversed | Widened, contents: TensorBytes) -> Damage:
             steps = np.sign(np.diff(values))
         return 1 - float(np.mean(steps[1:] * steps[:-1] > 0))
 
-    widths = [width for width in (4, 8) if width > unit.swap_width]
-    if widths and contents.count >= 32 and turns(unit.swap_width) > 0.4:
-        return next((Reversed(width) for width in widths if turns(width) < 0.15), damage)
+    for width in 4, 8:
+        if width > unit.swap_width and turns(width) < 0.15 and turns(unit.swap_width) > 0.4:
+            return Reversed(width)
     return damage
 
 

@@ -1,7 +1,7 @@
 """Write a copy of a model with its damage undone, and every other byte as it was."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,6 @@ from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.models.damage import patches, repair_plan
 from endian.models.damage.check import examine, open_relative
-from endian.models.damage.final_verdicts import WriterInfo, knows_types
 from endian.models.damage.hazards import UNREAD, Hazard
 from endian.models.damage.kinds import Damage, Reversed, fitted, parse
 from endian.models.damage.patches import Place
@@ -23,8 +22,8 @@ from endian.serialization.files.splicing import Edit
 from endian.serialization.formats import Format
 from endian.serialization.model_set import ModelSet, check_output, open_models, write_copy
 
-# The steps of loading that read tensors' values.
-_FOR_VALUES = re.compile(r"ShapeInferenceError|[Ss]parse|UnpackTensor|overflow|bad_alloc|signal")
+# Errors from the steps of loading that read tensors' values.
+_VALUE_ERROR = re.compile(r"ShapeInferenceError|[Ss]parse|UnpackTensor|overflow|bad_alloc|signal")
 _WORDS = (Reversed(4), Reversed(8))
 _ASSUMED_WIDTH = Hazard(
     "assumed-width",
@@ -105,6 +104,8 @@ def repair(
             # Single bytes move only if the words were wider than those of 16-bit tensors.
             is_spared = part.data.element.swap_width == 1 and of_suspects not in _WORDS
             overrides[name] = None if is_spared else of_suspects
+        elif part.judgement.doubt == "pairs" and of_suspects == Reversed(8):
+            overrides[name] = of_suspects
         elif unknown and of_unknown is None and part.judgement.verdict == "unknown":
             overrides[name] = None
     with located(models.name):
@@ -128,9 +129,8 @@ def repair(
 
     left = {step.name: step for step in steps if is_left(step)}
     trusted = {name for name, part in parts.items() if part.judgement.basis == "relative"}
-    trusted = trusted - overrides.keys() | {
-        name for name, damage in overrides.items() if damage is None
-    }
+    trusted -= overrides.keys()
+    trusted |= {name for name, damage in overrides.items() if damage is None}
     copy = open_models(out if models.folder and out.is_dir() else written[0], limits)
     again, in_copy = examine(copy, None, limits, lambda doing: progress(f"{doing} of the copy"))
     for part in (part for each in in_copy.values() for part in each if part.name not in trusted):
@@ -138,24 +138,11 @@ def repair(
             step = repair_plan.undecided(part, f"in the copy: {part.judgement.evidence}")
             left.setdefault(part.name, step)
     hazards = [hazard for hazard in again.hazards if hazard.fault in ("checksum", UNREAD)]
-    if assumed := tuple(_of_assumed_width(models, by_model, repaired.keys() - overrides.keys())):
+    guessed = (parts[name] for name in repaired if name not in overrides)
+    if assumed := tuple(p.name for p in guessed if p.judgement.doubt == "pairs" and p.size >= 8):
         hazards.append(replace(_ASSUMED_WIDTH, tensors=assumed))
     loading = _load(copy, limits, progress) if load else Loading("not tried")
     return Repair(models.name, steps, written, report.rule, [*left.values()], loading, hazards)
-
-
-def _of_assumed_width(
-    models: ModelSet, by_model: Mapping[str, Sequence[TensorPart]], repaired: Set[str]
-) -> Iterator[str]:
-    """Yield the repaired 32-bit tensors that an unknown writer may have swapped as 64-bit words."""
-    for prefix, parts in by_model.items():
-        if knows_types(parts, WriterInfo.of(models.models[prefix])):
-            continue
-        for part in parts:
-            is_word = part.judgement.damage == Reversed(4) and part.data.element.swap_width == 4
-            is_guess = part.name in repaired and part.judgement.basis != "relative"
-            if is_word and is_guess and part.size >= 8:
-                yield part.name
 
 
 def _override(name: str, kind: str) -> Override:
@@ -178,7 +165,7 @@ def _load(copy: ModelSet, limits: Limits, progress: Progress) -> Loading:
         if model.path and model.format in (Format.ONNX, Format.ORT):
             progress(f"loading {model.path} in onnxruntime")
             result = try_loading(model.path, limits)
-            if result.status == "fails" and not _FOR_VALUES.search(result.reason):
+            if result.status == "fails" and not _VALUE_ERROR.search(result.reason):
                 why = f"the runtime here refuses its graph, whatever the values: {result.reason}"
                 result = Loading("not tried", why)
             results.append(result)
@@ -189,8 +176,7 @@ def _load(copy: ModelSet, limits: Limits, progress: Progress) -> Loading:
 def _edits(
     parts: Sequence[TensorPart], steps: Mapping[str, RepairStep]
 ) -> dict[Path | None, list[Edit]]:
-    """Return the edits to one model, by data file or shard, and under None for the model's own
-    file."""
+    """Return the edits to one model, by data file or shard. None is the model's own file."""
     damages = {
         part.name: fitted(damage, part.data.element)
         for part in parts

@@ -9,7 +9,7 @@ from endian.models.damage.kinds import Damage
 from endian.serialization.stored import DenseData
 
 Verdict: TypeAlias = Literal["ok", "damaged", "unknown"]
-Doubt: TypeAlias = Literal["stretch", "values", "table", "neighbours", "width"]
+Doubt: TypeAlias = Literal["stretch", "values", "table", "neighbours", "width", "pairs"]
 """What keeps an array from being trusted, or from being repaired with certainty.
 
 stretch: a part of it is reversed.
@@ -17,6 +17,7 @@ values: it looks damaged, but nothing other than its values says so.
 table: the same, in a file whose floats are healthy, so that it is probably an unusual table.
 neighbours: its writer may have exchanged neighbouring values, which no value reveals.
 width: it may have been swapped in units that are wider than its elements, which moves them.
+pairs: its 32-bit values may have been swapped as 64-bit words, though nothing suggests it.
 """
 
 # Odds in bits. A false alarm costs more than a doubt, so damage must be a million to one.

@@ -192,3 +192,47 @@ def test_single_bytes_may_have_moved_if_all_data_was_swapped_as_words(tmp_path, 
     for option in {"like": good}, {"suspect": "reversed:4" if width else "reversed"}:
         assert repair(source, tmp_path / "out", load=False, **option).ok
         assert (tmp_path / "out").read_bytes() == good.read_bytes()
+
+
+def swapped_as_words(path, arrays, width):
+    return save(path, model([raw(name, array, width) for name, array in arrays.items()]))
+
+
+CURVE = np.linspace(0.1, 1, 256)
+WITNESSES = {
+    "a short odd tensor": weights(3, seed=1),
+    "a long odd tensor": weights(5001, seed=1),
+    "a 16-bit tail": weights(258, np.float16),
+    "a curve": CURVE.astype(np.float32),
+    "a 16-bit curve": CURVE.astype(np.float16),
+}
+
+
+@pytest.mark.parametrize("witness", WITNESSES)
+@pytest.mark.parametrize("others", [1, 12])
+def test_one_tensor_shows_that_all_were_swapped_as_64_bit_words(tmp_path, witness, others):
+    arrays = {f"w{at}": weights(256, seed=at) for at in range(others)}
+    arrays |= {"witness": WITNESSES[witness], "doubles": weights(64, np.float64)}
+    source, out = swapped_as_words(tmp_path / "m", arrays, 8), tmp_path / "out"
+    assert "'witness' suggest that width" in check(source).findings[0].evidence
+    for options, is_confirmed in ({}, False), ({"suspect": "reversed:8"}, True):
+        assert repair(source, out, load=False, **options).ok == is_confirmed
+        assert tensor_bytes(out) == {name: little(array) for name, array in arrays.items()}
+
+
+def test_reversed_last_values_outvote_one_that_looks_untouched(tmp_path):
+    arrays = {f"w{at}": weights(255, seed=at) for at in range(3)}
+    arrays["w0"][-1:] = swapped(np.float32([0.0123]))
+    assert repair(swapped_as_words(tmp_path / "m", arrays, 4), tmp_path / "out", load=False).ok
+    assert tensor_bytes(tmp_path / "out") == {name: little(a) for name, a in arrays.items()}
+
+
+@pytest.mark.parametrize("told_by", ["suspect", "like"])
+def test_64_bit_words_that_no_tensor_shows_are_undone_when_told(tmp_path, told_by):
+    arrays = {"single": weights(256), "half": weights(256, np.float16)}
+    tuned = [raw(name, a + weights(256, a.dtype, seed=9) / 50) for name, a in arrays.items()]
+    options = {"suspect": "reversed:8", "like": save(tmp_path / "tuned", model(tuned))}
+    source, out = swapped_as_words(tmp_path / "m", arrays, 8), tmp_path / "out"
+    result = repair(source, out, load=False, **{told_by: options[told_by]})
+    assert result.ok and not result.hazards
+    assert tensor_bytes(out) == {name: little(array) for name, array in arrays.items()}
