@@ -50,11 +50,11 @@ def _guard(body: GraphProto | FunctionProto, outer: dict[str, int], names: Names
 
 def _input_to_hide(node: NodeProto, known: dict[str, int]) -> int | None:
     """Choose the input to hide from the optimizer, if `node` would fold to 16-bit values."""
+    if node.op_type in ("Shape", "Size") or not node.input:
+        return None
     if node.op_type in ("Cast", "ConstantOfShape"):
         made = [each.i if each.name == "to" else each.t.data_type for each in node.attribute]
         is_listable = known.get(node.input[0]) != TensorProto.BFLOAT16  # No sequence holds it.
         return 0 if is_listable and any(each in _HALVES for each in made) else None
-    if node.op_type in ("Shape", "Size"):
-        return None
     types = [known.get(name) for name in node.input]
     return types.index(TensorProto.FLOAT16) if TensorProto.FLOAT16 in types else None

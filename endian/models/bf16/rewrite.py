@@ -43,7 +43,7 @@ def rewrite(
         raise UnsupportedError("a model with training_info cannot be lowered")
     _Rewriter(model, main, inference, lowering, converter).run()
     converter.finish()
-    if lowering.keep_interface:  # Otherwise `Session` runs it, and sees to this fault itself.
+    if lowering.keep_interface:  # Otherwise `Session` runs it, and avoids this fault itself.
         prevent_folding(model, limits)
     return dict(converter.flushed)
 
@@ -145,7 +145,7 @@ class _Rewriter:
                 retype(attribute.tp, self._wide)
         for weight in attribute_weights(node):
             self._converter.convert(weight)
-        if self._rounds and typed.operator == "Where" and typed.outputs == (BF16,):
+        if self._rounds and typed.operator == "Where" and node.input and typed.outputs == (BF16,):
             writer.where_with_signed_zeros(node)
         else:
             writer.place(node)

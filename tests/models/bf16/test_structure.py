@@ -223,3 +223,9 @@ def test_an_operator_of_onnxruntime_is_lowered():
     result = lowered(model(nodes, inputs, [value("y", FLOAT, [1, 4])]))
     (y,) = run_bare(result, x=X[:1].reshape(1, 1), w=W.reshape(1, 4))
     assert_same(y[0], (X[:1] * W).astype(np.float32))
+
+
+@pytest.mark.parametrize("operator", ["Cast", "ConstantOfShape", "Where"])
+def test_a_node_that_lacks_its_inputs_is_left_for_the_runtime_to_refuse(operator):
+    result = lower_bf16(model([node("Neg", "x", "y"), node(operator, "", "z")], "x", "y z"))
+    assert operator in [each.op_type for each in result.graph.node if not each.input]
