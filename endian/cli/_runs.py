@@ -12,7 +12,7 @@ _NEED_RUN = ("engine", "inputs", "seed", "dim")
 
 
 def add_running(parser: argparse.ArgumentParser, purpose: str) -> Any:
-    """Returns the group of options, for a command to add its own."""
+    """Add --run and its options. Return their group, to which a command may add its own."""
     running = parser.add_argument_group("running")
     running.add_argument("--run", action="store_true", help=purpose)
     running.add_argument(
@@ -39,7 +39,7 @@ def add_tolerance(parser: Any) -> None:
 
 
 def running_from(args: argparse.Namespace, *also_need_run: str) -> dict[str, Any]:
-    """The options that were given, as the library's keyword arguments."""
+    """Return the options that were given, as the library's keyword arguments."""
     names = (*_NEED_RUN, *also_need_run)
     given = {name: v for name in names if (v := getattr(args, name, None)) is not None}
     if given and not args.run:
@@ -52,7 +52,7 @@ def running_from(args: argparse.Namespace, *also_need_run: str) -> dict[str, Any
 
 
 def output_lines(run: Any, most: int | None) -> Iterator[str]:
-    """For the outputs of a run, worst first: the largest error, and how each differs."""
+    """Yield a line for each output, worst first, with its largest error and how it differs."""
     errors = run.largest_errors
     names = list(dict.fromkeys([*run.differences, *sorted(errors, key=lambda n: -errors[n])]))
     for name in names[:most]:

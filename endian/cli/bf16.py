@@ -26,7 +26,7 @@ from endian.core.errors import EXIT_CLEAN
 from endian.models import audit
 from endian.models.bf16 import lower
 from endian.models.bf16.audit_report import LOWER, Audit, Problem
-from endian.models.bf16.schemas import Operator, operator_table
+from endian.models.bf16.schemas import operator_table
 from endian.models.conversion import LoweredModel, lower_bf16_file
 from endian.progress import showing_progress
 from endian.serialization.onnx.opsets import newest_opset
@@ -142,7 +142,7 @@ def _audit_page(path: Path, result: Audit) -> Page:
     ]
     header = ("node", "operator", "verdict", "why", "fix")
     tables = [
-        ReportTable(header, nodes, "node", grouped_by=header[1:]),
+        ReportTable(header, nodes, "node", grouped_by=("operator", "verdict", "why", "fix")),
         ReportTable(("weight", "type", "shape", "overflow", "flush to zero"), weights, "weight"),
     ]
     lowering: list[object] = ["bf16", "lower", path, "-o", path.with_stem(f"{path.stem}.lowered")]
@@ -173,13 +173,10 @@ def _conclusion(result: Audit) -> Iterator[str]:
 def _ops(args: argparse.Namespace) -> int:
     opset = newest_opset() if args.opset is None else args.opset
     table = operator_table(opset)
-
-    def is_added(operator: Operator) -> bool:
-        return operator.since == opset
-
+    added = {each.name for each in table if each.since == opset}
     if args.json:
         operators = [
-            each._asdict() | {"bfloat16": bool(each.parameters), "added": is_added(each)}
+            each._asdict() | {"bfloat16": bool(each.parameters), "added": each.name in added}
             for each in table
         ]
         print_json({"opset": opset, "operators": operators})
@@ -187,13 +184,13 @@ def _ops(args: argparse.Namespace) -> int:
     rows = []
     for each in table:
         support = "yes" if each.parameters else "no"
-        if is_added(each):
+        if each.name in added:
             support = "added"
         rows.append([each.name, support, each.since or "-", ", ".join(each.parameters)])
     print_table(["OPERATOR", "BFLOAT16", "FROM OPSET", "INPUTS AND OUTPUTS"], rows)
     taking = sum(bool(each.parameters) for each in table)
     print(
         f"\nAt opset {opset}, {taking} of {len(table)} operators take bfloat16; "
-        f"it added {sum(map(is_added, table))}."
+        f"it added {len(added)}."
     )
     return EXIT_CLEAN

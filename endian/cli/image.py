@@ -93,7 +93,8 @@ def _built(args: argparse.Namespace, settings: Settings) -> list[Image]:
         settings, [name for name in default_packages(settings) if name in offered]
     )
     images, root = [], _images.project_root(args)
-    for twin in (False, True) if args.twin else (False,):
+    twins = (False, True) if args.twin else (False,)
+    for twin in twins:
         images.append(ensure(settings, request.twin() if twin else request))
         if root:
             images.append(_images.project_environment(settings, root, args, twin=twin).image)

@@ -40,7 +40,7 @@ def _page(result: Inspection) -> Page:
     header = ("name", "type", "shape", "storage", "sha256")
     return Page(
         tables=[
-            ReportTable(header, rows, grouped_by=header[1:-1]),
+            ReportTable(header, rows, grouped_by=("type", "shape", "storage")),
             ReportTable(("key", "value"), keys, "key"),
         ],
         notes=[f"warning: {path} was not read: {why}" for path, why in result.unread.items()],

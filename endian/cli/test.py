@@ -3,7 +3,7 @@
 import argparse
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from importlib import import_module
 from pathlib import Path
@@ -69,8 +69,10 @@ def run(args: argparse.Namespace) -> int:
         if name == "pytest":
             return _run_pytest(find_python(args.python), arguments, watches=args.watch)
         if args.watch:
-            ours = _our_options(arguments)[1]
-            return _watch(lambda given: _open(name, root, given), arguments, ours, root)
+            from endian.qemu.engine.watch import watch
+
+            _, ours = _our_options(arguments)
+            return watch(lambda given: _open(name, root, given), arguments, ours, root)
         with closing(_open(name, root, arguments)) as runner:
             return runner.run_tests().code
 
@@ -88,7 +90,9 @@ def _run_pytest(python: str, arguments: Sequence[str], *, watches: bool) -> int:
             return None
 
     if watches:
-        return _watch(open_runner, arguments, everything(arguments), Path.cwd())
+        from endian.qemu.engine.watch import watch
+
+        return watch(open_runner, arguments, everything(arguments), Path.cwd())
     try:
         with closing(for_command(python, arguments)) as runner:
             return runner.run_tests().code
@@ -96,22 +100,11 @@ def _run_pytest(python: str, arguments: Sequence[str], *, watches: bool) -> int:
         return error.code
 
 
-def _watch(
-    open_runner: "Callable[[Sequence[str]], StayingRunner | None]",
-    arguments: Sequence[str],
-    widened: Sequence[str],
-    folder: Path,
-) -> int:
-    from endian.qemu.engine.watch import watch
-
-    return watch(open_runner, arguments, widened, folder)
-
-
 def _open(name: str, root: Path, arguments: Sequence[str]) -> "StayingRunner":
-    """The runner of a compiled suite."""
+    """Make the runner of a CTest, Meson or Cargo suite."""
     from endian.qemu.engine.run import EndianOptions
 
-    given = _our_options(arguments)[0]
+    given, _ = _our_options(arguments)
     theirs = given.pop("theirs")
     settings = load_settings(root, image=given["endian_image"], backend=given["endian_backend"])
     options = EndianOptions(**{k: v for k, v in given.items() if k in EndianOptions._fields and v})
@@ -126,7 +119,7 @@ def _open(name: str, root: Path, arguments: Sequence[str]) -> "StayingRunner":
 
 
 def _our_options(arguments: Sequence[str]) -> tuple[dict[str, Any], list[str]]:
-    """Parse the options that pytest's plugin would. Return their values, and their own words."""
+    """Parse the options of endian's pytest plugin. Return their values and their arguments."""
     from endian.qemu.plugin.options import OPTIONS
 
     parser = argparse.ArgumentParser(prog="endian test", add_help=False, allow_abbrev=False)

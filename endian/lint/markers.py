@@ -29,9 +29,9 @@ def _lines_of_file(path: str, _modified: int) -> frozenset[int]:
 
 
 def marked_lines(source: str, tree: ast.AST) -> frozenset[int]:
-    """A marker covers the statement that it is in, or that it stands alone above.
+    """Return the lines of each statement that has a marker in it, or alone above it.
 
-    On the heading of a function or class, it covers the body too.
+    A marker on the heading of a function or class covers the body too.
     """
     if not MARKER.search(source):
         return frozenset()

@@ -82,8 +82,7 @@ def copied_out(value: Any, element: ElementType) -> Array:
 
 
 def optimizer_damages(types: Iterable[int]) -> bool:
-    """Return whether the installed runtime's graph optimizer would corrupt constants of these
-    types."""
+    """Return whether the installed runtime's optimizer corrupts constants of these types."""
     return not _STORED_WIDER.isdisjoint(types) and _folds_wrongly()
 
 

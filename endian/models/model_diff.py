@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from endian.models.verification.two_models import ComparedRuns
 
 # These keys say how a model is spread over files, and nothing about the model.
-_OF_SHARDS = ("split.", "total_size", "total_parameters")
+_SHARD_KEYS = ("split.", "total_size", "total_parameters")
 
 
 class MetadataDifference(NamedTuple):
@@ -137,12 +137,11 @@ def _is_setting(path: Path) -> bool:
 
 
 def _comparable(model: StoredModel, other: StoredModel) -> dict[str, Any]:
-    """Return the metadata and the nodes of `model`, as far as the format of `other` can hold the
-    same."""
+    """Return the metadata and nodes of `model` that the format of `other` can hold too."""
     formats = {model.format, other.format}
     if len(formats) > 1 and formats != {Format.ONNX, Format.ORT}:
         return {}
-    found = {key: value for key, value in model.metadata.items() if not key.startswith(_OF_SHARDS)}
+    found = {key: value for key, value in model.metadata.items() if not key.startswith(_SHARD_KEYS)}
     # onnxruntime rewrites a graph as it saves it, without changing what it computes.
     saved = {RUNTIME_DOMAIN in read_domains(each) for each in (model, other)}
     if model.format is other.format and len(saved) == 1:

@@ -125,7 +125,7 @@ class CFunction:
         return variables, statements, last_byte
 
     def _converts(self, call: Node) -> bool:
-        """A plain swap converts only under a condition, which may stem from a magic number."""
+        """Whether a call converts byte order. A plain swap does so only under a condition."""
         name = callee(call)
         if self._definitions.converts(name):
             return True

@@ -29,7 +29,7 @@ CONDITIONALS = {
 
 
 def is_host_test(code: str, known: Set[str] = frozenset()) -> bool:
-    """`known` holds the macros, functions and variables whose value comes from such a test."""
+    """Whether `code` tests the host's byte order, or uses a name in `known`, which does."""
     return bool(_HOST_TEST.search(code)) or not known.isdisjoint(re.findall(r"\w+", code))
 
 

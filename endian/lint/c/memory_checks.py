@@ -20,7 +20,7 @@ _KEEPS_IN_MEMORY = re.compile(
     r"(?i)(\w*_)?(mem(cpy|move|set|cmp)|[gs]etsockopt|ioctl\w*|free|\w*alloc)"
 )
 # These functions take bytes from their caller, so the order in which they read them matters.
-_OF_BYTES = re.compile(r"(?i)hash|digest|crc|checksum|_[lb]e_?(16|32|64)?$")
+_TAKES_BYTES = re.compile(r"(?i)hash|digest|crc|checksum|_[lb]e_?(16|32|64)?$")
 
 
 def pointer_cast(unit: Unit, cast: Expression) -> Iterator[CSite]:
@@ -49,7 +49,7 @@ def pointer_cast(unit: Unit, cast: Expression) -> Iterator[CSite]:
             found = unit.types.declaration(text(without_casts(value)), cast.place.start_byte)
             is_input = found is not None and "const" in text(found[0])
             name = unit.function(cast.place).name
-            yield CSite(cast.place, "EC001", message, is_input and bool(_OF_BYTES.search(name)))
+            yield CSite(cast.place, "EC001", message, is_input and bool(_TAKES_BYTES.search(name)))
     elif new.width == 1 and old.width:
         yield from _narrowed(unit, cast, without_casts(value), old)
     elif old.width and new.width and use_of(unit, cast) != "neutral":

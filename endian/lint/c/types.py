@@ -196,10 +196,8 @@ class TypeTable:
                     self.of(field_of(node, "argument"), at), text(field_of(node, "field"))
                 )
             case "binary_expression" if operator(node) in "+-":
-                left, right = (
-                    self.of(field_of(node, "left"), at),
-                    self.of(field_of(node, "right"), at),
-                )
+                left = self.of(field_of(node, "left"), at)
+                right = self.of(field_of(node, "right"), at)
                 return left if left.depth and not right.depth else CType()
             case "call_expression" if _RETURNS_BYTES.fullmatch(callee(node)):
                 return CType("unsigned char", 1, 1)

@@ -50,7 +50,7 @@ def punned_unions(unit: Unit) -> Iterator[CSite]:
 def _initializer(
     unit: Unit, union: CType, variable: str, use: Node
 ) -> tuple[Node, str, CType] | None:
-    """`u = {value}` sets the first member, and `u = {.word = value}` the one named."""
+    """Find the member that a union's initializer sets: the one that it names, or the first."""
     found = unit.types.declaration(variable, use.start_byte)
     declarator = field_of(found[0], "declarator") if found else None
     given = re.match(r"\{\s*(?:\.(\w+)|(?![\s{]*0?\s*\}))", text(field_of(declarator, "value")))

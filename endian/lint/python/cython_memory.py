@@ -41,7 +41,7 @@ def byte_pointers(source: str) -> dict[str, str]:
 def memory_findings(
     path: Path, function: ast.FunctionDef, body: str, in_file: dict[str, str]
 ) -> Iterator[LintFinding]:
-    """`in_file` holds the byte pointers of the whole file, among which are the attributes."""
+    """Check one function. `in_file` holds the whole file's byte pointers, attributes included."""
     declared = _Declared(body, in_file)
     tests_host = _HOST_TEST.search(body)
     converted = set(_CONVERTS.findall(body))

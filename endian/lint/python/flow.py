@@ -84,12 +84,10 @@ def origin(index: ModuleIndex, node: ast.AST | None, width: int, depth: int = _D
                 return Reach.HOST if _is_probe(index, text) else Reach.FIXED
             if _is_host_call(index, node):
                 return Reach.HOST
-            if _READS.fullmatch(name):
+            if _READS.fullmatch(name) or name == "fromfile":
                 return Reach.OUTSIDE
             if name in (*_PASSES_ON, "frombuffer") and node.args:
                 return of(node.args[-1:] if name == "cast" else node.args[:1])
-            if name == "fromfile":
-                return Reach.OUTSIDE
         case ast.Name():
             scope = index.scope[node]
             if node.id in scope.parameters and scope.name in _PICKLES:

@@ -73,10 +73,9 @@ class Guards:
         converting: list[ast.AST] = []
         last_line = _NO_LINE
         for node in scope.branches:
-            body = node.body if isinstance(node, ast.If) else []
             if self._tests_host(node.test):
-                is_block = isinstance(node, ast.If)
-                converting.append(node if is_block else self._index.statement(node))
+                converting.append(self._index.statement(node))
+                body = node.body if isinstance(node, ast.If) else []
                 leaves = isinstance(node, ast.Assert) or any(
                     isinstance(each, ast.Return | ast.Raise) for each in body
                 )

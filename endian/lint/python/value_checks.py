@@ -19,8 +19,9 @@ def _struct_layout(index: ModuleIndex, call: ast.AST) -> tuple[ElementLayout, in
         return None
     if index.is_from(call.func, "struct"):
         return format_layout(index, argument(call, 0)), 1
-    owner = receiver(call)
-    for maker in [owner, *index.values(owner)] if owner else []:
+    if not (owner := receiver(call)):
+        return None
+    for maker in owner, *index.values(owner):
         if isinstance(maker, ast.Call) and _makes_struct(index, maker):
             return format_layout(index, argument(maker, 0, "format")), 0
     return None

@@ -90,7 +90,7 @@ class RustIndex:
                 self.variables[left].values.append(right)
 
     def _visit_children(self, node: Node, around: Surroundings, report: bool) -> None:
-        """An attribute is a sibling of the item that it applies to."""
+        """Visit each child under its attributes, which the grammar makes its siblings."""
         pattern = field_of(node, "pattern")
         attributes: list[Node] = []
         for child in children(node):
@@ -109,7 +109,7 @@ class RustIndex:
                 attributes = []
 
     def _visit_macro(self, tokens: Node, around: Surroundings, report: bool) -> None:
-        """The grammar leaves a macro's body or arguments as tokens, so parse them as code."""
+        """Parse a macro's body or arguments as code, since the grammar leaves them as tokens."""
         if re.search(r"\bif\s*#\[cfg\([^]]*target_endian", text(tokens)):
             return  # cfg_if! and the like
         if tokens.named_child_count and not self._is_whole_tree(tokens):
@@ -136,7 +136,7 @@ class RustIndex:
             self.variables[node] = self._scope[text(name)] = variable
 
     def _is_marked(self, node: Node) -> bool:
-        """A marker is in a statement or an item's heading, or stands alone above either."""
+        """Whether a marker is in a statement or an item's heading, or alone above either."""
         if not self._has_marker or self.parent[node].type not in _HOLDS_STATEMENTS:
             return False
         inner = children(node)[0] if node.type == "expression_statement" else node

@@ -75,10 +75,7 @@ class Interface:
         graph = body.proto
         assert isinstance(graph, GraphProto)
         own = defined_names(graph)
-        if any(name in inner_names for name in own):
-            inner_names = {
-                name: inner_name for name, inner_name in inner_names.items() if name not in own
-            }
+        inner_names = {name: inner for name, inner in inner_names.items() if name not in own}
         self._rename(body, inner_names)
         for value in (*graph.output, *graph.value_info):
             if value.name in inner_names:

@@ -77,12 +77,10 @@ def judge(
     elif level not in rule.levels:
         faults = [("operator", f"{typed.op_type} is accelerated only on {rule.levels[0]}", "")]
     else:
-        given = [(n, s) for n, s in zip(typed.node.input, shapes, strict=True) if n][
-            : rule.operands
-        ]
+        given = [(n, s) for n, s in zip(typed.node.input, shapes, strict=True) if n]
         faults = [
             *_type_faults(typed),
-            *_shape_faults(typed, rule, level, given),
+            *_shape_faults(typed, rule, level, given[: rule.operands]),
             *(("operator", why, "") for why in _attribute_faults(typed, rule, shapes, values)),
         ]
     certain = [fault for fault in faults if fault[0] != "unknown"]
@@ -133,9 +131,7 @@ def _attribute_faults(
     typed: TypedNode, rule: Rule, shapes: Sequence[Dims], values: Sequence[list[float] | None]
 ) -> Iterator[str]:
     op, inputs = typed.op_type, typed.node.input
-    defaults = (
-        [each.default_value for each in typed.schema.attributes.values()] if typed.schema else []
-    )
+    defaults = [a.default_value for a in typed.schema.attributes.values()] if typed.schema else []
     attributes: dict[str, Any] = {
         each.name: helper.get_attribute_value(each)
         for each in (*defaults, *typed.node.attribute)

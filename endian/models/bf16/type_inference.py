@@ -96,16 +96,15 @@ class TypeInference:
                     own[name] = value_type
                 outputs.append(value_type if name else None)
             typed.outputs = tuple(outputs)
+            nested = [typed.callee] if typed.callee else [each for _, each in typed.subgraphs]
             typed.uses_bf16 = (
                 any(map(has_bf16, (*inputs, *outputs)))
-                or any(inner.uses_bf16 for _, inner in typed.subgraphs)
-                or (
-                    typed.callee.uses_bf16 if typed.callee else any(map(names_bf16, node.attribute))
-                )
+                or any(inner.uses_bf16 for inner in nested)
+                or (not typed.callee and any(map(names_bf16, node.attribute)))
             )
             body.uses_bf16 |= typed.uses_bf16
             body.nodes.append(typed)
-            for inner in [typed.callee] if typed.callee else [each for _, each in typed.subgraphs]:
+            for inner in nested:
                 # A function that was typed before may now be called from deeper down.
                 body.height = max(body.height, inner.height + 1)
                 self._limits.check("max_depth", depth + body.height, _NESTING)

@@ -142,10 +142,10 @@ def _files(runs: Sequence[Recording], tolerance: Tolerance) -> Iterator[OutputRe
 def _in_order_of_writing(run: Recording, names: set[str]) -> list[str]:
     def key(name: str) -> tuple[object, ...]:
         path = run.folder / "files" / name
-        return name.count("/"), path.lstat().st_mtime_ns, path.name
+        # Files are paired by suffix first, since a file system's clock is coarse.
+        return re.findall(r"\.\w{1,4}$", name), name.count("/"), path.lstat().st_mtime_ns, path.name
 
-    # Files are paired by suffix first, since a file system's clock is coarse.
-    return sorted(names, key=lambda name: (re.findall(r"\.\w{1,4}$", name), key(name)))
+    return sorted(names, key=key)
 
 
 def _compare(

@@ -20,7 +20,7 @@ _FAR_ABOVE = 1e4
 
 
 def compare_tensors(name: str, paths: Sequence[Path], tolerance: Tolerance) -> OutputResult | None:
-    """Return None if the files must be compared as bytes. Other formats raise `EndianError`."""
+    """Compare tensor files, or return None to have their bytes compared. Other files raise."""
     result = OutputResult(name)
     try:
         found, noise = diff(paths[0], paths[1]), diff(paths[0], paths[2])
@@ -118,7 +118,7 @@ def _compare_values(
 
 
 def _varies(twin: Array, big: Array, again: Array) -> Array:
-    """The values that vary in the twin, less those that are out of all proportion on s390x."""
+    """Return a mask of the values that vary in the twin, unless they are far larger on s390x."""
     varies: Array = np.asarray(twin != again)
     if np.count_nonzero(varies) > varies.size / 2:  # The rest are the same by chance.
         varies = np.ones_like(varies)

@@ -31,7 +31,7 @@ _SAMPLE, _SHOWN = 1 << 20, 100
 
 
 class TextComparer:
-    """`seconds` says how long each of the three runs took."""
+    """Compares three versions of a text. `seconds` says how long each run took."""
 
     def __init__(
         self, result: OutputResult, tolerance: Tolerance, seconds: Sequence[float]

@@ -41,8 +41,7 @@ def stored(array: Array) -> Array:
 
 
 def unit_type(element: ElementType) -> ElementType:
-    """Return the type of what is reversed as one: half of a complex number, or else `element`
-    itself."""
+    """Return the type that is reversed as one unit: a complex number's half, or `element`."""
     if element.kind != "complex":
         return element
     return ElementType.FLOAT if element.bits == 64 else ElementType.DOUBLE

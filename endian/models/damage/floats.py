@@ -164,8 +164,7 @@ def _constant_cost(value: np.generic, log_size: float, digits: int, element: Ele
 
 
 def _decimal_figures(value: np.generic, element: ElementType) -> int:
-    """Return how many significant figures it takes to write `value`, or 0 if that is more than
-    four."""
+    """Return the number of significant figures in `value`, or 0 if it has more than four."""
     exact = float(value)
     with np.errstate(all="ignore"):
         for figures in range(1, 5):

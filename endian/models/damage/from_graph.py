@@ -108,10 +108,6 @@ def _by_operator() -> dict[str, dict[int, Requirement]]:
 BY_OPERATOR = _by_operator()
 
 
-def indices_within(operator: str, size: int) -> Requirement:
-    return Requirement(f"{operator} needs indices below {size:,}", RULE, _between(-size, size))
-
-
 def sparse_indices(dense: Shape, indices: Shape) -> Sequence[Requirement]:
     """Return the requirements on sparse indices, [NNZ] or [NNZ, rank], for the shape `dense`."""
     bounds = dense if len(indices) == 2 else (prod(dense),)
@@ -192,6 +188,7 @@ class _RequirementFinder:
                 continue
             shape = inputs[0].shape
             has_axis = node.op_type in ALONG_AN_AXIS and -len(shape) <= node.axis < len(shape)
-            if has_axis and shape[node.axis] > 0:
-                need = indices_within(node.op_type, shape[node.axis])
+            if has_axis and (size := shape[node.axis]) > 0:
+                text = f"{node.op_type} needs indices below {size:,}"
+                need = Requirement(text, RULE, _between(-size, size))
             self.found.setdefault(key, {})[need.text] = need

@@ -49,8 +49,7 @@ def _lengths(values: Array) -> Array:
 
 
 def _is_flag_or_bound(value: int, bits: int) -> bool:
-    """Return whether `value` is one bit, one byte's bits, or all the bits below or above some
-    place."""
+    """Return whether `value` is a single bit, a byte mask, or a mask of low or high bits."""
     if value in _NOT_FLAGS:
         return False
     size = abs(value)

@@ -176,7 +176,7 @@ def _split(values: Array) -> tuple[Array, Array | float]:
     wide = widest(values)
     if values.dtype.kind not in "iu" or values.itemsize < 8:
         return wide, 0.0
-    low = (values & 0x7FF) * (np.abs(wide) >= 2.0**53)
+    low = np.where(np.abs(wide) >= 2.0**53, values & 0x7FF, np.zeros_like(values))
     return widest(values - low), widest(low)
 
 

@@ -50,7 +50,7 @@ def _scan(chunks: Iterable[Array], unit: ElementType, is_reversed: bool) -> Scan
             if (odd := _outliers(bits, unit)) is not None:
                 fits = _usual(patterns(reversal.undo(piece, unit), width), unit)
                 here = _stretch(bits, odd, fits, unit, position)
-                if _is_float(unit):
+                if unit.kind == "float":
                     is_nan = _sizes(bits, unit) > _size_of(np.inf, unit)
                     nans += int(np.count_nonzero(is_nan))
                     here = here or _stray_values(bits, is_nan, fits, unit, position)
@@ -74,7 +74,7 @@ def _stretch(
             break
         inside = places[runs == run]
         values = stored(distinct(bits[inside[0] : inside[-1] + 1][:_VALUES_WEIGHED]))
-        is_proof = _is_float(unit) and not floats.are_few_denormals(values, unit)
+        is_proof = unit.kind == "float" and not floats.are_few_denormals(values, unit)
         log_odds = next(other_readings(values, unit)).log_odds
         is_fill = values.size <= 2 * unit.swap_width and inside.size >= _VALUES_WEIGHED // 8
         if log_odds >= 2 * DAMAGED or (is_fill and log_odds > DAMAGED / 2):
@@ -105,7 +105,7 @@ def _stray_values(
 def _outliers(bits: Array, unit: ElementType) -> Array | None:
     """Return a mask of the values far outside the range of weights, or None if there are none."""
     sizes, one = _sizes(bits, unit), bits.dtype.type(1)
-    if _is_float(unit) and unit is not ElementType.FLOAT16:
+    if unit.kind == "float" and unit is not ElementType.FLOAT16:
         low, high = _size_of(2.0**-44, unit), _size_of(2.0**24, unit)
     else:
         low, high = one, _limit(unit)
@@ -119,7 +119,7 @@ def _outliers(bits: Array, unit: ElementType) -> Array | None:
 
 def _usual(bits: Array, unit: ElementType) -> Array:
     sizes = _sizes(bits, unit)
-    if not _is_float(unit) or unit is ElementType.FLOAT16:
+    if unit.kind != "float" or unit is ElementType.FLOAT16:
         return sizes <= _limit(unit)
     is_inside = (sizes >= _size_of(2.0**-30, unit)) & (sizes <= _size_of(2.0**12, unit))
     usual: Array = is_inside | (sizes == 0)
@@ -128,7 +128,7 @@ def _usual(bits: Array, unit: ElementType) -> Array:
 
 def _sizes(bits: Array, unit: ElementType) -> Array:
     """Return new unsigned integers that sort as the values' magnitudes do."""
-    if _is_float(unit):
+    if unit.kind == "float":
         return bits + bits  # This drops the sign.
     if unit.kind == "int":
         return np.minimum(bits, ~bits)
@@ -148,7 +148,3 @@ def _limit(unit: ElementType) -> np.unsignedinteger:
         return _size_of(16, unit)
     limit: np.unsignedinteger = np.dtype(f"u{unit.swap_width}").type(1 << unit.bits - 8)
     return limit
-
-
-def _is_float(unit: ElementType) -> bool:
-    return unit.kind == "float"

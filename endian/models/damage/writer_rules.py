@@ -182,8 +182,7 @@ def _limits(sizes: Array) -> Iterator[tuple[str, float, Array, bool]]:
 
 
 def _fit(parts: list[TensorPart]) -> Array:
-    """Return the log likelihood of `parts` for each of `_CHANCES`. Equal small constants count
-    once."""
+    """Return the log likelihood of `parts` for each of `_CHANCES`, counting repeats once."""
     once = {part.judgement if part.size <= SMALL_BYTES else part.name: part for part in parts}
     all_odds = np.array([_bounded_odds(part) for part in once.values()])
     found: Array = np.log2(1 - _CHANCES + _CHANCES * np.exp2(all_odds)[:, np.newaxis]).sum(axis=0)

@@ -92,8 +92,9 @@ def run_all(libraries: Sequence[Library], *, seconds: int = _SECONDS) -> list[Pr
             outcomes: list[_Outcome] = [("not installed", "")] * len(library.probes)
         else:
             # Imports are slow under emulation, so probes are forked from one that has made them.
-            found, trouble = _in_child(partial(_probe_library, library, seconds), seconds)
-            version, outcomes = found or (None, [_on_import(trouble)] * len(library.probes))
+            found, (status, seen) = _in_child(partial(_probe_library, library, seconds), seconds)
+            failed = [(status, f"on import: {seen}")] * len(library.probes)
+            version, outcomes = found or (None, failed)
         for probe, outcome in zip(library.probes, outcomes, strict=True):
             results.append(
                 ProbeResult(
@@ -101,10 +102,6 @@ def run_all(libraries: Sequence[Library], *, seconds: int = _SECONDS) -> list[Pr
                 )
             )
     return results
-
-
-def _on_import(trouble: _Outcome) -> _Outcome:
-    return trouble[0], f"on import: {trouble[1]}"
 
 
 def _probe_library(library: Library, seconds: int) -> tuple[str | None, list[_Outcome]]:

@@ -167,7 +167,6 @@ def work(job: dict[str, Any]) -> dict[str, Any]:
     limits = Limits(**job["limits"])
     if "decode" in job:
         return {"files": [digests(path, limits) for path in job["decode"]]}
-
     if "load" in job:
         return load(job["load"])
     return execute(**job["run"], limits=limits)

@@ -228,10 +228,7 @@ def index_bounds(graph: GraphProto) -> dict[str, int]:
 
 
 def _nodes(graph: GraphProto, shapes: dict[str, list[int]]) -> Iterator[NodeProto]:
-    """Yield the nodes of `graph` and its subgraphs.
-
-    The shapes that they declare are put in `shapes`.
-    """
+    """Yield the nodes of `graph` and its subgraphs, and add their declared shapes to `shapes`."""
     for value in (*graph.input, *graph.value_info):
         shapes[value.name] = [dim.dim_value for dim in value.type.tensor_type.shape.dim]
     shapes.update((tensor.name, list(tensor.dims)) for tensor in graph.initializer)

@@ -91,7 +91,8 @@ class SessionModel:
     ) -> list[Path]:
         model = self._take()
         inputs = source_files(model, self._base, self._limits)
-        inputs += [self._path] if self._path else []
+        if self._path:
+            inputs.append(self._path)
         with in_file(self._path):
             densify(model, self._base, limits=self._limits)
         return save_lowered(
