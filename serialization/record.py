@@ -107,7 +107,7 @@ class FormatRecord:
     """Reads the graphs, with only the nodes of the given operators."""
     domains: Callable[[Mapped], Set[str]] = lambda file: frozenset()
     """Lists the opsets that the model imports, which can show what program saved it."""
-    describe: Callable[[Mapped], dict[str, str]] = lambda file: {}
+    describe: Callable[[Mapped, Limits], dict[str, str]] = lambda file, limits: {}
     """Describes the graphs, so that two files of this format can be compared."""
     finish: Callable[[IndexedFile, Edits, CopiedData | None], list[Edit]] = _own_edits
     """Returns all edits to the model's own file, with the new lengths and checksums."""

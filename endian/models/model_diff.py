@@ -94,7 +94,7 @@ def diff(
     pairs = pair_models(left.tensors, right.tensors, progress)
     if tolerance != Tolerance():
         pairs = [within(pair, right.tensors, rtol or 0, atol or 0) for pair in pairs]
-    metadata = list(_metadata(left, right))
+    metadata = list(_metadata(left, right, limits))
     if common:  # Files with nothing in common must not pass as equal.
         pairs = [each for each in pairs if each.relation not in (ONLY_IN_A, ONLY_IN_B)] or pairs
         metadata = [each for each in metadata if each.in_a is not None and each.in_b is not None]
@@ -116,13 +116,13 @@ def _runnable(models: ModelSet) -> Path:
     return paths[0]
 
 
-def _metadata(left: ModelSet, right: ModelSet) -> Iterator[MetadataDifference]:
+def _metadata(left: ModelSet, right: ModelSet, limits: Limits) -> Iterator[MetadataDifference]:
     ours: dict[str, Any] = {}
     theirs: dict[str, Any] = {}
     for prefix in left.models.keys() & right.models.keys():
         a, b = left.models[prefix], right.models[prefix]
-        ours |= {prefix + key: value for key, value in _comparable(a, b).items()}
-        theirs |= {prefix + key: value for key, value in _comparable(b, a).items()}
+        ours |= {prefix + key: value for key, value in _comparable(a, b, limits).items()}
+        theirs |= {prefix + key: value for key, value in _comparable(b, a, limits).items()}
     for models, found in (left, ours), (right, theirs):
         settings = filter(_is_setting, models.files) if left.folder and right.folder else ()
         for path in (*models.unread, *settings):
@@ -136,7 +136,7 @@ def _is_setting(path: Path) -> bool:
     return path.suffix.lower() == ".json" and ".index." not in path.name
 
 
-def _comparable(model: StoredModel, other: StoredModel) -> dict[str, Any]:
+def _comparable(model: StoredModel, other: StoredModel, limits: Limits) -> dict[str, Any]:
     """Return the metadata and nodes of `model` that the format of `other` can hold too."""
     formats = {model.format, other.format}
     if len(formats) > 1 and formats != {Format.ONNX, Format.ORT}:
@@ -145,5 +145,5 @@ def _comparable(model: StoredModel, other: StoredModel) -> dict[str, Any]:
     # onnxruntime rewrites a graph as it saves it, without changing what it computes.
     saved = {RUNTIME_DOMAIN in read_domains(each) for each in (model, other)}
     if model.format is other.format and len(saved) == 1:
-        found |= model.format.record.describe(indexed_file(model).file)
+        found |= model.format.record.describe(indexed_file(model).file, limits)
     return found

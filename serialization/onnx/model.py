@@ -67,7 +67,7 @@ MODEL = FormatRecord(
     index=_index_model,
     outline=lambda file, operators, limits: Outliner(file, operators).model(),
     domains=lambda file: imported_opsets(file).keys(),
-    describe=describe_graphs,
+    describe=lambda file, limits: describe_graphs(file),
     finish=_finish,
 )
 TENSOR = FormatRecord(

@@ -1,13 +1,15 @@
 """Recognise an ORT model, checkpoint or LoRA adapter, and read the outline of a model's graph."""
 
+import hashlib
 from collections.abc import Callable, Set
+from dataclasses import replace
 from functools import partial
 
 from endian.core.errors import EndianError
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.serialization.files.external import ExternalFiles
 from endian.serialization.files.mapped import Mapped
-from endian.serialization.onnx.domains import is_standard
+from endian.serialization.onnx.domains import ML_DOMAIN, is_standard, plain_domain
 from endian.serialization.ort import tables
 from endian.serialization.ort.index import index_adapter, index_checkpoint, index_ort, model_table
 from endian.serialization.ort.reading import Flatbuffer, Table
@@ -42,6 +44,34 @@ def _node(table: Table, operators: Set[str]) -> Node:
     return node
 
 
+def describe_ort(file: Mapped, limits: Limits) -> dict[str, str]:
+    """Describe the nodes and the outputs of each graph, without the tensors that they hold."""
+    described, pending = {}, [("", model_table(file, limits).required("graph"))]
+    for prefix, graph in pending:
+        described[f"{prefix}outputs"] = ", ".join(graph["outputs"])
+        for node in graph["nodes"]:
+            key, domain, values = prefix + ", ".join(node["outputs"]), node["domain"], []
+            for attribute in node["attributes"]:
+                if inner := attribute["g"]:
+                    pending.append((f"{key}::{attribute['name']}::", inner))
+                else:
+                    values.append(_attribute_text(file, attribute, domain))
+            operator = f"{plain_domain(domain)}.{node['op_type']}".lstrip(".")
+            text = f"{operator}-{node['since_version']}({', '.join(node['inputs'])})"
+            if values:
+                digest = hashlib.sha256("\n".join(sorted(values)).encode()).hexdigest()
+                text += f", attributes {digest[:12]}"
+            described[f"node {key}"] = text
+    return described
+
+
+def _attribute_text(file: Mapped, attribute: Table, domain: str) -> str:
+    """Spell an attribute out, except for ONNX-ML's lists of numbers, which count as tensors."""
+    kinds = ("name", "f", "i") if domain == ML_DOMAIN else ("name", "f", "i", "floats", "ints")
+    spans = [attribute["s"] or (0, 0), *attribute["strings"]]
+    return repr([*(attribute[kind] for kind in kinds), *(bytes(file.data[a:b]) for a, b in spans)])
+
+
 def predates_identifier(file: Mapped) -> bool:
     """Return whether `file` is an ORT model from before the format had an identifier."""
     try:
@@ -56,19 +86,18 @@ def _is_marked(identifier: bytes, largest_root: int, file: Mapped) -> bool:
 
 
 def _record(
-    identifier: bytes,
-    index: Callable[[Mapped, ExternalFiles, Limits], FileIndex],
-    outline: Callable[[Mapped, Set[str], Limits], Outline] = FormatRecord.outline,
+    identifier: bytes, index: Callable[[Mapped, ExternalFiles, Limits], FileIndex]
 ) -> FormatRecord:
     return FormatRecord(
         # A flatbuffer starts with a small offset; a protobuf's name could put the letters here too.
         has_signature=partial(_is_marked, identifier, 1 << 24),
         resembles=partial(_is_marked, identifier, 1 << 32),
         index=index,
-        outline=outline,
     )
 
 
-MODEL = _record(tables.MODEL_IDENTIFIER, index_ort, outline_ort)
+MODEL = replace(
+    _record(tables.MODEL_IDENTIFIER, index_ort), outline=outline_ort, describe=describe_ort
+)
 CHECKPOINT = _record(tables.CHECKPOINT_IDENTIFIER, index_checkpoint)
 ADAPTER = _record(tables.ADAPTER_IDENTIFIER, index_adapter)

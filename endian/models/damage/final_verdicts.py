@@ -91,6 +91,12 @@ def infer(
     return [_judged(part, final(part)) for part in ruled], cause.rule
 
 
+def with_moved_bytes(part: TensorPart) -> TensorPart:
+    """Make an array of single bytes suspect, as it is if its file was swapped in whole words."""
+    is_suspect = part.judgement.basis != "relative" and _can_move(part, 1)
+    return _judged(part, _MOVED) if is_suspect else part
+
+
 def _judged(part: TensorPart, judgement: Judgement) -> TensorPart:
     return part if judgement is part.judgement else replace(part, judgement=judgement)
 

@@ -10,6 +10,7 @@ from endian.core.errors import MalformedError, UnsupportedError, located
 from endian.core.limits import DEFAULT_LIMITS, Limits
 from endian.models.damage import patches, repair_plan
 from endian.models.damage.check import examine, open_relative
+from endian.models.damage.final_verdicts import with_moved_bytes
 from endian.models.damage.hazards import UNREAD, Hazard
 from endian.models.damage.kinds import Damage, Reversed, fitted, parse
 from endian.models.damage.patches import Place
@@ -98,18 +99,21 @@ def repair(
     models, relative = open_models(source, limits), open_relative(like, limits, progress)
     report, by_model = examine(models, relative, limits, progress)
     parts = {part.name: part for each in by_model.values() for part in each}
-    overrides: dict[str, Damage | None] = {}
-    for name, part in parts.items():
-        if suspect and part.judgement.doubt in ("neighbours", "width"):
-            # Single bytes move only if the words were wider than those of 16-bit tensors.
-            is_spared = part.data.element.swap_width == 1 and of_suspects not in _WORDS
-            overrides[name] = None if is_spared else of_suspects
-        elif part.judgement.doubt == "pairs" and of_suspects == Reversed(8):
-            overrides[name] = of_suspects
-        elif unknown and of_unknown is None and part.judgement.verdict == "unknown":
-            overrides[name] = None
     with located(models.name):
-        overrides |= repair_plan.overrides_by_name(list(parts.values()), given)
+        named = repair_plan.overrides_by_name(list(parts.values()), given)
+        if _says_64_bit_words(parts, named, of_suspects):
+            parts = {name: with_moved_bytes(part) for name, part in parts.items()}
+        overrides: dict[str, Damage | None] = {}
+        for name, part in parts.items():
+            if suspect and part.judgement.doubt in ("neighbours", "width"):
+                # Single bytes move only if the words were wider than those of 16-bit tensors.
+                is_spared = part.data.element.swap_width == 1 and of_suspects not in _WORDS
+                overrides[name] = None if is_spared else of_suspects
+            elif part.judgement.doubt == "pairs" and of_suspects == Reversed(8):
+                overrides[name] = of_suspects
+            elif unknown and of_unknown is None and part.judgement.verdict == "unknown":
+                overrides[name] = None
+        overrides |= named
         steps = repair_plan.plan(list(parts.values()), overrides, of_unknown)
         repaired = {step.name: step for step in steps if step.outcome == "repaired"}
         edits = {prefix: _edits(each, repaired) for prefix, each in by_model.items()}
@@ -143,6 +147,14 @@ def repair(
         hazards.append(replace(_ASSUMED_WIDTH, tensors=assumed))
     loading = _load(copy, limits, progress) if load else Loading("not tried")
     return Repair(models.name, steps, written, report.rule, [*left.values()], loading, hazards)
+
+
+def _says_64_bit_words(
+    parts: Mapping[str, TensorPart], named: Mapping[str, Damage | None], of_suspects: Damage | None
+) -> bool:
+    """Return whether the user has said that 32-bit values were swapped as 64-bit words."""
+    unsure = (name for name, part in parts.items() if part.judgement.doubt == "pairs")
+    return any(named.get(name, of_suspects) == Reversed(8) for name in unsure)
 
 
 def _override(name: str, kind: str) -> Override:

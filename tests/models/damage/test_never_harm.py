@@ -172,12 +172,28 @@ def test_weights_in_onnx_ml_attributes_count(tmp_path, write):
     assert (tmp_path / "out").read_bytes() == write(regressor(good.tolist()))
 
 
-def test_diff_reports_metadata_and_nodes(cli, tmp_path):
+@pytest.mark.parametrize("write", [onnx.ModelProto.SerializeToString, ort.from_onnx])
+def test_diff_reports_metadata_and_nodes(cli, tmp_path, write):
     a, b = regressor([1.0]), regressor([1.0], post_transform="LOGISTIC")
     b.metadata_props.add(key="labels", value="b,a")
-    result = cli("diff", save(tmp_path / "a", a), save(tmp_path / "b", b), "--json")
+    (tmp_path / "a").write_bytes(write(a))
+    (tmp_path / "b").write_bytes(write(b))
+    result = cli("diff", tmp_path / "a", tmp_path / "b", "--json")
     names = [each["name"] for each in json.loads(result.out)["metadata"]]
     assert (result.code, names) == (1, ["labels", "node y"])
+
+
+def test_diff_reports_a_node_in_the_subgraph_of_an_ort_file():
+    def build(operator):
+        inner = helper.make_node(operator, ["x"], ["t"])
+        branch = helper.make_graph([inner], "branch", [], [value("t", 1, [4])])
+        node = helper.make_node("If", ["c"], ["y"], then_branch=branch, else_branch=branch)
+        inputs = [value("x", 1, [4]), value("c", TensorProto.BOOL, [])]
+        return ort.from_onnx(model_of([node], inputs, [value("y", 1, [4])]))
+
+    names = [each.name for each in diff(build("Neg"), build("Abs")).metadata]
+    assert names == ["node y::else_branch::t", "node y::then_branch::t"]
+    assert diff(build("Neg"), build("Neg")).ok
 
 
 @pytest.mark.parametrize("width", [0, 4])
@@ -235,4 +251,14 @@ def test_64_bit_words_that_no_tensor_shows_are_undone_when_told(tmp_path, told_b
     source, out = swapped_as_words(tmp_path / "m", arrays, 8), tmp_path / "out"
     result = repair(source, out, load=False, **{told_by: options[told_by]})
     assert result.ok and not result.hazards
+    assert tensor_bytes(out) == {name: little(array) for name, array in arrays.items()}
+
+
+def test_single_bytes_are_suspect_once_floats_are_said_to_be_64_bit_words(tmp_path):
+    arrays = {"scales": weights(64), "codes": np.arange(64, dtype="i1")}
+    arrays["doubles"] = weights(64, np.float64)
+    source, out = swapped_as_words(tmp_path / "m", arrays, 8), tmp_path / "out"
+    result = repair(source, out, tensors={"*": "reversed:8"}, load=False)
+    assert [step.name for step in result.left] == ["codes"]
+    assert repair(source, out, suspect="reversed:8", load=False).ok
     assert tensor_bytes(out) == {name: little(array) for name, array in arrays.items()}
