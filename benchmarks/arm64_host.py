@@ -28,7 +28,7 @@ from endian.qemu.debian.archive import package_downloader, package_index, refres
 from endian.qemu.debian.state import cached_release
 from endian.qemu.debian.suites import host_architecture, package_set, suite_named
 from endian.qemu.images import bytecode
-from endian.qemu.images.lookup import ensure
+from endian.qemu.images.lookup import find_or_build
 from endian.qemu.images.packages import PackageStore
 from endian.qemu.images.recipe import resolve
 from endian.qemu.images.request import ImageRequest
@@ -95,12 +95,12 @@ def unpack_packages(settings):
     index, host = package_index(settings, "arm64"), host_architecture()
     version = re.search(r"linux-image-(\S+)", index.get("linux-image-cloud-arm64").depends)[1]
     tests = (*package_set(settings.image, "pytest"), "libstdc++6")
-    ensure(settings, ImageRequest("s390x", host, tests))
+    find_or_build(settings, ImageRequest("s390x", host, tests))
     emulator = resolve(settings, ImageRequest("s390x", "arm64", ())).emulator
     store = PackageStore(settings, package_downloader(settings))
     store.emulator(emulator, suite_named(settings.image).emulator_path, lambda size: None)
     system = ("busybox-static", "proot", f"linux-binary-{version}", f"linux-modules-{version}")
-    return ensure(settings, ImageRequest("arm64", host, (*tests, *system)))
+    return find_or_build(settings, ImageRequest("arm64", host, (*tests, *system)))
 
 
 def make_venv(image, root, place, requirements, files=None):

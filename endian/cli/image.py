@@ -17,7 +17,7 @@ from endian.qemu.debian.suites import GUEST, HOSTS, host_architecture, own_archi
 from endian.qemu.guest import default_packages
 from endian.qemu.images import Image, in_one_state, manage
 from endian.qemu.images.export import export_image
-from endian.qemu.images.lookup import ensure
+from endian.qemu.images.lookup import find_or_build
 from endian.qemu.images.prune import prune
 from endian.qemu.images.request import ImageRequest, request_for
 from endian.qemu.interpreter import Interpreter, find_python
@@ -95,7 +95,7 @@ def _built(args: argparse.Namespace, settings: Settings) -> list[Image]:
     images, root = [], _images.project_root(args)
     twins = (False, True) if args.twin else (False,)
     for twin in twins:
-        images.append(ensure(settings, request.twin() if twin else request))
+        images.append(find_or_build(settings, request.twin() if twin else request))
         if root:
             images.append(_images.project_environment(settings, root, args, twin=twin).image)
     return images

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from endian.core.errors import HostError
 from endian.qemu.environment.crossbuild.built import FinishedBuild
-from endian.qemu.environment.crossbuild.failure import excerpt
+from endian.qemu.environment.crossbuild.error_excerpt import excerpt
 from endian.qemu.environment.discovery.host_packages import HostPackages
 from endian.qemu.environment.discovery.tree import extension_modules
 

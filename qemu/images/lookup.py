@@ -35,7 +35,7 @@ def ensure_image(
     With the host's `architecture`, return that image's twin.
     """
     request = request_for(settings, packages, host_packages)
-    return ensure(settings, request if architecture == GUEST else request.twin())
+    return find_or_build(settings, request if architecture == GUEST else request.twin())
 
 
 def cached_image(
@@ -49,7 +49,7 @@ def cached_image(
     return _cached(settings, request if architecture == GUEST else request.twin())
 
 
-def ensure(settings: Settings, request: ImageRequest) -> Image:
+def find_or_build(settings: Settings, request: ImageRequest) -> Image:
     return _cached(settings, request) or _build_or_reuse(settings, request)
 
 

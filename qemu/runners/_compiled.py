@@ -29,7 +29,7 @@ from endian.qemu.engine.sessions import OnTest, SessionResult, TwinKind
 from endian.qemu.engine.workspace import Workspace, find_checkout, scan
 from endian.qemu.environment import Environment
 from endian.qemu.environment.build_tools import BuildTools, tools_of_project
-from endian.qemu.environment.crossbuild.failure import excerpt
+from endian.qemu.environment.crossbuild.error_excerpt import excerpt
 from endian.qemu.environment.crossbuild.syscalls import PathListener
 from endian.qemu.interpreter import Interpreter
 from endian.qemu.plugin import protocol

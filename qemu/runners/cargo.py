@@ -12,7 +12,7 @@ from typing import Any
 from endian.checkout import files_above
 from endian.core.errors import MalformedError
 from endian.qemu.debian.suites import HOSTS
-from endian.qemu.environment.crossbuild.toolchain.build_script import answered
+from endian.qemu.environment.crossbuild.toolchain.build_script import with_s390x_cfg
 from endian.qemu.environment.crossbuild.toolchain.rebuilds import TRACED, TRACED_RUSTC
 from endian.qemu.plugin.protocol import PlainReport
 from endian.qemu.runners import _cases
@@ -170,7 +170,7 @@ def _adapt_build_scripts(build: Build, *, is_traced: bool) -> None:
     wrapper.write_text(_RUSTC_WRAPPER.format(next_wrapper=TRACED_RUSTC if is_traced else ""))
     wrapper.chmod(0o755)
     build.variables["RUSTC_WORKSPACE_WRAPPER"] = str(wrapper)
-    build.adapt(r"build\.rs", answered)
+    build.adapt(r"build\.rs", with_s390x_cfg)
     manifests = build.read(r"Cargo\.toml")
     for name, source in build.read(r"build\.rs").items():
         manifest = manifests.get(name.replace("build.rs", "Cargo.toml"), b"")

@@ -52,8 +52,8 @@ def test_only_an_earlier_model_is_replaced(cli, cases, command, existing):
 def test_an_unknown_writer_may_have_swapped_wider_words(cli, cases):
     weights = np.random.default_rng(0).normal(size=256).astype(np.float32)
     np.save("words.npy", weights.view(np.uint64).byteswap().view(np.float32))
-    assert "'*=reversed:8'" in cli("repair", "words.npy", "-o", "out.npy").out
-    assert "warning" not in cli("repair", "words.npy", "-o", "out.npy", "--tensor=*=reversed:8").out
+    assert "--suspect reversed:8" in cli("repair", "words.npy", "-o", "out.npy").out
+    assert "warning" not in cli("repair", "words.npy", "-o", "out.npy", "--suspect=reversed:8").out
     assert np.array_equal(np.load("out.npy"), weights)
     assert "warning" not in cli("repair", "mlp.damaged.ort", "-o", "out.ort", "--no-load").out
 

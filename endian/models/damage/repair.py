@@ -31,7 +31,7 @@ _ASSUMED_WIDTH = Hazard(
     (),
     "32-bit values were swapped back one by one, and are out of order if the writer swapped them "
     "in pairs, which values cannot reveal",
-    "if it swapped 64-bit words, repair the original with --tensor '*=reversed:8' or --like GOOD",
+    "if it swapped 64-bit words, repair the original with --suspect reversed:8 or --like GOOD",
 )
 
 

@@ -19,7 +19,7 @@ from endian.qemu import cache
 from endian.qemu.container import Container, Launch
 from endian.qemu.debian.suites import GUEST
 from endian.qemu.environment.crossbuild.cargo_target import CargoTarget, kept_target
-from endian.qemu.environment.crossbuild.failure import excerpt
+from endian.qemu.environment.crossbuild.error_excerpt import excerpt
 from endian.qemu.environment.crossbuild.inputs import BuildInputs, tool_variables
 from endian.qemu.environment.crossbuild.source_copy import SourceCopy, is_release
 from endian.qemu.environment.crossbuild.syscalls import PathListener, Use

@@ -17,7 +17,7 @@ from endian.qemu.debian.seek import read_sorted_member
 from endian.qemu.debian.suites import host_architecture
 from endian.qemu.engine.guests import Description
 from endian.qemu.images import ensure_image, host_emulator
-from endian.qemu.images.lookup import ensure
+from endian.qemu.images.lookup import find_or_build
 from endian.qemu.images.request import request_for
 from tests.qemu.debian.mirror import MTIME, PYTHON, tar
 
@@ -154,7 +154,7 @@ def test_a_twin_comes_from_the_same_index(mirror, settings):
 @pytest.mark.parametrize(("machine", "host"), [("x86_64", "amd64"), ("aarch64", "arm64")])
 def test_the_host_architecture_is_a_parameter(mirror, settings, monkeypatch, machine, host):
     monkeypatch.setattr("os.uname", lambda: type("Uname", (), {"machine": machine}))
-    image = ensure(settings, request_for(settings))
+    image = find_or_build(settings, request_for(settings))
     assert image.host == host
     assert {name for name in mirror.downloads() if "s390x" not in name} == {
         f"qemu-user_1.0-1_{host}.deb"

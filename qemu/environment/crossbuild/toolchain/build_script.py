@@ -15,10 +15,10 @@ _ON_S390X = {b"target_arch": b'"s390x"', b"target_endian": b'"big"'}
 
 
 def as_on_s390x(script: Path) -> None:
-    script.write_bytes(answered(script.read_bytes()))
+    script.write_bytes(with_s390x_cfg(script.read_bytes()))
 
 
-def answered(source: bytes) -> bytes:
+def with_s390x_cfg(source: bytes) -> bytes:
     """Replace each test of the CPU inside `cfg(...)`, `cfg!(...)` or `cfg_attr(...)`."""
     import tree_sitter_rust
     from tree_sitter import Language, Parser

@@ -8,11 +8,11 @@ import pytest
 
 from endian.qemu.debian.suites import BASE_PACKAGES, BUILD_LIBRARIES, BUILD_TOOLS
 from endian.qemu.environment import build_tools
-from endian.qemu.environment.crossbuild.failure import excerpt
+from endian.qemu.environment.crossbuild.error_excerpt import excerpt
 from endian.qemu.environment.crossbuild.inputs import portable_flags
 from endian.qemu.environment.crossbuild.toolchain import Toolchain, rebuilds, runtime_libraries
 from endian.qemu.environment.crossbuild.toolchain.advice import explain
-from endian.qemu.environment.crossbuild.toolchain.build_script import answered
+from endian.qemu.environment.crossbuild.toolchain.build_script import with_s390x_cfg
 from endian.qemu.environment.crossbuild.toolchain.context import BuildContext
 from endian.qemu.environment.crossbuild.toolchain.dialect import Dialect
 from endian.qemu.environment.crossbuild.toolchain.table import ACCELERATORS, LANGUAGES
@@ -116,7 +116,7 @@ def test_only_the_conditions_of_a_build_script_are_answered_for_s390x():
         target_arch = "arm64".into();
     }"""
     asking = script % (b'target_endian="big"', b'target_arch = "x86_64"')
-    assert answered(asking) == script % (b"all()", b"any()")
+    assert with_s390x_cfg(asking) == script % (b"all()", b"any()")
 
 
 @pytest.mark.parametrize(

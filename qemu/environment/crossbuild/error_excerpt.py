@@ -1,4 +1,4 @@
-"""What a build's output says went wrong."""
+"""Picks the lines that say what went wrong from a failed build's output."""
 
 import re
 
