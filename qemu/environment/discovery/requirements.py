@@ -109,7 +109,8 @@ def _text(path: Path) -> str:
         data = path.read_bytes()
         coding = re.match(rb"(?:.*\n)?#.*coding[:=]\s*([-\w.]+)", data)
         try:
-            return data.decode(coding[1].decode() if coding else json.detect_encoding(data))
+            encoding = coding[1].decode() if coding else json.detect_encoding(data)
+            return data.decode(encoding).removeprefix("\ufeff")
         except LookupError as error:
             raise MalformedError(f"{path}: {error}") from None
 
