@@ -66,7 +66,8 @@ def without_the_option(folder):
             host(folder, *command, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}).split()[-1]
         )
 
-    pairs = [(seconds("-p", "endian.qemu.plugin"), seconds()) for _ in range(21)]
+    # `-p` itself searches all entry points, so the peer loads a module that has no hooks.
+    pairs = [(seconds("-p", "endian.qemu.plugin"), seconds("-p", "keyword")) for _ in range(21)]
     added = statistics.median(ours - bare for ours, bare in pairs)
     report("CPU time added without the option, against the limit", added, 0.020, at_most=1)
 

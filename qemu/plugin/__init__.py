@@ -7,4 +7,9 @@ The engine imports the protocol from here, so this file must not import pytest.
 PYTEST_DONT_REWRITE: otherwise pytest warns if this package was imported before it started.
 """
 
-pytest_plugins = [f"{__name__}.hooks"]
+from typing import Any
+
+
+def pytest_addhooks(pluginmanager: Any) -> None:
+    # For a name in `pytest_plugins`, pytest would first search every distribution's entry points.
+    pluginmanager.import_plugin(f"{__name__}.hooks")

@@ -22,8 +22,6 @@ PRELOADER = pytest.StashKey[Preloader]()
 def serve(config: pytest.Config, descriptor: int) -> str:
     """Return a session's folder, in the process that is to run that session."""
     invocation = describe(config)
-    if "ENDIAN_GUEST" in os.environ:
-        import pdb  # noqa: F401  # Each session would import it, which is slow under emulation.
     # Garbage collections need not walk pytest and its plugins again and again.
     gc.freeze()
     gc.enable()

@@ -51,6 +51,9 @@ def join(config: pytest.Config, folder: str) -> None:
     if spec.machine != "native":
         plugins.register(Examples(spec.examples), "endian-examples")
         plugins.register(HangStopper(config), "endian-hangs")
+    if spec.output != "own":
+        # This session has no terminal to debug in, and importing pdb is slow under emulation.
+        plugins.set_blocked("debugging")
     if spec.only is None:
         plugins.register(Usage(config), "endian-usage")
     if spec.machine == "native" and config.known_args_namespace.endian_select == "bytes":

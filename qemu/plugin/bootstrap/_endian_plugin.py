@@ -4,6 +4,10 @@ The name differs from endian's own, so `import endian` in a test finds the proje
 """
 
 from pathlib import Path
+from typing import Any
 
 __path__ = [str(Path(__file__).parent.parent)]
-pytest_plugins = [f"{__name__}.hooks"]
+
+
+def pytest_addhooks(pluginmanager: Any) -> None:
+    pluginmanager.import_plugin(f"{__name__}.hooks")
