@@ -47,7 +47,7 @@ def run(folder: Path, *command: object, words: str = " passed", **variables: str
 def timed(*jobs: partial[None]) -> list[float]:
     for job in jobs:  # This fills the caches.
         job()
-    return best_times(*jobs, rounds=3)
+    return best_times(*jobs, rounds=10)
 
 
 def warm_runs(work: Path, peer: str | None) -> None:
