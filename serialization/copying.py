@@ -42,7 +42,8 @@ def write_edited(
         return record.write_shards(original, edits, out)
     paths = _data_files(original)
     written = [out, data_path(out)] if paths else [out]
-    with atomic_outputs(written, inputs=[*files_of(original), *original.protected]) as outputs:
+    own = [original.file.path] if original.file.path else []
+    with atomic_outputs(written, inputs=[*own, *paths.values(), *original.protected]) as outputs:
         copied = None
         if paths:
             moves = _join(outputs[1], written[1].name, paths, edits, _has_checksum(original))

@@ -1,5 +1,6 @@
 """The interface that each file format implements, so that every command works on every format."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,6 +38,14 @@ class Graph:
 
 Outline: TypeAlias = list[tuple[str | None, Graph]]
 """The main graph and the functions, each with the prefix of its tensors' keys."""
+
+
+def describe_node(operator: str, inputs: Sequence[str], attributes: Sequence[bytes]) -> str:
+    """Describe a node for `diff`. The order of its encoded `attributes` makes no difference."""
+    text = f"{operator}({', '.join(inputs)})"
+    if attributes:
+        text += f", attributes {hashlib.sha256(b''.join(sorted(attributes))).hexdigest()[:12]}"
+    return text
 
 
 Edits: TypeAlias = Mapping[Path | None, Sequence[Edit]]

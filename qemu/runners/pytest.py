@@ -69,10 +69,8 @@ class PytestRunner:
         preloads: dict[Machine, Preloads] | None = None,
     ) -> None:
         self._command, self._start_options = command, start_options
-        self._is_watched, self._preloads = (
-            preloads is not None,
-            {} if preloads is None else preloads,
-        )
+        self._is_watched = preloads is not None
+        self._preloads = {} if preloads is None else preloads
         self._debugging = not {"--pdb", "--trace"}.isdisjoint(command)
         self._processes: dict[_Key, PytestProcess] = {_NATIVE: native} if native else {}
         self._guest_of: dict[_Key, Guest] = {}

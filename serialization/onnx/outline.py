@@ -1,6 +1,5 @@
 """Read the outline of a model's graphs in place: their inputs, and the nodes that are asked for."""
 
-import hashlib
 from collections.abc import Iterator, Set
 
 from endian.serialization.files.mapped import Bytes, Mapped
@@ -16,7 +15,7 @@ from endian.serialization.protobuf.wire import (
     texts_of,
     varint,
 )
-from endian.serialization.record import Graph, Node, Outline
+from endian.serialization.record import Graph, Node, Outline, describe_node
 
 _FUNCTION_ID = tags.FUNCTION_DOMAIN, tags.FUNCTION_NAME, tags.FUNCTION_OVERLOAD
 _OPERATOR_ID = tags.NODE_DOMAIN, tags.NODE_OP_TYPE, tags.NODE_OVERLOAD
@@ -63,11 +62,9 @@ def describe_graphs(file: Mapped) -> dict[str, str]:
                     pending.append((f"{key}::{name}::", graph, tags.GRAPH_NODE))
                 elif not _is_weight(attribute, domain):
                     plain.append(bytes(data[start:end]))
-            text = f"{operator}({', '.join(texts_of(data, node, tags.NODE_INPUT))})"
-            if plain:
-                text += f", attributes {hashlib.sha256(b''.join(sorted(plain))).hexdigest()[:12]}"
             if plain or operator != "Constant":
-                described[f"node {key}"] = text
+                inputs = texts_of(data, node, tags.NODE_INPUT)
+                described[f"node {key}"] = describe_node(operator, inputs, plain)
                 described[f"opset {domain or 'ai.onnx'}"] = str(opsets.get(domain))
     return described
 

@@ -1,6 +1,5 @@
 """Recognise an ORT model, checkpoint or LoRA adapter, and read the outline of a model's graph."""
 
-import hashlib
 from collections.abc import Callable, Set
 from dataclasses import replace
 from functools import partial
@@ -13,7 +12,7 @@ from endian.serialization.onnx.domains import ML_DOMAIN, is_standard, plain_doma
 from endian.serialization.ort import tables
 from endian.serialization.ort.index import index_adapter, index_checkpoint, index_ort, model_table
 from endian.serialization.ort.reading import Flatbuffer, Table
-from endian.serialization.record import FileIndex, FormatRecord, Graph, Node, Outline
+from endian.serialization.record import FileIndex, FormatRecord, Graph, Node, Outline, describe_node
 
 
 def outline_ort(file: Mapped, operators: Set[str], limits: Limits) -> Outline:
@@ -55,13 +54,10 @@ def describe_ort(file: Mapped, limits: Limits) -> dict[str, str]:
                 if inner := attribute["g"]:
                     pending.append((f"{key}::{attribute['name']}::", inner))
                 else:
-                    values.append(_attribute_text(file, attribute, domain))
-            operator = f"{plain_domain(domain)}.{node['op_type']}".lstrip(".")
-            text = f"{operator}-{node['since_version']}({', '.join(node['inputs'])})"
-            if values:
-                digest = hashlib.sha256("\n".join(sorted(values)).encode()).hexdigest()
-                text += f", attributes {digest[:12]}"
-            described[f"node {key}"] = text
+                    values.append(_attribute_text(file, attribute, domain).encode())
+            name = f"{plain_domain(domain)}.{node['op_type']}".lstrip(".")
+            operator = f"{name}-{node['since_version']}"
+            described[f"node {key}"] = describe_node(operator, node["inputs"], values)
     return described
 
 

@@ -53,8 +53,9 @@ def test_an_unknown_writer_may_have_swapped_wider_words(cli, cases):
     weights = np.random.default_rng(0).normal(size=256).astype(np.float32)
     np.save("words.npy", weights.view(np.uint64).byteswap().view(np.float32))
     assert "--suspect reversed:8" in cli("repair", "words.npy", "-o", "out.npy").out
-    assert "warning" not in cli("repair", "words.npy", "-o", "out.npy", "--suspect=reversed:8").out
-    assert np.array_equal(np.load("out.npy"), weights)
+    for option in "--suspect=reversed:8", "--tensor=*=reversed:8":
+        assert "warning" not in cli("repair", "words.npy", "-o", "out.npy", option).out
+        assert np.array_equal(np.load("out.npy"), weights)
     assert "warning" not in cli("repair", "mlp.damaged.ort", "-o", "out.ort", "--no-load").out
 
 

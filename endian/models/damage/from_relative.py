@@ -1,6 +1,7 @@
 """Judge tensors by a healthy relative of the model: its original, or one tuned differently."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -89,6 +90,7 @@ def _nearest(part: TensorPart, pair: Pair) -> Judgement | None:
         return None
     theirs = numbers(other.read(0, other.element.nbytes(count)), other.element).astype(float)
 
+    @cache
     def gap(damage: Damage | None) -> float:
         ours = numbers(damage.undo(data, element) if damage else data, element).astype(float)
         return float(np.median(np.nan_to_num(np.abs(ours - theirs), nan=np.inf)))
